@@ -1,0 +1,1 @@
+"""Slots, readers, the record store, ordering and batches. Nothing here knows gRPC."""

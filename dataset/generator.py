@@ -1,0 +1,116 @@
+"""Base classes for scripts that turn raw lines into MultiSlot text.
+
+Such a script starts once per file, so this module imports nothing slow.
+"""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from numbers import Integral, Real
+from typing import Any
+
+from fleetfeed.errors import ConfigError
+
+Sample = Iterable[tuple[str, Any]]
+Samples = Callable[[], Iterable[Sample | None]] | Iterable[Sample | None]
+
+
+class _DataGenerator:
+    # Class attributes, because subclasses often skip `super().__init__()`.
+    batch_size_ = 32
+    _slot_names: list[str] | None = None
+
+    def set_batch(self, batch_size: int) -> None:
+        """Sets how many samples `generate_batch` gets at a time."""
+        if not isinstance(batch_size, Integral) or batch_size < 1:
+            raise ConfigError(f"set_batch needs a positive integer, not {batch_size!r}")
+        self.batch_size_ = batch_size
+
+    def generate_sample(self, line: Any) -> Samples:
+        """Override: the samples of one line, or a function that yields them.
+
+        A sample is a list of (slot name, values). None is skipped.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must override generate_sample(line)")
+
+    def generate_batch(self, samples: list[Sample]) -> Samples:
+        """May be overridden to rework a group of samples, for example to pad them."""
+        return lambda: iter(samples)
+
+    def run_from_stdin(self) -> None:
+        """Passes each line of standard input, with its newline, to `generate_sample`."""
+        self._run(sys.stdin)
+
+    def run_from_memory(self) -> None:
+        """Calls `generate_sample(None)` once."""
+        self._run([None])
+
+    def _run(self, lines: Iterable[str | None]) -> None:
+        samples = (sample for line in lines for sample in _each(self.generate_sample(line)))
+        while group := list(islice(samples, self.batch_size_)):
+            sys.stdout.write("".join(map(self._gen_str, _each(self.generate_batch(group)))))
+
+    def _gen_str(self, sample: Sample) -> str:
+        if not isinstance(sample, (list, tuple, zip)):
+            raise ConfigError(
+                "a sample must be a list, tuple or zip of (name, values), "
+                f"not a {type(sample).__name__}"
+            )
+        names, tokens = [], []
+        for name, values in sample:
+            if isinstance(values, (str, bytes, dict, set)) or not hasattr(values, "__len__"):
+                raise ConfigError(f"slot {name!r} needs a list of values, not {values!r}")
+            names.append(name)
+            tokens.append(str(len(values)))
+            tokens += self._format(name, values)
+        if not names:
+            raise ConfigError("a sample has no slots; yield None to skip a line")
+        self._check_names(names)
+        return " ".join(tokens) + "\n"
+
+    def _check_names(self, names: list[str]) -> None:
+        if self._slot_names is None:
+            if not all(isinstance(name, str) for name in names):
+                raise ConfigError(f"slot names must be strings: {names}")
+            self._slot_names = names
+        elif names != self._slot_names:
+            raise ConfigError(f"a sample has slots {names}, but the first had {self._slot_names}")
+
+    def _format(self, name: str, values: Any) -> list[str]:
+        raise NotImplementedError
+
+
+class MultiSlotDataGenerator(_DataGenerator):
+    """Writes samples whose values are numbers."""
+
+    def _format(self, name: str, values: Any) -> list[str]:
+        return [
+            str(value) if type(value) in (int, float) else _format_number(name, value)
+            for value in values
+        ]
+
+
+class MultiSlotStringDataGenerator(_DataGenerator):
+    """Writes samples whose values are already strings."""
+
+    def _check_names(self, names: list[str]) -> None:
+        """Paddle never looks at these names, so scripts pass anything."""
+
+    def _format(self, name: str, values: Any) -> list[str]:
+        for value in values:
+            # A blank inside a value would shift every later token to another slot.
+            if not isinstance(value, str) or len(value.split()) != 1 or "\n" in value:
+                raise ConfigError(f"slot {name!r} needs one word per value, not {value!r}")
+        return list(values)
+
+
+def _format_number(name: str, value: object) -> str:
+    if isinstance(value, Integral):
+        return str(int(value))
+    if isinstance(value, Real):
+        return str(float(value))
+    raise ConfigError(f"slot {name!r} needs ints or floats, not {value!r}")
+
+
+def _each(samples: Samples) -> Iterator[Sample]:
+    return (item for item in (samples() if callable(samples) else samples) if item is not None)

@@ -1,0 +1,134 @@
+// Numbers from text. The text ends in a newline followed by kPadding readable bytes.
+#pragma once
+
+#include <locale.h>
+#include <stdlib.h>
+
+#include <cerrno>
+#include <cmath>
+#include <string>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
+
+#include "bytes.h"
+
+namespace fleetfeed {
+
+enum class Reading { kOk, kMalformed, kOutOfRange };
+
+inline bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r'; }
+inline bool ends_token(char c) { return c == ' ' || c == '\n' || c == '\t' || c == '\r'; }
+inline bool is_digit(char c) { return static_cast<unsigned char>(c - '0') < 10; }
+
+inline const char* token_end(const char* text) {
+  while (!ends_token(*text)) ++text;
+  return text;
+}
+
+// Appends the digits at `text` to `value`, up to eight at a time, and returns their end.
+inline const char* append_digits(const char* text, uint64_t& value, bool& overflow) {
+  static constexpr uint64_t kScale[] = {1,      10,      100,      1000,     10000,
+                                        100000, 1000000, 10000000, 100000000};
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  for (;;) {
+    uint64_t word = load<uint64_t>(text) ^ '0' * kEachByte;
+    // A byte above 9 reaches its top bit. A carry can spoil only bytes after the first of them.
+    const uint64_t others = ((word + (0x80 - 10) * kEachByte) | word) & 0x80 * kEachByte;
+    const unsigned count = others ? __builtin_ctzll(others) / 8 : 8;
+    if (count == 0) return text;
+    word <<= 64 - 8 * count;
+    // Neighbouring lanes merge three times: digits, pairs, fours.
+    word = (word * (10 << 8 | 1)) >> 8 & 0x00ff00ff00ff00ff;
+    word = (word * (100 << 16 | 1)) >> 16 & 0x0000ffff0000ffff;
+    word = (word * (uint64_t{10000} << 32 | 1)) >> 32;
+    overflow |= __builtin_mul_overflow(value, kScale[count], &value);
+    overflow |= __builtin_add_overflow(value, word, &value);
+    text += count;
+    if (count < 8) return text;
+  }
+}
+
+// Branches rather than arithmetic: predicted, they keep the sign off the critical path.
+inline bool read_sign(const char*& text) {
+  if (__builtin_expect(is_digit(*text), 1)) return false;
+  const bool negative = *text == '-';
+  text += negative || *text == '+';
+  return negative;
+}
+
+// An integer from -2^63 to 2^64 - 1, as its 64 bits. `text` moves only on success.
+inline Reading read_id(const char*& text, uint64_t& id) {
+  const char* digits = text;
+  const bool negative = read_sign(digits);
+  uint64_t value = 0;
+  bool overflow = false;
+  const char* end = append_digits(digits, value, overflow);
+  if (end == digits || !ends_token(*end)) return Reading::kMalformed;
+  if (overflow || (negative && value > uint64_t{1} << 63)) return Reading::kOutOfRange;
+  id = negative ? 0 - value : value;
+  text = end;
+  return Reading::kOk;
+}
+
+// Whatever the C library reads as a float, correctly rounded, whatever the process's locale.
+[[gnu::noinline]] inline Reading read_any_float(const char*& text, float& value) {
+  static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
+  const std::string token(text, token_end(text));
+  // strtof would skip a control character and swallow the tail of "nan(...)".
+  if (token.empty() || token.front() < ' ' || token.back() == ')') return Reading::kMalformed;
+  char* end;
+  errno = 0;
+  value = strtof_l(token.c_str(), &end, c_locale);
+  if (end != token.c_str() + token.size()) return Reading::kMalformed;
+  if (errno == ERANGE && std::isinf(value)) return Reading::kOutOfRange;
+  text += token.size();
+  return Reading::kOk;
+}
+
+// The float32 nearest to the text. `text` moves only on success.
+inline Reading read_float(const char*& text, float& value) {
+  static constexpr double kExactPowers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                            1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                            1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+  const char* digits = text;
+  const bool negative = read_sign(digits);
+  uint64_t mantissa = 0;
+  int64_t exponent = 0;
+  bool unusual = !is_digit(*digits);
+  const char* end = digits + 1;
+  if (!unusual && *end == '.') {
+    mantissa = *digits - '0';
+  } else {
+    end = append_digits(digits, mantissa, unusual);
+  }
+  if (*end == '.') {
+    const char* fraction = end + 1;
+    end = append_digits(fraction, mantissa, unusual);
+    exponent = fraction - end;
+  }
+  if ((*end | 0x20) == 'e') {
+    const char* power_digits = end + 1;
+    const bool shrinks = read_sign(power_digits);
+    uint64_t power = 0;
+    end = append_digits(power_digits, power, unusual);
+    if (end == power_digits || power > 99) return read_any_float(text, value);
+    exponent += shrinks ? -int64_t(power) : int64_t(power);
+  }
+  // Within these exponents the result is zero or a normal, finite float32.
+  if (unusual || !ends_token(*end) || exponent < -22 || exponent > 18) {
+    return read_any_float(text, value);
+  }
+  const double near = exponent < 0 ? double(mantissa) / kExactPowers[-exponent]
+                                   : double(mantissa) * kExactPowers[exponent];
+  // Two roundings leave `near` within 2 units in its last place of the truth. It therefore rounds
+  // to the right float32 unless the 29 bits that go are about that close to a tie.
+  constexpr uint64_t kTie = uint64_t{1} << 28, kMargin = 4;
+  const uint64_t dropped_bits = load<uint64_t>(&near) & (2 * kTie - 1);
+  if (dropped_bits - (kTie - kMargin) <= 2 * kMargin) return read_any_float(text, value);
+  value = float(negative ? -near : near);
+  text = end;
+  return Reading::kOk;
+}
+
+}  // namespace fleetfeed

@@ -1,0 +1,134 @@
+// The receiving side of a shuffle: a new share, staged until every row of it has been checked.
+#pragma once
+
+#include <mutex>
+
+#include "outbox.h"
+
+namespace fleetfeed {
+
+class Inbox {
+ public:
+  Inbox(std::shared_ptr<const Schema> schema, const Permutation& permutation, uint32_t rank,
+        const std::vector<Tally>& expected)
+      : permutation_(permutation), rank_(rank), senders_(expected.size()) {
+    const size_t world_size = expected.size();
+    if (rank >= world_size) throw std::invalid_argument("the rank is outside the fleet");
+    uint64_t rows = 0;
+    for (const Tally& tally : expected) {
+      if (tally.bytes > kMaxShareBytes - staged_.row_bytes || tally.rows > tally.bytes) {
+        throw InvalidRows("the announced sizes are impossible");
+      }
+      rows += tally.rows, staged_.row_bytes += tally.bytes;
+    }
+    if (rows != (permutation.size() + world_size - 1 - rank) / world_size) {
+      throw InvalidRows("the announced rows do not add up to this rank's share");
+    }
+    staged_.schema = std::move(schema);
+    staged_.rows.resize(rows);
+    uint8_t* start =
+        staged_.blocks.emplace_back(std::make_shared<Block>(staged_.row_bytes + kPadding))->data();
+    for (size_t i = 0; i < world_size; ++i) {
+      senders_[i].expected = expected[i];
+      senders_[i].start = start;
+      start += expected[i].bytes;
+    }
+  }
+
+  uint64_t received(uint32_t rank) {
+    Sender& sender = senders_.at(rank);
+    std::lock_guard lock(sender.mutex);
+    return sender.received;
+  }
+
+  // Takes bytes of a sender's stream. Bytes seen before must be the same, and are dropped.
+  // The first refusal stands: the inbox can then never finish.
+  void accept(uint32_t rank, uint64_t offset, const uint8_t* data, size_t size) {
+    Sender& sender = senders_.at(rank);
+    std::lock_guard lock(sender.mutex);
+    if (!sender.refusal.empty()) throw InvalidRows(sender.refusal);
+    try {
+      if (offset > sender.received) throw InvalidRows("a chunk is missing");
+      if (size > sender.expected.bytes - offset) throw InvalidRows("more came than was announced");
+      const size_t repeated = std::min<uint64_t>(size, sender.received - offset);
+      if (repeated && std::memcmp(sender.start + offset, data, repeated) != 0) {
+        throw InvalidRows("a chunk came twice with different contents");
+      }
+      append(sender.start + sender.received, data + repeated, size - repeated);
+      sender.received += size - repeated;
+      index_complete_rows(sender);
+    } catch (const InvalidRows& error) {
+      sender.refusal = error.what();
+      throw;
+    }
+  }
+
+  // The new share, if each sender's rows and bytes are as announced and fill every position once.
+  Store finish() {
+    for (Sender& sender : senders_) {
+      std::lock_guard lock(sender.mutex);
+      if (!sender.refusal.empty()) throw InvalidRows(sender.refusal);
+      if (sender.indexed.bytes != sender.expected.bytes ||
+          sender.indexed.rows != sender.expected.rows) {
+        throw InvalidRows("the rows that came are not those announced");
+      }
+    }
+    if (finished_) throw std::logic_error("the inbox is already finished");
+    require_no_gap(staged_.rows);
+    finished_ = true;
+    // The block stays here too, since a late repeat is compared with it.
+    return {staged_.schema, staged_.blocks, std::move(staged_.rows), staged_.row_bytes};
+  }
+
+ private:
+  static constexpr uint64_t kMaxShareBytes = uint64_t{1} << 56;
+
+  // Senders own separate parts of the block, so different threads may serve them.
+  struct Sender {
+    std::mutex mutex;
+    Tally expected, indexed;
+    uint8_t* start = nullptr;
+    uint64_t received = 0;
+    std::string refusal;
+  };
+
+  // Validates the sender's next row, if all of it has come.
+  bool take_row(Sender& sender, Row& row) const {
+    const uint64_t available = sender.received - sender.indexed.bytes;
+    if (available < kHeaderSize) return false;
+    row = Row(sender.start + sender.indexed.bytes);
+    if (row.size() > kMaxRowSize || row.size() > sender.expected.bytes - sender.indexed.bytes) {
+      throw InvalidRows("a row is larger than what was announced");
+    }
+    if (row.size() > available) return false;
+    validate(*staged_.schema, row);
+    sender.indexed.rows += 1;
+    sender.indexed.bytes += row.size();
+    return true;
+  }
+
+  void index_complete_rows(Sender& sender) {
+    Row rows[Permutation::kGroup];
+    uint64_t positions[Permutation::kGroup];
+    size_t count;
+    do {
+      for (count = 0; count < Permutation::kGroup && take_row(sender, rows[count]); ++count) {
+        positions[count] = rows[count].number();
+      }
+      permutation_.apply(positions, count);
+      for (size_t i = 0; i < count; ++i) {
+        if (positions[i] % senders_.size() != rank_) throw InvalidRows("a row is another rank's");
+        // Atomic only because two faulty senders could claim one position.
+        __atomic_store(&staged_.rows[positions[i] / senders_.size()], &rows[i], __ATOMIC_RELAXED);
+      }
+    } while (count == Permutation::kGroup);
+  }
+
+  const Permutation permutation_;
+  const uint32_t rank_;
+  std::vector<Sender> senders_;
+  Store staged_;
+  bool finished_ = false;
+};
+
+}  // namespace fleetfeed

@@ -1,0 +1,100 @@
+// The sending side of a shuffle: which rows go to which rank, and the bytes that carry them.
+#pragma once
+
+#include "order.h"
+
+namespace fleetfeed {
+
+struct Tally {
+  uint64_t rows = 0, bytes = 0;
+};
+
+// A store's rows grouped by the rank that will hold them. No row is copied.
+class Outbox {
+ public:
+  Outbox(std::shared_ptr<const Store> store, Numbering numbering, const Permutation& permutation,
+         uint32_t world_size, const Checkpoint& checkpoint)
+      : store_(std::move(store)), numbering_(std::move(numbering)), tallies_(world_size) {
+    if (world_size == 0) throw std::invalid_argument("there is no rank to send to");
+    const auto& rows = store_->rows;
+    PageVector<uint32_t> destinations(rows.size());
+    const auto assign = [&](size_t i, uint64_t position) {
+      Tally& tally = tallies_[destinations[i] = position % world_size];
+      tally.rows += 1;
+      tally.bytes += rows[i].size();
+    };
+    for_each_position(permutation, rows.size(), numbers_of(*store_, numbering_), assign,
+                      checkpoint);
+
+    size_t start = 0;
+    for (const Tally& tally : tallies_) starts_.push_back(start), start += tally.rows;
+    std::vector<size_t> next = starts_;
+    grouped_.resize(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (i && i % kRowsPerCheckpoint == 0) checkpoint();
+      grouped_[next[destinations[i]]++] = rows[i];
+    }
+  }
+
+  const std::vector<Tally>& tallies() const { return tallies_; }
+
+ private:
+  friend class Packer;
+
+  std::shared_ptr<const Store> store_;
+  Numbering numbering_;
+  std::vector<Tally> tallies_;
+  std::vector<size_t> starts_;
+  PageVector<Row> grouped_;
+};
+
+// Reads one rank's rows, back to back and with their final numbers, as a stream of bytes.
+class Packer {
+ public:
+  Packer(std::shared_ptr<const Outbox> outbox, uint32_t rank, uint64_t offset)
+      : outbox_(std::move(outbox)) {
+    const Tally& tally = outbox_->tallies_.at(rank);
+    if (offset > tally.bytes) throw std::out_of_range("the offset is past the end of the rows");
+    next_ = outbox_->grouped_.data() + outbox_->starts_[rank];
+    end_ = next_ + tally.rows;
+    for (packed_ = offset; next_ != end_ && packed_ >= next_->size(); ++next_) {
+      packed_ -= next_->size();
+    }
+  }
+
+  // The size of the next chunk: whole rows, unless one alone is over `max_bytes`; 0 at the end.
+  size_t measure(size_t max_rows, size_t max_bytes) const {
+    if (next_ == end_) return 0;
+    size_t size = next_->size() - packed_;
+    const Row* const last = next_ + std::min<size_t>(max_rows, end_ - next_);
+    for (const Row* row = next_ + 1; row < last; ++row) {
+      if (size_t(end_ - row) > kPrefetchRows) prefetch_start(row[kPrefetchRows]);
+      if (size + row->size() > max_bytes) break;
+      size += row->size();
+    }
+    return std::min(size, max_bytes);
+  }
+
+  // Writes the next `size` bytes, which `measure` gave.
+  void pack(uint8_t* out, size_t size) {
+    while (size) {
+      const Row row = *next_;
+      const size_t taken = std::min<size_t>(size, row.size() - packed_);
+      std::memcpy(out, row.data() + packed_, taken);
+      if (packed_ < kSizeAt) {
+        uint8_t number[kSizeAt];
+        store(number, outbox_->numbering_(row));
+        std::memcpy(out, number + packed_, std::min(taken, kSizeAt - packed_));
+      }
+      out += taken, size -= taken, packed_ += taken;
+      if (packed_ == row.size()) ++next_, packed_ = 0;
+    }
+  }
+
+ private:
+  std::shared_ptr<const Outbox> outbox_;
+  const Row *next_, *end_;
+  size_t packed_;  // Bytes of *next_ already taken.
+};
+
+}  // namespace fleetfeed

@@ -1,0 +1,93 @@
+// The packed row: one instance, the same bytes in memory and on the wire.
+//
+//   u64  number    identifies the instance; see Numbering
+//   u32  size      of the whole row
+//   u8   widths    bytes per id (1 to 8) | bytes per length (0 to 4) << 4
+//   lengths        one per ragged column; a width of 0 says that all are 1
+//   values         ids, then float32s, then text, each in Schema::stored order
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <stdexcept>
+#include <vector>
+
+#include "bytes.h"
+
+namespace fleetfeed {
+
+constexpr size_t kSizeAt = 8, kWidthsAt = 12, kHeaderSize = 13;
+constexpr size_t kMaxRowSize = size_t{1} << 30;
+
+enum Kind : uint8_t { kId, kFloat, kText };
+
+struct Column {
+  Kind kind;
+  uint32_t width;  // Values per row; 0 for a ragged column.
+  uint32_t ragged_index = 0;
+
+  bool ragged() const { return width == 0; }
+};
+
+struct Schema {
+  std::vector<Column> columns;
+  std::vector<uint32_t> stored;  // Column indices, grouped by kind.
+  uint32_t ragged_count = 0;
+
+  explicit Schema(std::vector<Column> declared)
+      : columns(std::move(declared)), stored(columns.size()) {
+    for (Column& column : columns) {
+      if (column.ragged()) column.ragged_index = ragged_count++;
+    }
+    std::iota(stored.begin(), stored.end(), 0);
+    std::stable_sort(stored.begin(), stored.end(),
+                     [&](uint32_t a, uint32_t b) { return columns[a].kind < columns[b].kind; });
+  }
+};
+
+class Row {
+ public:
+  Row() = default;
+  explicit Row(const uint8_t* data) : data_(data) {}
+
+  const uint8_t* data() const { return data_; }
+  uint64_t number() const { return load<uint64_t>(data_); }
+  uint32_t size() const { return load<uint32_t>(data_ + kSizeAt); }
+  unsigned id_width() const { return data_[kWidthsAt] & 15; }
+  unsigned length_width() const { return data_[kWidthsAt] >> 4; }
+
+  uint32_t length(size_t ragged_index) const {
+    const unsigned width = length_width();
+    if (width == 0) return 1;
+    return load<uint32_t>(data_ + kHeaderSize + ragged_index * width) & byte_mask(width);
+  }
+
+  size_t values_at(const Schema& schema) const {
+    return kHeaderSize + size_t{schema.ragged_count} * length_width();
+  }
+
+ private:
+  const uint8_t* data_ = nullptr;
+};
+
+struct InvalidRows : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// Every other kernel trusts a row, so one from outside passes here first.
+// `row.size()` bytes, and at least a header, must be readable.
+inline void validate(const Schema& schema, Row row) {
+  if (row.id_width() < 1 || row.id_width() > 8 || row.length_width() > 4) {
+    throw InvalidRows("a row has impossible value widths");
+  }
+  uint64_t size = row.values_at(schema);
+  if (size > row.size()) throw InvalidRows("a row is too short for its lengths");
+  const uint64_t value_size[] = {row.id_width(), sizeof(float), 1};
+  for (const Column& column : schema.columns) {
+    size += value_size[column.kind] *
+            (column.ragged() ? row.length(column.ragged_index) : column.width);
+  }
+  if (size != row.size()) throw InvalidRows("a row's size contradicts its lengths");
+}
+
+}  // namespace fleetfeed

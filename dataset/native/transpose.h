@@ -1,0 +1,136 @@
+// Rows to a batch: one buffer per kind of value, holding column after column.
+#pragma once
+
+#include "store.h"
+
+namespace fleetfeed {
+
+template <class T>
+struct Buffer {
+  std::unique_ptr<T[]> items;
+  size_t size = 0;
+
+  void allocate() { items.reset(new T[size]); }
+};
+
+struct Columns {
+  Buffer<int64_t> ids;
+  Buffer<float> floats;
+  Buffer<uint8_t> text;
+  Buffer<int64_t> offsets;                       // [ragged column][rows + 1], each from 0
+  std::vector<std::pair<size_t, size_t>> spans;  // Each column's part of its buffer.
+};
+
+class Transposer {
+ public:
+  Transposer(const Store& store, size_t first, size_t last)
+      : schema_(*store.schema), count_(last - first) {
+    if (first > last || last > store.rows.size()) throw std::out_of_range("no such rows");
+    rows_ = store.rows.data() + first;
+  }
+
+  Columns run() && {
+    sum_lengths();
+    lay_out();
+    for (size_t first = 0; first < count_; first += kTile) {
+      copy_tile(first, std::min(kTile, count_ - first));
+    }
+    return std::move(out_);
+  }
+
+ private:
+  // Rows that stay in the first-level cache while each column takes its values from them.
+  static constexpr size_t kTile = 16;
+
+  struct Cursor {
+    const uint8_t* at;
+    uint64_t id_mask;
+    size_t id_width;
+  };
+
+  int64_t* offsets_of(size_t ragged_index) const {
+    return out_.offsets.items.get() + ragged_index * (count_ + 1);
+  }
+
+  void sum_lengths() {
+    out_.offsets.size = schema_.ragged_count * (count_ + 1);
+    out_.offsets.allocate();
+    for (size_t index = 0; index < schema_.ragged_count; ++index) offsets_of(index)[0] = 0;
+    for (size_t first = 0; first < count_; first += kTile) {
+      const size_t last = std::min(first + kTile, count_);
+      for (size_t i = last; i < std::min(last + kTile, count_); ++i) prefetch_start(rows_[i]);
+      const bool all_ones = std::all_of(rows_ + first, rows_ + last,
+                                        [](Row row) { return row.length_width() == 0; });
+      for (size_t index = 0; index < schema_.ragged_count; ++index) {
+        int64_t* offsets = offsets_of(index);
+        int64_t total = offsets[first];
+        for (size_t i = first; i < last; ++i) {
+          offsets[i + 1] = total += all_ones ? 1 : rows_[i].length(index);
+        }
+      }
+    }
+  }
+
+  void lay_out() {
+    size_t* const sizes[] = {&out_.ids.size, &out_.floats.size, &out_.text.size};
+    for (const Column& column : schema_.columns) {
+      size_t& size = *sizes[column.kind];
+      const size_t start = size;
+      size += column.ragged() ? offsets_of(column.ragged_index)[count_] : column.width * count_;
+      out_.spans.emplace_back(start, size);
+    }
+    out_.ids.allocate(), out_.floats.allocate(), out_.text.allocate();
+  }
+
+  void copy_tile(size_t first, size_t size) {
+    Cursor cursors[kTile];
+    for (size_t i = 0; i < size; ++i) {
+      const Row row = rows_[first + i];
+      cursors[i] = {row.data() + row.values_at(schema_), byte_mask(row.id_width()), row.id_width()};
+    }
+    for (uint32_t index : schema_.stored) {
+      const Column& column = schema_.columns[index];
+      const size_t start = out_.spans[index].first;
+      if (column.kind == kId) {
+        copy_column(column, first, size, cursors, out_.ids.items.get() + start);
+      } else if (column.kind == kFloat) {
+        copy_column(column, first, size, cursors, out_.floats.items.get() + start);
+      } else {
+        copy_column(column, first, size, cursors, out_.text.items.get() + start);
+      }
+    }
+  }
+
+  template <class T>
+  void copy_column(const Column& column, size_t first, size_t size, Cursor* cursors, T* out) const {
+    if (column.ragged()) {
+      const int64_t* offsets = offsets_of(column.ragged_index) + first;
+      for (size_t i = 0; i < size; ++i) {
+        copy_values(cursors[i], out + offsets[i], offsets[i + 1] - offsets[i]);
+      }
+    } else {
+      for (size_t i = 0; i < size; ++i) {
+        copy_values(cursors[i], out + (first + i) * column.width, column.width);
+      }
+    }
+  }
+
+  static void copy_values(Cursor& cursor, int64_t* out, size_t count) {
+    auto [at, mask, width] = cursor;
+    for (size_t i = 0; i < count; ++i, at += width) out[i] = load<uint64_t>(at) & mask;
+    cursor.at = at;
+  }
+
+  template <class T>
+  static void copy_values(Cursor& cursor, T* out, size_t count) {
+    std::memcpy(out, cursor.at, count * sizeof(T));
+    cursor.at += count * sizeof(T);
+  }
+
+  const Schema& schema_;
+  const size_t count_;
+  const Row* rows_;
+  Columns out_;
+};
+
+}  // namespace fleetfeed

@@ -1,0 +1,61 @@
+"""The little that a dataset needs from a fleet."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NoReturn, Protocol
+
+from fleetfeed.dataset.report import ShuffleReport
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.share import Share
+
+# What must be the same on every rank, by name. A term is compared among the ranks that state it.
+Terms = Mapping[str, str]
+
+
+class Custody(Protocol):
+    """A dataset's part in the commit of a shuffle."""
+
+    def doubt(self) -> None:
+        """A yes vote is about to leave. Neither share may be read until the decision is known."""
+
+    def abort(self) -> None:
+        """The old share stands."""
+
+    def commit(self, share: Share, seed: int, epoch: int) -> None:
+        """The new share replaces it."""
+
+
+@dataclass(frozen=True)
+class ShuffleRequest:
+    share: Share
+    settings: Settings
+    terms: Terms
+    seed: int | None
+    epoch: int
+    streams: int
+
+
+class Peers(Protocol):
+    """The other trainers. Every rank makes the same calls in the same order."""
+
+    @property
+    def rank(self) -> int: ...
+
+    def total(self, operation: str, terms: Terms, count: int) -> int: ...
+
+    def shuffle(self, request: ShuffleRequest, custody: Custody) -> ShuffleReport: ...
+
+    def refuse(self, operation: str, error: Exception) -> NoReturn:
+        """Raises the error in place of a call, which fails on the peers with that cause."""
+
+    def note_load(self, failure: str | None) -> None:
+        """Says how the latest load ended, so that peers hear of it should this trainer leave."""
+
+
+class FleetLike(Protocol):
+    def _peers(self) -> Peers | None:
+        """None in a fleet of one."""
+
+
+# The peers of this process's open fleet, if it is larger than one.
+current: Peers | None = None

@@ -1,0 +1,141 @@
+"""A user's pipe command, run over one file."""
+
+import os
+import selectors
+import signal
+import subprocess
+import threading
+from contextlib import suppress
+from gzip import GzipFile
+from io import FileIO
+
+from fleetfeed.errors import DataError
+
+_POLL_SECONDS = 0.1
+_BLOCK_BYTES = 64 << 10
+_STDERR_TAIL_BYTES = 2000
+
+# A process forked from this one would keep our ends of the pipes open, and a command would then
+# wait for ever for the end of its input. So a child closes them, and no fork splits their set-up.
+_fork_lock = threading.RLock()
+_open_pipes: set[int] = set()
+
+
+def _drop_pipes_in_child() -> None:
+    if _open_pipes:
+        with open(os.devnull, "rb") as nothing:
+            for descriptor in _open_pipes:
+                os.dup2(nothing.fileno(), descriptor, inheritable=False)
+        _open_pipes.clear()
+    _fork_lock.release()
+
+
+os.register_at_fork(
+    before=_fork_lock.acquire,
+    after_in_parent=_fork_lock.release,
+    after_in_child=_drop_pipes_in_child,
+)
+
+
+class Stopped(Exception):
+    """The reader was told to stop."""
+
+
+class PipeCommand:
+    """Reads the command's output. Its end is reported only once the command has succeeded."""
+
+    def __init__(
+        self, command: str, path: str, source: FileIO | GzipFile, stop: threading.Event
+    ) -> None:
+        self._command, self._path, self._source, self._stop = command, path, source, stop
+        self._unsent = memoryview(b"")
+        self._stderr_tail = b""
+        self._selector = selectors.PollSelector()
+        with _fork_lock:
+            try:
+                self._process = subprocess.Popen(
+                    ["bash", "-o", "pipefail", "-c", "--", command],
+                    stdin=source if isinstance(source, FileIO) else subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    bufsize=0,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise DataError(f"cannot start bash for pipe_command: {error}", path=path) from None
+            process = self._process
+            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+                os.set_blocking(pipe.fileno(), False)
+                events = selectors.EVENT_WRITE if pipe is process.stdin else selectors.EVENT_READ
+                self._selector.register(pipe, events, pipe)
+                _open_pipes.add(pipe.fileno())
+
+    def __enter__(self) -> "PipeCommand":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._process.returncode is None:
+            # Until bash is reaped its id cannot be reused, so the group is certainly ours.
+            with suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        for key in list(self._selector.get_map().values()):
+            self._close(key)
+
+    def readinto(self, buffer: memoryview) -> int:
+        while self._process.stdout and not self._process.stdout.closed:
+            if count := self._pump(buffer, _POLL_SECONDS):
+                return count
+        while self._process.poll() is None:
+            self._pump(buffer, 0.002)
+        self._pump(buffer, 0)
+        if self._process.returncode:
+            raise DataError(self._describe_failure(), path=self._path)
+        return 0
+
+    def _pump(self, buffer: memoryview, timeout: float) -> int:
+        """Serves each pipe that is ready, and returns the bytes of output."""
+        if self._stop.is_set():
+            raise Stopped
+        count = 0
+        for key, _ in self._selector.select(timeout):
+            if key.data is self._process.stdout:
+                still_open = bool(count := os.readv(key.fd, [buffer]))
+            elif key.data is self._process.stderr:
+                still_open = self._forward_stderr(key.fd)
+            else:
+                still_open = self._feed(key.fd)
+            if not still_open:
+                self._close(key)
+        return count
+
+    def _forward_stderr(self, descriptor: int) -> bool:
+        text = os.read(descriptor, _BLOCK_BYTES)
+        self._stderr_tail = (self._stderr_tail + text)[-_STDERR_TAIL_BYTES:]
+        with suppress(OSError):
+            os.write(2, text)
+        return bool(text)
+
+    def _feed(self, descriptor: int) -> bool:
+        self._unsent = self._unsent or memoryview(self._source.read(_BLOCK_BYTES))
+        if not self._unsent:
+            return False
+        try:
+            self._unsent = self._unsent[os.write(descriptor, self._unsent) :]
+        except BrokenPipeError:
+            return False  # Like `head`, a command may stop reading; its status decides.
+        return True
+
+    def _close(self, key: selectors.SelectorKey) -> None:
+        self._selector.unregister(key.fd)
+        with _fork_lock:
+            _open_pipes.discard(key.fd)
+            key.data.close()
+
+    def _describe_failure(self) -> str:
+        status = self._process.returncode
+        ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
+        tail = self._stderr_tail.decode(errors="replace").strip()
+        return f"pipe_command {self._command!r} {ending}" + (
+            f"; its stderr ends with:\n{tail}" if tail else ""
+        )

@@ -1,0 +1,74 @@
+"""The instances that one trainer holds, and how they are numbered among all trainers'."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from fleetfeed.dataset import _native
+from fleetfeed.dataset.schema import Schema
+
+
+class Source(NamedTuple):
+    """A file, or a byte range of one, that a trainer loaded."""
+
+    path: bytes
+    start: int
+    rows: int
+
+
+@dataclass(frozen=True)
+class Share:
+    schema: Schema
+    store: _native.Store
+    # What this trainer loaded, and the rows in each piece of that as the readers cut it.
+    sources: tuple[Source, ...] = ()
+    piece_rows: tuple[tuple[int, ...], ...] = ()
+    # Names the shuffle across trainers that dealt this share; empty while it is as loaded.
+    generation: str = ""
+    # The rows of the largest share that the last global shuffle dealt; None before one.
+    largest_share: int | None = None
+
+    def piece_starts(self, source_starts: Sequence[int]) -> list[int]:
+        """The number of each piece's first row, given that of each source's."""
+        if self.generation:
+            return [0]
+        starts = []
+        for start, pieces in zip(source_starts, self.piece_rows, strict=True):
+            for rows in pieces:
+                starts.append(start)
+                start += rows
+        return starts
+
+    def shuffled_locally(self, seed: int) -> "Share":
+        permutation = _native.Permutation(len(self.store), seed, 0, local=True)
+        return replace(self, store=self.store.permute(permutation, None))
+
+    def shuffled_alone(self, seed: int, epoch: int) -> "Share":
+        """A global shuffle without peers."""
+        permutation = _native.Permutation(len(self.store), seed, epoch)
+        if self.generation:
+            # These rows are numbered among other trainers' too, so their numbers have gaps.
+            return replace(self, store=self.store.permute(permutation, None))
+        starts = self.piece_starts(number_sources([self.sources])[0])
+        return replace(
+            self, store=self.store.permute(permutation, starts), largest_share=len(self.store)
+        )
+
+
+def number_sources(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[int]]:
+    """The number of each source's first instance: by path, then start, then rank."""
+    starts = [[0] * len(sources) for sources in sources_by_rank]
+    total = 0
+    for _, _, rank, place, rows in sorted(
+        (source.path, source.start, rank, place, source.rows)
+        for rank, sources in enumerate(sources_by_rank)
+        for place, source in enumerate(sources)
+    ):
+        starts[rank][place] = total
+        total += rows
+    return starts
+
+
+def draw_seed() -> int:
+    return secrets.randbits(53)  # It survives a trip through JSON's doubles.

@@ -1,0 +1,1 @@
+"""The protocol between trainers, and the stubs generated from it by `make proto`."""

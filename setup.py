@@ -1,0 +1,18 @@
+"""Builds the C++ kernels; everything else is in pyproject.toml."""
+
+from glob import glob
+
+from pybind11.setup_helpers import Pybind11Extension
+from setuptools import setup
+
+setup(
+    ext_modules=[
+        Pybind11Extension(
+            "fleetfeed.dataset._native",
+            ["dataset/native/module.cpp"],
+            depends=sorted(glob("dataset/native/*.h")),
+            cxx_std=17,
+            extra_compile_args=["-O3", "-Wall", "-Wextra"],
+        )
+    ]
+)
