@@ -46,9 +46,7 @@ def cut_into_pieces(path: str, pipe_command: str) -> list[Piece]:
 
 
 @contextmanager
-def open_piece(
-    piece: Piece, stop: threading.Event
-) -> Iterator[tuple[ReadInto, Callable[[], int]]]:
+def open_piece(piece: Piece, stop: threading.Event) -> Iterator[tuple[ReadInto, Callable[[], int]]]:
     """Yields a reader of the piece's text, and a function for the bytes of it read from disk."""
     with _errors_named(piece.path), ExitStack() as stack:
         file = stack.enter_context(FileIO(piece.path))

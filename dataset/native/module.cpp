@@ -53,8 +53,8 @@ uint64_t parse(MultiSlotParser& parser, const py::buffer& buffer, size_t size, u
     Unlocked unlocked;
     return parser.parse({text, size}, number);
   } catch (const BadLine& bad) {
-    const py::tuple details =
-        py::make_tuple(bad.line, bad.column, bad.problem, py::bytes(bad.token), py::bytes(bad.text));
+    const py::tuple details = py::make_tuple(bad.line, bad.column, bad.problem,
+                                             py::bytes(bad.token), py::bytes(bad.text));
     py::set_error(py::module_::import("fleetfeed.dataset._native").attr("BadLine"), details);
     throw py::error_already_set();
   }

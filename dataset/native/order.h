@@ -108,7 +108,8 @@ inline void require_no_gap(const PageVector<Row>& rows) {
   }
 }
 
-// The same rows in permuted order: of their numbers, or without a numbering of their present places.
+// The same rows in permuted order: of their numbers, or without a numbering of their present
+// places.
 inline Store permute(const Store& store, const Permutation& permutation, const Numbering* numbering,
                      const Checkpoint& checkpoint) {
   const size_t count = store.rows.size();

@@ -59,8 +59,8 @@ class Transposer {
     for (size_t first = 0; first < count_; first += kTile) {
       const size_t last = std::min(first + kTile, count_);
       for (size_t i = last; i < std::min(last + kTile, count_); ++i) prefetch_start(rows_[i]);
-      const bool all_ones = std::all_of(rows_ + first, rows_ + last,
-                                        [](Row row) { return row.length_width() == 0; });
+      const bool all_ones =
+          std::all_of(rows_ + first, rows_ + last, [](Row row) { return row.length_width() == 0; });
       for (size_t index = 0; index < schema_.ragged_count; ++index) {
         int64_t* offsets = offsets_of(index);
         int64_t total = offsets[first];

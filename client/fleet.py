@@ -1,0 +1,178 @@
+"""`init` and `Fleet`: this trainer's place among the others."""
+
+import atexit
+import ctypes
+import logging
+import os
+import sys
+from collections.abc import Iterable
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from fleetfeed.client.config import Config, resolve
+from fleetfeed.dataset import checks, peers
+from fleetfeed.errors import ConfigError, FleetError
+from fleetfeed.server import reduction, values
+
+if TYPE_CHECKING:
+    from fleetfeed.client.link import Link
+
+T = TypeVar("T")
+FilePath = str | os.PathLike[str]
+
+_log = logging.getLogger("fleetfeed")
+_open_fleet: "Fleet | None" = None
+
+
+def init(
+    *,
+    rank: int | None = None,
+    world_size: int | None = None,
+    coordinator: str | None = None,
+    token: str | None = None,
+    timeout: float | None = None,
+    join_timeout: float | None = None,
+    liveness_timeout: float | None = None,
+    insecure: bool | None = None,
+    tls_cert: FilePath | None = None,
+    tls_key: FilePath | None = None,
+    tls_ca: FilePath | None = None,
+    tls_name: str | None = None,
+    tls_mutual: bool | None = None,
+) -> "Fleet":
+    """Joins the fleet, and returns once every trainer has.
+
+    An argument that is not given comes from its variable, such as FLEETFEED_RANK. With none of
+    `rank`, `world_size` and `coordinator`, the fleet is this process alone. While a fleet is open,
+    `init()` returns it. docs/fleet.md describes each argument.
+    """
+    arguments = dict(locals())
+    global _open_fleet
+    if _open_fleet is None:
+        _open_fleet = Fleet(resolve(arguments))
+        return _open_fleet
+    _open_fleet._peers()
+    given = any(value is not None for value in arguments.values())
+    if given and resolve(arguments) != _open_fleet._config:
+        raise ConfigError("this process already has a fleet with other settings: close() it first")
+    return _open_fleet
+
+
+class Fleet:
+    """What `init` returns. Every trainer makes the same collective calls in the same order."""
+
+    def __init__(self, config: Config) -> None:
+        self.util = FleetUtil(self)
+        self._config = config
+        self._pid = os.getpid()
+        self._closed = False
+        self._earlier_error = getattr(sys, "last_value", None)
+        self._link: Link | None = None
+        if config.world_size > 1:
+            from fleetfeed.client import link
+
+            self._link = peers.current = link.Link(config)
+        atexit.register(self._close_at_exit)
+        _log.info("joined as rank %d of %d", config.rank, config.world_size)
+
+    def worker_index(self) -> int:
+        return self._config.rank
+
+    def worker_num(self) -> int:
+        return self._config.world_size
+
+    def is_first_worker(self) -> bool:
+        return self._config.rank == 0
+
+    def barrier_worker(self) -> None:
+        """Returns once every trainer has called it."""
+        if link := self._peers():
+            link.barrier()
+
+    def close(self) -> None:
+        """Leaves the fleet without waiting for the others' work. Safe to repeat or to forget."""
+        self._close(None)
+
+    def __enter__(self) -> "Fleet":
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._close(error)
+
+    def __repr__(self) -> str:
+        return f"Fleet(rank={self._config.rank}, world_size={self._config.world_size})"
+
+    def _peers(self) -> "Link | None":
+        if os.getpid() != self._pid:
+            raise FleetError(
+                "a forked child cannot use the fleet: make collective calls in the process that "
+                "called init(), and only read batches here"
+            )
+        if self._closed:
+            raise FleetError("the fleet is closed")
+        return self._link
+
+    def _close_at_exit(self) -> None:
+        # Python leaves the exception that ended the script here.
+        error = getattr(sys, "last_value", None)
+        self._close(None if error is self._earlier_error else error)
+
+    def _close(self, error: BaseException | None) -> None:
+        global _open_fleet
+        if self._closed or os.getpid() != self._pid:
+            return
+        self._closed = True
+        atexit.unregister(self._close_at_exit)
+        link, self._link, _open_fleet, peers.current = self._link, None, None, None
+        if link:
+            link.close(error or sys.exc_info()[1])  # The latter when called in a `finally`.
+
+
+class FleetUtil:
+    """`fleet.util`."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+
+    def barrier(self) -> None:
+        self._fleet.barrier_worker()
+
+    def all_reduce(self, x: Any, mode: str = "sum") -> Any:
+        """The "sum", "min" or "max" over all trainers of a number or, elementwise, of an array."""
+        checks.choice("mode", mode, reduction.MODES)
+        link = self._fleet._peers()
+        array = values.numeric_array(x)
+        result = link.all_reduce(array, mode) if link else reduction.combine(mode, [array])
+        if isinstance(x, np.generic):
+            return result[()]
+        return result.item() if isinstance(x, (int, float)) else result
+
+    def all_gather(self, x: Any) -> list[Any]:
+        """Every trainer's `x`, by rank: numbers, strings, bytes, arrays, or containers of them."""
+        link = self._fleet._peers()
+        value = values.encode(x)
+        return [values.decode(item) for item in (link.all_gather(value) if link else [value])]
+
+    def get_file_shard(self, files: Iterable[T]) -> list[T]:
+        """This trainer's run of `files`, which must be the same list on every trainer."""
+        every: list[Any] = checks.sequence("files", files)
+        rank = self._fleet.worker_index()
+        size, spare = divmod(len(every), self._fleet.worker_num())
+        start = rank * size + min(rank, spare)
+        return every[start : start + size + (rank < spare)]
+
+
+def _keep_transport_in_child() -> None:
+    """Freeing it in a child would wait for threads that are gone, and alter the parent's epoll."""
+    if _open_fleet is not None:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_open_fleet))
+
+
+os.register_at_fork(after_in_child=_keep_transport_in_child)

@@ -1,0 +1,150 @@
+"""A fleet of several trainers behind blocking calls. Importing this imports gRPC."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from traceback import clear_frames
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetfeed.client import shuffle
+from fleetfeed.client.call import Call
+from fleetfeed.client.config import Config
+from fleetfeed.client.loop import BackgroundLoop, is_done, result_of
+from fleetfeed.client.node import Node
+from fleetfeed.dataset.peers import Custody, ShuffleRequest, Terms
+from fleetfeed.dataset.report import ShuffleReport
+from fleetfeed.errors import FleetError, ShuffleInDoubt
+from fleetfeed.proto.common_pb2 import Fault
+from fleetfeed.proto.coordinator_pb2 import Barrier, Reduce
+from fleetfeed.proto.value_pb2 import Value
+from fleetfeed.server import values
+from fleetfeed.server.faults import describe, fault
+
+_LINGER_SECONDS = 10.0
+_JOIN_LINGER_SECONDS = 3.0
+_INTERRUPTED_LINGER_SECONDS = 0.3
+_SHUTDOWN_SECONDS = 2.0
+
+
+class Link:
+    """Implements `fleetfeed.dataset.peers.Peers`, and the fleet's own collective calls."""
+
+    def __init__(self, config: Config) -> None:
+        self.rank = config.rank
+        self._loop = BackgroundLoop()
+        self._node = Node(config)
+        self._calls_made = 0
+        self._call_lock = threading.Lock()
+        self._operation = ""
+        self._load_failure: str | None = None
+        self._call_failure: Fault | None = None
+        joined = self._loop.submit(self._node.join())
+        try:
+            result_of(joined)
+        except BaseException as error:
+            joined.cancel()
+            self.close(error, _JOIN_LINGER_SECONDS)
+            if isinstance(error, FleetError):
+                raise FleetError(f"init failed: {error}", ranks=error.ranks) from None
+            raise
+
+    def barrier(self) -> None:
+        with self._call("barrier") as call:
+            call.step({}, barrier=Barrier())
+
+    def all_reduce(self, array: NDArray[Any], mode: str) -> NDArray[Any]:
+        return self._reduce("all_reduce", {"mode": mode, "shape": str(array.shape)}, array, mode)
+
+    def all_gather(self, value: Value) -> list[Value]:
+        with self._call("all_gather") as call:
+            return list(call.step({}, gather=value).gathered.items)
+
+    def total(self, operation: str, terms: Terms, count: int) -> int:
+        return int(self._reduce(operation, terms, np.asarray(count), "sum"))
+
+    def shuffle(self, request: ShuffleRequest, custody: Custody) -> ShuffleReport:
+        with self._call("global_shuffle") as call:
+            return shuffle.shuffle(call, request, custody)
+
+    def refuse(self, operation: str, error: Exception) -> NoReturn:
+        with self._turn(operation) as call:
+            call.abort(FleetError(f"rank {self.rank} cannot take part: {error}", ranks=[self.rank]))
+        raise error
+
+    def note_load(self, failure: str | None) -> None:
+        self._load_failure = failure
+
+    def close(self, error: BaseException | None, linger: float = _LINGER_SECONDS) -> None:
+        """Leaves the fleet. `error` is why, if it is not by choice."""
+        if isinstance(error, KeyboardInterrupt):
+            linger = _INTERRUPTED_LINGER_SECONDS
+        try:
+            left = self._loop.submit(self._node.leave(self._farewell(error), linger))
+            is_done(left, linger + _SHUTDOWN_SECONDS)
+        finally:
+            self._loop.stop(_SHUTDOWN_SECONDS)
+
+    def _farewell(self, error: BaseException | None) -> Fault:
+        left = f"rank {self.rank} has left the fleet"
+        if error is not None:
+            # One that only passes on another rank's failure is not the one at fault.
+            ranks = error.ranks if isinstance(error, FleetError) else []
+            return fault(f"{left} because of {describe(error)}", ranks or [self.rank])
+        if self._load_failure:
+            return fault(f"{left} after its load failed with {self._load_failure}", [self.rank])
+        if failure := self._call_failure:
+            return fault(f"{left} after {failure.message}", failure.ranks or [self.rank])
+        return fault(f"{left}: it closed it, or its script ended", [self.rank])
+
+    def _reduce(self, operation: str, terms: Terms, array: NDArray[Any], mode: str) -> NDArray[Any]:
+        step = Reduce(mode=mode, array=values.encode_array(array))
+        with self._call(operation) as call:
+            return values.decode_array(call.step(terms, reduce=step).reduced)
+
+    @contextmanager
+    def _turn(self, operation: str) -> Iterator[Call]:
+        if not self._call_lock.acquire(blocking=False):
+            raise FleetError(
+                f"{operation} cannot start while another thread is in {self._operation}: a fleet "
+                "makes one collective call at a time, in the same order on every rank",
+                ranks=[self.rank],
+            )
+        try:
+            self._operation, self._call_failure = operation, None
+            self._calls_made += 1
+            yield Call(self._node, self._loop, operation, self._calls_made)
+        finally:
+            self._call_lock.release()
+
+    @contextmanager
+    def _call(self, operation: str) -> Iterator[Call]:
+        """However the call fails here, the peers are told."""
+        with self._turn(operation) as call:
+            try:
+                yield call
+            except BaseException as error:
+                call.abort(error)
+                clear_frames(error.__traceback__)  # They hold the staged rows.
+                if not isinstance(error, FleetError):
+                    raise
+                explained = _explain(call, error)
+                self._call_failure = fault(str(explained), explained.ranks)
+                raise explained from None
+
+
+def _explain(call: Call, error: FleetError) -> FleetError:
+    cause, ranks = str(error), error.ranks
+    if call.ending and call.ending.HasField("fault"):
+        # The first cause that reached rank 0, so that all ranks give the same one.
+        cause, ranks = call.ending.fault.message, list(call.ending.fault.ranks)
+    if isinstance(error, ShuffleInDoubt):
+        return ShuffleInDoubt(
+            f"{call.activity} is in doubt: {cause}. Other trainers may have committed it, so this "
+            "one's data cannot be used until every trainer has loaded again",
+            ranks=ranks,
+        )
+    outcome = ". It is aborted, and this trainer's data is as it was" if call.phase else ""
+    return FleetError(f"{call.activity} failed: {cause}{outcome}", ranks=ranks)

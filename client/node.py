@@ -1,0 +1,119 @@
+"""One trainer's server, channels and watch on the others. It lives on the background loop."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+import grpc
+
+from fleetfeed.client import joining
+from fleetfeed.client.config import Config, Endpoint
+from fleetfeed.client.connection import Connection, Unreachable
+from fleetfeed.client.remote_ledger import RemoteLedger, lost
+from fleetfeed.proto.common_pb2 import Fault
+from fleetfeed.proto.coordinator_pb2 import Address, JoinRequest, Roster
+from fleetfeed.server.access import Access
+from fleetfeed.server.coordinator import CoordinatorService
+from fleetfeed.server.identity import Identity
+from fleetfeed.server.ledger import Ledger
+from fleetfeed.server.listener import listen
+from fleetfeed.server.peer import PeerService
+
+# For the answers already given to leave a stopping server.
+_FLUSH_SECONDS = 0.3
+
+
+class Node:
+    ledger: Ledger | RemoteLedger
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.identity = Identity(config.rank, config.world_size)
+        self.peer = PeerService(self.identity)
+        self._access = Access(config.token, config.tls)
+        self._coordinator: CoordinatorService | None = None
+        self._server: grpc.aio.Server | None = None
+        self._endpoints = {0: config.coordinator}
+        self._connections: dict[int, Connection] = {}
+        self._watches: list[asyncio.Task[None]] = []
+
+    async def join(self) -> None:
+        config = self.config
+        if config.rank == 0:
+            self._coordinator = CoordinatorService(self.identity, self._on_member)
+            self.ledger = self._coordinator.ledger
+            ask: joining.AskToJoin = self._coordinator.membership.join
+        else:
+            self.ledger = RemoteLedger(self.connection(0), config.reconnect_seconds)
+            ask = self._ask_rank_0
+        host = config.coordinator.host if config.coordinator.is_loopback else "::"
+        address = Endpoint(host, config.coordinator.port if config.rank == 0 else 0)
+        self._server, port = await listen(
+            str(address), self._access, config.rank, self.peer, self._coordinator
+        )
+        roster = await joining.join(config, port, ask, self._on_job)
+        for rank, announced in enumerate(roster.addresses):
+            self._endpoints.setdefault(rank, self._endpoint_of(announced))
+
+    def connection(self, rank: int) -> Connection:
+        if rank not in self._connections:
+            self._connections[rank] = Connection(self._endpoints[rank], self.config, self._access)
+        return self._connections[rank]
+
+    async def leave(self, cause: Fault, linger: float) -> None:
+        """Rank 0 stays for up to `linger` seconds, until the others have their last answers."""
+        if self._coordinator and self._server:
+            self._coordinator.leave(0, cause)
+            # If another rank went first, that is what the rest need to hear.
+            self.peer.say_farewell(self._coordinator.membership.broken or cause)
+            await self._coordinator.membership.wait_until_all_left(linger)
+        elif self._watches:
+            self.peer.say_farewell(cause)
+            await self.peer.wait_until_watched(min(linger, self.config.reconnect_seconds))
+        for watch in self._watches:
+            watch.cancel()
+        if self._server:
+            await self._server.stop(_FLUSH_SECONDS)
+        for connection in self._connections.values():
+            await connection.channel.close(None)
+
+    async def _ask_rank_0(self, request: JoinRequest) -> Roster | str:
+        answer = await joining.ask_remotely(self.connection(0), self.config)(request)
+        if isinstance(answer, str) and isinstance(self.ledger, RemoteLedger) and self.ledger.gone:
+            return Roster(fault=self.ledger.gone)
+        return answer
+
+    def _endpoint_of(self, address: Address) -> Endpoint:
+        return Endpoint(address.host or self.config.coordinator.host, address.port)
+
+    def _on_job(self, job: str) -> None:
+        self.identity.assume(job)
+        if isinstance(self.ledger, RemoteLedger):
+            self._start(self._watch_rank_0(self.ledger))
+
+    def _on_member(self, rank: int, address: Address) -> None:
+        if rank != 0 and self._coordinator:
+            self._endpoints[rank] = self._endpoint_of(address)
+            self._start(self._watch_member(rank, self._coordinator))
+
+    def _start(self, watch: Coroutine[Any, Any, None]) -> None:
+        self._watches.append(asyncio.create_task(watch))
+
+    async def _watch_member(self, rank: int, coordinator: CoordinatorService) -> None:
+        coordinator.leave(rank, await self._departure_of(rank))
+
+    async def _watch_rank_0(self, ledger: RemoteLedger) -> None:
+        cause = await self._departure_of(0)
+        await ledger.wind_down(cause)
+        self.peer.say_farewell(cause)  # A closing rank 0 waits for this.
+
+    async def _departure_of(self, rank: int) -> Fault:
+        connection = self.connection(rank)
+        try:
+            await connection.connect(self.config.liveness_timeout)
+            farewell: Fault = await connection.ask(
+                connection.peer.Watch, self.identity.envelope(rank), self.config.reconnect_seconds
+            )
+        except Unreachable as error:
+            return lost(rank, connection, error)
+        return farewell

@@ -1,0 +1,122 @@
+"""A shuffle across trainers: agree, transfer, verify, commit. docs/faults.md has the guarantees."""
+
+import time
+import warnings
+from dataclasses import replace
+
+from fleetfeed.client.call import Call
+from fleetfeed.client.remote_ledger import RemoteLedger
+from fleetfeed.client.transfer import Transfer
+from fleetfeed.dataset import _native, memory
+from fleetfeed.dataset.peers import Custody, ShuffleRequest
+from fleetfeed.dataset.report import ShuffleReport
+from fleetfeed.dataset.share import Share, draw_seed
+from fleetfeed.dataset.steps import step_count
+from fleetfeed.errors import FleetError, ShuffleInDoubt
+from fleetfeed.proto.common_pb2 import Tally
+from fleetfeed.proto.coordinator_pb2 import Agree, Agreement, Budget, Count, Source, Vote
+from fleetfeed.server.faults import error_of
+
+
+def shuffle(call: Call, request: ShuffleRequest, custody: Custody) -> ShuffleReport:
+    started = time.perf_counter()
+    try:
+        agreement = _agree(call, request)
+        share, report = _stage(call, request, agreement)
+        _vote(call, custody, share, report)
+    finally:
+        # Not before the decision: until then a sender may still need its receipt.
+        call.loop.submit(_close_delivery(call))
+    return replace(report, seconds=time.perf_counter() - started)
+
+
+def _agree(call: Call, request: ShuffleRequest) -> Agreement:
+    call.phase = "agree"
+    terms = {
+        **request.terms,
+        "seed": "none" if request.seed is None else str(request.seed),
+        "epoch": str(request.epoch),
+    }
+    offer = Agree(
+        seed=draw_seed() if request.seed is None else request.seed,
+        rows=len(request.share.store),
+        sources=[Source(**source._asdict()) for source in request.share.sources],
+    )
+    agreement = call.step(terms, agree=offer).agreement
+    for warning in agreement.warnings:
+        warnings.warn(warning, RuntimeWarning, stacklevel=5)
+    return agreement
+
+
+def _count(call: Call, request: ShuffleRequest, outbox: _native.Outbox) -> list[tuple[int, int]]:
+    """The rows and bytes that each rank will send to this one."""
+    store = request.share.store
+    held = store.memory + len(store) * _native.INDEX_BYTES_PER_ROW  # With the outbox's index.
+    budgets = memory.budgets(request.settings.memory_limit, held)
+    count = Count(
+        outgoing=[Tally(rows=rows, bytes=size) for rows, size in outbox.tallies],
+        budgets=[Budget(**budget._asdict()) for budget in budgets],
+    )
+    return [(tally.rows, tally.bytes) for tally in call.step({}, count=count).incoming.tallies]
+
+
+def _stage(
+    call: Call, request: ShuffleRequest, agreement: Agreement
+) -> tuple[Share, ShuffleReport]:
+    """Builds the new share beside the old one. Whatever can fail does so here, before the vote."""
+    old, config = request.share, call.node.config
+    order = _native.Permutation(agreement.total_rows, agreement.seed, request.epoch)
+    starts = old.piece_starts(agreement.source_starts)
+    outbox = _native.Outbox(old.store, starts, order, config.world_size)
+    incoming = _count(call, request, outbox)
+
+    call.phase = "transfer"
+    inbox = _native.Inbox(old.schema.native, order, config.rank, incoming)
+    transfer = Transfer(call, request, outbox, inbox, [size for _, size in incoming])
+    transfer.run()
+
+    call.phase = "verify"
+    share = Share(
+        old.schema,
+        inbox.finish(),
+        generation=f"shuffled in collective call {call.number} of job {call.node.identity.job[:8]}",
+        largest_share=step_count(agreement.total_rows, config.world_size),
+    )
+    kept, _ = incoming[config.rank]
+    return share, ShuffleReport(
+        seed=agreement.seed,
+        epoch=request.epoch,
+        instances=len(share.store),
+        instances_sent=len(old.store) - kept,
+        instances_received=len(share.store) - kept,
+        bytes_sent=sum(sender.bytes_sent for sender in transfer.senders),
+        messages_sent=sum(sender.messages_sent for sender in transfer.senders),
+        seconds=0,
+    )
+
+
+def _vote(call: Call, custody: Custody, share: Share, report: ShuffleReport) -> None:
+    """After a yes only rank 0's word settles the matter: a rank that guessed could lose rows."""
+    call.phase = "commit"
+    if isinstance(call.node.ledger, RemoteLedger) and call.node.ledger.gone:
+        raise error_of(call.node.ledger.gone)
+    try:
+        custody.doubt()
+        call.step({}, vote=Vote())
+        custody.commit(share, report.seed, report.epoch)
+    except BaseException as error:
+        call.abort(error)
+        if call.ending is None:
+            if isinstance(error, FleetError):
+                raise ShuffleInDoubt(str(error), ranks=error.ranks) from None
+            raise
+        if call.ending.HasField("fault"):
+            custody.abort()
+            raise
+        custody.commit(share, report.seed, report.epoch)
+        if not isinstance(error, FleetError):
+            raise
+
+
+async def _close_delivery(call: Call) -> None:
+    call.node.peer.expect(call.number, None)

@@ -1,0 +1,174 @@
+from fleetfeed.proto import common_pb2 as _common_pb2
+from fleetfeed.proto import value_pb2 as _value_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class JoinRequest(_message.Message):
+    __slots__ = ("protocol_version", "rank", "world_size", "nonce", "process", "port")
+    PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
+    NONCE_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    protocol_version: int
+    rank: int
+    world_size: int
+    nonce: str
+    process: str
+    port: int
+    def __init__(self, protocol_version: _Optional[int] = ..., rank: _Optional[int] = ..., world_size: _Optional[int] = ..., nonce: _Optional[str] = ..., process: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
+
+class Roster(_message.Message):
+    __slots__ = ("fault", "job", "missing", "addresses")
+    FAULT_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    MISSING_FIELD_NUMBER: _ClassVar[int]
+    ADDRESSES_FIELD_NUMBER: _ClassVar[int]
+    fault: _common_pb2.Fault
+    job: str
+    missing: _containers.RepeatedScalarFieldContainer[int]
+    addresses: _containers.RepeatedCompositeFieldContainer[Address]
+    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., job: _Optional[str] = ..., missing: _Optional[_Iterable[int]] = ..., addresses: _Optional[_Iterable[_Union[Address, _Mapping]]] = ...) -> None: ...
+
+class Address(_message.Message):
+    __slots__ = ("host", "port")
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    host: str
+    port: int
+    def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
+
+class Contribution(_message.Message):
+    __slots__ = ("envelope", "step_index", "terms", "barrier", "reduce", "gather", "agree", "count", "vote")
+    ENVELOPE_FIELD_NUMBER: _ClassVar[int]
+    STEP_INDEX_FIELD_NUMBER: _ClassVar[int]
+    TERMS_FIELD_NUMBER: _ClassVar[int]
+    BARRIER_FIELD_NUMBER: _ClassVar[int]
+    REDUCE_FIELD_NUMBER: _ClassVar[int]
+    GATHER_FIELD_NUMBER: _ClassVar[int]
+    AGREE_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    VOTE_FIELD_NUMBER: _ClassVar[int]
+    envelope: _common_pb2.Envelope
+    step_index: int
+    terms: _containers.RepeatedCompositeFieldContainer[_common_pb2.Term]
+    barrier: Barrier
+    reduce: Reduce
+    gather: _value_pb2.Value
+    agree: Agree
+    count: Count
+    vote: Vote
+    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., step_index: _Optional[int] = ..., terms: _Optional[_Iterable[_Union[_common_pb2.Term, _Mapping]]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ...) -> None: ...
+
+class StepResult(_message.Message):
+    __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming")
+    FAULT_FIELD_NUMBER: _ClassVar[int]
+    REDUCED_FIELD_NUMBER: _ClassVar[int]
+    GATHERED_FIELD_NUMBER: _ClassVar[int]
+    AGREEMENT_FIELD_NUMBER: _ClassVar[int]
+    INCOMING_FIELD_NUMBER: _ClassVar[int]
+    fault: _common_pb2.Fault
+    reduced: _value_pb2.Array
+    gathered: _value_pb2.Values
+    agreement: Agreement
+    incoming: Counts
+    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., reduced: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gathered: _Optional[_Union[_value_pb2.Values, _Mapping]] = ..., agreement: _Optional[_Union[Agreement, _Mapping]] = ..., incoming: _Optional[_Union[Counts, _Mapping]] = ...) -> None: ...
+
+class Barrier(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Reduce(_message.Message):
+    __slots__ = ("mode", "array")
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    ARRAY_FIELD_NUMBER: _ClassVar[int]
+    mode: str
+    array: _value_pb2.Array
+    def __init__(self, mode: _Optional[str] = ..., array: _Optional[_Union[_value_pb2.Array, _Mapping]] = ...) -> None: ...
+
+class Agree(_message.Message):
+    __slots__ = ("seed", "rows", "sources")
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    SOURCES_FIELD_NUMBER: _ClassVar[int]
+    seed: int
+    rows: int
+    sources: _containers.RepeatedCompositeFieldContainer[Source]
+    def __init__(self, seed: _Optional[int] = ..., rows: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ...) -> None: ...
+
+class Source(_message.Message):
+    __slots__ = ("path", "start", "rows")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    path: bytes
+    start: int
+    rows: int
+    def __init__(self, path: _Optional[bytes] = ..., start: _Optional[int] = ..., rows: _Optional[int] = ...) -> None: ...
+
+class Agreement(_message.Message):
+    __slots__ = ("seed", "total_rows", "source_starts", "warnings")
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_ROWS_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_STARTS_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    seed: int
+    total_rows: int
+    source_starts: _containers.RepeatedScalarFieldContainer[int]
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, seed: _Optional[int] = ..., total_rows: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class Count(_message.Message):
+    __slots__ = ("outgoing", "budgets")
+    OUTGOING_FIELD_NUMBER: _ClassVar[int]
+    BUDGETS_FIELD_NUMBER: _ClassVar[int]
+    outgoing: _containers.RepeatedCompositeFieldContainer[_common_pb2.Tally]
+    budgets: _containers.RepeatedCompositeFieldContainer[Budget]
+    def __init__(self, outgoing: _Optional[_Iterable[_Union[_common_pb2.Tally, _Mapping]]] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ...) -> None: ...
+
+class Budget(_message.Message):
+    __slots__ = ("name", "pool", "available")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    POOL_FIELD_NUMBER: _ClassVar[int]
+    AVAILABLE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    pool: str
+    available: int
+    def __init__(self, name: _Optional[str] = ..., pool: _Optional[str] = ..., available: _Optional[int] = ...) -> None: ...
+
+class Counts(_message.Message):
+    __slots__ = ("tallies",)
+    TALLIES_FIELD_NUMBER: _ClassVar[int]
+    tallies: _containers.RepeatedCompositeFieldContainer[_common_pb2.Tally]
+    def __init__(self, tallies: _Optional[_Iterable[_Union[_common_pb2.Tally, _Mapping]]] = ...) -> None: ...
+
+class Vote(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class AbortRequest(_message.Message):
+    __slots__ = ("envelope", "fault", "waited")
+    ENVELOPE_FIELD_NUMBER: _ClassVar[int]
+    FAULT_FIELD_NUMBER: _ClassVar[int]
+    WAITED_FIELD_NUMBER: _ClassVar[int]
+    envelope: _common_pb2.Envelope
+    fault: _common_pb2.Fault
+    waited: float
+    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., waited: _Optional[float] = ...) -> None: ...
+
+class Ending(_message.Message):
+    __slots__ = ("fault",)
+    FAULT_FIELD_NUMBER: _ClassVar[int]
+    fault: _common_pb2.Fault
+    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ...) -> None: ...
+
+class Ranks(_message.Message):
+    __slots__ = ("ranks",)
+    RANKS_FIELD_NUMBER: _ClassVar[int]
+    ranks: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, ranks: _Optional[_Iterable[int]] = ...) -> None: ...

@@ -1,0 +1,43 @@
+"""The rows that one shuffle attempt brings to this trainer."""
+
+from collections.abc import Sequence
+
+from fleetfeed.dataset import _native
+from fleetfeed.errors import FleetError
+from fleetfeed.proto.peer_pb2 import Chunk
+from fleetfeed.server.condition import Condition
+
+
+class Delivery:
+    def __init__(self, inbox: _native.Inbox, rank: int, expected_bytes: Sequence[int]) -> None:
+        self._inbox, self._rank, self._expected_bytes = inbox, rank, expected_bytes
+        self.received_bytes = [0] * len(expected_bytes)
+        self.awaited = {peer for peer, size in enumerate(expected_bytes) if size and peer != rank}
+        self._refusal: str | None = None
+        self._refused_rank = rank
+        self._changed = Condition()
+
+    def accept(self, chunk: Chunk, rows: bytes) -> str | None:
+        """Stages the rows, or says why they spoil the attempt."""
+        sender = chunk.envelope.sender
+        try:
+            self._inbox.accept(sender, chunk.offset, rows)
+        except _native.InvalidRows as error:
+            self._refused_rank = sender
+            self._refusal = f"rank {self._rank} refused the rows of rank {sender}: {error}"
+            self._changed.notify()
+            return self._refusal
+        self.received_bytes[sender] = self._inbox.received(sender)
+        if self.received_bytes[sender] == self._expected_bytes[sender]:
+            self.awaited.discard(sender)
+            self._changed.notify()
+        return None
+
+    async def wait_until_complete(self) -> None:
+        await self._changed.until(lambda: self._refusal or not self.awaited)
+        if self._refusal:
+            raise FleetError(self._refusal, ranks=[self._refused_rank, self._rank])
+
+    def discard(self) -> None:
+        """Lets go of the staged rows, even while a stalled stream or a traceback holds this."""
+        del self._inbox

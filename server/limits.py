@@ -1,0 +1,9 @@
+"""The protocol's version and size limits; docs/limits.md lists them for users."""
+
+PROTOCOL_VERSION = 1
+MAX_WORLD_SIZE = 65536
+MAX_CHUNK_BYTES = 1 << 20
+# Of one rank's contribution to a step, and of the step's result.
+MAX_VALUE_BYTES = 64 << 20
+MAX_MESSAGE_BYTES = MAX_VALUE_BYTES + (1 << 20)
+MAX_FAULT_CHARACTERS = 4000

@@ -1,0 +1,47 @@
+"""A trainer's gRPC server."""
+
+import grpc
+
+from fleetfeed.errors import FleetError
+from fleetfeed.proto.coordinator_pb2_grpc import add_CoordinatorServicer_to_server
+from fleetfeed.proto.peer_pb2_grpc import add_PeerServicer_to_server
+from fleetfeed.server.access import Access
+from fleetfeed.server.coordinator import CoordinatorService
+from fleetfeed.server.limits import MAX_MESSAGE_BYTES
+from fleetfeed.server.peer import PeerService
+
+_OPTIONS = [
+    # By default two jobs could bind one port, and each would get some of its connections.
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
+    # Pings are how peers tell that this trainer lives, so they are never too many.
+    ("grpc.http2.max_ping_strikes", 0),
+    # By default, calls are cancelled once a thousand wait, or one waits 30 s, for a busy Python.
+    ("grpc.server.max_pending_requests", 1 << 20),
+    ("grpc.server.max_pending_requests_hard_limit", 1 << 20),
+    ("grpc.server_max_unrequested_time_in_server", 24 * 3600),
+]
+
+
+async def listen(
+    address: str,
+    access: Access,
+    rank: int,
+    peer: PeerService,
+    coordinator: CoordinatorService | None,
+) -> tuple[grpc.aio.Server, int]:
+    """Returns the running server and its port."""
+    server = grpc.aio.server(interceptors=access.interceptors(), options=_OPTIONS)
+    add_PeerServicer_to_server(peer, server)
+    if coordinator:
+        add_CoordinatorServicer_to_server(coordinator, server)
+    try:
+        port = access.add_port(server, address)
+    except RuntimeError:
+        raise FleetError(
+            f"rank {rank} cannot listen on {address}: the port is taken, perhaps by another job or "
+            "a second rank 0, or the address is not this machine's",
+            ranks=[rank],
+        ) from None
+    await server.start()
+    return server, port

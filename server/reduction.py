@@ -1,0 +1,36 @@
+"""The arithmetic of all-reduce."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetfeed.errors import FleetError
+
+MODES = {"sum": np.add, "min": np.minimum, "max": np.maximum}
+
+
+def combine(mode: str, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Reduces in rank order, so that a float result is the same in every run."""
+    dtypes = {array.dtype for array in arrays}
+    dtype = np.result_type(*dtypes)
+    if dtype.kind == "f" and all(each.kind != "f" for each in dtypes):
+        raise FleetError("uint64 cannot be combined exactly with signed integers")
+    if mode == "sum" and dtype.kind != "f":
+        return _exact_sum(arrays, np.uint64 if dtype.kind == "u" else np.int64)
+    with np.errstate(all="ignore"):
+        return np.asarray(reduce(MODES[mode], (array.astype(dtype) for array in arrays)))
+
+
+def _exact_sum(arrays: Sequence[NDArray[Any]], dtype: type[np.integer[Any]]) -> NDArray[Any]:
+    total = np.zeros(arrays[0].shape, dtype)
+    estimate = np.zeros(arrays[0].shape, np.float64)
+    for array in arrays:
+        total += array
+        estimate += array
+    # A wrapped sum is off by a multiple of 2^64, far more than the estimate can be.
+    if np.any(np.abs(estimate - total) > 2.0**63):
+        raise FleetError(f"the sum does not fit in {total.dtype}")
+    return total

@@ -1,0 +1,123 @@
+"""What each step of a collective call computes from all ranks' contributions."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from fleetfeed.dataset import _native
+from fleetfeed.dataset.share import Source, number_sources
+from fleetfeed.errors import FleetError
+from fleetfeed.proto.coordinator_pb2 import Agreement, Budget, Contribution, Counts, StepResult
+from fleetfeed.proto.value_pb2 import Values
+from fleetfeed.server import reduction, values
+from fleetfeed.server.faults import name_ranks, printable
+
+# By rank, like the results.
+Contributions = Sequence[Contribution]
+
+
+def complete(contributions: Contributions) -> tuple[list[StepResult], bool]:
+    """Each rank's result, and whether this step ends its call."""
+    _compare_terms(contributions)
+    step = contributions[0].WhichOneof("step") or ""
+    return _STEPS[step](contributions), step not in ("agree", "count")
+
+
+def _compare_terms(contributions: Contributions) -> None:
+    ranks_by_value: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for rank, contribution in enumerate(contributions):
+        for term in contribution.terms:
+            ranks_by_value[term.name][term.value].append(rank)
+    for name, groups in ranks_by_value.items():
+        if len(groups) > 1:
+            shown = "; ".join(f"{value} on {name_ranks(ranks)}" for value, ranks in groups.items())
+            # The largest group is taken to be right; among equals, that of the lowest rank.
+            majority = max(groups.values(), key=len)
+            odd = [rank for ranks in groups.values() if ranks is not majority for rank in ranks]
+            raise FleetError(f"the ranks differ in {name}: {shown}", ranks=odd)
+
+
+def _release(contributions: Contributions) -> list[StepResult]:
+    return [StepResult()] * len(contributions)
+
+
+def _reduce(contributions: Contributions) -> list[StepResult]:
+    arrays = [values.decode_array(each.reduce.array) for each in contributions]
+    reduced = reduction.combine(contributions[0].reduce.mode, arrays)
+    return [StepResult(reduced=values.encode_array(reduced))] * len(contributions)
+
+
+def _gather(contributions: Contributions) -> list[StepResult]:
+    items = [each.gather for each in contributions]
+    values.require_within_limit("the result", sum(item.ByteSize() for item in items))
+    return [StepResult(gathered=Values(items=items))] * len(contributions)
+
+
+def _agree(contributions: Contributions) -> list[StepResult]:
+    sources = [[Source(s.path, s.start, s.rows) for s in c.agree.sources] for c in contributions]
+    total_rows = sum(each.agree.rows for each in contributions)
+    return [
+        StepResult(
+            agreement=Agreement(
+                seed=contributions[0].agree.seed,
+                total_rows=total_rows,
+                source_starts=starts,
+                warnings=warnings,
+            )
+        )
+        for starts, warnings in zip(number_sources(sources), _shared_files(sources), strict=True)
+    ]
+
+
+def _shared_files(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[str]]:
+    """For each rank, a warning if another loaded one of its files too."""
+    readers: dict[Source, set[int]] = defaultdict(set)
+    for rank, sources in enumerate(sources_by_rank):
+        for source in sources:
+            readers[source].add(rank)
+    warnings: list[list[str]] = [[] for _ in sources_by_rank]
+    for rank, sources in enumerate(sources_by_rank):
+        if shared := [source for source in sources if source.rows and len(readers[source]) > 1]:
+            more = f" (and {len(shared) - 1} more)" if len(shared) > 1 else ""
+            warnings[rank].append(
+                f"{name_ranks(readers[shared[0]])} loaded the same file "
+                f"{printable(os.fsdecode(shared[0].path))}{more}, so its instances are repeated; "
+                "fleet.util.get_file_shard(files) gives each rank its own files"
+            )
+    return warnings
+
+
+def _count(contributions: Contributions) -> list[StepResult]:
+    incoming = [
+        Counts(tallies=tallies)
+        for tallies in zip(*(each.count.outgoing for each in contributions), strict=True)
+    ]
+    needs = [
+        _native.INDEX_BYTES_PER_ROW * sum(tally.rows for tally in counts.tallies)
+        + sum(tally.bytes for tally in counts.tallies)
+        for counts in incoming
+    ]
+    pools: dict[str | int, dict[int, Budget]] = defaultdict(dict)
+    for rank, contribution in enumerate(contributions):
+        for budget in contribution.count.budgets:
+            pools[budget.pool or rank][rank] = budget
+    for pool in pools.values():
+        needed = sum(needs[rank] for rank in pool)
+        tightest = min(pool.values(), key=lambda budget: budget.available)
+        if needed > tightest.available:
+            raise FleetError(
+                f"{name_ranks(pool)} would need {needed} more bytes of memory to receive the new "
+                f"rows beside the old, and {tightest.name} leaves {tightest.available}",
+                ranks=pool,
+            )
+    return [StepResult(incoming=counts) for counts in incoming]
+
+
+_STEPS: dict[str, Callable[[Contributions], list[StepResult]]] = {
+    "barrier": _release,
+    "reduce": _reduce,
+    "gather": _gather,
+    "agree": _agree,
+    "count": _count,
+    "vote": _release,
+}
