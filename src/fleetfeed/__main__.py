@@ -1,0 +1,5 @@
+import sys
+
+from fleetfeed.cli import main
+
+sys.exit(main())
