@@ -1,0 +1,60 @@
+import csv
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from samples import loaded, rows_of
+
+import fleetfeed as ff
+
+ROOT = Path(__file__).parent.parent
+EXAMPLE = ROOT / "examples/criteo"
+
+
+def launch(count, *script, cwd=None):
+    command = [sys.executable, "-m", "fleetfeed", "launch", "-n", str(count), *script]
+    return subprocess.check_output(command, text=True, cwd=cwd)
+
+
+def test_criteo_ends_with_even_shares_and_every_click(criteo_csv, tmp_path):
+    subprocess.run([sys.executable, EXAMPLE / "split.py", criteo_csv, tmp_path], check=True)
+    out = launch(3, EXAMPLE / "train.py", tmp_path)
+    assert sorted(re.findall(r"\[(\d)\] loaded (\d+)", out)) == [
+        ("0", "1400"),
+        ("1", "500"),
+        ("2", "99"),
+    ]
+    for epoch in range(2):
+        held = sorted(re.findall(rf"\[(\d)\] epoch {epoch}: (\d+) rows, (\d+) clicks", out))
+        assert [int(rows) for _, rows, _ in held] == [667, 666, 666]
+        assert sum(int(clicks) for _, _, clicks in held) == 418
+        assert f"epoch {epoch}, all trainers: 1999 rows, 418 clicks" in out
+
+
+def test_the_criteo_generator_gives_the_values_in_the_file(criteo_csv):
+    slots = [ff.Slot("label", "int64", [1]), ff.Slot("dense", "float32", [13])]
+    slots += [ff.Slot(f"C{i}", "int64") for i in range(1, 27)]
+    command = f"'{sys.executable}' '{EXAMPLE}/generator.py'"
+    dataset = loaded([criteo_csv], use_var=slots, pipe_command=command, parse_content=False)
+    with criteo_csv.open() as file:
+        expected = [
+            [
+                row["Id"],
+                [int(row["Label"])],
+                [float(np.float32(math.asinh(int(row[f"I{i}"] or 0)))) for i in range(1, 14)],
+                *([int(row[f"C{i}"], 16)] if row[f"C{i}"] else [] for i in range(1, 27)),
+            ]
+            for row in csv.DictReader(file)
+        ]
+    assert rows_of(dataset) == expected
+
+
+def test_the_script_in_the_readme(tmp_path):
+    readme = (ROOT / "README.md").read_text()
+    (tmp_path / "train.py").write_text(re.search(r"```python\n(.*?)```", readme, re.S)[1])
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/part-0.txt").write_text(re.search(r"```text\n(.*?)```", readme, re.S)[1])
+    assert sorted(launch(2, "train.py", cwd=tmp_path).splitlines()) == ["[0] 3", "[1] 3"]
