@@ -9,9 +9,9 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "rows are little-endian
 
 namespace fleetfeed {
 
-// Narrow values are read and written as whole words, so every buffer of text or
+// Values are read and written as whole words or vectors, so every buffer of text or
 // rows has this many spare bytes after its end.
-constexpr size_t kPadding = 8;
+constexpr size_t kPadding = 32;
 
 template <class T>
 T load(const void* source) {

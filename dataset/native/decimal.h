@@ -10,6 +10,9 @@
 #ifdef __APPLE__
 #include <xlocale.h>
 #endif
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "bytes.h"
 
@@ -26,27 +29,67 @@ inline const char* token_end(const char* text) {
   return text;
 }
 
-// Appends the digits at `text` to `value`, up to eight at a time, and returns their end.
-inline const char* append_digits(const char* text, uint64_t& value, bool& overflow) {
-  static constexpr uint64_t kScale[] = {1,      10,      100,      1000,     10000,
-                                        100000, 1000000, 10000000, 100000000};
-  constexpr uint64_t kEachByte = 0x0101010101010101;
-  for (;;) {
-    uint64_t word = load<uint64_t>(text) ^ '0' * kEachByte;
-    // A byte above 9 reaches its top bit. A carry can spoil only bytes after the first of them.
-    const uint64_t others = ((word + (0x80 - 10) * kEachByte) | word) & 0x80 * kEachByte;
-    const unsigned count = others ? __builtin_ctzll(others) / 8 : 8;
-    if (count == 0) return text;
-    word <<= 64 - 8 * count;
-    // Neighbouring lanes merge three times: digits, pairs, fours.
-    word = (word * (10 << 8 | 1)) >> 8 & 0x00ff00ff00ff00ff;
-    word = (word * (100 << 16 | 1)) >> 16 & 0x0000ffff0000ffff;
-    word = (word * (uint64_t{10000} << 32 | 1)) >> 32;
-    overflow |= __builtin_mul_overflow(value, kScale[count], &value);
-    overflow |= __builtin_add_overflow(value, word, &value);
-    text += count;
-    if (count < 8) return text;
+constexpr uint64_t kPowersOfTen[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
+
+// Eight bytes of text, read as digits all at once.
+class DigitWord {
+ public:
+  explicit DigitWord(const char* text) : word_(load<uint64_t>(text) ^ '0' * kEachByte) {}
+
+  bool all_digits() const { return others() == 0; }
+  uint64_t value() const { return merge(word_); }
+
+  // For a word that is not all digits: how many it starts with, and their value.
+  unsigned leading_count() const { return __builtin_ctzll(others()) / 8; }
+  uint64_t leading_value() const { return merge(word_ << 8 << (63 - __builtin_ctzll(others()))); }
+
+ private:
+  static constexpr uint64_t kEachByte = 0x0101010101010101;
+
+  // A byte above 9 reaches its top bit. A carry can spoil only bytes after the first of them.
+  uint64_t others() const { return ((word_ + (0x80 - 10) * kEachByte) | word_) & 0x80 * kEachByte; }
+
+  // Neighbouring lanes merge three times: digits, pairs, fours.
+  static uint64_t merge(uint64_t lanes) {
+    lanes = (lanes * (10 << 8 | 1)) >> 8 & 0x00ff00ff00ff00ff;
+    lanes = (lanes * (100 << 16 | 1)) >> 16 & 0x0000ffff0000ffff;
+    return (lanes * (uint64_t{10000} << 32 | 1)) >> 32;
   }
+
+  uint64_t word_;
+};
+
+// Whether the text starts with sixteen digits; if so, `value` is theirs.
+inline bool read_sixteen_digits(const char* text, uint64_t& value) {
+#ifdef __SSE2__  // Every x86-64 processor has it.
+  __m128i lanes = _mm_xor_si128(load<__m128i>(text), _mm_set1_epi8('0'));
+  if (_mm_movemask_epi8(_mm_adds_epu8(lanes, _mm_set1_epi8(0x80 - 10)))) return false;
+  lanes = _mm_srli_epi16(_mm_mullo_epi16(lanes, _mm_set1_epi16(10 << 8 | 1)), 8);
+  lanes = _mm_madd_epi16(lanes, _mm_set1_epi32(1 << 16 | 100));
+  lanes = _mm_madd_epi16(_mm_packs_epi32(lanes, lanes), _mm_set1_epi32(1 << 16 | 10000));
+  const uint64_t halves = load<uint64_t>(&lanes);
+  value = uint32_t(halves) * kPowersOfTen[8] + (halves >> 32);
+#else
+  const DigitWord first(text), second(text + 8);
+  if (!first.all_digits() || !second.all_digits()) return false;
+  value = first.value() * kPowersOfTen[8] + second.value();
+#endif
+  return true;
+}
+
+inline bool append_overflows(uint64_t& value, unsigned count, uint64_t digits) {
+  return __builtin_mul_overflow(value, kPowersOfTen[count], &value) ||
+         __builtin_add_overflow(value, digits, &value);
+}
+
+// Appends the digits at `text` to `value`, and returns their end.
+inline const char* append_digits(const char* text, uint64_t& value, bool& overflow) {
+  DigitWord word(text);
+  for (; word.all_digits(); word = DigitWord(text += 8)) {
+    overflow |= append_overflows(value, 8, word.value());
+  }
+  overflow |= append_overflows(value, word.leading_count(), word.leading_value());
+  return text + word.leading_count();
 }
 
 // Branches rather than arithmetic: predicted, they keep the sign off the critical path.
@@ -69,6 +112,43 @@ inline Reading read_id(const char*& text, uint64_t& id) {
   id = negative ? 0 - value : value;
   text = end;
   return Reading::kOk;
+}
+
+// The shortcut for nearly every id: bare digits and a space, which `text` moves past.
+[[gnu::always_inline]] inline bool read_plain(const char*& text, uint64_t& id) {
+  const char* end = text;
+  uint64_t value;
+  if (const DigitWord first(text); !first.all_digits()) {
+    if (first.leading_count() == 0) return false;
+    value = first.leading_value();
+    end += first.leading_count();
+  } else {
+    const bool is_long = read_sixteen_digits(text, value);
+    if (!is_long) value = first.value();
+    const DigitWord last(end += is_long ? 16 : 8);
+    if (last.all_digits() || append_overflows(value, last.leading_count(), last.leading_value())) {
+      return false;
+    }
+    end += last.leading_count();
+  }
+  if (*end != ' ') return false;
+  id = value;
+  text = end + 1;
+  return true;
+}
+
+// The shortcut for a float like "0.123456 ". Integers up to 2^24 are exact in float32, so the
+// division is the only rounding.
+[[gnu::always_inline]] inline bool read_plain(const char*& text, float& value) {
+  static constexpr float kScale[] = {1e0f, 1e1f, 1e2f, 1e3f, 1e4f, 1e5f, 1e6f, 1e7f};
+  const DigitWord fraction(text + 2);
+  if (!is_digit(text[0]) || text[1] != '.' || fraction.all_digits()) return false;
+  const unsigned count = fraction.leading_count();
+  const int32_t mantissa = (text[0] - '0') * kPowersOfTen[count] + fraction.leading_value();
+  if (text[2 + count] != ' ' || mantissa > 1 << 24) return false;
+  value = float(mantissa) / kScale[count];
+  text += 3 + count;
+  return true;
 }
 
 // Whatever the C library reads as a float, correctly rounded, whatever the process's locale.

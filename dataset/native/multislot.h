@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <tuple>
 
 #include "decimal.h"
 #include "store.h"
@@ -26,14 +27,11 @@ class MultiSlotParser {
   uint64_t parse(std::string_view text, uint64_t number) {
     const char* at = text.data();
     end_ = at + text.size();
+    make_room_for(text.size());
     for (line_ = 0; at != end_; ++line_, ++at) {
       line_start_ = at;
       at = skip_blanks(at);
-      if (*at == '\n') continue;
-      instance_.clear();
-      for (const Column& column : schema_.columns) at = read_column(column, at);
-      if (*at != '\n') at = skip_extra_tokens(at);
-      writer_.write(instance_, number++);
+      if (*at != '\n') at = read_line(at, number++);
     }
     return line_;
   }
@@ -41,51 +39,90 @@ class MultiSlotParser {
  private:
   static constexpr size_t kLongestExcerpt = 200;
 
+  // A value takes two bytes of text, so no count, however false, can overrun this or enlarge it.
+  // The memory is not touched until a line needs it.
+  void make_room_for(size_t text_size) {
+    if (text_size <= room_) return;
+    lengths_.reset(new uint32_t[schema_.ragged_count]);
+    ids_.reset(new uint64_t[text_size / 2]);
+    floats_.reset(new float[text_size / 2]);
+    text_.reset(new uint8_t[text_size]);
+    room_ = text_size;
+  }
+
   static const char* skip_blanks(const char* at) {
-    if (__builtin_expect(at[0] == ' ' && at[1] > ' ', 1)) return at + 1;
     while (is_blank(*at)) ++at;
     return at;
   }
 
-  const char* read_column(const Column& column, const char* at) {
-    const char* count_text = at;
-    uint64_t count;
-    if (is_digit(at[0]) && at[1] == ' ') {
-      count = *at++ - '0';
-    } else if (*at == '-' || read_id(at, count) != Reading::kOk) {
-      reject_count(column, count_text);
+  // Returns the line's newline.
+  const char* read_line(const char* at, uint64_t number) {
+    uint32_t* lengths = lengths_.get();
+    uint64_t* ids = ids_.get();
+    float* floats = floats_.get();
+    uint8_t* text = text_.get();
+    for (const Column& column : schema_.columns) {
+      const char* const start = at;
+      uint64_t count;
+      if (__builtin_expect(is_digit(at[0]) && at[1] == ' ', 1)) {
+        count = at[0] - '0';
+        at += 2;
+      } else {
+        std::tie(count, at) = read_count(column, at);
+      }
+      if (column.ragged()) {
+        *lengths++ = count;
+      } else if (count != column.width) {
+        reject_width(column, start);
+      }
+      if (column.kind == kId) {
+        for (; count; --count, ++ids) {
+          if (!read_plain(at, *ids)) at = read_value<read_id>(column, start, at, *ids);
+        }
+      } else if (column.kind == kFloat) {
+        for (; count; --count, ++floats) {
+          if (!read_plain(at, *floats)) at = read_value<read_float>(column, start, at, *floats);
+        }
+      } else {
+        const std::string_view word = read_word(column, start, at, count);
+        text = append(text, word.data(), lengths[-1] = word.size());
+        at = word.data() + word.size();
+      }
     }
     at = skip_blanks(at);
-    if (column.kind == kText) return read_text(column, count, count_text, at);
-    if (!column.ragged() && count != column.width) reject_width(column, count_text);
-    // A value takes two bytes of text, so nothing is allocated for a count that cannot be true.
-    if (count > size_t(end_ - at) / 2) reject_short(column, count_text);
-    if (column.ragged()) *instance_.lengths.extend(1) = count;
-    if (column.kind == kId) {
-      return read_values<read_id>(column, instance_.ids.extend(count), count, count_text, at);
-    }
-    return read_values<read_float>(column, instance_.floats.extend(count), count, count_text, at);
-  }
-
-  template <auto read, class T>
-  const char* read_values(const Column& column, T* values, size_t count, const char* count_text,
-                          const char* at) const {
-    for (size_t i = 0; i < count; ++i) {
-      const Reading reading = read(at, values[i]);
-      if (reading != Reading::kOk) reject_value(column, reading, count_text, at);
-      at = skip_blanks(at);
-    }
+    if (*at != '\n') at = skip_extra_tokens(at);
+    writer_.write({{lengths_.get(), lengths},
+                   {ids_.get(), ids},
+                   {floats_.get(), floats},
+                   {text_.get(), text}},
+                  number);
     return at;
   }
 
-  const char* read_text(const Column& column, uint64_t count, const char* count_text,
-                        const char* at) {
-    if (count != 1) reject(&column, "the count must be 1, not", count_text);
-    if (*at == '\n') reject_short(column, count_text);
-    const size_t size = token_end(at) - at;
-    *instance_.lengths.extend(1) = size;
-    std::memcpy(instance_.text.extend(size), at, size);
-    return skip_blanks(at + size);
+  [[gnu::noinline]] std::pair<uint64_t, const char*> read_count(const Column& column,
+                                                                const char* at) const {
+    uint64_t count;
+    at = skip_blanks(at);
+    if (*at == '-' || read_id(at, count) != Reading::kOk) reject_count(column, at);
+    return {count, at + (*at == ' ')};
+  }
+
+  // Any value that the shortcuts decline. `start` is where the column began.
+  template <auto read, class T>
+  [[gnu::noinline]] const char* read_value(const Column& column, const char* start, const char* at,
+                                           T& value) const {
+    at = skip_blanks(at);
+    const Reading reading = read(at, value);
+    if (reading != Reading::kOk) reject_value(column, reading, start, at);
+    return at + (*at == ' ');
+  }
+
+  std::string_view read_word(const Column& column, const char* start, const char* at,
+                             uint64_t count) const {
+    if (count != 1) reject(&column, "the count must be 1, not", start);
+    at = skip_blanks(at);
+    if (*at == '\n') reject_short(column, start);
+    return {at, size_t(token_end(at) - at)};
   }
 
   const char* skip_extra_tokens(const char* at) const {
@@ -121,13 +158,13 @@ class MultiSlotParser {
            at);
   }
 
-  [[noreturn, gnu::cold]] void reject_short(const Column& column, const char* count_text) const {
-    reject(&column, "the line has fewer values left than the count", count_text);
+  [[noreturn, gnu::cold]] void reject_short(const Column& column, const char* start) const {
+    reject(&column, "the line has fewer values left than the count", start);
   }
 
   [[noreturn, gnu::cold]] void reject_value(const Column& column, Reading reading,
-                                            const char* count_text, const char* at) const {
-    if (*at == '\n') reject_short(column, count_text);
+                                            const char* start, const char* at) const {
+    if (*at == '\n') reject_short(column, start);
     const bool id = column.kind == kId;
     if (reading == Reading::kOutOfRange) {
       reject(&column, id ? "64 bits cannot hold the id" : "float32 cannot hold the value", at);
@@ -141,6 +178,7 @@ class MultiSlotParser {
       if (size_t(to - from) <= kLongestExcerpt) return std::string(from, to);
       return std::string(from, kLongestExcerpt) + "...";
     };
+    token = skip_blanks(token);
     throw BadLine{line_, column ? int(column - schema_.columns.data()) : -1, std::move(problem),
                   excerpt(token, token_end(token)), excerpt(line_start_, line_end())};
   }
@@ -148,7 +186,12 @@ class MultiSlotParser {
   const Schema& schema_;  // The writer owns it.
   RowWriter writer_;
   const bool ignore_extra_tokens_;
-  Instance instance_;
+  // The instance being read.
+  std::unique_ptr<uint32_t[]> lengths_;
+  std::unique_ptr<uint64_t[]> ids_;
+  std::unique_ptr<float[]> floats_;
+  std::unique_ptr<uint8_t[]> text_;
+  size_t room_ = 0;
   const char *line_start_ = nullptr, *end_ = nullptr;
   uint64_t line_ = 0;
 };

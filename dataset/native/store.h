@@ -33,33 +33,21 @@ inline void prefetch_start(Row row) {
   for (size_t at = 0; at < 256; at += 64) __builtin_prefetch(row.data() + at);
 }
 
-// A growing array whose spare room is written directly.
 template <class T>
-class Scratch {
- public:
-  T* extend(size_t count) {
-    if (used_ + count > items_.size()) items_.resize(std::max(used_ + count, 2 * items_.size()));
-    used_ += count;
-    return items_.data() + used_ - count;
-  }
-  void clear() { used_ = 0; }
-  size_t size() const { return used_; }
-  const T* begin() const { return items_.data(); }
-  const T* end() const { return items_.data() + used_; }
+struct Span {
+  const T *first, *last;
 
- private:
-  std::vector<T> items_;
-  size_t used_ = 0;
+  const T* begin() const { return first; }
+  const T* end() const { return last; }
+  size_t size() const { return last - first; }
 };
 
-// One instance as a parser reads it, column by column.
+// One instance as a parser read it, column by column.
 struct Instance {
-  Scratch<uint32_t> lengths;
-  Scratch<uint64_t> ids;
-  Scratch<float> floats;
-  Scratch<char> text;
-
-  void clear() { lengths.clear(), ids.clear(), floats.clear(), text.clear(); }
+  Span<uint32_t> lengths;
+  Span<uint64_t> ids;
+  Span<float> floats;
+  Span<uint8_t> text;
 };
 
 // Packs instances into rows. One thread uses one writer.
@@ -91,7 +79,11 @@ class RowWriter {
     if (length_width) {
       for (uint32_t length : instance.lengths) store(out, length), out += length_width;
     }
-    for (uint64_t id : instance.ids) store(out, id), out += id_width;
+    if (id_width == sizeof(uint64_t)) {
+      out = append(out, instance.ids.begin(), instance.ids.size() * id_width);
+    } else {
+      for (uint64_t id : instance.ids) store(out, id), out += id_width;
+    }
     out = append(out, instance.floats.begin(), float_bytes);
     append(out, instance.text.begin(), instance.text.size());
   }
