@@ -1,0 +1,79 @@
+"""One measured load, in a process of its own: python load.py READER WORKLOAD FILE
+
+Prints JSON: the seconds, the growth of resident memory, and the bit sum of a pass over the result.
+"""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from workloads import WORKLOADS, Workload, bit_sum
+
+BATCH_SIZE = 1024
+# A dataset that is ready to load, and a function that yields every array of one pass.
+Reader = tuple[Any, Callable[[], Iterator[np.ndarray]]]
+
+
+def fleetfeed_reader(workload: Workload) -> Reader:
+    import fleetfeed as ff
+
+    dataset = ff.InMemoryDataset()
+    slots = [ff.Slot(*slot) for slot in workload.slots]
+    dataset.init(batch_size=BATCH_SIZE, thread_num=1, use_var=slots)
+
+    def arrays() -> Iterator[np.ndarray]:
+        for batch in dataset:
+            for slot in batch.values():
+                yield slot.values if isinstance(slot, ff.Ragged) else slot
+
+    return dataset, arrays
+
+
+def paddle_reader(workload: Workload) -> Reader:
+    os.environ["FLAGS_enable_pir_api"] = "0"  # noqa: SIM112 - with PIR on, no slot can be ragged.
+    import paddle
+    from paddle.base import core
+
+    paddle.enable_static()
+    variables = [
+        paddle.static.data(name, [-1, *(shape or [1])], dtype, lod_level=int(shape is None))
+        for name, dtype, shape in workload.slots
+    ]
+    dataset = paddle.distributed.InMemoryDataset()
+    # No command is Paddle's fastest setting; its default pipes each file through `cat`.
+    dataset.init(batch_size=BATCH_SIZE, thread_num=1, use_var=variables, pipe_command="")
+
+    def arrays() -> Iterator[np.ndarray]:
+        dataset._dynamic_adjust_before_train(1)
+        cpu = core.Place()
+        cpu.set_place(core.CPUPlace())
+        names = [variable.name for variable in variables]
+        batches = core.IterableDatasetWrapper(dataset.dataset, names, [cpu], BATCH_SIZE, False)
+        batches._start()
+        for (batch,) in iter(batches._next, None):
+            yield from map(np.array, batch.values())
+
+    return dataset, arrays
+
+
+def resident_bytes() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def main(reader: str, workload: str, path: str) -> None:
+    make_reader = {"fleetfeed": fleetfeed_reader, "paddle": paddle_reader}[reader]
+    dataset, arrays = make_reader(WORKLOADS[workload])
+    dataset.set_filelist([path])
+    resident, started = resident_bytes(), time.perf_counter()
+    dataset.load_into_memory()
+    result = {"seconds": time.perf_counter() - started, "bytes": resident_bytes() - resident}
+    print(json.dumps({**result, "bit_sum": sum(map(bit_sum, arrays())) % 2**64}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
