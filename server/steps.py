@@ -56,6 +56,8 @@ def _gather(contributions: Contributions) -> list[StepResult]:
 def _agree(contributions: Contributions) -> list[StepResult]:
     sources = [[Source(s.path, s.start, s.rows) for s in c.agree.sources] for c in contributions]
     total_rows = sum(each.agree.rows for each in contributions)
+    if total_rows > 1 << _native.RECORD_BITS:
+        raise FleetError(f"{total_rows} instances are over the limit of 2^{_native.RECORD_BITS}")
     return [
         StepResult(
             agreement=Agreement(
