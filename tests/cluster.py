@@ -12,7 +12,6 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
 TOKEN = "a-token-that-must-stay-secret"
@@ -146,8 +145,7 @@ class Cluster:
     def close(self):
         for trainer in self.trainers:
             if trainer.process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(trainer.process.pid, signal.SIGKILL)
+                os.killpg(trainer.process.pid, signal.SIGKILL)
                 trainer.process.wait()
             if trainer.output:
                 print(f"--- {trainer.name}\n{trainer.output}")

@@ -2,10 +2,12 @@ import os
 from pathlib import Path
 
 import pytest
-from cluster import Cluster
 
-# Before any test imports gRPC, so that the settings for forking and logging apply here too.
-import fleetfeed.server  # noqa: F401
+pytest.register_assert_rewrite("cluster", "trial")
+
+from cluster import Cluster  # noqa: E402
+from proxy import Proxy  # noqa: E402
+from trial import Trial  # noqa: E402
 
 ROOT = Path(__file__).parent.parent
 
@@ -22,6 +24,24 @@ def cluster(tmp_path):
     cluster = Cluster(tmp_path / "cluster")
     yield cluster
     cluster.close()
+
+
+@pytest.fixture
+def trial(cluster, tmp_path):
+    return Trial(cluster, tmp_path)
+
+
+@pytest.fixture
+def proxy():
+    made = []
+
+    def make(**faults):
+        made.append(Proxy(**faults))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()
 
 
 @pytest.fixture

@@ -1,0 +1,81 @@
+"""A loopback TCP proxy that breaks connections on demand."""
+
+import socket
+import struct
+import threading
+from contextlib import suppress
+
+from cluster import await_mark
+
+
+class Proxy:
+    """Forwards to the port that a trainer names in the mark "target-<this port>"."""
+
+    def __init__(self, reset_every=None, flip_at=None):
+        self.resets = self.flips = self.swallowed = 0
+        self.swallow_replies = False
+        self._reset_every, self._flip_at = reset_every, flip_at
+        self._sockets, self._lock = [], threading.Lock()
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        self.refusing = False
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def reset(self):
+        with self._lock:
+            sockets, self._sockets = self._sockets, []
+            self.resets += bool(sockets)
+        for each in sockets:
+            with suppress(OSError):
+                each.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                each.shutdown(socket.SHUT_RD)  # Wakes its reader, which closes it.
+
+    def close(self):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self.reset()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                caller, _ = self._listener.accept()
+                threading.Thread(target=self._serve, args=(caller,), daemon=True).start()
+
+    def _serve(self, caller):
+        with caller, suppress(OSError):
+            if self.refusing:
+                return
+            address = "127.0.0.1", await_mark(f"target-{self.port}")
+            with socket.create_connection(address) as target:
+                for each in caller, target:
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                with self._lock:
+                    self._sockets += [caller, target]
+                replies = threading.Thread(
+                    target=self._pump, args=(target, caller, self._pass_reply), daemon=True
+                )
+                replies.start()
+                self._pump(caller, target, self._pass_request)
+                replies.join()
+
+    def _pump(self, source, target, treat):
+        carried = 0
+        with suppress(OSError):
+            while data := source.recv(16384):
+                target.sendall(treat(bytearray(data), carried))
+                carried += len(data)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_RD)
+
+    def _pass_request(self, data, carried):
+        if self._reset_every and carried + len(data) > self._reset_every:
+            self.reset()
+            raise OSError
+        if self._flip_at and not self.flips and 0 <= self._flip_at - carried < len(data):
+            data[self._flip_at - carried] ^= 1
+            self.flips += 1
+        return data
+
+    def _pass_reply(self, data, carried):
+        self.swallowed += len(data) * self.swallow_replies
+        return b"" if self.swallow_replies else data

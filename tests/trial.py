@@ -1,0 +1,125 @@
+"""One shuffle among three trainers, with faults injected, and a check of how it ended on each."""
+
+import os
+import signal
+import time
+
+from cluster import await_mark, mark, outcome_of, own_rank
+from injection import hold, inject
+from samples import loaded, rows_of, shares, write_parts
+
+import fleetfeed as ff
+
+SEED = 7
+COMMITTED, ABORTED, IN_DOUBT = "committed", "aborted", "in doubt"
+
+
+def take_part(path, point=None, then=None, fork=False, dataset_settings=None, **injections):
+    inject(point, **injections)
+    fleet = ff.init()
+    node = fleet._link._node
+    mark(f"node-{own_rank()}", {"job": node.identity.job, "port": node._endpoints[own_rank()].port})
+    if fork and os.fork() == 0:
+        outcome_of(lambda: await_mark("finish"))
+        os._exit(0)
+    dataset = loaded([path], **{"fleet_send_batch_size": 20, **(dataset_settings or {})})
+    fleet.barrier_worker()
+
+    def attempt():
+        outcome = outcome_of(lambda: dataset.global_shuffle(fleet, seed=SEED, epoch=0).instances)
+        return {**outcome, "held": outcome_of(lambda: rows_of(dataset))}
+
+    if point == "start":
+        hold(point)
+    mark(f"outcome-{own_rank()}", attempt())
+    if then == "again":
+        mark(f"second-{own_rank()}", attempt())
+    elif then == "barrier":
+        mark(f"second-{own_rank()}", outcome_of(fleet.barrier_worker))
+    elif then == "stay":
+        await_mark("finish")
+    elif then == "reload":
+        refusals = [outcome_of(action)["error"] for action in _uses_of(dataset)]
+        dataset.load_into_memory()
+        mark(f"second-{own_rank()}", {"refusals": refusals, "rows": rows_of(dataset)})
+
+
+def _uses_of(dataset):
+    return [
+        dataset.__len__,
+        dataset.get_memory_data_size,
+        dataset.local_shuffle,
+        lambda: dataset.global_shuffle(ff.init()),
+    ]
+
+
+class Trial:
+    def __init__(self, cluster, folder, counts=(900, 600, 300)):
+        self.cluster = cluster
+        self.paths, rows = write_parts(folder, counts)
+        self.old = [rows[sum(counts[:rank]) : sum(counts[: rank + 1])] for rank in range(3)]
+        self.new = shares(rows, SEED, 0, 3)
+        self.trainers = []
+
+    def start(self, by_rank=None, **for_all):
+        """`by_rank` maps a rank to its own arguments of `take_part`."""
+        for rank, path in enumerate(self.paths):
+            arguments = {"path": path, **for_all, **(by_rank or {}).get(rank, {})}
+            self.trainers.append(self.cluster.start(take_part, rank, 3, **arguments))
+
+    def reached(self, point, *ranks):
+        for rank in ranks:
+            await_mark(f"{point}-{rank}")
+
+    def release(self, point, *ranks):
+        for rank in ranks:
+            mark(f"go-{point}-{rank}")
+
+    def kill(self, rank):
+        """Returns when its sockets closed."""
+        self.trainers[rank].signal(signal.SIGKILL)
+        assert self.trainers[rank].wait() == -signal.SIGKILL
+        return time.monotonic()
+
+    def freeze(self, rank):
+        self.trainers[rank].signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.trainers[rank].process.pid, os.WSTOPPED)
+        return time.monotonic()
+
+    def thaw(self, rank):
+        self.trainers[rank].signal(signal.SIGCONT)
+
+    def outcome(self, rank, attempt="outcome"):
+        return await_mark(f"{attempt}-{rank}")
+
+    def state(self, rank, attempt="outcome"):
+        """Judged by the whole of the data, which must also agree with what was raised."""
+        outcome = self.outcome(rank, attempt)
+        error, held = outcome["error"], outcome["held"]
+        if held["error"] == "ShuffleInDoubt":
+            assert error in ("ShuffleInDoubt", "KeyboardInterrupt"), outcome
+            return IN_DOUBT
+        if held["value"] == self.new[rank]:
+            assert error in (None, "KeyboardInterrupt"), outcome["message"]
+            return COMMITTED
+        assert held["value"] == self.old[rank], "rows were lost, repeated or altered"
+        assert error in ("FleetError", "KeyboardInterrupt"), error
+        return ABORTED
+
+    def states(self, *ranks, attempt="outcome"):
+        states = [self.state(rank, attempt) for rank in ranks or range(3)]
+        assert not {COMMITTED, ABORTED} <= set(states)
+        return states
+
+    def assert_aborted(self, ranks, blamed, words, since=None, within=None):
+        assert self.states(*ranks) == [ABORTED] * len(ranks)
+        for outcome in map(self.outcome, ranks):
+            assert outcome["ranks"] == blamed, outcome["message"]
+            assert outcome["message"].startswith("global_shuffle (")
+            assert words in outcome["message"]
+            assert "data is as it was" in outcome["message"]
+            assert since is None or outcome["time"] - since < within
+
+    def assert_quiet_exits(self, *ranks):
+        for rank in ranks or range(3):
+            assert (self.trainers[rank].wait(), self.trainers[rank].output) == (0, "")
