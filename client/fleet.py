@@ -146,9 +146,10 @@ class FleetUtil:
 
     def all_reduce(self, x: Any, mode: str = "sum") -> Any:
         """The "sum", "min" or "max" over all trainers of a number or, elementwise, of an array."""
-        checks.choice("mode", mode, reduction.MODES)
         link = self._fleet._peers()
-        array = values.numeric_array(x)
+        with peers.preparing(link, "all_reduce"):
+            checks.choice("mode", mode, reduction.MODES)
+            array = values.numeric_array(x)
         result = link.all_reduce(array, mode) if link else reduction.combine(mode, [array])
         if isinstance(x, np.generic):
             return result[()]
@@ -157,7 +158,8 @@ class FleetUtil:
     def all_gather(self, x: Any) -> list[Any]:
         """Every trainer's `x`, by rank: numbers, strings, bytes, arrays, or containers of them."""
         link = self._fleet._peers()
-        value = values.encode(x)
+        with peers.preparing(link, "all_gather"):
+            value = values.encode(x)
         return [values.decode(item) for item in (link.all_gather(value) if link else [value])]
 
     def get_file_shard(self, files: Iterable[T]) -> list[T]:

@@ -2,9 +2,9 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from traceback import clear_frames
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,10 +69,10 @@ class Link:
         with self._call("global_shuffle") as call:
             return shuffle.shuffle(call, request, custody)
 
-    def refuse(self, operation: str, error: Exception) -> NoReturn:
-        with self._turn(operation) as call:
+    def refuse(self, operation: str, error: Exception) -> None:
+        # While another thread has the turn, the peers are not waiting for this call.
+        with suppress(FleetError), self._turn(operation) as call:
             call.abort(FleetError(f"rank {self.rank} cannot take part: {error}", ranks=[self.rank]))
-        raise error
 
     def note_load(self, failure: str | None) -> None:
         self._load_failure = failure

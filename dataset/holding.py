@@ -44,6 +44,15 @@ class Holding:
             )
         return self.share
 
+    def for_peers(self) -> Share | None:
+        """After a failed load the peers have new data and this trainer old, which must not mix."""
+        if self.load_failure:
+            raise ConfigError(
+                "collective calls on this dataset need a successful load_into_memory(), and the "
+                f"last one failed with {self.load_failure}"
+            )
+        return self.certain()
+
     def replace(self, share: Share | None) -> None:
         self.share, self.load_failure, self._in_doubt = share, None, False
 

@@ -4,6 +4,7 @@ import logging
 import time
 import warnings
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
 from fleetfeed.dataset import checks, loader, peers
@@ -14,7 +15,7 @@ from fleetfeed.dataset.peers import FleetLike, Peers, ShuffleRequest, Terms
 from fleetfeed.dataset.report import ShuffleReport
 from fleetfeed.dataset.share import Share, draw_seed
 from fleetfeed.dataset.steps import batch_bounds, step_count
-from fleetfeed.errors import ConfigError, FleetFeedError
+from fleetfeed.errors import ConfigError
 
 _log = logging.getLogger("fleetfeed")
 
@@ -80,13 +81,6 @@ class InMemoryDataset(DatasetBase):
         epoch it is the last one plus one, from 0. A `FleetError` other than `ShuffleInDoubt` leaves
         every trainer's data as it was.
         """
-        streams = (
-            self._settings.thread_num
-            if thread_num == -1
-            else checks.integer("thread_num", thread_num, 1)
-        )
-        seed = checks.optional_uint64("seed", seed)
-        epoch = checks.optional_uint64("epoch", epoch)
         others = _peers_of(fleet)
         if fleet is None and peers.current:
             warnings.warn(
@@ -95,16 +89,14 @@ class InMemoryDataset(DatasetBase):
                 RuntimeWarning,
                 stacklevel=2,
             )
-        with self._holding.changing("global_shuffle"):
-            seed = self._holding.seed if seed is None else seed
-            epoch = self._holding.next_epoch if epoch is None else epoch
+        with ExitStack() as stack:
+            with peers.preparing(others, "global_shuffle"):
+                stack.enter_context(self._holding.changing("global_shuffle"))
+                request = self._shuffle_request(others, thread_num, seed, epoch)
             if others:
-                share = self._share_for(others, "global_shuffle", may_be_unloaded=False)
-                terms = {**self._identity(share), **self._shuffle_terms(share)}
-                request = ShuffleRequest(share, self._settings, terms, seed, epoch, streams)
                 report = others.shuffle(request, self._holding)
             else:
-                report = self._shuffle_alone(draw_seed() if seed is None else seed, epoch)
+                report = self._shuffle_alone(request)
         _log.info("%s", report)
         return report
 
@@ -135,37 +127,41 @@ class InMemoryDataset(DatasetBase):
             raise ConfigError("the dataset's files are not loaded: call load_into_memory() first")
         return share or loader.empty_share(self._settings)
 
-    def _shuffle_alone(self, seed: int, epoch: int) -> ShuffleReport:
+    def _shuffle_request(
+        self, others: Peers | None, thread_num: int, seed: int | None, epoch: int | None
+    ) -> ShuffleRequest:
+        holding, settings = self._holding, self._settings
+        streams = settings.thread_num if thread_num == -1 else thread_num
+        epoch = holding.next_epoch if epoch is None else epoch
+        share = self._loaded(holding.for_peers() if others else holding.certain())
+        return ShuffleRequest(
+            share,
+            settings,
+            terms={**self._identity(share), **self._shuffle_terms(share)},
+            seed=checks.optional_uint64("seed", holding.seed if seed is None else seed),
+            epoch=checks.integer("epoch", epoch, 0, checks.MAX_UINT64),
+            streams=checks.integer("thread_num", streams, 1),
+        )
+
+    def _shuffle_alone(self, request: ShuffleRequest) -> ShuffleReport:
         started = time.perf_counter()
-        share = self._loaded(self._holding.certain()).shuffled_alone(seed, epoch)
-        self._holding.commit(share, seed, epoch)
+        seed = draw_seed() if request.seed is None else request.seed
+        share = request.share.shuffled_alone(seed, request.epoch)
+        self._holding.commit(share, seed, request.epoch)
         return ShuffleReport(
             seed=seed,
-            epoch=epoch,
+            epoch=request.epoch,
             instances=len(share.store),
             seconds=time.perf_counter() - started,
         )
 
     def _size(self, operation: str, fleet: FleetLike | None, only_shuffled: bool) -> int:
         others = _peers_of(fleet)
-        if others:
-            share = self._share_for(others, operation, may_be_unloaded=True)
-        else:
-            share = self._holding.readable() or loader.empty_share(self._settings)
+        with peers.preparing(others, operation):
+            held = self._holding.for_peers() if others else self._holding.readable()
+        share = held or loader.empty_share(self._settings)
         count = 0 if only_shuffled and share.largest_share is None else len(share.store)
         return others.total(operation, self._identity(share), count) if others else count
-
-    def _share_for(self, others: Peers, operation: str, may_be_unloaded: bool) -> Share:
-        """The share to bring to a collective call. If there is none, the peers are told why."""
-        try:
-            if self._holding.load_failure:
-                raise ConfigError(f"the last load failed with {self._holding.load_failure}")
-            share = self._holding.certain()
-            if share is None and may_be_unloaded:
-                return loader.empty_share(self._settings)
-            return self._loaded(share)
-        except FleetFeedError as error:
-            others.refuse(operation, error)
 
     def _identity(self, share: Share) -> Terms:
         # Ranks that made different numbers of datasets do not state the same term, so one rank's

@@ -1,8 +1,9 @@
 """The little that a dataset needs from a fleet."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NoReturn, Protocol
+from typing import Protocol
 
 from fleetfeed.dataset.report import ShuffleReport
 from fleetfeed.dataset.settings import Settings
@@ -45,8 +46,8 @@ class Peers(Protocol):
 
     def shuffle(self, request: ShuffleRequest, custody: Custody) -> ShuffleReport: ...
 
-    def refuse(self, operation: str, error: Exception) -> NoReturn:
-        """Raises the error in place of a call, which fails on the peers with that cause."""
+    def refuse(self, operation: str, error: Exception) -> None:
+        """Stands in for a call that this rank cannot make. It fails on the peers with that cause."""
 
     def note_load(self, failure: str | None) -> None:
         """Says how the latest load ended, so that peers hear of it should this trainer leave."""
@@ -55,6 +56,20 @@ class Peers(Protocol):
 class FleetLike(Protocol):
     def _peers(self) -> Peers | None:
         """None in a fleet of one."""
+
+
+@contextmanager
+def preparing(others: Peers | None, operation: str) -> Iterator[None]:
+    """Surrounds the checks before a collective call.
+
+    A rank that skipped the call in silence would have its next one taken for it.
+    """
+    try:
+        yield
+    except Exception as error:
+        if others:
+            others.refuse(operation, error)
+        raise
 
 
 # The peers of this process's open fleet, if it is larger than one.

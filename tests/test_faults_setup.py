@@ -254,3 +254,18 @@ def test_row_20_a_rank_without_the_memory_refuses(trial):
     trial.assert_aborted([0, 1, 2], [2], "more bytes of memory")
     assert "global_shuffle (agree) failed: rank 2 would need " in trial.outcome(0)["message"]
     assert "memory_limit=40000 leaves" in trial.outcome(0)["message"]
+
+
+def pass_a_wrong_argument_once():
+    fleet, odd = ff.init(), own_rank() == 1
+    outcomes = [
+        outcome_of(lambda: fleet.util.all_reduce(None if odd else 1)),
+        outcome_of(lambda: fleet.util.all_gather({1} if odd else 1)),
+        outcome_of(lambda: dataset_of([]).global_shuffle(fleet, seed=-1 if odd else 1)),
+    ]
+    return [outcome["error"] for outcome in outcomes], fleet.util.all_reduce(10)
+
+
+def test_row_15_a_call_that_one_rank_cannot_make_fails_on_all(cluster):
+    errors = ["FleetError", "ConfigError", "FleetError"]
+    assert cluster.run(pass_a_wrong_argument_once, 3) == [[[error] * 3, 30] for error in errors]
