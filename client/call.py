@@ -11,6 +11,7 @@ from fleetfeed.errors import FleetError
 from fleetfeed.proto.common_pb2 import Term
 from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, StepResult
 from fleetfeed.server.faults import describe, error_of, fault, fault_of, name_ranks, printable
+from fleetfeed.server.limits import MAX_MESSAGE_BYTES
 from fleetfeed.server.values import require_within_limit
 
 _ABORT_SECONDS = 5.0
@@ -41,7 +42,8 @@ class Call:
             terms=[Term(name=printable(k), value=printable(v)) for k, v in terms.items()],
             **step,
         )
-        require_within_limit("the value", getattr(contribution, *step).ByteSize())
+        if contribution.ByteSize() > MAX_MESSAGE_BYTES:
+            require_within_limit("this rank's part of the call", contribution.ByteSize())
         self._steps_taken += 1
         answer = self.loop.submit(self.node.ledger.contribute(contribution))
         try:

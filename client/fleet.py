@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from fleetfeed.client.config import Config, resolve
+from fleetfeed.client.shards import Shards
 from fleetfeed.dataset import checks, peers
 from fleetfeed.errors import ConfigError, FleetError
 from fleetfeed.server import reduction, values
@@ -66,6 +67,7 @@ class Fleet:
     def __init__(self, config: Config) -> None:
         self.util = FleetUtil(self)
         self._config = config
+        self._shards = Shards(config.rank, config.world_size)
         self._pid = os.getpid()
         self._closed = False
         self._earlier_error = getattr(sys, "last_value", None)
@@ -73,7 +75,7 @@ class Fleet:
         if config.world_size > 1:
             from fleetfeed.client import link
 
-            self._link = peers.current = link.Link(config)
+            self._link = peers.current = link.Link(config, self._shards)
         atexit.register(self._close_at_exit)
         _log.info("joined as rank %d of %d", config.rank, config.world_size)
 
@@ -160,15 +162,13 @@ class FleetUtil:
         link = self._fleet._peers()
         with peers.preparing(link, "all_gather"):
             value = values.encode(x)
+            values.require_within_limit("the value", value.ByteSize())
         return [values.decode(item) for item in (link.all_gather(value) if link else [value])]
 
     def get_file_shard(self, files: Iterable[T]) -> list[T]:
         """This trainer's run of `files`, which must be the same list on every trainer."""
         every: list[Any] = checks.sequence("files", files)
-        rank = self._fleet.worker_index()
-        size, spare = divmod(len(every), self._fleet.worker_num())
-        start = rank * size + min(rank, spare)
-        return every[start : start + size + (rank < spare)]
+        return self._fleet._shards.take(every)
 
 
 def _keep_transport_in_child() -> None:

@@ -4,12 +4,15 @@ import asyncio
 import os
 import secrets
 import socket
+import time
 from collections.abc import Awaitable, Callable
 
 import grpc
 
 from fleetfeed.client.config import Config
 from fleetfeed.client.connection import PASSING_CODES, RETRY_SECONDS, Connection
+from fleetfeed.client.remote_ledger import RemoteLedger
+from fleetfeed.client.tls_probe import tls_problem
 from fleetfeed.client.waiting import Wait
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.coordinator_pb2 import JoinRequest, Roster
@@ -21,7 +24,7 @@ from fleetfeed.server.faults import error_of, name_ranks, printable
 AskToJoin = Callable[[JoinRequest], Awaitable[Roster | str]]
 
 _ASK_SECONDS = 5
-_TLS_SYMPTOMS = ("handshake", "certificate", "hostname verification", "peer name", "ssl_error")
+_PROBE_PERIOD_SECONDS = 1
 
 
 async def join(config: Config, port: int, ask: AskToJoin, on_job: Callable[[str], None]) -> Roster:
@@ -63,32 +66,38 @@ async def join(config: Config, port: int, ask: AskToJoin, on_job: Callable[[str]
             wait.report(awaited)
 
 
-def ask_remotely(connection: Connection, config: Config) -> AskToJoin:
-    stub = CoordinatorStub(connection.channel)
+class RemoteDoor:
+    """Asks rank 0 over gRPC."""
 
-    async def ask(request: JoinRequest) -> Roster | str:
-        # Without wait_for_ready, which would hide every cause behind a timeout.
+    def __init__(self, connection: Connection, ledger: RemoteLedger, config: Config) -> None:
+        self._connection, self._ledger, self._config = connection, ledger, config
+        self._stub = CoordinatorStub(connection.channel)
+        self._next_probe = time.monotonic() + _PROBE_PERIOD_SECONDS
+
+    async def ask(self, request: JoinRequest) -> Roster | str:
         try:
-            roster: Roster = await stub.Join(
+            # Without wait_for_ready, which would hide every cause behind a timeout.
+            roster: Roster = await self._stub.Join(
                 request,
-                metadata=connection.metadata,
-                timeout=min(_ASK_SECONDS, config.join_timeout),
+                metadata=self._connection.metadata,
+                timeout=min(_ASK_SECONDS, self._config.join_timeout),
             )
         except grpc.aio.AioRpcError as error:
-            code, details = error.code(), error.details() or ""
-        else:
-            return roster if roster.job or roster.HasField("fault") else "its last fleet is closing"
-        if config.tls and any(symptom in details.lower() for symptom in _TLS_SYMPTOMS):
+            if self._ledger.gone:
+                return Roster(fault=self._ledger.gone)
+            await self._raise_if_hopeless(error)
+            return error.details() or error.code().name
+        return roster if roster.job or roster.HasField("fault") else "its last fleet is closing"
+
+    async def _raise_if_hopeless(self, error: grpc.aio.AioRpcError) -> None:
+        config, problem = self._config, None
+        if error.code() not in (*PASSING_CODES, grpc.StatusCode.DEADLINE_EXCEEDED):
+            problem = error.details()
+        elif time.monotonic() > self._next_probe:
+            problem = await tls_problem(config)
+            self._next_probe = time.monotonic() + _PROBE_PERIOD_SECONDS
+        if problem:
             raise FleetError(
-                f"TLS with rank 0 at {config.coordinator} failed: its certificate is wrong for "
-                f"this trainer's tls_ca or tls_name, or it does not use TLS ({details})",
-                ranks=[0, config.rank],
-            )
-        if code not in (*PASSING_CODES, grpc.StatusCode.DEADLINE_EXCEEDED):
-            raise FleetError(
-                f"the server at {config.coordinator} refused rank {config.rank}: {details}",
+                f"rank {config.rank} cannot join at {config.coordinator}: {problem}",
                 ranks=[config.rank],
             )
-        return details
-
-    return ask

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from traceback import clear_frames
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from fleetfeed.client.call import Call
 from fleetfeed.client.config import Config
 from fleetfeed.client.loop import BackgroundLoop, is_done, result_of
 from fleetfeed.client.node import Node
+from fleetfeed.client.shards import Shards
 from fleetfeed.dataset.peers import Custody, ShuffleRequest, Terms
 from fleetfeed.dataset.report import ShuffleReport
 from fleetfeed.errors import FleetError, ShuffleInDoubt
@@ -32,7 +32,8 @@ _SHUTDOWN_SECONDS = 2.0
 class Link:
     """Implements `fleetfeed.dataset.peers.Peers`, and the fleet's own collective calls."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, shards: Shards) -> None:
+        self._shards = shards
         self.rank = config.rank
         self._loop = BackgroundLoop()
         self._node = Node(config)
@@ -67,7 +68,8 @@ class Link:
 
     def shuffle(self, request: ShuffleRequest, custody: Custody) -> ShuffleReport:
         with self._call("global_shuffle") as call:
-            return shuffle.shuffle(call, request, custody)
+            file_list = self._shards.list_behind([source.path for source in request.share.sources])
+            return shuffle.shuffle(call, request, custody, file_list)
 
     def refuse(self, operation: str, error: Exception) -> None:
         # While another thread has the turn, the peers are not waiting for this call.
@@ -127,7 +129,6 @@ class Link:
                 yield call
             except BaseException as error:
                 call.abort(error)
-                clear_frames(error.__traceback__)  # They hold the staged rows.
                 if not isinstance(error, FleetError):
                     raise
                 explained = _explain(call, error)

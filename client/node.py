@@ -11,7 +11,7 @@ from fleetfeed.client.config import Config, Endpoint
 from fleetfeed.client.connection import Connection, Unreachable
 from fleetfeed.client.remote_ledger import RemoteLedger, lost
 from fleetfeed.proto.common_pb2 import Fault
-from fleetfeed.proto.coordinator_pb2 import Address, JoinRequest, Roster
+from fleetfeed.proto.coordinator_pb2 import Address
 from fleetfeed.server.access import Access
 from fleetfeed.server.coordinator import CoordinatorService
 from fleetfeed.server.identity import Identity
@@ -45,7 +45,7 @@ class Node:
             ask: joining.AskToJoin = self._coordinator.membership.join
         else:
             self.ledger = RemoteLedger(self.connection(0), config.reconnect_seconds)
-            ask = self._ask_rank_0
+            ask = joining.RemoteDoor(self.connection(0), self.ledger, config).ask
         host = config.coordinator.host if config.coordinator.is_loopback else "::"
         address = Endpoint(host, config.coordinator.port if config.rank == 0 else 0)
         self._server, port = await listen(
@@ -76,12 +76,6 @@ class Node:
             await self._server.stop(_FLUSH_SECONDS)
         for connection in self._connections.values():
             await connection.channel.close(None)
-
-    async def _ask_rank_0(self, request: JoinRequest) -> Roster | str:
-        answer = await joining.ask_remotely(self.connection(0), self.config)(request)
-        if isinstance(answer, str) and isinstance(self.ledger, RemoteLedger) and self.ledger.gone:
-            return Roster(fault=self.ledger.gone)
-        return answer
 
     def _endpoint_of(self, address: Address) -> Endpoint:
         return Endpoint(address.host or self.config.coordinator.host, address.port)

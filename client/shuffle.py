@@ -18,10 +18,10 @@ from fleetfeed.proto.coordinator_pb2 import Agree, Agreement, Budget, Count, Sou
 from fleetfeed.server.faults import error_of
 
 
-def shuffle(call: Call, request: ShuffleRequest, custody: Custody) -> ShuffleReport:
+def shuffle(call: Call, request: ShuffleRequest, custody: Custody, file_list: str) -> ShuffleReport:
     started = time.perf_counter()
     try:
-        agreement = _agree(call, request)
+        agreement = _agree(call, request, file_list)
         share, report = _stage(call, request, agreement)
         _vote(call, custody, share, report)
     finally:
@@ -30,7 +30,7 @@ def shuffle(call: Call, request: ShuffleRequest, custody: Custody) -> ShuffleRep
     return replace(report, seconds=time.perf_counter() - started)
 
 
-def _agree(call: Call, request: ShuffleRequest) -> Agreement:
+def _agree(call: Call, request: ShuffleRequest, file_list: str) -> Agreement:
     call.phase = "agree"
     terms = {
         **request.terms,
@@ -41,10 +41,11 @@ def _agree(call: Call, request: ShuffleRequest) -> Agreement:
         seed=draw_seed() if request.seed is None else request.seed,
         rows=len(request.share.store),
         sources=[Source(**source._asdict()) for source in request.share.sources],
+        file_list=file_list,
     )
     agreement = call.step(terms, agree=offer).agreement
     for warning in agreement.warnings:
-        warnings.warn(warning, RuntimeWarning, stacklevel=5)
+        warnings.warn(warning, RuntimeWarning, stacklevel=6)
     return agreement
 
 

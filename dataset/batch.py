@@ -44,9 +44,16 @@ class Batch(Mapping[str, Any]):
         self._slots, self._texts = schema.slots, schema.texts
         self._values, offsets, self._spans = store.transpose(first, last)
         self._offsets = offsets.reshape(-1, self.size + 1)
+        self._built: dict[str, Any] = {}
+
+    # A mapping's comparison of values makes no sense for arrays.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def __getitem__(self, name: str) -> Any:
-        return self._view(self._slots[name])
+        if name not in self._built:
+            self._built[name] = self._build(self._slots[name])
+        return self._built[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._slots)
@@ -72,17 +79,19 @@ class Batch(Mapping[str, Any]):
         """Each row's content field, or None without `parse_content`."""
         return self._strings("content")
 
-    def _view(self, column: Column) -> Any:
+    def _build(self, column: Column) -> Any:
         start, end = self._spans[column.place]
         values = self._values[column.kind][start:end]
         if column.shape is None:
             return Ragged(values, self._offsets[column.ragged_place])
+        if 2 * len(values) < len(self._values[column.kind]):
+            values = values.copy()  # Labels kept for a metric must not keep every id of the batch.
         return values.reshape(self.size, *column.shape)
 
     def _strings(self, field: str) -> list[str] | None:
         if field not in self._texts:
             return None
-        ragged = self._view(self._texts[field])
+        ragged = self._build(self._texts[field])
         text = ragged.values.tobytes()
         return [
             text[start:end].decode(errors="surrogateescape")

@@ -46,9 +46,17 @@ class _DataGenerator:
         self._run([None])
 
     def _run(self, lines: Iterable[str | None]) -> None:
-        samples = (sample for line in lines for sample in _each(self.generate_sample(line)))
+        samples = self._samples_of(lines)
         while group := list(islice(samples, self.batch_size_)):
             sys.stdout.write("".join(map(self._gen_str, _each(self.generate_batch(group)))))
+
+    def _samples_of(self, lines: Iterable[str | None]) -> Iterator[Sample]:
+        for number, line in enumerate(lines, 1):
+            try:
+                yield from _each(self.generate_sample(line))
+            except Exception:
+                print(f"generate_sample failed on line {number}: {line!r:.200}", file=sys.stderr)
+                raise
 
     def _gen_str(self, sample: Sample) -> str:
         if not isinstance(sample, (list, tuple, zip)):
@@ -57,7 +65,13 @@ class _DataGenerator:
                 f"not a {type(sample).__name__}"
             )
         names, tokens = [], []
-        for name, values in sample:
+        for slot in sample:
+            if not isinstance(slot, (list, tuple)) or len(slot) != 2:
+                raise ConfigError(
+                    f"a sample holds {slot!r:.200} in place of (name, values); generate_sample "
+                    "must yield each sample, not return one"
+                )
+            name, values = slot
             if isinstance(values, (str, bytes, dict, set)) or not hasattr(values, "__len__"):
                 raise ConfigError(f"slot {name!r} needs a list of values, not {values!r}")
             names.append(name)
@@ -105,6 +119,8 @@ class MultiSlotStringDataGenerator(_DataGenerator):
 
 
 def _format_number(name: str, value: object) -> str:
+    if hasattr(value, "item") and not hasattr(value, "__len__"):
+        value = value.item()  # numpy's bool is not a number.
     if isinstance(value, Integral):
         return str(int(value))
     if isinstance(value, Real):
@@ -112,5 +128,7 @@ def _format_number(name: str, value: object) -> str:
     raise ConfigError(f"slot {name!r} needs ints or floats, not {value!r}")
 
 
-def _each(samples: Samples) -> Iterator[Sample]:
+def _each(samples: Samples | None) -> Iterator[Sample]:
+    if samples is None:
+        raise ConfigError("generate_sample and generate_batch must yield samples, not return None")
     return (item for item in (samples() if callable(samples) else samples) if item is not None)

@@ -10,6 +10,7 @@ from typing import Any
 from fleetfeed.dataset import checks, loader, peers
 from fleetfeed.dataset.base import DatasetBase
 from fleetfeed.dataset.batch import Batch
+from fleetfeed.dataset.frames import dropping_locals_on_error
 from fleetfeed.dataset.holding import Holding
 from fleetfeed.dataset.peers import FleetLike, Peers, ShuffleRequest, Terms
 from fleetfeed.dataset.report import ShuffleReport
@@ -40,12 +41,12 @@ class InMemoryDataset(DatasetBase):
 
         The new data replaces the old only once all of it has been read.
         """
-        with self._holding.changing("load_into_memory"):
+        with self._holding.changing("load_into_memory"), dropping_locals_on_error():
             try:
                 if not self._settings.use_var:
                     raise ConfigError("the dataset has no slots: call init(use_var=[...]) first")
-                old = self._holding.share
-                share = loader.load(self._paths, self._settings, old.store.memory if old else 0)
+                held = self._holding.share.store.memory if self._holding.share else 0
+                share = loader.load(self._paths, self._settings, held)
                 self._holding.replace(share.shuffled_locally(draw_seed()) if is_shuffle else share)
             except BaseException as error:
                 self._holding.load_failure = f"{type(error).__name__}: {error}"
@@ -89,14 +90,8 @@ class InMemoryDataset(DatasetBase):
                 RuntimeWarning,
                 stacklevel=2,
             )
-        with ExitStack() as stack:
-            with peers.preparing(others, "global_shuffle"):
-                stack.enter_context(self._holding.changing("global_shuffle"))
-                request = self._shuffle_request(others, thread_num, seed, epoch)
-            if others:
-                report = others.shuffle(request, self._holding)
-            else:
-                report = self._shuffle_alone(request)
+        with dropping_locals_on_error():
+            report = self._shuffle(others, thread_num, seed, epoch)
         _log.info("%s", report)
         return report
 
@@ -126,6 +121,17 @@ class InMemoryDataset(DatasetBase):
         if share is None and self._paths:
             raise ConfigError("the dataset's files are not loaded: call load_into_memory() first")
         return share or loader.empty_share(self._settings)
+
+    def _shuffle(
+        self, others: Peers | None, thread_num: int, seed: int | None, epoch: int | None
+    ) -> ShuffleReport:
+        with ExitStack() as stack:
+            with peers.preparing(others, "global_shuffle"):
+                stack.enter_context(self._holding.changing("global_shuffle"))
+                request = self._shuffle_request(others, thread_num, seed, epoch)
+            return (
+                others.shuffle(request, self._holding) if others else self._shuffle_alone(request)
+            )
 
     def _shuffle_request(
         self, others: Peers | None, thread_num: int, seed: int | None, epoch: int | None

@@ -4,11 +4,12 @@ import logging
 import os
 import threading
 import time
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from traceback import clear_frames
 
 from fleetfeed.dataset import _native, memory
+from fleetfeed.dataset.frames import dropping_locals_on_error
 from fleetfeed.dataset.lines import MAX_LINE_BYTES, LineTooLong, line_chunks
 from fleetfeed.dataset.pieces import Piece, cut_into_pieces, open_piece
 from fleetfeed.dataset.progress import progress_bar
@@ -20,6 +21,10 @@ from fleetfeed.errors import DataError
 _log = logging.getLogger("fleetfeed")
 _POLL_SECONDS = 0.1
 _STOP_SECONDS = 0.5
+_OTHER_ENCODINGS = {
+    b"\x1f\x8b": "this is gzip data, which is decompressed only if the name ends in .gz",
+    **dict.fromkeys([b"\xff\xfe", b"\xfe\xff"], "this is UTF-16; convert it to UTF-8"),
+}
 
 
 @dataclass
@@ -29,6 +34,7 @@ class _Task:
     number: int
     piece: Piece
     stop: threading.Event = field(default_factory=threading.Event)
+    done: threading.Event = field(default_factory=threading.Event)
     reader: int = 0
     first_row: int = 0
     rows: int = 0
@@ -86,6 +92,7 @@ class _Load:
             store = _native.concatenate(self._schema.native, self._parsers, runs)
         finally:
             self._parsers.clear()  # A traceback that the caller keeps must not keep the rows.
+        self._warn_of_barren_files()
         piece_rows = tuple(tuple(task.rows for task in tasks) for tasks in self._tasks_by_file)
         sources = tuple(
             Source(os.fsencode(path), 0, sum(rows))
@@ -94,37 +101,39 @@ class _Load:
         return Share(self._schema, store, sources, piece_rows)
 
     def _read_all(self) -> None:
+        """Returns when every piece is read, or every piece up to the first that failed."""
         # The calling thread only waits, so that Ctrl-C reaches it at once.
-        finished = threading.Semaphore(0)
-        running = 0
+        readers = []
         total = sum(task.piece.size or 0 for task in self._tasks)
         try:
-            for reader in range(len(self._parsers)):
-                threading.Thread(
-                    target=self._work, args=(reader, finished), name="fleetfeed-read", daemon=True
-                ).start()
-                running += 1
+            for number in range(len(self._parsers)):
+                reader = threading.Thread(target=self._work, args=[number], daemon=True)
+                reader.start()
+                readers.append(reader)
             with progress_bar("load", total or None) as show:
-                while running:
-                    running -= finished.acquire(timeout=_POLL_SECONDS)
+                for task in self._tasks:
+                    while not task.done.wait(_POLL_SECONDS):
+                        show(sum(self._bytes_by_reader))
                     show(sum(self._bytes_by_reader))
-        except BaseException:
+                    if task.error:
+                        break
+        finally:
+            # A reader may be stuck in a system call, say on a named pipe, and is then left behind.
             self._stop_from(0)
             deadline = time.monotonic() + _STOP_SECONDS
-            for _ in range(running):
-                finished.acquire(timeout=max(0, deadline - time.monotonic()))
-            raise
+            for reader in readers:
+                reader.join(max(0, deadline - time.monotonic()))
 
-    def _work(self, reader: int, finished: threading.Semaphore) -> None:
+    def _work(self, reader: int) -> None:
         while (task := self._claim()) and not task.stop.is_set():
             try:
-                self._read(task, reader)
+                with dropping_locals_on_error():
+                    self._read(task, reader)
             except BaseException as error:
-                clear_frames(error.__traceback__)
                 task.error = error
                 # Earlier pieces go on, so that the error reported is the first in file order.
                 self._stop_from(task.number)
-        finished.release()
+            task.done.set()
 
     def _claim(self) -> _Task | None:
         with self._claim_lock:
@@ -160,6 +169,17 @@ class _Load:
                 path=path,
             )
 
+    def _warn_of_barren_files(self) -> None:
+        """A generator that forgets to run exits with 0, like one that filters every line out."""
+        barren = [t.piece for t in self._tasks if t.piece.command and t.piece.size and not t.rows]
+        if barren:
+            more = f" and {len(barren) - 1} more files" if len(barren) > 1 else ""
+            warnings.warn(
+                f"pipe_command printed no instances for {barren[0].path}{more}",
+                RuntimeWarning,
+                stacklevel=5,
+            )
+
     def _raise_first_error(self) -> None:
         for tasks in self._tasks_by_file:
             line = 1
@@ -177,6 +197,8 @@ class _Load:
             slot = self._schema.columns[column].name if column >= 0 else None
             problem += f" {_quote(token)}" if token else ""
             problem += f"; the line is {_quote(text)}"
+            if line == 1:
+                problem = _OTHER_ENCODINGS.get(text[:2], problem)
         elif isinstance(error, LineTooLong):
             problem = f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
         elif isinstance(error, MemoryError):

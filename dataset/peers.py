@@ -47,7 +47,7 @@ class Peers(Protocol):
     def shuffle(self, request: ShuffleRequest, custody: Custody) -> ShuffleReport: ...
 
     def refuse(self, operation: str, error: Exception) -> None:
-        """Stands in for a call that this rank cannot make. It fails on the peers with that cause."""
+        """Stands in for a call that this rank cannot make, which then fails on the peers."""
 
     def note_load(self, failure: str | None) -> None:
         """Says how the latest load ended, so that peers hear of it should this trainer leave."""

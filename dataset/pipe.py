@@ -135,6 +135,10 @@ class PipeCommand:
     def _describe_failure(self) -> str:
         status = self._process.returncode
         ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
+        if status == 128 + signal.SIGPIPE:
+            ending += " (SIGPIPE: under pipefail, no stage may stop reading early)"
+        if isinstance(self._source, GzipFile):
+            ending += " on the decompressed text"
         tail = self._stderr_tail.decode(errors="replace").strip()
         return f"pipe_command {self._command!r} {ending}" + (
             f"; its stderr ends with:\n{tail}" if tail else ""

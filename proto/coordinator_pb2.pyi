@@ -92,14 +92,16 @@ class Reduce(_message.Message):
     def __init__(self, mode: _Optional[str] = ..., array: _Optional[_Union[_value_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class Agree(_message.Message):
-    __slots__ = ("seed", "rows", "sources")
+    __slots__ = ("seed", "rows", "sources", "file_list")
     SEED_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
+    FILE_LIST_FIELD_NUMBER: _ClassVar[int]
     seed: int
     rows: int
     sources: _containers.RepeatedCompositeFieldContainer[Source]
-    def __init__(self, seed: _Optional[int] = ..., rows: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ...) -> None: ...
+    file_list: str
+    def __init__(self, seed: _Optional[int] = ..., rows: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., file_list: _Optional[str] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("path", "start", "rows")

@@ -30,11 +30,14 @@ def _compare_terms(contributions: Contributions) -> None:
             ranks_by_value[term.name][term.value].append(rank)
     for name, groups in ranks_by_value.items():
         if len(groups) > 1:
-            shown = "; ".join(f"{value} on {name_ranks(ranks)}" for value, ranks in groups.items())
             # The largest group is taken to be right; among equals, that of the lowest rank.
             majority = max(groups.values(), key=len)
             odd = [rank for ranks in groups.values() if ranks is not majority for rank in ranks]
-            raise FleetError(f"the ranks differ in {name}: {shown}", ranks=odd)
+            raise FleetError(f"the ranks differ in {name}: {_show(groups)}", ranks=odd)
+
+
+def _show(ranks_by_value: dict[str, list[int]]) -> str:
+    return "; ".join(f"{value} on {name_ranks(ranks)}" for value, ranks in ranks_by_value.items())
 
 
 def _release(contributions: Contributions) -> list[StepResult]:
@@ -58,16 +61,31 @@ def _agree(contributions: Contributions) -> list[StepResult]:
     total_rows = sum(each.agree.rows for each in contributions)
     if total_rows > 1 << _native.RECORD_BITS:
         raise FleetError(f"{total_rows} instances are over the limit of 2^{_native.RECORD_BITS}")
+    differing_lists = _differing_lists(contributions)
     return [
         StepResult(
             agreement=Agreement(
                 seed=contributions[0].agree.seed,
                 total_rows=total_rows,
                 source_starts=starts,
-                warnings=warnings,
+                warnings=[*differing_lists, *warnings],
             )
         )
         for starts, warnings in zip(number_sources(sources), _shared_files(sources), strict=True)
+    ]
+
+
+def _differing_lists(contributions: Contributions) -> list[str]:
+    """Only a warning, since ranks may reach the same files by different paths."""
+    ranks_by_list = defaultdict(list)
+    for rank, contribution in enumerate(contributions):
+        if contribution.agree.file_list:
+            ranks_by_list[contribution.agree.file_list].append(rank)
+    if len(ranks_by_list) < 2:
+        return []
+    return [
+        "the ranks passed different lists to get_file_shard, so files may be left out or "
+        f"repeated: {_show(ranks_by_list)}. Pass the same sorted list on every rank"
     ]
 
 

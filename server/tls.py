@@ -15,6 +15,8 @@ class Tls:
     authority: bytes = field(repr=False)
     name: str  # Every trainer's certificate is valid for it.
     mutual: bool
+    # The same settings for Python's own TLS, whose errors say more than gRPC's.
+    client_context: ssl.SSLContext = field(repr=False, compare=False)
 
     @property
     def authority_name(self) -> str:
@@ -22,7 +24,7 @@ class Tls:
 
 
 def load_tls(cert: str, key: str, ca: str, name: str, mutual: bool) -> Tls:
-    tls = Tls(_read("tls_cert", cert), _read("tls_key", key), _read("tls_ca", ca), name, mutual)
+    contents = _read("tls_cert", cert), _read("tls_key", key), _read("tls_ca", ca)
     server, client = (
         ssl.SSLContext(protocol) for protocol in (ssl.PROTOCOL_TLS_SERVER, ssl.PROTOCOL_TLS_CLIENT)
     )
@@ -47,7 +49,8 @@ def load_tls(cert: str, key: str, ca: str, name: str, mutual: bool) -> Tls:
             f"the certificate {cert} would be refused by a peer that trusts {ca} and expects the "
             f"name {name!r} (tls_name): {getattr(error, 'verify_message', error)}"
         ) from None
-    return tls
+    client.set_alpn_protocols(["h2"])
+    return Tls(*contents, name, mutual, client)
 
 
 def _read(setting: str, path: str) -> bytes:

@@ -1,6 +1,7 @@
 """Python values and numpy arrays to and from the wire, without pickle."""
 
 import math
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,15 @@ def require_within_limit(what: str, size: int) -> None:
 
 def numeric_array(value: object) -> NDArray[Any]:
     """The value as an array that can be sent."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise ConfigError("a masked array would lose its mask; send its filled() values")
     try:
         array = np.asarray(value)
     except ValueError as error:
         raise ConfigError(f"the value is not a rectangular array: {error}") from None
+    from_list = array.dtype.kind == "f" and array.size and isinstance(value, (list, tuple))
+    if from_list and all(isinstance(item, Integral) for item in np.asarray(value, object).flat):
+        raise ConfigError("these integers would be rounded to floats; pass a uint64 array")
     if array.dtype.name not in _DTYPES:
         raise ConfigError(
             f"only bools, and integers and floats of up to 64 bits, can be sent; got {array.dtype}"

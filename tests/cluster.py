@@ -16,6 +16,8 @@ from pathlib import Path
 
 TOKEN = "a-token-that-must-stay-secret"
 DEADLINE = 60
+# The promise for Ctrl-C is one second; the rest is for a busy test machine.
+INTERRUPT_SECONDS = 2
 folder = Path(os.environ.get("CLUSTER_FOLDER", "."))
 
 
@@ -42,10 +44,6 @@ def await_mark(name):
     return json.loads((folder / name).read_text())["value"]
 
 
-def time_of(name):
-    return json.loads((folder / name).read_text())["time"]
-
-
 def own_rank():
     return int(os.environ["FLEETFEED_RANK"])
 
@@ -63,11 +61,15 @@ def outcome_of(action):
         }
 
 
-def is_running(pid):
+def process_state(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
     except OSError:
-        return False
+        return None
+
+
+def is_running(pid):
+    return process_state(pid) not in (None, "Z")
 
 
 class Trainer:

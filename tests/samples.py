@@ -11,6 +11,7 @@ SLOTS = [
     ff.Slot("dense", "float32", shape=[2]),
     ff.Slot("weights", "float32"),
 ]
+NO_TEXT = {"parse_ins_id": False, "parse_content": False}
 
 
 def make_rows(count, first=0):
@@ -61,7 +62,7 @@ def loaded(paths, **settings):
 def load_text(folder, text, slots, **settings):
     path = folder / "data.txt"
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return loaded([path], use_var=slots, **{"parse_ins_id": 0, "parse_content": 0, **settings})
+    return loaded([path], use_var=slots, **{**NO_TEXT, **settings})
 
 
 def rows_of(batches):

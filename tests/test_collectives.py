@@ -78,6 +78,8 @@ def test_a_fleet_of_one_checks_what_a_larger_one_would():
             (lambda: fleet.util.all_reduce(1, "mean"), "'sum' or 'min' or 'max'"),
             (lambda: fleet.util.all_reduce("1"), "only bools"),
             (lambda: fleet.util.all_reduce([[1], [1, 2]]), "rectangular"),
+            (lambda: fleet.util.all_reduce([2**63 + 1, 1]), "rounded to floats"),
+            (lambda: fleet.util.all_gather(np.ma.array([1])), "lose its mask"),
             (lambda: fleet.util.all_gather(object()), "cannot be sent"),
             (lambda: fleet.util.get_file_shard({"a", "b"}), "must be a list"),
             (lambda: ff.init(timeout=1), "other settings"),

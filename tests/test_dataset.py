@@ -154,3 +154,12 @@ def test_wrong_arguments_are_named(action, words):
     with pytest.raises(ValueError, match=words) as raised:
         action()
     assert isinstance(raised.value, ff.ConfigError)
+
+
+def test_a_slot_can_be_reworked_and_a_label_kept_without_the_rest(tmp_path):
+    (batch,) = load_text(
+        tmp_path, "1 1 3 7 8 9\n", [ff.Slot("y", "int64", []), ff.Slot("x", "int64")]
+    )
+    batch["x"].values = batch["x"].values % 2
+    assert batch["x"].tolist() == [[1, 0, 1]]
+    assert batch["y"].base.nbytes == 8

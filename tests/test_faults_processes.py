@@ -6,9 +6,9 @@ import signal
 import time
 
 import pytest
-from cluster import await_mark, mark, outcome_of, own_rank
+from cluster import INTERRUPT_SECONDS, await_mark, mark, outcome_of, own_rank
 from injection import wrap
-from samples import dataset_of, rows_of, shares, write_parts
+from samples import NO_TEXT, dataset_of, rows_of, shares, write_parts
 from trial import ABORTED, COMMITTED, IN_DOUBT
 
 import fleetfeed as ff
@@ -17,8 +17,6 @@ from fleetfeed.client.transfer import Transfer
 LIVENESS = 4
 IMPATIENT = {"liveness_timeout": LIVENESS}
 DEAD = "is dead, frozen or cut off"
-# The promise is one second; the rest is for a busy test machine.
-INTERRUPT_SECONDS = 2
 
 
 def others(rank):
@@ -187,7 +185,7 @@ def send_to_a_stuck_rank(path):
             sent.update({s.recipient: (s.bytes_sent, s.size) for s in transfer.senders})
 
     fleet = ff.init()
-    settings = {"parse_ins_id": False, "parse_content": False, "use_var": [ff.Slot("a", "float32")]}
+    settings = {**NO_TEXT, "use_var": [ff.Slot("a", "float32")]}
     dataset = dataset_of([path] * 60 * (own_rank() == 0), **settings)
     dataset.load_into_memory()
     outcome = outcome_of(lambda: dataset.global_shuffle(fleet))

@@ -25,10 +25,10 @@ def test_numbers(capsys):
     samples = [
         [("a", [1, 2]), ("b", [0.5, 1e-7])],
         None,
-        zip("ab", [(True, np.uint64(2**64 - 1)), np.array([0.25], np.float32)], strict=True),
-        (("a", []), ("b", [3])),
+        zip("ab", [(np.True_, np.uint64(2**64 - 1)), np.array([0.25], np.float32)], strict=True),
+        (("a", []), ("b", [True])),
     ]
-    assert generate(capsys, samples) == f"2 1 2 2 0.5 1e-07\n2 1 {2**64 - 1} 1 0.25\n0 1 3\n"
+    assert generate(capsys, samples) == f"2 1 2 2 0.5 1e-07\n2 1 {2**64 - 1} 1 0.25\n0 1 1\n"
 
 
 def test_strings(capsys):
@@ -57,6 +57,7 @@ def test_samples_are_grouped_across_lines(capsys, monkeypatch):
     ("base", "samples", "words"),
     [
         (ff.MultiSlotDataGenerator, [{"a": [1]}], "not a dict"),
+        (ff.MultiSlotDataGenerator, [("label", [1])], "must yield each sample"),
         (ff.MultiSlotDataGenerator, [[]], "no slots"),
         (ff.MultiSlotDataGenerator, [[("a", 1)]], "list of values"),
         (ff.MultiSlotDataGenerator, [[("a", [0.5, "x"])]], "ints or floats"),
@@ -81,3 +82,14 @@ def test_what_the_parser_would_misread_is_refused(capsys, base, samples, words):
 def test_nothing_slow_is_imported_before_it_is_needed(code, unwanted):
     script = f"import sys, fleetfeed as ff; {code}; print(set(sys.modules) & set({unwanted}))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_failure_names_the_input_line(capsys, monkeypatch):
+    class Generator(ff.MultiSlotDataGenerator):
+        def generate_sample(self, line):
+            return None if line == "b\n" else []
+
+    monkeypatch.setattr(sys, "stdin", io.StringIO("a\nb\n"))
+    with pytest.raises(ff.ConfigError, match="not return None"):
+        Generator().run_from_stdin()
+    assert capsys.readouterr().err == "generate_sample failed on line 2: 'b\\n'\n"

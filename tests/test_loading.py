@@ -6,7 +6,16 @@ from pathlib import Path
 
 import pytest
 from cluster import is_running, wait_until
-from samples import dataset_of, load_text, loaded, make_rows, rows_of, write_parts, write_rows
+from samples import (
+    NO_TEXT,
+    dataset_of,
+    load_text,
+    loaded,
+    make_rows,
+    rows_of,
+    write_parts,
+    write_rows,
+)
 
 import fleetfeed as ff
 from fleetfeed.dataset import lines, pieces
@@ -163,3 +172,25 @@ def test_loading_again_replaces_the_data(tmp_path):
         dataset.set_filelist([path])
         dataset.load_into_memory()
         assert rows_of(dataset) == expected
+
+
+def test_a_command_that_prints_nothing_is_warned_of(tmp_path):
+    with pytest.warns(RuntimeWarning, match="printed no instances for .*data.txt") as caught:
+        load_text(tmp_path, "1 5\n", IDS, pipe_command="true")
+    assert Path(caught[0].filename).name == "samples.py"
+
+
+def test_an_error_does_not_wait_for_a_later_file(tmp_path):
+    (tmp_path / "bad").write_text("1 5\n" * 2_000_000 + "x")
+    os.mkfifo(tmp_path / "fifo")
+    with pytest.raises(ff.DataError, match="line 2000001"):
+        loaded([tmp_path / "bad", tmp_path / "fifo"], use_var=IDS, thread_num=2, **NO_TEXT)
+    os.close(os.open(tmp_path / "fifo", os.O_RDWR))  # Frees the reader that was left behind.
+
+
+@pytest.mark.parametrize(
+    ("data", "words"), [(gzip.compress(b"1 5"), "gzip data"), ("1 5".encode("utf-16"), "UTF-16")]
+)
+def test_another_encoding_is_named(tmp_path, data, words):
+    with pytest.raises(ff.DataError, match=words):
+        load_text(tmp_path, data, IDS)

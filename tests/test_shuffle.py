@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import warnings
 from dataclasses import asdict
 from pathlib import Path
@@ -115,3 +116,18 @@ def test_a_forgotten_fleet_and_a_file_loaded_twice_are_warned_of(cluster, tmp_pa
         assert [file for file, _ in caught] == ["test_shuffle.py"] * 3
         assert "without a fleet" in caught[0][1]
         assert f"ranks 0, 1 loaded the same file {paths[0]} (and 1 more)" in caught[1][1]
+
+
+def shard_different_lists(paths):
+    fleet = ff.init()
+    dataset = loaded(fleet.util.get_file_shard(paths[:2] if fleet.is_first_worker() else paths))
+    with pytest.warns(RuntimeWarning) as caught:
+        dataset.global_shuffle(fleet)
+    return [str(each.message) for each in caught]
+
+
+def test_ranks_that_listed_different_files_are_warned(cluster, tmp_path):
+    for (warning,) in cluster.run(
+        shard_different_lists, 2, paths=write_parts(tmp_path, [1] * 4)[0]
+    ):
+        assert re.search(r"may be left out.* 2 files .* on rank 0; 4 files .* on rank 1", warning)

@@ -29,6 +29,7 @@ def take_part(path, point=None, then=None, fork=False, dataset_settings=None, **
         outcome = outcome_of(lambda: dataset.global_shuffle(fleet, seed=SEED, epoch=0).instances)
         return {**outcome, "held": outcome_of(lambda: rows_of(dataset))}
 
+    mark(f"ready-{own_rank()}")
     if point == "start":
         hold(point)
     mark(f"outcome-{own_rank()}", attempt())
@@ -74,6 +75,9 @@ class Trial:
     def release(self, point, *ranks):
         for rank in ranks:
             mark(f"go-{point}-{rank}")
+
+    def finish(self):
+        mark("finish")
 
     def kill(self, rank):
         """Returns when its sockets closed."""

@@ -10,6 +10,8 @@ import fleetfeed as ff
 class CriteoGenerator(ff.MultiSlotDataGenerator):
     def generate_sample(self, line: str) -> Iterator[list[tuple[str, Any]]]:
         row_id, label, *cells = line.rstrip("\r\n").split(",")
+        if len(cells) != 39:
+            raise ValueError(f"expected 41 cells, found {len(cells) + 2}")
         if row_id == "Id":
             return
         counts, categories = cells[:13], cells[13:]
