@@ -5,6 +5,12 @@ BIN := $(VENV)/bin
 # current protobuf and has an environment of its own.
 GENERATOR := grpcio-tools==1.66.2
 NATIVE := $(wildcard dataset/native/*)
+FUZZ_SOURCES := $(wildcard tests/fuzz/*.cpp tests/fuzz/*.h)
+FUZZ_SECONDS ?= 60
+SHUFFLES ?= 200
+SEED ?= 0
+SANITIZE := -g -O1 -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
+KERNEL_TESTS := $(patsubst %,tests/test_%.py,parser loading dataset order exchange)
 PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--python_out=$(1) --pyi_out=$(1) $(patsubst %,src/fleetfeed/%,$(wildcard proto/*.proto)) && \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
@@ -24,14 +30,14 @@ test-heavy: $(VENV)/.installed $(VENV)/.paddle
 lint: $(VENV)/.installed $(VENV)/.lint check-proto
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(FUZZ_SOURCES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
 format: $(VENV)/.lint
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
-	$(BIN)/clang-format -i $(NATIVE)
+	$(BIN)/clang-format -i $(NATIVE) $(FUZZ_SOURCES)
 
 proto: .venv-protoc/.installed
 	$(call PROTOC,src)
@@ -44,6 +50,31 @@ check-proto: .venv-protoc/.installed
 
 bench: $(VENV)/.installed $(VENV)/.paddle
 	$(BIN)/python benchmarks/run.py
+
+chaos: $(VENV)/.installed
+	$(BIN)/python tests/chaos.py $(SHUFFLES) $(SEED)
+
+fuzz: build/fuzz/parser build/fuzz/rows
+	for fuzzer in $^; do mkdir -p $$fuzzer.corpus && \
+		$$fuzzer $$fuzzer.corpus -max_total_time=$(FUZZ_SECONDS) -max_len=600 -use_value_profile=1 \
+			-dict=tests/fuzz/tokens.dict -artifact_prefix=$$fuzzer. -verbosity=0 -print_funcs=0 \
+			-print_final_stats=1 || exit 1; done
+
+build/fuzz/%: tests/fuzz/%.cpp $(FUZZ_SOURCES) $(NATIVE)
+	mkdir -p $(@D)
+	clang++ -std=c++17 $(SANITIZE) -fsanitize=fuzzer -Idataset/native $< -o $@
+
+# A copy of the package with instrumented kernels comes first on the path. Python itself is not
+# instrumented, so the runtimes are preloaded and what it never frees is not reported.
+sanitize: $(VENV)/.installed
+	rm -rf build/sanitize && mkdir -p build/sanitize && cp -rL src/fleetfeed build/sanitize/
+	rm -f build/sanitize/fleetfeed/dataset/*.so
+	g++ -std=c++17 $(SANITIZE) -shared -fPIC -fvisibility=hidden $$($(BIN)/pybind11-config --includes) \
+		dataset/native/module.cpp -o build/sanitize/fleetfeed/dataset/_native.so
+	export PYTHONPATH=build/sanitize ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
+		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" && \
+		$(BIN)/python -c 'import fleetfeed.dataset._native as n; assert "sanitize" in n.__file__' && \
+		$(BIN)/pytest --capture=sys $(KERNEL_TESTS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

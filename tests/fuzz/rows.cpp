@@ -1,0 +1,48 @@
+// Any bytes from a peer are refused, or make a share that every kernel can read within bounds.
+#include "support.h"
+
+using namespace fleetfeed;
+
+// Mostly rows with a plausible number and size, since few raw bytes get past those two.
+static std::vector<uint8_t> draw_stream(FuzzedDataProvider& input, uint64_t rows) {
+  if (input.ConsumeIntegralInRange(0, 3) == 3) return input.ConsumeRemainingBytes<uint8_t>();
+  std::vector<uint8_t> stream;
+  for (uint64_t i = 0; i < rows; ++i) {
+    const size_t start = stream.size(), size = kHeaderSize + input.ConsumeIntegralInRange(0, 40);
+    stream.resize(start + size);
+    store<uint64_t>(&stream[start], input.ConsumeIntegralInRange<uint64_t>(0, 2 * rows));
+    store<uint32_t>(&stream[start + kSizeAt], size);
+    input.ConsumeData(&stream[start + kWidthsAt], size - kWidthsAt);
+  }
+  return stream;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  FuzzedDataProvider input(data, size);
+  const auto schema = draw_schema(input);
+  const uint32_t world_size = input.ConsumeIntegralInRange(1, 2);
+  const uint64_t rows = input.ConsumeIntegralInRange(1, 3);
+  const size_t chunk_bytes = input.ConsumeIntegralInRange(1, 100);
+  const size_t overlap = input.ConsumeIntegralInRange(0, 9);
+  const std::vector<uint8_t> stream = draw_stream(input, rows);
+
+  const Permutation order(rows * world_size, 1, 2, Purpose::kGlobalShuffle);
+  std::vector<Tally> expected(world_size);
+  expected.back() = {rows, stream.size()};
+  try {
+    Inbox inbox(schema, order, 0, expected);
+    for (size_t offset = 0; offset < stream.size(); offset += chunk_bytes) {
+      inbox.accept(world_size - 1, offset, stream.data() + offset,
+                   std::min(chunk_bytes + overlap, stream.size() - offset));
+    }
+    const auto share = std::make_shared<Store>(inbox.finish());
+    REQUIRE(share->rows.size() == rows && !batch_of(*share).empty());
+
+    Packer packer(std::make_shared<Outbox>(share, Numbering{{0}}, order, 1, carry_on), 0, 0);
+    std::vector<uint8_t> again(packer.measure(rows, stream.size()));
+    packer.pack(again.data(), again.size());
+    REQUIRE(std::is_permutation(again.begin(), again.end(), stream.begin(), stream.end()));
+  } catch (const InvalidRows&) {
+  }
+  return 0;
+}

@@ -1,0 +1,42 @@
+// What both fuzzers share.
+#pragma once
+
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <string>
+
+#include "inbox.h"
+#include "multislot.h"
+#include "transpose.h"
+
+#define REQUIRE(condition) \
+  ((condition) ? void() : (std::fprintf(stderr, "failed: %s\n", #condition), std::abort()))
+
+namespace fleetfeed {
+
+inline void carry_on() {}
+
+inline std::shared_ptr<const Schema> draw_schema(FuzzedDataProvider& input) {
+  std::vector<Column> columns(input.ConsumeIntegralInRange(1, 4));
+  for (Column& column : columns) {
+    column.kind = Kind(input.ConsumeIntegralInRange<int>(kId, kText));
+    column.width = column.kind == kText ? 0 : input.ConsumeIntegralInRange(0, 2);
+  }
+  return std::make_shared<Schema>(std::move(columns));
+}
+
+template <class T>
+std::string bytes_of(const Buffer<T>& buffer) {
+  return {reinterpret_cast<const char*>(buffer.items.get()), buffer.size * sizeof(T)};
+}
+
+// Reads every byte of the store's batch.
+inline std::string batch_of(const Store& store) {
+  const Columns columns = Transposer(store, 0, store.rows.size()).run();
+  return bytes_of(columns.ids) + bytes_of(columns.floats) + bytes_of(columns.text) +
+         bytes_of(columns.offsets);
+}
+
+}  // namespace fleetfeed
