@@ -71,10 +71,12 @@ sanitize: $(VENV)/.installed
 	rm -f build/sanitize/fleetfeed/dataset/*.so
 	g++ -std=c++17 $(SANITIZE) -shared -fPIC -fvisibility=hidden $$($(BIN)/pybind11-config --includes) \
 		dataset/native/module.cpp -o build/sanitize/fleetfeed/dataset/_native.so
-	export PYTHONPATH=build/sanitize ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc \
+	export PYTHONPATH=build/sanitize PYTHONMALLOC=malloc \
+		ASAN_OPTIONS=detect_leaks=0:log_path=build/sanitize/report \
+		UBSAN_OPTIONS=log_path=build/sanitize/report \
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" && \
 		$(BIN)/python -c 'import fleetfeed.dataset._native as n; assert "sanitize" in n.__file__' && \
-		$(BIN)/pytest --capture=sys $(KERNEL_TESTS)
+		$(BIN)/pytest $(KERNEL_TESTS) || { cat build/sanitize/report.*; exit 1; }
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
