@@ -204,3 +204,21 @@ def test_row_23_fifty_rounds_leak_nothing(cluster, tmp_path, aborts):
         assert late["bytes"] - early["bytes"] < 5 * share_bytes
         assert late["threads"] - early["threads"] <= 2
         assert late["descriptors"] - early["descriptors"] <= 1
+
+
+def exit_while_a_thread_reads(path):
+    dataset, reading = loaded([path], batch_size=5000), threading.Event()
+
+    def prefetch():
+        while True:
+            list(dataset)
+            dataset.local_shuffle()
+            reading.set()
+
+    threading.Thread(target=prefetch, daemon=True).start()
+    reading.wait()
+
+
+def test_exit_while_a_daemon_thread_is_in_a_kernel(cluster, tmp_path):
+    (path,), _ = write_parts(tmp_path, [5000])
+    assert cluster.run(exit_while_a_thread_reads, 4, path=path) == [None] * 4

@@ -5,6 +5,7 @@
 
 #include <optional>
 
+#include "gil.h"
 #include "inbox.h"
 #include "multislot.h"
 #include "transpose.h"
@@ -14,16 +15,9 @@ using namespace fleetfeed;
 
 namespace {
 
-using Unlocked = py::gil_scoped_release;
-using WithoutGil = py::call_guard<Unlocked>;
 using Pairs = std::vector<std::pair<uint64_t, uint64_t>>;
 template <class T>
 using Class = py::class_<T, std::shared_ptr<T>>;
-
-void raise_pending_signals() {
-  py::gil_scoped_acquire locked;
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
 
 template <class T>
 py::array_t<T> to_array(Buffer<T>& buffer) {
@@ -87,15 +81,13 @@ void bind_store(py::module_& module) {
       .def("__len__", [](const Store& store) { return store.rows.size(); })
       .def_property_readonly("memory", &Store::memory)
       .def("transpose", transpose)
-      .def(
-          "permute",
-          [](const Store& store, const Permutation& permutation,
-             std::optional<std::vector<uint64_t>> piece_starts) {
-            if (!piece_starts) return permute(store, permutation, nullptr, raise_pending_signals);
-            const Numbering numbering{std::move(*piece_starts)};
-            return permute(store, permutation, &numbering, raise_pending_signals);
-          },
-          WithoutGil());
+      .def("permute", [](const Store& store, const Permutation& permutation,
+                         std::optional<std::vector<uint64_t>> piece_starts) {
+        Unlocked unlocked;
+        if (!piece_starts) return permute(store, permutation, nullptr, unlocked.checkpoint());
+        const Numbering numbering{std::move(*piece_starts)};
+        return permute(store, permutation, &numbering, unlocked.checkpoint());
+      });
 
   Class<MultiSlotParser>(module, "MultiSlotParser")
       .def(py::init<std::shared_ptr<Schema>, bool>())
@@ -105,17 +97,16 @@ void bind_store(py::module_& module) {
       .def_property_readonly("memory",
                              [](const MultiSlotParser& self) { return self.written().memory(); });
 
-  module.def(
-      "concatenate",
-      [](std::shared_ptr<Schema> schema, const std::vector<const MultiSlotParser*>& parsers,
-         const std::vector<std::array<size_t, 3>>& triples) {
-        std::vector<const Store*> parts;
-        for (const MultiSlotParser* parser : parsers) parts.push_back(&parser->written());
-        std::vector<Run> runs;
-        for (auto [part, first, count] : triples) runs.push_back({part, first, count});
-        return concatenate(std::move(schema), parts, runs, raise_pending_signals);
-      },
-      WithoutGil());
+  module.def("concatenate",
+             [](std::shared_ptr<Schema> schema, const std::vector<const MultiSlotParser*>& parsers,
+                const std::vector<std::array<size_t, 3>>& triples) {
+               std::vector<const Store*> parts;
+               for (const MultiSlotParser* parser : parsers) parts.push_back(&parser->written());
+               std::vector<Run> runs;
+               for (auto [part, first, count] : triples) runs.push_back({part, first, count});
+               Unlocked unlocked;
+               return concatenate(std::move(schema), parts, runs, unlocked.checkpoint());
+             });
 }
 
 void bind_shuffle(py::module_& module) {
@@ -126,9 +117,10 @@ void bind_shuffle(py::module_& module) {
            }),
            py::arg("size"), py::arg("seed"), py::arg("epoch"), py::arg("local") = false)
       .def("positions", [](const Permutation& permutation, std::vector<uint64_t> numbers) {
+        Unlocked unlocked;
         for_each_position(
             permutation, numbers.size(), [&](size_t i) { return numbers[i]; },
-            [&](size_t i, uint64_t position) { numbers[i] = position; }, raise_pending_signals);
+            [&](size_t i, uint64_t position) { numbers[i] = position; }, unlocked.checkpoint());
         return numbers;
       });
 
@@ -137,7 +129,7 @@ void bind_shuffle(py::module_& module) {
                        const Permutation& permutation, uint32_t world_size) {
         Unlocked unlocked;
         return std::make_shared<Outbox>(std::move(store), Numbering{std::move(piece_starts)},
-                                        permutation, world_size, raise_pending_signals);
+                                        permutation, world_size, unlocked.checkpoint());
       }))
       .def_property_readonly("tallies", [](const Outbox& outbox) {
         Pairs pairs;
@@ -165,7 +157,7 @@ void bind_shuffle(py::module_& module) {
              inbox.accept(sender, offset, reinterpret_cast<const uint8_t*>(bytes.data()),
                           bytes.size());
            })
-      .def("finish", &Inbox::finish, WithoutGil());
+      .def("finish", &Inbox::finish, py::call_guard<Unlocked>());
 
   module.def("xxh64", [](const py::bytes& data, uint64_t seed) {
     const std::string_view bytes = data;
