@@ -1,7 +1,5 @@
 """`init` and `Fleet`: this trainer's place among the others."""
 
-import atexit
-import ctypes
 import logging
 import os
 import sys
@@ -70,13 +68,12 @@ class Fleet:
         self._shards = Shards(config.rank, config.world_size)
         self._pid = os.getpid()
         self._closed = False
-        self._earlier_error = getattr(sys, "last_value", None)
         self._link: Link | None = None
         if config.world_size > 1:
-            from fleetfeed.client import link
+            from fleetfeed.client import exits, link
 
             self._link = peers.current = link.Link(config, self._shards)
-        atexit.register(self._close_at_exit)
+            exits.call_at_exit(self._close)
         _log.info("joined as rank %d of %d", config.rank, config.world_size)
 
     def worker_index(self) -> int:
@@ -121,17 +118,11 @@ class Fleet:
             raise FleetError("the fleet is closed")
         return self._link
 
-    def _close_at_exit(self) -> None:
-        # Python leaves the exception that ended the script here.
-        error = getattr(sys, "last_value", None)
-        self._close(None if error is self._earlier_error else error)
-
     def _close(self, error: BaseException | None) -> None:
         global _open_fleet
         if self._closed or os.getpid() != self._pid:
             return
         self._closed = True
-        atexit.unregister(self._close_at_exit)
         link, self._link, _open_fleet, peers.current = self._link, None, None, None
         if link:
             link.close(error or sys.exc_info()[1])  # The latter when called in a `finally`.
@@ -169,12 +160,3 @@ class FleetUtil:
         """This trainer's run of `files`, which must be the same list on every trainer."""
         every: list[Any] = checks.sequence("files", files)
         return self._fleet._shards.take(every)
-
-
-def _keep_transport_in_child() -> None:
-    """Freeing it in a child would wait for threads that are gone, and alter the parent's epoll."""
-    if _open_fleet is not None:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_open_fleet))
-
-
-os.register_at_fork(after_in_child=_keep_transport_in_child)

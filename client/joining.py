@@ -36,6 +36,7 @@ async def join(config: Config, port: int, ask: AskToJoin, on_job: Callable[[str]
         nonce=secrets.token_hex(16),
         process=printable(f"process {os.getpid()} on {socket.gethostname()}"),
         port=port,
+        has_token=bool(config.token),
     )
     wait = Wait(config.rank, "init", config.join_timeout)
     job, missing = "", [0]

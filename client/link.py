@@ -84,10 +84,10 @@ class Link:
         if isinstance(error, KeyboardInterrupt):
             linger = _INTERRUPTED_LINGER_SECONDS
         try:
-            left = self._loop.submit(self._node.leave(self._farewell(error), linger))
-            is_done(left, linger + _SHUTDOWN_SECONDS)
+            left = self._loop.submit(self._node.leave(self._farewell(error)))
+            is_done(left, linger)
         finally:
-            self._loop.stop(_SHUTDOWN_SECONDS)
+            self._loop.stop(self._node.stop(), _SHUTDOWN_SECONDS)
 
     def _farewell(self, error: BaseException | None) -> Fault:
         left = f"rank {self.rank} has left the fleet"

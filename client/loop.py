@@ -1,10 +1,15 @@
-"""The event loop that runs all of a fleet's gRPC, on a thread of its own."""
+"""The event loop that runs all of this process's gRPC, on a thread of its own."""
 
 import asyncio
+import os
 import threading
+import time
 from collections.abc import Coroutine
 from concurrent.futures import Future, wait
+from functools import cache
 from typing import Any, TypeVar
+
+import grpc
 
 from fleetfeed.errors import FleetError
 
@@ -14,42 +19,63 @@ T = TypeVar("T")
 POLL_SECONDS = 0.1
 
 
+@cache
+def _start_loop() -> tuple[asyncio.AbstractEventLoop, int]:
+    """The loop, which never stops, and the process that it runs in."""
+    loop = asyncio.SelectorEventLoop()
+
+    def run() -> None:
+        asyncio.set_event_loop(loop)
+        # gRPC shuts down when its last object is freed, and can hang if that is at exit or in a
+        # forked child. A daemon thread's variables are never freed. This channel never connects.
+        keeps_grpc_up = grpc.aio.insecure_channel("127.0.0.1:1")  # noqa: F841
+        loop.run_forever()
+
+    threading.Thread(target=run, name="fleetfeed-grpc", daemon=True).start()
+    return loop, os.getpid()
+
+
 class BackgroundLoop:
+    """One fleet's use of the loop."""
+
     def __init__(self) -> None:
-        self._loop = asyncio.SelectorEventLoop()
+        self._loop, pid = _start_loop()
+        if pid != os.getpid():
+            raise FleetError(
+                "a forked child cannot form a fleet once its parent has used gRPC: fork before "
+                "the first init(), or start the process with 'spawn'"
+            )
+        self._unfinished: set[Future[Any]] = set()
         self._stopped = False
         self._lock = threading.Lock()
-        self._thread = threading.Thread(target=self._run, name="fleetfeed-grpc", daemon=True)
-        self._thread.start()
 
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
-        """The future is cancelled if the loop stops first."""
+        """The future is cancelled if `stop` comes first."""
         with self._lock:
-            if not self._stopped:
-                return asyncio.run_coroutine_threadsafe(coroutine, self._loop)
-        coroutine.close()
-        future: Future[T] = Future()
-        future.cancel()
+            if self._stopped:
+                coroutine.close()
+                future: Future[T] = Future()
+                future.cancel()
+            else:
+                future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
+                self._unfinished.add(future)
+                future.add_done_callback(self._unfinished.discard)
         return future
 
-    def stop(self, timeout: float) -> None:
+    def stop(self, last: Coroutine[Any, Any, None], timeout: float) -> None:
+        """Cancels all that was submitted, and runs one last coroutine."""
         with self._lock:
             self._stopped = True
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join(timeout)
-
-    def _run(self) -> None:
-        asyncio.set_event_loop(self._loop)
-        self._loop.run_forever()
-        while tasks := asyncio.all_tasks(self._loop):
-            for task in tasks:
-                task.cancel()
-            self._loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
-        self._loop.close()
+        for future in self._unfinished.copy():
+            future.cancel()
+        is_done(asyncio.run_coroutine_threadsafe(last, self._loop), timeout)
 
 
 def is_done(future: Future[Any], timeout: float = POLL_SECONDS) -> bool:
-    return future.done() or bool(wait([future], timeout).done)
+    deadline = time.monotonic() + timeout
+    while not future.done() and (left := deadline - time.monotonic()) > 0:
+        wait([future], min(left, POLL_SECONDS))
+    return future.done()
 
 
 def result_of(future: Future[T]) -> T:

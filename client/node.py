@@ -40,7 +40,9 @@ class Node:
     async def join(self) -> None:
         config = self.config
         if config.rank == 0:
-            self._coordinator = CoordinatorService(self.identity, self._on_member)
+            self._coordinator = CoordinatorService(
+                self.identity, bool(config.token), self._on_member
+            )
             self.ledger = self._coordinator.ledger
             ask: joining.AskToJoin = self._coordinator.membership.join
         else:
@@ -60,16 +62,19 @@ class Node:
             self._connections[rank] = Connection(self._endpoints[rank], self.config, self._access)
         return self._connections[rank]
 
-    async def leave(self, cause: Fault, linger: float) -> None:
-        """Rank 0 stays for up to `linger` seconds, until the others have their last answers."""
+    async def leave(self, cause: Fault) -> None:
+        """Says why. On rank 0, returns once the others have had their last answers."""
         if self._coordinator and self._server:
             self._coordinator.leave(0, cause)
             # If another rank went first, that is what the rest need to hear.
             self.peer.say_farewell(self._coordinator.membership.broken or cause)
-            await self._coordinator.membership.wait_until_all_left(linger)
+            await self._coordinator.membership.wait_until_all_left()
         elif self._watches:
             self.peer.say_farewell(cause)
-            await self.peer.wait_until_watched(min(linger, self.config.reconnect_seconds))
+            if not self._watches[0].done():
+                await self.peer.wait_until_watched(self.config.reconnect_seconds)
+
+    async def stop(self) -> None:
         for watch in self._watches:
             watch.cancel()
         if self._server:

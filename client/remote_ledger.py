@@ -44,6 +44,7 @@ class RemoteLedger:
     async def list_absent(self, envelope: Envelope) -> Ranks:
         return await self._ask(self._stub.ListAbsent, envelope, Ranks)
 
+    # The stubs have no types, so the caller states the answer's.
     async def _ask(
         self, method: Callable[..., Awaitable[T]], request: object, answer_type: type[T]
     ) -> T:

@@ -1,5 +1,6 @@
 """A shuffle across trainers: agree, transfer, verify, commit. docs/faults.md has the guarantees."""
 
+import logging
 import time
 import warnings
 from dataclasses import replace
@@ -17,6 +18,8 @@ from fleetfeed.proto.common_pb2 import Tally
 from fleetfeed.proto.coordinator_pb2 import Agree, Agreement, Budget, Count, Source, Vote
 from fleetfeed.server.faults import error_of
 
+_log = logging.getLogger("fleetfeed")
+
 
 def shuffle(call: Call, request: ShuffleRequest, custody: Custody, file_list: str) -> ShuffleReport:
     started = time.perf_counter()
@@ -32,18 +35,14 @@ def shuffle(call: Call, request: ShuffleRequest, custody: Custody, file_list: st
 
 def _agree(call: Call, request: ShuffleRequest, file_list: str) -> Agreement:
     call.phase = "agree"
-    terms = {
-        **request.terms,
-        "seed": "none" if request.seed is None else str(request.seed),
-        "epoch": str(request.epoch),
-    }
     offer = Agree(
         seed=draw_seed() if request.seed is None else request.seed,
+        epoch=request.epoch,
         rows=len(request.share.store),
         sources=[Source(**source._asdict()) for source in request.share.sources],
         file_list=file_list,
     )
-    agreement = call.step(terms, agree=offer).agreement
+    agreement = call.step(request.terms, agree=offer).agreement
     for warning in agreement.warnings:
         warnings.warn(warning, RuntimeWarning, stacklevel=6)
     return agreement
@@ -66,13 +65,20 @@ def _stage(
 ) -> tuple[Share, ShuffleReport]:
     """Builds the new share beside the old one. Whatever can fail does so here, before the vote."""
     old, config = request.share, call.node.config
-    order = _native.Permutation(agreement.total_rows, agreement.seed, request.epoch)
+    order = _native.Permutation(agreement.total_rows, agreement.seed, agreement.epoch)
     starts = old.piece_starts(agreement.source_starts)
     outbox = _native.Outbox(old.store, starts, order, config.world_size)
     incoming = _count(call, request, outbox)
 
     call.phase = "transfer"
-    inbox = _native.Inbox(old.schema.native, order, config.rank, incoming)
+    try:
+        inbox = _native.Inbox(old.schema.native, order, config.rank, incoming)
+    except MemoryError:
+        needed = sum(size + rows * _native.INDEX_BYTES_PER_ROW for rows, size in incoming)
+        raise FleetError(
+            f"the system refused rank {config.rank} the {needed} bytes of memory for its new rows",
+            ranks=[config.rank],
+        ) from None
     transfer = Transfer(call, request, outbox, inbox, [size for _, size in incoming])
     transfer.run()
 
@@ -86,7 +92,7 @@ def _stage(
     kept, _ = incoming[config.rank]
     return share, ShuffleReport(
         seed=agreement.seed,
-        epoch=request.epoch,
+        epoch=agreement.epoch,
         instances=len(share.store),
         instances_sent=len(old.store) - kept,
         instances_received=len(share.store) - kept,
@@ -116,6 +122,7 @@ def _vote(call: Call, custody: Custody, share: Share, report: ShuffleReport) -> 
             raise
         custody.commit(share, report.seed, report.epoch)
         if not isinstance(error, FleetError):
+            _log.warning("global_shuffle was committed before %s reached it", type(error).__name__)
             raise
 
 

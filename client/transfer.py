@@ -67,7 +67,7 @@ class Transfer:
             yield
 
     def _watch(self, exchange: Future[None]) -> Iterator[int]:
-        """The timeout applies to a standstill, however long the whole transfer takes."""
+        """The timeout applies to a standstill of this rank's own rows, in and out."""
         config = self._call.node.config
         wait, moved = Wait(self._rank, self._call.activity, config.timeout), 0
         while not is_done(exchange):

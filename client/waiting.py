@@ -27,7 +27,9 @@ class Wait:
 
     def report(self, awaited: str) -> None:
         waited = self._waited
-        self._next_report = 2 * waited
+        self._next_report = (
+            2 * waited if waited >= _WARNING_SECONDS else min(2 * waited, _WARNING_SECONDS)
+        )
         level = logging.WARNING if waited >= _WARNING_SECONDS else logging.INFO
         _log.log(
             level,

@@ -17,6 +17,7 @@ class Holding:
         # Of the last committed global shuffle. They outlive the data.
         self.seed: int | None = None
         self.next_epoch = 0
+        self.missed_a_decision = False  # Then those two may be behind the other trainers'.
         self._in_doubt = False
         self._lock = threading.Lock()
         self._change: str | None = None
@@ -54,6 +55,7 @@ class Holding:
         return self.certain()
 
     def replace(self, share: Share | None) -> None:
+        self.missed_a_decision |= self._in_doubt
         self.share, self.load_failure, self._in_doubt = share, None, False
 
     def doubt(self) -> None:
@@ -64,4 +66,4 @@ class Holding:
 
     def commit(self, share: Share, seed: int, epoch: int) -> None:
         self.share, self.seed, self.next_epoch = share, seed, epoch + 1
-        self._in_doubt = False
+        self._in_doubt = self.missed_a_decision = False

@@ -138,13 +138,25 @@ class InMemoryDataset(DatasetBase):
     ) -> ShuffleRequest:
         holding, settings = self._holding, self._settings
         streams = settings.thread_num if thread_num == -1 else thread_num
-        epoch = holding.next_epoch if epoch is None else epoch
         share = self._loaded(holding.for_peers() if others else holding.certain())
+        follows_rank_0 = holding.missed_a_decision and others is not None and others.rank != 0
+        unstated = {
+            "seed": follows_rank_0 and seed is None,
+            "epoch": follows_rank_0 and epoch is None,
+        }
+        seed = checks.optional_uint64("seed", holding.seed if seed is None else seed)
+        epoch = holding.next_epoch if epoch is None else epoch
+        terms = {
+            **self._identity(share),
+            **self._shuffle_terms(share),
+            "seed": "none" if seed is None else str(seed),
+            "epoch": str(epoch),
+        }
         return ShuffleRequest(
             share,
             settings,
-            terms={**self._identity(share), **self._shuffle_terms(share)},
-            seed=checks.optional_uint64("seed", holding.seed if seed is None else seed),
+            terms={name: value for name, value in terms.items() if not unstated.get(name)},
+            seed=seed,
             epoch=checks.integer("epoch", epoch, 0, checks.MAX_UINT64),
             streams=checks.integer("thread_num", streams, 1),
         )

@@ -1,5 +1,6 @@
 """A user's pipe command, run over one file."""
 
+import atexit
 import os
 import selectors
 import signal
@@ -19,6 +20,7 @@ _STDERR_TAIL_BYTES = 2000
 # wait for ever for the end of its input. So a child closes them, and no fork splits their set-up.
 _fork_lock = threading.RLock()
 _open_pipes: set[int] = set()
+_running: set[subprocess.Popen[bytes]] = set()
 
 
 def _drop_pipes_in_child() -> None:
@@ -27,6 +29,7 @@ def _drop_pipes_in_child() -> None:
             for descriptor in _open_pipes:
                 os.dup2(nothing.fileno(), descriptor, inheritable=False)
         _open_pipes.clear()
+    _running.clear()
     _fork_lock.release()
 
 
@@ -35,6 +38,19 @@ os.register_at_fork(
     after_in_parent=_fork_lock.release,
     after_in_child=_drop_pipes_in_child,
 )
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    # Until bash is reaped its id cannot be reused, so the group is certainly ours.
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+@atexit.register
+def _kill_commands_of_daemon_threads() -> None:
+    for process in _running.copy():
+        _kill(process)
 
 
 class Stopped(Exception):
@@ -64,6 +80,7 @@ class PipeCommand:
             except OSError as error:
                 raise DataError(f"cannot start bash for pipe_command: {error}", path=path) from None
             process = self._process
+            _running.add(process)
             for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
                 os.set_blocking(pipe.fileno(), False)
                 events = selectors.EVENT_WRITE if pipe is process.stdin else selectors.EVENT_READ
@@ -74,11 +91,9 @@ class PipeCommand:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if self._process.returncode is None:
-            # Until bash is reaped its id cannot be reused, so the group is certainly ours.
-            with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+        _kill(self._process)
+        _running.discard(self._process)
+        self._process.wait()
         for key in list(self._selector.get_map().values()):
             self._close(key)
 

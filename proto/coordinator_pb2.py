@@ -26,47 +26,47 @@ from fleetfeed.proto import common_pb2 as fleetfeed_dot_proto_dot_common__pb2
 from fleetfeed.proto import value_pb2 as fleetfeed_dot_proto_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fleetfeed/proto/coordinator.proto\x12\x0c\x66leetfeed.v1\x1a\x1c\x66leetfeed/proto/common.proto\x1a\x1b\x66leetfeed/proto/value.proto\"w\n\x0bJoinRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12\x12\n\nworld_size\x18\x03 \x01(\r\x12\r\n\x05nonce\x18\x04 \x01(\t\x12\x0f\n\x07process\x18\x05 \x01(\t\x12\x0c\n\x04port\x18\x06 \x01(\r\"t\n\x06Roster\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x0f\n\x07missing\x18\x03 \x03(\r\x12(\n\taddresses\x18\x04 \x03(\x0b\x32\x15.fleetfeed.v1.Address\"%\n\x07\x41\x64\x64ress\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\"\xe0\x02\n\x0c\x43ontribution\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12\x12\n\nstep_index\x18\x02 \x01(\r\x12!\n\x05terms\x18\x03 \x03(\x0b\x32\x12.fleetfeed.v1.Term\x12(\n\x07\x62\x61rrier\x18\x04 \x01(\x0b\x32\x15.fleetfeed.v1.BarrierH\x00\x12&\n\x06reduce\x18\x05 \x01(\x0b\x32\x14.fleetfeed.v1.ReduceH\x00\x12%\n\x06gather\x18\x06 \x01(\x0b\x32\x13.fleetfeed.v1.ValueH\x00\x12$\n\x05\x61gree\x18\x07 \x01(\x0b\x32\x13.fleetfeed.v1.AgreeH\x00\x12$\n\x05\x63ount\x18\x08 \x01(\x0b\x32\x13.fleetfeed.v1.CountH\x00\x12\"\n\x04vote\x18\t \x01(\x0b\x32\x12.fleetfeed.v1.VoteH\x00\x42\x06\n\x04step\"\xe6\x01\n\nStepResult\x12$\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12&\n\x07reduced\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.ArrayH\x00\x12(\n\x08gathered\x18\x03 \x01(\x0b\x32\x14.fleetfeed.v1.ValuesH\x00\x12,\n\tagreement\x18\x04 \x01(\x0b\x32\x17.fleetfeed.v1.AgreementH\x00\x12(\n\x08incoming\x18\x05 \x01(\x0b\x32\x14.fleetfeed.v1.CountsH\x00\x42\x08\n\x06result\"\t\n\x07\x42\x61rrier\":\n\x06Reduce\x12\x0c\n\x04mode\x18\x01 \x01(\t\x12\"\n\x05\x61rray\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.Array\"]\n\x05\x41gree\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12%\n\x07sources\x18\x03 \x03(\x0b\x32\x14.fleetfeed.v1.Source\x12\x11\n\tfile_list\x18\x04 \x01(\t\"3\n\x06Source\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x0c\n\x04rows\x18\x03 \x01(\x04\"V\n\tAgreement\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\x12\n\ntotal_rows\x18\x02 \x01(\x04\x12\x15\n\rsource_starts\x18\x03 \x03(\x04\x12\x10\n\x08warnings\x18\x04 \x03(\t\"U\n\x05\x43ount\x12%\n\x08outgoing\x18\x01 \x03(\x0b\x32\x13.fleetfeed.v1.Tally\x12%\n\x07\x62udgets\x18\x02 \x03(\x0b\x32\x14.fleetfeed.v1.Budget\"7\n\x06\x42udget\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04pool\x18\x02 \x01(\t\x12\x11\n\tavailable\x18\x03 \x01(\x04\".\n\x06\x43ounts\x12$\n\x07tallies\x18\x01 \x03(\x0b\x32\x13.fleetfeed.v1.Tally\"\x06\n\x04Vote\"y\n\x0c\x41\x62ortRequest\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12$\n\x05\x66\x61ult\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12\x10\n\x06waited\x18\x03 \x01(\x01H\x00\x42\x07\n\x05\x63\x61use\",\n\x06\x45nding\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\"\x16\n\x05Ranks\x12\r\n\x05ranks\x18\x01 \x03(\r2\xbd\x02\n\x0b\x43oordinator\x12\x37\n\x04Join\x12\x19.fleetfeed.v1.JoinRequest\x1a\x14.fleetfeed.v1.Roster\x12\x42\n\nContribute\x12\x1a.fleetfeed.v1.Contribution\x1a\x18.fleetfeed.v1.StepResult\x12\x39\n\x05\x41\x62ort\x12\x1a.fleetfeed.v1.AbortRequest\x1a\x14.fleetfeed.v1.Ending\x12;\n\x0b\x41waitEnding\x12\x16.fleetfeed.v1.Envelope\x1a\x14.fleetfeed.v1.Ending\x12\x39\n\nListAbsent\x12\x16.fleetfeed.v1.Envelope\x1a\x13.fleetfeed.v1.Ranksb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fleetfeed/proto/coordinator.proto\x12\x0c\x66leetfeed.v1\x1a\x1c\x66leetfeed/proto/common.proto\x1a\x1b\x66leetfeed/proto/value.proto\"\x8a\x01\n\x0bJoinRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12\x12\n\nworld_size\x18\x03 \x01(\r\x12\r\n\x05nonce\x18\x04 \x01(\t\x12\x0f\n\x07process\x18\x05 \x01(\t\x12\x0c\n\x04port\x18\x06 \x01(\r\x12\x11\n\thas_token\x18\x07 \x01(\x08\"t\n\x06Roster\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x0f\n\x07missing\x18\x03 \x03(\r\x12(\n\taddresses\x18\x04 \x03(\x0b\x32\x15.fleetfeed.v1.Address\"%\n\x07\x41\x64\x64ress\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\"\xe0\x02\n\x0c\x43ontribution\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12\x12\n\nstep_index\x18\x02 \x01(\r\x12!\n\x05terms\x18\x03 \x03(\x0b\x32\x12.fleetfeed.v1.Term\x12(\n\x07\x62\x61rrier\x18\x04 \x01(\x0b\x32\x15.fleetfeed.v1.BarrierH\x00\x12&\n\x06reduce\x18\x05 \x01(\x0b\x32\x14.fleetfeed.v1.ReduceH\x00\x12%\n\x06gather\x18\x06 \x01(\x0b\x32\x13.fleetfeed.v1.ValueH\x00\x12$\n\x05\x61gree\x18\x07 \x01(\x0b\x32\x13.fleetfeed.v1.AgreeH\x00\x12$\n\x05\x63ount\x18\x08 \x01(\x0b\x32\x13.fleetfeed.v1.CountH\x00\x12\"\n\x04vote\x18\t \x01(\x0b\x32\x12.fleetfeed.v1.VoteH\x00\x42\x06\n\x04step\"\xe6\x01\n\nStepResult\x12$\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12&\n\x07reduced\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.ArrayH\x00\x12(\n\x08gathered\x18\x03 \x01(\x0b\x32\x14.fleetfeed.v1.ValuesH\x00\x12,\n\tagreement\x18\x04 \x01(\x0b\x32\x17.fleetfeed.v1.AgreementH\x00\x12(\n\x08incoming\x18\x05 \x01(\x0b\x32\x14.fleetfeed.v1.CountsH\x00\x42\x08\n\x06result\"\t\n\x07\x42\x61rrier\":\n\x06Reduce\x12\x0c\n\x04mode\x18\x01 \x01(\t\x12\"\n\x05\x61rray\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.Array\"l\n\x05\x41gree\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12%\n\x07sources\x18\x03 \x03(\x0b\x32\x14.fleetfeed.v1.Source\x12\x11\n\tfile_list\x18\x04 \x01(\t\"3\n\x06Source\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x0c\n\x04rows\x18\x03 \x01(\x04\"e\n\tAgreement\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\x12\x12\n\ntotal_rows\x18\x02 \x01(\x04\x12\x15\n\rsource_starts\x18\x03 \x03(\x04\x12\x10\n\x08warnings\x18\x04 \x03(\t\"U\n\x05\x43ount\x12%\n\x08outgoing\x18\x01 \x03(\x0b\x32\x13.fleetfeed.v1.Tally\x12%\n\x07\x62udgets\x18\x02 \x03(\x0b\x32\x14.fleetfeed.v1.Budget\"7\n\x06\x42udget\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04pool\x18\x02 \x01(\t\x12\x11\n\tavailable\x18\x03 \x01(\x04\".\n\x06\x43ounts\x12$\n\x07tallies\x18\x01 \x03(\x0b\x32\x13.fleetfeed.v1.Tally\"\x06\n\x04Vote\"y\n\x0c\x41\x62ortRequest\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12$\n\x05\x66\x61ult\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12\x10\n\x06waited\x18\x03 \x01(\x01H\x00\x42\x07\n\x05\x63\x61use\",\n\x06\x45nding\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\"\x16\n\x05Ranks\x12\r\n\x05ranks\x18\x01 \x03(\r2\xbd\x02\n\x0b\x43oordinator\x12\x37\n\x04Join\x12\x19.fleetfeed.v1.JoinRequest\x1a\x14.fleetfeed.v1.Roster\x12\x42\n\nContribute\x12\x1a.fleetfeed.v1.Contribution\x1a\x18.fleetfeed.v1.StepResult\x12\x39\n\x05\x41\x62ort\x12\x1a.fleetfeed.v1.AbortRequest\x1a\x14.fleetfeed.v1.Ending\x12;\n\x0b\x41waitEnding\x12\x16.fleetfeed.v1.Envelope\x1a\x14.fleetfeed.v1.Ending\x12\x39\n\nListAbsent\x12\x16.fleetfeed.v1.Envelope\x1a\x13.fleetfeed.v1.Ranksb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fleetfeed.proto.coordinator_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_JOINREQUEST']._serialized_start=110
-  _globals['_JOINREQUEST']._serialized_end=229
-  _globals['_ROSTER']._serialized_start=231
-  _globals['_ROSTER']._serialized_end=347
-  _globals['_ADDRESS']._serialized_start=349
-  _globals['_ADDRESS']._serialized_end=386
-  _globals['_CONTRIBUTION']._serialized_start=389
-  _globals['_CONTRIBUTION']._serialized_end=741
-  _globals['_STEPRESULT']._serialized_start=744
-  _globals['_STEPRESULT']._serialized_end=974
-  _globals['_BARRIER']._serialized_start=976
-  _globals['_BARRIER']._serialized_end=985
-  _globals['_REDUCE']._serialized_start=987
-  _globals['_REDUCE']._serialized_end=1045
-  _globals['_AGREE']._serialized_start=1047
-  _globals['_AGREE']._serialized_end=1140
-  _globals['_SOURCE']._serialized_start=1142
-  _globals['_SOURCE']._serialized_end=1193
-  _globals['_AGREEMENT']._serialized_start=1195
-  _globals['_AGREEMENT']._serialized_end=1281
-  _globals['_COUNT']._serialized_start=1283
-  _globals['_COUNT']._serialized_end=1368
-  _globals['_BUDGET']._serialized_start=1370
-  _globals['_BUDGET']._serialized_end=1425
-  _globals['_COUNTS']._serialized_start=1427
-  _globals['_COUNTS']._serialized_end=1473
-  _globals['_VOTE']._serialized_start=1475
-  _globals['_VOTE']._serialized_end=1481
-  _globals['_ABORTREQUEST']._serialized_start=1483
-  _globals['_ABORTREQUEST']._serialized_end=1604
-  _globals['_ENDING']._serialized_start=1606
-  _globals['_ENDING']._serialized_end=1650
-  _globals['_RANKS']._serialized_start=1652
-  _globals['_RANKS']._serialized_end=1674
-  _globals['_COORDINATOR']._serialized_start=1677
-  _globals['_COORDINATOR']._serialized_end=1994
+  _globals['_JOINREQUEST']._serialized_start=111
+  _globals['_JOINREQUEST']._serialized_end=249
+  _globals['_ROSTER']._serialized_start=251
+  _globals['_ROSTER']._serialized_end=367
+  _globals['_ADDRESS']._serialized_start=369
+  _globals['_ADDRESS']._serialized_end=406
+  _globals['_CONTRIBUTION']._serialized_start=409
+  _globals['_CONTRIBUTION']._serialized_end=761
+  _globals['_STEPRESULT']._serialized_start=764
+  _globals['_STEPRESULT']._serialized_end=994
+  _globals['_BARRIER']._serialized_start=996
+  _globals['_BARRIER']._serialized_end=1005
+  _globals['_REDUCE']._serialized_start=1007
+  _globals['_REDUCE']._serialized_end=1065
+  _globals['_AGREE']._serialized_start=1067
+  _globals['_AGREE']._serialized_end=1175
+  _globals['_SOURCE']._serialized_start=1177
+  _globals['_SOURCE']._serialized_end=1228
+  _globals['_AGREEMENT']._serialized_start=1230
+  _globals['_AGREEMENT']._serialized_end=1331
+  _globals['_COUNT']._serialized_start=1333
+  _globals['_COUNT']._serialized_end=1418
+  _globals['_BUDGET']._serialized_start=1420
+  _globals['_BUDGET']._serialized_end=1475
+  _globals['_COUNTS']._serialized_start=1477
+  _globals['_COUNTS']._serialized_end=1523
+  _globals['_VOTE']._serialized_start=1525
+  _globals['_VOTE']._serialized_end=1531
+  _globals['_ABORTREQUEST']._serialized_start=1533
+  _globals['_ABORTREQUEST']._serialized_end=1654
+  _globals['_ENDING']._serialized_start=1656
+  _globals['_ENDING']._serialized_end=1700
+  _globals['_RANKS']._serialized_start=1702
+  _globals['_RANKS']._serialized_end=1724
+  _globals['_COORDINATOR']._serialized_start=1727
+  _globals['_COORDINATOR']._serialized_end=2044
 # @@protoc_insertion_point(module_scope)

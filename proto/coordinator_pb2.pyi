@@ -8,20 +8,22 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class JoinRequest(_message.Message):
-    __slots__ = ("protocol_version", "rank", "world_size", "nonce", "process", "port")
+    __slots__ = ("protocol_version", "rank", "world_size", "nonce", "process", "port", "has_token")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
     WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
     NONCE_FIELD_NUMBER: _ClassVar[int]
     PROCESS_FIELD_NUMBER: _ClassVar[int]
     PORT_FIELD_NUMBER: _ClassVar[int]
+    HAS_TOKEN_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     rank: int
     world_size: int
     nonce: str
     process: str
     port: int
-    def __init__(self, protocol_version: _Optional[int] = ..., rank: _Optional[int] = ..., world_size: _Optional[int] = ..., nonce: _Optional[str] = ..., process: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
+    has_token: bool
+    def __init__(self, protocol_version: _Optional[int] = ..., rank: _Optional[int] = ..., world_size: _Optional[int] = ..., nonce: _Optional[str] = ..., process: _Optional[str] = ..., port: _Optional[int] = ..., has_token: bool = ...) -> None: ...
 
 class Roster(_message.Message):
     __slots__ = ("fault", "job", "missing", "addresses")
@@ -92,16 +94,18 @@ class Reduce(_message.Message):
     def __init__(self, mode: _Optional[str] = ..., array: _Optional[_Union[_value_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class Agree(_message.Message):
-    __slots__ = ("seed", "rows", "sources", "file_list")
+    __slots__ = ("seed", "epoch", "rows", "sources", "file_list")
     SEED_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
     ROWS_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     FILE_LIST_FIELD_NUMBER: _ClassVar[int]
     seed: int
+    epoch: int
     rows: int
     sources: _containers.RepeatedCompositeFieldContainer[Source]
     file_list: str
-    def __init__(self, seed: _Optional[int] = ..., rows: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., file_list: _Optional[str] = ...) -> None: ...
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., rows: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., file_list: _Optional[str] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("path", "start", "rows")
@@ -114,16 +118,18 @@ class Source(_message.Message):
     def __init__(self, path: _Optional[bytes] = ..., start: _Optional[int] = ..., rows: _Optional[int] = ...) -> None: ...
 
 class Agreement(_message.Message):
-    __slots__ = ("seed", "total_rows", "source_starts", "warnings")
+    __slots__ = ("seed", "epoch", "total_rows", "source_starts", "warnings")
     SEED_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
     TOTAL_ROWS_FIELD_NUMBER: _ClassVar[int]
     SOURCE_STARTS_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     seed: int
+    epoch: int
     total_rows: int
     source_starts: _containers.RepeatedScalarFieldContainer[int]
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, seed: _Optional[int] = ..., total_rows: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., total_rows: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Count(_message.Message):
     __slots__ = ("outgoing", "budgets")

@@ -21,9 +21,11 @@ from fleetfeed.server.membership import Membership
 
 
 class CoordinatorService:
-    def __init__(self, identity: Identity, on_join: Callable[[int, Address], None]) -> None:
+    def __init__(
+        self, identity: Identity, has_token: bool, on_join: Callable[[int, Address], None]
+    ) -> None:
         self._identity = identity
-        self.membership = Membership(identity.world_size, on_join)
+        self.membership = Membership(identity.world_size, has_token, on_join)
         self.ledger = Ledger(identity.world_size)
         identity.assume(self.membership.job)
 

@@ -13,12 +13,14 @@ _JOIN_POLL_SECONDS = 0.5
 
 
 class Membership:
-    def __init__(self, world_size: int, on_join: Callable[[int, Address], None]) -> None:
+    def __init__(
+        self, world_size: int, has_token: bool, on_join: Callable[[int, Address], None]
+    ) -> None:
         self.job = secrets.token_hex(16)
         self.world_size = world_size
         # Why the fleet can do no more: the first refusal or departure.
         self.broken: Fault | None = None
-        self._on_join = on_join
+        self._has_token, self._on_join = has_token, on_join
         self._members: dict[int, JoinRequest] = {}
         self._addresses: dict[int, Address] = {}
         self._gone: set[int] = set()
@@ -50,9 +52,9 @@ class Membership:
             self.broken = self.broken or cause
             self._changed.notify()
 
-    async def wait_until_all_left(self, timeout: float) -> None:
+    async def wait_until_all_left(self) -> None:
         """A rank that has yet to join counts as present, so that it can learn what went wrong."""
-        await self._changed.until(lambda: len(self._gone) == self.world_size, timeout)
+        await self._changed.until(lambda: len(self._gone) == self.world_size)
 
     def _complete(self) -> bool:
         return len(self._members) == self.world_size
@@ -76,6 +78,7 @@ class Membership:
         for name, theirs, ours in [
             ("protocol version", request.protocol_version, PROTOCOL_VERSION),
             ("world size", request.world_size, self.world_size),
+            ("having a token", request.has_token, self._has_token),
         ]:
             if theirs != ours:
                 message = (

@@ -66,6 +66,7 @@ def _agree(contributions: Contributions) -> list[StepResult]:
         StepResult(
             agreement=Agreement(
                 seed=contributions[0].agree.seed,
+                epoch=contributions[0].agree.epoch,
                 total_rows=total_rows,
                 source_starts=starts,
                 warnings=[*differing_lists, *warnings],

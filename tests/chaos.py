@@ -3,6 +3,7 @@
 A hang, a lost or repeated row, or a commit beside an abort ends the run with an error.
 """
 
+import itertools
 import random
 import sys
 import tempfile
@@ -11,7 +12,7 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-from cluster import Cluster
+from cluster import Cluster, is_marked
 from proxy import Proxy
 from trial import ABORTED, COMMITTED, IN_DOUBT, Trial
 
@@ -21,7 +22,7 @@ LIVENESS = 3
 
 
 def run_one(folder, draw):
-    """The fault, and the state of each trainer that lived."""
+    """The fault, and the state of each trainer that lived; None if the fault did not strike."""
     fault, victim, point = draw.choice(FAULTS), draw.randrange(3), draw.choice(POINTS)
     # The rank that is held may be another, so the victim can be anywhere, even past its vote.
     held = draw.randrange(3)
@@ -38,6 +39,8 @@ def run_one(folder, draw):
         if delay is not None:
             trial.release(point, held)
             time.sleep(delay)
+        if all(is_marked(f"outcome-{rank}") for rank in range(3)):
+            return None
         living = strike(trial, fault, victim, link, lambda: trial.release(point, held), draw)
         states = trial.states(*living)
         if fault in ("short pause", "reset"):
@@ -46,7 +49,7 @@ def run_one(folder, draw):
             ]
         trial.finish()
         trial.assert_quiet_exits(*living)
-    return "reset, no connection" if fault == "reset" and not link.resets else fault, states
+    return None if fault == "reset" and not link.resets else (fault, states)
 
 
 def strike(trial, fault, victim, link, release, draw):
@@ -76,14 +79,18 @@ def strike(trial, fault, victim, link, release, draw):
 def run(count, seed):
     """Counts shuffles by fault and ending. One with any trainer in doubt counts as in doubt."""
     tally = Counter()
-    for number in range(count):
+    for number in itertools.count():
+        if tally.total() == count:
+            break
         with tempfile.TemporaryDirectory() as folder:
             try:
-                fault, states = run_one(Path(folder), random.Random(f"{seed}/{number}"))
+                ending = run_one(Path(folder), random.Random(f"{seed}/{number}"))
             except BaseException:
                 print(f"shuffle {number} of seed {seed} failed", file=sys.stderr)
                 raise
-        tally[fault, IN_DOUBT if IN_DOUBT in states else states[0]] += 1
+        if ending:
+            fault, states = ending
+            tally[fault, IN_DOUBT if IN_DOUBT in states else states[0]] += 1
     return tally
 
 

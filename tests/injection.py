@@ -10,7 +10,8 @@ It wraps the product's internals inside the trainer's process, so the product ha
   reply     (rank 0) decided; before it answers the ranks listed
 
 A trainer marks "<point>-<rank>" there and waits for "go-<point>-<rank>". It also marks, without
-waiting, "receiving-from-<sender>-<rank>", "missed-0-<rank>" once it knows that rank 0 is gone and,
+waiting, "early-from-<sender>-<rank>", "receiving-from-<sender>-<rank>",
+"missed-0-<rank>" once it knows that rank 0 is gone and,
 on rank 0, "voted-<rank>" once that rank's yes is recorded.
 """
 
@@ -22,7 +23,7 @@ from fleetfeed.client import node, remote_ledger, sender, shuffle, transfer
 from fleetfeed.client.config import Endpoint
 from fleetfeed.dataset import _native
 from fleetfeed.proto.peer_pb2 import Chunk
-from fleetfeed.server import coordinator, delivery, ledger
+from fleetfeed.server import coordinator, delivery, ledger, peer
 
 
 def hold(point):
@@ -49,6 +50,7 @@ def wrap(owner, name):
 def inject(point=None, unanswered=(), tamper=None, routes=None):
     _mark_votes()
     _mark_arrivals()
+    _mark_early_chunks()
     _mark_loss_of_rank_0()
     _route(routes or {})
     blocking = {
@@ -82,6 +84,14 @@ def _mark_arrivals():
         if chunk.offset == 0:
             mark(f"receiving-from-{chunk.envelope.sender}-{own_rank()}")
         return original(self, chunk, rows)
+
+
+def _mark_early_chunks():
+    @wrap(peer.PeerService, "_delivery_for")
+    def delivery_for(original, self, envelope, context):
+        if envelope.call > self._attempt:
+            mark(f"early-from-{envelope.sender}-{own_rank()}")
+        return original(self, envelope, context)
 
 
 def _mark_loss_of_rank_0():

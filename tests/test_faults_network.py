@@ -134,7 +134,8 @@ def test_row_09_one_link_is_dead_and_then_mended(trial, proxy):
 def test_row_11_early_rows_wait_for_their_recipient(trial):
     trial.start({2: {"point": "inbox"}})
     trial.reached("inbox", 2)
-    trial.reached("receiving-from-0", 1)
+    trial.reached("early-from-0", 2)
+    trial.reached("early-from-1", 2)
     trial.release("inbox", 2)
     assert trial.states() == [COMMITTED] * 3
 
@@ -200,7 +201,9 @@ def test_an_oversize_message_is_refused(trial):
     trial.start({1: {"point": "transfer"}})
     trial.reached("transfer", 1)
     with channel_to(2) as channel:
-        chunks = iter([peer_pb2.Chunk(rows=bytes(66 << 20))])
-        assert status_of(PeerStub(channel).Deliver, chunks) != grpc.StatusCode.OK
+        # Only a message that is read at all gets as far as the check of its envelope.
+        for size, code in [(64, "PERMISSION_DENIED"), (66, "RESOURCE_EXHAUSTED")]:
+            chunks = iter([peer_pb2.Chunk(rows=bytes(size << 20))])
+            assert status_of(PeerStub(channel).Deliver, chunks).name == code
     trial.release("transfer", 1)
     assert trial.states() == [COMMITTED] * 3

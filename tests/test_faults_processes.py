@@ -9,7 +9,7 @@ import pytest
 from cluster import INTERRUPT_SECONDS, await_mark, mark, outcome_of, own_rank
 from injection import wrap
 from samples import NO_TEXT, dataset_of, rows_of, shares, write_parts
-from trial import ABORTED, COMMITTED, IN_DOUBT
+from trial import ABORTED, COMMITTED, IN_DOUBT, SEED
 
 import fleetfeed as ff
 from fleetfeed.client.transfer import Transfer
@@ -95,6 +95,22 @@ def test_row_05_rank_0_killed_after_telling_some(trial, told):
     trial.kill(0)
     assert trial.states() == [COMMITTED] * (told + 1) + [IN_DOUBT] * (2 - told)
     trial.assert_quiet_exits(1, 2)
+
+
+def test_row_05_after_doubt_all_load_again_and_go_on(trial, proxy):
+    link = proxy()
+    trial.start({0: {"point": "vote"}, 1: {"routes": {0: link.port}}}, then="recover")
+    trial.reached("voted", 1, 2)
+    link.swallow_replies = True
+    trial.release("vote", 0)
+    assert trial.states(0, 2) == [COMMITTED] * 2
+    trial.trainers[1].signal(signal.SIGINT)
+    assert trial.state(1) == IN_DOUBT
+    link.reset()
+    link.swallow_replies = False
+    # Given neither seed nor epoch, rank 1 follows the others to the next epoch.
+    held = [trial.outcome(rank, "second")["held"]["value"] for rank in range(3)]
+    assert held == shares(trial.rows, SEED, 1, 3)
 
 
 @pytest.mark.parametrize("victim", [0, 1])
@@ -250,5 +266,6 @@ def test_row_18_ctrl_c_on_all(trial):
     for rank in range(3):
         trial.thaw(rank)
     assert trial.states() == [ABORTED] * 3
+    assert "KeyboardInterrupt" in [trial.outcome(rank)["error"] for rank in range(3)]
     mark("finish")
     trial.assert_quiet_exits()

@@ -1,5 +1,6 @@
 """Trainers that are late, misconfigured or out of step. The rows are those of docs/faults.md."""
 
+import multiprocessing
 import threading
 
 import pytest
@@ -161,6 +162,8 @@ def die_of_an_exception(victim, style):
     fleet = ff.init()
     if own_rank() != victim:
         return outcome_of(fleet.barrier_worker)
+    if style == "thread":
+        threading.Thread(target=await_mark, args=["finish"]).start()
     if style == "with":
         with fleet:
             raise KeyError("the cause")
@@ -172,17 +175,42 @@ def die_of_an_exception(victim, style):
 
 
 @pytest.mark.parametrize(
-    ("victim", "style"), [(0, "bare"), (1, "bare"), (1, "with"), (2, "finally")]
+    ("victim", "style"), [(0, "bare"), (1, "bare"), (1, "with"), (2, "finally"), (1, "thread")]
 )
 def test_row_15_a_script_that_dies_tells_why(cluster, victim, style):
     trainers = cluster.start_all(die_of_an_exception, 3, victim=victim, style=style)
-    assert trainers.pop(victim).wait() == 1
+    dying = trainers.pop(victim)
     for outcome in (trainer.result() for trainer in trainers):
         assert (
             f"rank {victim} has left the fleet because of KeyError: 'the cause'"
             in outcome["message"]
         )
         assert outcome["ranks"] == [victim]
+    mark("finish")
+    assert dying.wait() == 1
+
+
+def train_in_a_child_process():
+    def train():
+        fleet = ff.init()
+        if own_rank() != 1:
+            mark(f"outcome-{own_rank()}", outcome_of(fleet.barrier_worker))
+
+    child = multiprocessing.get_context("fork").Process(target=train)
+    child.start()
+    child.join()
+
+
+def test_row_15_a_multiprocessing_trainer_leaves_rather_than_dies(cluster):
+    cluster.run(train_in_a_child_process, 3)
+    assert "rank 1 has left the fleet" in await_mark("outcome-2")["message"]
+
+
+def test_row_14_only_rank_0_lacks_the_token(cluster):
+    trainers = [cluster.start(try_to_join, 0, 2, settings={"token": ""})]
+    trainers.append(cluster.start(try_to_join, 1, 2))
+    for trainer in trainers:
+        assert "having a token: False on rank 0; True on rank 1" in trainer.result()["message"]
 
 
 def shuffle_twice_at_once(paths):

@@ -26,6 +26,7 @@ from samples import NO_TEXT, dataset_of, loaded, rows_of, shares, write_parts
 
 import fleetfeed as ff
 from fleetfeed.client import joining, shuffle
+from fleetfeed.client.transfer import Transfer
 
 
 def fork_between_shuffles(paths):
@@ -54,7 +55,12 @@ def fork_between_shuffles(paths):
         else:
             read_in_child(name)
             sys.exit()  # With atexit hooks and finalizers, unlike a multiprocessing child.
-    return dataset.get_memory_data_size(fleet)
+    total = dataset.get_memory_data_size(fleet)
+    fleet.close()
+    if (pid := os.fork()) == 0:
+        sys.exit("forked child cannot form a fleet" not in outcome_of(ff.init)["message"])
+    assert os.waitpid(pid, 0)[1] == 0
+    return total
 
 
 def test_a_forked_child_reads_batches_and_cannot_touch_the_fleet(cluster, tmp_path):
@@ -158,6 +164,19 @@ def test_exit_neither_hangs_nor_prints(cluster):
     assert (staying.wait(), staying.output) == (0, "")
 
 
+def exit_while_a_thread_loads(path):
+    dataset = dataset_of([path], pipe_command=f"sleep 600 & echo $! > '{path}.pid'; wait")
+    threading.Thread(target=outcome_of, args=[dataset.load_into_memory], daemon=True).start()
+    return wait_until(
+        lambda: outcome_of(lambda: int(Path(f"{path}.pid").read_text())).get("value"), "the command"
+    )
+
+
+def test_exit_leaves_no_pipe_command(cluster, tmp_path):
+    (pid,) = cluster.run(exit_while_a_thread_loads, 1, path=write_parts(tmp_path, [1])[0][0])
+    wait_until(lambda: not is_running(pid), "the command to end", 5)
+
+
 def resources():
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     return {
@@ -167,9 +186,12 @@ def resources():
     }
 
 
+ABORT_POINTS = {"vote": (shuffle, "_vote"), "transfer": (Transfer, "_watch")}
+
+
 def load_shuffle_release(path, aborts):
     if aborts and own_rank() == 1:
-        wrap(shuffle, "_vote")(lambda *_: 1 / 0)
+        wrap(*ABORT_POINTS[aborts])(lambda *_: 1 / 0)
     fleet, errors, seen = ff.init(), [], []
     dataset = dataset_of([path], use_var=[ff.Slot("a", "float32")], thread_num=2, **NO_TEXT)
     gc.disable()  # Memory must return on release, not whenever a collection happens to run.
@@ -185,7 +207,7 @@ def load_shuffle_release(path, aborts):
     return len(errors), seen
 
 
-@pytest.mark.parametrize("aborts", [False, True])
+@pytest.mark.parametrize("aborts", [None, *ABORT_POINTS])
 def test_row_23_fifty_rounds_leak_nothing(cluster, tmp_path, aborts):
     share_bytes = 4_000_000
     paths = [tmp_path / f"part-{rank}" for rank in range(3)]
@@ -196,7 +218,7 @@ def test_row_23_fifty_rounds_leak_nothing(cluster, tmp_path, aborts):
         for rank, path in enumerate(paths)
     ]
     for errors, seen in (trainer.result(100) for trainer in trainers):
-        assert errors == 50 * aborts
+        assert errors == 50 * bool(aborts)
         early, late = (
             {k: min(each[k] for each in part) for k in seen[0]} for part in (seen[5:15], seen[40:])
         )

@@ -25,15 +25,18 @@ def take_part(path, point=None, then=None, fork=False, dataset_settings=None, **
     dataset = loaded([path], **{"fleet_send_batch_size": 20, **(dataset_settings or {})})
     fleet.barrier_worker()
 
-    def attempt():
-        outcome = outcome_of(lambda: dataset.global_shuffle(fleet, seed=SEED, epoch=0).instances)
+    def attempt(**arguments):
+        outcome = outcome_of(lambda: dataset.global_shuffle(fleet, **arguments).epoch)
         return {**outcome, "held": outcome_of(lambda: rows_of(dataset))}
 
     mark(f"ready-{own_rank()}")
     if point == "start":
         hold(point)
-    mark(f"outcome-{own_rank()}", attempt())
+    mark(f"outcome-{own_rank()}", attempt(seed=SEED))
     if then == "again":
+        mark(f"second-{own_rank()}", attempt(seed=SEED))
+    elif then == "recover":
+        dataset.load_into_memory()
         mark(f"second-{own_rank()}", attempt())
     elif then == "barrier":
         mark(f"second-{own_rank()}", outcome_of(fleet.barrier_worker))
@@ -58,6 +61,7 @@ class Trial:
     def __init__(self, cluster, folder, counts=(900, 600, 300)):
         self.cluster = cluster
         self.paths, rows = write_parts(folder, counts)
+        self.rows = rows
         self.old = [rows[sum(counts[:rank]) : sum(counts[: rank + 1])] for rank in range(3)]
         self.new = shares(rows, SEED, 0, 3)
         self.trainers = []
