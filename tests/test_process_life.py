@@ -203,6 +203,8 @@ def load_shuffle_release(path, aborts):
             errors.append(error)  # Kept, with their tracebacks, as a logger might.
         dataset.release_memory()
         fleet.barrier_worker()
+        if aborts == "transfer":
+            gc.collect()  # gRPC leaves a cancelled stream and its last chunk in a reference cycle.
         seen.append(resources())
     return len(errors), seen
 
