@@ -4,6 +4,7 @@
 #include <locale.h>
 #include <stdlib.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cmath>
 #include <string>
@@ -31,51 +32,61 @@ inline const char* token_end(const char* text) {
 
 constexpr uint64_t kPowersOfTen[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
 
-// Eight bytes of text, read as digits all at once.
-class DigitWord {
- public:
-  explicit DigitWord(const char* text) : word_(load<uint64_t>(text) ^ '0' * kEachByte) {}
+// The value of 1 to 8 digits. Neighbouring lanes merge three times: digits, pairs, fours.
+inline uint64_t value_of_digits(const char* text, unsigned count) {
+  uint64_t lanes = load<uint64_t>(text) << (64 - 8 * count) & 0x0f0f0f0f0f0f0f0f;
+  lanes = (lanes * (10 << 8 | 1)) >> 8 & 0x00ff00ff00ff00ff;
+  lanes = (lanes * (100 << 16 | 1)) >> 16 & 0x0000ffff0000ffff;
+  return (lanes * (uint64_t{10000} << 32 | 1)) >> 32;
+}
 
-  bool all_digits() const { return others() == 0; }
-  uint64_t value() const { return merge(word_); }
+// The same for 0 to 4 digits, in fewer steps.
+inline uint32_t value_of_few_digits(const char* text, unsigned count) {
+  uint32_t lanes = uint64_t{load<uint32_t>(text)} << (32 - 8 * count) & 0x0f0f0f0f;
+  lanes = (lanes * (10 << 8 | 1)) >> 8 & 0x00ff00ff;
+  return (lanes * (100 << 16 | 1)) >> 16;
+}
 
-  // For a word that is not all digits: how many it starts with, and their value.
-  unsigned leading_count() const { return __builtin_ctzll(others()) / 8; }
-  uint64_t leading_value() const { return merge(word_ << 8 << (63 - __builtin_ctzll(others()))); }
-
- private:
-  static constexpr uint64_t kEachByte = 0x0101010101010101;
-
-  // A byte above 9 reaches its top bit. A carry can spoil only bytes after the first of them.
-  uint64_t others() const { return ((word_ + (0x80 - 10) * kEachByte) | word_) & 0x80 * kEachByte; }
-
-  // Neighbouring lanes merge three times: digits, pairs, fours.
-  static uint64_t merge(uint64_t lanes) {
-    lanes = (lanes * (10 << 8 | 1)) >> 8 & 0x00ff00ff00ff00ff;
-    lanes = (lanes * (100 << 16 | 1)) >> 16 & 0x0000ffff0000ffff;
-    return (lanes * (uint64_t{10000} << 32 | 1)) >> 32;
-  }
-
-  uint64_t word_;
-};
-
-// Whether the text starts with sixteen digits; if so, `value` is theirs.
-inline bool read_sixteen_digits(const char* text, uint64_t& value) {
 #ifdef __SSE2__  // Every x86-64 processor has it.
-  __m128i lanes = _mm_xor_si128(load<__m128i>(text), _mm_set1_epi8('0'));
-  if (_mm_movemask_epi8(_mm_adds_epu8(lanes, _mm_set1_epi8(0x80 - 10)))) return false;
+
+inline __m128i digit_lanes(const char* text) {
+  return _mm_xor_si128(load<__m128i>(text), _mm_set1_epi8('0'));
+}
+
+// How many digits the text starts with, up to 16.
+inline unsigned count_digits(const char* text) {
+  // A byte above 9 reaches its top bit.
+  const __m128i others = _mm_adds_epu8(digit_lanes(text), _mm_set1_epi8(0x80 - 10));
+  return __builtin_ctz(_mm_movemask_epi8(others) | 1 << 16);
+}
+
+inline uint64_t value_of_sixteen_digits(const char* text) {
+  __m128i lanes = digit_lanes(text);
   lanes = _mm_srli_epi16(_mm_mullo_epi16(lanes, _mm_set1_epi16(10 << 8 | 1)), 8);
   lanes = _mm_madd_epi16(lanes, _mm_set1_epi32(1 << 16 | 100));
   lanes = _mm_madd_epi16(_mm_packs_epi32(lanes, lanes), _mm_set1_epi32(1 << 16 | 10000));
   const uint64_t halves = load<uint64_t>(&lanes);
-  value = uint32_t(halves) * kPowersOfTen[8] + (halves >> 32);
-#else
-  const DigitWord first(text), second(text + 8);
-  if (!first.all_digits() || !second.all_digits()) return false;
-  value = first.value() * kPowersOfTen[8] + second.value();
-#endif
-  return true;
+  return uint32_t(halves) * kPowersOfTen[8] + (halves >> 32);
 }
+
+#else
+
+inline unsigned count_digits(const char* text) {
+  constexpr uint64_t kEachByte = 0x0101010101010101;
+  for (unsigned at = 0; at < 16; at += 8) {
+    const uint64_t word = load<uint64_t>(text + at) ^ '0' * kEachByte;
+    // A byte above 9 reaches its top bit. A carry can spoil only bytes after the first of them.
+    const uint64_t others = ((word + (0x80 - 10) * kEachByte) | word) & 0x80 * kEachByte;
+    if (others) return at + __builtin_ctzll(others) / 8;
+  }
+  return 16;
+}
+
+inline uint64_t value_of_sixteen_digits(const char* text) {
+  return value_of_digits(text, 8) * kPowersOfTen[8] + value_of_digits(text + 8, 8);
+}
+
+#endif
 
 inline bool append_overflows(uint64_t& value, unsigned count, uint64_t digits) {
   return __builtin_mul_overflow(value, kPowersOfTen[count], &value) ||
@@ -84,12 +95,12 @@ inline bool append_overflows(uint64_t& value, unsigned count, uint64_t digits) {
 
 // Appends the digits at `text` to `value`, and returns their end.
 inline const char* append_digits(const char* text, uint64_t& value, bool& overflow) {
-  DigitWord word(text);
-  for (; word.all_digits(); word = DigitWord(text += 8)) {
-    overflow |= append_overflows(value, 8, word.value());
+  while (const unsigned count = std::min(count_digits(text), 8u)) {
+    overflow |= append_overflows(value, count, value_of_digits(text, count));
+    text += count;
+    if (count < 8) break;
   }
-  overflow |= append_overflows(value, word.leading_count(), word.leading_value());
-  return text + word.leading_count();
+  return text;
 }
 
 // Branches rather than arithmetic: predicted, they keep the sign off the critical path.
@@ -116,24 +127,26 @@ inline Reading read_id(const char*& text, uint64_t& id) {
 
 // The shortcut for nearly every id: bare digits and a space, which `text` moves past.
 [[gnu::always_inline]] inline bool read_plain(const char*& text, uint64_t& id) {
-  const char* end = text;
+  size_t count = count_digits(text);
   uint64_t value;
-  if (const DigitWord first(text); !first.all_digits()) {
-    if (first.leading_count() == 0) return false;
-    value = first.leading_value();
-    end += first.leading_count();
-  } else {
-    const bool is_long = read_sixteen_digits(text, value);
-    if (!is_long) value = first.value();
-    const DigitWord last(end += is_long ? 16 : 8);
-    if (last.all_digits() || append_overflows(value, last.leading_count(), last.leading_value())) {
+  if (count == 16) {
+    const unsigned rest = count_digits(text + 16);
+    value = value_of_sixteen_digits(text);
+    if (rest > 4 || append_overflows(value, rest, value_of_few_digits(text + 16, rest))) {
       return false;
     }
-    end += last.leading_count();
+    count += rest;
+  } else if (count - 1 < 8) {
+    value = value_of_digits(text, count);
+  } else if (count) {
+    value =
+        value_of_digits(text, count - 8) * kPowersOfTen[8] + value_of_digits(text + count - 8, 8);
+  } else {
+    return false;
   }
-  if (*end != ' ') return false;
+  if (text[count] != ' ') return false;
   id = value;
-  text = end + 1;
+  text += count + 1;
   return true;
 }
 
@@ -141,10 +154,9 @@ inline Reading read_id(const char*& text, uint64_t& id) {
 // division is the only rounding.
 [[gnu::always_inline]] inline bool read_plain(const char*& text, float& value) {
   static constexpr float kScale[] = {1e0f, 1e1f, 1e2f, 1e3f, 1e4f, 1e5f, 1e6f, 1e7f};
-  const DigitWord fraction(text + 2);
-  if (!is_digit(text[0]) || text[1] != '.' || fraction.all_digits()) return false;
-  const unsigned count = fraction.leading_count();
-  const int32_t mantissa = (text[0] - '0') * kPowersOfTen[count] + fraction.leading_value();
+  const unsigned count = count_digits(text + 2);
+  if (!is_digit(text[0]) || text[1] != '.' || count < 1 || count > 7) return false;
+  const int32_t mantissa = (text[0] - '0') * kPowersOfTen[count] + value_of_digits(text + 2, count);
   if (text[2 + count] != ' ' || mantissa > 1 << 24) return false;
   value = float(mantissa) / kScale[count];
   text += 3 + count;
