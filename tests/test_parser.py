@@ -156,3 +156,11 @@ def test_text_fields_keep_bytes_that_are_not_utf8(tmp_path):
     assert batch.contents is None
     with pytest.raises(ff.DataError, match="slot 'ins_id': the count must be 1"):
         load_text(tmp_path, "2 a b 1 5\n", [IDS], parse_ins_id=True)
+
+
+@pytest.mark.parametrize("lead", ["", "\n" * 40], ids=["portable", "vector, if there is one"])
+def test_ids_of_every_length_and_at_the_edge_of_64_bits(tmp_path, lead):
+    tokens = [digit * count for digit in "019" for count in range(1, 26)]
+    tokens += [str(base + step) for base in (2**64, 1845 * 10**16) for step in (-1, 0, 1)]
+    for token in tokens:
+        assert_agrees_with_reference(tmp_path, f"{lead}2 {token} 7\n", [IDS])

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "avx2.h"
 #include "decimal.h"
 #include "store.h"
 
@@ -31,7 +32,7 @@ class MultiSlotParser {
     for (line_ = 0; at != end_; ++line_, ++at) {
       line_start_ = at;
       at = skip_blanks(at);
-      if (*at != '\n') at = read_line(at, number++);
+      if (*at != '\n') at = read_line_fastest(at, text.data(), number++);
     }
     return line_;
   }
@@ -55,7 +56,22 @@ class MultiSlotParser {
     return at;
   }
 
+  const char* read_line_fastest(const char* at, [[maybe_unused]] const char* text_start,
+                                uint64_t number) {
+#ifdef FLEETFEED_AVX2
+    if (at - text_start >= kAvx2LookBack && has_avx2()) return read_line_avx2(at, number);
+#endif
+    return read_line<read_plain>(at, number);
+  }
+
+#ifdef FLEETFEED_AVX2
+  [[FLEETFEED_AVX2, gnu::flatten]] const char* read_line_avx2(const char* at, uint64_t number) {
+    return read_line<read_plain_avx2>(at, number);
+  }
+#endif
+
   // Returns the line's newline.
+  template <bool read_plain_id(const char*&, uint64_t&)>
   const char* read_line(const char* at, uint64_t number) {
     uint32_t* lengths = lengths_.get();
     uint64_t* ids = ids_.get();
@@ -77,7 +93,7 @@ class MultiSlotParser {
       }
       if (column.kind == kId) {
         for (; count; --count, ++ids) {
-          if (!read_plain(at, *ids)) at = read_value<read_id>(column, start, at, *ids);
+          if (!read_plain_id(at, *ids)) at = read_value<read_id>(column, start, at, *ids);
         }
       } else if (column.kind == kFloat) {
         for (; count; --count, ++floats) {

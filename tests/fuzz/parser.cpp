@@ -21,6 +21,12 @@ void check_numbers(const char* text) {
   const bool is_id = read_id(general, general_id) == Reading::kOk;
   REQUIRE(!is_id || general_id == std::strtoull(text, nullptr, 10));
   if (read_plain(plain, plain_id)) REQUIRE(is_id && plain == general + 1 && plain_id == general_id);
+#ifdef FLEETFEED_AVX2
+  plain = text;
+  if (has_avx2() && read_plain_avx2(plain, plain_id)) {
+    REQUIRE(is_id && plain == general + 1 && plain_id == general_id);
+  }
+#endif
 }
 
 void check_shuffle(const Store& store, size_t chunk_bytes) {
@@ -49,7 +55,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::vector<char> text(lines.size() + kPadding, '7');
   std::copy(lines.begin(), lines.end(), text.begin());
 
-  check_numbers(text.data());
+  const std::string after_digits = std::string(32, '7') + std::string(text.begin(), text.end());
+  check_numbers(after_digits.data() + 32);
   try {
     parser.parse({text.data(), lines.size()}, 0);
   } catch (const BadLine&) {
