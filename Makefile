@@ -56,7 +56,7 @@ chaos: $(VENV)/.installed
 
 fuzz: build/fuzz/parser build/fuzz/rows
 	for fuzzer in $^; do mkdir -p $$fuzzer.corpus && \
-		$$fuzzer $$fuzzer.corpus -max_total_time=$(FUZZ_SECONDS) -max_len=600 -use_value_profile=1 \
+		$$fuzzer $$fuzzer.corpus -max_total_time=$(FUZZ_SECONDS) -seed=$(SEED) -max_len=600 -use_value_profile=1 \
 			-dict=tests/fuzz/tokens.dict -artifact_prefix=$$fuzzer. -verbosity=0 -print_funcs=0 \
 			-print_final_stats=1 || exit 1; done
 

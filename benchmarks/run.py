@@ -13,7 +13,15 @@ from workloads import WORKLOADS, generate
 READERS = ("fleetfeed", "paddle")
 
 
+def warm(path: Path) -> None:
+    """Before every load, since a system may evict cached pages that lie idle."""
+    with path.open("rb") as file:
+        while file.read(1 << 20):
+            pass
+
+
 def measure(reader: str, workload: str, path: Path, expected_sum: int) -> dict[str, float]:
+    warm(path)
     command = [sys.executable, Path(__file__).with_name("load.py"), reader, workload, path]
     run = subprocess.run(command, capture_output=True, text=True)
     if run.returncode:
@@ -26,7 +34,6 @@ def measure(reader: str, workload: str, path: Path, expected_sum: int) -> dict[s
 
 def compare(workload: str, folder: Path, repeats: int) -> None:
     path, expected_sum = generate(workload, folder)
-    path.read_bytes()  # Into the page cache.
     print(f"\n{workload}: {WORKLOADS[workload].rows:,} rows, {path.stat().st_size / 1e6:.0f} MB")
     rounds = [
         {reader: measure(reader, workload, path, expected_sum) for reader in READERS}
@@ -49,7 +56,7 @@ def compare(workload: str, folder: Path, repeats: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=9)
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
     options = parser.parse_args()
     print(f"One-thread load beside Paddle {version('paddlepaddle')}, median of {options.repeats}")
