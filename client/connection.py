@@ -45,13 +45,16 @@ class Connection:
     async def persist(self, attempt: Callable[[], Awaitable[T]], patience: float) -> T:
         """Repeats the attempt until it succeeds, or has been failing for `patience` seconds."""
         # Counting sleeps, not reading the clock, keeps a pause of this process off the peer's bill.
-        sleeps = 0
+        sleeps, details = 0, None
         while True:
             started = time.monotonic()
             try:
                 return await attempt()
             except grpc.aio.AioRpcError as error:
-                code, details = error.code(), error.details()
+                code = error.code()
+                # A write that races with a refusal hides its cause behind INTERNAL.
+                if code != grpc.StatusCode.INTERNAL or details is None:
+                    details = error.details()
             if code not in PASSING_CODES:
                 raise Unreachable(details)
             if time.monotonic() - started > _HEALTHY_SECONDS:
