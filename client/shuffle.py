@@ -11,7 +11,7 @@ from fleetfeed.client.transfer import Transfer
 from fleetfeed.dataset import _native, memory
 from fleetfeed.dataset.peers import Custody, ShuffleRequest
 from fleetfeed.dataset.report import ShuffleReport
-from fleetfeed.dataset.share import Share, draw_seed
+from fleetfeed.dataset.share import Share, draw_seed, memory_for
 from fleetfeed.dataset.steps import step_count
 from fleetfeed.errors import FleetError, ShuffleInDoubt
 from fleetfeed.proto.common_pb2 import Tally
@@ -74,7 +74,7 @@ def _stage(
     try:
         inbox = _native.Inbox(old.schema.native, order, config.rank, incoming)
     except MemoryError:
-        needed = sum(size + rows * _native.INDEX_BYTES_PER_ROW for rows, size in incoming)
+        needed = memory_for(incoming)
         raise FleetError(
             f"the system refused rank {config.rank} the {needed} bytes of memory for its new rows",
             ranks=[config.rank],

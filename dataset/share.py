@@ -1,7 +1,7 @@
 """The instances that one trainer holds, and how they are numbered among all trainers'."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -68,6 +68,11 @@ def number_sources(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[int
         starts[rank][place] = total
         total += rows
     return starts
+
+
+def memory_for(tallies: Iterable[tuple[int, int]]) -> int:
+    """The bytes of a share made of parts with these numbers of rows and bytes."""
+    return sum(size + rows * _native.INDEX_BYTES_PER_ROW for rows, size in tallies)
 
 
 def draw_seed() -> int:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from fleetfeed.dataset import _native
-from fleetfeed.dataset.share import Source, number_sources
+from fleetfeed.dataset.share import Source, memory_for, number_sources
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.coordinator_pb2 import Agreement, Budget, Contribution, Counts, StepResult
 from fleetfeed.proto.value_pb2 import Values
@@ -113,11 +113,7 @@ def _count(contributions: Contributions) -> list[StepResult]:
         Counts(tallies=tallies)
         for tallies in zip(*(each.count.outgoing for each in contributions), strict=True)
     ]
-    needs = [
-        _native.INDEX_BYTES_PER_ROW * sum(tally.rows for tally in counts.tallies)
-        + sum(tally.bytes for tally in counts.tallies)
-        for counts in incoming
-    ]
+    needs = [memory_for((each.rows, each.bytes) for each in counts.tallies) for counts in incoming]
     pools: dict[str | int, dict[int, Budget]] = defaultdict(dict)
     for rank, contribution in enumerate(contributions):
         for budget in contribution.count.budgets:
