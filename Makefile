@@ -9,8 +9,10 @@ FUZZ_SOURCES := $(wildcard tests/fuzz/*.cpp tests/fuzz/*.h)
 FUZZ_SECONDS ?= 60
 SHUFFLES ?= 200
 SEED ?= 0
+JOBS ?= 3
 SANITIZE := -g -O1 -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
-KERNEL_TESTS := $(patsubst %,tests/test_%.py,parser loading dataset order exchange)
+KERNEL_TESTS := $(patsubst %,tests/test_%.py,parser loading dataset order exchange \
+	line_fields features instant streaming tdm keyed)
 PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--python_out=$(1) --pyi_out=$(1) $(patsubst %,src/fleetfeed/%,$(wildcard proto/*.proto)) && \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
@@ -22,10 +24,10 @@ demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
 
 test: $(VENV)/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest -n $(JOBS)
 
 test-heavy: $(VENV)/.installed $(VENV)/.paddle
-	$(BIN)/pytest -m heavy
+	$(BIN)/pytest -n $(JOBS) -m heavy
 
 lint: $(VENV)/.installed $(VENV)/.lint check-proto
 	$(BIN)/ruff check

@@ -7,10 +7,10 @@ from fleetfeed.client.loop import BackgroundLoop, is_done, result_of
 from fleetfeed.client.node import Node
 from fleetfeed.client.waiting import Wait
 from fleetfeed.dataset.peers import Terms
-from fleetfeed.errors import FleetError
+from fleetfeed.errors import FleetError, describe
 from fleetfeed.proto.common_pb2 import Term
 from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, StepResult
-from fleetfeed.server.faults import describe, error_of, fault, fault_of, name_ranks, printable
+from fleetfeed.server.faults import error_of, fault, fault_of, name_ranks, printable
 from fleetfeed.server.limits import MAX_MESSAGE_BYTES
 from fleetfeed.server.values import require_within_limit
 

@@ -16,12 +16,12 @@ from fleetfeed.client.node import Node
 from fleetfeed.client.shards import Shards
 from fleetfeed.dataset.peers import Custody, ShuffleRequest, Terms
 from fleetfeed.dataset.report import ShuffleReport
-from fleetfeed.errors import FleetError, ShuffleInDoubt
+from fleetfeed.errors import FleetError, ShuffleInDoubt, describe
 from fleetfeed.proto.common_pb2 import Fault
 from fleetfeed.proto.coordinator_pb2 import Barrier, Reduce
 from fleetfeed.proto.value_pb2 import Value
 from fleetfeed.server import values
-from fleetfeed.server.faults import describe, fault
+from fleetfeed.server.faults import fault
 
 _LINGER_SECONDS = 10.0
 _JOIN_LINGER_SECONDS = 3.0
@@ -34,7 +34,7 @@ class Link:
 
     def __init__(self, config: Config, shards: Shards) -> None:
         self._shards = shards
-        self.rank = config.rank
+        self.rank, self.world_size = config.rank, config.world_size
         self._loop = BackgroundLoop()
         self._node = Node(config)
         self._calls_made = 0

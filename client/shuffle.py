@@ -9,13 +9,14 @@ from fleetfeed.client.call import Call
 from fleetfeed.client.remote_ledger import RemoteLedger
 from fleetfeed.client.transfer import Transfer
 from fleetfeed.dataset import _native, memory
+from fleetfeed.dataset.frames import caller_level
 from fleetfeed.dataset.peers import Custody, ShuffleRequest
 from fleetfeed.dataset.report import ShuffleReport
 from fleetfeed.dataset.share import Share, draw_seed, memory_for
 from fleetfeed.dataset.steps import step_count
 from fleetfeed.errors import FleetError, ShuffleInDoubt
 from fleetfeed.proto.common_pb2 import Tally
-from fleetfeed.proto.coordinator_pb2 import Agree, Agreement, Budget, Count, Source, Vote
+from fleetfeed.proto.coordinator_pb2 import Agree, Agreement, Budget, Census, Count, Source, Vote
 from fleetfeed.server.faults import error_of
 
 _log = logging.getLogger("fleetfeed")
@@ -38,13 +39,13 @@ def _agree(call: Call, request: ShuffleRequest, file_list: str) -> Agreement:
     offer = Agree(
         seed=draw_seed() if request.seed is None else request.seed,
         epoch=request.epoch,
-        rows=len(request.share.store),
+        numbers_dealt=request.share.numbers_dealt,
         sources=[Source(**source._asdict()) for source in request.share.sources],
         file_list=file_list,
     )
     agreement = call.step(request.terms, agree=offer).agreement
     for warning in agreement.warnings:
-        warnings.warn(warning, RuntimeWarning, stacklevel=6)
+        warnings.warn(warning, RuntimeWarning, stacklevel=caller_level())
     return agreement
 
 
@@ -56,6 +57,8 @@ def _count(call: Call, request: ShuffleRequest, outbox: _native.Outbox) -> list[
     count = Count(
         outgoing=[Tally(rows=rows, bytes=size) for rows, size in outbox.tallies],
         budgets=[Budget(**budget._asdict()) for budget in budgets],
+        copies=request.routing.copies,
+        working_bytes_per_row=request.routing.working_bytes_per_row,
     )
     return [(tally.rows, tally.bytes) for tally in call.step({}, count=count).incoming.tallies]
 
@@ -64,15 +67,15 @@ def _stage(
     call: Call, request: ShuffleRequest, agreement: Agreement
 ) -> tuple[Share, ShuffleReport]:
     """Builds the new share beside the old one. Whatever can fail does so here, before the vote."""
-    old, config = request.share, call.node.config
-    order = _native.Permutation(agreement.total_rows, agreement.seed, agreement.epoch)
+    old, routing, config = request.share, request.routing, call.node.config
+    order = _native.Permutation(agreement.numbers, agreement.seed, agreement.epoch)
     starts = old.piece_starts(agreement.source_starts)
-    outbox = _native.Outbox(old.store, starts, order, config.world_size)
+    outbox = routing.outbox(old.store, starts, order, config.world_size)
     incoming = _count(call, request, outbox)
 
     call.phase = "transfer"
     try:
-        inbox = _native.Inbox(old.schema.native, order, config.rank, incoming)
+        inbox = _native.Inbox(old.schema.native, order, config.rank, incoming, routing.key_place)
     except MemoryError:
         needed = memory_for(incoming)
         raise FleetError(
@@ -83,11 +86,21 @@ def _stage(
     transfer.run()
 
     call.phase = "verify"
+    store = inbox.finish()
+    arrived = len(store)
+    store, dropped = routing.merge(store, [0])
+    if routing.merge_size is not None:
+        store = _native.permute(store, order, [0])
+    largest = step_count(agreement.numbers, config.world_size)
+    if routing.key:
+        largest = call.step({}, census=Census(rows=len(store))).sizes.largest
     share = Share(
         old.schema,
-        inbox.finish(),
+        store,
         generation=f"shuffled in collective call {call.number} of job {call.node.identity.job[:8]}",
-        largest_share=step_count(agreement.total_rows, config.world_size),
+        largest_share=largest,
+        numbers_dealt=agreement.numbers,
+        merged=old.merged or routing.merge_size is not None,
     )
     kept, _ = incoming[config.rank]
     return share, ShuffleReport(
@@ -95,10 +108,12 @@ def _stage(
         epoch=agreement.epoch,
         instances=len(share.store),
         instances_sent=len(old.store) - kept,
-        instances_received=len(share.store) - kept,
+        instances_received=arrived - kept,
         bytes_sent=sum(sender.bytes_sent for sender in transfer.senders),
         messages_sent=sum(sender.messages_sent for sender in transfer.senders),
         seconds=0,
+        dropped=dropped.groups,
+        instances_dropped=dropped.instances,
     )
 
 

@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from mmap import mmap
 from typing import Any
 
 import numpy as np
@@ -11,43 +12,91 @@ PADDING: int
 RECORD_BITS: int
 INDEX_BYTES_PER_ROW: int
 
+_Run = tuple[Store, int, int]  # A store, a first row, and the row after the last.
+
 class BadLine(Exception):
-    """Its args: line from 0, column or -1, problem, the token's bytes, the line's bytes."""
+    """Its args: line from 0, input or -1, problem, the token's bytes, the line's bytes."""
 
 class InvalidRows(Exception): ...
 
+class InvalidKey(InvalidRows):
+    """A row's value cannot be used as a uid, a target or a label."""
+
 class Schema:
-    def __init__(self, kinds_and_widths: Sequence[tuple[int, int]], /) -> None:
-        """A width of 0 makes a column ragged."""
+    def __init__(self, columns: Sequence[tuple[int, int, int]], /) -> None:
+        """Each column's kind, width and unit, as in row.h."""
 
 class Store:
     def __len__(self) -> int: ...
     @property
     def memory(self) -> int: ...
-    def transpose(
-        self, first: int, last: int, /
-    ) -> tuple[tuple[NDArray[Any], ...], NDArray[np.int64], list[tuple[int, int]]]:
-        """The values by kind, every ragged column's offsets, and each column's span of values."""
-    def permute(self, permutation: Permutation, piece_starts: Sequence[int] | None, /) -> Store:
-        """Orders rows by their numbers' positions, or with no starts by their places'."""
 
-class MultiSlotParser:
-    def __init__(self, schema: Schema, ignore_extra_tokens: bool, /) -> None: ...
-    def parse(self, text: bytes | bytearray | memoryview, size: int, first_number: int, /) -> int:
-        """Returns the number of lines. `text[:size]` ends in a newline; PADDING bytes follow."""
+def transpose(
+    schema: Schema, runs: Sequence[_Run], /
+) -> tuple[tuple[NDArray[Any], ...], NDArray[np.int64], list[tuple[int, int]]]:
+    """The values by kind, every ragged column's offsets, and each column's span of values."""
+
+def concatenate(schema: Schema, parts: Sequence[Store], runs: Sequence[_Run], /) -> Store: ...
+
+class RowWriter:
+    next_number: int
+    def __init__(self, schema: Schema, drop_zeros: bool, /) -> None: ...
+    def take(self) -> Store: ...
     @property
     def rows(self) -> int: ...
     @property
     def memory(self) -> int: ...
 
-def concatenate(
-    schema: Schema, parsers: Sequence[MultiSlotParser], runs: Sequence[tuple[int, int, int]], /
-) -> Store:
-    """A run is a parser's index, its first row and a count."""
+class Input:
+    def __init__(
+        self,
+        kind: int,
+        width: int = 0,
+        unit: int = 0,
+        used: bool = True,
+        sizes: int = 0,
+        logkey: bool = False,
+    ) -> None: ...
+
+class MultiSlotParser:
+    def __init__(
+        self, writer: RowWriter, inputs: Sequence[Input], ignore_extra_tokens: bool, /
+    ) -> None: ...
+    def parse(self, text: bytes | bytearray | memoryview, size: int, /) -> int:
+        """Returns the number of lines. `text[:size]` ends in a newline; PADDING bytes follow."""
+
+class InstantParser:
+    def __init__(self, writer: RowWriter, inputs: Sequence[Input], /) -> None: ...
+    def parse(self, data: mmap, start: int, wanted: int, /) -> tuple[int, int]:
+        """Parses the records that begin in the next `wanted` bytes: their number and bytes."""
+
+def merge(
+    store: Store, piece_starts: Sequence[int], key: int, group_size: int, /
+) -> tuple[Store, int, int, int]:
+    """Also the groups dropped for their size, those dropped for a conflict, and their rows."""
+
+def tdm_sample(
+    store: Store,
+    piece_identities: Sequence[int],
+    branch: int,
+    levels: Sequence[tuple[NDArray[np.uint64], NDArray[np.uint64]]],
+    negatives: Sequence[int],
+    target: int,
+    label: int,
+    histories: Sequence[int],
+    seed: int,
+    /,
+) -> tuple[Store, list[int]]:
+    """Also the number of samples in each piece."""
 
 class Permutation:
     def __init__(self, size: int, seed: int, epoch: int, local: bool = False) -> None: ...
     def positions(self, numbers: Sequence[int], /) -> list[int]: ...
+
+def permute(store: Store, order: Permutation, piece_starts: Sequence[int] | None, /) -> Store:
+    """Orders rows by their numbers' positions, or with no starts by their places'."""
+
+def draw_donors(store: Store, seed: int, pool: int, /) -> Store: ...
 
 class Outbox:
     def __init__(
@@ -56,6 +105,7 @@ class Outbox:
         piece_starts: Sequence[int],
         permutation: Permutation,
         world_size: int,
+        key: int | None,
         /,
     ) -> None: ...
     @property
@@ -74,6 +124,7 @@ class Inbox:
         permutation: Permutation,
         rank: int,
         tallies: Sequence[tuple[int, int]],
+        key: int | None,
         /,
     ) -> None: ...
     def received(self, sender: int, /) -> int: ...

@@ -4,42 +4,80 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from fleetfeed.dataset import checks
+from fleetfeed.dataset import checks, peers
+from fleetfeed.dataset.aliases import BaseAliases
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.slot import Slot
+
+_INIT_DEFAULTS = {"batch_size": 1, "thread_num": 1, "use_var": (), "pipe_command": "cat"}
 
 
-class DatasetBase:
+class DatasetBase(BaseAliases):
+    _defaults = Settings()
+
     def __init__(self) -> None:
-        self._settings = Settings()
+        self._settings = self._defaults
         self._paths: list[str] = []
 
     def init(
         self,
-        batch_size: int = 1,
-        thread_num: int = 1,
-        use_var: Iterable[Slot] = (),
-        pipe_command: str = "cat",
+        batch_size: int | None = None,
+        thread_num: int | None = None,
+        use_var: Iterable[Any] | None = None,
+        pipe_command: str | None = None,
         **settings: Any,
     ) -> None:
-        """Sets these four, and any other setting given. `use_var` lists the slots of a line."""
-        self.update_settings(
-            batch_size=batch_size,
-            thread_num=thread_num,
-            use_var=use_var,
-            pipe_command=pipe_command,
-            **settings,
-        )
+        """Sets these four, and any other setting given. `use_var` lists the slots of a line.
+
+        One of the four that is not given comes from `data_feed_desc`, or else is 1, 1, none, "cat".
+        """
+        first = zip(_INIT_DEFAULTS, (batch_size, thread_num, use_var, pipe_command), strict=True)
+        given = {**{name: value for name, value in first if value is not None}, **settings}
+        updated = self._settings.updated({**_INIT_DEFAULTS, **_with_descriptor(given)})
+        updated.require_consistent()
+        self._settings = updated
 
     def update_settings(self, **settings: Any) -> None:
         """Changes the settings given, or none if one is wrong.
 
         Those that concern reading files apply from the next load.
         """
-        self._settings = self._settings.updated(settings)
+        self._settings = self._settings.updated(_with_descriptor(settings))
 
     def set_filelist(self, filelist: Iterable[str | os.PathLike[str]]) -> None:
         """Sets the files that this trainer reads."""
         self._paths = [
             checks.path("a file name", path) for path in checks.sequence("filelist", filelist)
         ]
+
+    def get_filelist(self) -> list[str]:
+        return list(self._paths)
+
+    def get_thread_num(self) -> int:
+        return self._settings.thread_num
+
+    def get_trainer_num(self) -> int:
+        """The size of this process's fleet; 1 if none is open."""
+        return peers.current.world_size if peers.current else 1
+
+    def get_hdfs_config(self) -> tuple[str, str]:
+        """`fs_name` and `fs_ugi`."""
+        return self._settings.fs_name, self._settings.fs_ugi
+
+    def get_download_cmd(self) -> str:
+        return self._settings.download_cmd
+
+    def get_data_feed_desc(self) -> str:
+        """The settings as the text of a Paddle descriptor."""
+        from fleetfeed.dataset.descriptor import describe
+
+        return describe(self._settings)
+
+    _desc = get_data_feed_desc
+
+
+def _with_descriptor(settings: dict[str, Any]) -> dict[str, Any]:
+    if (descriptor := settings.pop("data_feed_desc", None)) is None:
+        return settings
+    from fleetfeed.dataset.descriptor import settings_from
+
+    return settings_from(descriptor, settings)

@@ -1,7 +1,6 @@
 """What iterating over a dataset yields."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -9,28 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetfeed.dataset import _native
+from fleetfeed.dataset import logkey
+from fleetfeed.dataset.columns import Columns
 from fleetfeed.dataset.schema import Column, Schema
-
-
-@dataclass(eq=False, slots=True)
-class Ragged:
-    """Rows of different lengths: row i is `values[offsets[i]:offsets[i + 1]]`."""
-
-    values: NDArray[Any]
-    offsets: NDArray[np.int64]
-
-    @property
-    def lengths(self) -> NDArray[np.int64]:
-        return self.offsets[1:] - self.offsets[:-1]
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    def tolist(self) -> list[list[Any]]:
-        """A Python list per row."""
-        values = self.values.tolist()
-        return [values[start:end] for start, end in pairwise(self.offsets.tolist())]
 
 
 class Batch(Mapping[str, Any]):
@@ -39,12 +19,13 @@ class Batch(Mapping[str, Any]):
     Datasets make batches. The arrays are writable, and no other batch or dataset shares them.
     """
 
-    def __init__(self, schema: Schema, store: _native.Store, first: int, last: int) -> None:
-        self.size = last - first
-        self._slots, self._texts = schema.slots, schema.texts
-        self._values, offsets, self._spans = store.transpose(first, last)
-        self._offsets = offsets.reshape(-1, self.size + 1)
-        self._built: dict[str, Any] = {}
+    def __init__(
+        self, schema: Schema, columns: Columns, replaced: Mapping[str, Any] | None = None
+    ) -> None:
+        self.size = columns.size
+        self._slots, self._texts, self._ins_id = schema.slots, schema.texts, schema.ins_id
+        self._columns = columns
+        self._built = dict(replaced or {})
 
     # A mapping's comparison of values makes no sense for arrays.
     __eq__ = object.__eq__
@@ -52,7 +33,7 @@ class Batch(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._built:
-            self._built[name] = self._build(self._slots[name])
+            self._built[name] = self._columns.slot(self._slots[name])
         return self._built[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -71,27 +52,40 @@ class Batch(Mapping[str, Any]):
 
     @cached_property
     def ins_ids(self) -> list[str] | None:
-        """Each row's instance id, or None without `parse_ins_id`."""
-        return self._strings("ins_id")
+        """Each row's logkey if those are parsed, or else its instance id; None without either."""
+        return self._strings(self._ins_id)
+
+    @cached_property
+    def line_ids(self) -> list[str] | None:
+        """Each row's instance id even beside a logkey, or None without `parse_ins_id`."""
+        return self._strings(self._texts.get("ins_id"))
 
     @cached_property
     def contents(self) -> list[str] | None:
         """Each row's content field, or None without `parse_content`."""
-        return self._strings("content")
+        return self._strings(self._texts.get("content"))
 
-    def _build(self, column: Column) -> Any:
-        start, end = self._spans[column.place]
-        values = self._values[column.kind][start:end]
-        if column.shape is None:
-            return Ragged(values, self._offsets[column.ragged_place])
-        if 2 * len(values) < len(self._values[column.kind]):
-            values = values.copy()  # Labels kept for a metric must not keep every id of the batch.
-        return values.reshape(self.size, *column.shape)
+    @cached_property
+    def search_ids(self) -> NDArray[np.int64] | None:
+        """From each row's logkey, or None without `parse_logkey`. So are `cmatches` and `ranks`."""
+        return self._logkey_part(logkey.SEARCH_ID)
 
-    def _strings(self, field: str) -> list[str] | None:
-        if field not in self._texts:
+    @cached_property
+    def cmatches(self) -> NDArray[np.int64] | None:
+        return self._logkey_part(logkey.CMATCH)
+
+    @cached_property
+    def ranks(self) -> NDArray[np.int64] | None:
+        return self._logkey_part(logkey.RANK)
+
+    def _logkey_part(self, characters: range) -> NDArray[np.int64] | None:
+        column = self._texts.get("logkey")
+        return logkey.read_number(self._columns.ragged(column), characters) if column else None
+
+    def _strings(self, column: Column | None) -> list[str] | None:
+        if column is None:
             return None
-        ragged = self._build(self._texts[field])
+        ragged = self._columns.ragged(column)
         text = ragged.values.tobytes()
         return [
             text[start:end].decode(errors="surrogateescape")

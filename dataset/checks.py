@@ -1,8 +1,10 @@
 """Checks of users' arguments. Each returns the value in its plain Python type."""
 
+import datetime
 import math
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from numbers import Integral, Real
 
 from fleetfeed.errors import ConfigError
@@ -59,3 +61,11 @@ def path(name: str, value: object) -> str:
     if not isinstance(value, (str, bytes, os.PathLike)):
         raise ConfigError(f"{name} must be a path, not {value!r}")
     return text(name, os.fsdecode(value))
+
+
+def date(name: str, value: object) -> str:
+    if isinstance(value, str) and len(value) == 8 and value.isascii() and value.isdigit():
+        with suppress(ValueError):
+            datetime.date(int(value[:4]), int(value[4:6]), int(value[6:]))
+            return value
+    raise ConfigError(f"{name} must be a real date as a string YYYYMMDD, not {value!r}")

@@ -1,9 +1,17 @@
-"""Keeps errors from keeping rows."""
+"""The call stack: where a warning points, and what an error keeps alive."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from traceback import clear_frames
+from traceback import clear_frames, walk_stack
+
+
+def caller_level() -> int:
+    """The `stacklevel` at which the caller's warning names the user's line."""
+    for level, (frame, _) in enumerate(walk_stack(sys._getframe(1)), 1):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("fleetfeed", "contextlib"):
+            return level
+    return 1
 
 
 @contextmanager

@@ -1,11 +1,14 @@
 """The state of an in-memory dataset, and the only ways in which it changes."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from fleetfeed.dataset.loader import Load
+from fleetfeed.dataset.passes import ShuffledSlots
+from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.share import Share
-from fleetfeed.errors import ConfigError, ShuffleInDoubt
+from fleetfeed.errors import ConfigError, ShuffleInDoubt, describe
 
 
 class Holding:
@@ -13,6 +16,9 @@ class Holding:
 
     def __init__(self) -> None:
         self.share: Share | None = None
+        self.shuffled_slots: ShuffledSlots | None = None
+        # A load that has begun, or the error that kept it from beginning.
+        self.loading: Load | Exception | None = None
         self.load_failure: str | None = None
         # Of the last committed global shuffle. They outlive the data.
         self.seed: int | None = None
@@ -23,10 +29,12 @@ class Holding:
         self._change: str | None = None
 
     @contextmanager
-    def changing(self, operation: str) -> Iterator[None]:
+    def changing(self, operation: str, during_load: bool = False) -> Iterator[None]:
         if not self._lock.acquire(blocking=False):
             raise ConfigError(f"{operation} cannot start while this dataset is in {self._change}")
         try:
+            if self.loading and not during_load:
+                raise ConfigError(f"{operation} cannot start before wait_preload_done()")
             self._change = operation
             yield
         finally:
@@ -54,9 +62,33 @@ class Holding:
             )
         return self.certain()
 
-    def replace(self, share: Share | None) -> None:
-        self.missed_a_decision |= self._in_doubt
-        self.share, self.load_failure, self._in_doubt = share, None, False
+    def begin_load(self, paths: Sequence[str], settings: Settings) -> None:
+        try:
+            self.loading = Load(paths, settings, self.share.store.memory if self.share else 0)
+            self.loading.start()
+        except Exception as error:
+            self._stop_load()
+            self.loading = error
+        except BaseException as error:
+            self._stop_load()
+            self.load_failure = describe(error)
+            raise
+
+    def finish_load(self, shuffle_seed: int | None) -> None:
+        try:
+            if not isinstance(self.loading, Load):
+                raise self.loading or ConfigError("no load has begun")
+            share = self.loading.finish()
+            self._replace(share if shuffle_seed is None else share.shuffled_locally(shuffle_seed))
+        except BaseException as error:
+            self.load_failure = describe(error)
+            raise
+        finally:
+            self.loading = None
+
+    def release(self) -> None:
+        self._stop_load()
+        self._replace(None)
 
     def doubt(self) -> None:
         self._in_doubt = True
@@ -67,3 +99,13 @@ class Holding:
     def commit(self, share: Share, seed: int, epoch: int) -> None:
         self.share, self.seed, self.next_epoch = share, seed, epoch + 1
         self._in_doubt = self.missed_a_decision = False
+
+    def _stop_load(self) -> None:
+        if isinstance(self.loading, Load):
+            self.loading.stop()
+        self.loading = None
+
+    def _replace(self, share: Share | None) -> None:
+        self.missed_a_decision |= self._in_doubt
+        self.share, self.load_failure, self._in_doubt = share, None, False
+        self.shuffled_slots = None

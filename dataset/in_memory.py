@@ -1,64 +1,71 @@
 """The dataset that holds a trainer's instances in memory."""
 
 import logging
-import time
+import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from typing import Any
 
-from fleetfeed.dataset import checks, loader, peers
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetfeed.dataset import checks, loader, peers, shuffling
+from fleetfeed.dataset.aliases import InMemoryAliases
 from fleetfeed.dataset.base import DatasetBase
 from fleetfeed.dataset.batch import Batch
+from fleetfeed.dataset.fleets import peers_of
 from fleetfeed.dataset.frames import dropping_locals_on_error
 from fleetfeed.dataset.holding import Holding
-from fleetfeed.dataset.peers import FleetLike, Peers, ShuffleRequest, Terms
+from fleetfeed.dataset.passes import Pass, ShuffledSlots
+from fleetfeed.dataset.peers import Peers, Terms
 from fleetfeed.dataset.report import ShuffleReport
+from fleetfeed.dataset.settings import MEMORY_FEED, Settings
 from fleetfeed.dataset.share import Share, draw_seed
-from fleetfeed.dataset.steps import batch_bounds, step_count
+from fleetfeed.dataset.unique_ids import unique_ids_by_shard
 from fleetfeed.errors import ConfigError
 
 _log = logging.getLogger("fleetfeed")
 
 
-class InMemoryDataset(DatasetBase):
+class InMemoryDataset(DatasetBase, InMemoryAliases):
     """Loads files into memory, shuffles them here or across trainers, and yields batches."""
 
+    _defaults = Settings(data_feed_type=MEMORY_FEED)
     _created = 0
 
     def __init__(self) -> None:
         super().__init__()
         self._holding = Holding()
+        self._date: str | None = None
+        self._id_shards: int | None = None
         InMemoryDataset._created += 1
         self._ordinal = InMemoryDataset._created
-
-    def _init_distributed_settings(self, **settings: Any) -> None:
-        """Paddle's name for `update_settings`."""
-        self.update_settings(**settings)
 
     def load_into_memory(self, is_shuffle: bool = False) -> None:
         """Reads this trainer's files; `is_shuffle` adds a local shuffle. Never a collective call.
 
         The new data replaces the old only once all of it has been read.
         """
-        with self._holding.changing("load_into_memory"), dropping_locals_on_error():
-            try:
-                if not self._settings.use_var:
-                    raise ConfigError("the dataset has no slots: call init(use_var=[...]) first")
-                held = self._holding.share.store.memory if self._holding.share else 0
-                share = loader.load(self._paths, self._settings, held)
-                self._holding.replace(share.shuffled_locally(draw_seed()) if is_shuffle else share)
-            except BaseException as error:
-                self._holding.load_failure = f"{type(error).__name__}: {error}"
-                raise
-            finally:
-                if peers.current:
-                    peers.current.note_load(self._holding.load_failure)
+        with self._holding.changing("load_into_memory"):
+            self._holding.begin_load(self._paths, self._settings)
+            self._finish_load(is_shuffle)
+
+    def preload_into_memory(self, thread_num: int | None = None) -> None:
+        """Starts a load in the background. The old data stays until `wait_preload_done`."""
+        settings = self._settings.updated({} if thread_num is None else {"thread_num": thread_num})
+        with self._holding.changing("preload_into_memory"):
+            self._holding.begin_load(self._paths, settings)
+
+    def wait_preload_done(self) -> None:
+        """Waits for the preload and puts its data to use, or raises its error."""
+        with self._holding.changing("wait_preload_done", during_load=True):
+            if self._holding.loading:
+                self._finish_load(is_shuffle=False)
 
     def release_memory(self) -> None:
-        """Drops the data. Its memory returns once no pass is still reading it."""
-        with self._holding.changing("release_memory"):
-            self._holding.replace(None)
+        """Drops the data, and any preload. Its memory returns once no pass is still reading it."""
+        with self._holding.changing("release_memory", during_load=True):
+            self._holding.release()
 
     def local_shuffle(self, seed: int | None = None) -> None:
         """Permutes this trainer's present order; with no seed, differently every time."""
@@ -69,7 +76,7 @@ class InMemoryDataset(DatasetBase):
 
     def global_shuffle(
         self,
-        fleet: FleetLike | None = None,
+        fleet: object = None,
         thread_num: int = 12,
         *,
         seed: int | None = None,
@@ -82,7 +89,7 @@ class InMemoryDataset(DatasetBase):
         epoch it is the last one plus one, from 0. A `FleetError` other than `ShuffleInDoubt` leaves
         every trainer's data as it was.
         """
-        others = _peers_of(fleet)
+        others = peers_of(fleet, "global_shuffle")
         if fleet is None and peers.current:
             warnings.warn(
                 "global_shuffle() without a fleet shuffles only this trainer's instances; "
@@ -95,86 +102,138 @@ class InMemoryDataset(DatasetBase):
         _log.info("%s", report)
         return report
 
-    def get_memory_data_size(self, fleet: FleetLike | None = None) -> int:
+    def slots_shuffle(self, slots: Iterable[str], seed: int | None = None) -> None:
+        """From now on, each instance shows another's values in these slots. Needs `fea_eval`.
+
+        Each call starts from the true data, so an empty list restores it.
+        """
+        seed = checks.optional_uint64("seed", seed)
+        if not self._settings.fea_eval:
+            raise ConfigError("slots_shuffle needs the setting fea_eval=True")
+        with self._holding.changing("slots_shuffle"):
+            schema = self._loaded(self._holding.certain()).schema
+            names = [schema.slot("slots", name).name for name in checks.sequence("slots", slots)]
+            shuffled = ShuffledSlots(
+                tuple(names), draw_seed() if seed is None else seed, self._settings.candidate_size
+            )
+            self._holding.shuffled_slots = shuffled if names else None
+
+    def tdm_sample(
+        self,
+        tree_name: str,
+        tree_path: str | os.PathLike[str],
+        tdm_layer_counts: Iterable[int],
+        start_sample_layer: int,
+        with_hierarchy: bool = False,
+        seed: int = 0,
+        id_slot: int | str = 0,
+        *,
+        label_slot: int | str | None = None,
+        history_slots: Iterable[int | str] | None = None,
+    ) -> None:
+        """Replaces each instance by a positive and some negatives for each level of a tree."""
+        from fleetfeed.dataset import tdm, tree
+
+        hierarchy = checks.flag("with_hierarchy", with_hierarchy)
+        with self._holding.changing("tdm_sample"), dropping_locals_on_error():
+            samples = tdm.sample(
+                self._loaded(self._holding.certain()),
+                tree.read_tree(checks.path("tree_path", tree_path)),
+                self._settings.memory_limit,
+                layer_counts=tdm_layer_counts,
+                start_layer=start_sample_layer,
+                seed=checks.optional_uint64("seed", seed) or draw_seed(),
+                id_slot=id_slot,
+                label_slot=label_slot,
+                history_slots=history_slots if hierarchy else (),
+            )
+            self._holding.share = samples
+
+    def get_memory_data_size(self, fleet: object = None) -> int:
         """The instances held now: by this trainer or, as a collective call, by all of `fleet`."""
         return self._size("get_memory_data_size", fleet, only_shuffled=False)
 
-    def get_shuffle_data_size(self, fleet: FleetLike | None = None) -> int:
+    def get_shuffle_data_size(self, fleet: object = None) -> int:
         """As `get_memory_data_size` once the data has been through a global shuffle; 0 before."""
         return self._size("get_shuffle_data_size", fleet, only_shuffled=True)
+
+    def set_date(self, date: str) -> None:
+        """Keeps a date of the form YYYYMMDD, for `get_date`."""
+        self._date = checks.date("date", date)
+
+    def get_date(self) -> str | None:
+        return self._date
 
     def __len__(self) -> int:
         """The batches in one pass; after a global shuffle, the same on every trainer."""
         share = self._holding.readable()
-        return self._steps(share) if share else 0
+        return len(self._pass_over(share)) if share else 0
 
     def __iter__(self) -> Iterator[Batch]:
         """One pass over the data as it is now, whatever is shuffled or released meanwhile."""
-        share = self._loaded(self._holding.readable())
-        bounds = batch_bounds(len(share.store), self._settings.batch_size, self._steps(share))
-        return (Batch(share.schema, share.store, first, last) for first, last in bounds)
+        return iter(self._pass_over(self._loaded(self._holding.readable())))
 
-    def _steps(self, share: Share) -> int:
-        return step_count(share.largest_share or len(share.store), self._settings.batch_size)
+    def _set_generate_unique_feasigns(self, generate_uni_feasigns: bool, shard_num: int) -> None:
+        wanted = checks.flag("generate_uni_feasigns", generate_uni_feasigns)
+        self._id_shards = checks.integer("shard_num", shard_num, 1) if wanted else None
+
+    def _generate_local_tables_unlock(
+        self,
+        table_id: int = 0,
+        fea_dim: int = 0,
+        read_thread_num: int = 1,
+        consume_thread_num: int = 1,
+        shard_num: int | None = None,
+    ) -> list[NDArray[np.int64]]:
+        """This trainer's distinct ids, by shard. The first four arguments have no effect."""
+        if self._id_shards is None:
+            raise ConfigError("call _set_generate_unique_feasigns(True, shard_num) first")
+        count = self._id_shards if shard_num is None else checks.integer("shard_num", shard_num, 1)
+        return unique_ids_by_shard(self._loaded(self._holding.readable()), count)
+
+    def _pass_over(self, share: Share) -> Pass:
+        return Pass(share, self._settings, self._holding.shuffled_slots)
+
+    def _finish_load(self, is_shuffle: bool) -> None:
+        try:
+            with dropping_locals_on_error():
+                self._holding.finish_load(draw_seed() if is_shuffle else None)
+        finally:
+            if peers.current:
+                peers.current.note_load(self._holding.load_failure)
 
     def _loaded(self, share: Share | None) -> Share:
         if share is None and self._paths:
-            raise ConfigError("the dataset's files are not loaded: call load_into_memory() first")
+            call = "wait_preload_done" if self._holding.loading else "load_into_memory"
+            raise ConfigError(f"the dataset's files are not loaded: call {call}() first")
         return share or loader.empty_share(self._settings)
 
     def _shuffle(
         self, others: Peers | None, thread_num: int, seed: int | None, epoch: int | None
     ) -> ShuffleReport:
+        holding = self._holding
         with ExitStack() as stack:
             with peers.preparing(others, "global_shuffle"):
-                stack.enter_context(self._holding.changing("global_shuffle"))
-                request = self._shuffle_request(others, thread_num, seed, epoch)
-            return (
-                others.shuffle(request, self._holding) if others else self._shuffle_alone(request)
-            )
+                stack.enter_context(holding.changing("global_shuffle"))
+                share = self._loaded(holding.for_peers() if others else holding.certain())
+                request = shuffling.request_for(
+                    share,
+                    holding,
+                    self._settings,
+                    others,
+                    self._identity(share),
+                    thread_num=thread_num,
+                    seed=seed,
+                    epoch=epoch,
+                )
+            if others:
+                return others.shuffle(request, holding)
+            share, report = shuffling.shuffle_alone(request)
+            holding.commit(share, report.seed, report.epoch)
+            return report
 
-    def _shuffle_request(
-        self, others: Peers | None, thread_num: int, seed: int | None, epoch: int | None
-    ) -> ShuffleRequest:
-        holding, settings = self._holding, self._settings
-        streams = settings.thread_num if thread_num == -1 else thread_num
-        share = self._loaded(holding.for_peers() if others else holding.certain())
-        follows_rank_0 = holding.missed_a_decision and others is not None and others.rank != 0
-        unstated = {
-            "seed": follows_rank_0 and seed is None,
-            "epoch": follows_rank_0 and epoch is None,
-        }
-        seed = checks.optional_uint64("seed", holding.seed if seed is None else seed)
-        epoch = holding.next_epoch if epoch is None else epoch
-        terms = {
-            **self._identity(share),
-            **self._shuffle_terms(share),
-            "seed": "none" if seed is None else str(seed),
-            "epoch": str(epoch),
-        }
-        return ShuffleRequest(
-            share,
-            settings,
-            terms={name: value for name, value in terms.items() if not unstated.get(name)},
-            seed=seed,
-            epoch=checks.integer("epoch", epoch, 0, checks.MAX_UINT64),
-            streams=checks.integer("thread_num", streams, 1),
-        )
-
-    def _shuffle_alone(self, request: ShuffleRequest) -> ShuffleReport:
-        started = time.perf_counter()
-        seed = draw_seed() if request.seed is None else request.seed
-        share = request.share.shuffled_alone(seed, request.epoch)
-        self._holding.commit(share, seed, request.epoch)
-        return ShuffleReport(
-            seed=seed,
-            epoch=request.epoch,
-            instances=len(share.store),
-            seconds=time.perf_counter() - started,
-        )
-
-    def _size(self, operation: str, fleet: FleetLike | None, only_shuffled: bool) -> int:
-        others = _peers_of(fleet)
+    def _size(self, operation: str, fleet: object, only_shuffled: bool) -> int:
+        others = peers_of(fleet, operation)
         with peers.preparing(others, operation):
             held = self._holding.for_peers() if others else self._holding.readable()
         share = held or loader.empty_share(self._settings)
@@ -188,19 +247,3 @@ class InMemoryDataset(DatasetBase):
             f"the dataset (of {self._created} created)": f"number {self._ordinal}",
             "the data": share.generation or "not yet shuffled",
         }
-
-    def _shuffle_terms(self, share: Share) -> Terms:
-        fields = share.schema.descriptions
-        return {
-            "the number of fields": str(len(fields)),
-            **{f"field {place}": field for place, field in enumerate(fields, 1)},
-            "batch_size": str(self._settings.batch_size),
-        }
-
-
-def _peers_of(fleet: FleetLike | None) -> Peers | None:
-    if fleet is None:
-        return None
-    if not hasattr(fleet, "_peers"):
-        raise ConfigError(f"fleet must be what fleetfeed.init() returned, not {fleet!r}")
-    return fleet._peers()

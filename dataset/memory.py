@@ -45,6 +45,10 @@ def budgets(memory_limit: int | None, held: int, root: Path = Path("/")) -> list
     return [Budget("the machine", machine, free), *_cgroup_budgets(root, machine)]
 
 
+def tightest_budget(memory_limit: int | None, held: int) -> Budget | None:
+    return min(budgets(memory_limit, held), key=lambda budget: budget.available, default=None)
+
+
 def _cgroup_budgets(root: Path, machine: str) -> Iterator[Budget]:
     try:
         memberships = (root / "proc/self/cgroup").read_text().splitlines()

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from fleetfeed.dataset.report import ShuffleReport
+from fleetfeed.dataset.routing import Routing
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.share import Share
 
@@ -30,6 +31,7 @@ class Custody(Protocol):
 class ShuffleRequest:
     share: Share
     settings: Settings
+    routing: Routing
     terms: Terms
     seed: int | None
     epoch: int
@@ -42,6 +44,9 @@ class Peers(Protocol):
     @property
     def rank(self) -> int: ...
 
+    @property
+    def world_size(self) -> int: ...
+
     def total(self, operation: str, terms: Terms, count: int) -> int: ...
 
     def shuffle(self, request: ShuffleRequest, custody: Custody) -> ShuffleReport: ...
@@ -53,6 +58,7 @@ class Peers(Protocol):
         """Says how the latest load ended, so that peers hear of it should this trainer leave."""
 
 
+@runtime_checkable
 class FleetLike(Protocol):
     def _peers(self) -> Peers | None:
         """None in a fleet of one."""

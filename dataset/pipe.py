@@ -1,4 +1,4 @@
-"""A user's pipe command, run over one file."""
+"""A command that fetches or converts one file."""
 
 import atexit
 import os
@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 from contextlib import suppress
+from dataclasses import dataclass, field
 from gzip import GzipFile
 from io import FileIO
 
@@ -57,28 +58,46 @@ class Stopped(Exception):
     """The reader was told to stop."""
 
 
+@dataclass(frozen=True)
+class Command:
+    name: str  # For messages.
+    arguments: list[str] = field(repr=False)
+    secret: str = field(default="", repr=False)
+
+
+def shell_command(setting: str, script: str, path: str | None = None) -> Command:
+    """A path follows the script's last word, as one argument whatever it holds."""
+    tail = [script] if path is None else [f'{script.rstrip()} "$1"', "bash", path]
+    return Command(f"{setting} {script!r}", ["bash", "-o", "pipefail", "-c", "--", *tail])
+
+
 class PipeCommand:
     """Reads the command's output. Its end is reported only once the command has succeeded."""
 
     def __init__(
-        self, command: str, path: str, source: FileIO | GzipFile, stop: threading.Event
+        self,
+        command: Command,
+        path: str,
+        source: "FileIO | GzipFile | PipeCommand | None",
+        stop: threading.Event,
     ) -> None:
         self._command, self._path, self._source, self._stop = command, path, source, stop
         self._unsent = memoryview(b"")
         self._stderr_tail = b""
         self._selector = selectors.PollSelector()
+        stdin = subprocess.PIPE if source else subprocess.DEVNULL
         with _fork_lock:
             try:
                 self._process = subprocess.Popen(
-                    ["bash", "-o", "pipefail", "-c", "--", command],
-                    stdin=source if isinstance(source, FileIO) else subprocess.PIPE,
+                    command.arguments,
+                    stdin=source if isinstance(source, FileIO) else stdin,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
                     bufsize=0,
                     start_new_session=True,
                 )
             except OSError as error:
-                raise DataError(f"cannot start bash for pipe_command: {error}", path=path) from None
+                raise DataError(f"cannot start {command.name}: {error}", path=path) from None
             process = self._process
             _running.add(process)
             for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
@@ -96,6 +115,10 @@ class PipeCommand:
         self._process.wait()
         for key in list(self._selector.get_map().values()):
             self._close(key)
+
+    def read(self, size: int) -> bytes:
+        buffer = memoryview(bytearray(size))
+        return bytes(buffer[: self.readinto(buffer)])
 
     def readinto(self, buffer: memoryview) -> int:
         while self._process.stdout and not self._process.stdout.closed:
@@ -132,7 +155,8 @@ class PipeCommand:
         return bool(text)
 
     def _feed(self, descriptor: int) -> bool:
-        self._unsent = self._unsent or memoryview(self._source.read(_BLOCK_BYTES))
+        if not self._unsent and self._source:
+            self._unsent = memoryview(self._source.read(_BLOCK_BYTES))
         if not self._unsent:
             return False
         try:
@@ -155,6 +179,8 @@ class PipeCommand:
         if isinstance(self._source, GzipFile):
             ending += " on the decompressed text"
         tail = self._stderr_tail.decode(errors="replace").strip()
-        return f"pipe_command {self._command!r} {ending}" + (
+        if self._command.secret:
+            tail = tail.replace(self._command.secret, "***")
+        return f"{self._command.name} {ending}" + (
             f"; its stderr ends with:\n{tail}" if tail else ""
         )

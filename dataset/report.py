@@ -15,4 +15,5 @@ class ShuffleReport:
     bytes_sent: int = 0
     messages_sent: int = 0
     seconds: float
-    dropped: dict[str, int] = field(default_factory=dict)
+    dropped: dict[str, int] = field(default_factory=dict)  # Groups that merging left out.
+    instances_dropped: int = 0

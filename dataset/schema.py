@@ -1,46 +1,85 @@
-"""How the fields of an instance map to the columns of a packed row."""
+"""How the fields of a record in a file map to the columns of a packed row."""
 
-import math
 from typing import NamedTuple
 
 from fleetfeed.dataset import _native
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.slot import Slot
+from fleetfeed.dataset.variables import Variable
+from fleetfeed.errors import ConfigError
 
 
 class Column(NamedTuple):
     name: str
     kind: int
-    shape: tuple[int, ...] | None
     place: int  # Among all columns.
-    ragged_place: int  # Among the ragged columns.
+    ragged_place: int | None  # Among those whose rows differ in length, if it is one.
+    # A dense column's shape in a batch, where -1 is whatever fits. None if it is ragged.
+    dims: tuple[int, ...] | None = None
+    sizes: "Column | None" = None  # Holds the values of the -1s, if there are several.
 
 
 class Schema:
-    """The columns in the order of a line: text fields, then slots."""
+    """The columns in the order of a record: text fields, then the slots that are used."""
 
     def __init__(self, settings: Settings) -> None:
-        self.columns: list[Column] = []
+        self.line_is_batch = settings.input_type == 1
+        self.drop_zeros = settings.drop_zeros
+        self.texts: dict[str, Column] = {}
+        self.slots: dict[str, Column] = {}
+        # What a parser meets, by name: unused slots too.
+        self.inputs: list[tuple[str, _native.Input]] = []
+        self._layouts: list[tuple[int, int, int]] = []
         self._ragged_count = 0
-        wanted = {"ins_id": settings.parse_ins_id, "content": settings.parse_content}
-        self.texts = {name: self._add(name, _native.TEXT, None) for name in wanted if wanted[name]}
-        self.slots = {
-            slot.name: self._add(slot.name, _kind(slot), slot.shape) for slot in settings.use_var
+        wanted = {
+            "ins_id": settings.parse_ins_id or settings.merges,
+            "content": settings.parse_content,
+            "logkey": settings.parse_logkey,
         }
-        self.native = _native.Schema(
-            [(c.kind, 0 if c.shape is None else math.prod(c.shape)) for c in self.columns]
-        )
-        self.descriptions = [*self.texts, *map(_describe, settings.use_var)]
+        for name in filter(wanted.get, wanted):
+            self.texts[name] = self._add_column(name, _native.TEXT)
+            self.inputs.append((name, _native.Input(_native.TEXT, logkey=name == "logkey")))
+        for variable in settings.use_var:
+            self._add_slot(variable, settings.binary)
+        self.native = _native.Schema(self._layouts)
+        self.descriptions = [*self.texts, *(str(each) for each in settings.use_var if each.used)]
 
-    def _add(self, name: str, kind: int, shape: tuple[int, ...] | None) -> Column:
-        self.columns.append(Column(name, kind, shape, len(self.columns), self._ragged_count))
-        self._ragged_count += shape is None
-        return self.columns[-1]
+    @property
+    def ins_id(self) -> Column | None:
+        """As in Paddle, a logkey takes the place of the instance id."""
+        return self.texts.get("logkey") or self.texts.get("ins_id")
 
+    def slot(self, argument: str, name: object) -> Column:
+        if not isinstance(name, str) or name not in self.slots:
+            raise ConfigError(f"{argument} names {name!r}, but the slots are {list(self.slots)}")
+        return self.slots[name]
 
-def _kind(slot: Slot) -> int:
-    return _native.ID if slot.dtype == "int64" else _native.FLOAT
+    def id_slot(self, argument: str, name: object) -> Column:
+        if (column := self.slot(argument, name)).kind != _native.ID:
+            raise ConfigError(f"{argument} names {name!r}, which holds floats and not ids")
+        return column
 
+    def _add_slot(self, variable: Variable, binary: bool) -> None:
+        kind = _native.ID if variable.dtype == "int64" else _native.FLOAT
+        if not variable.used:
+            self.inputs.append((variable.name, _native.Input(kind, used=False)))
+            return
+        unknown = (variable.dims or ()).count(-1)
+        if unknown > 1 and not binary:
+            raise ConfigError(f"the shape of slot {variable.name!r} has more than one -1")
+        width, unit, dims = 0, 0, None
+        if variable.shape is not None:
+            dims = variable.dims if -1 in variable.shape else (-1, *variable.shape)
+            if self.line_is_batch or -1 in variable.shape:
+                unit = variable.width
+            else:
+                width = variable.width
+        sizes = self._add_column(variable.name, _native.ID, unknown) if unknown > 1 else None
+        column = self._add_column(variable.name, kind, width, unit)
+        self.slots[variable.name] = column._replace(dims=dims, sizes=sizes)
+        self.inputs.append((variable.name, _native.Input(kind, width, unit, sizes=unknown)))
 
-def _describe(slot: Slot) -> str:
-    return f"{slot.name!r} {slot.dtype} {'ragged' if slot.shape is None else list(slot.shape)}"
+    def _add_column(self, name: str, kind: int, width: int = 0, unit: int = 0) -> Column:
+        column = Column(name, kind, len(self._layouts), None if width else self._ragged_count)
+        self._layouts.append((kind, width, unit))
+        self._ragged_count += width == 0
+        return column

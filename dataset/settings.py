@@ -1,67 +1,120 @@
 """A dataset's settings, with their defaults and checks."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
 from typing import Any
 
 from fleetfeed.dataset import checks
-from fleetfeed.dataset.slot import Slot, slot_list
+from fleetfeed.dataset.variables import Variable, variable_list
 from fleetfeed.errors import ConfigError
+
+TEXT_FEED = "MultiSlotDataFeed"
+MEMORY_FEED = "MultiSlotInMemoryDataFeed"
+BINARY_FEED = "MultiSlotFileInstantDataFeed"
+ANY_GROUP_SIZE = 0
 
 
 @dataclass(frozen=True)
 class Settings:
     batch_size: int = 1
     thread_num: int = 1
-    use_var: tuple[Slot, ...] = ()
+    use_var: tuple[Variable, ...] = ()
     pipe_command: str = "cat"
+    data_feed_type: str = TEXT_FEED
+    input_type: int = 0
     extra_tokens: str = "error"
+    drop_zeros: bool = False
     parse_ins_id: bool = False
     parse_content: bool = False
+    parse_logkey: bool = False
+    fs_name: str = ""
+    fs_ugi: str = field(default="", repr=False)
+    download_cmd: str = "cat"
+    prefetch_batches: int = 2
     memory_limit: int | None = None
     fleet_send_batch_size: int = 1024
     fleet_send_sleep_seconds: float = 0
+    merge_size: int | None = None  # None for no merging.
+    uid_slot: str = ""
+    shuffle_by_uid: bool = False
+    fea_eval: bool = False
+    candidate_size: int = 10000
+
+    @property
+    def binary(self) -> bool:
+        return self.data_feed_type == BINARY_FEED
+
+    @property
+    def merges(self) -> bool:
+        return self.merge_size is not None
 
     def updated(self, changes: Mapping[str, object]) -> "Settings":
-        checked = {}
-        for name, value in changes.items():
-            if name in _CHECKS:
-                checked[name] = _CHECKS[name](name, value)
-            elif name not in _PADDLE_DEFAULTS:
-                nearest = get_close_matches(name, [*_CHECKS, *_PADDLE_DEFAULTS], n=1, cutoff=0)[0]
+        checked: dict[str, Any] = {}
+        for given, value in changes.items():
+            if (name := _ALIASES.get(given, given)) not in _CHECKS:
+                known = [*_CHECKS, *_ALIASES, "data_feed_desc"]
+                nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
                 raise ConfigError(f"there is no setting {name!r}; the nearest is {nearest!r}")
-            elif value != _PADDLE_DEFAULTS[name]:
-                raise ConfigError(f"{name} is supported only as {_PADDLE_DEFAULTS[name]!r}")
+            value = _CHECKS[name](given, value)
+            if checked.setdefault(name, value) != value:
+                raise ConfigError(f"{name} is given twice, under two names, and the values differ")
         return replace(self, **checked)
+
+    def require_consistent(self) -> None:
+        """Not part of `updated`, since Paddle's setters change one setting at a time."""
+        if self.input_type == 1 and self.batch_size != 1:
+            raise ConfigError(
+                f"with input_type=1 a line is a batch, so batch_size must be 1: {self.batch_size}"
+            )
+        if self.input_type == 1 and self.merges:
+            raise ConfigError("with input_type=1 a line is a batch, and lines cannot be merged")
+        if self.merges and (guessed := [each.name for each in self.use_var if each.guessed]):
+            raise ConfigError(
+                "merging treats dense and ragged slots differently, and Paddle 3's variable "
+                f"{guessed[0]!r} does not say which it is: declare it with fleetfeed.Slot"
+            )
 
 
 def _memory_limit(name: str, value: object) -> int | None:
     return None if value is None else checks.integer(f"{name} (in bytes)", value, 1, 2**62)
 
 
+def _merge_size(name: str, value: object) -> int | None:
+    if isinstance(value, str):
+        checks.choice(f"{name}, if not a number,", value, ["any"])
+        return ANY_GROUP_SIZE
+    size = checks.integer(name, value, -1)
+    return size if size > 0 else None
+
+
+_ALIASES = {"queue_num": "prefetch_batches"}
 _CHECKS: dict[str, Callable[[str, object], Any]] = {
     "batch_size": partial(checks.integer, least=1),
     # Paddle reads 0 as 1.
     "thread_num": lambda name, value: max(1, checks.integer(name, value, 0, 1024)),
-    "use_var": slot_list,
+    "use_var": variable_list,
     "pipe_command": checks.text,
+    "data_feed_type": partial(
+        checks.choice, options=(TEXT_FEED, MEMORY_FEED, "SlotRecordInMemoryDataFeed", BINARY_FEED)
+    ),
+    "input_type": partial(checks.integer, least=0, most=1),
     "extra_tokens": partial(checks.choice, options=("error", "ignore")),
+    "drop_zeros": checks.flag,
     "parse_ins_id": checks.flag,
     "parse_content": checks.flag,
+    "parse_logkey": checks.flag,
+    "fs_name": checks.text,
+    "fs_ugi": checks.text,
+    "download_cmd": checks.text,
+    "prefetch_batches": partial(checks.integer, least=0),
     "memory_limit": _memory_limit,
     "fleet_send_batch_size": partial(checks.integer, least=1),
     "fleet_send_sleep_seconds": checks.seconds,
-}
-
-# Settings of Paddle's that are accepted only where they change nothing.
-_PADDLE_DEFAULTS: dict[str, object] = {
-    "input_type": 0,
-    "fs_name": "",
-    "fs_ugi": "",
-    "download_cmd": "cat",
-    "merge_size": -1,
-    "fea_eval": False,
-    "candidate_size": 10000,
+    "merge_size": _merge_size,
+    "uid_slot": checks.text,
+    "shuffle_by_uid": checks.flag,
+    "fea_eval": checks.flag,
+    "candidate_size": partial(checks.integer, least=1, most=2**62),
 }

@@ -28,6 +28,13 @@ class Share:
     generation: str = ""
     # The rows of the largest share that the last global shuffle dealt; None before one.
     largest_share: int | None = None
+    # With a generation, how many numbers all trainers' rows had before any were merged.
+    numbers_dealt: int = 0
+    merged: bool = False
+
+    @property
+    def numbers_loaded(self) -> int:
+        return sum(source.rows for source in self.sources)
 
     def piece_starts(self, source_starts: Sequence[int]) -> list[int]:
         """The number of each piece's first row, given that of each source's."""
@@ -42,18 +49,7 @@ class Share:
 
     def shuffled_locally(self, seed: int) -> "Share":
         permutation = _native.Permutation(len(self.store), seed, 0, local=True)
-        return replace(self, store=self.store.permute(permutation, None))
-
-    def shuffled_alone(self, seed: int, epoch: int) -> "Share":
-        """A global shuffle without peers."""
-        permutation = _native.Permutation(len(self.store), seed, epoch)
-        if self.generation:
-            # These rows are numbered among other trainers' too, so their numbers have gaps.
-            return replace(self, store=self.store.permute(permutation, None))
-        starts = self.piece_starts(number_sources([self.sources])[0])
-        return replace(
-            self, store=self.store.permute(permutation, starts), largest_share=len(self.store)
-        )
+        return replace(self, store=_native.permute(self.store, permutation, None))
 
 
 def number_sources(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[int]]:

@@ -1,9 +1,9 @@
 """The declaration of one feature."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from fleetfeed.dataset import checks
 from fleetfeed.errors import ConfigError
 
-_MAX_WIDTH = 2**26
+MAX_WIDTH = 2**26
 
 
 @dataclass(frozen=True, init=False)
@@ -25,6 +25,8 @@ class Slot:
     name: str
     dtype: str
     shape: tuple[int, ...] | None
+    if TYPE_CHECKING:  # No field, so that slots compare and print by their instances' shape.
+        _dims: ClassVar[tuple[int, ...] | None]  # A binary record states the size of each -1.
 
     def __init__(
         self, name: str, dtype: DTypeLike, shape: Sequence[int | None] | None = None
@@ -33,7 +35,9 @@ class Slot:
             raise ConfigError("a slot's name must not be empty")
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "dtype", _dtype_name(name, dtype))
-        object.__setattr__(self, "shape", None if shape is None else _instance_shape(name, shape))
+        dims = None if shape is None else _dimensions(name, shape)
+        object.__setattr__(self, "shape", dims[1:] if dims and dims[0] == -1 else dims)
+        object.__setattr__(self, "_dims", dims)
 
 
 def _dtype_name(slot: str, dtype: DTypeLike) -> str:
@@ -46,22 +50,10 @@ def _dtype_name(slot: str, dtype: DTypeLike) -> str:
     return name
 
 
-def _instance_shape(slot: str, shape: object) -> tuple[int, ...]:
+def _dimensions(slot: str, shape: object) -> tuple[int, ...]:
     sizes = checks.sequence(f"the shape of slot {slot!r}", shape)
-    if sizes and sizes[0] in (-1, None):
-        del sizes[0]
+    batch = (-1,) if sizes and sizes[0] in (-1, None) else ()
+    del sizes[: len(batch)]
     checked = tuple(checks.integer(f"a dimension of slot {slot!r}", size, 1) for size in sizes)
-    checks.integer(f"the width of slot {slot!r}", math.prod(checked), 1, _MAX_WIDTH)
-    return checked
-
-
-def slot_list(name: str, value: object) -> tuple[Slot, ...]:
-    slots = []
-    for slot in checks.sequence(name, value):
-        if not isinstance(slot, Slot):
-            raise ConfigError(f"{name} must hold fleetfeed.Slot objects, not {slot!r}")
-        slots.append(slot)
-    for slot_name, count in Counter(slot.name for slot in slots).items():
-        if count > 1:
-            raise ConfigError(f"{name} has {count} slots named {slot_name!r}")
-    return tuple(slots)
+    checks.integer(f"the width of slot {slot!r}", math.prod(checked), 1, MAX_WIDTH)
+    return batch + checked

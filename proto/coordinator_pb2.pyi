@@ -46,7 +46,7 @@ class Address(_message.Message):
     def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
 
 class Contribution(_message.Message):
-    __slots__ = ("envelope", "step_index", "terms", "barrier", "reduce", "gather", "agree", "count", "vote")
+    __slots__ = ("envelope", "step_index", "terms", "barrier", "reduce", "gather", "agree", "count", "vote", "census")
     ENVELOPE_FIELD_NUMBER: _ClassVar[int]
     STEP_INDEX_FIELD_NUMBER: _ClassVar[int]
     TERMS_FIELD_NUMBER: _ClassVar[int]
@@ -56,6 +56,7 @@ class Contribution(_message.Message):
     AGREE_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     VOTE_FIELD_NUMBER: _ClassVar[int]
+    CENSUS_FIELD_NUMBER: _ClassVar[int]
     envelope: _common_pb2.Envelope
     step_index: int
     terms: _containers.RepeatedCompositeFieldContainer[_common_pb2.Term]
@@ -65,21 +66,24 @@ class Contribution(_message.Message):
     agree: Agree
     count: Count
     vote: Vote
-    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., step_index: _Optional[int] = ..., terms: _Optional[_Iterable[_Union[_common_pb2.Term, _Mapping]]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ...) -> None: ...
+    census: Census
+    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., step_index: _Optional[int] = ..., terms: _Optional[_Iterable[_Union[_common_pb2.Term, _Mapping]]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., census: _Optional[_Union[Census, _Mapping]] = ...) -> None: ...
 
 class StepResult(_message.Message):
-    __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming")
+    __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming", "sizes")
     FAULT_FIELD_NUMBER: _ClassVar[int]
     REDUCED_FIELD_NUMBER: _ClassVar[int]
     GATHERED_FIELD_NUMBER: _ClassVar[int]
     AGREEMENT_FIELD_NUMBER: _ClassVar[int]
     INCOMING_FIELD_NUMBER: _ClassVar[int]
+    SIZES_FIELD_NUMBER: _ClassVar[int]
     fault: _common_pb2.Fault
     reduced: _value_pb2.Array
     gathered: _value_pb2.Values
     agreement: Agreement
     incoming: Counts
-    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., reduced: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gathered: _Optional[_Union[_value_pb2.Values, _Mapping]] = ..., agreement: _Optional[_Union[Agreement, _Mapping]] = ..., incoming: _Optional[_Union[Counts, _Mapping]] = ...) -> None: ...
+    sizes: ShareSizes
+    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., reduced: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gathered: _Optional[_Union[_value_pb2.Values, _Mapping]] = ..., agreement: _Optional[_Union[Agreement, _Mapping]] = ..., incoming: _Optional[_Union[Counts, _Mapping]] = ..., sizes: _Optional[_Union[ShareSizes, _Mapping]] = ...) -> None: ...
 
 class Barrier(_message.Message):
     __slots__ = ()
@@ -94,18 +98,18 @@ class Reduce(_message.Message):
     def __init__(self, mode: _Optional[str] = ..., array: _Optional[_Union[_value_pb2.Array, _Mapping]] = ...) -> None: ...
 
 class Agree(_message.Message):
-    __slots__ = ("seed", "epoch", "rows", "sources", "file_list")
+    __slots__ = ("seed", "epoch", "numbers_dealt", "sources", "file_list")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
-    ROWS_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_DEALT_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     FILE_LIST_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
-    rows: int
+    numbers_dealt: int
     sources: _containers.RepeatedCompositeFieldContainer[Source]
     file_list: str
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., rows: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., file_list: _Optional[str] = ...) -> None: ...
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers_dealt: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., file_list: _Optional[str] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("path", "start", "rows")
@@ -118,26 +122,30 @@ class Source(_message.Message):
     def __init__(self, path: _Optional[bytes] = ..., start: _Optional[int] = ..., rows: _Optional[int] = ...) -> None: ...
 
 class Agreement(_message.Message):
-    __slots__ = ("seed", "epoch", "total_rows", "source_starts", "warnings")
+    __slots__ = ("seed", "epoch", "numbers", "source_starts", "warnings")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
-    TOTAL_ROWS_FIELD_NUMBER: _ClassVar[int]
+    NUMBERS_FIELD_NUMBER: _ClassVar[int]
     SOURCE_STARTS_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
-    total_rows: int
+    numbers: int
     source_starts: _containers.RepeatedScalarFieldContainer[int]
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., total_rows: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Count(_message.Message):
-    __slots__ = ("outgoing", "budgets")
+    __slots__ = ("outgoing", "budgets", "copies", "working_bytes_per_row")
     OUTGOING_FIELD_NUMBER: _ClassVar[int]
     BUDGETS_FIELD_NUMBER: _ClassVar[int]
+    COPIES_FIELD_NUMBER: _ClassVar[int]
+    WORKING_BYTES_PER_ROW_FIELD_NUMBER: _ClassVar[int]
     outgoing: _containers.RepeatedCompositeFieldContainer[_common_pb2.Tally]
     budgets: _containers.RepeatedCompositeFieldContainer[Budget]
-    def __init__(self, outgoing: _Optional[_Iterable[_Union[_common_pb2.Tally, _Mapping]]] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ...) -> None: ...
+    copies: int
+    working_bytes_per_row: int
+    def __init__(self, outgoing: _Optional[_Iterable[_Union[_common_pb2.Tally, _Mapping]]] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ...) -> None: ...
 
 class Budget(_message.Message):
     __slots__ = ("name", "pool", "available")
@@ -154,6 +162,20 @@ class Counts(_message.Message):
     TALLIES_FIELD_NUMBER: _ClassVar[int]
     tallies: _containers.RepeatedCompositeFieldContainer[_common_pb2.Tally]
     def __init__(self, tallies: _Optional[_Iterable[_Union[_common_pb2.Tally, _Mapping]]] = ...) -> None: ...
+
+class Census(_message.Message):
+    __slots__ = ("rows",)
+    ROWS_FIELD_NUMBER: _ClassVar[int]
+    rows: int
+    def __init__(self, rows: _Optional[int] = ...) -> None: ...
+
+class ShareSizes(_message.Message):
+    __slots__ = ("smallest", "largest")
+    SMALLEST_FIELD_NUMBER: _ClassVar[int]
+    LARGEST_FIELD_NUMBER: _ClassVar[int]
+    smallest: int
+    largest: int
+    def __init__(self, smallest: _Optional[int] = ..., largest: _Optional[int] = ...) -> None: ...
 
 class Vote(_message.Message):
     __slots__ = ()

@@ -25,10 +25,6 @@ def printable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-
-
 def name_ranks(ranks: Iterable[int]) -> str:
     """For example "rank 3" or "ranks 0, 1, 4-9"."""
     ordered = sorted(ranks)

@@ -1,11 +1,11 @@
 """Rank 0's record of collective calls. Each ends once, and every rank is told the same ending."""
 
-from fleetfeed.errors import FleetError, FleetFeedError
+from fleetfeed.errors import FleetError, FleetFeedError, describe
 from fleetfeed.proto.common_pb2 import Envelope, Fault
 from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, Ranks, StepResult
 from fleetfeed.server import steps
 from fleetfeed.server.condition import Condition
-from fleetfeed.server.faults import describe, fault, name_ranks
+from fleetfeed.server.faults import fault, name_ranks
 
 
 class _Call:

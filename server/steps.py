@@ -3,11 +3,20 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 
 from fleetfeed.dataset import _native
 from fleetfeed.dataset.share import Source, memory_for, number_sources
 from fleetfeed.errors import FleetError
-from fleetfeed.proto.coordinator_pb2 import Agreement, Budget, Contribution, Counts, StepResult
+from fleetfeed.proto.coordinator_pb2 import (
+    Agreement,
+    Budget,
+    Contribution,
+    Count,
+    Counts,
+    ShareSizes,
+    StepResult,
+)
 from fleetfeed.proto.value_pb2 import Values
 from fleetfeed.server import reduction, values
 from fleetfeed.server.faults import name_ranks, printable
@@ -20,7 +29,7 @@ def complete(contributions: Contributions) -> tuple[list[StepResult], bool]:
     """Each rank's result, and whether this step ends its call."""
     _compare_terms(contributions)
     step = contributions[0].WhichOneof("step") or ""
-    return _STEPS[step](contributions), step not in ("agree", "count")
+    return _STEPS[step](contributions), step not in ("agree", "count", "census")
 
 
 def _compare_terms(contributions: Contributions) -> None:
@@ -58,16 +67,16 @@ def _gather(contributions: Contributions) -> list[StepResult]:
 
 def _agree(contributions: Contributions) -> list[StepResult]:
     sources = [[Source(s.path, s.start, s.rows) for s in c.agree.sources] for c in contributions]
-    total_rows = sum(each.agree.rows for each in contributions)
-    if total_rows > 1 << _native.RECORD_BITS:
-        raise FleetError(f"{total_rows} instances are over the limit of 2^{_native.RECORD_BITS}")
+    numbers = contributions[0].agree.numbers_dealt + sum(s.rows for own in sources for s in own)
+    if numbers > 1 << _native.RECORD_BITS:
+        raise FleetError(f"{numbers} instances are over the limit of 2^{_native.RECORD_BITS}")
     differing_lists = _differing_lists(contributions)
     return [
         StepResult(
             agreement=Agreement(
                 seed=contributions[0].agree.seed,
                 epoch=contributions[0].agree.epoch,
-                total_rows=total_rows,
+                numbers=numbers,
                 source_starts=starts,
                 warnings=[*differing_lists, *warnings],
             )
@@ -94,7 +103,7 @@ def _shared_files(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[str]
     """For each rank, a warning if another loaded one of its files too."""
     readers: dict[Source, set[int]] = defaultdict(set)
     for rank, sources in enumerate(sources_by_rank):
-        for source in sources:
+        for source in filter(attrgetter("path"), sources):
             readers[source].add(rank)
     warnings: list[list[str]] = [[] for _ in sources_by_rank]
     for rank, sources in enumerate(sources_by_rank):
@@ -113,7 +122,7 @@ def _count(contributions: Contributions) -> list[StepResult]:
         Counts(tallies=tallies)
         for tallies in zip(*(each.count.outgoing for each in contributions), strict=True)
     ]
-    needs = [memory_for((each.rows, each.bytes) for each in counts.tallies) for counts in incoming]
+    needs = [_need(own.count, counts) for own, counts in zip(contributions, incoming, strict=True)]
     pools: dict[str | int, dict[int, Budget]] = defaultdict(dict)
     for rank, contribution in enumerate(contributions):
         for budget in contribution.count.budgets:
@@ -130,11 +139,23 @@ def _count(contributions: Contributions) -> list[StepResult]:
     return [StepResult(incoming=counts) for counts in incoming]
 
 
+def _need(count: Count, incoming: Counts) -> int:
+    share = memory_for((each.rows, each.bytes) for each in incoming.tallies)
+    rows = sum(each.rows for each in incoming.tallies)
+    return count.copies * share + count.working_bytes_per_row * rows
+
+
+def _census(contributions: Contributions) -> list[StepResult]:
+    rows = [each.census.rows for each in contributions]
+    return [StepResult(sizes=ShareSizes(smallest=min(rows), largest=max(rows)))] * len(rows)
+
+
 _STEPS: dict[str, Callable[[Contributions], list[StepResult]]] = {
     "barrier": _release,
     "reduce": _reduce,
     "gather": _gather,
     "agree": _agree,
     "count": _count,
+    "census": _census,
     "vote": _release,
 }

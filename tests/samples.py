@@ -45,8 +45,8 @@ def write_parts(folder, counts):
     return paths, rows
 
 
-def dataset_of(paths, **settings):
-    dataset = ff.InMemoryDataset()
+def dataset_of(paths, kind=ff.InMemoryDataset, **settings):
+    dataset = kind()
     defaults = {"batch_size": 16, "use_var": SLOTS, "parse_ins_id": True, "parse_content": True}
     dataset.init(**{**defaults, **settings})
     dataset.set_filelist(paths)

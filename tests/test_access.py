@@ -81,7 +81,7 @@ def test_any_other_coordinator_needs_a_token_or_mutual_tls_or_consent(tmp_path):
 def test_no_error_shows_a_secret():
     for action in (
         lambda: ff.init(token=TOKEN.encode()),
-        lambda: ff.InMemoryDataset().init(fs_ugi=TOKEN),
+        lambda: ff.InMemoryDataset().init(fs_ugi=TOKEN.encode()),
     ):
         with pytest.raises(ff.ConfigError) as raised:
             action()

@@ -128,7 +128,9 @@ def test_any_rows_can_be_cut_into_any_larger_number_of_steps():
         ({"use_var": ["label"]}, "Slot objects"),
         ({"use_var": [ff.Slot("a", "int64")] * 2}, "2 slots named 'a'"),
         ({"extra_tokens": "skip"}, "'error' or 'ignore'"),
-        ({"merge_size": 2}, "merge_size is supported only as -1"),
+        ({"merge_size": "two"}, "must be 'any'"),
+        ({"queue_num": 1, "prefetch_batches": 2}, "given twice"),
+        ({"data_feed_type": "PaddleBoxDataFeed"}, "data_feed_type must be"),
     ],
 )
 def test_a_wrong_setting_changes_nothing(tmp_path, settings, words):

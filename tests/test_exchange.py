@@ -7,6 +7,7 @@ from samples import loaded, rows_of, shares, write_parts
 
 from fleetfeed.dataset import _native
 from fleetfeed.dataset.batch import Batch
+from fleetfeed.dataset.columns import Columns
 
 ROWS = 90
 ORDER = _native.Permutation(ROWS, 7, 0)
@@ -16,12 +17,12 @@ ORDER = _native.Permutation(ROWS, 7, 0)
 def sample(tmp_path):
     paths, rows = write_parts(tmp_path, [ROWS])
     share = loaded(paths)._holding.share
-    return share.schema, _native.Outbox(share.store, [0], ORDER, 2), shares(rows, 7, 0, 2)
+    return share.schema, _native.Outbox(share.store, [0], ORDER, 2, None), shares(rows, 7, 0, 2)
 
 
 def inbox_for(sample, rank=0):
     schema, outbox, _ = sample
-    return _native.Inbox(schema.native, ORDER, rank, [outbox.tallies[rank], (0, 0)])
+    return _native.Inbox(schema.native, ORDER, rank, [outbox.tallies[rank], (0, 0)], None)
 
 
 def chunks_of(outbox, rank=0, max_rows=1, max_bytes=1 << 20, offset=0):
@@ -31,7 +32,7 @@ def chunks_of(outbox, rank=0, max_rows=1, max_bytes=1 << 20, offset=0):
 
 def finished_rows(sample, inbox):
     store = inbox.finish()
-    return rows_of([Batch(sample[0], store, 0, len(store))])
+    return rows_of([Batch(sample[0], Columns(sample[0], [(store, 0, len(store))]))])
 
 
 def stage(sample, stream):

@@ -121,7 +121,8 @@ def test_ranks_on_one_machine_must_fit_together():
     def contributions(pools):
         outgoing = [Tally(rows=1, bytes=92)] * 3
         budgets = (Budget(name="the machine", pool=pool, available=500) for pool in pools)
-        return [Contribution(count=Count(outgoing=outgoing, budgets=[each])) for each in budgets]
+        counts = (Count(outgoing=outgoing, budgets=[each], copies=1) for each in budgets)
+        return [Contribution(count=count) for count in counts]
 
     steps.complete(contributions("abc"))
     with pytest.raises(ff.FleetError, match="ranks 0, 2 would need 600 more bytes"):

@@ -189,7 +189,8 @@ def test_an_error_does_not_wait_for_a_later_file(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("data", "words"), [(gzip.compress(b"1 5"), "gzip data"), ("1 5".encode("utf-16"), "UTF-16")]
+    ("data", "words"),
+    [(gzip.compress(b"1 5", mtime=0), "gzip data"), ("1 5".encode("utf-16"), "UTF-16")],
 )
 def test_another_encoding_is_named(tmp_path, data, words):
     with pytest.raises(ff.DataError, match=words):

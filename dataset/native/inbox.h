@@ -10,8 +10,8 @@ namespace fleetfeed {
 class Inbox {
  public:
   Inbox(std::shared_ptr<const Schema> schema, const Permutation& permutation, uint32_t rank,
-        const std::vector<Tally>& expected)
-      : permutation_(permutation), rank_(rank), senders_(expected.size()) {
+        const std::vector<Tally>& expected, KeyColumn key)
+      : permutation_(permutation), rank_(rank), key_(key), senders_(expected.size()) {
     const size_t world_size = expected.size();
     if (rank >= world_size) throw std::invalid_argument("the rank is outside the fleet");
     uint64_t rows = 0;
@@ -21,17 +21,18 @@ class Inbox {
       }
       rows += tally.rows, staged_.row_bytes += tally.bytes;
     }
-    if (rows != (permutation.size() + world_size - 1 - rank) / world_size) {
+    if (!key && rows != (permutation.size() + world_size - 1 - rank) / world_size) {
       throw InvalidRows("the announced rows do not add up to this rank's share");
     }
     staged_.schema = std::move(schema);
     staged_.rows.resize(rows);
     uint8_t* start =
         staged_.blocks.emplace_back(std::make_shared<Block>(staged_.row_bytes + kPadding))->data();
-    for (size_t i = 0; i < world_size; ++i) {
+    for (size_t i = 0, first_row = 0; i < world_size; ++i) {
       senders_[i].expected = expected[i];
       senders_[i].start = start;
-      start += expected[i].bytes;
+      senders_[i].next_row = first_row;
+      start += expected[i].bytes, first_row += expected[i].rows;
     }
   }
 
@@ -63,8 +64,9 @@ class Inbox {
     }
   }
 
-  // The new share, if each sender's rows and bytes are as announced and fill every position once.
-  Store finish() {
+  // The new share in order of position, if each sender's rows and bytes are as announced, and no
+  // instance came twice.
+  Store finish(const Checkpoint& checkpoint) {
     for (Sender& sender : senders_) {
       std::lock_guard lock(sender.mutex);
       if (!sender.refusal.empty()) throw InvalidRows(sender.refusal);
@@ -77,7 +79,9 @@ class Inbox {
     require_no_gap(staged_.rows);
     finished_ = true;
     // The block stays here too, since a late repeat is compared with it.
-    return {staged_.schema, staged_.blocks, std::move(staged_.rows), staged_.row_bytes};
+    Store share{staged_.schema, staged_.blocks, std::move(staged_.rows), staged_.row_bytes};
+    if (key_) return sort_by_position(share, permutation_, Numbering{{0}}, checkpoint);
+    return share;
   }
 
  private:
@@ -89,6 +93,7 @@ class Inbox {
     Tally expected, indexed;
     uint8_t* start = nullptr;
     uint64_t received = 0;
+    size_t next_row = 0;  // With a key, rows are indexed as they come and sorted at the end.
     std::string refusal;
   };
 
@@ -101,6 +106,9 @@ class Inbox {
       throw InvalidRows("a row is larger than what was announced");
     }
     if (row.size() > available) return false;
+    if (sender.indexed.rows == sender.expected.rows) {
+      throw InvalidRows("more rows came than were announced");
+    }
     validate(*staged_.schema, row);
     sender.indexed.rows += 1;
     sender.indexed.bytes += row.size();
@@ -117,15 +125,19 @@ class Inbox {
       }
       permutation_.apply(positions, count);
       for (size_t i = 0; i < count; ++i) {
-        if (positions[i] % senders_.size() != rank_) throw InvalidRows("a row is another rank's");
+        if (destination(*staged_.schema, key_, rows[i], positions[i], senders_.size()) != rank_) {
+          throw InvalidRows("a row is another rank's");
+        }
+        const size_t place = key_ ? sender.next_row++ : positions[i] / senders_.size();
         // Atomic only because two faulty senders could claim one position.
-        __atomic_store(&staged_.rows[positions[i] / senders_.size()], &rows[i], __ATOMIC_RELAXED);
+        __atomic_store(&staged_.rows[place], &rows[i], __ATOMIC_RELAXED);
       }
     } while (count == Permutation::kGroup);
   }
 
   const Permutation permutation_;
   const uint32_t rank_;
+  const KeyColumn key_;
   std::vector<Sender> senders_;
   Store staged_;
   bool finished_ = false;

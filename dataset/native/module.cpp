@@ -3,11 +3,12 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <optional>
-
 #include "gil.h"
 #include "inbox.h"
+#include "instant.h"
+#include "merge.h"
 #include "multislot.h"
+#include "tdm.h"
 #include "transpose.h"
 
 namespace py = pybind11;
@@ -15,7 +16,10 @@ using namespace fleetfeed;
 
 namespace {
 
+using Numbers = std::vector<uint64_t>;
 using Pairs = std::vector<std::pair<uint64_t, uint64_t>>;
+using Runs = std::vector<std::tuple<const Store*, size_t, size_t>>;
+using Array = py::array_t<uint64_t, py::array::c_style>;
 template <class T>
 using Class = py::class_<T, std::shared_ptr<T>>;
 
@@ -25,32 +29,47 @@ py::array_t<T> to_array(Buffer<T>& buffer) {
   return py::array_t<T>(buffer.size, buffer.items.release(), owner);
 }
 
-py::tuple transpose(const Store& store, size_t first, size_t last) {
+std::vector<Run> to_runs(const Runs& triples) {
+  std::vector<Run> runs;
+  for (auto [store, first, last] : triples) runs.push_back({store, first, last});
+  return runs;
+}
+
+py::tuple transpose(const Schema& schema, const Runs& runs) {
   Columns columns;
   {
     Unlocked unlocked;
-    columns = Transposer(store, first, last).run();
+    const PageVector<Row> rows = rows_of(schema, to_runs(runs), unlocked.checkpoint());
+    columns = Transposer(schema, rows).run();
   }
   const py::tuple values =
       py::make_tuple(to_array(columns.ids), to_array(columns.floats), to_array(columns.text));
   return py::make_tuple(values, to_array(columns.offsets), columns.spans);
 }
 
-uint64_t parse(MultiSlotParser& parser, const py::buffer& buffer, size_t size, uint64_t number) {
+std::string_view bytes_of(const py::buffer_info& view) {
+  if (!PyBuffer_IsContiguous(view.view(), 'C')) throw std::invalid_argument("the bytes have gaps");
+  return {static_cast<const char*>(view.ptr), size_t(view.size * view.itemsize)};
+}
+
+template <class Parser>
+uint64_t parse_lines(Parser& parser, const py::buffer& buffer, size_t size) {
   const py::buffer_info view = buffer.request();
-  const char* text = static_cast<const char*>(view.ptr);
-  if (!PyBuffer_IsContiguous(view.view(), 'C') || size > size_t(view.size) ||
-      size_t(view.size) - size < kPadding || (size && text[size - 1] != '\n')) {
+  const std::string_view text = bytes_of(view);
+  if (size > text.size() || text.size() - size < kPadding || (size && text[size - 1] != '\n')) {
     throw std::invalid_argument("the text must end in a newline, followed by padding");
   }
+  Unlocked unlocked;
+  return parser.parse(text.substr(0, size));
+}
+
+void translate_bad_line(std::exception_ptr error) {
   try {
-    Unlocked unlocked;
-    return parser.parse({text, size}, number);
+    std::rethrow_exception(error);
   } catch (const BadLine& bad) {
-    const py::tuple details = py::make_tuple(bad.line, bad.column, bad.problem,
-                                             py::bytes(bad.token), py::bytes(bad.text));
-    py::set_error(py::module_::import("fleetfeed.dataset._native").attr("BadLine"), details);
-    throw py::error_already_set();
+    py::set_error(py::module_::import("fleetfeed.dataset._native").attr("BadLine"),
+                  py::make_tuple(bad.line, bad.input, bad.problem, py::bytes(bad.token),
+                                 py::bytes(bad.text)));
   }
 }
 
@@ -66,50 +85,84 @@ py::bytes pack(Packer& packer, size_t max_rows, size_t max_bytes) {
 }
 
 void bind_store(py::module_& module) {
-  Class<Schema>(module, "Schema").def(py::init([](const Pairs& kinds_and_widths) {
-    std::vector<Column> columns;
-    for (auto [kind, width] : kinds_and_widths) {
-      if (kind > kText || width > kMaxRowSize || (kind == kText && width)) {
-        throw std::invalid_argument("no such column");
-      }
-      columns.push_back({Kind(kind), uint32_t(width)});
-    }
-    return Schema(std::move(columns));
-  }));
+  Class<Schema>(module, "Schema")
+      .def(py::init([](const std::vector<std::array<uint32_t, 3>>& declared) {
+        std::vector<Column> columns;
+        for (auto [kind, width, unit] : declared) {
+          if (kind > kText || width > kMaxRowSize || (kind == kText && width)) {
+            throw std::invalid_argument("no such column");
+          }
+          columns.push_back({Kind(kind), width, unit});
+        }
+        return Schema(std::move(columns));
+      }));
 
   Class<Store>(module, "Store")
       .def("__len__", [](const Store& store) { return store.rows.size(); })
-      .def_property_readonly("memory", &Store::memory)
-      .def("transpose", transpose)
-      .def("permute", [](const Store& store, const Permutation& permutation,
-                         std::optional<std::vector<uint64_t>> piece_starts) {
-        Unlocked unlocked;
-        if (!piece_starts) return permute(store, permutation, nullptr, unlocked.checkpoint());
-        const Numbering numbering{std::move(*piece_starts)};
-        return permute(store, permutation, &numbering, unlocked.checkpoint());
-      });
+      .def_property_readonly("memory", &Store::memory);
 
-  Class<MultiSlotParser>(module, "MultiSlotParser")
-      .def(py::init<std::shared_ptr<Schema>, bool>())
-      .def("parse", parse)
-      .def_property_readonly("rows",
-                             [](const MultiSlotParser& self) { return self.written().rows.size(); })
-      .def_property_readonly("memory",
-                             [](const MultiSlotParser& self) { return self.written().memory(); });
-
-  module.def("concatenate",
-             [](std::shared_ptr<Schema> schema, const std::vector<const MultiSlotParser*>& parsers,
-                const std::vector<std::array<size_t, 3>>& triples) {
-               std::vector<const Store*> parts;
-               for (const MultiSlotParser* parser : parsers) parts.push_back(&parser->written());
-               std::vector<Run> runs;
-               for (auto [part, first, count] : triples) runs.push_back({part, first, count});
-               Unlocked unlocked;
-               return concatenate(std::move(schema), parts, runs, unlocked.checkpoint());
-             });
+  module.def("transpose", transpose);
+  module.def("concatenate", [](std::shared_ptr<Schema> schema,
+                               const std::vector<const Store*>& parts, const Runs& runs) {
+    Unlocked unlocked;
+    return concatenate(std::move(schema), parts, to_runs(runs), unlocked.checkpoint());
+  });
 }
 
-void bind_shuffle(py::module_& module) {
+void bind_parsers(py::module_& module) {
+  Class<RowWriter>(module, "RowWriter")
+      .def(py::init<std::shared_ptr<Schema>, bool>())
+      .def_readwrite("next_number", &RowWriter::next_number)
+      .def("take", &RowWriter::take)
+      .def_property_readonly("rows", [](const RowWriter& w) { return w.written().rows.size(); })
+      .def_property_readonly("memory", [](const RowWriter& w) { return w.written().memory(); });
+
+  py::class_<Input>(module, "Input")
+      .def(
+          py::init([](uint8_t kind, uint32_t width, uint32_t unit, bool used, uint32_t sizes,
+                      bool logkey) { return Input{Kind(kind), width, unit, used, sizes, logkey}; }),
+          py::arg("kind"), py::arg("width") = 0, py::arg("unit") = 0, py::arg("used") = true,
+          py::arg("sizes") = 0, py::arg("logkey") = false);
+
+  Class<MultiSlotParser>(module, "MultiSlotParser")
+      .def(py::init<std::shared_ptr<RowWriter>, std::vector<Input>, bool>())
+      .def("parse", parse_lines<MultiSlotParser>);
+
+  Class<InstantParser>(module, "InstantParser")
+      .def(py::init<std::shared_ptr<RowWriter>, std::vector<Input>>())
+      .def("parse", [](InstantParser& parser, const py::buffer& data, size_t start, size_t wanted) {
+        const py::buffer_info view = data.request();
+        const std::string_view rest = bytes_of(view).substr(start);
+        Unlocked unlocked;
+        return parser.parse(rest, wanted);
+      });
+}
+
+void bind_rewriting(py::module_& module) {
+  module.def("merge", [](const Store& store, Numbers piece_starts, uint32_t key, uint64_t size) {
+    Unlocked unlocked;
+    auto [merged, dropped] =
+        Merger(store, {std::move(piece_starts)}, key, size).run(unlocked.checkpoint());
+    return std::tuple(std::move(merged), dropped.wrong_size_groups, dropped.conflicting_groups,
+                      dropped.rows);
+  });
+
+  module.def("tdm_sample", [](const Store& store, Numbers piece_identities, uint64_t branch,
+                              const std::vector<std::pair<Array, Array>>& levels,
+                              std::vector<uint32_t> negatives, uint32_t target, uint32_t label,
+                              std::vector<uint32_t> histories, uint64_t seed) {
+    Tree tree{branch, {}};
+    for (const auto& [codes, ids] : levels) {
+      tree.levels.push_back(
+          {{codes.data(), codes.data() + codes.size()}, {ids.data(), ids.data() + ids.size()}});
+    }
+    Unlocked unlocked;
+    return TdmSampler(store, std::move(tree), {negatives, target, label, histories, seed})
+        .run(piece_identities.size(), {piece_identities}, unlocked.checkpoint());
+  });
+}
+
+void bind_order(py::module_& module) {
   Class<Permutation>(module, "Permutation")
       .def(py::init([](uint64_t size, uint64_t seed, uint64_t epoch, bool local) {
              return Permutation(size, seed, epoch,
@@ -124,12 +177,30 @@ void bind_shuffle(py::module_& module) {
         return numbers;
       });
 
+  module.def("permute", [](const Store& store, const Permutation& permutation,
+                           std::optional<Numbers> piece_starts) {
+    Unlocked unlocked;
+    if (!piece_starts) return permute(store, permutation, nullptr, unlocked.checkpoint());
+    const Numbering numbering{std::move(*piece_starts)};
+    if (store.rows.size() == permutation.size()) {
+      return permute(store, permutation, &numbering, unlocked.checkpoint());
+    }
+    return sort_by_position(store, permutation, numbering, unlocked.checkpoint());
+  });
+
+  module.def("draw_donors", [](const Store& store, uint64_t seed, uint64_t pool) {
+    Unlocked unlocked;
+    return draw_donors(store, seed, pool, unlocked.checkpoint());
+  });
+}
+
+void bind_exchange(py::module_& module) {
   Class<Outbox>(module, "Outbox")
-      .def(py::init([](std::shared_ptr<Store> store, std::vector<uint64_t> piece_starts,
-                       const Permutation& permutation, uint32_t world_size) {
+      .def(py::init([](std::shared_ptr<Store> store, Numbers piece_starts,
+                       const Permutation& permutation, uint32_t world_size, KeyColumn key) {
         Unlocked unlocked;
         return std::make_shared<Outbox>(std::move(store), Numbering{std::move(piece_starts)},
-                                        permutation, world_size, unlocked.checkpoint());
+                                        permutation, world_size, key, unlocked.checkpoint());
       }))
       .def_property_readonly("tallies", [](const Outbox& outbox) {
         Pairs pairs;
@@ -143,11 +214,11 @@ void bind_shuffle(py::module_& module) {
 
   Class<Inbox>(module, "Inbox")
       .def(py::init([](std::shared_ptr<Schema> schema, const Permutation& permutation,
-                       uint32_t rank, const Pairs& pairs) {
+                       uint32_t rank, const Pairs& pairs, KeyColumn key) {
         Unlocked unlocked;
         std::vector<Tally> expected;
         for (auto [rows, bytes] : pairs) expected.push_back({rows, bytes});
-        return std::make_shared<Inbox>(std::move(schema), permutation, rank, expected);
+        return std::make_shared<Inbox>(std::move(schema), permutation, rank, expected, key);
       }))
       .def("received", &Inbox::received)
       .def("accept",
@@ -157,7 +228,10 @@ void bind_shuffle(py::module_& module) {
              inbox.accept(sender, offset, reinterpret_cast<const uint8_t*>(bytes.data()),
                           bytes.size());
            })
-      .def("finish", &Inbox::finish, py::call_guard<Unlocked>());
+      .def("finish", [](Inbox& inbox) {
+        Unlocked unlocked;
+        return inbox.finish(unlocked.checkpoint());
+      });
 
   module.def("xxh64", [](const py::bytes& data, uint64_t seed) {
     const std::string_view bytes = data;
@@ -175,7 +249,12 @@ PYBIND11_MODULE(_native, module) {
   module.attr("RECORD_BITS") = kRecordBits;
   module.attr("INDEX_BYTES_PER_ROW") = sizeof(Row);
   py::exception<BadLine>(module, "BadLine");
-  py::register_exception<InvalidRows>(module, "InvalidRows");
+  py::register_local_exception_translator(translate_bad_line);
+  const auto invalid_rows = py::register_local_exception<InvalidRows>(module, "InvalidRows");
+  py::register_local_exception<InvalidKey>(module, "InvalidKey", invalid_rows);
   bind_store(module);
-  bind_shuffle(module);
+  bind_parsers(module);
+  bind_rewriting(module);
+  bind_order(module);
+  bind_exchange(module);
 }

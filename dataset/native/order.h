@@ -2,12 +2,12 @@
 // specification, and a different order must be a new algorithm beside this one.
 #pragma once
 
-#include "store.h"
+#include "sort.h"
 #include "xxh64.h"
 
 namespace fleetfeed {
 
-enum class Purpose : uint64_t { kGlobalShuffle = 0, kLocalShuffle = 1 };
+enum class Purpose : uint64_t { kGlobalShuffle = 0, kLocalShuffle = 1, kSlotsShuffle = 2 };
 
 // A keyed bijection of 0..size-1: a Feistel network on a grid that barely covers the range, so that
 // few numbers land outside it and have to go through again.
@@ -84,8 +84,9 @@ template <class NumberOf, class Visit>
 void for_each_position(const Permutation& permutation, size_t count, NumberOf number_of,
                        Visit visit, const Checkpoint& checkpoint) {
   uint64_t group[Permutation::kGroup];
+  Pacer pacer(checkpoint);
   for (size_t first = 0; first < count; first += Permutation::kGroup) {
-    if (first && first % kRowsPerCheckpoint == 0) checkpoint();
+    pacer.count(Permutation::kGroup);
     const size_t size = std::min(Permutation::kGroup, count - first);
     for (size_t i = 0; i < size; ++i) group[i] = number_of(first + i);
     permutation.apply(group, size);
@@ -123,6 +124,39 @@ inline Store permute(const Store& store, const Permutation& permutation, const N
   }
   require_no_gap(result.rows);
   return result;
+}
+
+// The same for rows that hold only some of the permutation's numbers.
+inline Store sort_by_position(const Store& store, const Permutation& permutation,
+                              const Numbering& numbering, const Checkpoint& checkpoint) {
+  PageVector<Keyed> entries(store.rows.size());
+  const auto note = [&](size_t i, uint64_t position) { entries[i] = {position, store.rows[i]}; };
+  for_each_position(permutation, entries.size(), numbers_of(store, numbering), note, checkpoint);
+  sort_keyed(entries, [](Row, Row) { return false; }, checkpoint);
+  Store result{store.schema, store.blocks, PageVector<Row>(entries.size()), store.row_bytes};
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (i && entries[i].key == entries[i - 1].key) throw InvalidRows("an instance came twice");
+    result.rows[i] = entries[i].row;
+  }
+  return result;
+}
+
+// For each row, one drawn from a uniform sample of `pool` rows, all of which are used equally
+// often.
+inline Store draw_donors(const Store& store, uint64_t seed, uint64_t pool,
+                         const Checkpoint& checkpoint) {
+  const size_t count = store.rows.size();
+  if (pool == 0) throw std::invalid_argument("the pool is empty");
+  const auto drawn = [&](uint64_t draw) {
+    return Permutation(count, seed, draw, Purpose::kSlotsShuffle);
+  };
+  const Store candidates = permute(store, drawn(0), nullptr, checkpoint);
+  Store donors{store.schema, store.blocks, PageVector<Row>(count), 0};
+  for_each_position(
+      drawn(1), count, [](size_t i) { return i; },
+      [&](size_t i, uint64_t position) { donors.rows[i] = candidates.rows[position % pool]; },
+      checkpoint);
+  return donors;
 }
 
 }  // namespace fleetfeed

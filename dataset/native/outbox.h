@@ -1,7 +1,7 @@
 // The sending side of a shuffle: which rows go to which rank, and the bytes that carry them.
 #pragma once
 
-#include "order.h"
+#include "routing.h"
 
 namespace fleetfeed {
 
@@ -13,13 +13,14 @@ struct Tally {
 class Outbox {
  public:
   Outbox(std::shared_ptr<const Store> store, Numbering numbering, const Permutation& permutation,
-         uint32_t world_size, const Checkpoint& checkpoint)
+         uint32_t world_size, KeyColumn key, const Checkpoint& checkpoint)
       : store_(std::move(store)), numbering_(std::move(numbering)), tallies_(world_size) {
     if (world_size == 0) throw std::invalid_argument("there is no rank to send to");
     const auto& rows = store_->rows;
     PageVector<uint32_t> destinations(rows.size());
     const auto assign = [&](size_t i, uint64_t position) {
-      Tally& tally = tallies_[destinations[i] = position % world_size];
+      destinations[i] = destination(*store_->schema, key, rows[i], position, world_size);
+      Tally& tally = tallies_[destinations[i]];
       tally.rows += 1;
       tally.bytes += rows[i].size();
     };
@@ -30,9 +31,10 @@ class Outbox {
     for (const Tally& tally : tallies_) starts_.push_back(start), start += tally.rows;
     std::vector<size_t> next = starts_;
     grouped_.resize(rows.size());
+    Pacer pacer(checkpoint);
     for (size_t i = 0; i < rows.size(); ++i) {
-      if (i && i % kRowsPerCheckpoint == 0) checkpoint();
       grouped_[next[destinations[i]]++] = rows[i];
+      pacer.count(1);
     }
   }
 

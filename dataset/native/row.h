@@ -20,13 +20,16 @@ constexpr size_t kSizeAt = 8, kWidthsAt = 12, kHeaderSize = 13;
 constexpr size_t kMaxRowSize = size_t{1} << 30;
 
 enum Kind : uint8_t { kId, kFloat, kText };
+constexpr uint32_t kValueSize[] = {sizeof(uint64_t), sizeof(float), 1};  // Before packing.
 
 struct Column {
   Kind kind;
-  uint32_t width;  // Values per row; 0 for a ragged column.
+  uint32_t width;     // Values per row; 0 for a ragged column.
+  uint32_t unit = 0;  // If not 0, the column is ragged but holds whole dense items of this width.
   uint32_t ragged_index = 0;
 
   bool ragged() const { return width == 0; }
+  bool sparse() const { return ragged() && !unit && kind != kText; }
 };
 
 struct Schema {
@@ -62,6 +65,10 @@ class Row {
     return load<uint32_t>(data_ + kHeaderSize + ragged_index * width) & byte_mask(width);
   }
 
+  uint32_t count(const Column& column) const {
+    return column.ragged() ? length(column.ragged_index) : column.width;
+  }
+
   size_t values_at(const Schema& schema) const {
     return kHeaderSize + size_t{schema.ragged_count} * length_width();
   }
@@ -84,8 +91,9 @@ inline void validate(const Schema& schema, Row row) {
   if (size > row.size()) throw InvalidRows("a row is too short for its lengths");
   const uint64_t value_size[] = {row.id_width(), sizeof(float), 1};
   for (const Column& column : schema.columns) {
-    size += value_size[column.kind] *
-            (column.ragged() ? row.length(column.ragged_index) : column.width);
+    const uint32_t count = row.count(column);
+    if (column.unit && count % column.unit) throw InvalidRows("a row has part of a dense item");
+    size += value_size[column.kind] * count;
   }
   if (size != row.size()) throw InvalidRows("a row's size contradicts its lengths");
 }

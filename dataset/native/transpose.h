@@ -23,11 +23,8 @@ struct Columns {
 
 class Transposer {
  public:
-  Transposer(const Store& store, size_t first, size_t last)
-      : schema_(*store.schema), count_(last - first) {
-    if (first > last || last > store.rows.size()) throw std::out_of_range("no such rows");
-    rows_ = store.rows.data() + first;
-  }
+  Transposer(const Schema& schema, const PageVector<Row>& rows)
+      : schema_(schema), count_(rows.size()), rows_(rows.data()) {}
 
   Columns run() && {
     sum_lengths();

@@ -11,6 +11,10 @@ class ConfigError(FleetFeedError, ValueError):
     """A setting or an argument is wrong, or a call came at the wrong time."""
 
 
+class ConfigTypeError(ConfigError, TypeError):
+    """A ConfigError where Paddle raises a TypeError, which scripts may catch."""
+
+
 class DataError(FleetFeedError):
     """Input could not be read. `path`, `line` (from 1) and `slot` are None where unknown."""
 
@@ -46,3 +50,7 @@ class FleetError(FleetFeedError):
 
 class ShuffleInDoubt(FleetError):
     """This trainer voted for a shuffle and never learned the decision. All must load again."""
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

@@ -1,4 +1,4 @@
-// Any text is refused, or gives rows that pass the validator and come through a shuffle unchanged.
+// Any file is refused, or gives rows that pass the validator and come through a shuffle unchanged.
 #include "support.h"
 
 using namespace fleetfeed;
@@ -32,23 +32,38 @@ void check_numbers(const char* text) {
 void check_shuffle(const Store& store, size_t chunk_bytes) {
   const Permutation order(store.rows.size(), 1, 2, Purpose::kGlobalShuffle);
   const Numbering numbering{{0}};
-  const auto outbox =
-      std::make_shared<Outbox>(std::make_shared<Store>(store), numbering, order, 1, carry_on);
-  Inbox inbox(store.schema, order, 0, outbox->tallies());
+  const auto outbox = std::make_shared<Outbox>(std::make_shared<Store>(store), numbering, order, 1,
+                                               KeyColumn(), carry_on);
+  Inbox inbox(store.schema, order, 0, outbox->tallies(), {});
   Packer packer(outbox, 0, 0);
   for (size_t offset = 0, size; (size = packer.measure(3, chunk_bytes)); offset += size) {
     std::vector<uint8_t> chunk(size);
     packer.pack(chunk.data(), size);
     inbox.accept(0, offset, chunk.data(), size);
   }
-  REQUIRE(batch_of(inbox.finish()) == batch_of(permute(store, order, &numbering, carry_on)));
+  REQUIRE(batch_of(inbox.finish(carry_on)) ==
+          batch_of(permute(store, order, &numbering, carry_on)));
+}
+
+std::vector<Input> draw_inputs(FuzzedDataProvider& input, const Schema& schema, bool binary) {
+  std::vector<Input> inputs;
+  for (const Column& column : schema.columns) {
+    if (input.ConsumeIntegralInRange(0, 7) == 7) inputs.push_back({kId, 0, 0, false, 0, false});
+    const bool flag = input.ConsumeBool();
+    inputs.push_back({column.kind, column.width, column.unit, true, binary && flag, flag});
+  }
+  return inputs;
 }
 
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   FuzzedDataProvider input(data, size);
-  MultiSlotParser parser(draw_schema(input), input.ConsumeBool());
+  const auto schema = draw_schema(input);
+  const auto writer = std::make_shared<RowWriter>(schema, input.ConsumeBool());
+  const bool binary = input.ConsumeIntegralInRange(0, 3) == 3;
+  const std::vector<Input> inputs = draw_inputs(input, *schema, binary);
+  const bool ignore_extra_tokens = input.ConsumeBool();
   const size_t chunk_bytes = input.ConsumeIntegralInRange(1, 200);
   const std::string lines = input.ConsumeRemainingBytesAsString() + '\n';
   // Exactly the padding that is promised, and as tempting to read on into as can be.
@@ -58,9 +73,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string after_digits = std::string(32, '7') + std::string(text.begin(), text.end());
   check_numbers(after_digits.data() + 32);
   try {
-    parser.parse({text.data(), lines.size()}, 0);
+    if (binary) {
+      const std::vector<char> unpadded(lines.begin(), lines.end() - 1);
+      InstantParser(writer, inputs).parse({unpadded.data(), unpadded.size()}, SIZE_MAX);
+    } else {
+      MultiSlotParser(writer, inputs, ignore_extra_tokens).parse({text.data(), lines.size()});
+    }
   } catch (const BadLine&) {
   }
-  check_shuffle(parser.written(), chunk_bytes);
+  check_shuffle(writer->written(), chunk_bytes);
   return 0;
 }

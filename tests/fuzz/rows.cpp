@@ -20,6 +20,7 @@ static std::vector<uint8_t> draw_stream(FuzzedDataProvider& input, uint64_t rows
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   FuzzedDataProvider input(data, size);
   const auto schema = draw_schema(input);
+  const KeyColumn key = draw_key(input, *schema);
   const uint32_t world_size = input.ConsumeIntegralInRange(1, 2);
   const uint64_t rows = input.ConsumeIntegralInRange(1, 3);
   const size_t chunk_bytes = input.ConsumeIntegralInRange(1, 100);
@@ -30,18 +31,19 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::vector<Tally> expected(world_size);
   expected.back() = {rows, stream.size()};
   try {
-    Inbox inbox(schema, order, 0, expected);
+    Inbox inbox(schema, order, 0, expected, key);
     for (size_t offset = 0; offset < stream.size(); offset += chunk_bytes) {
       inbox.accept(world_size - 1, offset, stream.data() + offset,
                    std::min(chunk_bytes + overlap, stream.size() - offset));
     }
-    const auto share = std::make_shared<Store>(inbox.finish());
+    const auto share = std::make_shared<Store>(inbox.finish(carry_on));
     REQUIRE(share->rows.size() == rows && !batch_of(*share).empty());
 
-    Packer packer(std::make_shared<Outbox>(share, Numbering{{0}}, order, 1, carry_on), 0, 0);
+    Packer packer(std::make_shared<Outbox>(share, Numbering{{0}}, order, 1, key, carry_on), 0, 0);
     std::vector<uint8_t> again(packer.measure(rows, stream.size()));
     packer.pack(again.data(), again.size());
     REQUIRE(std::is_permutation(again.begin(), again.end(), stream.begin(), stream.end()));
+    if (key) batch_of(Merger(*share, Numbering{{0}}, *key, 0).run(carry_on).first);
   } catch (const InvalidRows&) {
   }
   return 0;

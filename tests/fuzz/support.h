@@ -8,6 +8,8 @@
 #include <string>
 
 #include "inbox.h"
+#include "instant.h"
+#include "merge.h"
 #include "multislot.h"
 #include "transpose.h"
 
@@ -23,8 +25,14 @@ inline std::shared_ptr<const Schema> draw_schema(FuzzedDataProvider& input) {
   for (Column& column : columns) {
     column.kind = Kind(input.ConsumeIntegralInRange<int>(kId, kText));
     column.width = column.kind == kText ? 0 : input.ConsumeIntegralInRange(0, 2);
+    column.unit = column.kind == kText || column.width ? 0 : input.ConsumeIntegralInRange(0, 2);
   }
   return std::make_shared<Schema>(std::move(columns));
+}
+
+inline KeyColumn draw_key(FuzzedDataProvider& input, const Schema& schema) {
+  if (!input.ConsumeBool()) return {};
+  return input.ConsumeIntegralInRange<uint32_t>(0, schema.columns.size() - 1);
 }
 
 template <class T>
@@ -34,7 +42,7 @@ std::string bytes_of(const Buffer<T>& buffer) {
 
 // Reads every byte of the store's batch.
 inline std::string batch_of(const Store& store) {
-  const Columns columns = Transposer(store, 0, store.rows.size()).run();
+  const Columns columns = Transposer(*store.schema, store.rows).run();
   return bytes_of(columns.ids) + bytes_of(columns.floats) + bytes_of(columns.text) +
          bytes_of(columns.offsets);
 }

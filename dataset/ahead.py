@@ -1,0 +1,62 @@
+"""Preparing batches on another thread while the trainer works."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from queue import SimpleQueue
+from typing import TypeVar
+
+T = TypeVar("T")
+_STOP_SECONDS = 0.5
+
+
+def prepared_ahead(
+    items_from: Callable[[int], Iterator[T]],
+    depth: int,
+    interrupt: Callable[[], None] | None = None,
+) -> Iterator[T]:
+    """The items of `items_from(0)`, of which up to `depth` are made before they are asked for.
+
+    An error comes in its turn. `interrupt` is called at the end, to wake a maker that is waiting.
+    """
+    ready: SimpleQueue[T | BaseException] = SimpleQueue()
+    wanted: SimpleQueue[bool] = SimpleQueue()
+    maker = threading.Thread(target=_make, args=[items_from(0), depth, wanted, ready], daemon=True)
+    pid, taken = os.getpid(), 0
+    try:
+        if depth:
+            maker.start()
+        while depth and os.getpid() == pid:  # A forked child has no maker.
+            item = ready.get()
+            if isinstance(item, StopIteration):
+                return
+            if isinstance(item, BaseException):
+                raise item
+            wanted.put(True)
+            taken += 1
+            yield item
+        yield from items_from(taken)
+    finally:
+        wanted.put(False)
+        if interrupt:
+            interrupt()
+        if maker.is_alive() and maker is not threading.current_thread() and not sys.is_finalizing():
+            maker.join(_STOP_SECONDS)
+
+
+def _make(
+    items: Iterator[T], room: int, wanted: SimpleQueue[bool], ready: SimpleQueue[T | BaseException]
+) -> None:
+    try:
+        while True:
+            while room == 0 or not wanted.empty():
+                if not wanted.get():
+                    return
+                room += 1
+            ready.put(next(items))
+            room -= 1
+    except StopIteration:
+        ready.put(StopIteration())
+    except BaseException as error:
+        ready.put(error)

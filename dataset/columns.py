@@ -1,0 +1,58 @@
+"""Some rows, transposed into an array per column."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetfeed.dataset import _native
+from fleetfeed.dataset.ragged import Ragged
+from fleetfeed.dataset.schema import Column, Schema
+from fleetfeed.errors import DataError
+
+# A store, its first row wanted, and the row after the last.
+Run = tuple[_native.Store, int, int]
+
+
+class Columns:
+    def __init__(self, schema: Schema, runs: Sequence[Run]) -> None:
+        self.size = sum(last - first for _, first, last in runs)
+        self._line_is_batch = schema.line_is_batch
+        self._values, offsets, self._spans = _native.transpose(schema.native, runs)
+        self._offsets = offsets.reshape(-1, self.size + 1)
+
+    def flat(self, column: Column) -> NDArray[Any]:
+        start, end = self._spans[column.place]
+        return self._values[column.kind][start:end]
+
+    def ragged(self, column: Column) -> Ragged:
+        return Ragged(self.flat(column), self._offsets[column.ragged_place])
+
+    def slot(self, column: Column) -> Any:
+        values = self.flat(column)
+        if column.dims is None:
+            if self._line_is_batch:
+                return Ragged(values, np.arange(len(values) + 1, dtype=np.int64))
+            return self.ragged(column)
+        if 2 * len(values) < len(self._values[column.kind]):
+            values = values.copy()  # Labels kept for a metric must not keep every id of the batch.
+        return values.reshape(self._stated_dims(column, column.dims, len(values)))
+
+    def _stated_dims(self, column: Column, dims: tuple[int, ...], count: int) -> Sequence[int]:
+        """The first record says what each -1 is. A leading one follows the batch, if it must."""
+        if column.sizes is None:
+            return dims
+        stated = self.flat(column.sizes).reshape(self.size, dims.count(-1))
+        sizes = iter(stated[0].tolist() if self.size else [0] * len(dims))
+        shape = [next(sizes) if size == -1 else size for size in dims]
+        if dims[0] == -1 and (item := math.prod(shape[1:])):
+            shape[0] = count // item
+        later = stated[:, int(dims[0] == -1) :]
+        if math.prod(shape) != count or min(shape) < 0 or (later != later[:1]).any():
+            raise DataError(
+                f"the records of one batch do not all fit the shape {shape} that the first states",
+                slot=column.name,
+            )
+        return shape

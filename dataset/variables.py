@@ -1,0 +1,92 @@
+"""`use_var`: Slots and Paddle's variables, in the one form that the rest of the dataset reads."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fleetfeed.dataset import checks
+from fleetfeed.dataset.slot import MAX_WIDTH, Slot
+from fleetfeed.errors import ConfigError
+
+# Paddle's legacy classes read int32 variables as ids too.
+_SLOT_DTYPES = {"int64": "int64", "int32": "int64", "float32": "float32"}
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    dtype: str
+    dims: tuple[int, ...] | None  # As declared, with any -1; None if ragged.
+    used: bool = True
+    guessed: bool = False  # Nothing but its shape says that it is ragged.
+
+    def __post_init__(self) -> None:
+        for size in self.dims or ():
+            if size != -1:
+                checks.integer(f"a dimension of slot {self.name!r}", size, 1)
+        checks.integer(f"the width of slot {self.name!r}", self.width, 1, MAX_WIDTH)
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """Of one instance."""
+        return self.dims[1:] if self.dims and self.dims[0] == -1 else self.dims
+
+    @property
+    def width(self) -> int:
+        """The product of the known dimensions."""
+        return abs(math.prod(self.dims or ()))
+
+    def __str__(self) -> str:
+        return f"{self.name!r} {self.dtype} {'ragged' if self.shape is None else list(self.shape)}"
+
+
+def variable_list(name: str, value: object) -> tuple[Variable, ...]:
+    variables = tuple(_variable(name, each) for each in checks.sequence(name, value))
+    for slot_name, count in Counter(each.name for each in variables).items():
+        if count > 1:
+            raise ConfigError(f"{name} has {count} slots named {slot_name!r}")
+    return variables
+
+
+def _variable(setting: str, value: Any) -> Variable:
+    if isinstance(value, Variable):
+        return value
+    if isinstance(value, Slot):
+        return Variable(value.name, value.dtype, value._dims)
+    if not is_variable(value):
+        raise ConfigError(
+            f"{setting} must hold fleetfeed.Slot objects or Paddle variables, not {value!r}"
+        )
+    if (dtype := _SLOT_DTYPES.get(dtype_of(value))) is None:
+        raise ConfigError(
+            f"the dtype of slot {value.name!r} must be int64 or float32, not {dtype_of(value)}"
+        )
+    ragged = lod_level_of(value) > 0
+    guessed = ragged and not hasattr(value, "lod_level")
+    return Variable(value.name, dtype, None if ragged else dims_of(value), guessed=guessed)
+
+
+def is_variable(value: object) -> bool:
+    return all(hasattr(value, attribute) for attribute in ("name", "shape", "dtype"))
+
+
+def dtype_of(variable: Any) -> str:
+    """numpy's name for it."""
+    if (text := str(variable.dtype)).startswith("paddle."):
+        return text.removeprefix("paddle.")
+    try:
+        return str(np.dtype(variable.dtype).name)
+    except TypeError:
+        return text
+
+
+def dims_of(variable: Any) -> tuple[int, ...]:
+    return tuple(-1 if size is None else int(size) for size in variable.shape)
+
+
+def lod_level_of(variable: Any) -> int:
+    """Paddle 3's variables have none, and a column of single values may hold sequences."""
+    return int(getattr(variable, "lod_level", dims_of(variable) in ((-1, 1), (1,))) or 0)

@@ -1,0 +1,183 @@
+"""Batches for PaddlePaddle. Importing this imports Paddle."""
+
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import paddle
+
+from fleetfeed.dataset import checks
+from fleetfeed.dataset.ragged import Ragged
+from fleetfeed.dataset.variables import dtype_of
+from fleetfeed.errors import ConfigError
+
+__all__ = ["infer_from_dataset", "to_feed", "to_tensors", "train_from_dataset"]
+
+
+def to_feed(batch: Mapping[str, Any], program: Any = None, place: Any = None) -> dict[str, Any]:
+    """The `feed` of `Executor.run`. A ragged slot has the shape [total, 1], and its offsets as LoD.
+
+    With a `program`, it has only the slots that the program takes, in the types that it declares.
+    """
+    return _feed(batch, None if program is None else _dtypes_of(program), place)
+
+
+def to_tensors(batch: Mapping[str, Any], place: Any = None) -> dict[str, Any]:
+    """For dynamic graphs: a tensor per dense slot, and a `Ragged` of tensors per ragged one."""
+    return {name: _to_tensor(value, place) for name, value in batch.items()}
+
+
+def train_from_dataset(
+    exe: Any,
+    program: Any = None,
+    dataset: Iterable[Mapping[str, Any]] | None = None,
+    scope: Any = None,
+    thread: int = 0,
+    debug: bool = False,
+    fetch_list: Sequence[Any] | None = None,
+    fetch_info: Sequence[str] | None = None,
+    print_period: int = 100,
+    fetch_handler: Any = None,
+) -> None:
+    """Stands in for the executor's method: it runs the program once per batch, on this thread."""
+    watch = _Watch(fetch_list, fetch_info, print_period, fetch_handler)
+    _run(exe, program, dataset, scope, watch, learn=True)
+
+
+def infer_from_dataset(
+    exe: Any,
+    program: Any = None,
+    dataset: Iterable[Mapping[str, Any]] | None = None,
+    scope: Any = None,
+    thread: int = 0,
+    debug: bool = False,
+    fetch_list: Sequence[Any] | None = None,
+    fetch_info: Sequence[str] | None = None,
+    print_period: int = 100,
+    fetch_handler: Any = None,
+) -> None:
+    """As `train_from_dataset`, without the program's backward pass and optimizer."""
+    watch = _Watch(fetch_list, fetch_info, print_period, fetch_handler)
+    _run(exe, program, dataset, scope, watch, learn=False)
+
+
+class _Watch:
+    """What is fetched from each run, and where it goes."""
+
+    def __init__(
+        self, printed: Sequence[Any] | None, labels: Sequence[str] | None, period: int, handler: Any
+    ) -> None:
+        printed = list(printed or [])
+        self._labels = list(labels or [each if isinstance(each, str) else "" for each in printed])
+        if len(self._labels) != len(printed):
+            raise ConfigError("fetch_info needs one label for each item of fetch_list")
+        self._period = checks.integer("print_period", period, 1)
+        self._handler, self._handled_at = handler, time.monotonic()
+        self.fetched = [*printed, *(handler.var_dict.values() if handler else ())]
+
+    def show(self, step: int, values: Sequence[Any]) -> None:
+        count = len(self._labels)
+        if count and step % self._period == 0:
+            pairs = zip(self._labels, values[:count], strict=True)
+            shown = ", ".join(f"{label}:{np.array(value).ravel()}" for label, value in pairs)
+            print(f"batch: [{step}], {shown}", flush=True)
+        if self._handler and time.monotonic() - self._handled_at >= self._handler.period_secs:
+            arrays = map(np.array, values[count:])
+            self._handler.handler(dict(zip(self._handler.var_dict, arrays, strict=True)))
+            self._handled_at = time.monotonic()
+
+
+def _run(
+    exe: Any,
+    program: Any,
+    dataset: Iterable[Mapping[str, Any]] | None,
+    scope: Any,
+    watch: _Watch,
+    learn: bool,
+) -> None:
+    if dataset is None:
+        raise ConfigError("a dataset must be given")
+    program, fetched = _runnable(_plain(program), watch.fetched, learn)
+    dtypes = _dtypes_of(program)
+    with closing(batch for batch in dataset) as batches:
+        for step, batch in enumerate(batches, 1):
+            feed = _feed(batch, dtypes, exe.place)
+            watch.show(step, exe.run(program, feed, fetched, scope=scope, return_numpy=False))
+
+
+def _plain(program: Any) -> Any:
+    if program is None:
+        return paddle.static.default_main_program()
+    return program._program if isinstance(program, paddle.static.CompiledProgram) else program
+
+
+def _runnable(program: Any, fetched: list[Any], learn: bool) -> tuple[Any, list[Any]]:
+    """A copy of the program to run, and the same things to fetch from it."""
+    if not isinstance(program, paddle.pir.Program):
+        copy = program.clone(for_test=not learn)
+        for variable in _inputs_of(copy).values():
+            # Paddle's datasets skip this check, so programs declare sequences as [1] and the like.
+            variable.desc.set_need_check_feed(False)
+        return copy, [getattr(each, "name", each) for each in fetched]
+    if learn:
+        return program, fetched
+    mapping = paddle.pir.IrMapping()
+    copy = program.clone(mapping)
+    _remove_learning(copy.global_block())
+    copy.set_is_test_attr()
+    return copy, [each if isinstance(each, str) else mapping.look_up(each) for each in fetched]
+
+
+def _remove_learning(block: Any) -> None:
+    """PIR marks no operation as the optimizer's, so this takes whatever follows from a gradient."""
+    learning = {}
+    for operation in block.ops:
+        sources = (value.get_defining_op() for value in operation.operands_source())
+        if operation.name().endswith("_grad") or any(op and op.id() in learning for op in sources):
+            learning[operation.id()] = operation
+    for operation in reversed(learning.values()):
+        block.remove_op(operation)
+
+
+def _inputs_of(program: Any) -> dict[str, Any]:
+    program = _plain(program)
+    block = program.global_block()
+    if isinstance(program, paddle.pir.Program):
+        return {op.attrs()["name"]: op.result(0) for op in block.ops if op.name() == "pd_op.data"}
+    return {name: variable for name, variable in block.vars.items() if variable.is_data}
+
+
+def _dtypes_of(program: Any) -> dict[str, str]:
+    return {name: dtype_of(variable) for name, variable in _inputs_of(program).items()}
+
+
+def _feed(batch: Mapping[str, Any], dtypes: Mapping[str, str] | None, place: Any) -> dict[str, Any]:
+    feed = {}
+    for name in batch if dtypes is None else filter(dtypes.__contains__, batch):
+        values, lod = batch[name], []
+        while isinstance(values, Ragged):
+            lod.append(values.offsets.tolist())
+            values = values.values
+        if lod and values.ndim == 1:
+            values = values[:, None]
+        if dtypes and values.dtype != dtypes[name]:
+            values = _cast(name, values, dtypes[name])
+        feed[name] = tensor = paddle.base.core.DenseTensor()
+        tensor.set(values, place or paddle.CPUPlace())
+        tensor.set_lod(lod)
+    return feed
+
+
+def _cast(name: str, values: Any, dtype: str) -> Any:
+    cast = values.astype(dtype)
+    if cast.dtype.kind != "f" and (cast != values).any():
+        raise ConfigError(f"slot {name!r} has values that the program's {dtype} cannot hold")
+    return cast
+
+
+def _to_tensor(value: Any, place: Any) -> Any:
+    if isinstance(value, Ragged):
+        return Ragged(_to_tensor(value.values, place), _to_tensor(value.offsets, place))
+    return paddle.to_tensor(value, place=place)
