@@ -11,6 +11,7 @@ from fleetfeed.errors import FleetError, describe
 from fleetfeed.proto.common_pb2 import Term
 from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, StepResult
 from fleetfeed.server.faults import error_of, fault, fault_of, name_ranks, printable
+from fleetfeed.server.lanes import BACKGROUND, lane_of
 from fleetfeed.server.limits import MAX_MESSAGE_BYTES
 from fleetfeed.server.values import require_within_limit
 
@@ -29,13 +30,23 @@ class Call:
         self._aborted = False
 
     @property
+    def in_background(self) -> bool:
+        return lane_of(self.number) == BACKGROUND
+
+    @property
+    def name(self) -> str:
+        if self.in_background:
+            return f"preparation {self.number % 2**63:x}"
+        return f"collective call {self.number}"
+
+    @property
     def activity(self) -> str:
         return f"{self.operation} ({self.phase})" if self.phase else self.operation
 
     def step(self, terms: Terms, **step: Any) -> StepResult:
         """Contributes to the next step, and waits until every rank has."""
         if self._steps_taken == 0:
-            terms = {f"collective call {self.number}": self.operation, **terms}
+            terms = {self.name: self.operation, **terms}
         contribution = Contribution(
             envelope=self._envelope,
             step_index=self._steps_taken,
@@ -64,6 +75,14 @@ class Call:
             cause = fault(f"rank {rank} raised {describe(error)}", [rank])
         seconds = _ABORT_SECONDS if isinstance(error, Exception) else _INTERRUPTED_ABORT_SECONDS
         self._send_abort(AbortRequest(envelope=self._envelope, fault=cause), seconds)
+
+    def withdraw(self, reason: str) -> None:
+        """Fails the call for all, from any thread and without waiting."""
+        rank = self.node.config.rank
+        request = AbortRequest(
+            envelope=self._envelope, fault=fault(f"rank {rank} {reason}", [rank])
+        )
+        self.loop.submit(self.node.ledger.abort(request))
 
     def _wait_for(self, answer: Future[StepResult]) -> StepResult:
         config = self.node.config

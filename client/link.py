@@ -14,14 +14,16 @@ from fleetfeed.client.config import Config
 from fleetfeed.client.loop import BackgroundLoop, is_done, result_of
 from fleetfeed.client.node import Node
 from fleetfeed.client.shards import Shards
-from fleetfeed.dataset.peers import Custody, ShuffleRequest, Terms
+from fleetfeed.dataset.peers import PREPARE, Custody, ShuffleRequest, Terms
+from fleetfeed.dataset.preparation import Preparation, Staged
 from fleetfeed.dataset.report import ShuffleReport
 from fleetfeed.errors import FleetError, ShuffleInDoubt, describe
 from fleetfeed.proto.common_pb2 import Fault
 from fleetfeed.proto.coordinator_pb2 import Barrier, Reduce
 from fleetfeed.proto.value_pb2 import Value
 from fleetfeed.server import values
-from fleetfeed.server.faults import fault
+from fleetfeed.server.faults import error_of, fault
+from fleetfeed.server.lanes import background_call
 
 _LINGER_SECONDS = 10.0
 _JOIN_LINGER_SECONDS = 3.0
@@ -38,6 +40,8 @@ class Link:
         self._loop = BackgroundLoop()
         self._node = Node(config)
         self._calls_made = 0
+        self._last_shuffle = self._preparations_since = 0
+        self._last_preparation: threading.Event | None = None
         self._call_lock = threading.Lock()
         self._operation = ""
         self._load_failure: str | None = None
@@ -66,12 +70,35 @@ class Link:
     def total(self, operation: str, terms: Terms, count: int) -> int:
         return int(self._reduce(operation, terms, np.asarray(count), "sum"))
 
-    def shuffle(self, request: ShuffleRequest, custody: Custody) -> ShuffleReport:
+    def extremes(self, operation: str, terms: Terms, count: int) -> tuple[int, int]:
+        least, most = self._reduce(operation, terms, np.array([-count, count]), "max").tolist()
+        return -least, most
+
+    def prepare(self, request: ShuffleRequest) -> Preparation:
+        call, earlier = self._background_call(), self._last_preparation
+
+        def stage() -> Staged:
+            if earlier:
+                earlier.wait()  # A lane carries one call at a time.
+            with _failing_for_all(call):
+                return shuffle.prepare(call, request, self._file_list(request))
+
+        preparation = Preparation(stage, call.name, lambda: call.withdraw("gave the shuffle up"))
+        self._last_preparation = preparation.done
+        return preparation
+
+    def shuffle(
+        self, request: ShuffleRequest, custody: Custody, prepared: Preparation | None
+    ) -> ShuffleReport:
         with self._call("global_shuffle") as call:
-            file_list = self._shards.list_behind([source.path for source in request.share.sources])
-            return shuffle.shuffle(call, request, custody, file_list)
+            if prepared:
+                return shuffle.commit(call, request, custody, prepared)
+            return shuffle.shuffle(call, request, custody, self._file_list(request))
 
     def refuse(self, operation: str, error: Exception) -> None:
+        if operation == PREPARE:
+            self._background_call().withdraw(f"cannot take part: {error}")
+            return
         # While another thread has the turn, the peers are not waiting for this call.
         with suppress(FleetError), self._turn(operation) as call:
             call.abort(FleetError(f"rank {self.rank} cannot take part: {error}", ranks=[self.rank]))
@@ -101,6 +128,14 @@ class Link:
             return fault(f"{left} after {failure.message}", failure.ranks or [self.rank])
         return fault(f"{left}: it closed it, or its script ended", [self.rank])
 
+    def _file_list(self, request: ShuffleRequest) -> str:
+        return self._shards.list_behind([source.path for source in request.share.sources])
+
+    def _background_call(self) -> Call:
+        self._preparations_since += 1
+        number = background_call(self._last_shuffle, self._preparations_since)
+        return Call(self._node, self._loop, PREPARE, number)
+
     def _reduce(self, operation: str, terms: Terms, array: NDArray[Any], mode: str) -> NDArray[Any]:
         step = Reduce(mode=mode, array=values.encode_array(array))
         with self._call(operation) as call:
@@ -117,30 +152,39 @@ class Link:
         try:
             self._operation, self._call_failure = operation, None
             self._calls_made += 1
+            if operation == "global_shuffle":
+                self._last_shuffle, self._preparations_since = self._calls_made, 0
             yield Call(self._node, self._loop, operation, self._calls_made)
         finally:
             self._call_lock.release()
 
     @contextmanager
     def _call(self, operation: str) -> Iterator[Call]:
-        """However the call fails here, the peers are told."""
         with self._turn(operation) as call:
             try:
-                yield call
-            except BaseException as error:
-                call.abort(error)
-                if not isinstance(error, FleetError):
-                    raise
+                with _failing_for_all(call):
+                    yield call
+            except FleetError as error:
                 explained = _explain(call, error)
                 self._call_failure = fault(str(explained), explained.ranks)
                 raise explained from None
 
 
+@contextmanager
+def _failing_for_all(call: Call) -> Iterator[None]:
+    """However the call fails here, the peers are told."""
+    try:
+        yield
+    except BaseException as error:
+        call.abort(error)
+        if isinstance(error, FleetError) and call.ending and call.ending.HasField("fault"):
+            # The first cause that reached rank 0, so that all ranks give the same one.
+            raise error_of(call.ending.fault) from None
+        raise
+
+
 def _explain(call: Call, error: FleetError) -> FleetError:
     cause, ranks = str(error), error.ranks
-    if call.ending and call.ending.HasField("fault"):
-        # The first cause that reached rank 0, so that all ranks give the same one.
-        cause, ranks = call.ending.fault.message, list(call.ending.fault.ranks)
     if isinstance(error, ShuffleInDoubt):
         return ShuffleInDoubt(
             f"{call.activity} is in doubt: {cause}. Other trainers may have committed it, so this "

@@ -1,9 +1,9 @@
 """A shuffle across trainers: agree, transfer, verify, commit. docs/faults.md has the guarantees."""
 
 import logging
-import time
 import warnings
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from fleetfeed.client.call import Call
 from fleetfeed.client.remote_ledger import RemoteLedger
@@ -11,46 +11,83 @@ from fleetfeed.client.transfer import Transfer
 from fleetfeed.dataset import _native, memory
 from fleetfeed.dataset.frames import caller_level
 from fleetfeed.dataset.peers import Custody, ShuffleRequest
+from fleetfeed.dataset.preparation import Preparation, Staged
 from fleetfeed.dataset.report import ShuffleReport
-from fleetfeed.dataset.share import Share, draw_seed, memory_for
-from fleetfeed.dataset.steps import step_count
+from fleetfeed.dataset.share import Deal, Share, draw_seed, memory_for
 from fleetfeed.errors import FleetError, ShuffleInDoubt
 from fleetfeed.proto.common_pb2 import Tally
-from fleetfeed.proto.coordinator_pb2 import Agree, Agreement, Budget, Census, Count, Source, Vote
+from fleetfeed.proto.coordinator_pb2 import (
+    Agree,
+    Agreement,
+    Barrier,
+    Budget,
+    Census,
+    Count,
+    Counts,
+    ShareSizes,
+    Source,
+    Vote,
+)
 from fleetfeed.server.faults import error_of
 
 _log = logging.getLogger("fleetfeed")
+_PREPARATION = "what prepare_shuffle has staged"
 
 
 def shuffle(call: Call, request: ShuffleRequest, custody: Custody, file_list: str) -> ShuffleReport:
-    started = time.perf_counter()
+    with _closing_delivery(call):
+        share, report = _stage(call, request, _agree(call, request, file_list))
+        _vote(call, custody, share)
+    return report
+
+
+def prepare(call: Call, request: ShuffleRequest, file_list: str) -> Staged:
+    """All of a shuffle but its vote."""
+    with _closing_delivery(call):
+        staged = _stage(call, request, _agree(call, request, file_list))
+        call.step({}, barrier=Barrier())
+    return staged
+
+
+def commit(
+    call: Call, request: ShuffleRequest, custody: Custody, prepared: Preparation
+) -> ShuffleReport:
+    call.phase = "agree"
+    # A rank that prepared nothing is found out now, and not by waiting for its rows.
+    call.step({**request.terms, _PREPARATION: prepared.name}, census=Census())
+    call.phase = "transfer"
+    share, report = prepared.result()
+    _vote(call, custody, share)
+    return report
+
+
+@contextmanager
+def _closing_delivery(call: Call) -> Iterator[None]:
     try:
-        agreement = _agree(call, request, file_list)
-        share, report = _stage(call, request, agreement)
-        _vote(call, custody, share, report)
+        yield
     finally:
-        # Not before the decision: until then a sender may still need its receipt.
+        # Not before the call's last step: until then a sender may still need its receipt.
         call.loop.submit(_close_delivery(call))
-    return replace(report, seconds=time.perf_counter() - started)
 
 
 def _agree(call: Call, request: ShuffleRequest, file_list: str) -> Agreement:
     call.phase = "agree"
+    old = request.share
     offer = Agree(
         seed=draw_seed() if request.seed is None else request.seed,
         epoch=request.epoch,
-        numbers_dealt=request.share.numbers_dealt,
-        sources=[Source(**source._asdict()) for source in request.share.sources],
+        numbers_dealt=old.deal.numbers if old.generation and old.deal else 0,
+        sources=[Source(**source._asdict()) for source in old.sources],
         file_list=file_list,
     )
-    agreement = call.step(request.terms, agree=offer).agreement
+    agreement = call.step({**request.terms, _PREPARATION: "nothing"}, agree=offer).agreement
     for warning in agreement.warnings:
         warnings.warn(warning, RuntimeWarning, stacklevel=caller_level())
     return agreement
 
 
-def _count(call: Call, request: ShuffleRequest, outbox: _native.Outbox) -> list[tuple[int, int]]:
-    """The rows and bytes that each rank will send to this one."""
+def _count(call: Call, request: ShuffleRequest, outbox: _native.Outbox, checksum: int) -> Counts:
+    """The rows and bytes that each rank will send to this one, and the sum of their checksums."""
     store = request.share.store
     held = store.memory + len(store) * _native.INDEX_BYTES_PER_ROW  # With the outbox's index.
     budgets = memory.budgets(request.settings.memory_limit, held)
@@ -59,19 +96,25 @@ def _count(call: Call, request: ShuffleRequest, outbox: _native.Outbox) -> list[
         budgets=[Budget(**budget._asdict()) for budget in budgets],
         copies=request.routing.copies,
         working_bytes_per_row=request.routing.working_bytes_per_row,
+        checksum=checksum,
     )
-    return [(tally.rows, tally.bytes) for tally in call.step({}, count=count).incoming.tallies]
+    return call.step({}, count=count).incoming
 
 
-def _stage(
-    call: Call, request: ShuffleRequest, agreement: Agreement
-) -> tuple[Share, ShuffleReport]:
+def _stage(call: Call, request: ShuffleRequest, agreement: Agreement) -> Staged:
     """Builds the new share beside the old one. Whatever can fail does so here, before the vote."""
     old, routing, config = request.share, request.routing, call.node.config
     order = _native.Permutation(agreement.numbers, agreement.seed, agreement.epoch)
     starts = old.piece_starts(agreement.source_starts)
     outbox = routing.outbox(old.store, starts, order, config.world_size)
-    incoming = _count(call, request, outbox)
+    if old.generation and old.deal:
+        counts, checksum = _count(call, request, outbox, 0), old.deal.checksum
+    else:
+        counts = _count(call, request, outbox, _native.checksum(old.store, starts))
+        checksum = counts.checksum
+    if request.resumes:
+        request.resumes.require_data(agreement.numbers, checksum)
+    incoming = [(tally.rows, tally.bytes) for tally in counts.tallies]
 
     call.phase = "transfer"
     try:
@@ -91,16 +134,24 @@ def _stage(
     store, dropped = routing.merge(store, [0])
     if routing.merge_size is not None:
         store = _native.permute(store, order, [0])
-    largest = step_count(agreement.numbers, config.world_size)
-    if routing.key:
-        largest = call.step({}, census=Census(rows=len(store))).sizes.largest
+    sizes = _share_sizes(call, agreement.numbers, len(store) if routing.key else None)
+    deal = Deal(
+        agreement.seed,
+        agreement.epoch,
+        config.rank,
+        config.world_size,
+        agreement.numbers,
+        checksum,
+        routing.key_of(old),
+        sizes.smallest,
+        sizes.largest,
+    )
     share = Share(
         old.schema,
         store,
-        generation=f"shuffled in collective call {call.number} of job {call.node.identity.job[:8]}",
-        largest_share=largest,
-        numbers_dealt=agreement.numbers,
-        merged=old.merged or routing.merge_size is not None,
+        generation=f"shuffled in {call.name} of job {call.node.identity.job[:8]}",
+        deal=deal,
+        merge_size=routing.merge_size_after(old),
     )
     kept, _ = incoming[config.rank]
     return share, ShuffleReport(
@@ -117,7 +168,14 @@ def _stage(
     )
 
 
-def _vote(call: Call, custody: Custody, share: Share, report: ShuffleReport) -> None:
+def _share_sizes(call: Call, numbers: int, keyed_rows: int | None) -> ShareSizes:
+    if keyed_rows is not None:
+        return call.step({}, census=Census(rows=keyed_rows)).sizes
+    smallest, spare = divmod(numbers, call.node.config.world_size)
+    return ShareSizes(smallest=smallest, largest=smallest + bool(spare))
+
+
+def _vote(call: Call, custody: Custody, share: Share) -> None:
     """After a yes only rank 0's word settles the matter: a rank that guessed could lose rows."""
     call.phase = "commit"
     if isinstance(call.node.ledger, RemoteLedger) and call.node.ledger.gone:
@@ -125,7 +183,7 @@ def _vote(call: Call, custody: Custody, share: Share, report: ShuffleReport) -> 
     try:
         custody.doubt()
         call.step({}, vote=Vote())
-        custody.commit(share, report.seed, report.epoch)
+        custody.commit(share)
     except BaseException as error:
         call.abort(error)
         if call.ending is None:
@@ -135,7 +193,7 @@ def _vote(call: Call, custody: Custody, share: Share, report: ShuffleReport) -> 
         if call.ending.HasField("fault"):
             custody.abort()
             raise
-        custody.commit(share, report.seed, report.epoch)
+        custody.commit(share)
         if not isinstance(error, FleetError):
             _log.warning("global_shuffle was committed before %s reached it", type(error).__name__)
             raise

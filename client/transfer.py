@@ -47,7 +47,7 @@ class Transfer:
         """Returns once all rows have come and all that were sent are confirmed."""
         exchange = self._call.loop.submit(self._exchange())
         try:
-            with progress_bar("shuffle", self._total_bytes) as show:
+            with progress_bar("shuffle", self._total_bytes, self._call.in_background) as show:
                 for _ in self._keep_own_rows(exchange):
                     show(self._moved_bytes())
                 for moved in self._watch(exchange):

@@ -23,8 +23,8 @@ class InvalidKey(InvalidRows):
     """A row's value cannot be used as a uid, a target or a label."""
 
 class Schema:
-    def __init__(self, columns: Sequence[tuple[int, int, int]], /) -> None:
-        """Each column's kind, width and unit, as in row.h."""
+    def __init__(self, columns: Sequence[tuple[int, int, int, int]], /) -> None:
+        """Each column's kind, width, unit and buckets, as in row.h."""
 
 class Store:
     def __len__(self) -> int: ...
@@ -32,10 +32,13 @@ class Store:
     def memory(self) -> int: ...
 
 def transpose(
-    schema: Schema, runs: Sequence[_Run], /
+    schema: Schema, runs: Sequence[_Run], least_rows: int, /
 ) -> tuple[tuple[NDArray[Any], ...], NDArray[np.int64], list[tuple[int, int]]]:
     """The values by kind, every ragged column's offsets, and each column's span of values."""
 
+def checksum(store: Store, piece_starts: Sequence[int], /) -> int: ...
+def save_rows(store: Store, descriptor: int, /) -> None: ...
+def map_rows(schema: Schema, descriptor: int, size: int, /) -> Store: ...
 def concatenate(schema: Schema, parts: Sequence[Store], runs: Sequence[_Run], /) -> Store: ...
 
 class RowWriter:
@@ -85,6 +88,7 @@ def tdm_sample(
     label: int,
     histories: Sequence[int],
     seed: int,
+    label_is_guessed: bool,
     /,
 ) -> tuple[Store, list[int]]:
     """Also the number of samples in each piece."""

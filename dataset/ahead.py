@@ -3,7 +3,8 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
 from queue import SimpleQueue
 from typing import TypeVar
 
@@ -15,7 +16,7 @@ def prepared_ahead(
     items_from: Callable[[int], Iterator[T]],
     depth: int,
     interrupt: Callable[[], None] | None = None,
-) -> Iterator[T]:
+) -> Generator[T, None, None]:
     """The items of `items_from(0)`, of which up to `depth` are made before they are asked for.
 
     An error comes in its turn. `interrupt` is called at the end, to wake a maker that is waiting.
@@ -41,8 +42,19 @@ def prepared_ahead(
         wanted.put(False)
         if interrupt:
             interrupt()
-        if maker.is_alive() and maker is not threading.current_thread() and not sys.is_finalizing():
-            maker.join(_STOP_SECONDS)
+        await_threads([maker])
+
+
+def await_threads(threads: Iterable[threading.Thread]) -> None:
+    """One may be stuck in a system call, say on a named pipe, and is then left behind."""
+    deadline = time.monotonic() + _STOP_SECONDS
+    for thread in threads:
+        if (
+            thread.is_alive()
+            and thread is not threading.current_thread()
+            and not sys.is_finalizing()
+        ):
+            thread.join(max(0, deadline - time.monotonic()))
 
 
 def _make(

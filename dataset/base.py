@@ -7,6 +7,7 @@ from typing import Any
 from fleetfeed.dataset import checks, peers
 from fleetfeed.dataset.aliases import BaseAliases
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.workers import Board
 
 _INIT_DEFAULTS = {"batch_size": 1, "thread_num": 1, "use_var": (), "pipe_command": "cat"}
 
@@ -17,6 +18,7 @@ class DatasetBase(BaseAliases):
     def __init__(self) -> None:
         self._settings = self._defaults
         self._paths: list[str] = []
+        self._board = Board()
 
     def init(
         self,
@@ -32,22 +34,28 @@ class DatasetBase(BaseAliases):
         """
         first = zip(_INIT_DEFAULTS, (batch_size, thread_num, use_var, pipe_command), strict=True)
         given = {**{name: value for name, value in first if value is not None}, **settings}
-        updated = self._settings.updated({**_INIT_DEFAULTS, **_with_descriptor(given)})
+        updated = self._settings.updated(_INIT_DEFAULTS).updated(_with_descriptor(given))
         updated.require_consistent()
         self._settings = updated
+        self._board.note_change()
 
     def update_settings(self, **settings: Any) -> None:
         """Changes the settings given, or none if one is wrong.
 
         Those that concern reading files apply from the next load.
         """
-        self._settings = self._settings.updated(_with_descriptor(settings))
+        present = self._settings
+        if settings.get("data_feed_desc") is not None:
+            present = present.updated({"use_var": ()})
+        self._settings = present.updated(_with_descriptor(settings))
+        self._board.note_change()
 
     def set_filelist(self, filelist: Iterable[str | os.PathLike[str]]) -> None:
         """Sets the files that this trainer reads."""
         self._paths = [
             checks.path("a file name", path) for path in checks.sequence("filelist", filelist)
         ]
+        self._board.note_change()
 
     def get_filelist(self) -> list[str]:
         return list(self._paths)

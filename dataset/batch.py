@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from fleetfeed.dataset import logkey
 from fleetfeed.dataset.columns import Columns
+from fleetfeed.dataset.resume import Bookmark
 from fleetfeed.dataset.schema import Column, Schema
 
 
@@ -20,11 +21,15 @@ class Batch(Mapping[str, Any]):
     """
 
     def __init__(
-        self, schema: Schema, columns: Columns, replaced: Mapping[str, Any] | None = None
+        self,
+        schema: Schema,
+        columns: Columns,
+        replaced: Mapping[str, Any] | None = None,
+        bookmark: Bookmark | None = None,
     ) -> None:
         self.size = columns.size
         self._slots, self._texts, self._ins_id = schema.slots, schema.texts, schema.ins_id
-        self._columns = columns
+        self._columns, self._bookmark = columns, bookmark
         self._built = dict(replaced or {})
 
     # A mapping's comparison of values makes no sense for arrays.
@@ -35,6 +40,9 @@ class Batch(Mapping[str, Any]):
         if name not in self._built:
             self._built[name] = self._columns.slot(self._slots[name])
         return self._built[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._slots
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._slots)
@@ -48,7 +56,7 @@ class Batch(Mapping[str, Any]):
     @cached_property
     def mask(self) -> NDArray[np.bool_]:
         """True for each row that is a real instance."""
-        return np.ones(self.size, dtype=np.bool_)
+        return np.arange(self.size) < self._columns.real_size
 
     @cached_property
     def ins_ids(self) -> list[str] | None:

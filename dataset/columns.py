@@ -17,10 +17,12 @@ Run = tuple[_native.Store, int, int]
 
 
 class Columns:
-    def __init__(self, schema: Schema, runs: Sequence[Run]) -> None:
-        self.size = sum(last - first for _, first, last in runs)
+    def __init__(self, schema: Schema, runs: Sequence[Run], least_size: int = 0) -> None:
+        """Blank rows make up `least_size`."""
+        self.real_size = sum(last - first for _, first, last in runs)
+        self.size = max(self.real_size, least_size)
         self._line_is_batch = schema.line_is_batch
-        self._values, offsets, self._spans = _native.transpose(schema.native, runs)
+        self._values, offsets, self._spans = _native.transpose(schema.native, runs, least_size)
         self._offsets = offsets.reshape(-1, self.size + 1)
 
     def flat(self, column: Column) -> NDArray[Any]:

@@ -68,6 +68,8 @@ def settings_from(descriptor: Any, given: dict[str, Any]) -> dict[str, Any]:
         name for name in ("pipe_command", "thread_num", "input_type") if message.HasField(name)
     ]
     settings = {name: getattr(message, name) for name in ["batch_size", *stated]}
+    if message.pipe_command == "cat":
+        del settings["pipe_command"]  # It is preset, and must not undo the dataset's own.
     if message.name == BINARY_FEED:
         settings["data_feed_type"] = BINARY_FEED
     if message.multi_slot_desc.uid_slot:
@@ -85,7 +87,7 @@ def describe(settings: Settings) -> str:
         input_type=settings.input_type,
     )
     for variable in settings.use_var:
-        dims = variable.dims
+        dims = variable.in_batches_of(settings.batch_size).dims
         # Paddle needs the batch dimension, but in a binary file it would promise a size.
         if dims is not None and -1 not in dims and not settings.binary:
             dims = (-1, *dims)
@@ -114,4 +116,4 @@ def _variables(message: data_feed_pb2.DataFeedDesc) -> Iterable[Variable]:
     for slot in message.multi_slot_desc.slots:
         dtype = _DTYPES[checks.choice(f"the type of slot {slot.name!r}", slot.type, _DTYPES)]
         dims = (tuple(slot.shape) or (1,)) if slot.is_dense else None
-        yield Variable(slot.name, dtype, dims, used=slot.is_used)
+        yield Variable(slot.name, dtype, dims, used=slot.is_used, whole_batch=True)

@@ -3,18 +3,40 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
-from fleetfeed.dataset.loader import Load
+from fleetfeed.dataset.loader import Load, empty_share
 from fleetfeed.dataset.passes import ShuffledSlots
+from fleetfeed.dataset.peers import Terms
+from fleetfeed.dataset.preparation import Preparation
+from fleetfeed.dataset.resume import Bookmark
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.share import Share
+from fleetfeed.dataset.tracker import Tracker
+from fleetfeed.dataset.workers import Board
 from fleetfeed.errors import ConfigError, ShuffleInDoubt, describe
+
+
+class Prepared(NamedTuple):
+    """A staged shuffle, and what it was asked for."""
+
+    preparation: Preparation
+    seed: int | None
+    epoch: int
+    kind: tuple[object, ...]
 
 
 class Holding:
     """One share at a time, swapped whole: a reader keeps the share that it began with."""
 
-    def __init__(self) -> None:
+    _created = 0
+
+    def __init__(self, board: Board) -> None:
+        Holding._created += 1
+        self._ordinal = Holding._created
+        self._board = board
+        self.tracker = Tracker(board)
+        self.prepared: Prepared | None = None
         self.share: Share | None = None
         self.shuffled_slots: ShuffledSlots | None = None
         # A load that has begun, or the error that kept it from beginning.
@@ -39,6 +61,7 @@ class Holding:
             yield
         finally:
             self._change = None
+            self._board.note_change()
             self._lock.release()
 
     def readable(self) -> Share | None:
@@ -61,6 +84,20 @@ class Holding:
                 f"last one failed with {self.load_failure}"
             )
         return self.certain()
+
+    def or_empty(self, share: Share | None, settings: Settings, has_files: bool) -> Share:
+        if share is None and has_files:
+            call = "wait_preload_done" if self.loading else "load_into_memory"
+            raise ConfigError(f"the dataset's files are not loaded: call {call}() first")
+        return share or empty_share(settings)
+
+    def identity(self, share: Share) -> Terms:
+        # Ranks that made different numbers of datasets do not state the same term, so one rank's
+        # extra dataset for evaluation is no mismatch.
+        return {
+            f"the dataset (of {self._created} created)": f"number {self._ordinal}",
+            "the data": share.generation or "not yet shuffled",
+        }
 
     def begin_load(self, paths: Sequence[str], settings: Settings) -> None:
         try:
@@ -89,6 +126,18 @@ class Holding:
     def release(self) -> None:
         self._stop_load()
         self._replace(None)
+        self.tracker.loaded_state = None
+
+    def rewrite(self, share: Share | None) -> None:
+        """Takes other rows, to which nothing that was prepared or read so far applies."""
+        self.drop_prepared()
+        self.share = share
+        self.tracker.begin_round()
+
+    def drop_prepared(self) -> None:
+        if self.prepared:
+            self.prepared.preparation.cancel()
+        self.prepared = None
 
     def doubt(self) -> None:
         self._in_doubt = True
@@ -96,8 +145,12 @@ class Holding:
     def abort(self) -> None:
         self._in_doubt = False
 
-    def commit(self, share: Share, seed: int, epoch: int) -> None:
-        self.share, self.seed, self.next_epoch = share, seed, epoch + 1
+    def commit(self, share: Share, resumed: Bookmark | None) -> None:
+        self.share = share
+        if share.deal:
+            self.seed, self.next_epoch = share.deal.seed, share.deal.epoch + 1
+        self.tracker.loaded_state = None
+        self.tracker.begin_round(resumed)
         self._in_doubt = self.missed_a_decision = False
 
     def _stop_load(self) -> None:
@@ -107,5 +160,5 @@ class Holding:
 
     def _replace(self, share: Share | None) -> None:
         self.missed_a_decision |= self._in_doubt
-        self.share, self.load_failure, self._in_doubt = share, None, False
-        self.shuffled_slots = None
+        self.rewrite(share)
+        self.load_failure, self.shuffled_slots, self._in_doubt = None, None, False

@@ -3,13 +3,13 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetfeed.dataset import checks, loader, peers, shuffling
+from fleetfeed.dataset import checks, peers
 from fleetfeed.dataset.aliases import InMemoryAliases
 from fleetfeed.dataset.base import DatasetBase
 from fleetfeed.dataset.batch import Batch
@@ -17,10 +17,12 @@ from fleetfeed.dataset.fleets import peers_of
 from fleetfeed.dataset.frames import dropping_locals_on_error
 from fleetfeed.dataset.holding import Holding
 from fleetfeed.dataset.passes import Pass, ShuffledSlots
-from fleetfeed.dataset.peers import Peers, Terms
+from fleetfeed.dataset.peers import PREPARE
 from fleetfeed.dataset.report import ShuffleReport
+from fleetfeed.dataset.resume import Bookmark, Place, SavedState
 from fleetfeed.dataset.settings import MEMORY_FEED, Settings
 from fleetfeed.dataset.share import Share, draw_seed
+from fleetfeed.dataset.shuffling import Shuffle
 from fleetfeed.dataset.unique_ids import unique_ids_by_shard
 from fleetfeed.errors import ConfigError
 
@@ -31,15 +33,12 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
     """Loads files into memory, shuffles them here or across trainers, and yields batches."""
 
     _defaults = Settings(data_feed_type=MEMORY_FEED)
-    _created = 0
 
     def __init__(self) -> None:
         super().__init__()
-        self._holding = Holding()
+        self._holding = Holding(self._board)
         self._date: str | None = None
         self._id_shards: int | None = None
-        InMemoryDataset._created += 1
-        self._ordinal = InMemoryDataset._created
 
     def load_into_memory(self, is_shuffle: bool = False) -> None:
         """Reads this trainer's files; `is_shuffle` adds a local shuffle. Never a collective call.
@@ -72,6 +71,8 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         seed = checks.optional_uint64("seed", seed)
         with self._holding.changing("local_shuffle"):
             share = self._loaded(self._holding.certain())
+            if self._holding.tracker.start != Place():
+                raise ConfigError("a local shuffle in a resumed epoch would repeat and skip rows")
             self._holding.share = share.shuffled_locally(draw_seed() if seed is None else seed)
 
     def global_shuffle(
@@ -89,18 +90,47 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         epoch it is the last one plus one, from 0. A `FleetError` other than `ShuffleInDoubt` leaves
         every trainer's data as it was.
         """
-        others = peers_of(fleet, "global_shuffle")
-        if fleet is None and peers.current:
-            warnings.warn(
-                "global_shuffle() without a fleet shuffles only this trainer's instances; "
-                "call global_shuffle(fleet) to shuffle across trainers",
-                RuntimeWarning,
-                stacklevel=2,
-            )
         with dropping_locals_on_error():
-            report = self._shuffle(others, thread_num, seed, epoch)
+            report = self._shuffle("global_shuffle", fleet, thread_num, seed, epoch).run()
         _log.info("%s", report)
         return report
+
+    def prepare_shuffle(
+        self,
+        fleet: object = None,
+        thread_num: int = 12,
+        *,
+        seed: int | None = None,
+        epoch: int | None = None,
+    ) -> None:
+        """Stages the next `global_shuffle` in the background, which then only has to commit it.
+
+        Every trainer of `fleet` must call it. It returns at once, and changes nothing that is read.
+        """
+        self._shuffle(PREPARE, fleet, thread_num, seed, epoch).prepare()
+
+    def state_dict(self, batch: Any = None) -> dict[str, Any]:
+        """Where the epoch stands after the last batch handed out, or after the one given."""
+        tracker, share = self._holding.tracker, self._holding.readable()
+        if batch is None and tracker.loaded_state:
+            return tracker.loaded_state.as_dict()
+        if share is None or share.deal is None:
+            raise ConfigError("a state is a place in a shuffled epoch: call global_shuffle first")
+        bookmark: Bookmark | None = getattr(batch, "_bookmark", None)
+        if batch is None:
+            bookmark = tracker.bookmark(share.deal, self._settings)
+        if bookmark is None or bookmark.deal != share.deal:
+            raise ConfigError(f"{batch!r:.200} is not a batch of this dataset's present epoch")
+        return bookmark.state(share.schema.descriptions).as_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Makes the next `global_shuffle` that of the state, and the next pass go on from it."""
+        saved = SavedState.parse(state)
+        with self._holding.changing("load_state_dict", during_load=True):
+            if self._holding.share and not self._holding.loading:
+                saved.require_slots(self._holding.share.schema.descriptions)
+            self._holding.drop_prepared()
+            self._holding.tracker.loaded_state = saved
 
     def slots_shuffle(self, slots: Iterable[str], seed: int | None = None) -> None:
         """From now on, each instance shows another's values in these slots. Needs `fea_eval`.
@@ -112,7 +142,8 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             raise ConfigError("slots_shuffle needs the setting fea_eval=True")
         with self._holding.changing("slots_shuffle"):
             schema = self._loaded(self._holding.certain()).schema
-            names = [schema.slot("slots", name).name for name in checks.sequence("slots", slots)]
+            given = checks.sequence("slots", list(slots) if isinstance(slots, Set) else slots)
+            names = [schema.slot("slots", name).name for name in given]
             shuffled = ShuffledSlots(
                 tuple(names), draw_seed() if seed is None else seed, self._settings.candidate_size
             )
@@ -147,15 +178,19 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
                 label_slot=label_slot,
                 history_slots=history_slots if hierarchy else (),
             )
-            self._holding.share = samples
+            self._holding.rewrite(samples)
 
     def get_memory_data_size(self, fleet: object = None) -> int:
         """The instances held now: by this trainer or, as a collective call, by all of `fleet`."""
-        return self._size("get_memory_data_size", fleet, only_shuffled=False)
+        return self._size("get_memory_data_size", fleet, lambda share: len(share.store))
 
     def get_shuffle_data_size(self, fleet: object = None) -> int:
         """As `get_memory_data_size` once the data has been through a global shuffle; 0 before."""
-        return self._size("get_shuffle_data_size", fleet, only_shuffled=True)
+        return self._size("get_shuffle_data_size", fleet, lambda s: len(s.store) if s.deal else 0)
+
+    def get_left_out_size(self, fleet: object = None) -> int:
+        """The instances that a pass leaves out under `last_batch="drop"`, here or in `fleet`."""
+        return self._size("get_left_out_size", fleet, lambda share: self._pass_over(share).left_out)
 
     def set_date(self, date: str) -> None:
         """Keeps a date of the form YYYYMMDD, for `get_date`."""
@@ -171,7 +206,10 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
 
     def __iter__(self) -> Iterator[Batch]:
         """One pass over the data as it is now, whatever is shuffled or released meanwhile."""
-        return iter(self._pass_over(self._loaded(self._holding.readable())))
+        one_pass = self._next_pass()
+        if one_pass.left_out:
+            _log.info("last_batch='drop' leaves %d instances out of this pass", one_pass.left_out)
+        return self._holding.tracker.hand_out(one_pass)
 
     def _set_generate_unique_feasigns(self, generate_uni_feasigns: bool, shard_num: int) -> None:
         wanted = checks.flag("generate_uni_feasigns", generate_uni_feasigns)
@@ -191,8 +229,20 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         count = self._id_shards if shard_num is None else checks.integer("shard_num", shard_num, 1)
         return unique_ids_by_shard(self._loaded(self._holding.readable()), count)
 
+    def _for_workers(self) -> object:
+        from fleetfeed.dataset.portable import WorkersPass
+
+        return WorkersPass(self._next_pass(), self._board, self._holding.tracker.round)
+
+    def _next_pass(self) -> Pass:
+        share = self._loaded(self._holding.readable())
+        share.schema.require_batchable(self._settings)
+        self._holding.tracker.require_readable(self._settings)
+        return self._pass_over(share)
+
     def _pass_over(self, share: Share) -> Pass:
-        return Pass(share, self._settings, self._holding.shuffled_slots)
+        holding = self._holding
+        return Pass(share, self._settings, holding.shuffled_slots, holding.tracker.start)
 
     def _finish_load(self, is_shuffle: bool) -> None:
         try:
@@ -203,47 +253,29 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
                 peers.current.note_load(self._holding.load_failure)
 
     def _loaded(self, share: Share | None) -> Share:
-        if share is None and self._paths:
-            call = "wait_preload_done" if self._holding.loading else "load_into_memory"
-            raise ConfigError(f"the dataset's files are not loaded: call {call}() first")
-        return share or loader.empty_share(self._settings)
+        return self._holding.or_empty(share, self._settings, bool(self._paths))
 
     def _shuffle(
-        self, others: Peers | None, thread_num: int, seed: int | None, epoch: int | None
-    ) -> ShuffleReport:
-        holding = self._holding
-        with ExitStack() as stack:
-            with peers.preparing(others, "global_shuffle"):
-                stack.enter_context(holding.changing("global_shuffle"))
-                share = self._loaded(holding.for_peers() if others else holding.certain())
-                request = shuffling.request_for(
-                    share,
-                    holding,
-                    self._settings,
-                    others,
-                    self._identity(share),
-                    thread_num=thread_num,
-                    seed=seed,
-                    epoch=epoch,
-                )
-            if others:
-                return others.shuffle(request, holding)
-            share, report = shuffling.shuffle_alone(request)
-            holding.commit(share, report.seed, report.epoch)
-            return report
-
-    def _size(self, operation: str, fleet: object, only_shuffled: bool) -> int:
+        self, operation: str, fleet: object, thread_num: int, seed: int | None, epoch: int | None
+    ) -> Shuffle:
         others = peers_of(fleet, operation)
-        with peers.preparing(others, operation):
-            held = self._holding.for_peers() if others else self._holding.readable()
-        share = held or loader.empty_share(self._settings)
-        count = 0 if only_shuffled and share.largest_share is None else len(share.store)
-        return others.total(operation, self._identity(share), count) if others else count
+        if fleet is None and peers.current:
+            warnings.warn(
+                f"{operation}() without a fleet shuffles only this trainer's instances; "
+                f"call {operation}(fleet) to shuffle across trainers",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        has_files = bool(self._paths)
+        return Shuffle(self._holding, self._settings, has_files, others, thread_num, seed, epoch)
 
-    def _identity(self, share: Share) -> Terms:
-        # Ranks that made different numbers of datasets do not state the same term, so one rank's
-        # extra dataset for evaluation is no mismatch.
-        return {
-            f"the dataset (of {self._created} created)": f"number {self._ordinal}",
-            "the data": share.generation or "not yet shuffled",
-        }
+    def _size(self, operation: str, fleet: object, count: Callable[[Share], int]) -> int:
+        holding, others = self._holding, peers_of(fleet, operation)
+        with peers.preparing(others, operation):
+            held = holding.for_peers() if others else holding.readable()
+        share = holding.or_empty(held, self._settings, has_files=False)
+        return (
+            others.total(operation, holding.identity(share), count(share))
+            if others
+            else count(share)
+        )

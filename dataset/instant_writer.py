@@ -43,7 +43,7 @@ def _parts_of(variable: Variable, batch: Mapping[str, Any]) -> list[Ragged]:
             rows = _ragged_rows(batch[variable.name], variable.dtype)
         else:
             rows, sizes = _dense_rows(batch[variable.name], variable)
-    except (TypeError, ValueError, OverflowError) as error:
+    except (TypeError, ValueError, ArithmeticError) as error:
         raise ConfigError(f"cannot write slot {variable.name!r}: {error}") from None
     counts = rows.lengths + len(sizes)
     if counts.max(initial=0) > _MAX_COUNT:
@@ -80,7 +80,8 @@ def _dense_rows(rows: Any, variable: Variable) -> tuple[Ragged, list[int]]:
 def _converted(values: Any, dtype: str) -> NDArray[Any]:
     array = np.asarray(values)
     if dtype == "float32":
-        return array.astype(np.float32, casting="same_kind")
+        with np.errstate(over="raise"):
+            return array.astype(np.float32, casting="same_kind")
     if array.size == 0 or array.dtype.kind in "iub":
         return array.astype(np.int64)
     # numpy makes floats of a list that mixes small ids with those of 2^63 and over.

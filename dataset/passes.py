@@ -1,18 +1,15 @@
 """One pass over a share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 from fleetfeed.dataset import _native
-from fleetfeed.dataset.ahead import prepared_ahead
 from fleetfeed.dataset.batch import Batch
 from fleetfeed.dataset.columns import Columns
+from fleetfeed.dataset.resume import Bookmark, Place
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.share import Share
-from fleetfeed.dataset.steps import batch_bounds, step_count
-from fleetfeed.errors import ConfigError
+from fleetfeed.dataset.steps import Steps
 
 
 class ShuffledSlots(NamedTuple):
@@ -23,29 +20,58 @@ class ShuffledSlots(NamedTuple):
     candidates: int
 
 
-@dataclass(frozen=True)
 class Pass:
-    share: Share
-    settings: Settings
-    shuffled_slots: ShuffledSlots | None
+    """Any step of it can be made by itself, in any thread or process."""
+
+    def __init__(
+        self, share: Share, settings: Settings, shuffled_slots: ShuffledSlots | None, start: Place
+    ) -> None:
+        self.share, self.settings = share, settings
+        self.shuffled_slots, self.start = shuffled_slots, start
+        self._first_row = 0
+        fewest = most = len(share.store)
+        if (deal := share.deal) and deal.key:
+            fewest, most = deal.smallest, deal.largest
+        elif deal:
+            self._first_row = len(range(deal.rank, start.position, deal.world_size))
+            fewest, spare = divmod(deal.numbers - start.position, deal.world_size)
+            most = fewest + bool(spare)
+        self._rows = len(share.store) - self._first_row
+        self._steps = Steps(settings.batch_size, settings.last_batch, fewest, most)
 
     def __len__(self) -> int:
-        rows = self.share.largest_share or len(self.share.store)
-        return step_count(rows, self.settings.batch_size)
+        return max(0, len(self._steps) - self.start.step)
 
-    def __iter__(self) -> Iterator[Batch]:
-        if self.share.schema.line_is_batch and self.settings.batch_size != 1:
-            raise ConfigError("the data was loaded with input_type=1, so batch_size must be 1")
-        return prepared_ahead(self._batches_from, self.settings.prefetch_batches)
+    @property
+    def left_out(self) -> int:
+        return self._rows - self._steps.taken(self._rows, len(self._steps))
 
-    def _batches_from(self, step: int) -> Iterator[Batch]:
-        schema, store = self.share.schema, self.share.store
+    def batches(self, first: int = 0, stride: int = 1) -> Iterator[Batch]:
+        schema, store, settings = self.share.schema, self.share.store, self.settings
+        size = settings.batch_size if settings.last_batch == "pad" else 0
         if shuffled := self.shuffled_slots:
             donors = _native.draw_donors(store, shuffled.seed, shuffled.candidates)
-        bounds = batch_bounds(len(store), self.settings.batch_size, len(self))
-        for first, last in islice(bounds, step, None):
+        for step in range(self.start.step + first, len(self._steps), stride):
+            start = self._first_row + self._steps.taken(self._rows, step)
+            end = self._first_row + self._steps.taken(self._rows, step + 1)
             replaced = {}
             if shuffled:
-                borrowed = Columns(schema, [(donors, first, last)])
+                borrowed = Columns(schema, [(donors, start, end)], size)
                 replaced = {name: borrowed.slot(schema.slots[name]) for name in shuffled.names}
-            yield Batch(schema, Columns(schema, [(store, first, last)]), replaced)
+            columns = Columns(schema, [(store, start, end)], size)
+            yield Batch(schema, columns, replaced, self._bookmark_after(step + 1))
+
+    def _bookmark_after(self, step: int) -> Bookmark | None:
+        if (deal := self.share.deal) is None:
+            return None
+        steps = self._steps
+        if deal.key:
+            place = Place(step=step)
+        elif step == len(steps):
+            place = Place(deal.numbers)  # What "drop" left out belongs to this epoch too.
+        else:
+            longer = (deal.numbers - self.start.position) % deal.world_size
+            taken = longer * steps.taken(steps.most, step)
+            taken += (deal.world_size - longer) * steps.taken(steps.fewest, step)
+            place = Place(self.start.position + taken)
+        return Bookmark(deal, place, steps.batch_size, steps.last_batch)

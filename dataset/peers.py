@@ -5,13 +5,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+from fleetfeed.dataset.preparation import Preparation
 from fleetfeed.dataset.report import ShuffleReport
+from fleetfeed.dataset.resume import SavedState
 from fleetfeed.dataset.routing import Routing
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.share import Share
 
 # What must be the same on every rank, by name. A term is compared among the ranks that state it.
 Terms = Mapping[str, str]
+PREPARE = "prepare_shuffle"
 
 
 class Custody(Protocol):
@@ -23,7 +26,7 @@ class Custody(Protocol):
     def abort(self) -> None:
         """The old share stands."""
 
-    def commit(self, share: Share, seed: int, epoch: int) -> None:
+    def commit(self, share: Share) -> None:
         """The new share replaces it."""
 
 
@@ -36,6 +39,7 @@ class ShuffleRequest:
     seed: int | None
     epoch: int
     streams: int
+    resumes: SavedState | None
 
 
 class Peers(Protocol):
@@ -49,7 +53,15 @@ class Peers(Protocol):
 
     def total(self, operation: str, terms: Terms, count: int) -> int: ...
 
-    def shuffle(self, request: ShuffleRequest, custody: Custody) -> ShuffleReport: ...
+    def extremes(self, operation: str, terms: Terms, count: int) -> tuple[int, int]:
+        """The least and the greatest of all ranks' counts."""
+
+    def prepare(self, request: ShuffleRequest) -> Preparation:
+        """Returns at once. These calls have an order of their own, apart from the others'."""
+
+    def shuffle(
+        self, request: ShuffleRequest, custody: Custody, prepared: Preparation | None
+    ) -> ShuffleReport: ...
 
     def refuse(self, operation: str, error: Exception) -> None:
         """Stands in for a call that this rank cannot make, which then fails on the peers."""

@@ -10,10 +10,12 @@ _QUIET_SECONDS = 1.0
 
 
 @contextmanager
-def progress_bar(label: str, total_bytes: int | None) -> Iterator[Callable[[int], object]]:
+def progress_bar(
+    label: str, total_bytes: int | None, hidden: bool = False
+) -> Iterator[Callable[[int], object]]:
     """Yields a function that takes the bytes done so far."""
     first_rank = peers.current is None or peers.current.rank == 0
-    if not (first_rank and sys.stderr is not None and sys.stderr.isatty()):
+    if hidden or not (first_rank and sys.stderr is not None and sys.stderr.isatty()):
         yield lambda done: None
         return
     from tqdm import tqdm

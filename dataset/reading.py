@@ -3,13 +3,13 @@
 import os
 import sys
 import threading
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
 from fleetfeed.dataset import _native
+from fleetfeed.dataset.ahead import await_threads
 from fleetfeed.dataset.formats import reader_type
 from fleetfeed.dataset.frames import caller_level, dropping_locals_on_error
 from fleetfeed.dataset.lines import MAX_LINE_BYTES, LineTooLong
@@ -18,7 +18,6 @@ from fleetfeed.dataset.schema import Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError, DataError
 
-_STOP_SECONDS = 0.5
 _OTHER_ENCODINGS = {
     b"\x1f\x8b": "this is gzip data, which is decompressed only if the name ends in .gz",
     **dict.fromkeys([b"\xff\xfe", b"\xfe\xff"], "this is UTF-16; convert it to UTF-8"),
@@ -77,11 +76,7 @@ class Reading:
         if os.getpid() != self._pid or sys.is_finalizing():
             return  # The threads are gone, and may have taken a lock with them.
         self._stop_from(0)
-        # A thread may be stuck in a system call, say on a named pipe, and is then left behind.
-        deadline = time.monotonic() + _STOP_SECONDS
-        for thread in self._threads:
-            if thread is not threading.current_thread():
-                thread.join(max(0, deadline - time.monotonic()))
+        await_threads(self._threads)
 
     def _collect(self, task: Task, writer: _native.RowWriter) -> None:
         """Called on the task's thread whenever the writer has more rows."""
@@ -123,17 +118,23 @@ class Reading:
         writer.next_number = first_number = task.number << _native.RECORD_BITS
         bytes_before = self._bytes_by_worker[worker]
         with closing(self._readers[worker].read(task.piece, task.stop)) as chunks:
-            for chunk in chunks:
-                task.lines += chunk.lines
-                task.rows = writer.next_number - first_number
-                self._bytes_by_worker[worker] = bytes_before + chunk.piece_bytes
-                self._collect(task, writer)
-                if task.stop.is_set():
-                    return
+            try:
+                for chunk in chunks:
+                    task.lines += chunk.lines
+                    task.rows = writer.next_number - first_number
+                    self._bytes_by_worker[worker] = bytes_before + chunk.piece_bytes
+                    self._collect(task, writer)
+                    if task.stop.is_set():
+                        return
+            except _native.BadLine:
+                self._collect(task, writer)  # A stream yields what came before it.
+                raise
 
     def _warn_of_barren_files(self) -> None:
         """A generator that forgets to run exits with 0, like one that filters every line out."""
-        barren = [t.piece for t in self._tasks if t.piece.command and t.piece.size and not t.rows]
+        barren = [
+            t.piece for t in self._tasks if t.piece.command and t.piece.size != 0 and not t.rows
+        ]
         if barren:
             more = f" and {len(barren) - 1} more files" if len(barren) > 1 else ""
             warnings.warn(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fleetfeed.dataset import _native
 from fleetfeed.dataset.schema import Column
 from fleetfeed.dataset.settings import ANY_GROUP_SIZE, Settings
-from fleetfeed.dataset.share import Share
+from fleetfeed.dataset.share import Key, Share
 from fleetfeed.errors import ConfigError, DataError
 
 _log = logging.getLogger("fleetfeed")
@@ -37,6 +37,13 @@ class Routing(NamedTuple):
     @property
     def working_bytes_per_row(self) -> int:
         return _SORT_BYTES_PER_ROW if self.key else 0
+
+    def merge_size_after(self, share: Share) -> int | None:
+        return share.merge_size if self.merge_size is None else self.merge_size
+
+    def key_of(self, share: Share) -> Key | None:
+        """The same in the shuffle that merges and in those after it."""
+        return Key(self.key.name, self.merge_size_after(share)) if self.key else None
 
     def __str__(self) -> str:
         route = f"by {self.key.name!r}" if self.key else "by position"

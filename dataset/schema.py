@@ -22,13 +22,14 @@ class Schema:
     """The columns in the order of a record: text fields, then the slots that are used."""
 
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.line_is_batch = settings.input_type == 1
         self.drop_zeros = settings.drop_zeros
         self.texts: dict[str, Column] = {}
         self.slots: dict[str, Column] = {}
         # What a parser meets, by name: unused slots too.
         self.inputs: list[tuple[str, _native.Input]] = []
-        self._layouts: list[tuple[int, int, int]] = []
+        self._layouts: list[tuple[int, int, int, int]] = []
         self._ragged_count = 0
         wanted = {
             "ins_id": settings.parse_ins_id or settings.merges,
@@ -38,10 +39,22 @@ class Schema:
         for name in filter(wanted.get, wanted):
             self.texts[name] = self._add_column(name, _native.TEXT)
             self.inputs.append((name, _native.Input(_native.TEXT, logkey=name == "logkey")))
-        for variable in settings.use_var:
+        variables = [each.in_batches_of(settings.batch_size) for each in settings.use_var]
+        for variable in variables:
             self._add_slot(variable, settings.binary)
         self.native = _native.Schema(self._layouts)
-        self.descriptions = [*self.texts, *(str(each) for each in settings.use_var if each.used)]
+        self.descriptions = [*self.texts, *(str(each) for each in variables if each.used)]
+
+    def __reduce__(self) -> tuple[type["Schema"], tuple[Settings]]:
+        return Schema, (self._settings,)
+
+    def require_batchable(self, settings: Settings) -> None:
+        """These settings may be newer than the rows."""
+        if self.line_is_batch and settings.batch_size != 1:
+            raise ConfigError("the data was loaded with input_type=1, so batch_size must be 1")
+        unshaped = any(unit for _, _, unit, _ in self._layouts)
+        if settings.last_batch == "pad" and (self.line_is_batch or unshaped):
+            raise ConfigError('last_batch="pad" needs input_type=0 and dense slots of fixed shape')
 
     @property
     def ins_id(self) -> Column | None:
@@ -74,12 +87,14 @@ class Schema:
             else:
                 width = variable.width
         sizes = self._add_column(variable.name, _native.ID, unknown) if unknown > 1 else None
-        column = self._add_column(variable.name, kind, width, unit)
+        column = self._add_column(variable.name, kind, width, unit, variable.buckets or 0)
         self.slots[variable.name] = column._replace(dims=dims, sizes=sizes)
         self.inputs.append((variable.name, _native.Input(kind, width, unit, sizes=unknown)))
 
-    def _add_column(self, name: str, kind: int, width: int = 0, unit: int = 0) -> Column:
+    def _add_column(
+        self, name: str, kind: int, width: int = 0, unit: int = 0, buckets: int = 0
+    ) -> Column:
         column = Column(name, kind, len(self._layouts), None if width else self._ragged_count)
-        self._layouts.append((kind, width, unit))
+        self._layouts.append((kind, width, unit, buckets))
         self._ragged_count += width == 0
         return column

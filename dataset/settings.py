@@ -1,5 +1,6 @@
 """A dataset's settings, with their defaults and checks."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -7,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from fleetfeed.dataset import checks
-from fleetfeed.dataset.variables import Variable, variable_list
+from fleetfeed.dataset.variables import Variable, variable_list, within_layout
 from fleetfeed.errors import ConfigError
 
 TEXT_FEED = "MultiSlotDataFeed"
@@ -32,6 +33,7 @@ class Settings:
     fs_name: str = ""
     fs_ugi: str = field(default="", repr=False)
     download_cmd: str = "cat"
+    last_batch: str = "keep"
     prefetch_batches: int = 2
     memory_limit: int | None = None
     fleet_send_batch_size: int = 1024
@@ -60,6 +62,8 @@ class Settings:
             value = _CHECKS[name](given, value)
             if checked.setdefault(name, value) != value:
                 raise ConfigError(f"{name} is given twice, under two names, and the values differ")
+        if "use_var" in checked:
+            checked["use_var"] = within_layout(checked["use_var"], self.use_var)
         return replace(self, **checked)
 
     def require_consistent(self) -> None:
@@ -68,8 +72,8 @@ class Settings:
             raise ConfigError(
                 f"with input_type=1 a line is a batch, so batch_size must be 1: {self.batch_size}"
             )
-        if self.input_type == 1 and self.merges:
-            raise ConfigError("with input_type=1 a line is a batch, and lines cannot be merged")
+        if self.input_type == 1 and (self.merges or self.last_batch == "pad"):
+            raise ConfigError("with input_type=1 a line is a batch, and cannot be merged or padded")
         if self.merges and (guessed := [each.name for each in self.use_var if each.guessed]):
             raise ConfigError(
                 "merging treats dense and ragged slots differently, and Paddle 3's variable "
@@ -79,6 +83,13 @@ class Settings:
 
 def _memory_limit(name: str, value: object) -> int | None:
     return None if value is None else checks.integer(f"{name} (in bytes)", value, 1, 2**62)
+
+
+def _download_cmd(name: str, value: object) -> str:
+    """After a separator the path would be run as a command; after a comment, it would be lost."""
+    if re.search(r"[;&|(]\s*\Z|(^|\s)#[^\n'\"]*\s*\Z", script := checks.text(name, value)):
+        raise ConfigError(f"{name} must end where a path can follow as an argument: {script!r}")
+    return script
 
 
 def _merge_size(name: str, value: object) -> int | None:
@@ -107,7 +118,8 @@ _CHECKS: dict[str, Callable[[str, object], Any]] = {
     "parse_logkey": checks.flag,
     "fs_name": checks.text,
     "fs_ugi": checks.text,
-    "download_cmd": checks.text,
+    "download_cmd": _download_cmd,
+    "last_batch": partial(checks.choice, options=("keep", "drop", "pad")),
     "prefetch_batches": partial(checks.integer, least=0),
     "memory_limit": _memory_limit,
     "fleet_send_batch_size": partial(checks.integer, least=1),

@@ -17,6 +17,31 @@ class Source(NamedTuple):
     rows: int
 
 
+class Key(NamedTuple):
+    """The field that routed a shuffle, and how its rows have been merged."""
+
+    name: str
+    merge_size: int | None = None
+
+
+@dataclass(frozen=True)
+class Deal:
+    """How a global shuffle left all trainers' rows."""
+
+    seed: int
+    epoch: int
+    rank: int
+    world_size: int
+    # Of all instances as they were loaded, before any were merged.
+    numbers: int
+    checksum: int
+    key: Key | None
+    # The rows of the smallest and the largest share.
+    smallest: int
+    largest: int
+    in_order: bool = True  # Until a local shuffle.
+
+
 @dataclass(frozen=True)
 class Share:
     schema: Schema
@@ -26,11 +51,12 @@ class Share:
     piece_rows: tuple[tuple[int, ...], ...] = ()
     # Names the shuffle across trainers that dealt this share; empty while it is as loaded.
     generation: str = ""
-    # The rows of the largest share that the last global shuffle dealt; None before one.
-    largest_share: int | None = None
-    # With a generation, how many numbers all trainers' rows had before any were merged.
-    numbers_dealt: int = 0
-    merged: bool = False
+    deal: Deal | None = None  # Of the last global shuffle.
+    merge_size: int | None = None  # That with which the rows were merged, if they were.
+
+    @property
+    def merged(self) -> bool:
+        return self.merge_size is not None
 
     @property
     def numbers_loaded(self) -> int:
@@ -49,7 +75,8 @@ class Share:
 
     def shuffled_locally(self, seed: int) -> "Share":
         permutation = _native.Permutation(len(self.store), seed, 0, local=True)
-        return replace(self, store=_native.permute(self.store, permutation, None))
+        deal = self.deal and replace(self.deal, in_order=False)
+        return replace(self, store=_native.permute(self.store, permutation, None), deal=deal)
 
 
 def number_sources(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[int]]:

@@ -20,16 +20,23 @@ class Slot:
 
     Without a shape it is ragged: an instance holds any number of values. With one it is dense, and
     that is the shape of one instance; a leading -1 or None stands for the batch and is dropped.
+    With `buckets`, batches hold its ids modulo that, taken as unsigned numbers.
     """
 
     name: str
     dtype: str
     shape: tuple[int, ...] | None
+    buckets: int | None
     if TYPE_CHECKING:  # No field, so that slots compare and print by their instances' shape.
         _dims: ClassVar[tuple[int, ...] | None]  # A binary record states the size of each -1.
 
     def __init__(
-        self, name: str, dtype: DTypeLike, shape: Sequence[int | None] | None = None
+        self,
+        name: str,
+        dtype: DTypeLike,
+        shape: Sequence[int | None] | None = None,
+        *,
+        buckets: int | None = None,
     ) -> None:
         if not checks.text("a slot's name", name):
             raise ConfigError("a slot's name must not be empty")
@@ -38,6 +45,11 @@ class Slot:
         dims = None if shape is None else _dimensions(name, shape)
         object.__setattr__(self, "shape", dims[1:] if dims and dims[0] == -1 else dims)
         object.__setattr__(self, "_dims", dims)
+        if buckets is not None:
+            buckets = checks.integer(f"the buckets of slot {name!r}", buckets, 1, 2**63)
+            if self.dtype != "int64":
+                raise ConfigError(f"slot {name!r} holds floats, and only ids have buckets")
+        object.__setattr__(self, "buckets", buckets)
 
 
 def _dtype_name(slot: str, dtype: DTypeLike) -> str:

@@ -1,25 +1,27 @@
 """Where one batch ends and the next begins."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 
-def step_count(rows: int, batch_size: int) -> int:
-    return -(-rows // batch_size)
+@dataclass(frozen=True)
+class Steps:
+    """How a pass cuts the rows of each rank, given the fewest and the most that a rank has."""
 
+    batch_size: int
+    last_batch: str
+    fewest: int
+    most: int
 
-def batch_bounds(rows: int, batch_size: int, steps: int) -> Iterator[tuple[int, int]]:
-    """Cuts the rows into exactly `steps` batches.
+    def __len__(self) -> int:
+        if self.last_batch == "drop":
+            return self.fewest // self.batch_size
+        return -(-self.most // self.batch_size)
 
-    As many as possible are full. The rest share what is left evenly, so a batch is empty only when
-    there are more steps than rows.
-    """
-    full = min(rows // batch_size, steps)
-    if batch_size > 1:
-        full = min(full, max(0, rows - steps) // (batch_size - 1))
-    for step in range(full):
-        yield step * batch_size, (step + 1) * batch_size
-    first = full * batch_size
-    for steps_left in range(steps - full, 0, -1):
-        last = first + step_count(rows - first, steps_left)
-        yield first, last
-        first = last
+    def taken(self, rows: int, steps: int) -> int:
+        """How many of a rank's rows its first steps hold."""
+        full = min(rows, steps * self.batch_size)
+        if self.last_batch != "keep":
+            return full
+        # One row is held back for each later step, and no more: where shares differ by one row at
+        # most, what all ranks have taken is then always a prefix of the global order.
+        return min(full, max(rows - (len(self) - steps), steps))

@@ -1,30 +1,96 @@
 """The datasets that read their files afresh in each pass."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from itertools import chain, islice
 from typing import Any
 
-from fleetfeed.dataset import checks
-from fleetfeed.dataset.ahead import prepared_ahead
+from fleetfeed.dataset import _native, checks, peers
 from fleetfeed.dataset.base import DatasetBase
 from fleetfeed.dataset.batch import Batch
-from fleetfeed.dataset.columns import Columns
+from fleetfeed.dataset.fleets import peers_of
 from fleetfeed.dataset.instant_writer import write_records
+from fleetfeed.dataset.peers import Peers
 from fleetfeed.dataset.settings import BINARY_FEED, Settings
-from fleetfeed.dataset.stream import Stream
+from fleetfeed.dataset.streaming_pass import Files, StreamingPass
 from fleetfeed.dataset.variables import variable_list
 from fleetfeed.errors import ConfigError
+
+_log = logging.getLogger("fleetfeed")
+# Ranks compare how many batches they have left once per this many steps.
+_STEPS_PER_AGREEMENT = 8
 
 
 class QueueDataset(DatasetBase):
     """Streams its files in bounded memory, in the order of the list and of their lines."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._file_order: tuple[int, int] | None = None
+        self._left_out = 0
+
+    def shuffle_files(self, seed: int, epoch: int = 0) -> None:
+        """Later passes read this trainer's files in an order that `seed` and `epoch` fix."""
+        seed = checks.integer("seed", seed, 0, checks.MAX_UINT64)
+        self._file_order = seed, checks.integer("epoch", epoch, 0, checks.MAX_UINT64)
+        self._board.note_change()
+
     def __iter__(self) -> Iterator[Batch]:
         """One pass. Leaving it early ends its threads and commands."""
-        settings = self._settings
-        if settings.merges or settings.shuffle_by_uid:
+        return self._counting(self._for_workers().open())
+
+    def equal_steps(self, fleet: object) -> Iterator[Batch]:
+        """One pass with as many batches as on every other trainer, each of which must call it.
+
+        A trainer that runs out yields batches without instances until all have. Under
+        `last_batch="drop"` all stop with the first, and count what they leave out.
+        """
+        if (others := peers_of(fleet, "equal_steps")) is None:
+            return iter(self)
+        with peers.preparing(others, "equal_steps"):
+            one_pass = self._for_workers().open(least_ahead=_STEPS_PER_AGREEMENT)
+        return self._in_step(one_pass, others)
+
+    def get_left_out_size(self, fleet: object = None) -> int:
+        """The instances that the last whole pass left out under `last_batch="drop"`."""
+        others = peers_of(fleet, "get_left_out_size")
+        return others.total("get_left_out_size", {}, self._left_out) if others else self._left_out
+
+    def _for_workers(self) -> Files:
+        if self._settings.merges or self._settings.shuffle_by_uid:
             raise ConfigError("merging and shuffle_by_uid need an InMemoryDataset")
-        return _batches(Stream(self._paths, settings), settings)
+        paths = self._paths
+        if self._file_order:
+            order = _native.Permutation(len(paths), *self._file_order, local=True)
+            paths = [paths[place] for place in order.positions(range(len(paths)))]
+        return Files(paths, self._settings)
+
+    def _counting(self, one_pass: StreamingPass) -> Iterator[Batch]:
+        yield from one_pass.batches
+        self._note_left_out(one_pass.left_out)
+
+    def _in_step(self, one_pass: StreamingPass, others: Peers) -> Iterator[Batch]:
+        last_batch = one_pass.settings.last_batch
+        steps = _STEPS_PER_AGREEMENT
+        with closing(one_pass.batches) as batches:
+            while steps == _STEPS_PER_AGREEMENT:
+                with peers.preparing(others, "equal_steps"):
+                    ready = list(islice(batches, _STEPS_PER_AGREEMENT))
+                fewest, most = others.extremes(
+                    "equal_steps", {"last_batch": last_batch}, len(ready)
+                )
+                steps = fewest if last_batch == "drop" else most
+                yield from ready[:steps]
+                yield from (one_pass.batch_of([]) for _ in range(steps - len(ready)))
+            unread = sum(batch.size for batch in chain(ready[steps:], batches))
+        self._note_left_out(unread + one_pass.left_out)
+
+    def _note_left_out(self, count: int) -> None:
+        self._left_out = count
+        if count:
+            _log.info("last_batch='drop' left %d instances out of this pass", count)
 
 
 class FileInstantDataset(QueueDataset):
@@ -42,14 +108,3 @@ class FileInstantDataset(QueueDataset):
         of rows.
         """
         return write_records(checks.path("path", path), variable_list("use_var", use_var), batches)
-
-
-def _batches(stream: Stream, settings: Settings) -> Iterator[Batch]:
-    def batches_from(step: int) -> Iterator[Batch]:
-        if step:
-            raise ConfigError("a forked child cannot go on with a pass that its parent began")
-        stream.start()
-        for runs in stream.batches(settings.batch_size):
-            yield Batch(stream.schema, Columns(stream.schema, runs))
-
-    return prepared_ahead(batches_from, settings.prefetch_batches, stream.stop)

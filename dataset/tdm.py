@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 
 from fleetfeed.dataset import _native, checks, memory
 from fleetfeed.dataset.frames import caller_level
@@ -45,9 +45,12 @@ def sample(
             label.place,
             [column.place for column in histories],
             seed,
+            label_slot is None,
         )
     except _native.InvalidKey as error:
-        raise DataError(f"tdm_sample cannot use an instance: {error}", slot=target.name) from None
+        raise DataError(
+            f"tdm_sample, with targets in {target.name!r} and labels in {label.name!r}: {error}"
+        ) from None
     if left_out := len(share.store) - len(store) // samples_per_row:
         warnings.warn(
             f"tdm_sample left out {left_out} instances that have no target in {target.name!r}",
@@ -59,7 +62,7 @@ def sample(
     sources = tuple(
         source._replace(rows=sum(rows)) for source, rows in zip(sources, piece_rows, strict=True)
     )
-    return Share(share.schema, store, sources, piece_rows, merged=share.merged)
+    return Share(share.schema, store, sources, piece_rows, merge_size=share.merge_size)
 
 
 def _negatives(tree: Tree, start: int, layer_counts: Iterable[int]) -> list[int]:
@@ -84,15 +87,21 @@ def _columns(
     target = _find(schema, "id_slot", id_slot)
     others = [c for c in schema.slots.values() if c.kind == _native.ID and c is not target]
     if label_slot is None:
-        label = next((column for column in others if column.place > target.place), None)
+        named = (column for column in others if column.name.lower() == "label")
+        label = next(chain(named, (c for c in others if c.place > target.place)), None)
     else:
         label = _find(schema, "label_slot", label_slot)
     if label is None or label is target:
         raise ConfigError(f"tdm_sample needs a label_slot other than {target.name!r}")
-    if history_slots is not None:
-        given = checks.sequence("history_slots", history_slots)
-        others = [_find(schema, "history_slots", slot) for slot in given]
-    return target, label, [column for column in others if column not in (target, label)]
+    if history_slots is None:
+        # Any other id, such as a gender's, may equal some leaf's by chance.
+        message = "with_hierarchy changes nothing unless history_slots names the slots of items"
+        warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
+    given = checks.sequence("history_slots", history_slots or ())
+    histories = [_find(schema, "history_slots", slot) for slot in given]
+    if target in histories or label in histories:
+        raise ConfigError("history_slots must not name the target's slot or the label's")
+    return target, label, histories
 
 
 def _find(schema: Schema, argument: str, slot: object) -> Column:

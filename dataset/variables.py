@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ class Variable:
     name: str
     dtype: str
     dims: tuple[int, ...] | None  # As declared, with any -1; None if ragged.
+    buckets: int | None = None
     used: bool = True
     guessed: bool = False  # Nothing but its shape says that it is ragged.
+    whole_batch: bool = False  # Paddle's shapes are those of a batch, even without a -1.
 
     def __post_init__(self) -> None:
         for size in self.dims or ():
@@ -39,8 +41,17 @@ class Variable:
         """The product of the known dimensions."""
         return abs(math.prod(self.dims or ()))
 
+    def in_batches_of(self, batch_size: int) -> "Variable":
+        dims = self.dims or ()
+        if self.whole_batch and len(dims) > 1 and -1 not in dims and dims[0] == batch_size > 1:
+            return replace(self, dims=dims[1:])
+        return self
+
     def __str__(self) -> str:
-        return f"{self.name!r} {self.dtype} {'ragged' if self.shape is None else list(self.shape)}"
+        """Saved states hold this text, so it never changes."""
+        form = "ragged" if self.shape is None else list(self.shape)
+        buckets = f" in {self.buckets} buckets" if self.buckets else ""
+        return f"{self.name!r} {self.dtype} {form}{buckets}"
 
 
 def variable_list(name: str, value: object) -> tuple[Variable, ...]:
@@ -51,11 +62,19 @@ def variable_list(name: str, value: object) -> tuple[Variable, ...]:
     return variables
 
 
+def within_layout(new: tuple[Variable, ...], old: tuple[Variable, ...]) -> tuple[Variable, ...]:
+    """Where a descriptor gave the lines unused slots, a list of its slots only picks from it."""
+    chosen = {variable.name: variable for variable in new}
+    if all(each.used for each in old) or not chosen or not chosen.keys() < {v.name for v in old}:
+        return new
+    return tuple(chosen.get(each.name, replace(each, used=False)) for each in old)
+
+
 def _variable(setting: str, value: Any) -> Variable:
     if isinstance(value, Variable):
         return value
     if isinstance(value, Slot):
-        return Variable(value.name, value.dtype, value._dims)
+        return Variable(value.name, value.dtype, value._dims, value.buckets)
     if not is_variable(value):
         raise ConfigError(
             f"{setting} must hold fleetfeed.Slot objects or Paddle variables, not {value!r}"
@@ -66,7 +85,8 @@ def _variable(setting: str, value: Any) -> Variable:
         )
     ragged = lod_level_of(value) > 0
     guessed = ragged and not hasattr(value, "lod_level")
-    return Variable(value.name, dtype, None if ragged else dims_of(value), guessed=guessed)
+    dims = None if ragged else dims_of(value)
+    return Variable(value.name, dtype, dims, guessed=guessed, whole_batch=True)
 
 
 def is_variable(value: object) -> bool:

@@ -136,16 +136,18 @@ class Agreement(_message.Message):
     def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Count(_message.Message):
-    __slots__ = ("outgoing", "budgets", "copies", "working_bytes_per_row")
+    __slots__ = ("outgoing", "budgets", "copies", "working_bytes_per_row", "checksum")
     OUTGOING_FIELD_NUMBER: _ClassVar[int]
     BUDGETS_FIELD_NUMBER: _ClassVar[int]
     COPIES_FIELD_NUMBER: _ClassVar[int]
     WORKING_BYTES_PER_ROW_FIELD_NUMBER: _ClassVar[int]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     outgoing: _containers.RepeatedCompositeFieldContainer[_common_pb2.Tally]
     budgets: _containers.RepeatedCompositeFieldContainer[Budget]
     copies: int
     working_bytes_per_row: int
-    def __init__(self, outgoing: _Optional[_Iterable[_Union[_common_pb2.Tally, _Mapping]]] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ...) -> None: ...
+    checksum: int
+    def __init__(self, outgoing: _Optional[_Iterable[_Union[_common_pb2.Tally, _Mapping]]] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
 
 class Budget(_message.Message):
     __slots__ = ("name", "pool", "available")
@@ -158,10 +160,12 @@ class Budget(_message.Message):
     def __init__(self, name: _Optional[str] = ..., pool: _Optional[str] = ..., available: _Optional[int] = ...) -> None: ...
 
 class Counts(_message.Message):
-    __slots__ = ("tallies",)
+    __slots__ = ("tallies", "checksum")
     TALLIES_FIELD_NUMBER: _ClassVar[int]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     tallies: _containers.RepeatedCompositeFieldContainer[_common_pb2.Tally]
-    def __init__(self, tallies: _Optional[_Iterable[_Union[_common_pb2.Tally, _Mapping]]] = ...) -> None: ...
+    checksum: int
+    def __init__(self, tallies: _Optional[_Iterable[_Union[_common_pb2.Tally, _Mapping]]] = ..., checksum: _Optional[int] = ...) -> None: ...
 
 class Census(_message.Message):
     __slots__ = ("rows",)

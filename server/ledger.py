@@ -6,6 +6,7 @@ from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, 
 from fleetfeed.server import steps
 from fleetfeed.server.condition import Condition
 from fleetfeed.server.faults import fault, name_ranks
+from fleetfeed.server.lanes import LANES, lane_of
 
 
 class _Call:
@@ -27,7 +28,7 @@ class Ledger:
     def __init__(self, world_size: int) -> None:
         self._world_size = world_size
         self._calls: dict[int, _Call] = {}
-        self._oldest = 1
+        self._oldest = dict.fromkeys(LANES, 1)
         self._broken: Fault | None = None
 
     def break_up(self, cause: Fault) -> None:
@@ -71,7 +72,7 @@ class Ledger:
         if call := self._calls.get(envelope.call):
             return call
         call = _Call()
-        if envelope.call < self._oldest:
+        if envelope.call < self._oldest[lane_of(envelope.call)]:
             call.end(fault(f"call {envelope.call} is long over", [envelope.sender]))
         elif self._broken:
             call.end(self._broken)
@@ -93,8 +94,8 @@ class Ledger:
         call.changed.notify()
 
     def _forget_before(self, number: int) -> None:
-        """Every rank has reached this call, so none will ask about an earlier one."""
-        for earlier in range(self._oldest, number):
-            if call := self._calls.pop(earlier, None):
-                call.end(fault(f"call {earlier} was abandoned", []))
-        self._oldest = number
+        """Every rank has reached this call, so none will ask about an earlier one of its lane."""
+        lane = lane_of(number)
+        for earlier in [each for each in self._calls if each < number and lane_of(each) == lane]:
+            self._calls.pop(earlier).end(fault(f"call {earlier} was abandoned", []))
+        self._oldest[lane] = number

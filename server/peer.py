@@ -10,6 +10,7 @@ from fleetfeed.proto.peer_pb2 import Chunk, Receipt
 from fleetfeed.server.condition import Condition
 from fleetfeed.server.delivery import Delivery
 from fleetfeed.server.identity import Context, Identity
+from fleetfeed.server.lanes import LANES, lane_of
 
 
 class PeerService:
@@ -17,8 +18,8 @@ class PeerService:
         self._identity = identity
         self._farewell: Fault | None = None
         self._farewell_heard = False
-        self._delivery: Delivery | None = None
-        self._attempt = 0  # The latest; over unless there is a delivery.
+        self._attempts = dict.fromkeys(LANES, 0)  # The latest; over unless it has a delivery.
+        self._deliveries: dict[int, Delivery] = {}
         self._changed = Condition()
 
     def say_farewell(self, cause: Fault) -> None:
@@ -31,9 +32,12 @@ class PeerService:
 
     def expect(self, attempt: int, delivery: Delivery | None) -> None:
         """Opens an attempt to chunks or, with no delivery, closes it."""
-        if self._delivery:
-            self._delivery.discard()
-        self._attempt, self._delivery = attempt, delivery
+        lane = lane_of(attempt)
+        if earlier := self._deliveries.pop(self._attempts[lane], None):
+            earlier.discard()
+        self._attempts[lane] = attempt
+        if delivery:
+            self._deliveries[attempt] = delivery
         self._changed.notify()
 
     async def Watch(self, envelope: Envelope, context: Context) -> Fault | None:
@@ -61,7 +65,8 @@ class PeerService:
 
     async def _delivery_for(self, envelope: Envelope, context: Context) -> Delivery:
         await self._identity.admit(envelope, context)
-        await self._changed.until(lambda: self._attempt >= envelope.call or self._farewell)
-        if self._delivery is None or self._attempt != envelope.call:
+        lane = lane_of(envelope.call)
+        await self._changed.until(lambda: self._attempts[lane] >= envelope.call or self._farewell)
+        if envelope.call not in self._deliveries:
             await context.abort(grpc.StatusCode.ABORTED, "the attempt is over")
-        return self._delivery
+        return self._deliveries[envelope.call]

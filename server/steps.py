@@ -118,8 +118,9 @@ def _shared_files(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[str]
 
 
 def _count(contributions: Contributions) -> list[StepResult]:
+    checksum = sum(each.count.checksum for each in contributions) % 2**64
     incoming = [
-        Counts(tallies=tallies)
+        Counts(tallies=tallies, checksum=checksum)
         for tallies in zip(*(each.count.outgoing for each in contributions), strict=True)
     ]
     needs = [_need(own.count, counts) for own, counts in zip(contributions, incoming, strict=True)]

@@ -23,7 +23,7 @@ from fleetfeed.client import node, remote_ledger, sender, shuffle, transfer
 from fleetfeed.client.config import Endpoint
 from fleetfeed.dataset import _native
 from fleetfeed.proto.peer_pb2 import Chunk
-from fleetfeed.server import coordinator, delivery, ledger, peer
+from fleetfeed.server import coordinator, delivery, lanes, ledger, peer
 
 
 def hold(point):
@@ -89,7 +89,7 @@ def _mark_arrivals():
 def _mark_early_chunks():
     @wrap(peer.PeerService, "_delivery_for")
     def delivery_for(original, self, envelope, context):
-        if envelope.call > self._attempt:
+        if envelope.call > self._attempts[lanes.lane_of(envelope.call)]:
             mark(f"early-from-{envelope.sender}-{own_rank()}")
         return original(self, envelope, context)
 

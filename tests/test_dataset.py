@@ -1,9 +1,13 @@
+import subprocess
+import sys
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from samples import dataset_of, global_order, load_text, loaded, rows_of, write_parts
 
 import fleetfeed as ff
-from fleetfeed.dataset.steps import batch_bounds
+from fleetfeed.dataset.steps import Steps
 
 
 def test_a_batch_has_arrays_for_dense_slots_and_raggeds_for_the_rest(tmp_path):
@@ -110,7 +114,8 @@ def test_any_rows_can_be_cut_into_any_larger_number_of_steps():
     for rows in range(25):
         for size in range(1, 7):
             for steps in range(-(-rows // size), 30):
-                bounds = list(batch_bounds(rows, size, steps))
+                cut = Steps(size, "keep", rows, steps * size)
+                bounds = list(pairwise(cut.taken(rows, step) for step in range(steps + 1)))
                 assert [row for bound in bounds for row in range(*bound)] == list(range(rows))
                 sizes = [last - first for first, last in bounds]
                 assert len(sizes) == steps
@@ -146,6 +151,8 @@ def test_a_wrong_setting_changes_nothing(tmp_path, settings, words):
         (lambda: ff.Slot("a", "float64"), "'int64' or 'float32'"),
         (lambda: ff.Slot("a", "int64", shape=[2, -1]), "dimension of slot 'a'"),
         (lambda: ff.Slot("a", "int64", shape=3), "must be a list"),
+        (lambda: ff.Slot("a", "float32", buckets=3), "only ids have buckets"),
+        (lambda: ff.Slot("a", "int64", buckets=0), "buckets of slot 'a' must be from 1"),
         (lambda: dataset_of("one.txt"), "filelist must be a list"),
         (lambda: ff.InMemoryDataset().load_into_memory(), "no slots"),
         (lambda: dataset_of([]).global_shuffle(seed=-1), "seed must be from 0"),
@@ -165,3 +172,16 @@ def test_a_slot_can_be_reworked_and_a_label_kept_without_the_rest(tmp_path):
     batch["x"].values = batch["x"].values % 2
     assert batch["x"].tolist() == [[1, 0, 1]]
     assert batch["y"].base.nbytes == 8
+
+
+def test_buckets_reduce_ids_as_unsigned_numbers(tmp_path):
+    slots = [ff.Slot("a", "int64", buckets=1000), ff.Slot("b", "int64", [1], buckets=7)]
+    dataset = load_text(
+        tmp_path, f"3 999 1000 -1 1 {2**63} 1 -1\n", [*slots, ff.Slot("c", "int64")]
+    )
+    assert rows_of(dataset) == [[[999, 0, (2**64 - 1) % 1000], [2**63 % 7], [-1]]]
+
+
+def test_no_framework_is_imported_with_fleetfeed():
+    script = "import sys; from fleetfeed import *; print({'torch', 'paddle'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"set()\n"

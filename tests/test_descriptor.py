@@ -1,5 +1,5 @@
 import pytest
-from samples import SLOTS, loaded, rows_of, write_parts
+from samples import SLOTS, load_text, loaded, rows_of, write_parts
 
 import fleetfeed as ff
 
@@ -94,3 +94,19 @@ def test_a_wrong_descriptor_is_named(tmp_path, text, words):
         (tmp_path / "desc").write_text(text)
     with pytest.raises(ff.ConfigError, match=words):
         ff.QueueDataset().init(data_feed_desc=tmp_path / "desc")
+
+
+def test_a_descriptor_undoes_no_command_and_a_later_use_var_no_layout(tmp_path, descriptor):
+    (tmp_path / "a").write_text("a header\n" + LINES)
+    dataset = ff.QueueDataset()
+    dataset.init(pipe_command="tail -n +2")
+    dataset.update_settings(data_feed_desc=descriptor)
+    dataset._set_use_var([ff.Slot("words", "int64"), ff.Slot("last", "int64")])
+    dataset.set_filelist([tmp_path / "a"])
+    assert rows_of(dataset) == [[[1, 2], [9]], [[3], [8, 8]]]
+
+
+def test_a_shape_of_paddles_may_state_the_batch_size(tmp_path):
+    variable = ff.FeedVar("x", [2, 3], "float32")
+    dataset = load_text(tmp_path, "3 1 2 3\n" * 3, [variable], batch_size=2)
+    assert [batch["x"].shape for batch in dataset] == [(2, 3), (1, 3)]

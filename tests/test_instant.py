@@ -103,6 +103,7 @@ def test_settings_that_do_not_fit_the_file(change, error, words):
         ({"tags": [[1] * 65536]}, "more than 65535 values"),
         ({"tags": ff.Ragged(np.array([1]), np.array([0, 2]))}, "offsets do not fit"),
         ({"pair": [[1, 2, 3]]}, "cannot write slot 'pair'"),
+        ({"pair": [[1e50, 0]]}, "overflow"),
         ({"pair": [["a", "b"]]}, "cannot write slot 'pair'"),
     ],
 )

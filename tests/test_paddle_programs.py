@@ -5,6 +5,7 @@ import contextlib
 import io
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -129,7 +130,7 @@ def check_training(folder, pir):
     )
     pooled = vectors.sum(axis=1) if pir else paddle.static.nn.sequence_pool(vectors, "sum")
     loss = paddle.mean((paddle.static.nn.fc(pooled, 1) - label) ** 2)
-    paddle.optimizer.Adam(0.05).minimize(loss)
+    paddle.optimizer.Adamax(0.05).minimize(loss)
     exe = paddle.static.Executor(paddle.CPUPlace())
     exe.run(paddle.static.default_startup_program())
     slots = [words, label, ff.Slot("not_in_the_program", "int64")]
@@ -140,13 +141,20 @@ def check_training(folder, pir):
             run(exe, None, dataset, fetch_list=[loss], fetch_info=["loss"], print_period=10)
         return [float(line.split("loss:[")[1][:-1]) for line in out.getvalue().splitlines()]
 
+    def stored():
+        state = paddle.static.default_main_program().state_dict("all", paddle.static.global_scope())
+        return {name: np.array(value).tolist() for name, value in state.items()}
+
+    untrained = stored()
     before = losses(ff.paddle.infer_from_dataset)
+    assert stored() == untrained
     assert len(before) == 2
     assert losses(ff.paddle.infer_from_dataset) == before
     for _ in range(3):
         losses(ff.paddle.train_from_dataset)
     assert max(losses(ff.paddle.infer_from_dataset)) < min(before) / 4
 
+    ff.paddle.train_from_dataset(exe, dataset=[SimpleNamespace(size=0)])
     handled = []
     handler = paddle.base.executor.FetchHandler({"loss": loss}, period_secs=0)
     handler.handler = handled.append

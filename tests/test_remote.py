@@ -75,3 +75,9 @@ def test_a_missing_hadoop_is_named(hadoop):
     hadoop.path.unlink()
     with pytest.raises(ff.DataError, match=r"hdfs:/a: cannot start .*bin/hadoop"):
         loaded(["hdfs:/a"])
+
+
+@pytest.mark.parametrize("command", ["true;", "get &\n", "get | ", "get # the path"])
+def test_a_command_that_would_run_or_lose_the_path_is_refused(command):
+    with pytest.raises(ff.ConfigError, match="where a path can follow"):
+        dataset_of([], download_cmd=command)

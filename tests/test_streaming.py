@@ -1,5 +1,6 @@
 import os
 import threading
+from pathlib import Path
 
 import pytest
 from cluster import is_running, wait_until
@@ -70,11 +71,11 @@ def test_leaving_wakes_a_pass_that_waits_for_a_silent_command(tmp_path):
 @pytest.mark.parametrize("ahead", [0, 2])
 def test_an_error_comes_after_the_batches_before_it(tmp_path, ahead):
     paths, rows = write_parts(tmp_path, [32, 5])
-    (tmp_path / "bad").write_text("\n\n1 a 1 b 1 NULL\n")
+    (tmp_path / "bad").write_text(Path(paths[0]).read_text() + "\n1 a 1 b 1 NULL\n")
     seen = []
-    with pytest.raises(ff.DataError, match="bad, line 3, slot 'id'"):
+    with pytest.raises(ff.DataError, match="bad, line 34, slot 'id'"):
         seen.extend(queue_of([paths[0], tmp_path / "bad", paths[1]], thread_num=3, queue_num=ahead))
-    assert rows_of(seen) == rows[:32]
+    assert rows_of(seen) == rows[:32] * 2
     with pytest.raises(ff.DataError, match="No such file"):
         iter(queue_of([*paths, tmp_path / "missing"]))
     with pytest.raises(ff.ConfigError, match="need an InMemoryDataset"):

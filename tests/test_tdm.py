@@ -36,7 +36,7 @@ def test_each_level_gives_a_positive_and_its_negatives(tmp_path, branch, leaves,
     items = list(range(100, 100 + leaves))
     nodes = ff.write_tdm_tree(tmp_path / "tree", items, branch)
     dataset = load_text(tmp_path, "".join(line(item, history=101) for item in items), SLOTS)
-    dataset.tdm_sample("tree", tmp_path / "tree", [0, 3], 1, hierarchy, 5, 1)
+    dataset.tdm_sample("tree", tmp_path / "tree", [0, 3], 1, hierarchy, 5, 1, history_slots=[0])
     samples = iter(rows_of(dataset))
     for item in items:
         levels = list(path_to(item, nodes, branch))
@@ -117,6 +117,7 @@ def test_samples_shuffle_to_one_order_on_any_fleet(cluster, tmp_path):
         ({"id_slot": 2}, ff.ConfigError, "'weight', which holds floats"),
         ({"id_slot": "label"}, ff.ConfigError, "needs a label_slot"),
         ({"label_slot": "history"}, ff.DataError, "the label slot has 2 values"),
+        ({"with_hierarchy": True, "history_slots": ["item"]}, ff.ConfigError, "must not name"),
         ({"id_slot": 0, "label_slot": 3}, ff.DataError, "the target 7777 is not a leaf"),
         ({"tree_path": "no-such-tree"}, ff.DataError, "No such file"),
         ({"tdm_layer_counts": [2**31 - 1] * 2}, ff.DataError, "bytes of memory"),
@@ -134,6 +135,19 @@ def test_a_failed_sampling_changes_nothing(tmp_path, change, error, words):
     with pytest.raises(error, match=words):
         dataset.tdm_sample("", **{**arguments, **change})
     assert rows_of(dataset) == before
+
+
+def test_no_feature_is_taken_for_the_label_or_for_a_history(tmp_path):
+    def sample(label_name, with_hierarchy):
+        slots = [ff.Slot(name, "int64") for name in (label_name, "item", "gender")]
+        dataset = load_text(tmp_path, "1 1 1 1 1 2", slots)
+        dataset.tdm_sample("", FIXTURE, [1, 0], 1, with_hierarchy, 1, 1)
+        return rows_of(dataset)
+
+    with pytest.warns(RuntimeWarning, match="unless history_slots"):
+        assert sample("label", True) == [[[1], [1], [2]], [[1], [51], [2]], [[0], [53], [2]]]
+    with pytest.raises(ff.DataError, match="labels in 'gender': the label slot holds 2; name"):
+        sample("click", False)
 
 
 def test_a_damaged_tree_is_named(tmp_path):

@@ -26,8 +26,7 @@ class Inbox {
     }
     staged_.schema = std::move(schema);
     staged_.rows.resize(rows);
-    uint8_t* start =
-        staged_.blocks.emplace_back(std::make_shared<Block>(staged_.row_bytes + kPadding))->data();
+    uint8_t* start = staged_.add_block(staged_.row_bytes + kPadding);
     for (size_t i = 0, first_row = 0; i < world_size; ++i) {
       senders_[i].expected = expected[i];
       senders_[i].start = start;

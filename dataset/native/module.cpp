@@ -3,11 +3,13 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "checksum.h"
 #include "gil.h"
 #include "inbox.h"
 #include "instant.h"
 #include "merge.h"
 #include "multislot.h"
+#include "sharing.h"
 #include "tdm.h"
 #include "transpose.h"
 
@@ -35,11 +37,13 @@ std::vector<Run> to_runs(const Runs& triples) {
   return runs;
 }
 
-py::tuple transpose(const Schema& schema, const Runs& runs) {
+py::tuple transpose(const Schema& schema, const Runs& runs, size_t least_rows) {
   Columns columns;
   {
     Unlocked unlocked;
-    const PageVector<Row> rows = rows_of(schema, to_runs(runs), unlocked.checkpoint());
+    PageVector<Row> rows = rows_of(schema, to_runs(runs), unlocked.checkpoint());
+    std::vector<uint8_t> blank;
+    if (rows.size() < least_rows) rows.resize(least_rows, Row((blank = blank_row(schema)).data()));
     columns = Transposer(schema, rows).run();
   }
   const py::tuple values =
@@ -86,22 +90,36 @@ py::bytes pack(Packer& packer, size_t max_rows, size_t max_bytes) {
 
 void bind_store(py::module_& module) {
   Class<Schema>(module, "Schema")
-      .def(py::init([](const std::vector<std::array<uint32_t, 3>>& declared) {
-        std::vector<Column> columns;
-        for (auto [kind, width, unit] : declared) {
-          if (kind > kText || width > kMaxRowSize || (kind == kText && width)) {
-            throw std::invalid_argument("no such column");
-          }
-          columns.push_back({Kind(kind), width, unit});
-        }
-        return Schema(std::move(columns));
-      }));
+      .def(py::init(
+          [](const std::vector<std::tuple<uint8_t, uint32_t, uint32_t, uint64_t>>& declared) {
+            std::vector<Column> columns;
+            for (auto [kind, width, unit, buckets] : declared) {
+              if (kind > kText || width > kMaxRowSize || (kind == kText && width) ||
+                  (kind != kId && buckets)) {
+                throw std::invalid_argument("no such column");
+              }
+              columns.push_back({Kind(kind), width, unit, buckets});
+            }
+            return Schema(std::move(columns));
+          }));
 
   Class<Store>(module, "Store")
       .def("__len__", [](const Store& store) { return store.rows.size(); })
       .def_property_readonly("memory", &Store::memory);
 
   module.def("transpose", transpose);
+  module.def("checksum", [](const Store& store, Numbers piece_starts) {
+    Unlocked unlocked;
+    return checksum(store, {std::move(piece_starts)}, unlocked.checkpoint());
+  });
+  module.def("save_rows", [](const Store& store, int descriptor) {
+    Unlocked unlocked;
+    save_rows(store, descriptor, unlocked.checkpoint());
+  });
+  module.def("map_rows", [](std::shared_ptr<Schema> schema, int descriptor, size_t size) {
+    Unlocked unlocked;
+    return map_rows(std::move(schema), descriptor, size);
+  });
   module.def("concatenate", [](std::shared_ptr<Schema> schema,
                                const std::vector<const Store*>& parts, const Runs& runs) {
     Unlocked unlocked;
@@ -147,19 +165,21 @@ void bind_rewriting(py::module_& module) {
                       dropped.rows);
   });
 
-  module.def("tdm_sample", [](const Store& store, Numbers piece_identities, uint64_t branch,
-                              const std::vector<std::pair<Array, Array>>& levels,
-                              std::vector<uint32_t> negatives, uint32_t target, uint32_t label,
-                              std::vector<uint32_t> histories, uint64_t seed) {
-    Tree tree{branch, {}};
-    for (const auto& [codes, ids] : levels) {
-      tree.levels.push_back(
-          {{codes.data(), codes.data() + codes.size()}, {ids.data(), ids.data() + ids.size()}});
-    }
-    Unlocked unlocked;
-    return TdmSampler(store, std::move(tree), {negatives, target, label, histories, seed})
-        .run(piece_identities.size(), {piece_identities}, unlocked.checkpoint());
-  });
+  module.def(
+      "tdm_sample", [](const Store& store, Numbers piece_identities, uint64_t branch,
+                       const std::vector<std::pair<Array, Array>>& levels,
+                       std::vector<uint32_t> negatives, uint32_t target, uint32_t label,
+                       std::vector<uint32_t> histories, uint64_t seed, bool label_is_guessed) {
+        Tree tree{branch, {}};
+        for (const auto& [codes, ids] : levels) {
+          tree.levels.push_back(
+              {{codes.data(), codes.data() + codes.size()}, {ids.data(), ids.data() + ids.size()}});
+        }
+        Unlocked unlocked;
+        return TdmSampler(store, std::move(tree),
+                          {negatives, target, label, histories, seed, label_is_guessed})
+            .run(piece_identities.size(), {piece_identities}, unlocked.checkpoint());
+      });
 }
 
 void bind_order(py::module_& module) {

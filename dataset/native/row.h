@@ -26,6 +26,7 @@ struct Column {
   Kind kind;
   uint32_t width;     // Values per row; 0 for a ragged column.
   uint32_t unit = 0;  // If not 0, the column is ragged but holds whole dense items of this width.
+  uint64_t buckets = 0;  // If not 0, a batch has the ids modulo this.
   uint32_t ragged_index = 0;
 
   bool ragged() const { return width == 0; }
@@ -76,6 +77,15 @@ class Row {
  private:
   const uint8_t* data_ = nullptr;
 };
+
+// The bytes of a row whose dense columns are zero and whose ragged ones are empty.
+inline std::vector<uint8_t> blank_row(const Schema& schema) {
+  size_t size = kHeaderSize + schema.ragged_count;
+  for (const Column& column : schema.columns) size += size_t{column.width} * sizeof(float);
+  std::vector<uint8_t> bytes(size + kPadding);
+  bytes[kWidthsAt] = sizeof(float) | 1 << 4;
+  return bytes;
+}
 
 struct InvalidRows : std::runtime_error {
   using std::runtime_error::runtime_error;

@@ -31,11 +31,17 @@ class Pacer {
 // Immutable once built. Stores that differ only in order share their blocks.
 struct Store {
   std::shared_ptr<const Schema> schema;
-  std::vector<std::shared_ptr<Block>> blocks;
+  std::vector<std::shared_ptr<void>> blocks;  // Whatever owns the rows.
   PageVector<Row> rows;
   uint64_t row_bytes = 0;
 
   uint64_t memory() const { return row_bytes + rows.size() * sizeof(Row); }
+
+  uint8_t* add_block(size_t size) {
+    const auto block = std::make_shared<Block>(size);
+    blocks.push_back(block);
+    return block->data();
+  }
 };
 
 // How many rows ahead a shuffled scan asks for memory.

@@ -22,6 +22,7 @@ struct TdmPlan {
   uint32_t target, label;           // Columns.
   std::vector<uint32_t> histories;  // Columns whose items become their ancestors.
   uint64_t seed;
+  bool label_is_guessed;  // Then anything but 0 or 1 shows that it is some other slot.
 };
 
 class TdmSampler {
@@ -82,6 +83,10 @@ class TdmSampler {
     const Field label = original_[plan_.label];
     if (label.count != 1) {
       throw InvalidKey("the label slot has " + std::to_string(label.count) + " values, not one");
+    }
+    if (plan_.label_is_guessed && label.id(0) > 1) {
+      throw InvalidKey("the label slot holds " + std::to_string(label.id(0)) +
+                       "; name the true one with label_slot");
     }
     const uint64_t item = original_[plan_.target].id(0), zero = 0;
     const auto leaf = leaf_codes_.find(item);

@@ -32,6 +32,7 @@ class Transposer {
     for (size_t first = 0; first < count_; first += kTile) {
       copy_tile(first, std::min(kTile, count_ - first));
     }
+    reduce_to_buckets();
     return std::move(out_);
   }
 
@@ -77,6 +78,17 @@ class Transposer {
       out_.spans.emplace_back(start, size);
     }
     out_.ids.allocate(), out_.floats.allocate(), out_.text.allocate();
+  }
+
+  void reduce_to_buckets() {
+    for (size_t index = 0; index < schema_.columns.size(); ++index) {
+      const uint64_t buckets = schema_.columns[index].buckets;
+      if (buckets == 0) continue;
+      for (auto [at, end] = out_.spans[index]; at != end; ++at) {
+        if (const uint64_t id = out_.ids.items[at]; id >= buckets)
+          out_.ids.items[at] = id % buckets;
+      }
+    }
   }
 
   void copy_tile(size_t first, size_t size) {

@@ -135,7 +135,7 @@ class RowWriter {
     if (size + kPadding > room_) {
       room_ = std::max(size + kPadding, next_block_);
       next_block_ = std::min(4 * next_block_, largest_block_);
-      next_ = store_.blocks.emplace_back(std::make_shared<Block>(room_))->data();
+      next_ = store_.add_block(room_);
     }
     room_ -= size;
     next_ += size;

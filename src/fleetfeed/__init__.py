@@ -53,7 +53,7 @@ _LAZY_MODULES = {
     "train_from_dataset": "training",
     "write_tdm_tree": "dataset.tree",
 }
-_ADAPTERS = ("paddle",)
+_ADAPTERS = ("paddle", "torch")
 
 if TYPE_CHECKING:
     from fleetfeed.client.fleet import Fleet, init

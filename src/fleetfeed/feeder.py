@@ -67,17 +67,18 @@ class _Input:
             self._dtype = np.dtype(variables.dtype_of(variable))
         except TypeError:
             raise ConfigError(f"{self.name!r} has the unknown dtype {variable.dtype!r}") from None
-        self._may_be_bare = not hasattr(variable, "lod_level")
+        self._level_is_guessed = not hasattr(variable, "lod_level")
 
     def join(self, rows: list[Any]) -> Any:
-        if self._levels and self._may_be_bare:
-            rows = [row if np.ndim(row) else [row] for row in rows]
         try:
+            if self._levels and self._level_is_guessed:
+                rows = [row if hasattr(row, "__len__") else [row] for row in rows]
             return self._nest(rows, self._levels)
         except (TypeError, ValueError, OverflowError) as error:
+            hint = "; Paddle 3's variables drop lod_level, which a FeedVar keeps"
             raise ConfigError(
                 f"the samples do not fit {self.name!r} ({self._dtype}, shape {list(self._dims)}, "
-                f"lod_level {self._levels}): {error}"
+                f"lod_level {self._levels}): {error}{hint if self._level_is_guessed else ''}"
             ) from None
 
     def _nest(self, rows: list[Any], levels: int) -> Any:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ class _Watch:
         self, printed: Sequence[Any] | None, labels: Sequence[str] | None, period: int, handler: Any
     ) -> None:
         printed = list(printed or [])
-        self._labels = list(labels or [each if isinstance(each, str) else "" for each in printed])
+        self._labels = list(labels or map(_label_of, printed, count()))
         if len(self._labels) != len(printed):
             raise ConfigError("fetch_info needs one label for each item of fetch_list")
         self._period = checks.integer("print_period", period, 1)
@@ -78,15 +79,19 @@ class _Watch:
         self.fetched = [*printed, *(handler.var_dict.values() if handler else ())]
 
     def show(self, step: int, values: Sequence[Any]) -> None:
-        count = len(self._labels)
-        if count and step % self._period == 0:
-            pairs = zip(self._labels, values[:count], strict=True)
+        printed = len(self._labels)
+        if printed and step % self._period == 0:
+            pairs = zip(self._labels, values[:printed], strict=True)
             shown = ", ".join(f"{label}:{np.array(value).ravel()}" for label, value in pairs)
             print(f"batch: [{step}], {shown}", flush=True)
         if self._handler and time.monotonic() - self._handled_at >= self._handler.period_secs:
-            arrays = map(np.array, values[count:])
+            arrays = map(np.array, values[printed:])
             self._handler.handler(dict(zip(self._handler.var_dict, arrays, strict=True)))
             self._handled_at = time.monotonic()
+
+
+def _label_of(fetched: Any, place: int) -> str:
+    return fetched if isinstance(fetched, str) else f"fetch_list[{place}]"
 
 
 def _run(
@@ -103,8 +108,23 @@ def _run(
     dtypes = _dtypes_of(program)
     with closing(batch for batch in dataset) as batches:
         for step, batch in enumerate(batches, 1):
+            if getattr(batch, "size", None) == 0:
+                _require_skippable(program)
+                continue
             feed = _feed(batch, dtypes, exe.place)
             watch.show(step, exe.run(program, feed, fetched, scope=scope, return_numpy=False))
+
+
+def _require_skippable(program: Any) -> None:
+    """Paddle's kernels fail on a batch without rows."""
+    operations = program.global_block().ops
+    pir = isinstance(program, paddle.pir.Program)
+    names = (op.name().removeprefix("pd_op.") if pir else op.type for op in operations)
+    if any(name.startswith(("c_", "all_")) for name in names):
+        raise ConfigError(
+            "this trainer has an empty batch, which Paddle cannot run, while the others wait for "
+            'it in the program\'s collective operations: use last_batch="pad" or "drop"'
+        )
 
 
 def _plain(program: Any) -> Any:
@@ -132,10 +152,12 @@ def _runnable(program: Any, fetched: list[Any], learn: bool) -> tuple[Any, list[
 
 def _remove_learning(block: Any) -> None:
     """PIR marks no operation as the optimizer's, so this takes whatever follows from a gradient."""
-    learning = {}
+    learning: dict[int, Any] = {}
     for operation in block.ops:
         sources = (value.get_defining_op() for value in operation.operands_source())
-        if operation.name().endswith("_grad") or any(op and op.id() in learning for op in sources):
+        # After the first gradient, a write in place is to the optimizer's own state.
+        marks = ("_grad", "_") if learning else "_grad"
+        if operation.name().endswith(marks) or any(op and op.id() in learning for op in sources):
             learning[operation.id()] = operation
     for operation in reversed(learning.values()):
         block.remove_op(operation)

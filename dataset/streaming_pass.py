@@ -1,0 +1,67 @@
+"""One pass over files that are read as it goes."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from fleetfeed.dataset.ahead import prepared_ahead
+from fleetfeed.dataset.batch import Batch
+from fleetfeed.dataset.columns import Columns, Run
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.stream import Stream
+from fleetfeed.errors import ConfigError
+
+_log = logging.getLogger("fleetfeed")
+
+
+class Files(NamedTuple):
+    paths: Sequence[str]
+    settings: Settings
+
+    def open(self, least_ahead: int = 0) -> "StreamingPass":
+        return StreamingPass(Stream(self.paths, self.settings), self.settings, least_ahead)
+
+    def batches(self, worker: int, workers: int) -> Iterator[Batch]:
+        """For a worker process, which takes whole files."""
+        one_pass = self._replace(paths=self.paths[worker::workers]).open()
+        yield from one_pass.batches
+        if one_pass.left_out:
+            _log.warning(
+                "worker %d dropped a last batch of %d instances", worker, one_pass.left_out
+            )
+
+
+class StreamingPass:
+    def __init__(self, stream: Stream, settings: Settings, least_ahead: int) -> None:
+        stream.schema.require_batchable(settings)
+        self.settings = settings
+        self._maker = maker = _Maker(stream, settings)
+        self.batch_of = maker.batch_of
+        depth = max(settings.prefetch_batches, least_ahead)
+        # Neither refers to this object, so the pass is closed as soon as it is let go.
+        self.batches = prepared_ahead(maker.batches_from, depth, stream.stop)
+
+    @property
+    def left_out(self) -> int:
+        return self._maker.left_out
+
+
+class _Maker:
+    def __init__(self, stream: Stream, settings: Settings) -> None:
+        self._stream, self._settings = stream, settings
+        self.left_out = 0
+
+    def batch_of(self, runs: Sequence[Run]) -> Batch:
+        size = self._settings.batch_size if self._settings.last_batch == "pad" else 0
+        return Batch(self._stream.schema, Columns(self._stream.schema, runs, size))
+
+    def batches_from(self, step: int) -> Iterator[Batch]:
+        if step:
+            raise ConfigError("a forked child cannot go on with a pass that its parent began")
+        self._stream.start()
+        for runs in self._stream.batches(self._settings.batch_size):
+            batch = self.batch_of(runs)
+            if self._settings.last_batch == "drop" and batch.size < self._settings.batch_size:
+                self.left_out = batch.size
+            else:
+                yield batch

@@ -1,0 +1,211 @@
+"""Batches for PyTorch and TorchRec. Importing this imports torch."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.utils.data._utils.collate import default_collate_fn_map
+
+from fleetfeed.dataset import checks
+from fleetfeed.dataset.base import DatasetBase
+from fleetfeed.dataset.batch import Batch
+from fleetfeed.dataset.ragged import Ragged
+from fleetfeed.dataset.workers import MAX_WORKERS
+from fleetfeed.errors import ConfigError
+
+__all__ = ["IterableDataset", "TensorBatch", "to_tensors"]
+
+
+def to_tensors(batch: Batch) -> "TensorBatch":
+    """The same batch as tensors, which share its memory."""
+    return TensorBatch(batch)
+
+
+class _View(NamedTuple):
+    buffer: int
+    start: int
+    end: int
+    shape: tuple[int, ...]
+
+
+class TensorBatch:
+    """Maps each slot's name to a tensor or a `Ragged` of tensors.
+
+    The slots are views of a few buffers, so moving a batch takes a few copies however many there
+    are. It is no `Mapping` on purpose: a DataLoader would take one apart.
+    """
+
+    def __init__(self, batch: Batch) -> None:
+        self.size = batch.size
+        self.ins_ids, self.line_ids, self.contents = batch.ins_ids, batch.line_ids, batch.contents
+        self.search_ids, self.cmatches, self.ranks = batch.search_ids, batch.cmatches, batch.ranks
+        self._bookmark = batch._bookmark
+        owners: dict[int, tuple[int, NDArray[Any]]] = {}
+        self._mask = _view_of(batch.mask, owners)
+        self._views = {
+            name: [_view_of(array, owners) for array in _arrays_of(value)]
+            for name, value in batch.items()
+        }
+        self._buffers = [torch.from_numpy(owner.reshape(-1)) for _, owner in owners.values()]
+
+    @property
+    def mask(self) -> Any:
+        return self._tensor(self._mask)
+
+    def __getitem__(self, name: str) -> Any:
+        tensors = [self._tensor(view) for view in self._views[name]]
+        return Ragged(*tensors) if len(tensors) > 1 else tensors[0]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._views)
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def __repr__(self) -> str:
+        return f"TensorBatch(size={self.size}, slots={list(self)})"
+
+    def keys(self) -> list[str]:
+        return list(self)
+
+    def values(self) -> list[Any]:
+        return [self[name] for name in self]
+
+    def items(self) -> list[tuple[str, Any]]:
+        return [(name, self[name]) for name in self]
+
+    def to(self, device: Any, non_blocking: bool = False) -> "TensorBatch":
+        if isinstance(device, torch.dtype):
+            raise ConfigError("a batch moves to a device; cast its slots one by one")
+        return self._with_buffers(lambda buffer: buffer.to(device, non_blocking=non_blocking))
+
+    def pin_memory(self) -> "TensorBatch":
+        return self._with_buffers(lambda buffer: buffer.pin_memory())
+
+    def record_stream(self, stream: Any) -> None:
+        for buffer in self._buffers:
+            buffer.record_stream(stream)
+
+    def embedding_bag_inputs(self, name: str, include_last_offset: bool = False) -> tuple[Any, Any]:
+        """`input` and `offsets` for an `nn.EmbeddingBag` that was made with the same flag."""
+        values, offsets = self._tensor(self._id_views(name)[0]).flatten(), self._offsets(name)
+        return values, offsets if include_last_offset else offsets[:-1]
+
+    def keyed_jagged_tensor(self, keys: Sequence[str] | None = None) -> Any:
+        """TorchRec's type, of these id slots; by default of all the ragged ones."""
+        from torchrec import KeyedJaggedTensor
+
+        if keys is None:
+            keys = [
+                name
+                for name, views in self._views.items()
+                if len(views) > 1 and self._has_ids(name)
+            ]
+        if not (names := [checks.text("a key", key) for key in checks.sequence("keys", keys)]):
+            raise ConfigError("a KeyedJaggedTensor needs at least one id slot")
+        views = [self._id_views(name)[0] for name in names]
+        if all((a.buffer, a.end) == (b.buffer, b.start) for a, b in pairwise(views)):
+            values = self._buffers[views[0].buffer][views[0].start : views[-1].end]
+        else:
+            values = torch.cat([self._tensor(view).flatten() for view in views])
+        lengths = torch.stack([self._offsets(name) for name in names]).diff(dim=1)
+        # From the views, since reading them off a device would wait for it.
+        sizes = [view.end - view.start for view in views]
+        return KeyedJaggedTensor(
+            keys=names,
+            values=values,
+            lengths=lengths.flatten().int(),
+            stride=lengths.shape[1],
+            length_per_key=sizes,
+            offset_per_key=[0, *accumulate(sizes)],
+        )
+
+    def _tensor(self, view: _View) -> Any:
+        return self._buffers[view.buffer][view.start : view.end].view(view.shape)
+
+    def _has_ids(self, name: str) -> bool:
+        return bool(self._buffers[self._views[name][0].buffer].dtype == torch.int64)
+
+    def _id_views(self, name: str) -> list[_View]:
+        if name not in self._views or not self._has_ids(name):
+            raise ConfigError(
+                f"{name!r} is not an id slot of this batch, whose slots are {list(self)}"
+            )
+        return self._views[name]
+
+    def _offsets(self, name: str) -> Any:
+        values, *offsets = self._views[name]
+        if offsets:
+            return self._tensor(offsets[0])
+        rows = torch.arange(values.shape[0] + 1, device=self._buffers[values.buffer].device)
+        return rows * int(np.prod(values.shape[1:]))
+
+    def _with_buffers(self, change: Callable[[Any], Any]) -> "TensorBatch":
+        changed = copy.copy(self)
+        changed._buffers = [change(buffer) for buffer in self._buffers]
+        return changed
+
+
+def _arrays_of(value: Any) -> list[NDArray[Any]]:
+    return [value.values, value.offsets] if isinstance(value, Ragged) else [value]
+
+
+def _view_of(array: NDArray[Any], owners: dict[int, tuple[int, NDArray[Any]]]) -> _View:
+    """Finds the array in the one that owns its memory, which it adds to `owners`."""
+    array = np.ascontiguousarray(array)
+    owner = array.base
+    if not (
+        isinstance(owner, np.ndarray) and owner.dtype == array.dtype and owner.flags.c_contiguous
+    ):
+        owner = array
+    place, _ = owners.setdefault(id(owner), (len(owners), owner))
+    start = (array.ctypes.data - owner.ctypes.data) // array.itemsize
+    return _View(place, start, start + array.size, array.shape)
+
+
+class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
+    """A dataset's batches as `TensorBatch`es, for `DataLoader(..., batch_size=None)`."""
+
+    def __init__(self, dataset: DatasetBase) -> None:
+        if not isinstance(dataset, DatasetBase):
+            raise ConfigError(f"dataset must be one of fleetfeed's, not {dataset!r:.200}")
+        self._dataset: Any = dataset
+        self._board = dataset._board
+        self._board.open()
+        self._for_workers: Any = None
+        self._has_worked = False
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def __iter__(self) -> Iterator[TensorBatch]:
+        if (info := torch.utils.data.get_worker_info()) is None:
+            return map(TensorBatch, self._dataset)
+        return self._work(info.id, checks.integer("num_workers", info.num_workers, 1, MAX_WORKERS))
+
+    def __getstate__(self) -> Mapping[str, Any]:
+        return {**vars(self), "_dataset": None, "_for_workers": self._dataset._for_workers()}
+
+    def _work(self, worker: int, workers: int) -> Iterator[TensorBatch]:
+        if self._has_worked and self._board.is_stale:
+            raise ConfigError(
+                "the dataset has changed since these workers took their copy of it: "
+                "use persistent_workers=False"
+            )
+        self._has_worked = True
+        self._for_workers = self._for_workers or self._dataset._for_workers()
+        yield from map(TensorBatch, self._for_workers.batches(worker, workers))
+
+
+def _collate(batches: list[TensorBatch], **options: object) -> TensorBatch:
+    """A DataLoader's default batch_size of 1 then changes nothing."""
+    if len(batches) != 1:
+        raise ConfigError("the dataset makes the batches: give the DataLoader batch_size=None")
+    return batches[0]
+
+
+default_collate_fn_map[TensorBatch] = _collate
