@@ -19,12 +19,12 @@ BATCH_SIZE = 1024
 Reader = tuple[Any, Callable[[], Iterator[np.ndarray]]]
 
 
-def fleetfeed_reader(workload: Workload) -> Reader:
+def fleetfeed_reader(workload: Workload, **settings: Any) -> Reader:
     import fleetfeed as ff
 
     dataset = ff.InMemoryDataset()
     slots = [ff.Slot(*slot) for slot in workload.slots]
-    dataset.init(batch_size=BATCH_SIZE, thread_num=1, use_var=slots)
+    dataset.init(batch_size=BATCH_SIZE, use_var=slots, **settings)
 
     def arrays() -> Iterator[np.ndarray]:
         for batch in dataset:
@@ -34,7 +34,7 @@ def fleetfeed_reader(workload: Workload) -> Reader:
     return dataset, arrays
 
 
-def paddle_reader(workload: Workload) -> Reader:
+def paddle_reader(workload: Workload, command: str = "") -> Reader:
     os.environ["FLAGS_enable_pir_api"] = "0"  # noqa: SIM112 - with PIR on, no slot can be ragged.
     import paddle
     from paddle.base import core
@@ -46,7 +46,7 @@ def paddle_reader(workload: Workload) -> Reader:
     ]
     dataset = paddle.distributed.InMemoryDataset()
     # No command is Paddle's fastest setting; its default pipes each file through `cat`.
-    dataset.init(batch_size=BATCH_SIZE, thread_num=1, use_var=variables, pipe_command="")
+    dataset.init(batch_size=BATCH_SIZE, thread_num=1, use_var=variables, pipe_command=command)
 
     def arrays() -> Iterator[np.ndarray]:
         dataset._dynamic_adjust_before_train(1)

@@ -21,7 +21,7 @@ class Block:
 class Workload:
     rows: int
     slots: list[tuple[str, str, list[int] | None]]
-    make_block: Callable[[np.random.Generator, int], Block]
+    make_block: Callable[[np.random.Generator, int], Block] | None = None
 
 
 def criteo_block(random: np.random.Generator, rows: int) -> Block:

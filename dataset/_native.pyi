@@ -59,16 +59,55 @@ class Input:
         used: bool = True,
         sizes: int = 0,
         logkey: bool = False,
+        hashed: bool = False,
     ) -> None: ...
 
-class MultiSlotParser:
+class Parser:
+    skips_bad_lines: bool
+    def take_skipped(self) -> list[BadLine]: ...
+
+class MultiSlotParser(Parser):
     def __init__(
         self, writer: RowWriter, inputs: Sequence[Input], ignore_extra_tokens: bool, /
     ) -> None: ...
-    def parse(self, text: bytes | bytearray | memoryview, size: int, /) -> int:
-        """Returns the number of lines. `text[:size]` ends in a newline; PADDING bytes follow."""
+    def parse(self, text: bytearray, size: int, /) -> tuple[int, int]:
+        """The lines and bytes used. `text[:size]` ends in a newline; PADDING bytes follow."""
 
-class InstantParser:
+class PairsParser(Parser):
+    def __init__(
+        self,
+        writer: RowWriter,
+        inputs: Sequence[Input],
+        names: Sequence[tuple[str, int]],
+        value_first: bool,
+        /,
+    ) -> None: ...
+    @property
+    def seen(self) -> list[bool]: ...
+    def parse(self, text: bytearray, size: int, /) -> tuple[int, int]: ...
+
+class DelimitedParser(Parser):
+    missing_value: float | None
+    def __init__(self, writer: RowWriter, inputs: Sequence[Input], /) -> None: ...
+    def set_dialect(
+        self,
+        delimiter: str,
+        cell_count: int,
+        sources: Sequence[Sequence[tuple[int, bool]]],
+        header: Sequence[bytes],
+        list_separator: str,
+        decimal_comma: bool,
+        ignore_extra_cells: bool,
+        /,
+    ) -> None: ...
+    def parse(self, text: bytearray, size: int, /) -> tuple[int, int]: ...
+
+class TableParser(Parser):
+    missing_value: float | None
+    def __init__(self, writer: RowWriter, inputs: Sequence[Input], /) -> None: ...
+    def parse(self, cells_by_input: Sequence[Sequence[tuple[Any, ...]]], rows: int, /) -> None: ...
+
+class InstantParser(Parser):
     def __init__(self, writer: RowWriter, inputs: Sequence[Input], /) -> None: ...
     def parse(self, data: mmap, start: int, wanted: int, /) -> tuple[int, int]:
         """Parses the records that begin in the next `wanted` bytes: their number and bytes."""

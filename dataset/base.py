@@ -6,9 +6,13 @@ from typing import Any
 
 from fleetfeed.dataset import checks, peers
 from fleetfeed.dataset.aliases import BaseAliases
+from fleetfeed.dataset.fleets import peers_of
+from fleetfeed.dataset.listing import Listing
+from fleetfeed.dataset.readers.tables import columns_of
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.workers import Board
 
+FilePath = str | os.PathLike[str]
 _INIT_DEFAULTS = {"batch_size": 1, "thread_num": 1, "use_var": (), "pipe_command": "cat"}
 
 
@@ -17,7 +21,7 @@ class DatasetBase(BaseAliases):
 
     def __init__(self) -> None:
         self._settings = self._defaults
-        self._paths: list[str] = []
+        self._listing = Listing()
         self._board = Board()
 
     def init(
@@ -50,15 +54,27 @@ class DatasetBase(BaseAliases):
         self._settings = present.updated(_with_descriptor(settings))
         self._board.note_change()
 
-    def set_filelist(self, filelist: Iterable[str | os.PathLike[str]]) -> None:
-        """Sets the files that this trainer reads."""
-        self._paths = [
-            checks.path("a file name", path) for path in checks.sequence("filelist", filelist)
-        ]
+    def set_filelist(
+        self, filelist: FilePath | Iterable[FilePath], *, share_among: object = None
+    ) -> None:
+        """Sets the files, globs, directories or URLs that this trainer reads.
+
+        With `share_among=fleet`, they are those of all trainers, and this one reads a near-equal
+        share of their bytes.
+        """
+        given = [filelist] if isinstance(filelist, (str, os.PathLike)) else filelist
+        paths = (checks.path("a file name", path) for path in checks.sequence("filelist", given))
+        others = peers_of(share_among, None)
+        self._listing = Listing(tuple(paths), (others.rank, others.world_size) if others else None)
+        self._board.note_change()
+
+    def set_data(self, data: Any) -> None:
+        """Sets this trainer's rows, in place of files: a table, or columns by name."""
+        self._listing = Listing(table=columns_of(data))
         self._board.note_change()
 
     def get_filelist(self) -> list[str]:
-        return list(self._paths)
+        return list(self._listing.paths)
 
     def get_thread_num(self) -> int:
         return self._settings.thread_num

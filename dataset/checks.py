@@ -57,6 +57,10 @@ def sequence(name: str, value: object) -> list[object]:
     return list(value)
 
 
+def names(name: str, value: object) -> tuple[str, ...]:
+    return tuple(text(f"each of {name}", each) for each in sequence(name, value))
+
+
 def path(name: str, value: object) -> str:
     if not isinstance(value, (str, bytes, os.PathLike)):
         raise ConfigError(f"{name} must be a path, not {value!r}")

@@ -8,8 +8,11 @@ from fleetfeed.dataset.peers import FleetLike, Peers
 from fleetfeed.errors import ConfigError
 
 
-def peers_of(fleet: Any, operation: str) -> Peers | None:
-    """Our module, or a fleet of Paddle's, stands for this process's fleet."""
+def peers_of(fleet: Any, operation: str | None) -> Peers | None:
+    """Our module, or a fleet of Paddle's, stands for this process's fleet.
+
+    `operation` is the collective call that is about to be made, if any.
+    """
     if fleet is None:
         return None
     if isinstance(fleet, FleetLike):
@@ -24,7 +27,7 @@ def peers_of(fleet: Any, operation: str) -> Peers | None:
     own = package.init()
     others: Peers | None = own._peers()
     if fleet is not package:
-        with peers.preparing(others, operation):
+        with peers.preparing(others if operation else None, operation or ""):
             _require_same_place(fleet, own.worker_index(), own.worker_num())
     return others
 

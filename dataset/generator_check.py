@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
-from fleetfeed.dataset.pieces import errors_named
+from fleetfeed.dataset.readers.places import errors_named
 from fleetfeed.dataset.variables import Variable
 from fleetfeed.errors import ConfigError, ConfigTypeError
 

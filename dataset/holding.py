@@ -1,10 +1,12 @@
 """The state of an in-memory dataset, and the only ways in which it changes."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from fleetfeed.dataset.bad_lines import SkippedLines
+from fleetfeed.dataset.listing import Listing
 from fleetfeed.dataset.loader import Load, empty_share
 from fleetfeed.dataset.passes import ShuffledSlots
 from fleetfeed.dataset.peers import Terms
@@ -42,6 +44,7 @@ class Holding:
         # A load that has begun, or the error that kept it from beginning.
         self.loading: Load | Exception | None = None
         self.load_failure: str | None = None
+        self.skipped = SkippedLines()
         # Of the last committed global shuffle. They outlive the data.
         self.seed: int | None = None
         self.next_epoch = 0
@@ -97,11 +100,12 @@ class Holding:
         return {
             f"the dataset (of {self._created} created)": f"number {self._ordinal}",
             "the data": share.generation or "not yet shuffled",
+            **({"the files shared out": share.shared_out} if share.shared_out else {}),
         }
 
-    def begin_load(self, paths: Sequence[str], settings: Settings) -> None:
+    def begin_load(self, listing: Listing, settings: Settings) -> None:
         try:
-            self.loading = Load(paths, settings, self.share.store.memory if self.share else 0)
+            self.loading = Load(listing, settings, self.share.store.memory if self.share else 0)
             self.loading.start()
         except Exception as error:
             self._stop_load()
@@ -117,6 +121,7 @@ class Holding:
                 raise self.loading or ConfigError("no load has begun")
             share = self.loading.finish()
             self._replace(share if shuffle_seed is None else share.shuffled_locally(shuffle_seed))
+            self.skipped = self.loading.skipped
         except BaseException as error:
             self.load_failure = describe(error)
             raise

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fleetfeed.dataset import checks, peers
 from fleetfeed.dataset.aliases import InMemoryAliases
+from fleetfeed.dataset.bad_lines import SkippedLines
 from fleetfeed.dataset.base import DatasetBase
 from fleetfeed.dataset.batch import Batch
 from fleetfeed.dataset.fleets import peers_of
@@ -46,14 +47,14 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         The new data replaces the old only once all of it has been read.
         """
         with self._holding.changing("load_into_memory"):
-            self._holding.begin_load(self._paths, self._settings)
+            self._holding.begin_load(self._listing, self._settings)
             self._finish_load(is_shuffle)
 
     def preload_into_memory(self, thread_num: int | None = None) -> None:
         """Starts a load in the background. The old data stays until `wait_preload_done`."""
         settings = self._settings.updated({} if thread_num is None else {"thread_num": thread_num})
         with self._holding.changing("preload_into_memory"):
-            self._holding.begin_load(self._paths, settings)
+            self._holding.begin_load(self._listing, settings)
 
     def wait_preload_done(self) -> None:
         """Waits for the preload and puts its data to use, or raises its error."""
@@ -192,6 +193,10 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         """The instances that a pass leaves out under `last_batch="drop"`, here or in `fleet`."""
         return self._size("get_left_out_size", fleet, lambda share: self._pass_over(share).left_out)
 
+    def get_skipped_lines(self) -> SkippedLines:
+        """What `on_error="skip"` left out of this trainer's last successful load."""
+        return self._holding.skipped
+
     def set_date(self, date: str) -> None:
         """Keeps a date of the form YYYYMMDD, for `get_date`."""
         self._date = checks.date("date", date)
@@ -253,7 +258,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
                 peers.current.note_load(self._holding.load_failure)
 
     def _loaded(self, share: Share | None) -> Share:
-        return self._holding.or_empty(share, self._settings, bool(self._paths))
+        return self._holding.or_empty(share, self._settings, bool(self._listing))
 
     def _shuffle(
         self, operation: str, fleet: object, thread_num: int, seed: int | None, epoch: int | None
@@ -266,7 +271,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
                 RuntimeWarning,
                 stacklevel=3,
             )
-        has_files = bool(self._paths)
+        has_files = bool(self._listing)
         return Shuffle(self._holding, self._settings, has_files, others, thread_num, seed, epoch)
 
     def _size(self, operation: str, fleet: object, count: Callable[[Share], int]) -> int:

@@ -3,10 +3,10 @@
 import logging
 import os
 import time
-from collections.abc import Sequence
 
 from fleetfeed.dataset import _native, memory
 from fleetfeed.dataset.columns import Run
+from fleetfeed.dataset.listing import Listing
 from fleetfeed.dataset.progress import progress_bar
 from fleetfeed.dataset.reading import Reading, Task
 from fleetfeed.dataset.schema import Schema
@@ -26,11 +26,11 @@ def empty_share(settings: Settings) -> Share:
 class Load(Reading):
     """Reads in the background from `start` on."""
 
-    def __init__(self, paths: Sequence[str], settings: Settings, held: int) -> None:
+    def __init__(self, listing: Listing, settings: Settings, held: int) -> None:
         """`held` is the memory of the share that this will replace."""
         self._started = time.perf_counter()
-        super().__init__(paths, settings)
-        self._paths = paths
+        self._inputs = listing.resolve(settings)
+        super().__init__(self._inputs, settings)
         self._memory_by_worker = [0] * len(self._writers)
         self._budget = memory.tightest_budget(settings.memory_limit, held)
 
@@ -38,14 +38,14 @@ class Load(Reading):
         """Returns all of the files' rows, or raises the first error in file order."""
         try:
             self._await_tasks()
+            self._conclude()
             store = self._join_rows()
         finally:
             self.stop()
-        self._warn_of_barren_files()
         piece_rows = tuple(tuple(task.rows for task in tasks) for tasks in self._tasks_by_file)
         sources = tuple(
-            Source(os.fsencode(path), 0, sum(rows))
-            for path, rows in zip(self._paths, piece_rows, strict=True)
+            Source(os.fsencode(piece.path), piece.start, sum(rows))
+            for piece, rows in zip(self._inputs.pieces, piece_rows, strict=True)
         )
         _log.info(
             "loaded %d instances from %d files in %.2f s, holding %d bytes",
@@ -54,7 +54,7 @@ class Load(Reading):
             time.perf_counter() - self._started,
             store.memory,
         )
-        return Share(self.schema, store, sources, piece_rows)
+        return Share(self.schema, store, sources, piece_rows, self._inputs.shared_out)
 
     def stop(self) -> None:
         super().stop()

@@ -4,24 +4,24 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import islice
 
 from fleetfeed.dataset import _native
 from fleetfeed.dataset.ahead import await_threads
-from fleetfeed.dataset.formats import reader_type
+from fleetfeed.dataset.bad_lines import SkippedLines, explain
 from fleetfeed.dataset.frames import caller_level, dropping_locals_on_error
-from fleetfeed.dataset.lines import MAX_LINE_BYTES, LineTooLong
-from fleetfeed.dataset.pieces import Piece
+from fleetfeed.dataset.listing import Inputs
+from fleetfeed.dataset.readers import pieces
+from fleetfeed.dataset.readers.lines import BadText
+from fleetfeed.dataset.readers.pieces import Piece
 from fleetfeed.dataset.schema import Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError, DataError
 
-_OTHER_ENCODINGS = {
-    b"\x1f\x8b": "this is gzip data, which is decompressed only if the name ends in .gz",
-    **dict.fromkeys([b"\xff\xfe", b"\xfe\xff"], "this is UTF-16; convert it to UTF-8"),
-}
+_SKIPPED_LINES_KEPT, _SKIPPED_LINES_SHOWN = 20, 3
 
 
 @dataclass(eq=False)
@@ -30,36 +30,45 @@ class Task:
 
     number: int
     piece: Piece
+    siblings: list["Task"]  # The tasks of its file, itself among them.
     stop: threading.Event = field(default_factory=threading.Event)
     done: bool = False
     worker: int = 0
     rows: int = 0
     lines: int = 0
     error: BaseException | None = None
+    # The first few, each with the lines of the piece before its chunk.
+    skipped: list[tuple[int, _native.BadLine]] = field(default_factory=list)
+
+
+class _TooManyErrors(Exception):
+    pass
 
 
 class Reading:
     """Pieces are begun in file order. A subclass says what becomes of their rows."""
 
-    def __init__(self, paths: Sequence[str], settings: Settings) -> None:
+    def __init__(self, inputs: Inputs, settings: Settings) -> None:
         settings.require_consistent()
-        self.schema = Schema(settings)
+        self.schema = Schema(settings, inputs.reader_type.has_names)
         if not self.schema.slots:
             raise ConfigError("the dataset has no slots in use: call init(use_var=[...]) first")
-        self._reader_type = reader_type(settings)
+        self.skipped = SkippedLines()  # Once all is read.
+        self._settings, self._reader_type = settings, inputs.reader_type
         self._tasks: list[Task] = []
         self._tasks_by_file: list[list[Task]] = []
-        for path in paths:
-            pieces = self._reader_type.cut(path, settings)
-            tasks = [Task(*numbered) for numbered in enumerate(pieces, len(self._tasks))]
-            self._tasks += tasks
-            self._tasks_by_file.append(tasks)
+        for whole in inputs.pieces:
+            self._add_tasks(whole)
         self._writers = [
             _native.RowWriter(self.schema.native, settings.drop_zeros)
             for _ in range(min(settings.thread_num, len(self._tasks)))
         ]
         self._readers = [self._reader_type(self.schema, settings, each) for each in self._writers]
+        for reader in self._readers:
+            reader.parser.skips_bad_lines = settings.on_error == "skip"
         self._bytes_by_worker = [0] * len(self._writers)
+        self._skipped_count = 0
+        self._lines_before: dict[Task, int] = {}
         self._unclaimed = iter(self._tasks)
         self._threads: list[threading.Thread] = []
         self._changed = threading.Condition()
@@ -81,6 +90,15 @@ class Reading:
     def _collect(self, task: Task, writer: _native.RowWriter) -> None:
         """Called on the task's thread whenever the writer has more rows."""
         raise NotImplementedError
+
+    def _add_tasks(self, whole: Piece) -> None:
+        is_large = (whole.size or 0) > pieces.PIECE_BYTES
+        splits = is_large and self._reader_type.can_split(whole, self._settings)
+        tasks: list[Task] = []
+        for number, piece in enumerate(whole.cut() if splits else [whole], len(self._tasks)):
+            tasks.append(Task(number, piece, tasks))
+        self._tasks += tasks
+        self._tasks_by_file.append(tasks)
 
     def _wait(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
         if os.getpid() != self._pid:
@@ -114,64 +132,81 @@ class Reading:
             self._changed.notify_all()
 
     def _read(self, task: Task, worker: int) -> None:
-        task.worker, writer = worker, self._writers[worker]
+        task.worker, writer, reader = worker, self._writers[worker], self._readers[worker]
         writer.next_number = first_number = task.number << _native.RECORD_BITS
         bytes_before = self._bytes_by_worker[worker]
-        with closing(self._readers[worker].read(task.piece, task.stop)) as chunks:
+        with closing(reader.read(task.piece, task.stop)) as chunks:
             try:
                 for chunk in chunks:
-                    task.lines += chunk.lines
                     task.rows = writer.next_number - first_number
+                    if skipped := reader.parser.take_skipped():
+                        self._note_skipped(task, skipped)
+                    task.lines += chunk.lines
                     self._bytes_by_worker[worker] = bytes_before + chunk.piece_bytes
                     self._collect(task, writer)
                     if task.stop.is_set():
                         return
             except _native.BadLine:
+                task.rows = writer.next_number - first_number
                 self._collect(task, writer)  # A stream yields what came before it.
                 raise
 
-    def _warn_of_barren_files(self) -> None:
-        """A generator that forgets to run exits with 0, like one that filters every line out."""
-        barren = [
-            t.piece for t in self._tasks if t.piece.command and t.piece.size != 0 and not t.rows
+    def _note_skipped(self, task: Task, skipped: list[_native.BadLine]) -> None:
+        task.skipped += [
+            (task.lines, bad) for bad in skipped[: _SKIPPED_LINES_KEPT - len(task.skipped)]
         ]
-        if barren:
+        with self._changed:
+            self._skipped_count += len(skipped)
+            if self._skipped_count > self._settings.max_errors:
+                raise _TooManyErrors
+
+    def _conclude(self) -> None:
+        """Once every piece is read: warns of whatever may have gone unnoticed."""
+        rows = sum(task.rows for task in self._tasks)
+        if self._skipped_count:
+            self.skipped = SkippedLines(self._skipped_count, self._first_skipped(len(self._tasks)))
+            shown = "\n".join(map(str, self.skipped.first[:_SKIPPED_LINES_SHOWN]))
+            _warn(f"skipped {self._skipped_count} bad lines and kept {rows}. The first:\n{shown}")
+        if rows and (unseen := set.intersection(*(each.unseen_slots() for each in self._readers))):
+            _warn(f"no line has a pair for the slots {sorted(unseen)}, so they are always empty")
+        # A generator that forgets to run exits with 0, like one that filters every line out.
+        barren = [t.piece.path for t in self._tasks if t.piece.size != 0 and not t.rows]
+        if barren and self._settings.pipes:
             more = f" and {len(barren) - 1} more files" if len(barren) > 1 else ""
-            warnings.warn(
-                f"pipe_command printed no instances for {barren[0].path}{more}",
-                RuntimeWarning,
-                stacklevel=caller_level(),
-            )
+            _warn(f"pipe_command printed no instances for {barren[0]}{more}")
 
     def _raise_if_failed(self, task: Task) -> None:
         """The pieces before it must be done."""
-        if task.error:
-            tasks = next(tasks for tasks in self._tasks_by_file if task in tasks)
-            line = 1 + sum(each.lines for each in tasks if each.number <= task.number)
-            raise self._explain(task.error, task.piece, line) from None
+        if isinstance(error := task.error, (_native.BadLine, BadText)):
+            raise self._explain(error, task, task.lines) from None
+        if isinstance(error, _TooManyErrors):
+            first = self._first_skipped(task.number + 1)[0]
+            problem = f"there are more bad lines than max_errors={self._settings.max_errors}"
+            raise DataError(
+                f"{problem}. This is the first: {first.args[0]}",
+                path=first.path,
+                line=first.line,
+                slot=first.slot,
+            ) from None
+        if isinstance(error, MemoryError):
+            raise DataError("the system has no more memory for the load", path=task.piece.path)
+        if error:
+            raise error from None
 
-    def _explain(self, error: BaseException, piece: Piece, line: int) -> BaseException:
-        """`line` is the first that was not parsed."""
-        slot = None
-        if isinstance(error, _native.BadLine):
-            skipped, place, problem, token, text = error.args
-            line += skipped
-            slot = self.schema.inputs[place][0] if place >= 0 else None
-            problem += f" {_quote(token)}" if token else ""
-            if self._reader_type.has_lines:
-                problem += f"; the line is {_quote(text)}"
-            if line == 1:
-                problem = _OTHER_ENCODINGS.get(text[:2], problem)
-        elif isinstance(error, LineTooLong):
-            problem = f"the line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB"
-        elif isinstance(error, MemoryError):
-            return DataError("the system has no more memory for the load", path=piece.path)
-        else:
-            return error
-        if piece.command:
-            problem = f"in the output of pipe_command, {problem}"
-        return DataError(problem, path=piece.path, line=line, slot=slot)
+    def _first_skipped(self, task_count: int) -> tuple[DataError, ...]:
+        tasks = self._tasks[:task_count]
+        errors = (self._explain(bad, task, lines) for task in tasks for lines, bad in task.skipped)
+        return tuple(islice(errors, _SKIPPED_LINES_KEPT))
+
+    def _explain(self, error: _native.BadLine | BadText, task: Task, lines: int) -> DataError:
+        """`lines` are those of the piece before the ones that the error counts."""
+        earlier = task.siblings[: task.siblings.index(task)]
+        if (first := task.siblings[0]) not in self._lines_before:
+            self._lines_before[first] = self._reader_type.lines_before(first.piece)
+        line = 1 + self._lines_before[first] + sum(each.lines for each in earlier) + lines
+        among_good_lines = any(each.rows for each in [*earlier, task])
+        return explain(error, task.piece.path, line, self.schema, self._settings, among_good_lines)
 
 
-def _quote(text: bytes) -> str:
-    return repr(text.decode(errors="replace"))
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=caller_level())

@@ -18,17 +18,27 @@ class Column(NamedTuple):
     sizes: "Column | None" = None  # Holds the values of the -1s, if there are several.
 
 
+class Field(NamedTuple):
+    """What a parser meets in a record."""
+
+    name: str
+    input: _native.Input
+    columns: tuple[str, ...] = ()  # Its names in a file that has them.
+    is_text: bool = False
+    hashed: bool = False
+
+
 class Schema:
     """The columns in the order of a record: text fields, then the slots that are used."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, has_names: bool = True) -> None:
+        """Where records have no names, a parser must count its way past the unused slots."""
+        self._settings, self._has_names = settings, has_names
         self.line_is_batch = settings.input_type == 1
         self.drop_zeros = settings.drop_zeros
         self.texts: dict[str, Column] = {}
         self.slots: dict[str, Column] = {}
-        # What a parser meets, by name: unused slots too.
-        self.inputs: list[tuple[str, _native.Input]] = []
+        self.fields: list[Field] = []
         self._layouts: list[tuple[int, int, int, int]] = []
         self._ragged_count = 0
         wanted = {
@@ -38,7 +48,8 @@ class Schema:
         }
         for name in filter(wanted.get, wanted):
             self.texts[name] = self._add_column(name, _native.TEXT)
-            self.inputs.append((name, _native.Input(_native.TEXT, logkey=name == "logkey")))
+            text = _native.Input(_native.TEXT, logkey=name == "logkey")
+            self.fields.append(Field(name, text, (name,), is_text=True))
         variables = [each.in_batches_of(settings.batch_size) for each in settings.use_var]
         for variable in variables:
             self._add_slot(variable, settings.binary)
@@ -74,8 +85,13 @@ class Schema:
     def _add_slot(self, variable: Variable, binary: bool) -> None:
         kind = _native.ID if variable.dtype == "int64" else _native.FLOAT
         if not variable.used:
-            self.inputs.append((variable.name, _native.Input(kind, used=False)))
+            if not self._has_names:
+                self.fields.append(Field(variable.name, _native.Input(kind, used=False)))
             return
+        if variable.hashed and not self._has_names:
+            raise ConfigError(
+                f"slot {variable.name!r} is hashed, but this format holds only numbers"
+            )
         unknown = (variable.dims or ()).count(-1)
         if unknown > 1 and not binary:
             raise ConfigError(f"the shape of slot {variable.name!r} has more than one -1")
@@ -89,7 +105,9 @@ class Schema:
         sizes = self._add_column(variable.name, _native.ID, unknown) if unknown > 1 else None
         column = self._add_column(variable.name, kind, width, unit, variable.buckets or 0)
         self.slots[variable.name] = column._replace(dims=dims, sizes=sizes)
-        self.inputs.append((variable.name, _native.Input(kind, width, unit, sizes=unknown)))
+        read = _native.Input(kind, width, unit, sizes=unknown, hashed=variable.hashed)
+        sources = variable.columns or (variable.name,)
+        self.fields.append(Field(variable.name, read, sources, hashed=variable.hashed))
 
     def _add_column(
         self, name: str, kind: int, width: int = 0, unit: int = 0, buckets: int = 0

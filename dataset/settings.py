@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
+from numbers import Real
 from typing import Any
 
 from fleetfeed.dataset import checks
@@ -15,6 +16,7 @@ TEXT_FEED = "MultiSlotDataFeed"
 MEMORY_FEED = "MultiSlotInMemoryDataFeed"
 BINARY_FEED = "MultiSlotFileInstantDataFeed"
 ANY_GROUP_SIZE = 0
+DATA_FORMATS = ("multislot", "slot:value", "value:slot", "criteo", "csv", "parquet")
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,17 @@ class Settings:
     thread_num: int = 1
     use_var: tuple[Variable, ...] = ()
     pipe_command: str = "cat"
+    data_format: str = "multislot"
     data_feed_type: str = TEXT_FEED
+    delimiter: str = ""
+    column_names: tuple[str, ...] = ()
+    list_separator: str = ""
+    decimal: str = "."
+    multiline: bool = False
+    missing_value: float | None = None
+    on_error: str = "raise"
+    max_errors: int = 100
+    storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
     input_type: int = 0
     extra_tokens: str = "error"
     drop_zeros: bool = False
@@ -49,6 +61,10 @@ class Settings:
         return self.data_feed_type == BINARY_FEED
 
     @property
+    def pipes(self) -> bool:
+        return self.pipe_command.strip() not in ("", "cat")
+
+    @property
     def merges(self) -> bool:
         return self.merge_size is not None
 
@@ -60,8 +76,9 @@ class Settings:
                 nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
                 raise ConfigError(f"there is no setting {name!r}; the nearest is {nearest!r}")
             value = _CHECKS[name](given, value)
-            if checked.setdefault(name, value) != value:
+            if name in checked and checked[name] != value:
                 raise ConfigError(f"{name} is given twice, under two names, and the values differ")
+            checked[name] = value
         if "use_var" in checked:
             checked["use_var"] = within_layout(checked["use_var"], self.use_var)
         return replace(self, **checked)
@@ -92,6 +109,24 @@ def _download_cmd(name: str, value: object) -> str:
     return script
 
 
+def _delimiter(name: str, value: object) -> str:
+    if not re.fullmatch(r"[\x01-\x09!#-*,/:-@\\^`|~ ]?", text := checks.text(name, value)):
+        raise ConfigError(f"{name} must be one ASCII character that no number holds, not {text!r}")
+    return text
+
+
+def _missing_value(name: str, value: object) -> float | None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, Real)):
+        raise ConfigError(f"{name} must be a number or None, not {value!r}")
+    return None if value is None else float(value)
+
+
+def _storage_options(name: str, value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ConfigError(f"{name} must be a dict, not a {type(value).__name__}")
+    return dict(value)
+
+
 def _merge_size(name: str, value: object) -> int | None:
     if isinstance(value, str):
         checks.choice(f"{name}, if not a number,", value, ["any"])
@@ -110,6 +145,16 @@ _CHECKS: dict[str, Callable[[str, object], Any]] = {
     "data_feed_type": partial(
         checks.choice, options=(TEXT_FEED, MEMORY_FEED, "SlotRecordInMemoryDataFeed", BINARY_FEED)
     ),
+    "data_format": partial(checks.choice, options=DATA_FORMATS),
+    "delimiter": _delimiter,
+    "column_names": checks.names,
+    "list_separator": checks.text,
+    "decimal": partial(checks.choice, options=(".", ",")),
+    "multiline": checks.flag,
+    "missing_value": _missing_value,
+    "on_error": partial(checks.choice, options=("raise", "skip")),
+    "max_errors": partial(checks.integer, least=0, most=2**62),
+    "storage_options": _storage_options,
     "input_type": partial(checks.integer, least=0, most=1),
     "extra_tokens": partial(checks.choice, options=("error", "ignore")),
     "drop_zeros": checks.flag,

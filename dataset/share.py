@@ -49,6 +49,7 @@ class Share:
     # What this trainer loaded, and the rows in each piece of that as the readers cut it.
     sources: tuple[Source, ...] = ()
     piece_rows: tuple[tuple[int, ...], ...] = ()
+    shared_out: str = ""  # Describes all trainers' files, where a share of their bytes was loaded.
     # Names the shuffle across trainers that dealt this share; empty while it is as loaded.
     generation: str = ""
     deal: Deal | None = None  # Of the last global shuffle.

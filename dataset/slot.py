@@ -21,12 +21,17 @@ class Slot:
     Without a shape it is ragged: an instance holds any number of values. With one it is dense, and
     that is the shape of one instance; a leading -1 or None stands for the batch and is dropped.
     With `buckets`, batches hold its ids modulo that, taken as unsigned numbers.
+
+    In formats with names, it takes the values of `columns`, by default of the one with its own
+    name. With `hashed`, each value is text whose hash is the id.
     """
 
     name: str
     dtype: str
     shape: tuple[int, ...] | None
     buckets: int | None
+    columns: tuple[str, ...]
+    hashed: bool
     if TYPE_CHECKING:  # No field, so that slots compare and print by their instances' shape.
         _dims: ClassVar[tuple[int, ...] | None]  # A binary record states the size of each -1.
 
@@ -37,6 +42,8 @@ class Slot:
         shape: Sequence[int | None] | None = None,
         *,
         buckets: int | None = None,
+        columns: Sequence[str] | None = None,
+        hashed: bool = False,
     ) -> None:
         if not checks.text("a slot's name", name):
             raise ConfigError("a slot's name must not be empty")
@@ -47,9 +54,14 @@ class Slot:
         object.__setattr__(self, "_dims", dims)
         if buckets is not None:
             buckets = checks.integer(f"the buckets of slot {name!r}", buckets, 1, 2**63)
-            if self.dtype != "int64":
-                raise ConfigError(f"slot {name!r} holds floats, and only ids have buckets")
+        if self.dtype != "int64" and (buckets or hashed):
+            raise ConfigError(
+                f"slot {name!r} holds floats, and only ids have buckets or are hashed"
+            )
         object.__setattr__(self, "buckets", buckets)
+        object.__setattr__(self, "hashed", checks.flag("hashed", hashed))
+        sources = checks.names(f"the columns of slot {name!r}", () if columns is None else columns)
+        object.__setattr__(self, "columns", sources or (name,))
 
 
 def _dtype_name(slot: str, dtype: DTypeLike) -> str:

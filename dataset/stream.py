@@ -1,10 +1,11 @@
 """Files to rows in file order, read no further ahead than a fixed amount of memory."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from fleetfeed.dataset import _native
 from fleetfeed.dataset.columns import Run
+from fleetfeed.dataset.listing import Inputs
 from fleetfeed.dataset.reading import Reading, Task
 from fleetfeed.dataset.settings import Settings
 
@@ -13,8 +14,8 @@ _STORE_OVERHEAD_BYTES = 1 << 10
 
 
 class Stream(Reading):
-    def __init__(self, paths: Sequence[str], settings: Settings) -> None:
-        super().__init__(paths, settings)
+    def __init__(self, inputs: Inputs, settings: Settings) -> None:
+        super().__init__(inputs, settings)
         self._room = settings.memory_limit or _BYTES_AHEAD_PER_THREAD * len(self._writers)
         self._unread: dict[Task, deque[_native.Store]] = defaultdict(deque)
         self._awaited: Task | None = None
@@ -23,7 +24,7 @@ class Stream(Reading):
         """The rows of each batch; only the last may be short. `stop` ends them early."""
         runs: list[Run] = []
         missing = batch_size
-        for store in self._stores():
+        for store in self.stores():
             first = 0
             while first < len(store):
                 last = min(first + missing, len(store))
@@ -35,14 +36,14 @@ class Stream(Reading):
         if runs:
             yield runs
 
-    def _stores(self) -> Iterator[_native.Store]:
+    def stores(self) -> Iterator[_native.Store]:
         for task in self._tasks:
             while (store := self._next_store(task)) is not None:
                 yield store
             self._raise_if_failed(task)
             if task.stop.is_set():
                 return
-        self._warn_of_barren_files()
+        self._conclude()
 
     def _next_store(self, task: Task) -> _native.Store | None:
         self._wait(lambda: True)  # Refuses a forked child before it meets the lock.

@@ -7,7 +7,8 @@ from contextlib import closing
 from itertools import chain, islice
 from typing import Any
 
-from fleetfeed.dataset import _native, checks, peers
+from fleetfeed.dataset import checks, peers
+from fleetfeed.dataset.bad_lines import SkippedLines
 from fleetfeed.dataset.base import DatasetBase
 from fleetfeed.dataset.batch import Batch
 from fleetfeed.dataset.fleets import peers_of
@@ -30,6 +31,7 @@ class QueueDataset(DatasetBase):
         super().__init__()
         self._file_order: tuple[int, int] | None = None
         self._left_out = 0
+        self._skipped = SkippedLines()
 
     def shuffle_files(self, seed: int, epoch: int = 0) -> None:
         """Later passes read this trainer's files in an order that `seed` and `epoch` fix."""
@@ -58,18 +60,18 @@ class QueueDataset(DatasetBase):
         others = peers_of(fleet, "get_left_out_size")
         return others.total("get_left_out_size", {}, self._left_out) if others else self._left_out
 
+    def get_skipped_lines(self) -> SkippedLines:
+        """What `on_error="skip"` left out of the last whole pass."""
+        return self._skipped
+
     def _for_workers(self) -> Files:
         if self._settings.merges or self._settings.shuffle_by_uid:
             raise ConfigError("merging and shuffle_by_uid need an InMemoryDataset")
-        paths = self._paths
-        if self._file_order:
-            order = _native.Permutation(len(paths), *self._file_order, local=True)
-            paths = [paths[place] for place in order.positions(range(len(paths)))]
-        return Files(paths, self._settings)
+        return Files(self._listing, self._settings, self._file_order)
 
     def _counting(self, one_pass: StreamingPass) -> Iterator[Batch]:
         yield from one_pass.batches
-        self._note_left_out(one_pass.left_out)
+        self._note_end(one_pass)
 
     def _in_step(self, one_pass: StreamingPass, others: Peers) -> Iterator[Batch]:
         last_batch = one_pass.settings.last_batch
@@ -85,12 +87,12 @@ class QueueDataset(DatasetBase):
                 yield from ready[:steps]
                 yield from (one_pass.batch_of([]) for _ in range(steps - len(ready)))
             unread = sum(batch.size for batch in chain(ready[steps:], batches))
-        self._note_left_out(unread + one_pass.left_out)
+        self._note_end(one_pass, unread)
 
-    def _note_left_out(self, count: int) -> None:
-        self._left_out = count
-        if count:
-            _log.info("last_batch='drop' left %d instances out of this pass", count)
+    def _note_end(self, one_pass: StreamingPass, unread: int = 0) -> None:
+        self._left_out, self._skipped = one_pass.left_out + unread, one_pass.stream.skipped
+        if self._left_out:
+            _log.info("last_batch='drop' left %d instances out of this pass", self._left_out)
 
 
 class FileInstantDataset(QueueDataset):

@@ -4,26 +4,36 @@ import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from fleetfeed.dataset import _native
 from fleetfeed.dataset.ahead import prepared_ahead
 from fleetfeed.dataset.batch import Batch
 from fleetfeed.dataset.columns import Columns, Run
+from fleetfeed.dataset.listing import Listing
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.stream import Stream
 from fleetfeed.errors import ConfigError
 
 _log = logging.getLogger("fleetfeed")
+_ALL = slice(None)
 
 
 class Files(NamedTuple):
-    paths: Sequence[str]
+    listing: Listing
     settings: Settings
+    order: tuple[int, int] | None  # A seed and an epoch.
 
-    def open(self, least_ahead: int = 0) -> "StreamingPass":
-        return StreamingPass(Stream(self.paths, self.settings), self.settings, least_ahead)
+    def open(self, least_ahead: int = 0, part: slice = _ALL) -> "StreamingPass":
+        inputs = self.listing.resolve(self.settings)
+        pieces = inputs.pieces
+        if self.order:
+            order = _native.Permutation(len(pieces), *self.order, local=True)
+            pieces = [pieces[place] for place in order.positions(range(len(pieces)))]
+        stream = Stream(inputs._replace(pieces=pieces[part]), self.settings)
+        return StreamingPass(stream, self.settings, least_ahead)
 
     def batches(self, worker: int, workers: int) -> Iterator[Batch]:
         """For a worker process, which takes whole files."""
-        one_pass = self._replace(paths=self.paths[worker::workers]).open()
+        one_pass = self.open(part=slice(worker, None, workers))
         yield from one_pass.batches
         if one_pass.left_out:
             _log.warning(
@@ -34,7 +44,7 @@ class Files(NamedTuple):
 class StreamingPass:
     def __init__(self, stream: Stream, settings: Settings, least_ahead: int) -> None:
         stream.schema.require_batchable(settings)
-        self.settings = settings
+        self.stream, self.settings = stream, settings
         self._maker = maker = _Maker(stream, settings)
         self.batch_of = maker.batch_of
         depth = max(settings.prefetch_batches, least_ahead)

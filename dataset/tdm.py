@@ -62,7 +62,9 @@ def sample(
     sources = tuple(
         source._replace(rows=sum(rows)) for source, rows in zip(sources, piece_rows, strict=True)
     )
-    return Share(share.schema, store, sources, piece_rows, merge_size=share.merge_size)
+    return Share(
+        share.schema, store, sources, piece_rows, share.shared_out, merge_size=share.merge_size
+    )
 
 
 def _negatives(tree: Tree, start: int, layer_counts: Iterable[int]) -> list[int]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fleetfeed.dataset import checks
 from fleetfeed.dataset.files import written_whole
-from fleetfeed.dataset.pieces import errors_named
+from fleetfeed.dataset.readers.places import errors_named
 from fleetfeed.errors import ConfigError, DataError
 from fleetfeed.proto.tree_pb2 import Entry, Meta, Node
 

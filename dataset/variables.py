@@ -21,6 +21,8 @@ class Variable:
     dtype: str
     dims: tuple[int, ...] | None  # As declared, with any -1; None if ragged.
     buckets: int | None = None
+    columns: tuple[str, ...] = ()
+    hashed: bool = False
     used: bool = True
     guessed: bool = False  # Nothing but its shape says that it is ragged.
     whole_batch: bool = False  # Paddle's shapes are those of a batch, even without a -1.
@@ -74,7 +76,9 @@ def _variable(setting: str, value: Any) -> Variable:
     if isinstance(value, Variable):
         return value
     if isinstance(value, Slot):
-        return Variable(value.name, value.dtype, value._dims, value.buckets)
+        return Variable(
+            value.name, value.dtype, value._dims, value.buckets, value.columns, value.hashed
+        )
     if not is_variable(value):
         raise ConfigError(
             f"{setting} must hold fleetfeed.Slot objects or Paddle variables, not {value!r}"

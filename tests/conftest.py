@@ -46,7 +46,16 @@ def proxy():
 
 @pytest.fixture
 def criteo_csv():
-    path = ROOT.parent / "shared/data/criteo-1999.csv"
+    return _criteo_file("criteo-1999.csv")
+
+
+@pytest.fixture
+def criteo_pairs():
+    return _criteo_file("criteo-slot-value-80.txt")
+
+
+def _criteo_file(name):
+    path = ROOT.parent / "shared/data" / name
     if not path.exists():
         pytest.skip("Criteo's rows may not be redistributed, and ../shared/data is absent")
     return path

@@ -9,9 +9,10 @@ from cluster import await_mark
 
 
 class Proxy:
-    """Forwards to the port that a trainer names in the mark "target-<this port>"."""
+    """Forwards to `target`, or to the port that a trainer puts in the mark "target-<own port>"."""
 
-    def __init__(self, reset_every=None, flip_at=None):
+    def __init__(self, reset_every=None, flip_at=None, target=None, cut_replies_at=()):
+        self._target, self.cuts_left = target, list(cut_replies_at)
         self.resets = self.flips = self.swallowed = 0
         self.swallow_replies = False
         self._reset_every, self._flip_at = reset_every, flip_at
@@ -45,7 +46,7 @@ class Proxy:
         with caller, suppress(OSError):
             if self.refusing:
                 return
-            address = "127.0.0.1", await_mark(f"target-{self.port}")
+            address = "127.0.0.1", self._target or await_mark(f"target-{self.port}")
             with socket.create_connection(address) as target:
                 for each in caller, target:
                     each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -77,5 +78,9 @@ class Proxy:
         return data
 
     def _pass_reply(self, data, carried):
+        if self.cuts_left and carried + len(data) > self.cuts_left[0]:
+            del self.cuts_left[0]
+            self.reset()
+            raise OSError
         self.swallowed += len(data) * self.swallow_replies
         return b"" if self.swallow_replies else data

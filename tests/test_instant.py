@@ -8,7 +8,6 @@ import pytest
 from samples import NO_TEXT, SLOTS, dataset_of, loaded, rows_of, write_parts
 
 import fleetfeed as ff
-from fleetfeed.dataset import formats
 
 FIXTURE = Path(__file__).parent / "fixtures/instant-v1.bin"
 FIXTURE_SLOTS = [
@@ -35,7 +34,7 @@ def test_the_stored_file_opens_and_is_written_alike(tmp_path):
 
 
 def test_any_dataset_can_be_written_and_read_back(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr("fleetfeed.dataset.readers.instant.CHUNK_BYTES", 1000)
     texts, rows = write_parts(tmp_path, [500, 0, 21])
     paths = [f"{text}.bin" for text in texts]
     for text, path in zip(texts, paths, strict=True):

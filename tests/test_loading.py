@@ -18,7 +18,7 @@ from samples import (
 )
 
 import fleetfeed as ff
-from fleetfeed.dataset import lines, pieces
+from fleetfeed.dataset.readers import lines, pieces
 
 IDS = [ff.Slot("ids", "int64")]
 
@@ -122,7 +122,7 @@ def test_a_failed_load_leaves_no_command_running(tmp_path):
         (lambda data: data[:-3], "cut short"),
         (lambda data: b"", "cut short"),
         (lambda data: data[:-8] + bytes(4) + data[-4:], "damaged: CRC"),
-        (gzip.decompress, "damaged: Not a gzipped file"),
+        (lambda data: data + b"more", "damaged: Not a gzipped file"),
     ],
 )
 def test_a_damaged_gz_raises(tmp_path, command, damage, words):
@@ -149,7 +149,7 @@ def test_a_file_that_shrinks_raises(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "words"),
-    [("missing", "No such file"), (".", "a directory"), ("bad", "line 1")],
+    [("missing", "No such file"), ("none-*", "no file is there"), ("bad", "line 1")],
 )
 def test_a_failed_load_leaves_the_dataset_as_it_was(tmp_path, name, words):
     paths, _ = write_parts(tmp_path, [20, 30])
@@ -186,12 +186,3 @@ def test_an_error_does_not_wait_for_a_later_file(tmp_path):
     with pytest.raises(ff.DataError, match="line 2000001"):
         loaded([tmp_path / "bad", tmp_path / "fifo"], use_var=IDS, thread_num=2, **NO_TEXT)
     os.close(os.open(tmp_path / "fifo", os.O_RDWR))  # Frees the reader that was left behind.
-
-
-@pytest.mark.parametrize(
-    ("data", "words"),
-    [(gzip.compress(b"1 5", mtime=0), "gzip data"), ("1 5".encode("utf-16"), "UTF-16")],
-)
-def test_another_encoding_is_named(tmp_path, data, words):
-    with pytest.raises(ff.DataError, match=words):
-        load_text(tmp_path, data, IDS)

@@ -7,7 +7,8 @@ from cluster import is_running, wait_until
 from samples import NO_TEXT, dataset_of, loaded, rows_of, write_parts
 
 import fleetfeed as ff
-from fleetfeed.dataset import ahead, lines, pieces, stream
+from fleetfeed.dataset import ahead, stream
+from fleetfeed.dataset.readers import lines, pieces
 
 ONE_SLOT = {"use_var": [ff.Slot("a", "int64")], **NO_TEXT}
 

@@ -30,6 +30,19 @@ inline const char* token_end(const char* text) {
   return text;
 }
 
+// Where a number must end: at a blank, or at a place that is known.
+struct EndsAtBlank {
+  bool is(const char* text) const { return ends_token(*text); }
+  const char* after(const char* text) const { return token_end(text); }
+};
+
+struct EndsAt {
+  const char* end;
+
+  bool is(const char* text) const { return text == end; }
+  const char* after(const char*) const { return end; }
+};
+
 constexpr uint64_t kPowersOfTen[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000};
 
 // The value of 1 to 8 digits. Neighbouring lanes merge three times: digits, pairs, fours.
@@ -112,17 +125,22 @@ inline bool read_sign(const char*& text) {
 }
 
 // An integer from -2^63 to 2^64 - 1, as its 64 bits. `text` moves only on success.
-inline Reading read_id(const char*& text, uint64_t& id) {
+template <class End>
+Reading read_id_in(End token, const char*& text, uint64_t& id) {
   const char* digits = text;
   const bool negative = read_sign(digits);
   uint64_t value = 0;
   bool overflow = false;
   const char* end = append_digits(digits, value, overflow);
-  if (end == digits || !ends_token(*end)) return Reading::kMalformed;
+  if (end == digits || !token.is(end)) return Reading::kMalformed;
   if (overflow || (negative && value > uint64_t{1} << 63)) return Reading::kOutOfRange;
   id = negative ? 0 - value : value;
   text = end;
   return Reading::kOk;
+}
+
+inline Reading read_id(const char*& text, uint64_t& id) {
+  return read_id_in(EndsAtBlank{}, text, id);
 }
 
 // The shortcut for nearly every id: bare digits and a space, which `text` moves past.
@@ -164,11 +182,11 @@ inline Reading read_id(const char*& text, uint64_t& id) {
 }
 
 // Whatever the C library reads as a float, correctly rounded, whatever the process's locale.
-[[gnu::noinline]] inline Reading read_any_float(const char*& text, float& value) {
+[[gnu::noinline]] inline Reading read_any_float(const char*& text, const char* stop, float& value) {
   static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
-  const std::string token(text, token_end(text));
+  const std::string token(text, stop);
   // strtof would skip a control character and swallow the tail of "nan(...)".
-  if (token.empty() || token.front() < ' ' || token.back() == ')') return Reading::kMalformed;
+  if (token.empty() || token.front() <= ' ' || token.back() == ')') return Reading::kMalformed;
   char* end;
   errno = 0;
   value = strtof_l(token.c_str(), &end, c_locale);
@@ -179,7 +197,8 @@ inline Reading read_id(const char*& text, uint64_t& id) {
 }
 
 // The float32 nearest to the text. `text` moves only on success.
-inline Reading read_float(const char*& text, float& value) {
+template <class End>
+Reading read_float_in(End token, const char*& text, float& value) {
   static constexpr double kExactPowers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                             1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                             1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
@@ -204,12 +223,12 @@ inline Reading read_float(const char*& text, float& value) {
     const bool shrinks = read_sign(power_digits);
     uint64_t power = 0;
     end = append_digits(power_digits, power, unusual);
-    if (end == power_digits || power > 99) return read_any_float(text, value);
+    if (end == power_digits || power > 99) return read_any_float(text, token.after(text), value);
     exponent += shrinks ? -int64_t(power) : int64_t(power);
   }
   // Within these exponents the result is zero or a normal, finite float32.
-  if (unusual || !ends_token(*end) || exponent < -22 || exponent > 18) {
-    return read_any_float(text, value);
+  if (unusual || !token.is(end) || exponent < -22 || exponent > 18) {
+    return read_any_float(text, token.after(text), value);
   }
   const double near = exponent < 0 ? double(mantissa) / kExactPowers[-exponent]
                                    : double(mantissa) * kExactPowers[exponent];
@@ -217,10 +236,15 @@ inline Reading read_float(const char*& text, float& value) {
   // to the right float32 unless the 29 bits that go are about that close to a tie.
   constexpr uint64_t kTie = uint64_t{1} << 28, kMargin = 4;
   const uint64_t dropped_bits = load<uint64_t>(&near) & (2 * kTie - 1);
-  if (dropped_bits - (kTie - kMargin) <= 2 * kMargin) return read_any_float(text, value);
+  if (dropped_bits - (kTie - kMargin) <= 2 * kMargin)
+    return read_any_float(text, token.after(text), value);
   value = float(negative ? -near : near);
   text = end;
   return Reading::kOk;
+}
+
+inline Reading read_float(const char*& text, float& value) {
+  return read_float_in(EndsAtBlank{}, text, value);
 }
 
 }  // namespace fleetfeed

@@ -5,35 +5,32 @@
 
 namespace fleetfeed {
 
-class InstantParser {
+// A bad record cannot be skipped, since nothing marks where the next begins.
+class InstantParser : public Parser {
  public:
-  InstantParser(std::shared_ptr<RowWriter> writer, std::vector<Input> inputs)
-      : writer_(std::move(writer)), inputs_(std::move(inputs)) {}
+  using Parser::Parser;
 
-  // Parses the records that begin in the first `wanted` bytes. Returns their count and bytes.
-  std::pair<uint64_t, size_t> parse(std::string_view data, size_t wanted) {
-    const auto* const start = reinterpret_cast<const uint8_t*>(data.data());
-    at_ = start, end_ = start + data.size();
-    for (record_ = 0; at_ != end_ && size_t(at_ - start) < wanted; ++record_) {
+  // Parses the records that begin in the first `wanted` bytes.
+  Parsed parse(std::string_view data, size_t wanted) {
+    rest_ = data;
+    for (line_ = 0; !rest_.empty() && data.size() - rest_.size() < wanted; ++line_) {
       fields_.clear();
       for (const Input& input : inputs_) read_slot(input);
       writer_->write(fields_);
     }
-    return {record_, at_ - start};
+    return {line_, data.size() - rest_.size()};
   }
 
  private:
   void read_slot(const Input& input) {
     const uint32_t count = load<uint16_t>(take(input, 1, sizeof(uint16_t)).at);
-    const uint32_t values = count - input.sizes;
-    if (count < input.sizes || (input.width && values != input.width) ||
-        (input.unit && values % input.unit)) {
+    if (count < input.sizes || !input.allows(count - input.sizes)) {
       const std::string sizes = " (which includes " + std::to_string(input.sizes) +
                                 " for the sizes of dimensions declared as -1)";
-      reject(input, wrong_count(input) + " " + std::to_string(count) + (input.sizes ? sizes : ""));
+      reject(&input, wrong_count(input) + " " + std::to_string(count) + (input.sizes ? sizes : ""));
     }
     const Field sizes = take(input, input.sizes, sizeof(uint64_t));
-    const Field field = take(input, values, kValueSize[input.kind]);
+    const Field field = take(input, count - input.sizes, kValueSize[input.kind]);
     if (!input.used) return;
     // Where the width is fixed, the only size is that of the batch that the writer had in mind.
     if (input.sizes > 1) fields_.push_back(sizes);
@@ -41,23 +38,16 @@ class InstantParser {
   }
 
   Field take(const Input& input, uint32_t count, uint32_t value_size) {
-    const Field field{at_, count, value_size};
-    if (field.size() > size_t(end_ - at_)) {
-      reject(input, "the file ends inside this record: it is cut short, or has other slots");
+    const Field field{reinterpret_cast<const uint8_t*>(rest_.data()), count, value_size};
+    if (field.size() > rest_.size()) {
+      reject(&input, "the file ends inside this record: it is cut short, or has other slots");
     }
-    at_ += field.size();
+    rest_.remove_prefix(field.size());
     return field;
   }
 
-  [[noreturn]] void reject(const Input& input, std::string problem) const {
-    throw BadLine{record_, int(&input - inputs_.data()), std::move(problem), "", ""};
-  }
-
-  std::shared_ptr<RowWriter> writer_;
-  const std::vector<Input> inputs_;
   Fields fields_;
-  const uint8_t *at_ = nullptr, *end_ = nullptr;
-  uint64_t record_ = 0;
+  std::string_view rest_;
 };
 
 }  // namespace fleetfeed

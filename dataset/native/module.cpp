@@ -3,12 +3,11 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "bind_parsers.h"
 #include "checksum.h"
 #include "gil.h"
 #include "inbox.h"
-#include "instant.h"
 #include "merge.h"
-#include "multislot.h"
 #include "sharing.h"
 #include "tdm.h"
 #include "transpose.h"
@@ -21,7 +20,6 @@ namespace {
 using Numbers = std::vector<uint64_t>;
 using Pairs = std::vector<std::pair<uint64_t, uint64_t>>;
 using Runs = std::vector<std::tuple<const Store*, size_t, size_t>>;
-using Array = py::array_t<uint64_t, py::array::c_style>;
 template <class T>
 using Class = py::class_<T, std::shared_ptr<T>>;
 
@@ -49,32 +47,6 @@ py::tuple transpose(const Schema& schema, const Runs& runs, size_t least_rows) {
   const py::tuple values =
       py::make_tuple(to_array(columns.ids), to_array(columns.floats), to_array(columns.text));
   return py::make_tuple(values, to_array(columns.offsets), columns.spans);
-}
-
-std::string_view bytes_of(const py::buffer_info& view) {
-  if (!PyBuffer_IsContiguous(view.view(), 'C')) throw std::invalid_argument("the bytes have gaps");
-  return {static_cast<const char*>(view.ptr), size_t(view.size * view.itemsize)};
-}
-
-template <class Parser>
-uint64_t parse_lines(Parser& parser, const py::buffer& buffer, size_t size) {
-  const py::buffer_info view = buffer.request();
-  const std::string_view text = bytes_of(view);
-  if (size > text.size() || text.size() - size < kPadding || (size && text[size - 1] != '\n')) {
-    throw std::invalid_argument("the text must end in a newline, followed by padding");
-  }
-  Unlocked unlocked;
-  return parser.parse(text.substr(0, size));
-}
-
-void translate_bad_line(std::exception_ptr error) {
-  try {
-    std::rethrow_exception(error);
-  } catch (const BadLine& bad) {
-    py::set_error(py::module_::import("fleetfeed.dataset._native").attr("BadLine"),
-                  py::make_tuple(bad.line, bad.input, bad.problem, py::bytes(bad.token),
-                                 py::bytes(bad.text)));
-  }
 }
 
 py::bytes pack(Packer& packer, size_t max_rows, size_t max_bytes) {
@@ -127,35 +99,6 @@ void bind_store(py::module_& module) {
   });
 }
 
-void bind_parsers(py::module_& module) {
-  Class<RowWriter>(module, "RowWriter")
-      .def(py::init<std::shared_ptr<Schema>, bool>())
-      .def_readwrite("next_number", &RowWriter::next_number)
-      .def("take", &RowWriter::take)
-      .def_property_readonly("rows", [](const RowWriter& w) { return w.written().rows.size(); })
-      .def_property_readonly("memory", [](const RowWriter& w) { return w.written().memory(); });
-
-  py::class_<Input>(module, "Input")
-      .def(
-          py::init([](uint8_t kind, uint32_t width, uint32_t unit, bool used, uint32_t sizes,
-                      bool logkey) { return Input{Kind(kind), width, unit, used, sizes, logkey}; }),
-          py::arg("kind"), py::arg("width") = 0, py::arg("unit") = 0, py::arg("used") = true,
-          py::arg("sizes") = 0, py::arg("logkey") = false);
-
-  Class<MultiSlotParser>(module, "MultiSlotParser")
-      .def(py::init<std::shared_ptr<RowWriter>, std::vector<Input>, bool>())
-      .def("parse", parse_lines<MultiSlotParser>);
-
-  Class<InstantParser>(module, "InstantParser")
-      .def(py::init<std::shared_ptr<RowWriter>, std::vector<Input>>())
-      .def("parse", [](InstantParser& parser, const py::buffer& data, size_t start, size_t wanted) {
-        const py::buffer_info view = data.request();
-        const std::string_view rest = bytes_of(view).substr(start);
-        Unlocked unlocked;
-        return parser.parse(rest, wanted);
-      });
-}
-
 void bind_rewriting(py::module_& module) {
   module.def("merge", [](const Store& store, Numbers piece_starts, uint32_t key, uint64_t size) {
     Unlocked unlocked;
@@ -167,7 +110,7 @@ void bind_rewriting(py::module_& module) {
 
   module.def(
       "tdm_sample", [](const Store& store, Numbers piece_identities, uint64_t branch,
-                       const std::vector<std::pair<Array, Array>>& levels,
+                       const std::vector<std::pair<Array<uint64_t>, Array<uint64_t>>>& levels,
                        std::vector<uint32_t> negatives, uint32_t target, uint32_t label,
                        std::vector<uint32_t> histories, uint64_t seed, bool label_is_guessed) {
         Tree tree{branch, {}};
@@ -268,8 +211,6 @@ PYBIND11_MODULE(_native, module) {
   module.attr("PADDING") = kPadding;
   module.attr("RECORD_BITS") = kRecordBits;
   module.attr("INDEX_BYTES_PER_ROW") = sizeof(Row);
-  py::exception<BadLine>(module, "BadLine");
-  py::register_local_exception_translator(translate_bad_line);
   const auto invalid_rows = py::register_local_exception<InvalidRows>(module, "InvalidRows");
   py::register_local_exception<InvalidKey>(module, "InvalidKey", invalid_rows);
   bind_store(module);

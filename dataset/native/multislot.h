@@ -1,35 +1,25 @@
 // MultiSlot text: a line per instance, and for each column a count followed by that many values.
 #pragma once
 
-#include <cctype>
 #include <tuple>
 
 #include "avx2.h"
-#include "decimal.h"
 #include "parser.h"
 
 namespace fleetfeed {
 
-class MultiSlotParser {
+class MultiSlotParser : public Parser {
  public:
   MultiSlotParser(std::shared_ptr<RowWriter> writer, std::vector<Input> inputs,
                   bool ignore_extra_tokens)
-      : writer_(std::move(writer)),
-        inputs_(std::move(inputs)),
-        ignore_extra_tokens_(ignore_extra_tokens) {}
+      : Parser(std::move(writer), std::move(inputs)), ignore_extra_tokens_(ignore_extra_tokens) {}
 
-  // Parses whole lines into rows, and returns how many lines there were.
-  // The text ends in a newline followed by kPadding readable bytes.
-  uint64_t parse(std::string_view text) {
-    const char* at = text.data();
-    end_ = at + text.size();
+  Parsed parse(std::string_view text) {
     make_room_for(text.size());
-    for (line_ = 0; at != end_; ++line_, ++at) {
-      line_start_ = at;
+    return for_each_line(text, [&](const char* at) {
       at = skip_blanks(at);
-      if (*at != '\n') at = read_line_fastest(at, text.data());
-    }
-    return line_;
+      return *at == '\n' ? at : read_line_fastest(at, text.data());
+    });
   }
 
  private:
@@ -42,11 +32,6 @@ class MultiSlotParser {
     floats_.reset(new float[text_size / 2]);
     text_.reset(new uint8_t[text_size]);
     room_ = text_size;
-  }
-
-  static const char* skip_blanks(const char* at) {
-    while (is_blank(*at)) ++at;
-    return at;
   }
 
   const char* read_line_fastest(const char* at, [[maybe_unused]] const char* text_start) {
@@ -131,21 +116,12 @@ class MultiSlotParser {
 
   std::string_view read_word(const Input& input, const char* start, const char* at,
                              uint64_t count) const {
-    if (count != 1) reject(&input, "the count must be 1, not", start);
+    if (count != 1) reject_at(&input, "the count must be 1, not", start);
     at = skip_blanks(at);
     if (*at == '\n') reject_short(input, start);
     const std::string_view word(at, token_end(at) - at);
-    if (input.logkey && !is_logkey(word)) {
-      reject(&input,
-             "a logkey needs 16 characters or more, hexadecimal from the 12th to the 32nd:", at);
-    }
+    if (input.logkey && !is_logkey(word)) reject(&input, kWrongLogkey, word);
     return word;
-  }
-
-  static bool is_logkey(std::string_view word) {
-    return word.size() >= 16 &&
-           std::all_of(word.begin() + 11, word.begin() + std::min<size_t>(word.size(), 32),
-                       [](unsigned char c) { return std::isxdigit(c); });
   }
 
   [[gnu::noinline]] const char* skip_values(const Input& input, const char* start, const char* at,
@@ -159,59 +135,41 @@ class MultiSlotParser {
   }
 
   const char* skip_extra_tokens(const char* at) const {
-    const char* end = line_end();
-    // Otherwise a file with bare CR line ends could pass as one line with a long tail.
-    for (const char* c = line_start_; c != end; ++c) {
-      if (*c != '\r') continue;
-      c = skip_blanks(c);
-      if (c == end) break;
-      reject(nullptr, "lines must end in LF or CRLF, but a lone CR comes before", c);
-    }
+    reject_lone_returns();
     if (!ignore_extra_tokens_) {
-      reject(nullptr,
-             "the line goes on after the last slot (check the slot list, or set "
-             "extra_tokens=\"ignore\") with",
-             at);
+      reject_at(nullptr,
+                "the line goes on after the last slot (check the slot list, or set "
+                "extra_tokens=\"ignore\") with",
+                at);
     }
-    return end;
-  }
-
-  const char* line_end() const {
-    return static_cast<const char*>(std::memchr(line_start_, '\n', end_ - line_start_));
+    return line_end();
   }
 
   [[noreturn, gnu::cold]] void reject_count(const Input& input, const char* at) const {
-    if (*at == '\n') reject(&input, "the line ends before this slot", at);
-    reject(&input, "expected a count of zero or more values, found", at);
+    if (*at == '\n') reject_at(&input, "the line ends before this slot", at);
+    reject_at(&input, "expected a count of zero or more values, found", at);
   }
 
   [[noreturn, gnu::cold]] void reject_width(const Input& input, const char* at) const {
-    reject(&input, wrong_count(input), at);
+    reject_at(&input, wrong_count(input), at);
   }
 
   [[noreturn, gnu::cold]] void reject_short(const Input& input, const char* start) const {
-    reject(&input, "the line has fewer values left than the count", start);
+    reject_at(&input, "the line has fewer values left than the count", start);
   }
 
   [[noreturn, gnu::cold]] void reject_value(const Input& input, Reading reading, const char* start,
                                             const char* at) const {
     if (*at == '\n') reject_short(input, start);
-    const bool id = input.kind == kId;
-    if (reading == Reading::kOutOfRange) {
-      reject(&input, id ? "64 bits cannot hold the id" : "float32 cannot hold the value", at);
-    }
-    reject(&input, id ? "expected an integer id, found" : "expected a float, found", at);
+    reject_at(&input, wrong_value(input, reading), at);
   }
 
-  [[noreturn, gnu::cold]] void reject(const Input* input, std::string problem,
-                                      const char* token) const {
+  [[noreturn, gnu::cold]] void reject_at(const Input* input, std::string problem,
+                                         const char* token) const {
     token = skip_blanks(token);
-    throw BadLine{line_, input ? int(input - inputs_.data()) : -1, std::move(problem),
-                  excerpt(token, token_end(token)), excerpt(line_start_, line_end())};
+    reject(input, std::move(problem), between(token, token_end(token)));
   }
 
-  std::shared_ptr<RowWriter> writer_;
-  const std::vector<Input> inputs_;
   const bool ignore_extra_tokens_;
   // The instance being read.
   std::unique_ptr<uint32_t[]> lengths_;
@@ -219,8 +177,6 @@ class MultiSlotParser {
   std::unique_ptr<float[]> floats_;
   std::unique_ptr<uint8_t[]> text_;
   size_t room_ = 0;
-  const char *line_start_ = nullptr, *end_ = nullptr;
-  uint64_t line_ = 0;
 };
 
 }  // namespace fleetfeed

@@ -26,6 +26,20 @@ struct Instance {
   Span<uint8_t> text;
 };
 
+// The same, as it is being gathered.
+struct InstanceBuffer {
+  std::vector<uint32_t> lengths;
+  std::vector<uint64_t> ids;
+  std::vector<float> floats;
+  std::vector<uint8_t> text;
+
+  void clear() { lengths.clear(), ids.clear(), floats.clear(), text.clear(); }
+  size_t count(Kind kind) const {
+    return kind == kId ? ids.size() : kind == kFloat ? floats.size() : text.size();
+  }
+  Instance view() const { return {lengths, ids, floats, text}; }
+};
+
 // One thread uses one writer.
 class RowWriter {
  public:
@@ -65,22 +79,22 @@ class RowWriter {
   }
 
   void write(const Fields& fields) {
-    lengths_.clear(), ids_.clear(), floats_.clear(), text_.clear();
+    buffer_.clear();
     for (size_t index = 0; index < fields.size(); ++index) {
       const Column& column = schema().columns[index];
       const Field field = fields[index];
       const bool drops = drop_zeros_ && column.sparse();
       uint32_t count = field.count;
       if (column.kind == kId) {
-        count = copy(ids_, count, drops, [&](size_t i) { return field.id(i); });
+        count = copy(buffer_.ids, count, drops, [&](size_t i) { return field.id(i); });
       } else if (column.kind == kFloat) {
-        count = copy(floats_, count, drops, [&](size_t i) { return field.real(i); });
+        count = copy(buffer_.floats, count, drops, [&](size_t i) { return field.real(i); });
       } else {
-        text_.insert(text_.end(), field.at, field.at + count);
+        buffer_.text.insert(buffer_.text.end(), field.at, field.at + count);
       }
-      if (column.ragged()) lengths_.push_back(count);
+      if (column.ragged()) buffer_.lengths.push_back(count);
     }
-    pack({lengths_, ids_, floats_, text_});
+    pack(buffer_.view());
   }
 
  private:
@@ -148,10 +162,7 @@ class RowWriter {
   size_t room_ = 0, next_block_ = kFirstBlock, largest_block_ = 64 << 20;
   // Scratch space for one instance.
   Fields fields_;
-  std::vector<uint32_t> lengths_;
-  std::vector<uint64_t> ids_;
-  std::vector<float> floats_;
-  std::vector<uint8_t> text_;
+  InstanceBuffer buffer_;
 };
 
 }  // namespace fleetfeed

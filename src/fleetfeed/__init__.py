@@ -28,7 +28,9 @@ __all__ = [
     "Ragged",
     "ShuffleInDoubt",
     "ShuffleReport",
+    "SkippedLines",
     "Slot",
+    "criteo_slots",
     "init",
     "train_from_dataset",
     "write_tdm_tree",
@@ -48,7 +50,9 @@ _LAZY_MODULES = {
     "QueueDataset": "dataset.streaming",
     "Ragged": "dataset.ragged",
     "ShuffleReport": "dataset.report",
+    "SkippedLines": "dataset.bad_lines",
     "Slot": "dataset.slot",
+    "criteo_slots": "dataset.criteo",
     "init": "client.fleet",
     "train_from_dataset": "training",
     "write_tdm_tree": "dataset.tree",
@@ -57,8 +61,10 @@ _ADAPTERS = ("paddle", "torch")
 
 if TYPE_CHECKING:
     from fleetfeed.client.fleet import Fleet, init
+    from fleetfeed.dataset.bad_lines import SkippedLines
     from fleetfeed.dataset.base import DatasetBase
     from fleetfeed.dataset.batch import Batch
+    from fleetfeed.dataset.criteo import criteo_slots
     from fleetfeed.dataset.descriptor import DataFeedDesc
     from fleetfeed.dataset.in_memory import InMemoryDataset
     from fleetfeed.dataset.legacy import DatasetFactory

@@ -1,11 +1,14 @@
 """The `fleetfeed` command."""
 
 import argparse
+import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 
 from fleetfeed import __version__
+from fleetfeed.errors import FleetFeedError
 from fleetfeed.launch import launch
 
 
@@ -26,7 +29,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--rows", type=_positive, default=400_000, help="instances in all (default: 400000)"
     )
 
+    _add_inspect(commands.add_parser("inspect", help="summarise data files, and find bad lines"))
+
     options = parser.parse_args(argv)
+    if options.command == "inspect":
+        return _inspect(options)
     if options.command == "demo":
         from fleetfeed.demo import run_demo
 
@@ -34,6 +41,75 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not os.path.exists(options.script[0]):
         launcher.error(f"there is no script {options.script[0]!r}")
     return launch(options.n, [sys.executable, *options.script])
+
+
+def _add_inspect(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", help="files, globs, directories or URLs")
+    parser.add_argument("--format", help="the data_format (default: recognised)")
+    parser.add_argument(
+        "--slot",
+        action="append",
+        default=[],
+        type=_slot,
+        metavar="NAME:TYPE[:WIDTH]",
+        help="a slot of type int64, float32 or hashed; dense with a width (default: inferred)",
+    )
+    parser.add_argument("--desc", help="a Paddle descriptor that has the slots")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=_setting,
+        metavar="NAME=VALUE",
+        help="any other setting of a dataset, such as parse_ins_id=true",
+    )
+    parser.add_argument("--trainers", type=_positive, default=1, help="for the memory estimate")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _inspect(options: argparse.Namespace) -> int:
+    """The status is 1 if there are bad lines, and 2 if the files could not be read."""
+    from fleetfeed import QueueDataset, Slot, inspection
+
+    settings = {"thread_num": os.cpu_count(), "data_feed_desc": options.desc, **dict(options.set)}
+    if options.format:
+        settings["data_format"] = options.format
+    try:
+        slots = [
+            Slot(name, "int64" if kind == "hashed" else kind, shape, hashed=kind == "hashed")
+            for name, kind, shape in options.slot
+        ]
+        dataset = QueueDataset()
+        dataset.init(use_var=slots or None, **settings)
+        infer_format = "data_format" not in settings
+        report = inspection.inspect(
+            options.files, dataset._settings, infer_format, options.trainers
+        )
+    except FleetFeedError as error:
+        print(f"fleetfeed inspect: {error}", file=sys.stderr)
+        return 2
+    text = json.dumps(report, indent=2) if options.json else inspection.as_text(report)
+    print(text.encode(errors="backslashreplace").decode())
+    return int(report["bad_lines"] > 0)
+
+
+def _slot(text: str) -> tuple[str, str, list[int] | None]:
+    if not (match := re.fullmatch(r"(.+):(int64|float32|hashed)(?::([0-9]+))?", text)):
+        raise argparse.ArgumentTypeError(
+            f"expected a slot like tags:int64 or dense:float32:13: {text!r}"
+        )
+    return match[1], match[2], [int(match[3])] if match[3] else None
+
+
+def _setting(text: str) -> tuple[str, object]:
+    """A value that is not JSON is a string."""
+    name, equals, value = text.partition("=")
+    if not equals or name == "use_var":
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    try:
+        return name, json.loads({"True": "true", "False": "false"}.get(value, value))
+    except ValueError:
+        return name, value
 
 
 def _positive(text: str) -> int:

@@ -10,7 +10,7 @@ void check_numbers(const char* text) {
   const char *plain = text, *general = text, *library = text;
   float plain_float, general_float, library_float;
   const Reading reading = read_float(general, general_float);
-  REQUIRE(reading == read_any_float(library, library_float));
+  REQUIRE(reading == read_any_float(library, token_end(library), library_float));
   REQUIRE(reading != Reading::kOk || !std::memcmp(&general_float, &library_float, sizeof(float)));
   if (read_plain(plain, plain_float)) {
     REQUIRE(reading == Reading::kOk && plain == general + 1 && plain_float == general_float);
@@ -45,14 +45,41 @@ void check_shuffle(const Store& store, size_t chunk_bytes) {
           batch_of(permute(store, order, &numbering, carry_on)));
 }
 
-std::vector<Input> draw_inputs(FuzzedDataProvider& input, const Schema& schema, bool binary) {
+enum Format { kMultiSlot, kInstant, kPairs, kDelimited };
+
+std::vector<Input> draw_inputs(FuzzedDataProvider& input, const Schema& schema, Format format) {
   std::vector<Input> inputs;
   for (const Column& column : schema.columns) {
-    if (input.ConsumeIntegralInRange(0, 7) == 7) inputs.push_back({kId, 0, 0, false, 0, false});
+    if (format < kPairs && input.ConsumeIntegralInRange(0, 7) == 7) {
+      inputs.push_back({kId, 0, 0, false, 0, false, false});
+    }
     const bool flag = input.ConsumeBool();
-    inputs.push_back({column.kind, column.width, column.unit, true, binary && flag, flag});
+    inputs.push_back({column.kind, column.width, column.unit, true, flag && format == kInstant,
+                      flag && column.kind == kText, flag && format >= kPairs});
   }
   return inputs;
+}
+
+// Each bit of `flags` is an option.
+void parse(Format format, std::shared_ptr<RowWriter> writer, const std::vector<Input>& inputs,
+           uint8_t flags, std::string_view text) {
+  const auto run = [&](auto&& parser) { parser.skips_bad_lines = flags & 1, parser.parse(text); };
+  if (format == kMultiSlot) return run(MultiSlotParser(writer, inputs, flags & 2));
+  if (format == kInstant) {
+    const std::vector<char> unpadded(text.begin(), text.end() - 1);
+    return void(InstantParser(writer, inputs).parse({unpadded.data(), unpadded.size()}, SIZE_MAX));
+  }
+  std::vector<std::pair<std::string, uint32_t>> names;
+  Dialect dialect{flags & 4 ? ',' : '\t', inputs.size(),  {}, {}, flags & 8 ? " " : "",
+                  bool(flags & 16),       bool(flags & 2)};
+  for (uint32_t i = 0; i < inputs.size(); ++i) {
+    names.emplace_back(std::to_string(i), i);
+    dialect.sources.push_back({{i, flags & 32}});
+  }
+  if (format == kPairs) return run(PairsParser(writer, inputs, names, flags & 2));
+  DelimitedParser parser(writer, inputs);
+  parser.set_dialect(dialect);
+  run(parser);
 }
 
 }  // namespace
@@ -61,9 +88,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   FuzzedDataProvider input(data, size);
   const auto schema = draw_schema(input);
   const auto writer = std::make_shared<RowWriter>(schema, input.ConsumeBool());
-  const bool binary = input.ConsumeIntegralInRange(0, 3) == 3;
-  const std::vector<Input> inputs = draw_inputs(input, *schema, binary);
-  const bool ignore_extra_tokens = input.ConsumeBool();
+  const auto format = Format(input.ConsumeIntegralInRange<int>(kMultiSlot, kDelimited));
+  const std::vector<Input> inputs = draw_inputs(input, *schema, format);
+  const uint8_t flags = input.ConsumeIntegral<uint8_t>();
   const size_t chunk_bytes = input.ConsumeIntegralInRange(1, 200);
   const std::string lines = input.ConsumeRemainingBytesAsString() + '\n';
   // Exactly the padding that is promised, and as tempting to read on into as can be.
@@ -73,12 +100,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string after_digits = std::string(32, '7') + std::string(text.begin(), text.end());
   check_numbers(after_digits.data() + 32);
   try {
-    if (binary) {
-      const std::vector<char> unpadded(lines.begin(), lines.end() - 1);
-      InstantParser(writer, inputs).parse({unpadded.data(), unpadded.size()}, SIZE_MAX);
-    } else {
-      MultiSlotParser(writer, inputs, ignore_extra_tokens).parse({text.data(), lines.size()});
-    }
+    parse(format, writer, inputs, flags, {text.data(), lines.size()});
   } catch (const BadLine&) {
   }
   check_shuffle(writer->written(), chunk_bytes);

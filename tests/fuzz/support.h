@@ -7,10 +7,12 @@
 #include <cstdlib>
 #include <string>
 
+#include "delimited.h"
 #include "inbox.h"
 #include "instant.h"
 #include "merge.h"
 #include "multislot.h"
+#include "pairs.h"
 #include "transpose.h"
 
 #define REQUIRE(condition) \

@@ -2,7 +2,7 @@
 
 import os
 
-from fleetfeed.dataset.pipe import Command, shell_command
+from fleetfeed.dataset.readers.pipe import Command, shell_command
 from fleetfeed.dataset.settings import Settings
 
 

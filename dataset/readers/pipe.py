@@ -8,9 +8,10 @@ import subprocess
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
-from gzip import GzipFile
-from io import FileIO
+from io import FileIO, RawIOBase
+from typing import Any
 
+from fleetfeed.dataset.readers.decoding import Stream
 from fleetfeed.errors import DataError
 
 _POLL_SECONDS = 0.1
@@ -71,14 +72,14 @@ def shell_command(setting: str, script: str, path: str | None = None) -> Command
     return Command(f"{setting} {script!r}", ["bash", "-o", "pipefail", "-c", "--", *tail])
 
 
-class PipeCommand:
+class PipeCommand(RawIOBase):
     """Reads the command's output. Its end is reported only once the command has succeeded."""
 
     def __init__(
         self,
         command: Command,
         path: str,
-        source: "FileIO | GzipFile | PipeCommand | None",
+        source: RawIOBase | None,
         stop: threading.Event,
     ) -> None:
         self._command, self._path, self._source, self._stop = command, path, source, stop
@@ -106,21 +107,18 @@ class PipeCommand:
                 self._selector.register(pipe, events, pipe)
                 _open_pipes.add(pipe.fileno())
 
-    def __enter__(self) -> "PipeCommand":
-        return self
+    def readable(self) -> bool:
+        return True
 
     def __exit__(self, *exception: object) -> None:
+        """Not `close`, which a forked child would call too when it frees its copy."""
         _kill(self._process)
         _running.discard(self._process)
         self._process.wait()
         for key in list(self._selector.get_map().values()):
             self._close(key)
 
-    def read(self, size: int) -> bytes:
-        buffer = memoryview(bytearray(size))
-        return bytes(buffer[: self.readinto(buffer)])
-
-    def readinto(self, buffer: memoryview) -> int:
+    def readinto(self, buffer: Any) -> int:
         while self._process.stdout and not self._process.stdout.closed:
             if count := self._pump(buffer, _POLL_SECONDS):
                 return count
@@ -156,7 +154,7 @@ class PipeCommand:
 
     def _feed(self, descriptor: int) -> bool:
         if not self._unsent and self._source:
-            self._unsent = memoryview(self._source.read(_BLOCK_BYTES))
+            self._unsent = memoryview(self._source.read(_BLOCK_BYTES) or b"")
         if not self._unsent:
             return False
         try:
@@ -176,7 +174,7 @@ class PipeCommand:
         ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
         if status == 128 + signal.SIGPIPE:
             ending += " (SIGPIPE: under pipefail, no stage may stop reading early)"
-        if isinstance(self._source, GzipFile):
+        if isinstance(self._source, Stream):
             ending += " on the decompressed text"
         tail = self._stderr_tail.decode(errors="replace").strip()
         if self._command.secret:

@@ -1,0 +1,74 @@
+"""The readers of MultiSlot text and of pairs, and what all text formats share."""
+
+import threading
+
+from fleetfeed.dataset import _native
+from fleetfeed.dataset.readers import decoding
+from fleetfeed.dataset.readers.lines import parse_in_chunks
+from fleetfeed.dataset.readers.pieces import Piece, count_lines_before, open_text, read_head
+from fleetfeed.dataset.readers.pipe import shell_command
+from fleetfeed.dataset.readers.reader import Chunk, Chunks, Reader
+from fleetfeed.dataset.schema import Schema
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import ConfigError
+
+
+class TextReader(Reader):
+    parser: _native.MultiSlotParser | _native.PairsParser | _native.DelimitedParser
+
+    def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
+        super().__init__(schema, settings, writer)
+        self._command = (
+            shell_command("pipe_command", settings.pipe_command) if settings.pipes else None
+        )
+
+    @classmethod
+    def can_split(cls, piece: Piece, settings: Settings) -> bool:
+        """A command may skip a header or count lines, so it always gets whole files."""
+        if settings.pipes or not piece.file.seekable:
+            return False
+        return decoding.is_plain(read_head(piece.file, decoding.HEAD_BYTES))
+
+    @classmethod
+    def lines_before(cls, piece: Piece) -> int:
+        return count_lines_before(piece)
+
+    def read(self, piece: Piece, stop: threading.Event) -> Chunks:
+        with open_text(piece, self._command, stop) as text:
+            for lines in parse_in_chunks(text.stream, piece.start == 0, self.parser.parse):
+                yield Chunk(lines, text.bytes_read())
+
+
+class MultiSlotReader(TextReader):
+    has_names = False
+
+    def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
+        super().__init__(schema, settings, writer)
+        inputs = [field.input for field in schema.fields]
+        self.parser = _native.MultiSlotParser(writer, inputs, settings.extra_tokens == "ignore")
+
+
+class PairsReader(TextReader):
+    parser: _native.PairsParser
+
+    def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
+        super().__init__(schema, settings, writer)
+        places: dict[str, int] = {}
+        for place, field in enumerate(schema.fields):
+            for name in field.columns:
+                if name in places or ":" in name or name.split() != [name]:
+                    raise ConfigError(
+                        f"pairs cannot be named {name!r}: a name feeds one slot, and has no colon "
+                        "or blank"
+                    )
+                places[name] = place
+        inputs = [field.input for field in schema.fields]
+        value_first = settings.data_format == "value:slot"
+        self.parser = _native.PairsParser(writer, inputs, list(places.items()), value_first)
+
+    def unseen_slots(self) -> set[str]:
+        return {
+            f.name
+            for f, seen in zip(self._schema.fields, self.parser.seen, strict=True)
+            if not seen
+        }

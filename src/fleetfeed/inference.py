@@ -1,0 +1,121 @@
+"""The format and the slots of files, as far as their first lines tell."""
+
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fleetfeed.dataset.criteo import criteo_slots
+from fleetfeed.dataset.readers import header, recognise
+from fleetfeed.dataset.readers.lines import BOM, BadText
+from fleetfeed.dataset.readers.pieces import Piece, open_text
+from fleetfeed.dataset.readers.pipe import shell_command
+from fleetfeed.dataset.readers.places import File
+from fleetfeed.dataset.readers.tables import open_parquet
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.slot import Slot
+from fleetfeed.errors import ConfigError, DataError
+
+_SAMPLE_BYTES = 1 << 20
+
+
+def sample_lines(file: File, settings: Settings) -> list[bytes]:
+    command = shell_command("pipe_command", settings.pipe_command) if settings.pipes else None
+    sample = b""
+    with open_text(Piece(file), command, threading.Event()) as text:
+        while len(sample) < _SAMPLE_BYTES and (more := text.stream.read(_SAMPLE_BYTES)):
+            sample += more
+    lines = sample.removeprefix(BOM).splitlines(keepends=True)
+    whole = lines[:-1] if len(sample) >= _SAMPLE_BYTES and len(lines) > 1 else lines
+    return [line for line in whole if not header.is_blank(line)]
+
+
+def infer_format(lines: Sequence[bytes]) -> str:
+    """A title or a bad line is outvoted, but for the marks that only a first line carries."""
+    found = [each for line in lines[:20] if (each := recognise.format_of(line.rstrip(b"\r\n")))]
+    marked = [each for each in found[:5] if each in ("parquet", "criteo")]
+    return marked[0] if marked else max(found, key=found.count, default="multislot")
+
+
+def infer_slots(file: File, lines: Sequence[bytes], settings: Settings) -> list[Slot]:
+    """All are ragged, which suits any length."""
+    if settings.data_format == "criteo":
+        return criteo_slots()
+    if settings.data_format == "parquet":
+        return _parquet_slots(file)
+    if settings.data_format == "csv":
+        values = _csv_values(lines, settings)
+    elif ":" in settings.data_format:
+        values = _pair_values(lines, value_first=settings.data_format == "value:slot")
+    else:
+        raise ConfigError("MultiSlot text has no names: give --slot for each slot, or --desc")
+    return [_slot_for(name, each) for name, each in values.items()]
+
+
+def _csv_values(lines: Sequence[bytes], settings: Settings) -> dict[str, list[str]]:
+    def filled(line: bytes, delimiter: str) -> int:
+        return sum(map(bool, header.cells_of(line, delimiter)))
+
+    splits = [
+        (line, each) for line in lines[:20] for each in settings.delimiter or header.DELIMITERS
+    ]
+    if not splits:
+        return {}
+    first, delimiter = max(splits, key=lambda split: filled(*split))
+    names = list(settings.column_names) or header.cells_of(first, delimiter)
+    data = lines if settings.column_names else lines[lines.index(first) + 1 :]
+    values: dict[str, list[str]] = {name: [] for name in names if name}
+    for line in data:
+        for name, cell in zip(names, header.cells_of(line, delimiter), strict=False):
+            if name and cell:
+                values[name] += _items_of(cell, settings)
+    return values
+
+
+def _items_of(cell: str, settings: Settings) -> list[str]:
+    if settings.list_separator:
+        return cell.strip("[]").split(settings.list_separator)
+    if cell.startswith("["):
+        return cell.strip("[]").replace(",", " ").split()
+    return [cell.replace(settings.decimal, ".")]
+
+
+def _pair_values(lines: Iterable[bytes], value_first: bool) -> dict[str, list[str]]:
+    values = defaultdict(list)
+    for line in lines:
+        for token in line.decode(errors="replace").split():
+            left, _, right = token.rpartition(":") if value_first else token.partition(":")
+            if left and right:
+                values[right if value_first else left].append(left if value_first else right)
+    return values
+
+
+def _slot_for(name: str, values: Sequence[str]) -> Slot:
+    """By the majority, so that a stray word shows as a bad line."""
+    numbers = [value for value in values if header.is_number(value)]
+    if 2 * len(numbers) < len(values):
+        return Slot(name, "int64", hashed=True)
+    are_ids = all(re.fullmatch(r"[-+]?[0-9]+", number) for number in numbers)
+    return Slot(name, "int64" if are_ids else "float32")
+
+
+def _parquet_slots(file: File) -> list[Slot]:
+    try:
+        with open_parquet(Piece(file), threading.Event()) as parquet:
+            fields = list(parquet.schema_arrow)
+    except BadText as error:
+        raise DataError(str(error), path=file.path) from None
+    return [Slot(field.name, dtype) for field in fields if (dtype := _dtype_for(field.type))]
+
+
+def _dtype_for(kind: Any) -> str | None:
+    from pyarrow import types
+
+    from fleetfeed.dataset.readers.arrow import is_list, is_text
+
+    if is_list(kind) or types.is_dictionary(kind):
+        return _dtype_for(kind.value_type)
+    if types.is_floating(kind) or types.is_decimal(kind):
+        return "float32"
+    return "int64" if types.is_integer(kind) or types.is_boolean(kind) or is_text(kind) else None
