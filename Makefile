@@ -18,7 +18,7 @@ PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--grpc_python_out=$(1) $(patsubst %,src/fleetfeed/%,$(shell grep -l '^service' proto/*.proto))
 
-.PHONY: demo test test-heavy lint format proto check-proto bench fuzz sanitize chaos
+.PHONY: demo test test-heavy peers lint format proto check-proto bench fuzz sanitize chaos
 
 demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
@@ -26,8 +26,10 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed
 	$(BIN)/pytest -n $(JOBS)
 
-test-heavy: $(VENV)/.installed $(VENV)/.paddle
-	$(BIN)/pytest -n $(JOBS) -m heavy
+test-heavy: peers
+	PATH="$$PATH:$(CURDIR)/build/peers/bin" $(BIN)/pytest -n $(JOBS) --dist loadgroup -m heavy --durations 10
+
+peers: $(VENV)/.peers build/peers/bin/weed
 
 lint: $(VENV)/.installed $(VENV)/.lint check-proto
 	$(BIN)/ruff check
@@ -50,8 +52,9 @@ check-proto: .venv-protoc/.installed
 	diff -r -x '*.proto' -x '__*' build/stubs/fleetfeed/proto proto || \
 		{ echo 'The stubs are stale: run make proto'; exit 1; }
 
-bench: $(VENV)/.installed $(VENV)/.paddle
+bench: $(VENV)/.peers
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/formats.py
 
 chaos: $(VENV)/.installed
 	$(BIN)/python tests/chaos.py $(SHUFFLES) $(SEED)
@@ -71,7 +74,7 @@ build/fuzz/%: tests/fuzz/%.cpp $(FUZZ_SOURCES) $(NATIVE)
 sanitize: $(VENV)/.installed
 	rm -rf build/sanitize && mkdir -p build/sanitize && cp -rL src/fleetfeed build/sanitize/
 	rm -f build/sanitize/fleetfeed/dataset/*.so
-	g++ -std=c++17 $(SANITIZE) -shared -fPIC -fvisibility=hidden $$($(BIN)/pybind11-config --includes) \
+	g++ -std=c++17 $(SANITIZE) -O0 -g1 -shared -fPIC -fvisibility=hidden $$($(BIN)/pybind11-config --includes) \
 		dataset/native/module.cpp -o build/sanitize/fleetfeed/dataset/_native.so
 	export PYTHONPATH=build/sanitize PYTHONMALLOC=malloc \
 		ASAN_OPTIONS=detect_leaks=0:log_path=build/sanitize/report \
@@ -87,9 +90,18 @@ $(VENV)/.installed: pyproject.toml setup.py $(NATIVE) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[test]'
 	touch $@
 
-$(VENV)/.lint $(VENV)/.paddle: $(VENV)/.%: pyproject.toml | $(VENV)/.installed
-	$(BIN)/pip install --quiet --editable '.[$*]'
+$(VENV)/.lint: requirements/lint.txt | $(VENV)/.installed
+	$(BIN)/pip install --quiet --requirement $<
 	touch $@
+
+# TorchRec asks for FBGEMM's CUDA build, and works with the one for CPUs.
+$(VENV)/.peers: requirements/peers.txt | $(VENV)/.lint
+	$(BIN)/pip install --quiet --no-compile --requirement $<
+	$(BIN)/pip install --quiet --no-compile --no-deps torchrec==1.9.2
+	touch $@
+
+build/peers/bin/weed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/peers --channel conda-forge seaweedfs docker-compose
 
 .venv-protoc/.installed: Makefile
 	$(PYTHON) -m venv .venv-protoc

@@ -1,11 +1,13 @@
 """One collective call, as the blocking caller sees it."""
 
 from concurrent.futures import Future
+from contextlib import nullcontext
 from typing import Any
 
 from fleetfeed.client.loop import BackgroundLoop, is_done, result_of
 from fleetfeed.client.node import Node
 from fleetfeed.client.waiting import Wait
+from fleetfeed.dataset import metrics
 from fleetfeed.dataset.peers import Terms
 from fleetfeed.errors import FleetError, describe
 from fleetfeed.proto.common_pb2 import Term
@@ -58,7 +60,8 @@ class Call:
         self._steps_taken += 1
         answer = self.loop.submit(self.node.ledger.contribute(contribution))
         try:
-            result = self._wait_for(answer)
+            with nullcontext() if self.in_background else metrics.timing("peer_wait_seconds"):
+                result = self._wait_for(answer)
         finally:
             answer.cancel()
         if result.HasField("fault"):

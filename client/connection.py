@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import grpc
 
-from fleetfeed.client.config import Config, Endpoint
+from fleetfeed.client.config import Config
+from fleetfeed.client.endpoint import Endpoint
 from fleetfeed.proto.peer_pb2_grpc import PeerStub
 from fleetfeed.server.access import Access
 from fleetfeed.server.limits import MAX_MESSAGE_BYTES

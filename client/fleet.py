@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -30,6 +30,10 @@ def init(
     rank: int | None = None,
     world_size: int | None = None,
     coordinator: str | None = None,
+    directory: FilePath | None = None,
+    all_gather: Callable[[str], Sequence[str]] | None = None,
+    listen: str | None = None,
+    advertise: str | None = None,
     token: str | None = None,
     timeout: float | None = None,
     join_timeout: float | None = None,
@@ -43,8 +47,8 @@ def init(
 ) -> "Fleet":
     """Joins the fleet, and returns once every trainer has.
 
-    An argument that is not given comes from its variable, such as FLEETFEED_RANK. With none of
-    `rank`, `world_size` and `coordinator`, the fleet is this process alone. While a fleet is open,
+    An argument that is not given comes from its variable, such as FLEETFEED_RANK, or else from the
+    launcher. With no launcher either, the fleet is this process alone. While a fleet is open,
     `init()` returns it. docs/fleet.md describes each argument.
     """
     arguments = dict(locals())
@@ -74,7 +78,14 @@ class Fleet:
 
             self._link = peers.current = link.Link(config, self._shards)
             exits.call_at_exit(self._close)
-        _log.info("joined as rank %d of %d", config.rank, config.world_size)
+        through = f", through {config.rendezvous}" if config.rendezvous else ""
+        _log.info(
+            "joined as rank %d of %d (from %s%s)",
+            config.rank,
+            config.world_size,
+            config.launcher,
+            through,
+        )
 
     def worker_index(self) -> int:
         return self._config.rank

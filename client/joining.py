@@ -35,7 +35,8 @@ async def join(config: Config, port: int, ask: AskToJoin, on_job: Callable[[str]
         world_size=config.world_size,
         nonce=secrets.token_hex(16),
         process=printable(f"process {os.getpid()} on {socket.gethostname()}"),
-        port=port,
+        host=config.announced_host,
+        port=config.announced_port(port),
         has_token=bool(config.token),
     )
     wait = Wait(config.rank, "init", config.join_timeout)

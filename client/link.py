@@ -1,8 +1,10 @@
 """A fleet of several trainers behind blocking calls. Importing this imports gRPC."""
 
+import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,10 @@ from numpy.typing import NDArray
 from fleetfeed.client import shuffle
 from fleetfeed.client.call import Call
 from fleetfeed.client.config import Config
+from fleetfeed.client.endpoint import is_loopback
 from fleetfeed.client.loop import BackgroundLoop, is_done, result_of
 from fleetfeed.client.node import Node
+from fleetfeed.client.rendezvous import Offer, Rendezvous
 from fleetfeed.client.shards import Shards
 from fleetfeed.dataset.peers import PREPARE, Custody, ShuffleRequest, Terms
 from fleetfeed.dataset.preparation import Preparation, Staged
@@ -38,7 +42,6 @@ class Link:
         self._shards = shards
         self.rank, self.world_size = config.rank, config.world_size
         self._loop = BackgroundLoop()
-        self._node = Node(config)
         self._calls_made = 0
         self._last_shuffle = self._preparations_since = 0
         self._last_preparation: threading.Event | None = None
@@ -46,15 +49,10 @@ class Link:
         self._operation = ""
         self._load_failure: str | None = None
         self._call_failure: Fault | None = None
-        joined = self._loop.submit(self._node.join())
         try:
-            result_of(joined)
-        except BaseException as error:
-            joined.cancel()
-            self.close(error, _JOIN_LINGER_SECONDS)
-            if isinstance(error, FleetError):
-                raise FleetError(f"init failed: {error}", ranks=error.ranks) from None
-            raise
+            self._join(config)
+        except FleetError as error:
+            raise FleetError(f"init failed: {error}", ranks=error.ranks) from None
 
     def barrier(self) -> None:
         with self._call("barrier") as call:
@@ -116,6 +114,25 @@ class Link:
         finally:
             self._loop.stop(self._node.stop(), _SHUTDOWN_SECONDS)
 
+    def _join(self, config: Config) -> None:
+        rendezvous = config.rendezvous
+        if rendezvous:
+            offer = _offer_of(config, rendezvous)
+            config = config.met(offer)
+        self._node, joined = Node(config), None
+        try:
+            port = result_of(self._loop.submit(self._node.listen()))
+            joined = self._loop.submit(self._node.join(port))
+            if rendezvous and config.rank == 0:
+                offer = offer._replace(port=config.announced_port(port))
+                rendezvous.publish(offer, config.world_size, partial(is_done, joined))
+            result_of(joined)
+        except BaseException as error:
+            if joined:
+                joined.cancel()
+            self.close(error, _JOIN_LINGER_SECONDS)
+            raise
+
     def _farewell(self, error: BaseException | None) -> Fault:
         left = f"rank {self.rank} has left the fleet"
         if error is not None:
@@ -168,6 +185,15 @@ class Link:
                 explained = _explain(call, error)
                 self._call_failure = fault(str(explained), explained.ranks)
                 raise explained from None
+
+
+def _offer_of(config: Config, rendezvous: Rendezvous) -> Offer:
+    """Rank 0's own has no port yet."""
+    rendezvous.open(config.rank, config.join_timeout)
+    if config.rank:
+        return rendezvous.obtain(config.rank, config.join_timeout)
+    host = config.announced_host or ("127.0.0.1" if config.one_machine else rendezvous.own_host())
+    return Offer(host, 0, "" if config.token else secrets.token_hex(32), is_loopback(host))
 
 
 @contextmanager

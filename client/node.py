@@ -7,13 +7,15 @@ from typing import Any
 import grpc
 
 from fleetfeed.client import joining
-from fleetfeed.client.config import Config, Endpoint
+from fleetfeed.client.config import Config
 from fleetfeed.client.connection import Connection, Unreachable
+from fleetfeed.client.endpoint import Endpoint
 from fleetfeed.client.remote_ledger import RemoteLedger, lost
 from fleetfeed.proto.common_pb2 import Fault
 from fleetfeed.proto.coordinator_pb2 import Address
 from fleetfeed.server.access import Access
 from fleetfeed.server.coordinator import CoordinatorService
+from fleetfeed.server.health import HealthService
 from fleetfeed.server.identity import Identity
 from fleetfeed.server.ledger import Ledger
 from fleetfeed.server.listener import listen
@@ -30,6 +32,7 @@ class Node:
         self.config = config
         self.identity = Identity(config.rank, config.world_size)
         self.peer = PeerService(self.identity)
+        self._health = HealthService()
         self._access = Access(config.token, config.tls)
         self._coordinator: CoordinatorService | None = None
         self._server: grpc.aio.Server | None = None
@@ -37,25 +40,37 @@ class Node:
         self._connections: dict[int, Connection] = {}
         self._watches: list[asyncio.Task[None]] = []
 
-    async def join(self) -> None:
+    async def listen(self) -> int:
+        """Returns the port."""
         config = self.config
         if config.rank == 0:
             self._coordinator = CoordinatorService(
                 self.identity, bool(config.token), self._on_member
             )
             self.ledger = self._coordinator.ledger
-            ask: joining.AskToJoin = self._coordinator.membership.join
         else:
             self.ledger = RemoteLedger(self.connection(0), config.reconnect_seconds)
-            ask = joining.RemoteDoor(self.connection(0), self.ledger, config).ask
-        host = config.coordinator.host if config.coordinator.is_loopback else "::"
-        address = Endpoint(host, config.coordinator.port if config.rank == 0 else 0)
         self._server, port = await listen(
-            str(address), self._access, config.rank, self.peer, self._coordinator
+            config.addresses_to_bind,
+            self._access,
+            config.rank,
+            self.peer,
+            self._coordinator,
+            self._health,
         )
-        roster = await joining.join(config, port, ask, self._on_job)
+        return port
+
+    async def join(self, port: int) -> None:
+        if isinstance(self.ledger, RemoteLedger):
+            ask: joining.AskToJoin = joining.RemoteDoor(
+                self.connection(0), self.ledger, self.config
+            ).ask
+        elif self._coordinator:
+            ask = self._coordinator.membership.join
+        roster = await joining.join(self.config, port, ask, self._on_job)
         for rank, announced in enumerate(roster.addresses):
             self._endpoints.setdefault(rank, self._endpoint_of(announced))
+        self._health.note_joined()
 
     def connection(self, rank: int) -> Connection:
         if rank not in self._connections:
@@ -64,6 +79,7 @@ class Node:
 
     async def leave(self, cause: Fault) -> None:
         """Says why. On rank 0, returns once the others have had their last answers."""
+        self._health.note_broken()
         if self._coordinator and self._server:
             self._coordinator.leave(0, cause)
             # If another rank went first, that is what the rest need to hear.
@@ -114,5 +130,6 @@ class Node:
                 connection.peer.Watch, self.identity.envelope(rank), self.config.reconnect_seconds
             )
         except Unreachable as error:
-            return lost(rank, connection, error)
+            farewell = lost(rank, connection, error)
+        self._health.note_broken()
         return farewell

@@ -7,7 +7,7 @@ import grpc
 
 from fleetfeed.client.connection import Unreachable
 from fleetfeed.client.node import Node
-from fleetfeed.dataset import _native
+from fleetfeed.dataset import _native, metrics
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.peer_pb2 import Chunk
@@ -76,6 +76,7 @@ class Sender:
             )
             offset += len(rows)
             if offset > self.bytes_sent:
+                metrics.add(sent_bytes=offset - self.bytes_sent)
                 self.bytes_sent, self.messages_sent = offset, self.messages_sent + 1
             if self._settings.fleet_send_sleep_seconds:
                 await asyncio.sleep(self._settings.fleet_send_sleep_seconds)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from fleetfeed.client.call import Call
 from fleetfeed.client.remote_ledger import RemoteLedger
 from fleetfeed.client.transfer import Transfer
-from fleetfeed.dataset import _native, memory
+from fleetfeed.dataset import _native, memory, metrics
 from fleetfeed.dataset.frames import caller_level
 from fleetfeed.dataset.peers import Custody, ShuffleRequest
 from fleetfeed.dataset.preparation import Preparation, Staged
@@ -154,6 +154,7 @@ def _stage(call: Call, request: ShuffleRequest, agreement: Agreement) -> Staged:
         merge_size=routing.merge_size_after(old),
     )
     kept, _ = incoming[config.rank]
+    metrics.add(sent_rows=len(old.store) - kept, received_rows=arrived - kept)
     return share, ShuffleReport(
         seed=agreement.seed,
         epoch=agreement.epoch,

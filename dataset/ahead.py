@@ -5,8 +5,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import nullcontext
 from queue import SimpleQueue
 from typing import TypeVar
+
+from fleetfeed.dataset import metrics
 
 T = TypeVar("T")
 _STOP_SECONDS = 0.5
@@ -29,7 +32,8 @@ def prepared_ahead(
         if depth:
             maker.start()
         while depth and os.getpid() == pid:  # A forked child has no maker.
-            item = ready.get()
+            with metrics.timing("batch_wait_seconds") if ready.empty() else nullcontext():
+                item = ready.get()
             if isinstance(item, StopIteration):
                 return
             if isinstance(item, BaseException):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from fleetfeed.dataset import metrics
 from fleetfeed.dataset.bad_lines import SkippedLines
 from fleetfeed.dataset.listing import Listing
 from fleetfeed.dataset.loader import Load, empty_share
@@ -52,6 +53,11 @@ class Holding:
         self._in_doubt = False
         self._lock = threading.Lock()
         self._change: str | None = None
+        metrics.watch(self)
+
+    @property
+    def memory(self) -> int:
+        return share.store.memory if (share := self.share) else 0
 
     @contextmanager
     def changing(self, operation: str, during_load: bool = False) -> Iterator[None]:
@@ -105,7 +111,7 @@ class Holding:
 
     def begin_load(self, listing: Listing, settings: Settings) -> None:
         try:
-            self.loading = Load(listing, settings, self.share.store.memory if self.share else 0)
+            self.loading = Load(listing, settings, self.memory)
             self.loading.start()
         except Exception as error:
             self._stop_load()

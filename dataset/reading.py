@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
 
-from fleetfeed.dataset import _native
+from fleetfeed.dataset import _native, metrics
 from fleetfeed.dataset.ahead import await_threads
 from fleetfeed.dataset.bad_lines import SkippedLines, explain
 from fleetfeed.dataset.frames import caller_level, dropping_locals_on_error
@@ -138,6 +138,12 @@ class Reading:
         with closing(reader.read(task.piece, task.stop)) as chunks:
             try:
                 for chunk in chunks:
+                    metrics.add(
+                        loaded_rows=writer.next_number - first_number - task.rows,
+                        loaded_bytes=bytes_before
+                        + chunk.piece_bytes
+                        - self._bytes_by_worker[worker],
+                    )
                     task.rows = writer.next_number - first_number
                     if skipped := reader.parser.take_skipped():
                         self._note_skipped(task, skipped)

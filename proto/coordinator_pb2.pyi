@@ -8,13 +8,14 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class JoinRequest(_message.Message):
-    __slots__ = ("protocol_version", "rank", "world_size", "nonce", "process", "port", "has_token")
+    __slots__ = ("protocol_version", "rank", "world_size", "nonce", "process", "port", "host", "has_token")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
     WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
     NONCE_FIELD_NUMBER: _ClassVar[int]
     PROCESS_FIELD_NUMBER: _ClassVar[int]
     PORT_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
     HAS_TOKEN_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     rank: int
@@ -22,8 +23,9 @@ class JoinRequest(_message.Message):
     nonce: str
     process: str
     port: int
+    host: str
     has_token: bool
-    def __init__(self, protocol_version: _Optional[int] = ..., rank: _Optional[int] = ..., world_size: _Optional[int] = ..., nonce: _Optional[str] = ..., process: _Optional[str] = ..., port: _Optional[int] = ..., has_token: bool = ...) -> None: ...
+    def __init__(self, protocol_version: _Optional[int] = ..., rank: _Optional[int] = ..., world_size: _Optional[int] = ..., nonce: _Optional[str] = ..., process: _Optional[str] = ..., port: _Optional[int] = ..., host: _Optional[str] = ..., has_token: bool = ...) -> None: ...
 
 class Roster(_message.Message):
     __slots__ = ("fault", "job", "missing", "addresses")

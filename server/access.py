@@ -7,6 +7,7 @@ from typing import Any
 
 import grpc
 
+from fleetfeed.server import health
 from fleetfeed.server.identity import Context
 from fleetfeed.server.tls import Tls
 
@@ -52,7 +53,7 @@ def _token_bytes(token: str) -> bytes:
 
 
 class _TokenCheck(grpc.aio.ServerInterceptor):
-    """Guards every method, present or future, before any of its messages is read."""
+    """Guards every method but those of health, before any of its messages is read."""
 
     def __init__(self, token: bytes) -> None:
         self._token = token
@@ -63,7 +64,8 @@ class _TokenCheck(grpc.aio.ServerInterceptor):
         handler_call_details: grpc.HandlerCallDetails,
     ) -> Any:
         offered = dict(handler_call_details.invocation_metadata or ()).get(_TOKEN_KEY)
-        if isinstance(offered, bytes) and hmac.compare_digest(offered, self._token):
+        is_member = isinstance(offered, bytes) and hmac.compare_digest(offered, self._token)
+        if is_member or handler_call_details.method.startswith(f"/{health.SERVICE}/"):
             return await continuation(handler_call_details)
         return grpc.stream_stream_rpc_method_handler(_deny)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fleetfeed.dataset import _native
+from fleetfeed.dataset import _native, metrics
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.peer_pb2 import Chunk
 from fleetfeed.server.condition import Condition
@@ -27,7 +27,11 @@ class Delivery:
             self._refusal = f"rank {self._rank} refused the rows of rank {sender}: {error}"
             self._changed.notify()
             return self._refusal
-        self.received_bytes[sender] = self._inbox.received(sender)
+        before, self.received_bytes[sender] = (
+            self.received_bytes[sender],
+            self._inbox.received(sender),
+        )
+        metrics.add(received_bytes=self.received_bytes[sender] - before)
         if self.received_bytes[sender] == self._expected_bytes[sender]:
             self.awaited.discard(sender)
             self._changed.notify()

@@ -1,5 +1,8 @@
 """A trainer's gRPC server."""
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 import grpc
 
 from fleetfeed.errors import FleetError
@@ -7,6 +10,7 @@ from fleetfeed.proto.coordinator_pb2_grpc import add_CoordinatorServicer_to_serv
 from fleetfeed.proto.peer_pb2_grpc import add_PeerServicer_to_server
 from fleetfeed.server.access import Access
 from fleetfeed.server.coordinator import CoordinatorService
+from fleetfeed.server.health import HealthService
 from fleetfeed.server.limits import MAX_MESSAGE_BYTES
 from fleetfeed.server.peer import PeerService
 
@@ -24,24 +28,29 @@ _OPTIONS = [
 
 
 async def listen(
-    address: str,
+    addresses: Sequence[str],
     access: Access,
     rank: int,
     peer: PeerService,
     coordinator: CoordinatorService | None,
+    health: HealthService,
 ) -> tuple[grpc.aio.Server, int]:
-    """Returns the running server and its port."""
+    """Returns the running server and its port: that of the first address that is free."""
     server = grpc.aio.server(interceptors=access.interceptors(), options=_OPTIONS)
     add_PeerServicer_to_server(peer, server)
     if coordinator:
         add_CoordinatorServicer_to_server(coordinator, server)
-    try:
-        port = access.add_port(server, address)
-    except RuntimeError:
+    server.add_generic_rpc_handlers([health.handler()])
+    for address in addresses:
+        with suppress(RuntimeError):
+            port = access.add_port(server, address)
+            break
+    else:
+        tried = " to ".join(dict.fromkeys([addresses[0], addresses[-1]]))
         raise FleetError(
-            f"rank {rank} cannot listen on {address}: the port is taken, perhaps by another job or "
+            f"rank {rank} cannot listen on {tried}: the port is taken, perhaps by another job or "
             "a second rank 0, or the address is not this machine's",
             ranks=[rank],
-        ) from None
+        )
     await server.start()
     return server, port

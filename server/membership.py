@@ -43,7 +43,7 @@ class Membership:
         elif self.broken:
             self.leave(request.rank, self.broken)
         else:
-            self._admit(request, Address(host=host, port=request.port))
+            self._admit(request, Address(host=request.host or host, port=request.port))
         return self._roster()
 
     def leave(self, rank: int, cause: Fault) -> None:

@@ -1,9 +1,11 @@
 import os
+import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("cluster", "trial")
+pytest.register_assert_rewrite("cluster", "jobs", "trial")
 
 from cluster import Cluster  # noqa: E402
 from proxy import Proxy  # noqa: E402
@@ -15,7 +17,7 @@ ROOT = Path(__file__).parent.parent
 @pytest.fixture(autouse=True)
 def _no_inherited_fleet(monkeypatch):
     for name in list(os.environ):
-        if name.startswith("FLEETFEED_"):
+        if name.startswith(("FLEETFEED_", "SLURM_", "PMI_")) or name in ("RANK", "WORLD_SIZE"):
             monkeypatch.delenv(name)
 
 
@@ -42,6 +44,30 @@ def proxy():
     yield make
     for each in made:
         each.close()
+
+
+@pytest.fixture
+def hosts():
+    """Three network namespaces on a bridge in the first, with no way out."""
+    names = [f"fleetfeed-{os.getpid()}-{rank}" for rank in range(3)]
+
+    def ip(arguments):
+        subprocess.run(["ip", *arguments.split()], check=True)
+
+    with ExitStack() as stack:
+        for name in names:
+            ip(f"netns add {name}")
+            stack.callback(ip, f"netns delete {name}")
+            ip(f"-n {name} link set lo up")
+        ip(f"-n {names[0]} link add eth0 up type bridge")
+        for rank, name in enumerate(names):
+            if rank:
+                far_end = f"peer eth0 netns {name}"
+                ip(f"-n {names[0]} link add port{rank} up master eth0 type veth {far_end}")
+                ip(f"-n {name} link set eth0 up")
+            ip(f"-n {name} address add 192.0.2.{rank + 1}/24 dev eth0")
+            ip(f"-n {name} address add 2001:db8::{rank + 1}/64 dev eth0 nodad")
+        yield [("ip", "netns", "exec", name) for name in names]
 
 
 @pytest.fixture

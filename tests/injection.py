@@ -20,7 +20,7 @@ import asyncio
 from cluster import await_mark, is_marked, mark, own_rank
 
 from fleetfeed.client import node, remote_ledger, sender, shuffle, transfer
-from fleetfeed.client.config import Endpoint
+from fleetfeed.client.endpoint import Endpoint
 from fleetfeed.dataset import _native
 from fleetfeed.proto.peer_pb2 import Chunk
 from fleetfeed.server import coordinator, delivery, lanes, ledger, peer

@@ -2,7 +2,6 @@ import datetime
 import ipaddress
 import os
 import subprocess
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -142,34 +141,12 @@ def test_a_stranger_is_told_why_and_the_fleet_forms_without_it(cluster, tmp_path
     assert [(trainer.result()["value"], trainer.output) for trainer in trainers] == [(3, "")] * 3
 
 
-@pytest.fixture
-def hosts():
-    """Three network namespaces on a bridge in the first, with no way out."""
-    names = [f"fleetfeed-{os.getpid()}-{rank}" for rank in range(3)]
-
-    def ip(arguments):
-        subprocess.run(["ip", *arguments.split()], check=True)
-
-    with ExitStack() as stack:
-        for name in names:
-            ip(f"netns add {name}")
-            stack.callback(ip, f"netns delete {name}")
-            ip(f"-n {name} link set lo up")
-        ip(f"-n {names[0]} link add eth0 up type bridge")
-        for rank, name in enumerate(names):
-            if rank:
-                far_end = f"peer eth0 netns {name}"
-                ip(f"-n {names[0]} link add port{rank} up master eth0 type veth {far_end}")
-                ip(f"-n {name} link set eth0 up")
-            ip(f"-n {name} address add 192.0.2.{rank + 1}/24 dev eth0")
-        yield [("ip", "netns", "exec", name) for name in names]
-
-
 @pytest.mark.heavy
-def test_a_shuffle_across_hosts(cluster, tmp_path, hosts):
+@pytest.mark.parametrize("coordinator", ["192.0.2.1:7000", "[2001:db8::1]:7000"])
+def test_a_shuffle_across_hosts(cluster, tmp_path, hosts, coordinator):
     # Rank 1 shares rank 0's host, and rank 2 must still find it.
     listeners = assert_shuffles(
-        cluster, tmp_path, {"coordinator": "192.0.2.1:7000"}, [hosts[0], hosts[0], hosts[2]]
+        cluster, tmp_path, {"coordinator": coordinator}, [hosts[0], hosts[0], hosts[2]]
     )
     assert all(each in (["::"], ["0.0.0.0"]) for each in listeners)
 

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import zipfile
@@ -5,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600), pytest.mark.xdist_group("packaging")]
 ROOT = Path(__file__).parent.parent
 
 
 def run(*command, cwd=None):
-    return subprocess.check_output(command, cwd=cwd, text=True)
+    """Unoptimised, which builds several times as fast."""
+    environment = {**os.environ, "FLEETFEED_OPTIMISATION": "0"}
+    return subprocess.check_output(command, cwd=cwd, env=environment, text=True)
 
 
 @pytest.fixture(scope="module")

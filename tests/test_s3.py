@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import socket
 import subprocess
 from contextlib import ExitStack
@@ -34,6 +35,7 @@ def options_for(port, secret="secret-of-the-test"):
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     """The server's port, and the rows of s3://data/parts, which s3://data/table has too."""
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     import s3fs
 
     folder = tmp_path_factory.mktemp("s3")

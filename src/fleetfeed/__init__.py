@@ -57,7 +57,7 @@ _LAZY_MODULES = {
     "train_from_dataset": "training",
     "write_tdm_tree": "dataset.tree",
 }
-_ADAPTERS = ("paddle", "torch")
+_ADAPTERS = ("paddle", "prometheus", "torch")
 
 if TYPE_CHECKING:
     from fleetfeed.client.fleet import Fleet, init

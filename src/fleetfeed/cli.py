@@ -29,18 +29,44 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--rows", type=_positive, default=400_000, help="instances in all (default: 400000)"
     )
 
+    demo.add_argument(
+        "--trainer", action="store_true", help="be one of the trainers, under another launcher"
+    )
+
+    health = commands.add_parser("health", help="ask a trainer's health service")
+    health.add_argument("address", help="host:port")
+    health.add_argument("--service", default="", help='"fleet" also needs the fleet to be whole')
+
     _add_inspect(commands.add_parser("inspect", help="summarise data files, and find bad lines"))
 
     options = parser.parse_args(argv)
-    if options.command == "inspect":
-        return _inspect(options)
-    if options.command == "demo":
-        from fleetfeed.demo import run_demo
+    if options.command == "launch":
+        if not os.path.exists(options.script[0]):
+            launcher.error(f"there is no script {options.script[0]!r}")
+        return launch(options.n, [sys.executable, *options.script])
+    try:
+        return {"demo": _demo, "health": _health, "inspect": _inspect}[options.command](options)
+    except FleetFeedError as error:
+        print(f"fleetfeed {options.command}: {error}", file=sys.stderr)
+        return 2 if options.command == "inspect" else 1
 
-        return run_demo(options.n, options.rows)
-    if not os.path.exists(options.script[0]):
-        launcher.error(f"there is no script {options.script[0]!r}")
-    return launch(options.n, [sys.executable, *options.script])
+
+def _demo(options: argparse.Namespace) -> int:
+    from fleetfeed import demo
+
+    return (
+        demo.run_trainer(options.rows)
+        if options.trainer
+        else demo.run_demo(options.n, options.rows)
+    )
+
+
+def _health(options: argparse.Namespace) -> int:
+    from fleetfeed.client.probe import require_healthy
+
+    require_healthy(options.address, options.service)
+    print("SERVING")
+    return 0
 
 
 def _add_inspect(parser: argparse.ArgumentParser) -> None:
@@ -74,20 +100,14 @@ def _inspect(options: argparse.Namespace) -> int:
     settings = {"thread_num": os.cpu_count(), "data_feed_desc": options.desc, **dict(options.set)}
     if options.format:
         settings["data_format"] = options.format
-    try:
-        slots = [
-            Slot(name, "int64" if kind == "hashed" else kind, shape, hashed=kind == "hashed")
-            for name, kind, shape in options.slot
-        ]
-        dataset = QueueDataset()
-        dataset.init(use_var=slots or None, **settings)
-        infer_format = "data_format" not in settings
-        report = inspection.inspect(
-            options.files, dataset._settings, infer_format, options.trainers
-        )
-    except FleetFeedError as error:
-        print(f"fleetfeed inspect: {error}", file=sys.stderr)
-        return 2
+    slots = [
+        Slot(name, "int64" if kind == "hashed" else kind, shape, hashed=kind == "hashed")
+        for name, kind, shape in options.slot
+    ]
+    dataset = QueueDataset()
+    dataset.init(use_var=slots or None, **settings)
+    infer_format = "data_format" not in settings
+    report = inspection.inspect(options.files, dataset._settings, infer_format, options.trainers)
     text = json.dumps(report, indent=2) if options.json else inspection.as_text(report)
     print(text.encode(errors="backslashreplace").decode())
     return int(report["bad_lines"] > 0)

@@ -1,6 +1,7 @@
 """`fleetfeed demo`: uneven, label-sorted files become even, well-mixed shares."""
 
 import hashlib
+import os
 import sys
 import tempfile
 import time
@@ -30,25 +31,34 @@ class _Census(NamedTuple):
 
 
 def run_demo(world_size: int, rows: int) -> int:
-    with tempfile.TemporaryDirectory(prefix="fleetfeed-demo-") as folder:
-        print(f"Writing {rows:,} instances, sorted by label, in {world_size} uneven files.")
-        _write_files(Path(folder), world_size, rows)
-        print(f"Starting {world_size} trainers.", flush=True)
-        return launch(world_size, [sys.executable, "-m", "fleetfeed.demo", folder])
+    print(f"Starting {world_size} trainers.", flush=True)
+    return launch(
+        world_size, [sys.executable, "-m", "fleetfeed", "demo", "--trainer", f"--rows={rows}"]
+    )
 
 
-def _write_files(folder: Path, count: int, rows: int) -> None:
-    random = np.random.default_rng(0)
+def run_trainer(rows: int) -> int:
+    """One of the demo's trainers, under any launcher."""
+    with ff.init() as fleet, tempfile.TemporaryDirectory(prefix="fleetfeed-demo-") as folder:
+        rank, count = fleet.worker_index(), fleet.worker_num()
+        if rank == 0:
+            print(f"Writing {rows:,} instances, sorted by label, in {count} uneven files.")
+        # A relative path, since the order follows the paths.
+        os.chdir(folder)
+        _write_file(path := Path(f"part-{rank:05}.txt"), rank, count, rows)
+        return _train(fleet, path)
+
+
+def _write_file(path: Path, index: int, count: int, rows: int) -> None:
+    random = np.random.default_rng(index)
     # Each file is half the size of the one before, and the clicks all come last.
-    ends = np.cumsum(0.5 ** np.arange(count))
-    start = 0
-    for index, end in enumerate(np.rint(ends / ends[-1] * rows).astype(int)):
-        with (folder / f"part-{index:05}.txt").open("w") as file:
-            for first in range(start, end, _ROWS_PER_WRITE):
-                numbers = range(first, min(first + _ROWS_PER_WRITE, end))
-                labels = [int(number >= rows * (1 - _CLICK_RATE)) for number in numbers]
-                file.writelines(_lines(random, labels))
-        start = end
+    ends = np.cumsum([0, *0.5 ** np.arange(count)])
+    start, end = np.rint(ends / ends[-1] * rows).astype(int)[index : index + 2]
+    with path.open("w") as file:
+        for first in range(start, end, _ROWS_PER_WRITE):
+            numbers = range(first, min(first + _ROWS_PER_WRITE, end))
+            labels = [int(number >= rows * (1 - _CLICK_RATE)) for number in numbers]
+            file.writelines(_lines(random, labels))
 
 
 def _lines(random: np.random.Generator, labels: list[int]) -> list[str]:
@@ -78,33 +88,31 @@ def _take_census(dataset: ff.InMemoryDataset) -> _Census:
     return _Census(rows, clicks, len(dataset), checksum)
 
 
-def _train(folder: Path) -> int:
-    with ff.init() as fleet:
-        dataset = ff.InMemoryDataset()
-        dataset.init(batch_size=1024, thread_num=2, use_var=_SLOTS)
-        files = sorted(folder.iterdir())
-        dataset.set_filelist(fleet.util.get_file_shard(files))
-        started = time.perf_counter()
-        dataset.load_into_memory()
-        load_seconds = fleet.util.all_reduce(time.perf_counter() - started, "max")
-        before = [_Census(*each) for each in fleet.util.all_gather(_take_census(dataset))]
+def _train(fleet: ff.Fleet, path: Path) -> int:
+    dataset = ff.InMemoryDataset()
+    dataset.init(batch_size=1024, thread_num=2, use_var=_SLOTS)
+    dataset.set_filelist([path])
+    started = time.perf_counter()
+    dataset.load_into_memory()
+    load_seconds = fleet.util.all_reduce(time.perf_counter() - started, "max")
+    before = [_Census(*each) for each in fleet.util.all_gather(_take_census(dataset))]
 
-        report = dataset.global_shuffle(fleet, seed=7)
-        seconds = fleet.util.all_reduce(report.seconds, "max")
-        sent = fleet.util.all_reduce(report.bytes_sent)
-        after = [_Census(*each) for each in fleet.util.all_gather(_take_census(dataset))]
-        total = dataset.get_memory_data_size(fleet)
+    report = dataset.global_shuffle(fleet, seed=7)
+    seconds = fleet.util.all_reduce(report.seconds, "max")
+    sent = fleet.util.all_reduce(report.bytes_sent)
+    after = [_Census(*each) for each in fleet.util.all_gather(_take_census(dataset))]
+    total = dataset.get_memory_data_size(fleet)
+    text_mb = fleet.util.all_reduce(path.stat().st_size) / 1e6
 
-        checksums = [sum(each.checksum for each in side) % 2**64 for side in (before, after)]
-        intact = checksums[0] == checksums[1]
-        if fleet.is_first_worker():
-            _print_table(before, after)
-            text_mb = sum(file.stat().st_size for file in files) / 1e6
-            print(f"load      {total / load_seconds:12,.0f} instances/s, {text_mb:.1f} MB of text")
-            print(f"shuffle   {total / seconds:12,.0f} instances/s, {sent / 1e6:.1f} MB over gRPC")
-            verdict = "identical" if intact else "DIFFERENT"
-            print(f"checksum  {checksums[0]:016x} before, {checksums[1]:016x} after: {verdict}")
-        return 0 if intact else 1
+    checksums = [sum(each.checksum for each in side) % 2**64 for side in (before, after)]
+    intact = checksums[0] == checksums[1]
+    if fleet.is_first_worker():
+        _print_table(before, after)
+        print(f"load      {total / load_seconds:12,.0f} instances/s, {text_mb:.1f} MB of text")
+        print(f"shuffle   {total / seconds:12,.0f} instances/s, {sent / 1e6:.1f} MB over gRPC")
+        verdict = "identical" if intact else "DIFFERENT"
+        print(f"checksum  {checksums[0]:016x} before, {checksums[1]:016x} after: {verdict}")
+    return 0 if intact else 1
 
 
 def _print_table(before: list[_Census], after: list[_Census]) -> None:
@@ -113,7 +121,3 @@ def _print_table(before: list[_Census], after: list[_Census]) -> None:
     for rank, sides in enumerate(zip(before, after, strict=True)):
         cells = (f"{c.rows:13,}{c.clicks / max(c.rows, 1):8.1%}{c.batches:9}" for c in sides)
         print(f"{rank:4}{''.join(cells)}")
-
-
-if __name__ == "__main__":
-    sys.exit(_train(Path(sys.argv[1])))

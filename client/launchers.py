@@ -1,0 +1,132 @@
+"""What the launcher that started this process says of it. docs/launchers.md has the precedence."""
+
+import os
+import re
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from fleetfeed.errors import ConfigError
+
+# Slurm numbers the batch script and an interactive shell as steps from here on.
+_SLURM_SPECIAL_STEPS = 0xFFFFFFF0
+
+
+@dataclass(frozen=True)
+class Launch:
+    launcher: str
+    rank: int
+    world_size: int
+    one_machine: bool = False
+    job: str = ""  # The same on all ranks, and on no other job's.
+    first_host: str = ""  # Rank 0's.
+    uses_torch_store: bool = False
+
+
+def detect() -> Launch | None:
+    """The innermost launcher, since each leaves the variables of those around it in place."""
+    families: list[Callable[[], Launch | None]] = [_torch, _paddle, _open_mpi, _mpich, _slurm]
+    return next(filter(None, (family() for family in families)), None)
+
+
+def kubernetes_index() -> int | None:
+    """An Indexed Job says nothing more."""
+    return _number("JOB_COMPLETION_INDEX") if _text("JOB_COMPLETION_INDEX") else None
+
+
+def _torch() -> Launch | None:
+    if not (place := _place("torchrun", "RANK", "WORLD_SIZE")):
+        return None
+    one_machine = _text("LOCAL_WORLD_SIZE") == _text("WORLD_SIZE")
+    return Launch("torchrun", *place, one_machine, uses_torch_store=True)
+
+
+def _paddle() -> Launch | None:
+    if (role := _text("TRAINING_ROLE")) not in ("", "TRAINER") and _text("PADDLE_TRAINERS_NUM"):
+        raise ConfigError(f"TRAINING_ROLE is {role}, and only Paddle's trainers join the fleet")
+    if not (place := _place("Paddle", "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM")):
+        return None
+    # Their ports are Paddle's own, but tell this job from others.
+    endpoints = _text("PADDLE_TRAINER_ENDPOINTS")
+    hosts = [endpoint.rpartition(":")[0].strip("[]") for endpoint in endpoints.split(",")]
+    one_machine = bool(endpoints) and len(set(hosts)) == 1
+    one_machine &= _text("PADDLE_NNODES") in ("", "1")
+    return Launch("Paddle", *place, one_machine, endpoints or _text("PADDLE_MASTER"), hosts[0])
+
+
+def _open_mpi() -> Launch | None:
+    if not (place := _place("Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")):
+        return None
+    one_machine = _text("OMPI_COMM_WORLD_LOCAL_SIZE") == _text("OMPI_COMM_WORLD_SIZE")
+    # Release 4 has short namespaces, and a random key for each job besides.
+    job = _text("PMIX_NAMESPACE") + _text("OMPI_MCA_orte_precondition_transports")
+    return Launch("Open MPI", *place, one_machine, job)
+
+
+def _mpich() -> Launch | None:
+    if _text("SLURM_STEP_NUM_TASKS") and not _text("MPI_LOCALNRANKS"):
+        return None  # srun sets these too.
+    if not (place := _place("MPICH", "PMI_RANK", "PMI_SIZE")):
+        return None
+    one_machine = _text("MPI_LOCALNRANKS") == _text("PMI_SIZE")
+    job = f"proxy {_hydra_proxy()}" if one_machine else _slurm_step()
+    return Launch("MPICH", *place, one_machine, job)
+
+
+def _slurm() -> Launch | None:
+    """A batch script has the task variables too, but is one process."""
+    if not _text("SLURM_STEP_ID") and not _text("SLURM_STEP_NUM_TASKS"):
+        return None
+    if _text("SLURM_STEP_ID") and not 0 <= _number("SLURM_STEP_ID") < _SLURM_SPECIAL_STEPS:
+        return None
+    size = "SLURM_STEP_NUM_TASKS" if _text("SLURM_STEP_NUM_TASKS") else "SLURM_NTASKS"
+    if not (place := _place("Slurm", "SLURM_PROCID", size)):
+        return None
+    one_machine = _text("SLURM_STEP_NUM_NODES") == "1"
+    return Launch(
+        "Slurm", *place, one_machine, _slurm_step(), first_host(_text("SLURM_STEP_NODELIST"))
+    )
+
+
+def first_host(host_list: str) -> str:
+    """Of a list such as node[001,007-015],host2."""
+    return re.sub(r"\[([^],-]*)[^]]*\]", r"\1", host_list).partition(",")[0]
+
+
+def _slurm_step() -> str:
+    names = "SLURM_CLUSTER_NAME", "SLURM_JOB_ID", "SLURM_STEP_ID"
+    return " ".join(map(_text, names)) if _text("SLURM_JOB_ID") else ""
+
+
+def _hydra_proxy() -> int:
+    """The process that made the PMI socket, which a wrapper script would hide from getppid."""
+    family = socket.AF_UNIX, socket.SOCK_STREAM
+    with suppress(OSError, ValueError), socket.fromfd(int(_text("PMI_FD")), *family) as link:
+        return link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)  # Its first field.
+    return os.getppid()
+
+
+def _place(launcher: str, rank: str, world_size: str) -> tuple[int, int] | None:
+    if not _text(rank) and not _text(world_size):
+        return None
+    if _text(world_size) == "1":
+        return 0, 1
+    for present, missing in (rank, world_size), (world_size, rank):
+        if not _text(missing):
+            raise ConfigError(
+                f"{present}={_text(present)} says that this is one of several trainers under "
+                f"{launcher}, but {missing} is not set; to run alone, pass world_size=1"
+            )
+    return _number(rank), _number(world_size)
+
+
+def _text(variable: str) -> str:
+    return os.environ.get(variable, "")
+
+
+def _number(variable: str) -> int:
+    try:
+        return int(_text(variable))
+    except ValueError:
+        raise ConfigError(f"{variable}={_text(variable)!r} is not a number") from None

@@ -1,0 +1,54 @@
+"""Running totals of this process, which `fleetfeed.prometheus` exports."""
+
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+from weakref import WeakSet
+
+
+class Holder(Protocol):
+    @property
+    def memory(self) -> int: ...
+
+
+_holders: WeakSet[Holder] = WeakSet()
+totals: defaultdict[str, float] = defaultdict(float)
+_lock = threading.Lock()
+
+
+def add(**amounts: float) -> None:
+    with _lock:
+        for name, amount in amounts.items():
+            totals[name] += amount
+
+
+def watch(holder: Holder) -> None:
+    with _lock:
+        _holders.add(holder)
+
+
+def held_bytes() -> int:
+    with _lock:
+        holders = list(_holders)
+    return sum(holder.memory for holder in holders)
+
+
+@contextmanager
+def timing(name: str) -> Iterator[None]:
+    started = time.perf_counter()
+    try:
+        yield
+    finally:
+        add(**{name: time.perf_counter() - started})
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)

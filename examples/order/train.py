@@ -1,0 +1,31 @@
+"""Prints a digest of the global order, which is the same under any launcher and on any number of
+trainers: python train.py FILE, where each line is "1 <id>"."""
+
+import hashlib
+import logging
+import sys
+
+import numpy as np
+
+import fleetfeed as ff
+
+
+def main(path: str) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    with ff.init() as fleet:
+        dataset = ff.InMemoryDataset()
+        dataset.init(batch_size=64, use_var=[ff.Slot("id", "int64", shape=[])])
+        dataset.set_filelist(path, share_among=fleet)
+        dataset.load_into_memory()
+        dataset.global_shuffle(fleet, seed=7)
+        shares = fleet.util.all_gather(np.concatenate([batch["id"] for batch in dataset]))
+        order = np.empty(sum(map(len, shares)), np.int64)
+        for rank, share in enumerate(shares):
+            order[rank :: len(shares)] = share
+        if fleet.is_first_worker():
+            digest = hashlib.sha256(order.tobytes()).hexdigest()[:16]
+            print(f"order {digest} on {len(shares)} trainers", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
