@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
+from jobs import TORCHRUN, Job
 from samples import loaded, rows_of
 
 import fleetfeed as ff
@@ -58,3 +60,52 @@ def test_the_script_in_the_readme(tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data/part-0.txt").write_text(re.search(r"```text\n(.*?)```", readme, re.S)[1])
     assert sorted(launch(2, "train.py", cwd=tmp_path).splitlines()) == ["[0] 3", "[1] 3"]
+
+
+def test_the_daily_loop_scores_each_day_before_it_trains(criteo_csv, tmp_path):
+    subprocess.run([sys.executable, EXAMPLE / "split.py", criteo_csv, tmp_path], check=True)
+    out = launch(2, ROOT / "examples/daily/train.py", *sorted(tmp_path.iterdir()))
+    rows, losses = zip(*re.findall(r"day \d: (\d+) rows, .* (\S+)", out), strict=True)
+    assert (rows, losses[0]) == (("1400", "500", "99"), f"{math.log(2):.4f}")
+    assert max(map(float, losses[1:])) < 0.6
+
+
+@pytest.mark.heavy
+def test_the_paddle_models_loss_falls(criteo_csv):
+    command = [sys.executable, ROOT / "examples/paddle/train.py", criteo_csv]
+    out = subprocess.check_output(command, text=True)
+    first, second, third = map(float, re.findall(r"epoch \d: .* (\S+)", out))
+    assert math.log(2) > first > second > third
+
+
+@pytest.mark.heavy
+@pytest.mark.timeout(400)
+def test_deepfm_killed_in_mid_epoch_resumes_on_more_trainers_to_the_same_weights(
+    criteo_csv, tmp_path
+):
+    import torch
+
+    def start(trainers, checkpoint):
+        script = [
+            ROOT / "examples/deepfm/train.py",
+            criteo_csv,
+            tmp_path / checkpoint,
+            "--epochs=2",
+        ]
+        return Job(tmp_path, [*TORCHRUN, f"--nproc-per-node={trainers}", *script])
+
+    def final_auc(job):
+        return float(re.search(r"epoch 1: AUC .* (\S+)", job.finish())[1])
+
+    with start(1, "whole.pt") as job:
+        expected_auc = final_auc(job)
+    with start(2, "cut.pt") as job:
+        job.await_output("epoch 0: saved after 360 rows")
+    state = torch.load(tmp_path / "cut.pt")["data"]
+    assert 0 < state["position"] < state["instances"]
+    with start(3, "cut.pt") as job:
+        assert final_auc(job) == pytest.approx(expected_auc, abs=0.001)
+        assert "epoch 0: saved after 120 rows" not in job.output
+    assert expected_auc > 0.65
+    whole, resumed = (torch.load(tmp_path / name)["model"] for name in ("whole.pt", "cut.pt"))
+    torch.testing.assert_close(resumed, whole, rtol=1e-4, atol=1e-5)
