@@ -13,7 +13,7 @@ from fleetfeed.errors import FleetError, describe
 from fleetfeed.proto.common_pb2 import Term
 from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, StepResult
 from fleetfeed.server.faults import error_of, fault, fault_of, name_ranks, printable
-from fleetfeed.server.lanes import BACKGROUND, lane_of
+from fleetfeed.server.lanes import BACKGROUND, lane_of, parts_of
 from fleetfeed.server.limits import MAX_MESSAGE_BYTES
 from fleetfeed.server.values import require_within_limit
 
@@ -38,7 +38,7 @@ class Call:
     @property
     def name(self) -> str:
         if self.in_background:
-            return f"preparation {self.number % 2**63:x}"
+            return "preparation {1} after collective call {0}".format(*parts_of(self.number))
         return f"collective call {self.number}"
 
     @property

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -54,10 +54,10 @@ class Config:
     def addresses_to_bind(self) -> list[str]:
         """The first that is free is taken."""
         host = self.listen.host or (self.coordinator.host if self.one_machine else "::")
-        ports = self.listen.ports or [self.coordinator.port if self.rank == 0 else 0]
-        if self.rank == 0 and self.coordinator.port in ports:
+        ports: Sequence[int] = self.listen.ports or [0]
+        if self.rank == 0 and not self.rendezvous and not self.advertise.ports:
             ports = [self.coordinator.port]
-        elif not self.rendezvous and len(ports) > 1:
+        elif self.rank and not self.rendezvous and len(ports) > 1:
             ports = [port for port in ports if port != self.coordinator.port]
         return [str(Endpoint(host, port)) for port in ports]
 
@@ -95,6 +95,10 @@ def resolve(arguments: Given) -> Config:
     listen, advertise = (
         parse_binding(name, given.get(name, "")) for name in ("listen", "advertise")
     )
+    if advertise.host in _ALL_INTERFACES or len(advertise.ports) > 1:
+        raise ConfigError(
+            f"advertise must be one address that others can dial: {given['advertise']}"
+        )
     token = checks.text("token", given.get("token", "")) or None
     mutual = "tls_cert" in given and checks.flag("tls_mutual", given.get("tls_mutual", True))
     is_allowed_out = bool(token or mutual or checks.flag("insecure", given.get("insecure", False)))
@@ -159,6 +163,10 @@ def _launch(given: Given) -> Launch:
         return found
     if given.get("world_size") == 1:
         return Launch(launcher, *_checked({"rank": 0, **given}))
+    if not has_meeting and "rank" in given and "world_size" in given:
+        found = launchers.detect()
+        if found and (found.rank, found.world_size) == _checked(given):
+            return found
     if "rank" not in given and (index := launchers.kubernetes_index()) is not None:
         launcher, place["rank"] = "Kubernetes", index
     if not has_meeting and "rank" not in place and "world_size" not in place:
@@ -166,7 +174,12 @@ def _launch(given: Given) -> Launch:
     needed = ["rank", "world_size", *([] if has_meeting else ["coordinator"])]
     if missing := [name for name in needed if name not in place]:
         names = " and ".join(f"{name} (or {_variable(name)})" for name in missing)
-        raise ConfigError(f"the fleet is only partly described by {launcher}: set {names} too")
+        others = "; directory or all_gather can stand for a coordinator" * (
+            "coordinator" in missing
+        )
+        raise ConfigError(
+            f"the fleet is only partly described by {launcher}: set {names} too{others}"
+        )
     return Launch(launcher, *_checked(place))
 
 

@@ -151,7 +151,7 @@ class FleetUtil:
     def all_reduce(self, x: Any, mode: str = "sum") -> Any:
         """The "sum", "min" or "max" over all trainers of a number or, elementwise, of an array."""
         link = self._fleet._peers()
-        with peers.preparing(link, "all_reduce"):
+        with peers.refusing_on_error(link, "all_reduce"):
             checks.choice("mode", mode, reduction.MODES)
             array = values.numeric_array(x)
         result = link.all_reduce(array, mode) if link else reduction.combine(mode, [array])
@@ -162,7 +162,7 @@ class FleetUtil:
     def all_gather(self, x: Any) -> list[Any]:
         """Every trainer's `x`, by rank: numbers, strings, bytes, arrays, or containers of them."""
         link = self._fleet._peers()
-        with peers.preparing(link, "all_gather"):
+        with peers.refusing_on_error(link, "all_gather"):
             value = values.encode(x)
             values.require_within_limit("the value", value.ByteSize())
         return [values.decode(item) for item in (link.all_gather(value) if link else [value])]

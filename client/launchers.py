@@ -108,10 +108,8 @@ def _hydra_proxy() -> int:
 
 
 def _place(launcher: str, rank: str, world_size: str) -> tuple[int, int] | None:
-    if not _text(rank) and not _text(world_size):
+    if not _text(rank) and _text(world_size) in ("", "1"):
         return None
-    if _text(world_size) == "1":
-        return 0, 1
     for present, missing in (rank, world_size), (world_size, rank):
         if not _text(missing):
             raise ConfigError(

@@ -27,7 +27,7 @@ def peers_of(fleet: Any, operation: str | None) -> Peers | None:
     own = package.init()
     others: Peers | None = own._peers()
     if fleet is not package:
-        with peers.preparing(others if operation else None, operation or ""):
+        with peers.refusing_on_error(others if operation else None, operation or ""):
             _require_same_place(fleet, own.worker_index(), own.worker_num())
     return others
 

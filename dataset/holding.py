@@ -63,6 +63,7 @@ class Holding:
     def changing(self, operation: str, during_load: bool = False) -> Iterator[None]:
         if not self._lock.acquire(blocking=False):
             raise ConfigError(f"{operation} cannot start while this dataset is in {self._change}")
+        before = self._readers_view()
         try:
             if self.loading and not during_load:
                 raise ConfigError(f"{operation} cannot start before wait_preload_done()")
@@ -70,7 +71,8 @@ class Holding:
             yield
         finally:
             self._change = None
-            self._board.note_change()
+            if self._readers_view() != before:
+                self._board.note_change()
             self._lock.release()
 
     def readable(self) -> Share | None:
@@ -163,6 +165,10 @@ class Holding:
         self.tracker.loaded_state = None
         self.tracker.begin_round(resumed)
         self._in_doubt = self.missed_a_decision = False
+
+    def _readers_view(self) -> tuple[object, ...]:
+        """Without the share itself, which must be free to go."""
+        return self.tracker.round, id(self.share), self.shuffled_slots, self.tracker.loaded_state
 
     def _stop_load(self) -> None:
         if isinstance(self.loading, Load):

@@ -276,7 +276,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
 
     def _size(self, operation: str, fleet: object, count: Callable[[Share], int]) -> int:
         holding, others = self._holding, peers_of(fleet, operation)
-        with peers.preparing(others, operation):
+        with peers.refusing_on_error(others, operation):
             held = holding.for_peers() if others else holding.readable()
         share = holding.or_empty(held, self._settings, has_files=False)
         return (

@@ -77,7 +77,7 @@ class FleetLike(Protocol):
 
 
 @contextmanager
-def preparing(others: Peers | None, operation: str) -> Iterator[None]:
+def refusing_on_error(others: Peers | None, operation: str) -> Iterator[None]:
     """Surrounds the checks before a collective call.
 
     A rank that skipped the call in silence would have its next one taken for it.

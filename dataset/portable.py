@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary, finalize
 from fleetfeed.dataset import _native
 from fleetfeed.dataset.batch import Batch
 from fleetfeed.dataset.passes import Pass
-from fleetfeed.dataset.resume import Place
 from fleetfeed.dataset.share import Share
 from fleetfeed.dataset.workers import Board
 
@@ -24,12 +23,8 @@ class WorkersPass:
     round: int
 
     def batches(self, worker: int, workers: int) -> Iterator[Batch]:
-        whole = self.whole
-        if self.board.workers_finished(self.round):
-            whole = Pass(whole.share, whole.settings, whole.shuffled_slots, Place())
-        self.board.note_begun(self.round, workers)
-        yield from whole.batches(worker, workers)
-        self.board.note_finished(self.round, worker)
+        self.board.note_begun(self.round)
+        return self.whole.batches(worker, workers)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a spawned worker. All workers map one copy of the rows."""

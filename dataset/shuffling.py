@@ -29,7 +29,10 @@ class Shuffle:
     epoch: int | None
 
     def prepare(self) -> None:
-        with peers.preparing(self.others, peers.PREPARE), self.holding.changing(peers.PREPARE):
+        with (
+            peers.refusing_on_error(self.others, peers.PREPARE),
+            self.holding.changing(peers.PREPARE),
+        ):
             self.holding.drop_prepared()
             request = self._request()
         if self.others:
@@ -43,7 +46,7 @@ class Shuffle:
     def run(self) -> ShuffleReport:
         started = time.perf_counter()
         with ExitStack() as stack:
-            with peers.preparing(self.others, "global_shuffle"):
+            with peers.refusing_on_error(self.others, "global_shuffle"):
                 stack.enter_context(self.holding.changing("global_shuffle"))
                 stack.callback(self.holding.drop_prepared)
                 request, preparation = self._request_and_preparation()
@@ -112,7 +115,7 @@ class Shuffle:
             "drop_zeros": str(share.schema.drop_zeros),
             "batch_size": str(settings.batch_size),
             "last_batch": settings.last_batch,
-            "the loaded state": str(saved.place) if saved else "none",
+            "the loaded state": "position {}, step {}".format(*saved.place) if saved else "none",
             "seed": "none" if seed is None else str(seed),
             "epoch": str(epoch),
         }

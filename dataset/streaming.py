@@ -51,14 +51,15 @@ class QueueDataset(DatasetBase):
         """
         if (others := peers_of(fleet, "equal_steps")) is None:
             return iter(self)
-        with peers.preparing(others, "equal_steps"):
+        with peers.refusing_on_error(others, "equal_steps"):
             one_pass = self._for_workers().open(least_ahead=_STEPS_PER_AGREEMENT)
         return self._in_step(one_pass, others)
 
     def get_left_out_size(self, fleet: object = None) -> int:
         """The instances that the last whole pass left out under `last_batch="drop"`."""
         others = peers_of(fleet, "get_left_out_size")
-        return others.total("get_left_out_size", {}, self._left_out) if others else self._left_out
+        count = self._left_out if (theirs := self._board.left_out) is None else theirs
+        return others.total("get_left_out_size", {}, count) if others else count
 
     def get_skipped_lines(self) -> SkippedLines:
         """What `on_error="skip"` left out of the last whole pass."""
@@ -67,7 +68,7 @@ class QueueDataset(DatasetBase):
     def _for_workers(self) -> Files:
         if self._settings.merges or self._settings.shuffle_by_uid:
             raise ConfigError("merging and shuffle_by_uid need an InMemoryDataset")
-        return Files(self._listing, self._settings, self._file_order)
+        return Files(self._listing, self._settings, self._file_order, self._board)
 
     def _counting(self, one_pass: StreamingPass) -> Iterator[Batch]:
         yield from one_pass.batches
@@ -78,7 +79,7 @@ class QueueDataset(DatasetBase):
         steps = _STEPS_PER_AGREEMENT
         with closing(one_pass.batches) as batches:
             while steps == _STEPS_PER_AGREEMENT:
-                with peers.preparing(others, "equal_steps"):
+                with peers.refusing_on_error(others, "equal_steps"):
                     ready = list(islice(batches, _STEPS_PER_AGREEMENT))
                 fewest, most = others.extremes(
                     "equal_steps", {"last_batch": last_batch}, len(ready)
@@ -91,6 +92,7 @@ class QueueDataset(DatasetBase):
 
     def _note_end(self, one_pass: StreamingPass, unread: int = 0) -> None:
         self._left_out, self._skipped = one_pass.left_out + unread, one_pass.stream.skipped
+        self._board.forget_left_out()
         if self._left_out:
             _log.info("last_batch='drop' left %d instances out of this pass", self._left_out)
 

@@ -1,6 +1,5 @@
 """One pass over files that are read as it goes."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,9 +10,9 @@ from fleetfeed.dataset.columns import Columns, Run
 from fleetfeed.dataset.listing import Listing
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.stream import Stream
+from fleetfeed.dataset.workers import Board
 from fleetfeed.errors import ConfigError
 
-_log = logging.getLogger("fleetfeed")
 _ALL = slice(None)
 
 
@@ -21,6 +20,7 @@ class Files(NamedTuple):
     listing: Listing
     settings: Settings
     order: tuple[int, int] | None  # A seed and an epoch.
+    board: Board
 
     def open(self, least_ahead: int = 0, part: slice = _ALL) -> "StreamingPass":
         inputs = self.listing.resolve(self.settings)
@@ -35,10 +35,7 @@ class Files(NamedTuple):
         """For a worker process, which takes whole files."""
         one_pass = self.open(part=slice(worker, None, workers))
         yield from one_pass.batches
-        if one_pass.left_out:
-            _log.warning(
-                "worker %d dropped a last batch of %d instances", worker, one_pass.left_out
-            )
+        self.board.note_left_out(worker, workers, one_pass.left_out)
 
 
 class StreamingPass:

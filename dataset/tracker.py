@@ -23,10 +23,11 @@ class Tracker:
 
     @property
     def start(self) -> Place:
-        """A resumed place holds until a pass is complete, so that a mere peek repeats no row."""
-        if self._resumed is None or self._board.workers_finished(self.round):
-            return Place()
-        return self._resumed.place
+        """A resumed place holds until a pass is complete, so that a mere peek repeats no row.
+
+        Workers cannot end it: they run ahead, and do not know what the trainer has taken.
+        """
+        return self._resumed.place if self._resumed else Place()
 
     def begin_round(self, resumed: Bookmark | None = None) -> None:
         self.round += 1
@@ -54,10 +55,14 @@ class Tracker:
 
     def _follow(self, one_pass: Pass, round: int) -> Iterator[Batch]:
         depth = one_pass.settings.prefetch_batches
-        with closing(prepared_ahead(one_pass.batches, depth)) as batches:
-            for batch in batches:
-                if round == self.round:
-                    self._latest = batch._bookmark
-                yield batch
-        if round == self.round:
-            self._resumed = None
+        left = len(one_pass)
+        try:
+            with closing(prepared_ahead(one_pass.batches, depth)) as batches:
+                for batch in batches:
+                    left -= 1
+                    if round == self.round:
+                        self._latest = batch._bookmark
+                    yield batch
+        finally:
+            if round == self.round and left == 0:
+                self._resumed = None

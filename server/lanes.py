@@ -1,6 +1,7 @@
 """The two sequences of collective calls: the trainer's own, and prepared shuffles."""
 
 LANES = FOREGROUND, BACKGROUND = 0, 1
+_COUNT_BITS = 20
 
 
 def lane_of(call: int) -> int:
@@ -9,4 +10,8 @@ def lane_of(call: int) -> int:
 
 def background_call(last_shuffle: int, count_since: int) -> int:
     """Counting from the last global shuffle brings ranks that fell out of step back into it."""
-    return BACKGROUND << 63 | (last_shuffle << 20) + count_since
+    return BACKGROUND << 63 | (last_shuffle << _COUNT_BITS) + count_since
+
+
+def parts_of(background: int) -> tuple[int, int]:
+    return divmod(background % 2**63, 1 << _COUNT_BITS)

@@ -1,4 +1,4 @@
-"""deploy/, in real containers on private networks. It needs root, debootstrap and an engine."""
+"""deploy/, in real containers on private networks. It needs root, mmdebstrap and an engine."""
 
 import os
 import secrets
@@ -38,16 +38,18 @@ def docker(*arguments, **options):
 
 
 @pytest.fixture(scope="module")
-def image(tmp_path_factory):
+def image():
     """Built by deploy/Dockerfile, on a base that is made here rather than pulled."""
-    base, root = "fleetfeed-test-base", tmp_path_factory.mktemp("base")
+    base = "fleetfeed-test-base"
     if not docker("images", "--quiet", base):
-        packages = "--include=python3-venv,libpython3-dev,ca-certificates"
-        subprocess.run(["debootstrap", "--variant=minbase", packages, "bookworm", root], check=True)
+        options = ["--variant=apt", "--include=python3-venv,libpython3-dev", "--quiet"]
         # So that pip in the build trusts what pip on this machine does.
-        shutil.copy("/etc/ssl/certs/ca-certificates.crt", root / "etc/ssl/machine.crt")
-        archive = subprocess.Popen(["tar", "-C", root, "-c", "."], stdout=subprocess.PIPE)
-        changes = ["--change", "ENV PIP_CERT=/etc/ssl/machine.crt FLEETFEED_OPTIMISATION=0"]
+        options += ["--customize-hook=upload /etc/ssl/certs/ca-certificates.crt /etc/machine.crt"]
+        options += ["--dpkgopt=force-unsafe-io"]
+        archive = subprocess.Popen(
+            ["mmdebstrap", *options, "bookworm", "-"], stdout=subprocess.PIPE
+        )
+        changes = ["--change", "ENV PIP_CERT=/etc/machine.crt FLEETFEED_OPTIMISATION=0"]
         docker("import", *changes, "-", base, stdin=archive.stdout)
         assert archive.wait() == 0
     variables = {"BASE_IMAGE": base, "BUILD_NETWORK": "host", "FLEETFEED_TOKEN": "-"}
@@ -144,13 +146,13 @@ def test_a_container_lost_in_mid_shuffle_is_named_by_the_others(image, work, com
 
 
 def test_the_kubernetes_manifests_fit_the_apis_schemas():
-    from kubernetes_validate import latest_version, validate
+    from kubernetes_validate import ValidationError, latest_version, validate
 
-    kinds = [
-        validate(yaml.safe_load(path.read_text()), latest_version(), strict=True)
-        for path in MANIFESTS
-    ]
-    assert kinds == [path.stem for path in MANIFESTS] == ["job", "secret", "service"]
+    assert [path.stem for path in MANIFESTS] == ["job", "secret", "service"]
+    for manifest in (yaml.safe_load(path.read_text()) for path in MANIFESTS):
+        validate(manifest, latest_version(), strict=True)
+        with pytest.raises(ValidationError):
+            validate({**manifest, "misspelt": 1}, latest_version(), strict=True)
 
 
 @pytest.mark.parametrize("own_script", [False, True])

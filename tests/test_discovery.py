@@ -12,7 +12,7 @@ from fleetfeed.client.config import resolve
 from fleetfeed.client.launchers import first_host
 
 ARGUMENTS = dict.fromkeys(
-    ["rank", "world_size", "coordinator", "directory", "all_gather", "token", "listen"]
+    ["rank", "world_size", "coordinator", "directory", "all_gather", "token", "listen", "advertise"]
 )
 TORCH = "RANK=1 WORLD_SIZE=2 MASTER_ADDR=a MASTER_PORT=1"
 PADDLE = "PADDLE_TRAINER_ID=2 PADDLE_TRAINERS_NUM=3 PADDLE_TRAINER_ENDPOINTS=a:1,b:1,b:2"
@@ -56,6 +56,13 @@ def test_the_innermost_launcher_wins(config_under):
     ]
 
 
+def test_a_stray_size_of_one_hides_no_launcher_and_arguments_may_repeat_one(config_under):
+    assert config_under("WORLD_SIZE=1", OPEN_MPI).world_size == 4
+    assert config_under(TORCH, "FLEETFEED_RANK=1 FLEETFEED_WORLD_SIZE=2") == config_under(TORCH)
+    first = config_under(OWN, "FLEETFEED_RANK=0 FLEETFEED_LISTEN=:70-79")
+    assert first.addresses_to_bind == ["[::]:1"]
+
+
 def test_where_ranks_on_several_machines_meet(config_under):
     assert config_under(SLURM).rendezvous.path.parent == Path.home() / ".cache/fleetfeed"
     assert config_under(SLURM).rendezvous != config_under(SLURM, "SLURM_STEP_ID=1").rendezvous
@@ -72,6 +79,7 @@ def test_where_ranks_on_several_machines_meet(config_under):
     ("variables", "words"),
     [
         ("RANK=0", "WORLD_SIZE is not set"),
+        ("RANK=3 WORLD_SIZE=1", "rank must be from 0 to 0"),
         ("RANK=0 WORLD_SIZE=2", "MASTER_ADDR and MASTER_PORT"),
         (f"{TORCH} RANK=2", "rank must be from 0 to 1"),
         (f"{TORCH} FLEETFEED_RANK=1", "set world_size"),

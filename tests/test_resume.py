@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -137,7 +138,8 @@ def test_a_peek_repeats_nothing_and_a_second_pass_is_whole(saved, tmp_path):
         dataset.local_shuffle()
     next(iter(dataset))
     order = global_order(rows, 7, 3)
-    assert [(len(dataset), rows_of(dataset)) for _ in range(2)] == [(3, order[16:]), (4, order)]
+    passes = [(len(dataset), rows_of(islice(dataset, len(dataset)))) for _ in range(2)]
+    assert passes == [(3, order[16:]), (4, order)]
 
 
 def test_other_data_slots_or_arguments_are_refused_with_the_difference(saved):

@@ -115,7 +115,9 @@ def read_through_workers(paths, method):
         dataset.state_dict()
     dataset.load_state_dict(dataset.state_dict(batches[2]))
     dataset.global_shuffle(fleet)
-    return [rows_of(batches), rows_of(loader), rows_of(loader if method == "fork" else dataset)]
+    if method == "fork":
+        list(loader)  # The trainer may have taken none of what the workers made.
+    return [rows_of(batches), rows_of(loader)]
 
 
 @pytest.mark.parametrize(("method", "ranks"), [("fork", 2), ("spawn", 1)])
@@ -123,7 +125,7 @@ def test_workers_give_each_row_once_in_order_and_resume(cluster, tmp_path, metho
     paths, rows = write_parts(tmp_path, [150, 51])
     trainers = cluster.start_all(read_through_workers, ranks, paths=paths, method=method)
     for trainer, own in zip(trainers, shares(rows, 7, 0, ranks), strict=True):
-        assert trainer.result(200) == [own, own[21:], own]
+        assert trainer.result(200) == [own, own[21:]]
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -133,13 +135,18 @@ def test_workers_share_a_streams_files(tmp_path, method, workers):
     queue = dataset_of(paths, ff.QueueDataset)
     batches = iter(loader_of(queue, num_workers=workers, multiprocessing_context=method))
     assert sorted(rows_of(batches)) == sorted(rows)
+    queue.update_settings(last_batch="drop")
+    kept = rows_of(iter(loader_of(queue, num_workers=2, multiprocessing_context="fork")))
+    assert (len(kept), queue.get_left_out_size()) == (64, 13)
 
 
 def test_persistent_workers_never_serve_a_stale_epoch(tmp_path):
     paths, rows = write_parts(tmp_path, [40])
     dataset = loaded(paths)
     loader = loader_of(dataset, num_workers=2, persistent_workers=True)
-    assert rows_of(loader) == rows_of(loader) == rows
+    assert rows_of(loader) == rows
+    dataset.prepare_shuffle(seed=1)
+    assert rows_of(loader) == rows
     dataset.global_shuffle(seed=1)
     with pytest.raises(ff.ConfigError, match="persistent_workers=False"):
         list(loader)

@@ -57,14 +57,16 @@ class DelimitedParser : public NamedParser {
 #ifdef __SSE2__
     cells_.clear();
     const __m128i delimiters = _mm_set1_epi8(dialect_.delimiter);
+    bool has_blanks = false;  // Few lines have any, and the others need no trimming.
     for (const char* block = at;; block += 16) {
       const __m128i text = load<__m128i>(block);
       const auto is = [text](char c) { return _mm_cmpeq_epi8(text, _mm_set1_epi8(c)); };
-      const __m128i marks = _mm_cmpeq_epi8(text, delimiters) | is('\n') | is('"');
+      const __m128i ends = _mm_cmpeq_epi8(text, delimiters) | is('\n'), marks = ends | is('"');
+      has_blanks |= _mm_movemask_epi8(_mm_andnot_si128(ends, is(' ') | is('\t') | is('\r')));
       for (unsigned bits = _mm_movemask_epi8(marks); bits; bits &= bits - 1) {
         const char* const mark = block + __builtin_ctz(bits);
         if (*mark == '"') return nullptr;
-        cells_.push_back(trimmed(between(at, mark)));
+        cells_.push_back(has_blanks ? trimmed(between(at, mark)) : between(at, mark));
         if (*mark == '\n') return mark;
         at = mark + 1;
       }
@@ -107,13 +109,14 @@ class DelimitedParser : public NamedParser {
   void write_record() {
     if (cells_.size() == 1 && *skip_blanks(line_start_) == '\n') return;
     const std::vector<std::string>& header = dialect_.header;
-    if (std::equal(cells_.begin(), cells_.end(), header.begin(), header.end())) return;
+    const Span<std::string_view> cells = cells_;
+    if (std::equal(cells.begin(), cells.end(), header.begin(), header.end())) return;
     if (cells_.size() != dialect_.cell_count) {
       if (*skip_blanks(line_start_) == '\n') return;
       check_count();
     }
-    write_instance([this](const Input& input, size_t index) {
-      for (auto [cell, hex] : dialect_.sources[index]) add_cell(input, cells_[cell], hex);
+    write_instance([&](const Input& input, size_t index) {
+      for (auto [cell, hex] : dialect_.sources[index]) add_cell(input, cells.first[cell], hex);
     });
   }
 
@@ -175,7 +178,7 @@ class DelimitedParser : public NamedParser {
   }
 
   Dialect dialect_{};
-  std::vector<std::string_view> cells_;
+  Pile<std::string_view> cells_;
   std::deque<std::string> unescaped_;
   std::string item_;
 };

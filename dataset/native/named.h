@@ -1,7 +1,7 @@
 // What the formats with named fields share: values of known extent, gathered input by input.
 #pragma once
 
-#include <array>
+#include <charconv>
 #include <optional>
 
 #include "parser.h"
@@ -10,25 +10,38 @@
 namespace fleetfeed {
 
 inline Reading read_hex(std::string_view text, uint64_t& id) {
-  static constexpr auto kDigits = [] {
-    std::array<uint8_t, 256> digits{};
-    for (uint8_t& digit : digits) digit = 16;
-    for (int i = 0; i < 10; ++i) digits['0' + i] = i;
-    for (int i = 0; i < 6; ++i) digits['a' + i] = digits['A' + i] = 10 + i;
-    return digits;
-  }();
-  uint64_t value = 0;
-  unsigned all = 0;
-  const auto take = [&](size_t count) {
-    for (size_t i = 0; i < count; ++i) {
-      const unsigned digit = kDigits[uint8_t(text[i])];
-      value = value << 4 | digit, all |= digit;
-    }
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), id, 16);
+  if (end != text.data() + text.size() || text.empty()) return Reading::kMalformed;
+  return error == std::errc() ? Reading::kOk : Reading::kOutOfRange;
+}
+
+// The shortcut for Criteo's ids, with a byte of the word for each digit.
+inline bool read_eight_hex_digits(std::string_view text, uint64_t& id) {
+  constexpr uint64_t kEach = 0x0101010101010101, kTop = 0x80 * kEach;
+  if (text.size() != 8) return false;
+  const uint64_t word = load<uint64_t>(text.data());
+  const auto within = [](uint64_t bytes, char first, char last) {
+    return (bytes + (0x80 - first) * kEach) & ~(bytes + (0x7f - last) * kEach) & kTop;
   };
-  text.size() == 8 ? take(8) : take(text.size());  // The usual size is unrolled.
-  id = value;
-  if (all > 15 || text.empty()) return Reading::kMalformed;
-  return text.size() > 16 ? Reading::kOutOfRange : Reading::kOk;
+  const uint64_t letters = within(word | 0x20 * kEach, 'a', 'f');
+  if ((word & kTop) || (letters | within(word, '0', '9')) != kTop) return false;
+  uint64_t lanes = (word & 0x0f * kEach) + (letters >> 7) * 9;
+  lanes = (lanes << 4 | lanes >> 8) & 0x00ff00ff00ff00ff;
+  lanes = (lanes << 8 | lanes >> 16) & 0x0000ffff0000ffff;
+  id = uint32_t(lanes << 16 | lanes >> 32);
+  return true;
+}
+
+inline bool is_digits(std::string_view text, size_t most) {
+  return text.size() - 1 < most && count_digits(text.data()) == text.size();
+}
+
+inline bool read_short_id(std::string_view text, uint64_t& id) {
+  if (!is_digits(text, 15)) return false;
+  const size_t high = text.size() > 8 ? text.size() - 8 : 0;
+  id = value_of_digits(text.data() + high, text.size() - high);
+  if (high) id += value_of_digits(text.data(), high) * kPowersOfTen[8];
+  return true;
 }
 
 class NamedParser : public Parser {
@@ -59,11 +72,15 @@ class NamedParser : public Parser {
     const EndsAt end{at + value.size()};
     Reading reading = Reading::kOk;
     if (input.kind == kFloat) {
-      reading = read_float_in(end, at, instance_.floats.emplace_back());
+      // Up to seven digits are exact in a float.
+      if (is_digits(value, 7))
+        return instance_.floats.push_back(int32_t(value_of_digits(at, value.size())));
+      reading = read_float_in(end, at, *instance_.floats.extend(1));
     } else if (input.kind == kText || input.hashed) {
       add_string(input, value);
     } else {
-      uint64_t& id = instance_.ids.emplace_back();
+      uint64_t& id = *instance_.ids.extend(1);
+      if (hex ? read_eight_hex_digits(value, id) : read_short_id(value, id)) return;
       reading = hex ? read_hex(value, id) : read_id_in(end, at, id);
     }
     if (reading != Reading::kOk) reject_text(input, reading, value, hex);
@@ -71,7 +88,7 @@ class NamedParser : public Parser {
 
   void add_string(const Input& input, std::string_view value) {
     if (input.kind == kText) {
-      instance_.text.insert(instance_.text.end(), value.begin(), value.end());
+      append(instance_.text.extend(value.size()), value.data(), value.size());
     } else {
       instance_.ids.push_back(xxh64(value.data(), value.size(), 0));
     }
@@ -90,7 +107,7 @@ class NamedParser : public Parser {
 
  private:
   void check_logkey(const Input& input, size_t size) const {
-    const auto* end = reinterpret_cast<const char*>(instance_.text.data()) + instance_.text.size();
+    const auto* end = reinterpret_cast<const char*>(instance_.view().text.end());
     if (!is_logkey({end - size, size})) reject(&input, kWrongLogkey, {end - size, size});
   }
 

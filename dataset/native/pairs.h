@@ -22,6 +22,7 @@ class PairsParser : public NamedParser {
     for (const auto& [name, input] : names_) {
       if (input >= inputs_.size()) throw std::out_of_range("no such input");
       places_.emplace(name, places_.size());
+      name_words_.push_back(load<uint64_t>((name + std::string(8, '\0')).data()));
     }
     if (places_.size() != names_.size() || names_.empty()) throw std::invalid_argument("bad names");
   }
@@ -41,17 +42,17 @@ class PairsParser : public NamedParser {
     reject_lone_returns();
     pairs_.clear();
     bool in_order = true;
+    uint32_t last_input = 0;
     for (size_t last = 0; *at != '\n'; at = skip_blanks(at)) {
-      const std::string_view token = between(at, token_end(at));
-      at += token.size();
-      const auto [name, value] = split(token, value_first_);
+      const auto [name, value] = take_pair(at);
       if (!find(name, last)) continue;
-      in_order &= pairs_.empty() || pairs_.back().input <= names_[last].second;
-      pairs_.push_back({names_[last].second, value});
+      in_order &= std::exchange(last_input, names_[last].second) <= names_[last].second;
+      pairs_.push_back({last_input, value});
     }
-    if (pairs_.empty()) require_plausible();
+    if (pairs_.size() == 0) require_plausible();
     if (!in_order) sort_by_input();
-    const Pair *next = pairs_.data(), *const end = next + pairs_.size();
+    const Span<Pair> pairs = pairs_;
+    const Pair *next = pairs.first, *const end = pairs.last;
     write_instance([&](const Input& input, size_t index) {
       const Pair* const first = next;
       for (; next != end && next->input == index; ++next) add_text(input, next->value, false);
@@ -59,6 +60,34 @@ class PairsParser : public NamedParser {
       if (input.kind == kText && next - first != 1) reject(&input, "a line needs one such pair");
     });
     return at;
+  }
+
+  // The name and the value of the token at `at`, which moves past it.
+  std::pair<std::string_view, std::string_view> take_pair(const char*& at) const {
+    const char* const start = at;
+#ifdef __SSE2__
+    const auto mask_of = [start](auto is_wanted) {
+      const auto half = [&](int i) {
+        return _mm_movemask_epi8(is_wanted(load<__m128i>(start + i)));
+      };
+      return uint32_t(half(0)) | uint32_t(half(16)) << 16;
+    };
+    const uint32_t ends =
+        mask_of([](__m128i text) { return _mm_cmplt_epi8(text, _mm_set1_epi8('!')); });
+    const uint32_t colons =
+        mask_of([](__m128i text) { return _mm_cmpeq_epi8(text, _mm_set1_epi8(':')); }) &
+        (ends ^ (ends - 1));
+    // The usual token is short, and has one colon with something on either side.
+    if (ends && colons > 1 && (colons & (colons - 1)) == 0) {
+      const char *const end = start + __builtin_ctz(ends), *const colon =
+                                                               start + __builtin_ctz(colons);
+      if (ends_token(*end) && colon + 1 < end) {
+        const std::string_view left = between(start, colon), right = between(colon + 1, at = end);
+        return value_first_ ? std::pair(right, left) : std::pair(left, right);
+      }
+    }
+#endif
+    return split(between(start, at = token_end(start)), value_first_);
   }
 
   // At the colon next to the name, so that a hashed value may hold more of them.
@@ -73,22 +102,30 @@ class PairsParser : public NamedParser {
     return swapped ? std::pair(right, left) : std::pair(left, right);
   }
 
-  // Most names are the last one again, or the one after it.
+  // Most names are the one after the last, or the last again.
   bool find(std::string_view name, size_t& place) const {
-    if (name == names_[place].first) return true;
-    if (place + 1 < names_.size() && name == names_[place + 1].first) return ++place;
+    if (place + 1 < names_.size() && is_named(name, place + 1)) return ++place;
+    if (is_named(name, place)) return true;
     const auto found = places_.find(name);
     if (found != places_.end()) place = found->second;
     return found != places_.end();
   }
 
+  bool is_named(std::string_view name, size_t place) const {
+    const std::string& known = names_[place].first;
+    if (name.size() != known.size() || name.size() > 8) return name == known;
+    return (load<uint64_t>(name.data()) & byte_mask(name.size())) == name_words_[place];
+  }
+
   void sort_by_input() {
+    const Span<Pair> pairs = pairs_;
     std::fill(starts_.begin(), starts_.end(), 0);
-    for (const Pair& pair : pairs_) ++starts_[pair.input + 1];
+    for (const Pair& pair : pairs) ++starts_[pair.input + 1];
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    sorted_.resize(pairs_.size());
-    for (const Pair& pair : pairs_) sorted_[starts_[pair.input]++] = pair;
-    pairs_.swap(sorted_);
+    sorted_.clear();
+    Pair* const sorted = sorted_.extend(pairs.size());
+    for (const Pair& pair : pairs) sorted[starts_[pair.input]++] = pair;
+    std::swap(pairs_, sorted_);
   }
 
   // A line without any declared slot would be an empty instance, so it must look like data.
@@ -107,8 +144,9 @@ class PairsParser : public NamedParser {
 
   const std::vector<std::pair<std::string, uint32_t>> names_;
   std::unordered_map<std::string_view, size_t> places_;  // In names_.
+  std::vector<uint64_t> name_words_;                     // The first eight bytes of each.
   const bool value_first_;
-  std::vector<Pair> pairs_, sorted_;
+  Pile<Pair> pairs_, sorted_;
   std::vector<uint32_t> starts_;
 };
 

@@ -10,9 +10,6 @@ template <class T>
 struct Span {
   const T *first, *last;
 
-  Span(const T* first, const T* last) : first(first), last(last) {}
-  Span(const std::vector<T>& items) : Span(items.data(), items.data() + items.size()) {}
-
   const T* begin() const { return first; }
   const T* end() const { return last; }
   size_t size() const { return last - first; }
@@ -26,12 +23,30 @@ struct Instance {
   Span<uint8_t> text;
 };
 
-// The same, as it is being gathered.
+// Like a vector, but adding to it is always inlined.
+template <class T>
+class Pile {
+ public:
+  [[gnu::always_inline]] T* extend(size_t count) {
+    if (__builtin_expect(count > items_.size() - size_, 0)) items_.resize(2 * (size_ + count));
+    return items_.data() + std::exchange(size_, size_ + count);
+  }
+  [[gnu::always_inline]] void push_back(T item) { *extend(1) = item; }
+  void clear() { size_ = 0; }
+  size_t size() const { return size_; }
+  operator Span<T>() const { return {items_.data(), items_.data() + size_}; }
+
+ private:
+  std::vector<T> items_;
+  size_t size_ = 0;
+};
+
+// An instance as it is being gathered.
 struct InstanceBuffer {
-  std::vector<uint32_t> lengths;
-  std::vector<uint64_t> ids;
-  std::vector<float> floats;
-  std::vector<uint8_t> text;
+  Pile<uint32_t> lengths;
+  Pile<uint64_t> ids;
+  Pile<float> floats;
+  Pile<uint8_t> text;
 
   void clear() { lengths.clear(), ids.clear(), floats.clear(), text.clear(); }
   size_t count(Kind kind) const {
@@ -90,7 +105,7 @@ class RowWriter {
       } else if (column.kind == kFloat) {
         count = copy(buffer_.floats, count, drops, [&](size_t i) { return field.real(i); });
       } else {
-        buffer_.text.insert(buffer_.text.end(), field.at, field.at + count);
+        append(buffer_.text.extend(count), field.at, count);
       }
       if (column.ragged()) buffer_.lengths.push_back(count);
     }
@@ -104,7 +119,7 @@ class RowWriter {
   static bool is_zero(float value) { return is_negligible(value); }
 
   template <class T, class ValueAt>
-  static uint32_t copy(std::vector<T>& out, size_t count, bool drops_zeros, ValueAt value_at) {
+  static uint32_t copy(Pile<T>& out, size_t count, bool drops_zeros, ValueAt value_at) {
     const size_t start = out.size();
     for (size_t i = 0; i < count; ++i) {
       const T value = value_at(i);

@@ -1,5 +1,4 @@
-# The shape of the secret. With the token left empty the trainers refuse to start, so fill it in, or:
-#   kubectl create secret generic fleetfeed --from-literal=token="$(openssl rand -hex 32)"
+# The shape of the secret. With the token left empty, the trainers refuse to start.
 apiVersion: v1
 kind: Secret
 metadata:

@@ -22,6 +22,8 @@ __all__ = ["IterableDataset", "TensorBatch", "to_tensors"]
 
 def to_tensors(batch: Batch) -> "TensorBatch":
     """The same batch as tensors, which share its memory."""
+    if not isinstance(batch, Batch):
+        raise ConfigError(f"batch must be what a dataset yielded, not {batch!r:.200}")
     return TensorBatch(batch)
 
 
@@ -68,6 +70,9 @@ class TensorBatch:
 
     def __repr__(self) -> str:
         return f"TensorBatch(size={self.size}, slots={list(self)})"
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self._views else default
 
     def keys(self) -> list[str]:
         return list(self)
