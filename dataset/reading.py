@@ -173,7 +173,7 @@ class Reading:
             self.skipped = SkippedLines(self._skipped_count, self._first_skipped(len(self._tasks)))
             shown = "\n".join(map(str, self.skipped.first[:_SKIPPED_LINES_SHOWN]))
             _warn(f"skipped {self._skipped_count} bad lines and kept {rows}. The first:\n{shown}")
-        if rows and (unseen := set.intersection(*(each.unseen_slots() for each in self._readers))):
+        if rows and (unseen := set.intersection(*(each.unseen_names() for each in self._readers))):
             _warn(f"no line has a pair for the slots {sorted(unseen)}, so they are always empty")
         # A generator that forgets to run exits with 0, like one that filters every line out.
         barren = [t.piece.path for t in self._tasks if t.piece.size != 0 and not t.rows]

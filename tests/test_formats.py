@@ -89,6 +89,7 @@ def requoted(text, **options):
 
 UNTIDY = {
     "bom": lambda text: "\ufeff" + text,
+    "joined boms": lambda text: text.replace("\n", "\n\ufeff", 3),
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "blank lines": lambda text: "\n" + text.replace("\n", "\n\n  \r\n"),
     "no final newline": lambda text: text[:-1],
@@ -105,6 +106,7 @@ UNTIDY_CSV = {
     "quotes": lambda text: "\ufeff" + requoted(text, quoting=csv.QUOTE_ALL, delimiter=";"),
     "case": lambda text: text.swapcase(),
     "title": lambda text: f"sep=,\nClicks, exported today{',' * 38}\n\n{text}",
+    "blank rows": lambda text: text.replace("\n", f"\n{',' * 39}\n", 2),
     "joined": lambda text: text + text.partition("\n")[0],
 }
 
@@ -125,7 +127,7 @@ def test_csv_cells_are_what_pythons_writer_meant(tmp_path, monkeypatch):
     monkeypatch.setattr(lines, "CHUNK_BYTES", 40)
     monkeypatch.setattr(pieces, "PIECE_BYTES", 100)
     draw = random.Random(2)
-    words = ["".join(draw.choices('ab,;"\n é[]', k=draw.randrange(9))).strip() for _ in range(300)]
+    words = ["".join(draw.choices('ab,;"\n é]', k=draw.randrange(9))).strip() for _ in range(300)]
     lists = [[draw.getrandbits(64) for _ in range(draw.randrange(4))] for _ in words]
     out = io.StringIO()
     table = [
@@ -149,7 +151,7 @@ def test_csv_cells_are_what_pythons_writer_meant(tmp_path, monkeypatch):
         for w, ids in zip(words, lists, strict=True)
     ]
     monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 10)
-    with pytest.raises(ff.DataError, match="set multiline=True"):
+    with pytest.raises(ff.DataError, match="needs multiline=True"):
         read(tmp_path / "a", out.getvalue(), "csv", **options)
     assert len(read(tmp_path / "a", out.getvalue(), "csv", multiline=True, **options)) == 300
 
@@ -237,6 +239,9 @@ def test_a_file_of_another_format_is_recognised(tmp_path, actual, declared):
     ("kind", "text", "line", "words"),
     [
         ("csv", "1,2\na,b\n3,4\n", 1, "stands above the header"),
+        ("csv", "1,2\na,b,c\n", 1, "stands above the header"),
+        ("csv", "PAR1\x15\r\n", 1, 'data_format="parquet"'),
+        ("multislot", "BZh91AY&SY", 1, 'pipe_command="bzcat"'),
         ("csv", "a,b\r1,2\r", 1, "lone CR"),
         ("csv", 'a,b\n1,2\n"3,4\n5,6\n', 3, "never closed"),
         ("csv", 'a,b,c\n1,2,"x\n\ny"\n"3"4,5,6\n', 5, "goes on after its closing quote"),
@@ -263,3 +268,31 @@ def test_cut_zstd_or_utf_16_is_an_error(tmp_path, encode):
 def test_a_pipe_command_still_gets_what_it_can_decompress_itself(tmp_path):
     data = gzip.compress(text_of(ROWS, "csv").encode())
     assert read(tmp_path / "a", data, "csv", pipe_command="zcat") == ROWS
+
+
+def test_a_slots_columns_give_the_order_of_its_pairs(tmp_path):
+    options = {"use_var": [ff.Slot("d", "float32", [2], columns=["a", "b"])]}
+    assert read(tmp_path / "a", "b:2 a:1\na:3 b:4", "slot:value", **options) == [[[1, 2]], [[3, 4]]]
+    with pytest.raises(ff.DataError, match="no pair named 'b'"):
+        read(tmp_path / "a", "a:1 a:1", "slot:value", **options)
+
+
+def test_hashed_slots_take_no_header_or_list_for_a_word(tmp_path):
+    def hashed(text, **options):
+        slots = [ff.Slot(name, "int64", hashed=True) for name in "ab"]
+        return read(tmp_path / "a", text, "csv", use_var=slots, **options)
+
+    ((x, y),) = hashed("a,b\nx,y\n")
+    assert hashed("a,b\nx,y\n", column_names=["a", "b"]) == [[x, y]]
+    assert hashed("a,b\n\"['x', 'y']\",[]\n", list_separator=",") == [[x + y, []]]
+    for text, words in ("a,b\nb,a\n", "another order"), ("a,b\n['x'],y\n", "set list_separator"):
+        with pytest.raises(ff.DataError, match=words):
+            hashed(text)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"), [("csv", 'a\n"1\n2\n3"\n4\n'), ("multislot", "1 1\r1 2\n")]
+)
+def test_what_may_hide_many_rows_is_not_skipped_as_one(tmp_path, kind, text):
+    with pytest.raises(ff.DataError, match=r"line [12]"):
+        read(tmp_path / "a", text, kind, use_var=[ff.Slot("a", "int64")], on_error="skip")

@@ -1,4 +1,5 @@
 import json
+import os
 
 import pyarrow.parquet as pq
 import pytest
@@ -54,8 +55,32 @@ def test_parquets_columns_become_slots(tmp_path, capsys):
     assert [name for name in slots if slots[name]["dtype"] == "float32"] == ["dense", "weights"]
 
 
-@pytest.mark.parametrize(("name", "words"), [("a", "give --slot"), ("missing", "No such file")])
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        (",a,b\n0,1,2\n1,3,4\n", ["a", "b"]),
+        ("a;b\n1,5;2,5\n3,5;4,5\n", ["a", "b"]),
+        (("\t" * 13 + "0000000a\t" * 25 + "\n") * 2, ["dense", *(f"C{i}" for i in range(1, 27))]),
+    ],
+)
+def test_headers_are_told_from_rows(tmp_path, capsys, text, names):
+    (tmp_path / "a").write_text(text)
+    _, report, slots = inspected(capsys, tmp_path / "a")
+    assert (list(slots), report["rows"]) == (names, 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("a", "give --slot"),
+        ("missing", "No such file"),
+        ("pipe", "only once"),
+        ("rows", "no header"),
+    ],
+)
 def test_what_cannot_be_inspected_is_explained(tmp_path, capsys, name, words):
     (tmp_path / "a").write_text("1 5\n")
+    (tmp_path / "rows").write_text("1,2\n3,4\n")
+    os.mkfifo(tmp_path / "pipe")
     assert main(["inspect", str(tmp_path / name)]) == 2
     assert words in capsys.readouterr().err

@@ -1,5 +1,7 @@
 """Parquet, and tables in memory."""
 
+from decimal import Decimal
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -69,6 +71,11 @@ def test_numpy_arrays_raggeds_and_lists_are_columns_too():
     ]
 
 
+def test_whole_decimals_are_exact_ids():
+    table = pa.table({"x": pa.array([Decimal(2**64 - 2), None], pa.decimal128(20, 0))})
+    assert rows_of(from_data(table, [ff.Slot("x", "int64")])) == [[[-2]], [[]]]
+
+
 def test_strings_hash_alike_in_every_format(tmp_path):
     def ids(*words):
         return (
@@ -98,7 +105,7 @@ def test_strings_hash_alike_in_every_format(tmp_path):
     ("slot", "column", "words"),
     [
         (ff.Slot("x", "int64"), [1.0, 0.9], "expected an integer id, found '0.9'"),
-        (ff.Slot("x", "int64"), [1.0, 2.0**60], "already rounded"),
+        (ff.Slot("x", "int64"), [1.0, 2.0**60], "may have rounded"),
         (ff.Slot("x", "int64"), [[1], [2, None]], "a list holds a null"),
         (ff.Slot("x", "int64", [1]), [1, None], "is missing"),
         (ff.Slot("x", "float32", [1]), [1.0, None], "missing_value="),
@@ -121,6 +128,7 @@ def test_a_bad_row_is_named_by_its_number_or_skipped(tmp_path, monkeypatch, slot
     [
         ({"y": [1]}, ff.DataError, "no column 'x' .* among 'y'"),
         ({"x": [1], "y": [1, 2]}, ff.ConfigError, r"have \[1, 2\] rows"),
+        ({"x": np.array([123456789], "float32")}, ff.DataError, "may have rounded"),
         ({"x": [2**64]}, ff.DataError, "does not fit in 64 bits"),
         ({"x": np.array(["2020-01-01"], "datetime64[s]")}, ff.DataError, "neither numbers nor"),
         ({"x": ff.Ragged(np.array([1]), np.array([0, 2]))}, ff.DataError, "offsets do not fit"),

@@ -66,12 +66,17 @@ inline TableColumn to_column(const Cells& cells, size_t rows) {
   const auto& [values, string_ends, valid, offsets] = cells;
   const char kind = values.dtype().kind();
   const size_t count = checked_items(string_ends, values.size());
-  if (values.itemsize() != (string_ends ? 1 : 8) || !(values.flags() & py::array::c_style) ||
-      (valid && size_t(valid->size()) != count) || checked_items(offsets, count) != rows) {
+  const bool single = kind == 'f' && values.itemsize() == 4;
+  if (values.itemsize() != (string_ends ? 1
+                            : single    ? 4
+                                        : 8) ||
+      !(values.flags() & py::array::c_style) || (valid && size_t(valid->size()) != count) ||
+      checked_items(offsets, count) != rows) {
     throw std::invalid_argument("the column does not fit the table");
   }
   const auto data = [](const auto& array) { return array ? array->data() : nullptr; };
-  const auto number = kind == 'f'   ? TableColumn::kDouble
+  const auto number = single        ? TableColumn::kSingle
+                      : kind == 'f' ? TableColumn::kDouble
                       : kind == 'i' ? TableColumn::kSigned
                                     : TableColumn::kUnsigned;
   return {string_ends ? TableColumn::kString : number, static_cast<const uint8_t*>(values.data()),

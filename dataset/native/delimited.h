@@ -30,6 +30,11 @@ class DelimitedParser : public NamedParser {
     if (dialect.sources.size() != inputs_.size())
       throw std::invalid_argument("sources are missing");
     dialect_ = std::move(dialect);
+    takes_any_text_ = true, needs_a_cell_ = false;
+    for (const Input& input : inputs_) {
+      takes_any_text_ &= input.hashed || input.kind == kText;
+      needs_a_cell_ |= input.width && !(input.kind == kFloat && missing_value);
+    }
   }
 
   // Stops before a record whose quoted cell goes on past the text.
@@ -46,7 +51,8 @@ class DelimitedParser : public NamedParser {
     try {
       write_record();
     } catch (BadLine& bad) {
-      skip_or_rethrow(bad);  // Here, where it is known which line the record ends on.
+      bad.spans_rows |= end != line_end();  // A stray quote may have swallowed good lines.
+      throw;
     }
     line_ += std::count(at, end, '\n');
     return end;
@@ -111,10 +117,16 @@ class DelimitedParser : public NamedParser {
     const std::vector<std::string>& header = dialect_.header;
     const Span<std::string_view> cells = cells_;
     if (std::equal(cells.begin(), cells.end(), header.begin(), header.end())) return;
-    if (cells_.size() != dialect_.cell_count) {
-      if (*skip_blanks(line_start_) == '\n') return;
-      check_count();
+    if (takes_any_text_ &&
+        std::is_permutation(cells.begin(), cells.end(), header.begin(), header.end())) {
+      reject(nullptr, "the header comes again, with its columns in another order");
     }
+    // Spreadsheets save blank rows so. Unless a cell is needed, one may as well be an instance.
+    const auto is_empty = [](std::string_view cell) { return cell.empty(); };
+    if ((needs_a_cell_ || cells.size() != dialect_.cell_count) &&
+        std::all_of(cells.begin(), cells.end(), is_empty))
+      return;
+    if (cells.size() != dialect_.cell_count) check_count();
     write_instance([&](const Input& input, size_t index) {
       for (auto [cell, hex] : dialect_.sources[index]) add_cell(input, cells.first[cell], hex);
     });
@@ -132,7 +144,7 @@ class DelimitedParser : public NamedParser {
   [[gnu::always_inline]] void add_cell(const Input& input, std::string_view cell, bool hex) {
     if (cell.empty()) return add_missing(input);
     const bool plain = dialect_.list_separator.empty() && !dialect_.decimal_comma;
-    if (input.kind == kText || (plain && (cell[0] != '[' || input.hashed))) {
+    if (input.kind == kText || (plain && cell[0] != '[' && cell[0] != ' ' && cell.back() != ' ')) {
       return add_text(input, cell, hex);
     }
     add_list(input, cell, hex);
@@ -141,7 +153,15 @@ class DelimitedParser : public NamedParser {
   // Python and numpy print lists in brackets, with commas or with blanks.
   [[gnu::noinline]] void add_list(const Input& input, std::string_view cell, bool hex) {
     std::string_view separator = dialect_.list_separator;
-    if (!input.hashed && cell.size() > 1 && cell.front() == '[' && cell.back() == ']') {
+    bool in_brackets = cell.size() > 1 && cell.front() == '[' && cell.back() == ']';
+    if (input.hashed) {
+      // Text may have brackets of its own.
+      in_brackets &= cell == "[]" || cell.find_first_of(",'\"") != cell.npos;
+      if (separator.empty() && !in_brackets) return add_text(input, cell, hex);
+      if (separator.empty())
+        reject(&input, "set list_separator to split, and not hash whole,", cell);
+    }
+    if (in_brackets) {
       cell = trimmed(cell.substr(1, cell.size() - 2));
       const bool commas = !dialect_.decimal_comma && cell.find(',') != cell.npos;
       if (separator.empty()) separator = commas ? "," : " ";
@@ -151,6 +171,10 @@ class DelimitedParser : public NamedParser {
       item_ = trimmed(cell.substr(0, size));
       if ((more = size != cell.npos)) cell.remove_prefix(size + separator.size());
       if (item_.empty() && separator == " ") continue;
+      if (input.hashed && in_brackets && item_.size() > 1 && item_[0] == item_.back() &&
+          (item_[0] == '"' || item_[0] == '\'')) {
+        item_ = item_.substr(1, item_.size() - 2);
+      }
       if (input.kind == kFloat && dialect_.decimal_comma) {
         if (item_.find('.') != item_.npos)
           reject(&input, "with decimal=\",\" no point may be in", item_);
@@ -178,6 +202,7 @@ class DelimitedParser : public NamedParser {
   }
 
   Dialect dialect_{};
+  bool takes_any_text_ = false, needs_a_cell_ = false;
   Pile<std::string_view> cells_;
   std::deque<std::string> unescaped_;
   std::string item_;

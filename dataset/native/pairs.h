@@ -9,16 +9,16 @@ namespace fleetfeed {
 
 class PairsParser : public NamedParser {
  public:
-  std::vector<bool> seen;  // By input.
+  std::vector<uint8_t> seen;  // By name.
 
-  // Each of `names` comes with the index of the input that it feeds.
+  // Each of `names` comes with the index of the input that it feeds, in the order of inputs.
   PairsParser(std::shared_ptr<RowWriter> writer, std::vector<Input> inputs,
               std::vector<std::pair<std::string, uint32_t>> names, bool value_first)
       : NamedParser(std::move(writer), std::move(inputs)),
-        seen(inputs_.size()),
+        seen(names.size()),
         names_(std::move(names)),
         value_first_(value_first),
-        starts_(inputs_.size() + 2) {
+        starts_(names_.size() + 2) {
     for (const auto& [name, input] : names_) {
       if (input >= inputs_.size()) throw std::out_of_range("no such input");
       places_.emplace(name, places_.size());
@@ -33,7 +33,7 @@ class PairsParser : public NamedParser {
 
  private:
   struct Pair {
-    uint32_t input;
+    uint32_t name;  // Its place in names_.
     std::string_view value;
   };
 
@@ -42,21 +42,29 @@ class PairsParser : public NamedParser {
     reject_lone_returns();
     pairs_.clear();
     bool in_order = true;
-    uint32_t last_input = 0;
+    size_t previous = 0;
     for (size_t last = 0; *at != '\n'; at = skip_blanks(at)) {
       const auto [name, value] = take_pair(at);
       if (!find(name, last)) continue;
-      in_order &= std::exchange(last_input, names_[last].second) <= names_[last].second;
-      pairs_.push_back({last_input, value});
+      in_order &= std::exchange(previous, last) <= last;
+      pairs_.push_back({uint32_t(last), value});
     }
     if (pairs_.size() == 0) require_plausible();
-    if (!in_order) sort_by_input();
+    if (!in_order) sort_by_name();
     const Span<Pair> pairs = pairs_;
     const Pair *next = pairs.first, *const end = pairs.last;
+    size_t name = 0;
     write_instance([&](const Input& input, size_t index) {
       const Pair* const first = next;
-      for (; next != end && next->input == index; ++next) add_text(input, next->value, false);
-      if (next != first) seen[index] = true;
+      for (; name != names_.size() && names_[name].second == index; ++name) {
+        const Pair* const first_of_name = next;
+        for (; next != end && next->name == name; ++next) add_text(input, next->value, false);
+        if (next != first_of_name) {
+          seen[name] = true;
+        } else if (input.width) {
+          reject(&input, "the slot is dense, but the line has no pair named", names_[name].first);
+        }
+      }
       if (input.kind == kText && next - first != 1) reject(&input, "a line needs one such pair");
     });
     return at;
@@ -117,14 +125,14 @@ class PairsParser : public NamedParser {
     return (load<uint64_t>(name.data()) & byte_mask(name.size())) == name_words_[place];
   }
 
-  void sort_by_input() {
+  void sort_by_name() {
     const Span<Pair> pairs = pairs_;
     std::fill(starts_.begin(), starts_.end(), 0);
-    for (const Pair& pair : pairs) ++starts_[pair.input + 1];
+    for (const Pair& pair : pairs) ++starts_[pair.name + 1];
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     sorted_.clear();
     Pair* const sorted = sorted_.extend(pairs.size());
-    for (const Pair& pair : pairs) sorted[starts_[pair.input]++] = pair;
+    for (const Pair& pair : pairs) sorted[starts_[pair.name]++] = pair;
     std::swap(pairs_, sorted_);
   }
 

@@ -27,6 +27,7 @@ struct BadLine {
   uint64_t line;  // Counted from 0 within the text given.
   int input;      // -1 if no field is to blame.
   std::string problem, token, text;
+  bool spans_rows = false;  // Then skipping it as one line could lose any number of them.
 };
 
 struct Parsed {
@@ -88,7 +89,8 @@ class Parser {
     const char* at = text.data();
     end_ = at + text.size();
     for (line_ = 0; at != end_; ++line_, ++at) {
-      line_start_ = at;
+      // Files that were joined have a byte order mark at each seam.
+      line_start_ = at += std::memcmp(at, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
       try {
         if (!(at = read(at))) return {line_, size_t(line_start_ - text.data())};
       } catch (BadLine& bad) {
@@ -100,7 +102,7 @@ class Parser {
   }
 
   void skip_or_rethrow(BadLine& bad) {
-    if (!skips_bad_lines) throw;
+    if (!skips_bad_lines || bad.spans_rows) throw;
     skipped.push_back(std::move(bad));
   }
 
@@ -113,7 +115,13 @@ class Parser {
     const char* const end = line_end();
     const void* found = std::memchr(line_start_, '\r', end - line_start_);
     const char* const after = found ? skip_blanks(static_cast<const char*>(found)) : end;
-    if (after != end) reject(nullptr, kLoneReturn, between(after, token_end(after)));
+    if (after == end) return;
+    throw BadLine{line_,
+                  -1,
+                  kLoneReturn,
+                  excerpt(between(after, token_end(after))),
+                  excerpt(between(line_start_, end)),
+                  true};
   }
 
   [[noreturn, gnu::cold]] void reject(const Input* input, std::string problem,

@@ -6,8 +6,8 @@
 namespace fleetfeed {
 
 struct TableColumn {
-  enum Type { kSigned, kUnsigned, kDouble, kString } type;
-  const uint8_t* values;       // Eight bytes each or, for strings, all their bytes.
+  enum Type { kSigned, kUnsigned, kSingle, kDouble, kString } type;
+  const uint8_t* values;       // For strings, all their bytes.
   const int64_t* string_ends;  // Where each string begins, and the last ends.
   const bool* valid;           // By value; null if all are.
   const int64_t* offsets;      // Each row's values; null if each has one.
@@ -53,15 +53,19 @@ class TableParser : public NamedParser {
       return value.empty() && !column.offsets ? add_missing(input) : add_string(input, value);
     }
     if (input.kind == kText) throw std::invalid_argument("a text field needs strings");
+    if (column.type == TableColumn::kSingle) {
+      return add_real(input, load<float>(column.values + at * sizeof(float)), 0x1p24);
+    }
     const uint8_t* const value = column.values + at * sizeof(uint64_t);
-    if (column.type == TableColumn::kDouble) return add_double(input, load<double>(value));
+    if (column.type == TableColumn::kDouble) return add_real(input, load<double>(value), 0x1p53);
     if (input.kind == kId) return instance_.ids.push_back(load<uint64_t>(value));
     const bool is_signed = column.type == TableColumn::kSigned;
     instance_.floats.push_back(is_signed ? float(load<int64_t>(value)) : load<uint64_t>(value));
   }
 
-  void add_double(const Input& input, double value) {
-    constexpr double kFloatOverflow = 0x1.ffffffp127, kLargestExactInteger = 0x1p53 - 1;
+  // From `inexact_from` on, the column's type does not hold every integer.
+  void add_real(const Input& input, double value, double inexact_from) {
+    constexpr double kFloatOverflow = 0x1.ffffffp127;
     if (input.kind == kFloat) {
       if (std::isfinite(value) && std::abs(value) >= kFloatOverflow) {
         reject(&input, wrong_value(input, Reading::kOutOfRange), text_of(value));
@@ -70,8 +74,8 @@ class TableParser : public NamedParser {
     }
     if (value != std::trunc(value))
       reject(&input, wrong_value(input, Reading::kMalformed), text_of(value));
-    if (std::abs(value) > kLargestExactInteger) {
-      reject(&input, "a column of floats has already rounded an id as large as", text_of(value));
+    if (std::abs(value) >= inexact_from) {
+      reject(&input, "a column of floats may have rounded an id as large as", text_of(value));
     }
     instance_.ids.push_back(int64_t(value));
   }

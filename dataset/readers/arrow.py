@@ -49,8 +49,10 @@ def _cells_of(array: Any, as_text: bool) -> Cells:
         return Cells(np.frombuffer(text or b"", np.uint8), np.asarray(ends, np.int64), valid)
     if as_text:
         raise TypeError(f"it holds {kind}, and only strings and integers can be taken as text")
-    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        wide = pa.float64()
+    if pa.types.is_decimal(kind) and kind.scale == 0:
+        wide = pa.int64() if (pc.min(array).as_py() or 0) < 0 else pa.uint64()
+    elif pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        wide = pa.float32() if kind in (pa.float16(), pa.float32()) else pa.float64()
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
         wide = kind if kind == pa.uint64() else pa.int64()
     else:

@@ -13,7 +13,7 @@ _WIDE_TYPES = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64}
 
 
 class Cells(NamedTuple):
-    values: NDArray[Any]  # Of eight bytes each or, for strings, all their bytes.
+    values: NDArray[Any]  # float32 or of eight bytes each; for strings, all their bytes.
     string_ends: NDArray[np.int64] | None = None
     valid: NDArray[np.bool_] | None = None  # By value.
     offsets: NDArray[np.int64] | None = None  # By row, unless each has one value.
@@ -35,7 +35,10 @@ def cells_of(column: Any, first: int, last: int, as_text: bool) -> Cells:
     if isinstance(rows, (list, tuple)):
         rows = _array_of(rows)
     if type(rows) is np.ndarray and rows.dtype.kind in _WIDE_TYPES and not as_text:
-        wide = np.ascontiguousarray(rows, _WIDE_TYPES[rows.dtype.kind]).ravel()
+        is_single = rows.dtype.kind == "f" and rows.itemsize <= 4
+        wide = np.ascontiguousarray(
+            rows, np.float32 if is_single else _WIDE_TYPES[rows.dtype.kind]
+        ).ravel()
         return Cells(wide, offsets=_even_offsets(rows))
     try:
         from fleetfeed.dataset.readers import arrow

@@ -53,7 +53,7 @@ class CsvReader(TextReader):
             while unwanted > 0 and (skipped := stream.read(unwanted)):
                 unwanted -= len(skipped)
                 yield Chunk(skipped.count(b"\n"), text.bytes_read())
-            for lines in parse_in_chunks(stream, piece.start == 0, self.parser.parse):
+            for lines in parse_in_chunks(stream, self.parser.parse):
                 yield Chunk(lines, text.bytes_read())
 
     def _read_header(self, head: HeadLines, piece: Piece) -> Header | None:
@@ -72,7 +72,7 @@ class CsvReader(TextReader):
             header.delimiter,
             len(header.names),
             sources,
-            [name.encode(errors="surrogateescape") for name in header.names if header.size],
+            [name.encode(errors="surrogateescape") for name in header.names],
             settings.list_separator,
             settings.decimal == ",",
             settings.extra_tokens == "ignore",

@@ -61,6 +61,8 @@ def find_header(
     """Lines above it are taken for a title, unless they look like rows."""
     above: list[bytes] = []
     for line in lines:
+        if line.startswith(b"PAR1\x15"):
+            raise BadText("this is not text", len(above), line[:5])
         if b"\r" in line.rstrip():
             raise BadText("lines must end in LF or CRLF, not in a lone CR", len(above), line)
         splits = {each: cells for each in delimiters if is_header(cells := cells_of(line, each))}
@@ -98,5 +100,7 @@ def _require_title(lines: Sequence[bytes], delimiter: str, width: int) -> None:
     for ahead, line in enumerate(lines):
         cells = cells_of(line, delimiter)
         filled = list(filter(None, cells))
-        if len(cells) == width and (2 * len(filled) > max(width, 2) or any(map(is_number, filled))):
+        numbers = sum(map(is_number, filled))
+        is_as_wide = len(cells) == width and (2 * len(filled) > max(width, 2) or numbers)
+        if is_as_wide or numbers == len(filled) > 1:
             raise BadText("this looks like a row, but stands above the header", ahead, line)

@@ -21,7 +21,7 @@ class BadText(Exception):
         self.ahead, self.text = ahead, text
 
 
-def parse_in_chunks(stream: io.RawIOBase, starts_file: bool, parse: Parse) -> Iterator[int]:
+def parse_in_chunks(stream: io.RawIOBase, parse: Parse) -> Iterator[int]:
     """Yields the number of lines in each chunk, once it is parsed."""
     capacity = CHUNK_BYTES
     buffer = bytearray(capacity + _native.PADDING)
@@ -37,15 +37,12 @@ def parse_in_chunks(stream: io.RawIOBase, starts_file: bool, parse: Parse) -> It
                 return
             if buffer[filled - 1] == ord("\n"):
                 raise BadText(
-                    "a quoted cell is never closed; for line breaks in cells, set multiline=True"
+                    "a quoted cell is never closed, or holds a line break that needs multiline=True"
                 )
             buffer[filled], count = ord("\n"), 1
         size = buffer.rfind(b"\n", filled, filled + count) + 1
         filled += count
         if size:
-            if starts_file and buffer.startswith(BOM):
-                buffer[: len(BOM)] = b" " * len(BOM)
-            starts_file = False
             lines, used = parse(buffer, size)
             yield lines
             filled -= used

@@ -41,6 +41,6 @@ class Reader:
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:
         raise NotImplementedError
 
-    def unseen_slots(self) -> set[str]:
-        """Those that no record has named, in a format that lets a slot be absent."""
+    def unseen_names(self) -> set[str]:
+        """Those that a slot wants and no record had, in a format that lets one be absent."""
         return set()

@@ -8,6 +8,7 @@ from fleetfeed.dataset.readers.header import DELIMITERS, cells_of, is_number
 from fleetfeed.dataset.readers.lines import BOM
 from fleetfeed.dataset.settings import Settings
 
+_NOT_CATEGORIES = ("null", "none", "na", "n/a", "\\n", "true", "false")
 _CRITEO_START = re.compile(r"([01]\t)?(-?[0-9]*\t){13}([0-9a-f]{8})?\t([0-9a-f]{8})?\t")
 
 
@@ -35,9 +36,11 @@ def advice_on_value(token: str, problem: str, settings: Settings) -> str:
     is_float, in_cells = "float" in problem, settings.data_format in ("csv", "criteo")
     if in_cells and is_float and re.fullmatch(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?", token):
         return 'set decimal="," if that is one number, or list_separator="," if it is two'
+    if re.fullmatch(r"[-+]?[0-9]{1,3}(,[0-9]{3})+\.[0-9]+", token):
+        return "save the file without separators of thousands"
     if in_cells and (listed := re.fullmatch(r"[-+.0-9eE]+([^-+.\w])[-+.0-9eE\W]+", token)):
         return f"if that is a list, set list_separator={listed[1]!r}"
-    if not is_float and not is_number(token):
+    if not is_float and not is_number(token) and token.lower() not in _NOT_CATEGORIES:
         return "Slot(..., hashed=True) makes ids of strings"
     return ""
 

@@ -35,7 +35,7 @@ class TextReader(Reader):
 
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:
         with open_text(piece, self._command, stop) as text:
-            for lines in parse_in_chunks(text.stream, piece.start == 0, self.parser.parse):
+            for lines in parse_in_chunks(text.stream, self.parser.parse):
                 yield Chunk(lines, text.bytes_read())
 
 
@@ -62,13 +62,10 @@ class PairsReader(TextReader):
                         "or blank"
                     )
                 places[name] = place
+        self._names = list(places)
         inputs = [field.input for field in schema.fields]
         value_first = settings.data_format == "value:slot"
         self.parser = _native.PairsParser(writer, inputs, list(places.items()), value_first)
 
-    def unseen_slots(self) -> set[str]:
-        return {
-            f.name
-            for f, seen in zip(self._schema.fields, self.parser.seen, strict=True)
-            if not seen
-        }
+    def unseen_names(self) -> set[str]:
+        return {name for name, seen in zip(self._names, self.parser.seen, strict=True) if not seen}

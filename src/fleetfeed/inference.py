@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from fleetfeed.dataset.criteo import criteo_slots
+from fleetfeed.dataset import criteo
 from fleetfeed.dataset.readers import header, recognise
 from fleetfeed.dataset.readers.lines import BOM, BadText
 from fleetfeed.dataset.readers.pieces import Piece, open_text
@@ -21,6 +21,8 @@ _SAMPLE_BYTES = 1 << 20
 
 
 def sample_lines(file: File, settings: Settings) -> list[bytes]:
+    if file.is_local and file.size is None:
+        raise ConfigError(f"{file.path} can be read only once: give --format, and --slot or --desc")
     command = shell_command("pipe_command", settings.pipe_command) if settings.pipes else None
     sample = b""
     with open_text(Piece(file), command, threading.Event()) as text:
@@ -41,7 +43,11 @@ def infer_format(lines: Sequence[bytes]) -> str:
 def infer_slots(file: File, lines: Sequence[bytes], settings: Settings) -> list[Slot]:
     """All are ragged, which suits any length."""
     if settings.data_format == "criteo":
-        return criteo_slots()
+        cells = [header.cells_of(line, each) for line in lines[:5] for each in header.DELIMITERS]
+        widest = max(cells, key=len, default=[])
+        names = [name.lower() for name in widest]
+        has_label = "label" in names if criteo.is_header(widest) else len(widest) != 39
+        return criteo.criteo_slots()[not has_label :]
     if settings.data_format == "parquet":
         return _parquet_slots(file)
     if settings.data_format == "csv":
@@ -54,23 +60,35 @@ def infer_slots(file: File, lines: Sequence[bytes], settings: Settings) -> list[
 
 
 def _csv_values(lines: Sequence[bytes], settings: Settings) -> dict[str, list[str]]:
-    def filled(line: bytes, delimiter: str) -> int:
-        return sum(map(bool, header.cells_of(line, delimiter)))
-
-    splits = [
-        (line, each) for line in lines[:20] for each in settings.delimiter or header.DELIMITERS
-    ]
-    if not splits:
-        return {}
-    first, delimiter = max(splits, key=lambda split: filled(*split))
-    names = list(settings.column_names) or header.cells_of(first, delimiter)
-    data = lines if settings.column_names else lines[lines.index(first) + 1 :]
+    first, delimiter = _likely_header(lines, settings)
+    names = list(settings.column_names) or header.cells_of(lines[first], delimiter)
+    data = lines[first + (not settings.column_names) :]
     values: dict[str, list[str]] = {name: [] for name in names if name}
     for line in data:
         for name, cell in zip(names, header.cells_of(line, delimiter), strict=False):
             if name and cell:
                 values[name] += _items_of(cell, settings)
     return values
+
+
+def _likely_header(lines: Sequence[bytes], settings: Settings) -> tuple[int, str]:
+    """The first line with the most names, and no number, above a line of as many cells."""
+    candidates = []
+    for delimiter in settings.delimiter or header.DELIMITERS:
+        rows = [header.cells_of(line, delimiter) for line in lines[:20]]
+        for place, (cells, below) in enumerate(zip(rows, [*rows[1:], None], strict=False)):
+            if settings.column_names:
+                fits = len(cells) == len(settings.column_names)
+            else:
+                fits = len(cells) == len(below or cells) and not any(map(header.is_number, cells))
+            if fits and (len(cells) > 1 or not any(len(row) > 1 for row in rows)):
+                candidates.append(
+                    (len(cells) > 1, sum(map(bool, cells)) > 1, -place, len(cells), delimiter)
+                )
+    best = max(candidates, default=None)
+    if best is None or (not best[0] and any(d.encode() in lines[0] for d in header.DELIMITERS)):
+        raise ConfigError('found no header: give --set \'column_names=["a", "b"]\', or --slot')
+    return -best[2], best[4]
 
 
 def _items_of(cell: str, settings: Settings) -> list[str]:
@@ -116,6 +134,8 @@ def _dtype_for(kind: Any) -> str | None:
 
     if is_list(kind) or types.is_dictionary(kind):
         return _dtype_for(kind.value_type)
-    if types.is_floating(kind) or types.is_decimal(kind):
+    if types.is_decimal(kind):
+        return "float32" if kind.scale else "int64"
+    if types.is_floating(kind):
         return "float32"
     return "int64" if types.is_integer(kind) or types.is_boolean(kind) or is_text(kind) else None
