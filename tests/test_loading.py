@@ -1,6 +1,7 @@
 import gzip
 import os
 import shlex
+import sys
 import threading
 from pathlib import Path
 
@@ -122,10 +123,14 @@ def test_a_failed_load_leaves_no_command_running(tmp_path):
         (lambda data: data[:-3], "cut short"),
         (lambda data: b"", "cut short"),
         (lambda data: data[:-8] + bytes(4) + data[-4:], "damaged: CRC"),
-        (lambda data: data + b"more", "damaged: Not a gzipped file"),
+        (lambda data: data[:10] + b"\xff" * 99 + data[109:], "damaged"),
+        (lambda data: data + b"more text than a header", "damaged: Not a gzipped file"),
     ],
 )
-def test_a_damaged_gz_raises(tmp_path, command, damage, words):
+@pytest.mark.parametrize("library", ["isal", "zlib"])
+def test_a_damaged_gz_raises(tmp_path, monkeypatch, command, damage, words, library):
+    if library == "zlib":
+        monkeypatch.setitem(sys.modules, "isal", None)
     path = zipped(write_parts(tmp_path, [300])[0][0])
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ff.DataError, match=words) as raised:

@@ -39,6 +39,7 @@ class Transposer {
  private:
   // Rows that stay in the first-level cache while each column takes its values from them.
   static constexpr size_t kTile = 16;
+  static constexpr size_t kIdsAtOnce = kPadding / sizeof(uint64_t);
 
   struct Cursor {
     const uint8_t* at;
@@ -57,16 +58,27 @@ class Transposer {
     for (size_t first = 0; first < count_; first += kTile) {
       const size_t last = std::min(first + kTile, count_);
       for (size_t i = last; i < std::min(last + kTile, count_); ++i) prefetch_start(rows_[i]);
-      const bool all_ones =
-          std::all_of(rows_ + first, rows_ + last, [](Row row) { return row.length_width() == 0; });
-      for (size_t index = 0; index < schema_.ragged_count; ++index) {
-        int64_t* offsets = offsets_of(index);
-        int64_t total = offsets[first];
-        for (size_t i = first; i < last; ++i) {
-          offsets[i + 1] = total += all_ones ? 1 : rows_[i].length(index);
+      const auto sum = [&](auto length_of) {
+        for (size_t index = 0; index < schema_.ragged_count; ++index) {
+          int64_t* const offsets = offsets_of(index);
+          int64_t total = offsets[first];
+          for (size_t i = first; i < last; ++i)
+            offsets[i + 1] = total += length_of(rows_[i], index);
         }
+      };
+      if (all_have_length_width(first, last, 0)) {
+        sum([](Row, size_t) { return 1; });
+      } else if (all_have_length_width(first, last, 1)) {
+        sum([](Row row, size_t index) { return row.data()[kHeaderSize + index]; });
+      } else {
+        sum([](Row row, size_t index) { return row.length(index); });
       }
     }
+  }
+
+  bool all_have_length_width(size_t first, size_t last, unsigned width) const {
+    return std::all_of(rows_ + first, rows_ + last,
+                       [=](Row row) { return row.length_width() == width; });
   }
 
   void lay_out() {
@@ -97,16 +109,44 @@ class Transposer {
       const Row row = rows_[first + i];
       cursors[i] = {row.data() + row.values_at(schema_), byte_mask(row.id_width()), row.id_width()};
     }
+    const bool all_ones = all_have_length_width(first, first + size, 0);
     for (uint32_t index : schema_.stored) {
       const Column& column = schema_.columns[index];
-      const size_t start = out_.spans[index].first;
-      if (column.kind == kId) {
-        copy_column(column, first, size, cursors, out_.ids.items.get() + start);
+      const auto [start, end] = out_.spans[index];
+      int64_t* const ids = out_.ids.items.get() + (column.kind == kId ? start : 0);
+      const int64_t* offsets = column.ragged() ? offsets_of(column.ragged_index) + first : nullptr;
+      if (column.kind == kId && (offsets ? all_ones : column.width == 1)) {
+        copy_single_ids(cursors, size, ids + (offsets ? *offsets : first));
+      } else if (column.kind == kId && offsets && offsets[size] + kIdsAtOnce <= end - start) {
+        copy_ragged_ids(cursors, size, offsets, ids);
+      } else if (column.kind == kId) {
+        copy_column(column, first, size, cursors, ids);
       } else if (column.kind == kFloat) {
         copy_column(column, first, size, cursors, out_.floats.items.get() + start);
       } else {
         copy_column(column, first, size, cursors, out_.text.items.get() + start);
       }
+    }
+  }
+
+  static void copy_single_ids(Cursor* __restrict cursors, size_t size, int64_t* __restrict out) {
+    for (size_t i = 0; i < size; ++i) {
+      out[i] = load<uint64_t>(cursors[i].at) & cursors[i].id_mask;
+      cursors[i].at += cursors[i].id_width;
+    }
+  }
+
+  // Lengths are unpredictable, and copying too much is cheaper than a branch that guesses wrong.
+  // Later rows overwrite the surplus, so the column must have room for it.
+  static void copy_ragged_ids(Cursor* __restrict cursors, size_t size, const int64_t* offsets,
+                              int64_t* __restrict out) {
+    for (size_t i = 0; i < size; ++i) {
+      auto [at, mask, width] = cursors[i];
+      int64_t *next = out + offsets[i], *const end = out + offsets[i + 1];
+      cursors[i].at += (end - next) * width;
+      do {
+        for (size_t k = 0; k < kIdsAtOnce; ++k, at += width) *next++ = load<uint64_t>(at) & mask;
+      } while (next < end);
     }
   }
 

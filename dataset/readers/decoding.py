@@ -49,8 +49,9 @@ def is_plain(head: bytes) -> bool:
 def decompressed(source: io.RawIOBase, path: str) -> io.RawIOBase:
     head, source = _peek(source)
     if head.startswith(_GZIP):
-        archive = gzip.GzipFile(fileobj=io.BufferedReader(source))
-        return _guarded(archive.read, "gzip data", (gzip.BadGzipFile, zlib.error), path)
+        open_archive, damage = _fastest_gzip()
+        archive = open_archive(fileobj=io.BufferedReader(source), mode="rb")
+        return _guarded(archive.read, "gzip data", (gzip.BadGzipFile, damage), path)
     if _ZSTD.match(head):
         zstd = _import_zstd(path)
         return _guarded(
@@ -93,6 +94,14 @@ def _guarded(read: Callable[[int], bytes], what: str, damage: Any, path: str) ->
             raise DataError(f"the {what} is damaged: {error}", path=path) from None
 
     return Stream(b"", guarded_read)
+
+
+def _fastest_gzip() -> tuple[Any, type[Exception]]:
+    try:
+        from isal import igzip, isal_zlib
+    except ImportError:
+        return gzip.GzipFile, zlib.error
+    return igzip.IGzipFile, isal_zlib.error
 
 
 def _import_zstd(path: str) -> Any:
