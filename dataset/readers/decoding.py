@@ -22,7 +22,7 @@ _ENCODINGS = {
 }
 
 
-class Stream(io.RawIOBase):
+class Prefixed(io.RawIOBase):
     """Bytes that were read ahead, and then whatever `read` gives."""
 
     def __init__(self, ahead: bytes, read: Callable[[int], bytes] | io.RawIOBase) -> None:
@@ -77,14 +77,14 @@ def _peek(source: io.RawIOBase) -> tuple[bytes, io.RawIOBase]:
         if not (more := source.read(HEAD_BYTES - len(head))):
             break
         head += more
-    return head, Stream(head, source)
+    return head, Prefixed(head, source)
 
 
 def _encoding_of(head: bytes) -> str | None:
     return next((name for name, pattern in _ENCODINGS.items() if pattern.match(head)), None)
 
 
-def _guarded(read: Callable[[int], bytes], what: str, damage: Any, path: str) -> Stream:
+def _guarded(read: Callable[[int], bytes], what: str, damage: Any, path: str) -> Prefixed:
     def guarded_read(size: int) -> bytes:
         try:
             return read(size)
@@ -93,7 +93,7 @@ def _guarded(read: Callable[[int], bytes], what: str, damage: Any, path: str) ->
         except damage as error:
             raise DataError(f"the {what} is damaged: {error}", path=path) from None
 
-    return Stream(b"", guarded_read)
+    return Prefixed(b"", guarded_read)
 
 
 def _fastest_gzip() -> tuple[Any, type[Exception]]:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 from fleetfeed.dataset import _native, criteo
 from fleetfeed.dataset.readers import header as headers
-from fleetfeed.dataset.readers.decoding import Stream
+from fleetfeed.dataset.readers.decoding import Prefixed
 from fleetfeed.dataset.readers.header import DELIMITERS, Header, HeadLines
 from fleetfeed.dataset.readers.lines import BadText, parse_in_chunks
 from fleetfeed.dataset.readers.names import NoColumn, places_of
@@ -48,7 +48,7 @@ class CsvReader(TextReader):
                 header = self._read_header(head, piece)
             if header is None:
                 return
-            stream = Stream(head.taken if piece.is_whole else b"", text.stream)
+            stream = Prefixed(head.taken if piece.is_whole else b"", text.stream)
             unwanted = header.size - text.offset
             while unwanted > 0 and (skipped := stream.read(unwanted)):
                 unwanted -= len(skipped)
@@ -100,7 +100,7 @@ class CsvReader(TextReader):
     def _require_blank(self, head: HeadLines) -> None:
         """Of a file without a header. Otherwise it blames the line that is most like one."""
         splits = [
-            (headers.cells_of(line, delimiter), ahead, line)
+            (headers.split_cells(line, delimiter), ahead, line)
             for ahead, line in enumerate(head)
             for delimiter in self._delimiters
             if not headers.is_blank(line)

@@ -42,7 +42,7 @@ class HeadLines:
             start = end
 
 
-def cells_of(line: bytes, delimiter: str) -> list[str]:
+def split_cells(line: bytes, delimiter: str) -> list[str]:
     text = line.removeprefix(BOM).decode(errors="surrogateescape").rstrip("\r\n")
     try:
         cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
@@ -65,7 +65,7 @@ def find_header(
             raise BadText("this is not text", len(above), line[:5])
         if b"\r" in line.rstrip():
             raise BadText("lines must end in LF or CRLF, not in a lone CR", len(above), line)
-        splits = {each: cells for each in delimiters if is_header(cells := cells_of(line, each))}
+        splits = {each: cells for each in delimiters if is_header(cells := split_cells(line, each))}
         if splits:
             delimiter = max(splits, key=lambda each: len(splits[each]))
             _require_title(above, delimiter, len(splits[delimiter]))
@@ -83,7 +83,7 @@ def without_header(
     for line in lines:
         for delimiter in delimiters:
             for names in layouts:
-                if not is_blank(line) and len(cells_of(line, delimiter)) == len(names):
+                if not is_blank(line) and len(split_cells(line, delimiter)) == len(names):
                     return Header(delimiter, names, 0, 0)
     return None
 
@@ -98,7 +98,7 @@ def is_number(cell: str) -> bool:
 
 def _require_title(lines: Sequence[bytes], delimiter: str, width: int) -> None:
     for ahead, line in enumerate(lines):
-        cells = cells_of(line, delimiter)
+        cells = split_cells(line, delimiter)
         filled = list(filter(None, cells))
         numbers = sum(map(is_number, filled))
         is_as_wide = len(cells) == width and (2 * len(filled) > max(width, 2) or numbers)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from io import FileIO, RawIOBase
 from typing import Any
 
-from fleetfeed.dataset.readers.decoding import Stream
+from fleetfeed.dataset.readers.decoding import Prefixed
 from fleetfeed.errors import DataError
 
 _POLL_SECONDS = 0.1
@@ -174,7 +174,7 @@ class PipeCommand(RawIOBase):
         ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
         if status == 128 + signal.SIGPIPE:
             ending += " (SIGPIPE: under pipefail, no stage may stop reading early)"
-        if isinstance(self._source, Stream):
+        if isinstance(self._source, Prefixed):
             ending += " on the decompressed text"
         tail = self._stderr_tail.decode(errors="replace").strip()
         if self._command.secret:

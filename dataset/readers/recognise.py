@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from fleetfeed.dataset import criteo
-from fleetfeed.dataset.readers.header import DELIMITERS, cells_of, is_number
+from fleetfeed.dataset.readers.header import DELIMITERS, is_number, split_cells
 from fleetfeed.dataset.readers.lines import BOM
 from fleetfeed.dataset.settings import Settings
 
@@ -17,7 +17,7 @@ def format_of(line: bytes, slot_names: Collection[str] = ()) -> str | None:
     if line.startswith(b"PAR1"):
         return "parquet"
     text = line.removeprefix(BOM).decode(errors="replace").lstrip(" ")
-    cells = max((cells_of(line, delimiter) for delimiter in DELIMITERS), key=len)
+    cells = max((split_cells(line, delimiter) for delimiter in DELIMITERS), key=len)
     tokens = text.split()[:-1] if text.endswith("...") else text.split()
     if criteo.is_header(cells) or _CRITEO_START.match(text):
         return "criteo"

@@ -43,7 +43,7 @@ def infer_format(lines: Sequence[bytes]) -> str:
 def infer_slots(file: File, lines: Sequence[bytes], settings: Settings) -> list[Slot]:
     """All are ragged, which suits any length."""
     if settings.data_format == "criteo":
-        cells = [header.cells_of(line, each) for line in lines[:5] for each in header.DELIMITERS]
+        cells = [header.split_cells(line, each) for line in lines[:5] for each in header.DELIMITERS]
         widest = max(cells, key=len, default=[])
         names = [name.lower() for name in widest]
         has_label = "label" in names if criteo.is_header(widest) else len(widest) != 39
@@ -61,11 +61,11 @@ def infer_slots(file: File, lines: Sequence[bytes], settings: Settings) -> list[
 
 def _csv_values(lines: Sequence[bytes], settings: Settings) -> dict[str, list[str]]:
     first, delimiter = _likely_header(lines, settings)
-    names = list(settings.column_names) or header.cells_of(lines[first], delimiter)
+    names = list(settings.column_names) or header.split_cells(lines[first], delimiter)
     data = lines[first + (not settings.column_names) :]
     values: dict[str, list[str]] = {name: [] for name in names if name}
     for line in data:
-        for name, cell in zip(names, header.cells_of(line, delimiter), strict=False):
+        for name, cell in zip(names, header.split_cells(line, delimiter), strict=False):
             if name and cell:
                 values[name] += _items_of(cell, settings)
     return values
@@ -75,7 +75,7 @@ def _likely_header(lines: Sequence[bytes], settings: Settings) -> tuple[int, str
     """The first line with the most names, and no number, above a line of as many cells."""
     candidates = []
     for delimiter in settings.delimiter or header.DELIMITERS:
-        rows = [header.cells_of(line, delimiter) for line in lines[:20]]
+        rows = [header.split_cells(line, delimiter) for line in lines[:20]]
         for place, (cells, below) in enumerate(zip(rows, [*rows[1:], None], strict=False)):
             if settings.column_names:
                 fits = len(cells) == len(settings.column_names)
