@@ -90,3 +90,19 @@ def position(number, size, seed, epoch):
         number = row * columns + column
         if number < size:
             return number
+
+
+def checksum(rows):
+    """That of a saved state, for rows of slots alone."""
+    total = 0
+    for number, row in enumerate(rows):
+        row_sum = 0
+        for column, values in enumerate(row):
+            for place, value in enumerate(values, 1):
+                if isinstance(value, float):
+                    (value,) = struct.unpack("<I", struct.pack("<f", value))
+                key = column * 0xC2B2AE3D27D4EB4F + place * 0x9E3779B97F4A7C15
+                mixed = (value + key) * 0xBF58476D1CE4E5B9 & _MASK
+                row_sum += mixed ^ mixed >> 32
+        total += xxhash.xxh64_intdigest(struct.pack("<Q", row_sum & _MASK), number)
+    return f"{total & _MASK:016x}"

@@ -4,8 +4,18 @@ from itertools import islice
 from pathlib import Path
 
 import pytest
+import reference
 from cluster import outcome_of, own_rank
-from samples import SLOTS, global_order, loaded, rows_of, write_parts, write_rows
+from samples import (
+    SLOTS,
+    global_order,
+    load_text,
+    loaded,
+    make_rows,
+    rows_of,
+    write_parts,
+    write_rows,
+)
 from test_keyed import draw_fragments, write_in_three
 
 import fleetfeed as ff
@@ -124,6 +134,15 @@ def test_the_stored_states_resume_and_are_written_alike(saved, tmp_path):
             stored[name],
             global_order(rows, 7, 3)[16:],
         )
+
+
+def test_the_checksum_is_of_the_values_however_they_are_packed(tmp_path):
+    rows = [row[2:] for row in make_rows(200)]
+    assert any(len(tags) == len(weights) == 1 for _, tags, _, weights in rows)
+    text = "".join(" ".join(str(t) for v in row for t in (len(v), *v)) + "\n" for row in rows)
+    dataset = load_text(tmp_path, text, SLOTS)
+    dataset.global_shuffle()
+    assert dataset.state_dict()["checksum"] == reference.checksum(rows)
 
 
 def test_a_peek_repeats_nothing_and_a_second_pass_is_whole(saved, tmp_path):

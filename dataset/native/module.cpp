@@ -82,7 +82,7 @@ void bind_store(py::module_& module) {
   module.def("transpose", transpose);
   module.def("checksum", [](const Store& store, Numbers piece_starts) {
     Unlocked unlocked;
-    return checksum(store, {std::move(piece_starts)}, unlocked.checkpoint());
+    return Checksum(*store.schema).of(store, {std::move(piece_starts)}, unlocked.checkpoint());
   });
   module.def("save_rows", [](const Store& store, int descriptor) {
     Unlocked unlocked;

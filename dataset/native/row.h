@@ -37,11 +37,16 @@ struct Schema {
   std::vector<Column> columns;
   std::vector<uint32_t> stored;  // Column indices, grouped by kind.
   uint32_t ragged_count = 0;
+  // By kind, the values of a row whose lengths are all 1, as most are in many data sets.
+  uint64_t single_counts[3] = {};
+  bool has_units = false;
 
   explicit Schema(std::vector<Column> declared)
       : columns(std::move(declared)), stored(columns.size()) {
     for (Column& column : columns) {
       if (column.ragged()) column.ragged_index = ragged_count++;
+      single_counts[column.kind] += column.ragged() ? 1 : column.width;
+      has_units |= column.unit != 0;
     }
     std::iota(stored.begin(), stored.end(), 0);
     std::stable_sort(stored.begin(), stored.end(),
@@ -100,10 +105,14 @@ inline void validate(const Schema& schema, Row row) {
   uint64_t size = row.values_at(schema);
   if (size > row.size()) throw InvalidRows("a row is too short for its lengths");
   const uint64_t value_size[] = {row.id_width(), sizeof(float), 1};
-  for (const Column& column : schema.columns) {
-    const uint32_t count = row.count(column);
-    if (column.unit && count % column.unit) throw InvalidRows("a row has part of a dense item");
-    size += value_size[column.kind] * count;
+  if (row.length_width() == 0 && !schema.has_units) {
+    for (Kind kind : {kId, kFloat, kText}) size += value_size[kind] * schema.single_counts[kind];
+  } else {
+    for (const Column& column : schema.columns) {
+      const uint32_t count = row.count(column);
+      if (column.unit && count % column.unit) throw InvalidRows("a row has part of a dense item");
+      size += value_size[column.kind] * count;
+    }
   }
   if (size != row.size()) throw InvalidRows("a row's size contradicts its lengths");
 }
