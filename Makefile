@@ -10,6 +10,8 @@ FUZZ_SECONDS ?= 60
 SHUFFLES ?= 200
 SEED ?= 0
 JOBS ?= 3
+# Tests start hundreds of processes, each of which would otherwise compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 SANITIZE := -g -O1 -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS := $(patsubst %,tests/test_%.py,parser loading dataset order exchange \
 	line_fields features instant streaming tdm formats tables)
@@ -18,7 +20,7 @@ PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--grpc_python_out=$(1) $(patsubst %,src/fleetfeed/%,$(shell grep -l '^service' proto/*.proto))
 
-.PHONY: demo test test-heavy peers lint format proto check-proto bench fuzz sanitize chaos
+.PHONY: demo test test-heavy peers lint format proto check-proto bench bench-scale fuzz sanitize chaos
 
 demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
@@ -52,9 +54,12 @@ check-proto: .venv-protoc/.installed
 	diff -r -x '*.proto' -x '__*' build/stubs/fleetfeed/proto proto || \
 		{ echo 'The stubs are stale: run make proto'; exit 1; }
 
-bench: $(VENV)/.peers
+bench: $(VENV)/.bench
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/formats.py
+
+bench-scale: $(VENV)/.installed
+	$(BIN)/python benchmarks/scale.py
 
 chaos: $(VENV)/.installed
 	$(BIN)/python tests/chaos.py $(SHUFFLES) $(SEED)
@@ -98,6 +103,10 @@ $(VENV)/.lint: requirements/lint.txt | $(VENV)/.installed
 $(VENV)/.peers: requirements/peers.txt | $(VENV)/.lint
 	$(BIN)/pip install --quiet --no-compile --requirement $<
 	$(BIN)/pip install --quiet --no-compile --no-deps torchrec==1.9.2
+	touch $@
+
+$(VENV)/.bench: requirements/bench.txt | $(VENV)/.peers
+	$(BIN)/pip install --quiet --requirement $<
 	touch $@
 
 build/peers/bin/weed:

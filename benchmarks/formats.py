@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from load import fleetfeed_reader, paddle_reader
-from measuring import measure_in_turn, show
+from measuring import measure_in_turn, script, show
 from workloads import ROWS_PER_BLOCK, Workload, bit_sum
 
 ROWS = 500_000
@@ -59,9 +59,11 @@ def load(reader: str, data_format: str, path: str) -> dict[str, float]:
     if reader == "paddle":
         script = Path(__file__).with_name("paddle_generator.py")
         command = shlex.join([sys.executable, str(script), data_format])
-        dataset, arrays = paddle_reader(Workload(ROWS, SLOTS), command)
+        dataset, arrays = paddle_reader(Workload(data_format, ROWS, SLOTS), command)
     else:
-        dataset, arrays = fleetfeed_reader(Workload(ROWS, SLOTS), data_format=data_format)
+        dataset, arrays = fleetfeed_reader(
+            Workload(data_format, ROWS, SLOTS), data_format=data_format
+        )
     dataset.set_filelist([path])
     started = time.perf_counter()
     dataset.load_into_memory()
@@ -95,7 +97,7 @@ def load_with_pyarrow(path: str) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
     parser.add_argument("--one", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -105,8 +107,12 @@ def main() -> None:
     for data_format, readers in READERS.items():
         path, expected = generate(data_format, options.data)
         print(f"\n{data_format}: {ROWS:,} rows, {path.stat().st_size / 1e6:.0f} MB, one thread")
-        commands = {reader: [__file__, "--one", reader, data_format, path] for reader in readers}
-        show(measure_in_turn(commands, [path], expected, options.repeats), "seconds")
+        commands = {
+            reader: script("formats.py", "--one", reader, data_format, path) for reader in readers
+        }
+        show(
+            "load, seconds", measure_in_turn(commands, [path], expected, options.repeats), "seconds"
+        )
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""One measured load, in a process of its own: python load.py READER WORKLOAD FILE
+"""One load and one shuffled pass: python load.py READER WORKLOAD FILE [THREADS]
 
-Prints JSON: the seconds, the growth of resident memory, and the bit sum of a pass over the result.
+Prints JSON: their seconds, the growth of resident memory, and the bit sum that the pass takes.
 """
 
 import json
@@ -8,10 +8,10 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from measuring import process_status
 from workloads import WORKLOADS, Workload, bit_sum
 
 BATCH_SIZE = 1024
@@ -61,18 +61,21 @@ def paddle_reader(workload: Workload, command: str = "") -> Reader:
     return dataset, arrays
 
 
-def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
-def main(reader: str, workload: str, path: str) -> None:
-    make_reader = {"fleetfeed": fleetfeed_reader, "paddle": paddle_reader}[reader]
-    dataset, arrays = make_reader(WORKLOADS[workload])
+def main(reader: str, workload: str, path: str, threads: str = "1") -> None:
+    if reader == "fleetfeed without isal":
+        sys.modules["isal"] = None
+    if reader == "paddle":
+        dataset, arrays = paddle_reader(WORKLOADS[workload])
+    else:
+        dataset, arrays = fleetfeed_reader(WORKLOADS[workload], thread_num=int(threads))
     dataset.set_filelist([path])
-    resident, started = resident_bytes(), time.perf_counter()
+    resident, started = process_status("VmRSS"), time.perf_counter()
     dataset.load_into_memory()
-    result = {"seconds": time.perf_counter() - started, "bytes": resident_bytes() - resident}
-    print(json.dumps({**result, "bit_sum": sum(map(bit_sum, arrays())) % 2**64}))
+    result = {"seconds": time.perf_counter() - started, "bytes": process_status("VmRSS") - resident}
+    dataset.local_shuffle()
+    started = time.perf_counter()
+    result["bit_sum"] = sum(map(bit_sum, arrays())) % 2**64
+    print(json.dumps({**result, "pass_seconds": time.perf_counter() - started}))
 
 
 if __name__ == "__main__":

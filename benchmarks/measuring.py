@@ -1,6 +1,7 @@
 """Running contestants in turn, checking what they report, and printing medians."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,43 +10,73 @@ from statistics import median
 from typing import Any
 
 Results = dict[str, list[dict[str, Any]]]  # By contestant, then round.
+Command = Sequence[object]
+# Clusters such as Ray's look outward, so they get a network with only loopback.
+ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up; exec "$@"', "-"]
+
+
+def script(name: str, *arguments: object) -> Command:
+    return [sys.executable, Path(__file__).with_name(name), *arguments]
+
+
+def launched(trainers: int, command: Command) -> Command:
+    return [sys.executable, "-m", "fleetfeed", "launch", "-n", trainers, *command[1:]]
 
 
 def measure_in_turn(
-    commands: Mapping[str, Sequence[Any]], files: Iterable[Path], expected_sum: int, rounds: int
+    commands: Mapping[str, Command], files: Sequence[Path], expected_sum: int | None, rounds: int
 ) -> Results:
-    """Each command is Python's arguments, and prints a line of JSON with a `bit_sum`."""
+    """Each command prints a line of JSON, with the `bit_sum` of the values that it ended with."""
     results: Results = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
-            for path in files:
-                _warm(path)
+            _warm(files)
             run = subprocess.run(
-                [sys.executable, *map(str, command)], capture_output=True, text=True
+                list(map(str, command)), capture_output=True, text=True, timeout=600
             )
             lines = [line[line.index('{"') :] for line in run.stdout.splitlines() if '{"' in line]
             if run.returncode or not lines:
                 sys.exit(f"{name} failed:\n{run.stdout}{run.stderr}")
             results[name].append(json.loads(lines[-1]))
-            if results[name][-1]["bit_sum"] != expected_sum:
+            if results[name][-1].get("bit_sum") != expected_sum:
                 sys.exit(f"{name} ended with other values than the files hold")
     return results
 
 
-def show(results: Results, key: str, unit: str = "s", scale: float = 1) -> dict[str, float]:
-    """Prints and returns each one's median. Ratios are to the first contestant's."""
+def show(title: str, results: Results, key: str, scale: float = 1) -> dict[str, float]:
+    """Prints and returns the median of each that reports `key`, with its ratio to the first's."""
+    print(f"  {title}")
     medians = {}
     for name, rounds in results.items():
-        values = [each[key] / scale for each in rounds]
-        medians[name] = median(values)
-        ratio = medians[name] / next(iter(medians.values()))
-        spread = f"({min(values):.3g} to {max(values):.3g})"
-        print(f"  {name:24} {medians[name]:7.3g} {unit:3} {spread:20} {ratio:6.2f} x", flush=True)
+        if values := [each[key] / scale for each in rounds if key in each]:
+            medians[name] = median(values)
+            ratio = medians[name] / next(iter(medians.values()))
+            spread = f"({min(values):.3g} to {max(values):.3g})"
+            print(f"    {name:26}{medians[name]:8.3g} {spread:20}{ratio:6.2f} x", flush=True)
     return medians
 
 
-def _warm(path: Path) -> None:
+def process_status(field: str) -> int:
+    """From /proc/self/status; sizes in bytes."""
+    for line in Path("/proc/self/status").read_text().splitlines():
+        name, _, value = line.partition(":")
+        if name == field:
+            return int(value.split()[0]) * (1024 if value.endswith("kB") else 1)
+    raise KeyError(field)
+
+
+def reset_peak_memory() -> None:
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def open_sockets() -> int:
+    folder = Path("/proc/self/fd")
+    return sum((folder / name).is_socket() for name in os.listdir(folder))
+
+
+def _warm(files: Iterable[Path]) -> None:
     """Before every run, since a system may evict cached pages that lie idle."""
-    with path.open("rb") as file:
-        while file.read(1 << 20):
-            pass
+    for path in files:
+        with path.open("rb") as file:
+            while file.read(1 << 20):
+                pass

@@ -1,67 +1,104 @@
-"""Loads both workloads with fleetfeed and with Paddle, in turn, and checks every result."""
+"""Loads, shuffles and reads both workloads beside the peers, in turn, and checks every result."""
 
 import argparse
-import json
-import subprocess
-import sys
-from importlib.metadata import version
+import gzip
+import shutil
 from pathlib import Path
-from statistics import median
 
-from workloads import WORKLOADS, generate
+import chart
+from measuring import ISOLATED, launched, measure_in_turn, script, show
+from workloads import WORKLOADS, generate, generate_halves
 
-READERS = ("fleetfeed", "paddle")
-
-
-def warm(path: Path) -> None:
-    """Before every load, since a system may evict cached pages that lie idle."""
-    with path.open("rb") as file:
-        while file.read(1 << 20):
-            pass
+OURS = "fleetfeed"
 
 
-def measure(reader: str, workload: str, path: Path, expected_sum: int) -> dict[str, float]:
-    warm(path)
-    command = [sys.executable, Path(__file__).with_name("load.py"), reader, workload, path]
-    run = subprocess.run(command, capture_output=True, text=True)
-    if run.returncode:
-        sys.exit(f"{reader} failed on {workload}:\n{run.stderr}")
-    result = json.loads(run.stdout.splitlines()[-1])
-    if result["bit_sum"] != expected_sum:
-        sys.exit(f"{reader} read other values than {path} holds")
-    return result
+def compare_loads(workload: str, folder: Path, rounds: int) -> dict[str, float]:
+    path, expected = generate(workload, folder)
+    commands = {
+        OURS: script("load.py", OURS, workload, path),
+        "Paddle": script("load.py", "paddle", workload, path),
+        "fleetfeed, two threads": script("load.py", OURS, workload, path, 2),
+    }
+    results = measure_in_turn(commands, [path], expected, rounds)
+    loads = show("load, seconds", results, "seconds")
+    del results["fleetfeed, two threads"]
+    show("memory held, MB", results, "bytes", 1e6)
+    passes = show("one shuffled pass, seconds", results, "pass_seconds")
+    return {
+        "Load, beside Paddle": loads["Paddle"] / loads[OURS],
+        "Shuffled pass, beside Paddle": passes["Paddle"] / passes[OURS],
+    }
 
 
-def compare(workload: str, folder: Path, repeats: int) -> None:
-    path, expected_sum = generate(workload, folder)
-    print(f"\n{workload}: {WORKLOADS[workload].rows:,} rows, {path.stat().st_size / 1e6:.0f} MB")
-    rounds = [
-        {reader: measure(reader, workload, path, expected_sum) for reader in READERS}
-        for _ in range(repeats)
-    ]
-    seconds, held = {}, {}
-    for reader in READERS:
-        times = [each[reader]["seconds"] for each in rounds]
-        seconds[reader] = median(times)
-        held[reader] = median(each[reader]["bytes"] for each in rounds)
-        print(
-            f"  {reader:10} {seconds[reader]:6.2f} s ({min(times):.2f} to {max(times):.2f})"
-            f"  {held[reader] / 1e6:4.0f} MB held"
-        )
-    print(
-        f"  {seconds['paddle'] / seconds['fleetfeed']:.1f} times Paddle's speed, "
-        f"{held['fleetfeed'] / held['paddle']:.2f} of its memory"
+def compare_shuffles(workload: str, folder: Path, rounds: int) -> dict[str, float]:
+    path, expected = generate(workload, folder)
+
+    def peer(name: str) -> list[object]:
+        return list(script("peer_shuffles.py", name, workload, path))
+
+    commands = {
+        OURS: launched(2, script("shuffle.py", workload, path)),
+        "Ray Data": ISOLATED + peer("ray"),
+    }
+    if workload == "criteo":
+        commands["take + gloo"] = [
+            *ISOLATED,
+            "env",
+            "GLOO_SOCKET_IFNAME=lo",
+            *launched(2, peer("gloo")),
+        ]
+        commands["Dask P2P"] = ISOLATED + peer("dask")
+    results = measure_in_turn(commands, [path], expected, rounds)
+    shuffles = show("warm shuffle on two trainers, seconds", results, "seconds")
+    show("first shuffle, seconds", results, "first_seconds")
+    show("load, shuffle and one pass, seconds", results, "whole_seconds")
+    show("held by a trainer, MB", results, "held", 1e6)
+    show("its peak in a shuffle, MB", results, "peak", 1e6)
+    rates = {OURS: [{"bytes_per_second": r["bytes_sent"] / r["seconds"]} for r in results[OURS]]}
+    bare = {"bare gRPC, 1 MiB": launched(2, script("raw_grpc.py", 1 << 20))}
+    show(
+        "over the wire, MB/s",
+        rates | measure_in_turn(bare, [], None, rounds),
+        "bytes_per_second",
+        1e6,
     )
+    return {"Shuffle, beside Ray Data": shuffles["Ray Data"] / shuffles[OURS]}
+
+
+def measure_others(folder: Path, rounds: int) -> None:
+    path, expected = generate("criteo", folder)
+    if not (zipped := path.with_suffix(".gz")).exists():
+        with (
+            path.open("rb") as source,
+            gzip.open(draft := path.with_suffix(".draft"), "wb", 4) as out,
+        ):
+            shutil.copyfileobj(source, out)
+        draft.rename(zipped)
+    commands = {
+        "ISA-L": script("load.py", OURS, "criteo", zipped),
+        "zlib": script("load.py", "fleetfeed without isal", "criteo", zipped),
+    }
+    show("load of gzip, seconds", measure_in_turn(commands, [zipped], expected, rounds), "seconds")
+    halves = generate_halves(path)
+    merging = {OURS: launched(2, script("shuffle.py", "criteo", halves, "--merge", "--repeats=0"))}
+    results = measure_in_turn(merging, [halves], expected, rounds)
+    show("shuffle that merges 2M halves of rows, seconds", results, "first_seconds")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=9)
+    parser.add_argument("--loads", type=int, default=5, help="rounds of loads and passes")
+    parser.add_argument("--shuffles", type=int, default=3, help="rounds of shuffles")
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
     options = parser.parse_args()
-    print(f"One-thread load beside Paddle {version('paddlepaddle')}, median of {options.repeats}")
-    for workload in WORKLOADS:
-        compare(workload, options.data, options.repeats)
+    speedups = {}
+    for name, workload in WORKLOADS.items():
+        print(f"\n{workload.title}, {workload.rows:,} rows")
+        speedups[workload.title] = compare_loads(name, options.data, options.loads)
+        speedups[workload.title] |= compare_shuffles(name, options.data, options.shuffles)
+    print("\nCriteo-shaped, read in other ways")
+    measure_others(options.data, options.shuffles)
+    (options.data / "speed.svg").write_text(chart.as_svg(speedups))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Workload:
+    title: str
     rows: int
     slots: list[tuple[str, str, list[int] | None]]
     make_block: Callable[[np.random.Generator, int], Block] | None = None
@@ -51,12 +52,13 @@ def ragged_block(random: np.random.Generator, rows: int) -> Block:
 LABEL = ("label", "int64", [1])
 WORKLOADS = {
     "criteo": Workload(
+        "Criteo-shaped",
         1_000_000,
         [LABEL, ("dense", "float32", [13]), *((f"C{i}", "int64", None) for i in range(26))],
         criteo_block,
     ),
     "ragged": Workload(
-        50_000, [LABEL, *((f"S{i}", "int64", None) for i in range(100))], ragged_block
+        "Ragged", 50_000, [LABEL, *((f"S{i}", "int64", None) for i in range(100))], ragged_block
     ),
 }
 
@@ -81,3 +83,15 @@ def generate(name: str, folder: Path) -> tuple[Path, int]:
                 total += bit_sum(block.ids) + bit_sum(block.floats)
         record.write_text(json.dumps(total % 2**64))
     return path, json.loads(record.read_text())
+
+
+def generate_halves(whole: Path) -> Path:
+    """Each Criteo-shaped row as two with one instance id, which merge into it again."""
+    if not (path := whole.with_suffix(".halves")).exists():
+        with whole.open() as source, (draft := path.with_suffix(".draft")).open("w") as out:
+            for number, line in enumerate(source):
+                head, tail = (tokens := line.split())[:42], tokens[42:]
+                out.write(f"1 {number} {' '.join(head)}{' 0' * 13}\n")
+                out.write(f"1 {number} 1 0 13{' 0' * 26} {' '.join(tail)}\n")
+        draft.rename(path)
+    return path

@@ -1,0 +1,78 @@
+"""One trainer of a measured shuffle. Rank 0 prints JSON; times are those of the slowest rank."""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from statistics import median
+
+from load import fleetfeed_reader
+from measuring import open_sockets, process_status, reset_peak_memory
+from workloads import WORKLOADS, bit_sum
+
+import fleetfeed as ff
+
+BARRIERS = 20
+
+
+def main(options: argparse.Namespace) -> None:
+    fleet = ff.init()
+    reduce = fleet.util.all_reduce
+
+    def timed(action: Callable[[], object]) -> float:
+        fleet.barrier_worker()
+        started = time.perf_counter()
+        action()
+        return reduce(time.perf_counter() - started, "max")
+
+    merging = {"merge_size": 2} if options.merge else {}
+    dataset, arrays = fleetfeed_reader(WORKLOADS[options.workload], **merging)
+    if options.on_rank_0:
+        dataset.set_filelist(options.files if fleet.is_first_worker() else [])
+    else:
+        dataset.set_filelist(options.files, share_among=fleet)
+    idle = process_status("VmRSS")
+    result = {"load_seconds": timed(dataset.load_into_memory)}
+    held, rows = process_status("VmRSS") - idle, dataset.get_memory_data_size(fleet)
+
+    reports, sums = [], []
+    reset_peak_memory()
+    result["first_seconds"] = timed(lambda: reports.append(dataset.global_shuffle(fleet)))
+    result["pass_seconds"] = timed(lambda: sums.append(sum(map(bit_sum, arrays()))))
+    result["whole_seconds"] = sum(result.values())
+    if options.repeats:
+        processor = time.process_time()
+        times = [
+            timed(lambda: reports.append(dataset.global_shuffle(fleet)))
+            for _ in range(options.repeats)
+        ]
+        result["cpu_seconds"] = reduce(time.process_time() - processor) / options.repeats
+        result["seconds"] = median(times)
+        sums.append(sum(map(bit_sum, arrays())))
+    peak = process_status("VmHWM") - idle
+    barriers = timed(lambda: [fleet.barrier_worker() for _ in range(BARRIERS)])
+    result |= {
+        "rows": rows,
+        "held": reduce(held, "max"),
+        "peak": reduce(peak, "max"),
+        "bytes_sent": reduce(reports[-1].bytes_sent),
+        "rows_per_message": reduce(reports[-1].instances_sent)
+        / max(1, reduce(reports[-1].messages_sent)),
+        "barrier_seconds": barriers / BARRIERS,
+        "threads": reduce(process_status("Threads"), "max"),
+        "sockets": reduce(open_sockets(), "max"),
+        "bit_sum": sum(fleet.util.all_gather(sums[-1] % 2**64)) % 2**64,
+    }
+    if fleet.is_first_worker():
+        print(json.dumps(result))
+    fleet.close()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload")
+    parser.add_argument("files", nargs="+")
+    parser.add_argument("--repeats", type=int, default=5, help="shuffles after the first")
+    parser.add_argument("--merge", action="store_true")
+    parser.add_argument("--on-rank-0", action="store_true", help="it loads every file")
+    main(parser.parse_args())
