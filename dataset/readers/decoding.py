@@ -96,7 +96,7 @@ def _guarded(read: Callable[[int], bytes], what: str, damage: Any, path: str) ->
     return Prefixed(b"", guarded_read)
 
 
-def _fastest_gzip() -> tuple[Any, type[Exception]]:
+def _fastest_gzip() -> tuple[Any, Any]:
     try:
         from isal import igzip, isal_zlib
     except ImportError:
