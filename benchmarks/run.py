@@ -80,7 +80,9 @@ def measure_others(folder: Path, rounds: int) -> None:
     }
     show("load of gzip, seconds", measure_in_turn(commands, [zipped], expected, rounds), "seconds")
     halves = generate_halves(path)
-    merging = {OURS: launched(2, script("shuffle.py", "criteo", halves, "--merge", "--repeats=0"))}
+    merging = {
+        OURS: launched(2, script("shuffle.py", "criteo", halves, "--merge_size=2", "--repeats=0"))
+    }
     results = measure_in_turn(merging, [halves], expected, rounds)
     show("shuffle that merges 2M halves of rows, seconds", results, "first_seconds")
 

@@ -13,6 +13,7 @@ from workloads import WORKLOADS, bit_sum
 import fleetfeed as ff
 
 BARRIERS = 20
+SETTINGS = "merge_size", "fleet_send_batch_size"
 
 
 def main(options: argparse.Namespace) -> None:
@@ -25,8 +26,8 @@ def main(options: argparse.Namespace) -> None:
         action()
         return reduce(time.perf_counter() - started, "max")
 
-    merging = {"merge_size": 2} if options.merge else {}
-    dataset, arrays = fleetfeed_reader(WORKLOADS[options.workload], **merging)
+    settings = {name: value for name in SETTINGS if (value := getattr(options, name))}
+    dataset, arrays = fleetfeed_reader(WORKLOADS[options.workload], **settings)
     if options.on_rank_0:
         dataset.set_filelist(options.files if fleet.is_first_worker() else [])
     else:
@@ -73,6 +74,7 @@ if __name__ == "__main__":
     parser.add_argument("workload")
     parser.add_argument("files", nargs="+")
     parser.add_argument("--repeats", type=int, default=5, help="shuffles after the first")
-    parser.add_argument("--merge", action="store_true")
+    for setting in SETTINGS:
+        parser.add_argument(f"--{setting}", type=int)
     parser.add_argument("--on-rank-0", action="store_true", help="it loads every file")
     main(parser.parse_args())

@@ -9,7 +9,9 @@ import grpc
 
 from fleetfeed.client.config import Config
 from fleetfeed.client.endpoint import Endpoint
+from fleetfeed.proto.peer_pb2 import Receipt
 from fleetfeed.proto.peer_pb2_grpc import PeerStub
+from fleetfeed.server import peer
 from fleetfeed.server.access import Access
 from fleetfeed.server.limits import MAX_MESSAGE_BYTES
 
@@ -39,6 +41,10 @@ class Connection:
         self.channel = access.open_channel(f"dns:///{endpoint}", _options(config))
         self.metadata = access.metadata
         self.peer = PeerStub(self.channel)
+        # Unlike the stub's, it takes chunks that are already encoded.
+        self.deliver: grpc.aio.StreamUnaryMultiCallable[bytes, Receipt] = self.channel.stream_unary(
+            f"/{peer.SERVICE}/Deliver", response_deserializer=Receipt.FromString
+        )
 
     async def ask(self, method: Callable[..., Awaitable[T]], request: object, patience: float) -> T:
         return await self.persist(lambda: method(request, metadata=self.metadata), patience)

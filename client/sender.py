@@ -10,7 +10,8 @@ from fleetfeed.client.node import Node
 from fleetfeed.dataset import _native, metrics
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import FleetError
-from fleetfeed.proto.peer_pb2 import Chunk
+from fleetfeed.proto.peer_pb2 import Receipt
+from fleetfeed.server import chunks
 from fleetfeed.server.limits import MAX_CHUNK_BYTES
 
 
@@ -51,7 +52,7 @@ class Sender:
                 self._confirmed = receipt.bytes
                 return
         self._interrupted = True
-        stream = connection.peer.Deliver(metadata=connection.metadata)
+        stream = connection.deliver(metadata=connection.metadata)
         try:
             # A failed write hides the cause, which awaiting the stream gives.
             with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
@@ -65,15 +66,12 @@ class Sender:
         self._confirmed = receipt.bytes
 
     async def _write_chunks(
-        self, stream: "grpc.aio.StreamUnaryCall[Chunk, object]", outbox: _native.Outbox
+        self, stream: "grpc.aio.StreamUnaryCall[bytes, Receipt]", outbox: _native.Outbox
     ) -> None:
         offset = self._confirmed
         packer = _native.Packer(outbox, self.recipient, offset)
         while rows := packer.pack(self._settings.fleet_send_batch_size, MAX_CHUNK_BYTES):
-            checksum = _native.xxh64(rows, offset)
-            await stream.write(
-                Chunk(envelope=self._envelope, offset=offset, rows=rows, checksum=checksum)
-            )
+            await stream.write(chunks.encode(self._envelope, offset, rows))
             offset += len(rows)
             if offset > self.bytes_sent:
                 metrics.add(sent_bytes=offset - self.bytes_sent)

@@ -15,9 +15,8 @@ from fleetfeed.dataset.progress import progress_bar
 from fleetfeed.errors import FleetError
 from fleetfeed.server.delivery import Delivery
 from fleetfeed.server.faults import error_of, name_ranks
-from fleetfeed.server.limits import MAX_CHUNK_BYTES
 
-_OWN_ROWS_PER_COPY = 1 << 16
+_OWN_BYTES_PER_STEP = 16 << 20
 
 
 class Transfer:
@@ -58,10 +57,8 @@ class Transfer:
 
     def _keep_own_rows(self, exchange: Future[None]) -> Iterator[None]:
         """On the calling thread, beside the exchange; these rows never enter gRPC."""
-        packer, offset = _native.Packer(self._outbox, self._rank, 0), 0
-        while rows := packer.pack(_OWN_ROWS_PER_COPY, MAX_CHUNK_BYTES):
-            self._inbox.accept(self._rank, offset, rows)
-            offset += len(rows)
+        packer = _native.Packer(self._outbox, self._rank, 0)
+        while self._inbox.keep(packer, _OWN_BYTES_PER_STEP):
             if exchange.done():
                 result_of(exchange)
             yield

@@ -6,16 +6,16 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Chunk(_message.Message):
-    __slots__ = ("envelope", "offset", "rows", "checksum")
-    ENVELOPE_FIELD_NUMBER: _ClassVar[int]
-    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("rows", "offset", "checksum", "envelope")
     ROWS_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
-    envelope: _common_pb2.Envelope
-    offset: int
+    ENVELOPE_FIELD_NUMBER: _ClassVar[int]
     rows: bytes
+    offset: int
     checksum: int
-    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., offset: _Optional[int] = ..., rows: _Optional[bytes] = ..., checksum: _Optional[int] = ...) -> None: ...
+    envelope: _common_pb2.Envelope
+    def __init__(self, rows: _Optional[bytes] = ..., offset: _Optional[int] = ..., checksum: _Optional[int] = ..., envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ...) -> None: ...
 
 class Receipt(_message.Message):
     __slots__ = ("bytes",)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fleetfeed.dataset import _native, metrics
 from fleetfeed.errors import FleetError
-from fleetfeed.proto.peer_pb2 import Chunk
+from fleetfeed.server.chunks import Arrival
 from fleetfeed.server.condition import Condition
 
 
@@ -17,11 +17,11 @@ class Delivery:
         self._refused_rank = rank
         self._changed = Condition()
 
-    def accept(self, chunk: Chunk, rows: bytes) -> str | None:
+    def accept(self, chunk: Arrival) -> str | None:
         """Stages the rows, or says why they spoil the attempt."""
         sender = chunk.envelope.sender
         try:
-            self._inbox.accept(sender, chunk.offset, rows)
+            self._inbox.accept(sender, chunk.offset, chunk.rows)
         except _native.InvalidRows as error:
             self._refused_rank = sender
             self._refusal = f"rank {self._rank} refused the rows of rank {sender}: {error}"

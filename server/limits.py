@@ -1,6 +1,6 @@
 """The protocol's version and size limits; docs/limits.md lists them for users."""
 
-PROTOCOL_VERSION = 4
+PROTOCOL_VERSION = 5
 MAX_WORLD_SIZE = 65536
 MAX_CHUNK_BYTES = 1 << 20
 # Of one rank's contribution to a step, and of the step's result.

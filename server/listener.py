@@ -7,7 +7,6 @@ import grpc
 
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.coordinator_pb2_grpc import add_CoordinatorServicer_to_server
-from fleetfeed.proto.peer_pb2_grpc import add_PeerServicer_to_server
 from fleetfeed.server.access import Access
 from fleetfeed.server.coordinator import CoordinatorService
 from fleetfeed.server.health import HealthService
@@ -37,10 +36,9 @@ async def listen(
 ) -> tuple[grpc.aio.Server, int]:
     """Returns the running server and its port: that of the first address that is free."""
     server = grpc.aio.server(interceptors=access.interceptors(), options=_OPTIONS)
-    add_PeerServicer_to_server(peer, server)
     if coordinator:
         add_CoordinatorServicer_to_server(coordinator, server)
-    server.add_generic_rpc_handlers([health.handler()])
+    server.add_generic_rpc_handlers([peer.handler(), health.handler()])
     for address in addresses:
         with suppress(RuntimeError):
             port = access.add_port(server, address)

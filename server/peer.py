@@ -1,16 +1,19 @@
 """The Peer service, which every trainer runs."""
 
 from collections.abc import AsyncIterator
+from typing import Any
 
 import grpc
 
-from fleetfeed.dataset import _native
 from fleetfeed.proto.common_pb2 import Envelope, Fault
-from fleetfeed.proto.peer_pb2 import Chunk, Receipt
+from fleetfeed.proto.peer_pb2 import DESCRIPTOR, Receipt
+from fleetfeed.server import chunks
 from fleetfeed.server.condition import Condition
 from fleetfeed.server.delivery import Delivery
 from fleetfeed.server.identity import Context, Identity
 from fleetfeed.server.lanes import LANES, lane_of
+
+SERVICE = DESCRIPTOR.services_by_name["Peer"].full_name
 
 
 class PeerService:
@@ -40,6 +43,16 @@ class PeerService:
             self._deliveries[attempt] = delivery
         self._changed.notify()
 
+    def handler(self) -> grpc.GenericRpcHandler:
+        """Not the generated one, which has no place for `chunks.decode`."""
+        unary, stream = grpc.unary_unary_rpc_method_handler, grpc.stream_unary_rpc_method_handler
+        methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
+            "Watch": unary(self.Watch, Envelope.FromString, Fault.SerializeToString),
+            "GetReceipt": unary(self.GetReceipt, Envelope.FromString, Receipt.SerializeToString),
+            "Deliver": stream(self.Deliver, chunks.decode, Receipt.SerializeToString),
+        }
+        return grpc.method_handlers_generic_handler(SERVICE, methods)
+
     async def Watch(self, envelope: Envelope, context: Context) -> Fault | None:
         await self._identity.admit(envelope, context)
         await self._changed.until(lambda: self._farewell)
@@ -51,17 +64,16 @@ class PeerService:
         delivery = await self._delivery_for(envelope, context)
         return Receipt(bytes=delivery.received_bytes[envelope.sender])
 
-    async def Deliver(self, chunks: AsyncIterator[Chunk], context: Context) -> Receipt:
-        receipt = Receipt()
-        async for chunk in chunks:
+    async def Deliver(self, arrivals: AsyncIterator[chunks.Arrival], context: Context) -> Receipt:
+        received = 0
+        async for chunk in arrivals:
             delivery = await self._delivery_for(chunk.envelope, context)
-            rows = chunk.rows  # Each read of the field makes a copy.
-            if _native.xxh64(rows, chunk.offset) != chunk.checksum:
+            if not chunk.is_intact:
                 await context.abort(grpc.StatusCode.DATA_LOSS, "a chunk was damaged on the way")
-            if refusal := delivery.accept(chunk, rows):
+            if refusal := delivery.accept(chunk):
                 await context.abort(grpc.StatusCode.INVALID_ARGUMENT, refusal)
-            receipt.bytes = delivery.received_bytes[chunk.envelope.sender]
-        return receipt
+            received = delivery.received_bytes[chunk.envelope.sender]
+        return Receipt(bytes=received)
 
     async def _delivery_for(self, envelope: Envelope, context: Context) -> Delivery:
         await self._identity.admit(envelope, context)

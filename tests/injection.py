@@ -80,10 +80,10 @@ def _mark_votes():
 
 def _mark_arrivals():
     @wrap(delivery.Delivery, "accept")
-    def accept(original, self, chunk, rows):
+    def accept(original, self, chunk):
         if chunk.offset == 0:
             mark(f"receiving-from-{chunk.envelope.sender}-{own_rank()}")
-        return original(self, chunk, rows)
+        return original(self, chunk)
 
 
 def _mark_early_chunks():
@@ -129,12 +129,12 @@ class _Meddler:
     def __init__(self, stream, holds, tamper):
         self._stream, self._holds, self._tamper, self._written = stream, holds, tamper, 0
 
-    async def write(self, chunk):
+    async def write(self, message):
         self._written += 1
         if self._written == 3 and self._holds:
             await _hold_on_loop("transfer")
-        for each in self._tampered(chunk):
-            await self._stream.write(each)
+        for each in self._tampered(Chunk.FromString(message)):
+            await self._stream.write(each.SerializeToString())
 
     def _tampered(self, chunk):
         if not self._tamper or chunk.envelope.recipient != 2:

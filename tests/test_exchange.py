@@ -56,6 +56,17 @@ def test_rows_arrive_whole_however_they_are_cut_or_repeated(sample, rank, max_ro
     assert finished_rows(sample, inbox) == expected[rank]
 
 
+@pytest.mark.parametrize("enough_bytes", [1, 1 << 20])
+def test_a_rank_keeps_its_own_rows(sample, enough_bytes):
+    _, outbox, expected = sample
+    inbox, packer = inbox_for(sample), _native.Packer(outbox, 0, 0)
+    while inbox.keep(packer, enough_bytes):
+        pass
+    assert finished_rows(sample, inbox) == expected[0]
+    with pytest.raises(_native.InvalidRows, match="more came"):
+        inbox.keep(_native.Packer(outbox, 0, 0), enough_bytes)
+
+
 def test_a_chunk_holds_at_most_the_rows_asked_for(sample):
     rows = chunks_of(sample[1])
     assert len(rows) == ROWS // 2

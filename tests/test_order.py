@@ -42,6 +42,15 @@ def test_golden_positions(case):
     assert [reference.position(number, *key) for number in case["numbers"]] == case["positions"]
 
 
+@pytest.mark.parametrize("size", [40, 10**6, 2**32 + 1, 2**40, 2**61 - 5, 2**61 + 5, 2**62])
+def test_whole_groups_and_the_rest_follow_the_specification(size):
+    """Vector instructions take groups of 32, and plain ones what is left."""
+    draw = random.Random(size)
+    numbers = [size - 1, 0, *(draw.randrange(size) for _ in range(200))]
+    expected = [reference.position(number, size, 7, 3) for number in numbers]
+    assert _native.Permutation(size, 7, 3).positions(numbers) == expected
+
+
 def test_golden_digest_of_a_whole_order():
     case = GOLDEN["digest"]
     order = np.array(positions(case["size"], case["seed"], case["epoch"]), "<u8")

@@ -31,6 +31,11 @@ inline uint8_t* append(uint8_t* target, const void* source, size_t size) {
   return target + size;
 }
 
+// The place may lie outside the buffer, where a pointer may not.
+inline void prefetch(const void* start, size_t ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(start) + ahead));
+}
+
 inline unsigned bit_width(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
 
 inline unsigned byte_width(uint64_t value) { return (bit_width(value) + 7) / 8; }

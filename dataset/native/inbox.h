@@ -11,22 +11,25 @@ class Inbox {
  public:
   Inbox(std::shared_ptr<const Schema> schema, const Permutation& permutation, uint32_t rank,
         const std::vector<Tally>& expected, KeyColumn key)
-      : permutation_(permutation), rank_(rank), key_(key), senders_(expected.size()) {
+      : router_{permutation, uint32_t(expected.size()), key},
+        rank_(rank),
+        senders_(expected.size()) {
     const size_t world_size = expected.size();
     if (rank >= world_size) throw std::invalid_argument("the rank is outside the fleet");
-    uint64_t rows = 0;
+    uint64_t rows = 0, bytes = 0;
     for (const Tally& tally : expected) {
-      if (tally.bytes > kMaxShareBytes - staged_.row_bytes || tally.rows > tally.bytes) {
+      if (tally.bytes > kMaxShareBytes - bytes || tally.rows > tally.bytes) {
         throw InvalidRows("the announced sizes are impossible");
       }
-      rows += tally.rows, staged_.row_bytes += tally.bytes;
+      rows += tally.rows, bytes += tally.bytes;
     }
     if (!key && rows != (permutation.size() + world_size - 1 - rank) / world_size) {
       throw InvalidRows("the announced rows do not add up to this rank's share");
     }
     staged_.schema = std::move(schema);
     staged_.rows.resize(rows);
-    uint8_t* start = staged_.add_block(staged_.row_bytes + kPadding);
+    uint8_t* start = staged_.storage.add_block(bytes + kPadding);
+    staged_.storage.note_rows(start, bytes);
     for (size_t i = 0, first_row = 0; i < world_size; ++i) {
       senders_[i].expected = expected[i];
       senders_[i].start = start;
@@ -49,7 +52,7 @@ class Inbox {
     if (!sender.refusal.empty()) throw InvalidRows(sender.refusal);
     try {
       if (offset > sender.received) throw InvalidRows("a chunk is missing");
-      if (size > sender.expected.bytes - offset) throw InvalidRows("more came than was announced");
+      if (size > sender.expected.bytes - offset) throw InvalidRows(kTooMuch);
       const size_t repeated = std::min<uint64_t>(size, sender.received - offset);
       if (repeated && std::memcmp(sender.start + offset, data, repeated) != 0) {
         throw InvalidRows("a chunk came twice with different contents");
@@ -61,6 +64,22 @@ class Inbox {
       sender.refusal = error.what();
       throw;
     }
+  }
+
+  // Takes about `enough` bytes of this rank's own rows, with no copy in between. Returns false once
+  // the packer has none left.
+  bool keep(Packer& packer, size_t enough) {
+    Sender& own = senders_[rank_];
+    std::lock_guard lock(own.mutex);
+    for (const uint64_t goal = own.received + enough; own.received < goal;) {
+      const size_t size = packer.measure(SIZE_MAX, kCachedBytes);
+      if (size == 0) return false;
+      if (size > own.expected.bytes - own.received) throw InvalidRows(kTooMuch);
+      packer.pack(own.start + own.received, size);
+      own.received += size;
+      index_complete_rows(own);
+    }
+    return true;
   }
 
   // The new share in order of position, if each sender's rows and bytes are as announced, and no
@@ -78,13 +97,16 @@ class Inbox {
     require_no_gap(staged_.rows);
     finished_ = true;
     // The block stays here too, since a late repeat is compared with it.
-    Store share{staged_.schema, staged_.blocks, std::move(staged_.rows), staged_.row_bytes};
-    if (key_) return sort_by_position(share, permutation_, Numbering{{0}}, checkpoint);
+    Store share{staged_.schema, staged_.storage, std::move(staged_.rows)};
+    if (router_.key)
+      return sort_by_position(share, router_.permutation, Numbering{{0}}, checkpoint);
     return share;
   }
 
  private:
   static constexpr uint64_t kMaxShareBytes = uint64_t{1} << 56;
+  static constexpr size_t kCachedBytes = 64 << 10;  // Rows stay in cache from copy to check.
+  static constexpr char kTooMuch[] = "more came than was announced";
 
   // Senders own separate parts of the block, so different threads may serve them.
   struct Sender {
@@ -109,6 +131,7 @@ class Inbox {
       throw InvalidRows("more rows came than were announced");
     }
     validate(*staged_.schema, row);
+    router_.permutation.require_in_range(row.number());
     sender.indexed.rows += 1;
     sender.indexed.bytes += row.size();
     return true;
@@ -116,27 +139,25 @@ class Inbox {
 
   void index_complete_rows(Sender& sender) {
     Row rows[Permutation::kGroup];
-    uint64_t positions[Permutation::kGroup];
+    Seat seats[Permutation::kGroup];
     size_t count;
     do {
-      for (count = 0; count < Permutation::kGroup && take_row(sender, rows[count]); ++count) {
-        positions[count] = rows[count].number();
-      }
-      permutation_.apply(positions, count);
+      for (count = 0; count < Permutation::kGroup && take_row(sender, rows[count]);) ++count;
+      router_.seat(*staged_.schema, rows, count, [](Row row) { return row.number(); }, seats);
       for (size_t i = 0; i < count; ++i) {
-        if (destination(*staged_.schema, key_, rows[i], positions[i], senders_.size()) != rank_) {
-          throw InvalidRows("a row is another rank's");
-        }
-        const size_t place = key_ ? sender.next_row++ : positions[i] / senders_.size();
+        if (seats[i].rank != rank_) throw InvalidRows("a row is another rank's");
+        if (router_.key) seats[i].place = sender.next_row++;
+        __builtin_prefetch(&staged_.rows[seats[i].place], 1);
+      }
+      for (size_t i = 0; i < count; ++i) {
         // Atomic only because two faulty senders could claim one position.
-        __atomic_store(&staged_.rows[place], &rows[i], __ATOMIC_RELAXED);
+        __atomic_store(&staged_.rows[seats[i].place], &rows[i], __ATOMIC_RELAXED);
       }
     } while (count == Permutation::kGroup);
   }
 
-  const Permutation permutation_;
+  const Router router_;
   const uint32_t rank_;
-  const KeyColumn key_;
   std::vector<Sender> senders_;
   Store staged_;
   bool finished_ = false;

@@ -163,7 +163,8 @@ void bind_exchange(py::module_& module) {
                        const Permutation& permutation, uint32_t world_size, KeyColumn key) {
         Unlocked unlocked;
         return std::make_shared<Outbox>(std::move(store), Numbering{std::move(piece_starts)},
-                                        permutation, world_size, key, unlocked.checkpoint());
+                                        Router{permutation, world_size, key},
+                                        unlocked.checkpoint());
       }))
       .def_property_readonly("tallies", [](const Outbox& outbox) {
         Pairs pairs;
@@ -185,19 +186,26 @@ void bind_exchange(py::module_& module) {
       }))
       .def("received", &Inbox::received)
       .def("accept",
-           [](Inbox& inbox, uint32_t sender, uint64_t offset, const py::bytes& chunk) {
-             const std::string_view bytes = chunk;
+           [](Inbox& inbox, uint32_t sender, uint64_t offset, const py::buffer& rows) {
+             const py::buffer_info view = rows.request();
+             const std::string_view bytes = bytes_of(view);
              Unlocked unlocked;
              inbox.accept(sender, offset, reinterpret_cast<const uint8_t*>(bytes.data()),
                           bytes.size());
+           })
+      .def("keep",
+           [](Inbox& inbox, Packer& packer, size_t enough) {
+             Unlocked unlocked;
+             return inbox.keep(packer, enough);
            })
       .def("finish", [](Inbox& inbox) {
         Unlocked unlocked;
         return inbox.finish(unlocked.checkpoint());
       });
 
-  module.def("xxh64", [](const py::bytes& data, uint64_t seed) {
-    const std::string_view bytes = data;
+  module.def("xxh64", [](const py::buffer& data, uint64_t seed) {
+    const py::buffer_info view = data.request();
+    const std::string_view bytes = bytes_of(view);
     return xxh64(bytes.data(), bytes.size(), seed);
   });
 }

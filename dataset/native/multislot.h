@@ -3,7 +3,7 @@
 
 #include <tuple>
 
-#include "avx2.h"
+#include "decimal_avx2.h"
 #include "parser.h"
 
 namespace fleetfeed {

@@ -2,6 +2,7 @@
 // specification, and a different order must be a new algorithm beside this one.
 #pragma once
 
+#include "avx2.h"
 #include "sort.h"
 #include "xxh64.h"
 
@@ -29,12 +30,14 @@ class Permutation {
 
   uint64_t size() const { return size_; }
 
+  void require_in_range(uint64_t number) const {
+    if (number >= size_) throw InvalidRows("an instance number is out of range");
+  }
+
   // Replaces up to kGroup numbers by their positions.
   void apply(uint64_t* numbers, size_t count) const {
-    for (size_t i = 0; i < count; ++i) {
-      if (numbers[i] >= size_) throw InvalidRows("an instance number is out of range");
-    }
-    scramble(numbers, count);
+    for (size_t i = 0; i < count; ++i) require_in_range(numbers[i]);
+    scramble_fastest(numbers, count);
     for (size_t i = 0; i < count; ++i) {
       while (numbers[i] >= size_) scramble(numbers + i, 1);
     }
@@ -42,10 +45,11 @@ class Permutation {
 
  private:
   static constexpr size_t kRounds = 8;
+  static constexpr uint64_t kFirstFactor = 0xbf58476d1ce4e5b9, kSecondFactor = 0x94d049bb133111eb;
 
   static uint64_t hash32(uint64_t half, uint64_t key) {
-    const uint64_t x = (half ^ key) * 0xbf58476d1ce4e5b9;
-    return (x ^ x >> 32) * 0x94d049bb133111eb >> 32;
+    const uint64_t x = (half ^ key) * kFirstFactor;
+    return (x ^ x >> 32) * kSecondFactor >> 32;
   }
 
   void scramble(uint64_t* cells, size_t count) const {
@@ -60,6 +64,50 @@ class Permutation {
       }
     }
   }
+
+  void scramble_fastest(uint64_t* cells, size_t count) const {
+#ifdef FLEETFEED_AVX2
+    if (count == kGroup && has_avx2()) return scramble_group_avx2(cells);
+#endif
+    scramble(cells, count);
+  }
+
+#ifdef FLEETFEED_AVX2
+  // Four values of 32 bits, each in a lane of 64 whose upper half may hold anything.
+  using Lanes = uint64_t __attribute__((vector_size(32)));
+
+  [[FLEETFEED_AVX2]] static Lanes times(Lanes values, uint32_t factor) {
+    return Lanes(_mm256_mul_epu32(__m256i(values), _mm256_set1_epi64x(factor)));
+  }
+
+  // hash32 by long multiplication, since AVX2 has only factors of 32 bits.
+  [[FLEETFEED_AVX2]] static Lanes hash32(Lanes half, uint64_t key) {
+    const Lanes keyed = half ^ key, low = times(keyed, uint32_t(kFirstFactor));
+    const Lanes high = (low >> 32) + times(keyed, kFirstFactor >> 32) + (key >> 32) * kFirstFactor;
+    return (times(low ^ high, uint32_t(kSecondFactor)) >> 32) +
+           times(low ^ high, kSecondFactor >> 32) + times(high, uint32_t(kSecondFactor));
+  }
+
+  [[FLEETFEED_AVX2]] void scramble_group_avx2(uint64_t* cells) const {
+    constexpr size_t kVectors = kGroup / 4;
+    const uint64_t column_mask = (uint64_t{1} << column_bits_) - 1;
+    Lanes rows[kVectors], columns[kVectors];
+    std::memcpy(columns, cells, sizeof columns);
+    for (size_t i = 0; i < kVectors; ++i)
+      rows[i] = columns[i] >> column_bits_, columns[i] &= column_mask;
+    for (size_t round = 0; round < kRounds; round += 2) {
+      for (size_t i = 0; i < kVectors; ++i) {
+        const Lanes row = rows[i] + (times(hash32(columns[i], keys_[round]), grid_rows_) >> 32);
+        rows[i] = Lanes(_mm256_min_epu32(__m256i(row), __m256i(row - grid_rows_)));
+      }
+      for (size_t i = 0; i < kVectors; ++i) {
+        columns[i] = (columns[i] + hash32(rows[i], keys_[round + 1])) & column_mask;
+      }
+    }
+    for (size_t i = 0; i < kVectors; ++i) columns[i] |= rows[i] << column_bits_;
+    std::memcpy(cells, columns, sizeof columns);
+  }
+#endif
 
   uint64_t size_, grid_rows_, keys_[kRounds];
   unsigned column_bits_;
@@ -115,7 +163,7 @@ inline Store permute(const Store& store, const Permutation& permutation, const N
                      const Checkpoint& checkpoint) {
   const size_t count = store.rows.size();
   if (permutation.size() != count) throw std::invalid_argument("the permutation does not fit");
-  Store result{store.schema, store.blocks, PageVector<Row>(count), store.row_bytes};
+  Store result{store.schema, store.storage, PageVector<Row>(count)};
   const auto place = [&](size_t i, uint64_t position) { result.rows[position] = store.rows[i]; };
   if (numbering) {
     for_each_position(permutation, count, numbers_of(store, *numbering), place, checkpoint);
@@ -133,7 +181,7 @@ inline Store sort_by_position(const Store& store, const Permutation& permutation
   const auto note = [&](size_t i, uint64_t position) { entries[i] = {position, store.rows[i]}; };
   for_each_position(permutation, entries.size(), numbers_of(store, numbering), note, checkpoint);
   sort_keyed(entries, [](Row, Row) { return false; }, checkpoint);
-  Store result{store.schema, store.blocks, PageVector<Row>(entries.size()), store.row_bytes};
+  Store result{store.schema, store.storage, PageVector<Row>(entries.size())};
   for (size_t i = 0; i < entries.size(); ++i) {
     if (i && entries[i].key == entries[i - 1].key) throw InvalidRows("an instance came twice");
     result.rows[i] = entries[i].row;
@@ -151,7 +199,7 @@ inline Store draw_donors(const Store& store, uint64_t seed, uint64_t pool,
     return Permutation(count, seed, draw, Purpose::kSlotsShuffle);
   };
   const Store candidates = permute(store, drawn(0), nullptr, checkpoint);
-  Store donors{store.schema, store.blocks, PageVector<Row>(count), 0};
+  Store donors{store.schema, store.storage, PageVector<Row>(count)};
   for_each_position(
       drawn(1), count, [](size_t i) { return i; },
       [&](size_t i, uint64_t position) { donors.rows[i] = candidates.rows[position % pool]; },

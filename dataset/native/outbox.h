@@ -1,6 +1,8 @@
 // The sending side of a shuffle: which rows go to which rank, and the bytes that carry them.
 #pragma once
 
+#include <cmath>
+
 #include "routing.h"
 
 namespace fleetfeed {
@@ -12,30 +14,31 @@ struct Tally {
 // A store's rows grouped by the rank that will hold them. No row is copied.
 class Outbox {
  public:
-  Outbox(std::shared_ptr<const Store> store, Numbering numbering, const Permutation& permutation,
-         uint32_t world_size, KeyColumn key, const Checkpoint& checkpoint)
-      : store_(std::move(store)), numbering_(std::move(numbering)), tallies_(world_size) {
-    if (world_size == 0) throw std::invalid_argument("there is no rank to send to");
-    const auto& rows = store_->rows;
-    PageVector<uint32_t> destinations(rows.size());
-    const auto assign = [&](size_t i, uint64_t position) {
-      destinations[i] = destination(*store_->schema, key, rows[i], position, world_size);
-      Tally& tally = tallies_[destinations[i]];
-      tally.rows += 1;
-      tally.bytes += rows[i].size();
-    };
-    for_each_position(permutation, rows.size(), numbers_of(*store_, numbering_), assign,
-                      checkpoint);
+  Outbox(std::shared_ptr<const Store> store, Numbering numbering, const Router& router,
+         const Checkpoint& checkpoint)
+      : store_(std::move(store)),
+        numbering_(std::move(numbering)),
+        tallies_(router.world_size),
+        rows_by_rank_(router.world_size) {
+    if (router.world_size == 0) throw std::invalid_argument("there is no rank to send to");
+    const size_t mean = store_->rows.size() / router.world_size;
+    // Five standard deviations to spare, so that only skewed keys make one grow.
+    for (auto& rows : rows_by_rank_) rows.reserve(mean + 5 * size_t(std::sqrt(mean)));
 
-    size_t start = 0;
-    for (const Tally& tally : tallies_) starts_.push_back(start), start += tally.rows;
-    std::vector<size_t> next = starts_;
-    grouped_.resize(rows.size());
+    Row rows[Permutation::kGroup];
+    Seat seats[Permutation::kGroup];
     Pacer pacer(checkpoint);
-    for (size_t i = 0; i < rows.size(); ++i) {
-      grouped_[next[destinations[i]]++] = rows[i];
-      pacer.count(1);
+    size_t total = 0;
+    for (Scan scan(store_->storage); const size_t count = scan.take(rows, Permutation::kGroup);) {
+      router.seat(*store_->schema, rows, count, numbering_, seats);
+      for (size_t i = 0; i < count; ++i) {
+        rows_by_rank_[seats[i].rank].push_back(rows[i]);
+        tallies_[seats[i].rank].rows += 1;
+        tallies_[seats[i].rank].bytes += rows[i].size();
+      }
+      total += count, pacer.count(count);
     }
+    if (total != store_->rows.size()) throw std::logic_error("the index and the blocks differ");
   }
 
   const std::vector<Tally>& tallies() const { return tallies_; }
@@ -46,8 +49,7 @@ class Outbox {
   std::shared_ptr<const Store> store_;
   Numbering numbering_;
   std::vector<Tally> tallies_;
-  std::vector<size_t> starts_;
-  PageVector<Row> grouped_;
+  std::vector<PageVector<Row>> rows_by_rank_;  // In the order of memory.
 };
 
 // Reads one rank's rows, back to back and with their final numbers, as a stream of bytes.
@@ -57,7 +59,7 @@ class Packer {
       : outbox_(std::move(outbox)) {
     const Tally& tally = outbox_->tallies_.at(rank);
     if (offset > tally.bytes) throw std::out_of_range("the offset is past the end of the rows");
-    next_ = outbox_->grouped_.data() + outbox_->starts_[rank];
+    next_ = outbox_->rows_by_rank_[rank].data();
     end_ = next_ + tally.rows;
     for (packed_ = offset; next_ != end_ && packed_ >= next_->size(); ++next_) {
       packed_ -= next_->size();
@@ -83,7 +85,9 @@ class Packer {
       const Row row = *next_;
       const size_t taken = std::min<size_t>(size, row.size() - packed_);
       std::memcpy(out, row.data() + packed_, taken);
-      if (packed_ < kSizeAt) {
+      if (packed_ == 0 && taken >= kSizeAt) {
+        store(out, outbox_->numbering_(row));
+      } else if (packed_ < kSizeAt) {
         uint8_t number[kSizeAt];
         store(number, outbox_->numbering_(row));
         std::memcpy(out, number + packed_, std::min(taken, kSizeAt - packed_));

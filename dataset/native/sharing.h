@@ -34,11 +34,11 @@ inline void save_rows(const Store& store, int descriptor, const Checkpoint& chec
 inline Store map_rows(std::shared_ptr<const Schema> schema, int descriptor, size_t size) {
   void* const pages = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
   if (pages == MAP_FAILED) throw std::system_error(errno, std::generic_category());
-  Store store{std::move(schema), {}, {}, size - kPadding};
-  store.blocks.emplace_back(pages, [size](void* mapped) { munmap(mapped, size); });
-  for (size_t at = 0; at < store.row_bytes; at += store.rows.back().size()) {
-    store.rows.emplace_back(static_cast<const uint8_t*>(pages) + at);
-  }
+  Store store{std::move(schema), {}, {}};
+  store.storage.blocks.emplace_back(pages, [size](void* mapped) { munmap(mapped, size); });
+  store.storage.note_rows(static_cast<const uint8_t*>(pages), size - kPadding);
+  Row row;
+  for (Scan scan(store.storage); scan.take(&row, 1);) store.rows.push_back(row);
   return store;
 }
 

@@ -28,30 +28,83 @@ class Pacer {
   size_t rows_ = 0;
 };
 
-// Immutable once built. Stores that differ only in order share their blocks.
-struct Store {
-  std::shared_ptr<const Schema> schema;
-  std::vector<std::shared_ptr<void>> blocks;  // Whatever owns the rows.
-  PageVector<Row> rows;
-  uint64_t row_bytes = 0;
+// Where rows lie, whatever the order they are read in.
+struct Storage {
+  struct Extent {
+    const uint8_t *first, *last;  // Rows back to back.
+  };
 
-  uint64_t memory() const { return row_bytes + rows.size() * sizeof(Row); }
+  std::vector<std::shared_ptr<void>> blocks;  // Whatever owns the extents.
+  std::vector<Extent> extents;
+  uint64_t bytes = 0;
 
   uint8_t* add_block(size_t size) {
     const auto block = std::make_shared<Block>(size);
     blocks.push_back(block);
     return block->data();
   }
+
+  void note_rows(const uint8_t* first, size_t size) {
+    if (extents.empty() || extents.back().last != first) extents.push_back({first, first});
+    extents.back().last += size;
+    bytes += size;
+  }
+
+  void share(const Storage& other) {
+    blocks.insert(blocks.end(), other.blocks.begin(), other.blocks.end());
+    extents.insert(extents.end(), other.extents.begin(), other.extents.end());
+    bytes += other.bytes;
+  }
+};
+
+// Meets every row in the order of memory, which is far faster than following a shuffled index.
+class Scan {
+ public:
+  explicit Scan(const Storage& storage)
+      : next_extent_(storage.extents.begin()), no_extent_(storage.extents.end()) {}
+
+  // Returns how many rows it wrote: fewer than `most` only at the end.
+  size_t take(Row* rows, size_t most) {
+    size_t count = 0;
+    while (count < most) {
+      if (rest_.first != rest_.last) {
+        // Each size leads to the next row, so only a guess can run ahead of the misses.
+        for (size_t line = 0; line < 3; ++line) prefetch(rest_.first, kLookAhead + 64 * line);
+        rows[count] = Row(rest_.first);
+        rest_.first += rows[count++].size();
+      } else if (next_extent_ != no_extent_) {
+        rest_ = *next_extent_++;
+      } else {
+        break;
+      }
+    }
+    return count;
+  }
+
+ private:
+  static constexpr size_t kLookAhead = 8 << 10;
+
+  std::vector<Storage::Extent>::const_iterator next_extent_, no_extent_;
+  Storage::Extent rest_{};
+};
+
+// Immutable once built. Stores that differ only in order share their blocks.
+struct Store {
+  std::shared_ptr<const Schema> schema;
+  Storage storage;
+  PageVector<Row> rows;
+
+  uint64_t memory() const { return storage.bytes + rows.size() * sizeof(Row); }
 };
 
 // How many rows ahead a shuffled scan asks for memory.
 constexpr size_t kPrefetchRows = 16;
 
-inline void prefetch_header(Row row) { __builtin_prefetch(row.data() + kSizeAt); }
+inline void prefetch_header(Row row) { prefetch(row.data(), kSizeAt); }
 
 // The hardware follows a longer row by itself.
 inline void prefetch_start(Row row) {
-  for (size_t at = 0; at < 256; at += 64) __builtin_prefetch(row.data() + at);
+  for (size_t at = 0; at < 256; at += 64) prefetch(row.data(), at);
 }
 
 // Consecutive rows of a store.
@@ -83,11 +136,10 @@ inline PageVector<Row> rows_of(const Schema& schema, const std::vector<Run>& run
 inline Store concatenate(std::shared_ptr<const Schema> schema,
                          const std::vector<const Store*>& parts, const std::vector<Run>& runs,
                          const Checkpoint& checkpoint) {
-  Store whole{schema, {}, rows_of(*schema, runs, checkpoint), 0};
+  Store whole{schema, {}, rows_of(*schema, runs, checkpoint)};
   size_t total = 0;
   for (const Store* part : parts) {
-    whole.blocks.insert(whole.blocks.end(), part->blocks.begin(), part->blocks.end());
-    whole.row_bytes += part->row_bytes;
+    whole.storage.share(part->storage);
     total += part->rows.size();
   }
   if (whole.rows.size() != total) throw std::invalid_argument("the runs do not cover the rows");

@@ -72,8 +72,8 @@ class RowWriter {
   // The rows written since the last call. Later blocks stay small, since a reader that takes rows
   // as they come wants their memory back as it goes.
   Store take() {
-    Store taken = std::exchange(store_, {store_.schema, {}, {}, 0});
-    if (!taken.blocks.empty()) store_.blocks.push_back(taken.blocks.back());
+    Store taken = std::exchange(store_, {store_.schema, {}, {}});
+    if (!taken.storage.blocks.empty()) store_.storage.blocks = {taken.storage.blocks.back()};
     largest_block_ = kStreamingBlock;
     return taken;
   }
@@ -143,7 +143,7 @@ class RowWriter {
 
     uint8_t* out = reserve(size);
     store_.rows.emplace_back(out);
-    store_.row_bytes += size;
+    store_.storage.note_rows(out, size);
     store<uint64_t>(out, next_number++);
     store<uint32_t>(out + kSizeAt, size);
     out[kWidthsAt] = id_width | length_width << 4;
@@ -164,7 +164,7 @@ class RowWriter {
     if (size + kPadding > room_) {
       room_ = std::max(size + kPadding, next_block_);
       next_block_ = std::min(4 * next_block_, largest_block_);
-      next_ = store_.add_block(room_);
+      next_ = store_.storage.add_block(room_);
     }
     room_ -= size;
     next_ += size;

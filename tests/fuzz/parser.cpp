@@ -32,8 +32,8 @@ void check_numbers(const char* text) {
 void check_shuffle(const Store& store, size_t chunk_bytes) {
   const Permutation order(store.rows.size(), 1, 2, Purpose::kGlobalShuffle);
   const Numbering numbering{{0}};
-  const auto outbox = std::make_shared<Outbox>(std::make_shared<Store>(store), numbering, order, 1,
-                                               KeyColumn(), carry_on);
+  const auto outbox = std::make_shared<Outbox>(std::make_shared<Store>(store), numbering,
+                                               Router{order, 1, {}}, carry_on);
   Inbox inbox(store.schema, order, 0, outbox->tallies(), {});
   Packer packer(outbox, 0, 0);
   for (size_t offset = 0, size; (size = packer.measure(3, chunk_bytes)); offset += size) {

@@ -39,7 +39,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const auto share = std::make_shared<Store>(inbox.finish(carry_on));
     REQUIRE(share->rows.size() == rows && !batch_of(*share).empty());
 
-    Packer packer(std::make_shared<Outbox>(share, Numbering{{0}}, order, 1, key, carry_on), 0, 0);
+    Packer packer(std::make_shared<Outbox>(share, Numbering{{0}}, Router{order, 1, key}, carry_on),
+                  0, 0);
     std::vector<uint8_t> again(packer.measure(rows, stream.size()));
     packer.pack(again.data(), again.size());
     REQUIRE(std::is_permutation(again.begin(), again.end(), stream.begin(), stream.end()));
