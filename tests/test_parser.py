@@ -2,6 +2,7 @@ import random
 import struct
 from decimal import Decimal, localcontext
 
+import numpy as np
 import pytest
 import reference
 from samples import load_text, rows_of
@@ -84,6 +85,35 @@ def test_damaged_files_are_read_or_refused_as_the_reference_does(tmp_path, seed)
         assert_agrees_with_reference(tmp_path, "".join(text), slots)
 
 
+def tidy_line(draw):
+    """For 60 slots of ids with floats amid them, in the forms that vector instructions read."""
+    bits, counts = draw.choice([(26, [1]), (64, [1]), (4, [0, 1, 9]), (64, [0, 1, 3, 17, 33, 110])])
+    tokens = []
+    for place in range(61):
+        count = draw.choice([0, 3, 16, 37] if place == 20 else counts)
+        tokens.append(str(count))
+        for _ in range(count):
+            short_float = f"{draw.uniform(0, 9.4):.{draw.choice([1, 3, 6, 6] * 9 + [7])}f}"
+            number = draw.getrandbits(draw.choice([bits, draw.randint(1, bits)]))
+            tokens.append(short_float if place == 20 else str(number))
+    return " ".join(tokens) + draw.choice(["\n", "\n", "\r\n", " \n"])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_wide_tidy_lines_and_their_damage_match_the_reference(tmp_path, seed):
+    draw = random.Random(seed)
+    slots = [ff.Slot(f"s{place}", "float32" if place == 20 else "int64") for place in range(61)]
+    text = "".join(tidy_line(draw) for _ in range(30))
+    assert len(reference.parse(text, slots)) == 30
+    assert_agrees_with_reference(tmp_path, text, slots)
+    for _ in range(150):
+        line = tidy_line(draw)
+        at = draw.choice([draw.randrange(len(line)), len(line) - draw.randint(1, 3)])
+        damage = draw.choice(["", *"019 -.\t\nx:/\0\xff", "0" * 30, "9" * 20])
+        line = line[:at] + damage + line[at + draw.randint(0, 1) :]
+        assert_agrees_with_reference(tmp_path, "\n" * 40 + line, slots)
+
+
 def test_floats_at_and_beside_a_tie_round_correctly(tmp_path):
     draw, tokens = random.Random(0), []
     with localcontext() as context:
@@ -160,7 +190,15 @@ def test_text_fields_keep_bytes_that_are_not_utf8(tmp_path):
 
 @pytest.mark.parametrize("lead", ["", "\n" * 40], ids=["portable", "vector, if there is one"])
 def test_ids_of_every_length_and_at_the_edge_of_64_bits(tmp_path, lead):
-    tokens = [digit * count for digit in "019" for count in range(1, 26)]
+    tokens = [digit * count for digit in "019" for count in range(1, 36)]
     tokens += [str(base + step) for base in (2**64, 1845 * 10**16) for step in (-1, 0, 1)]
     for token in tokens:
         assert_agrees_with_reference(tmp_path, f"{lead}2 {token} 7\n", [IDS])
+        assert_agrees_with_reference(tmp_path, f"{lead}1 {token}\n", [IDS])
+
+
+def test_every_float_of_six_decimals_below_one_is_exact(tmp_path):
+    millionths = np.arange(10**6)
+    text = "".join(f"1 0.{each:06}\n" for each in millionths.tolist())
+    (batch,) = load_text(tmp_path, text, [FLOATS], batch_size=10**6)
+    assert np.array_equal(batch["floats"].values, (millionths / 10**6).astype(np.float32))

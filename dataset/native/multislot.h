@@ -3,22 +3,36 @@
 
 #include <tuple>
 
-#include "decimal_avx2.h"
 #include "parser.h"
+#include "shortcuts.h"
 
 namespace fleetfeed {
 
 class MultiSlotParser : public Parser {
  public:
+  bool takes_shortcuts = true;  // The fuzzer compares both ways.
+
   MultiSlotParser(std::shared_ptr<RowWriter> writer, std::vector<Input> inputs,
                   bool ignore_extra_tokens)
-      : Parser(std::move(writer), std::move(inputs)), ignore_extra_tokens_(ignore_extra_tokens) {}
+      : Parser(std::move(writer), std::move(inputs)), ignore_extra_tokens_(ignore_extra_tokens) {
+    sparse_id_runs_.resize(inputs_.size() + 1);
+    for (size_t i = inputs_.size(); i--;) {
+      const Input& input = inputs_[i];
+      const bool sparse_ids = input.used && input.kind == kId && !input.width && !input.unit;
+      sparse_id_runs_[i] = sparse_ids ? 1 + sparse_id_runs_[i + 1] : 0;
+    }
+  }
 
   Parsed parse(std::string_view text) {
     make_room_for(text.size());
     return for_each_line(text, [&](const char* at) {
       at = skip_blanks(at);
-      return *at == '\n' ? at : read_line_fastest(at, text.data());
+      if (*at == '\n') return at;
+#ifdef FLEETFEED_AVX2
+      if (takes_shortcuts && at - text.data() >= SlotReader::kLookBack && has_avx2())
+        return read_line_avx2(at);
+#endif
+      return read_line(at, NoShortcuts());
     });
   }
 
@@ -28,33 +42,33 @@ class MultiSlotParser : public Parser {
   void make_room_for(size_t text_size) {
     if (text_size <= room_) return;
     lengths_.reset(new uint32_t[inputs_.size()]);
-    ids_.reset(new uint64_t[text_size / 2]);
-    floats_.reset(new float[text_size / 2]);
+    ids_.reset(new uint64_t[text_size / 2 + kSpareValues]);
+    floats_.reset(new float[text_size / 2 + kSpareValues]);
     text_.reset(new uint8_t[text_size]);
     room_ = text_size;
   }
 
-  const char* read_line_fastest(const char* at, [[maybe_unused]] const char* text_start) {
-#ifdef FLEETFEED_AVX2
-    if (at - text_start >= kAvx2LookBack && has_avx2()) return read_line_avx2(at);
-#endif
-    return read_line<read_plain>(at);
-  }
-
 #ifdef FLEETFEED_AVX2
   [[FLEETFEED_AVX2, gnu::flatten]] const char* read_line_avx2(const char* at) {
-    return read_line<read_plain_avx2>(at);
+    return read_line(at, avx2_shortcuts_);
   }
+
+  Avx2Shortcuts avx2_shortcuts_;
 #endif
 
   // Returns the line's newline.
-  template <bool read_plain_id(const char*&, uint64_t&)>
-  const char* read_line(const char* at) {
+  template <class Shortcuts>
+  const char* read_line(const char* at, Shortcuts&& shortcuts) {
     uint32_t* lengths = lengths_.get();
     uint64_t* ids = ids_.get();
     float* floats = floats_.get();
     uint8_t* text = text_.get();
-    for (const Input& input : inputs_) {
+    for (size_t index = 0, input_count = inputs_.size(); index < input_count; ++index) {
+      if (const size_t run = sparse_id_runs_[index]) {
+        index += shortcuts.read_slots(at, end_ + kPadding, run, lengths, ids);
+        if (index == input_count) break;
+      }
+      const Input& input = inputs_[index];
       const char* const start = at;
       uint64_t count;
       if (__builtin_expect(is_digit(at[0]) && at[1] == ' ', 1)) {
@@ -75,10 +89,10 @@ class MultiSlotParser : public Parser {
       }
       if (input.kind == kId) {
         for (; count; --count, ++ids) {
-          if (!read_plain_id(at, *ids)) at = read_value<read_id>(input, start, at, *ids);
+          if (!read_plain(at, *ids)) at = read_value<read_id>(input, start, at, *ids);
         }
       } else if (input.kind == kFloat) {
-        for (; count; --count, ++floats) {
+        for (count -= shortcuts.read_floats(at, count, floats); count; --count, ++floats) {
           if (!read_plain(at, *floats)) at = read_value<read_float>(input, start, at, *floats);
         }
       } else {
@@ -171,6 +185,7 @@ class MultiSlotParser : public Parser {
   }
 
   const bool ignore_extra_tokens_;
+  std::vector<size_t> sparse_id_runs_;  // By input: how many ragged slots of ids start there.
   // The instance being read.
   std::unique_ptr<uint32_t[]> lengths_;
   std::unique_ptr<uint64_t[]> ids_;

@@ -154,6 +154,7 @@ class RowWriter {
     if (id_width == sizeof(uint64_t)) {
       out = append(out, instance.ids.begin(), instance.ids.size() * id_width);
     } else {
+#pragma GCC unroll 4
       for (uint64_t id : instance.ids) store(out, id), out += id_width;
     }
     out = append(out, instance.floats.begin(), float_bytes);

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from fleetfeed.dataset import _native
 
 MAX_LINE_BYTES = 128 << 20
-CHUNK_BYTES = 256 << 10  # Small enough to stay in cache between the read and the parse.
+CHUNK_BYTES = 512 << 10  # Small enough to stay in cache between the read and the parse.
 BOM = b"\xef\xbb\xbf"
 
 # Takes a buffer and the size of the lines at its start. Returns the lines and bytes that it used.

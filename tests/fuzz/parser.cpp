@@ -21,12 +21,6 @@ void check_numbers(const char* text) {
   const bool is_id = read_id(general, general_id) == Reading::kOk;
   REQUIRE(!is_id || general_id == std::strtoull(text, nullptr, 10));
   if (read_plain(plain, plain_id)) REQUIRE(is_id && plain == general + 1 && plain_id == general_id);
-#ifdef FLEETFEED_AVX2
-  plain = text;
-  if (has_avx2() && read_plain_avx2(plain, plain_id)) {
-    REQUIRE(is_id && plain == general + 1 && plain_id == general_id);
-  }
-#endif
 }
 
 void check_shuffle(const Store& store, size_t chunk_bytes) {
@@ -43,6 +37,27 @@ void check_shuffle(const Store& store, size_t chunk_bytes) {
   }
   REQUIRE(batch_of(inbox.finish(carry_on)) ==
           batch_of(permute(store, order, &numbering, carry_on)));
+}
+
+// Rows and errors are the same with and without vector instructions.
+void check_shortcuts(std::shared_ptr<const Schema> schema, const std::vector<Input>& inputs,
+                     std::string_view text) {
+  std::string results[2];
+  for (bool takes_shortcuts : {false, true}) {
+    const auto writer = std::make_shared<RowWriter>(schema);
+    MultiSlotParser parser(writer, inputs, false);
+    parser.takes_shortcuts = takes_shortcuts, parser.skips_bad_lines = true;
+    try {
+      parser.parse(text);
+    } catch (const BadLine& bad) {
+      parser.skipped.push_back(bad);
+    }
+    std::string& result = results[takes_shortcuts] = batch_of(writer->written());
+    for (const BadLine& bad : parser.skipped) {
+      result += std::to_string(bad.line) + std::to_string(bad.input) + bad.problem + bad.token;
+    }
+  }
+  REQUIRE(results[0] == results[1]);
 }
 
 enum Format { kMultiSlot, kInstant, kPairs, kDelimited };
@@ -97,8 +112,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::vector<char> text(lines.size() + kPadding, '7');
   std::copy(lines.begin(), lines.end(), text.begin());
 
-  const std::string after_digits = std::string(32, '7') + std::string(text.begin(), text.end());
-  check_numbers(after_digits.data() + 32);
+  check_numbers(text.data());
+  if (format == kMultiSlot) {
+    // Blank lines first, since the shortcuts leave the start of a text alone.
+    std::vector<char> later(32 + text.size(), '\n');
+    std::copy(text.begin(), text.end(), later.begin() + 32);
+    check_shortcuts(schema, inputs, {later.data(), later.size() - kPadding});
+  }
   try {
     parse(format, writer, inputs, flags, {text.data(), lines.size()});
   } catch (const BadLine&) {
