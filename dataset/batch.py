@@ -37,9 +37,9 @@ class Batch(Mapping[str, Any]):
     __hash__ = object.__hash__
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._built:
-            self._built[name] = self._columns.slot(self._slots[name])
-        return self._built[name]
+        if (built := self._built.get(name)) is None:
+            built = self._built[name] = self._columns.slot(self._slots[name])
+        return built
 
     def __contains__(self, name: object) -> bool:
         return name in self._slots

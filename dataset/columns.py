@@ -30,14 +30,15 @@ class Columns:
         return self._values[column.kind][start:end]
 
     def ragged(self, column: Column) -> Ragged:
-        return Ragged(self.flat(column), self._offsets[column.ragged_place])
+        start, end = self._spans[column.place]  # Not through `flat`: this runs for every slot.
+        return Ragged(self._values[column.kind][start:end], self._offsets[column.ragged_place])
 
     def slot(self, column: Column) -> Any:
+        if column.dims is None and not self._line_is_batch:
+            return self.ragged(column)
         values = self.flat(column)
         if column.dims is None:
-            if self._line_is_batch:
-                return Ragged(values, np.arange(len(values) + 1, dtype=np.int64))
-            return self.ragged(column)
+            return Ragged(values, np.arange(len(values) + 1, dtype=np.int64))
         if 2 * len(values) < len(self._values[column.kind]):
             values = values.copy()  # Labels kept for a metric must not keep every id of the batch.
         return values.reshape(self._stated_dims(column, column.dims, len(values)))

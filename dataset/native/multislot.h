@@ -74,6 +74,9 @@ class MultiSlotParser : public Parser {
       if (__builtin_expect(is_digit(at[0]) && at[1] == ' ', 1)) {
         count = at[0] - '0';
         at += 2;
+      } else if (is_digit(at[0]) && is_digit(at[1]) && at[2] == ' ') {
+        count = value_of_few_digits(at, 2);
+        at += 3;
       } else {
         std::tie(count, at) = read_count(input, at);
       }

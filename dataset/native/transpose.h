@@ -38,7 +38,7 @@ class Transposer {
 
  private:
   // Rows that stay in the first-level cache while each column takes its values from them.
-  static constexpr size_t kTile = 16;
+  static constexpr size_t kTile = 32;
   static constexpr size_t kIdsAtOnce = kPadding / sizeof(uint64_t);
 
   struct Cursor {
@@ -51,6 +51,12 @@ class Transposer {
     return out_.offsets.items.get() + ragged_index * (count_ + 1);
   }
 
+  // A tile writes to every column, which is more places than the hardware follows by itself.
+  static void prefetch_next_tile(const int64_t* out) {
+    constexpr size_t kBytes = kTile * sizeof *out;
+    for (size_t at = kBytes; at < 2 * kBytes; at += 64) prefetch(out, at);
+  }
+
   void sum_lengths() {
     out_.offsets.size = schema_.ragged_count * (count_ + 1);
     out_.offsets.allocate();
@@ -61,6 +67,7 @@ class Transposer {
       const auto sum = [&](auto length_of) {
         for (size_t index = 0; index < schema_.ragged_count; ++index) {
           int64_t* const offsets = offsets_of(index);
+          prefetch_next_tile(offsets + first);
           int64_t total = offsets[first];
           for (size_t i = first; i < last; ++i)
             offsets[i + 1] = total += length_of(rows_[i], index);
@@ -130,6 +137,7 @@ class Transposer {
   }
 
   static void copy_single_ids(Cursor* __restrict cursors, size_t size, int64_t* __restrict out) {
+    prefetch_next_tile(out);
     for (size_t i = 0; i < size; ++i) {
       out[i] = load<uint64_t>(cursors[i].at) & cursors[i].id_mask;
       cursors[i].at += cursors[i].id_width;
