@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fleetfeed.dataset.files import written_whole
 from fleetfeed.dataset.ragged import Ragged, offsets_of
+from fleetfeed.dataset.readers.cells import exact_integers
 from fleetfeed.dataset.variables import Variable
 from fleetfeed.errors import ConfigError
 
@@ -84,12 +85,9 @@ def _converted(values: Any, dtype: str) -> NDArray[Any]:
             return array.astype(np.float32, casting="same_kind")
     if array.size == 0 or array.dtype.kind in "iub":
         return array.astype(np.int64)
-    # numpy makes floats of a list that mixes small ids with those of 2^63 and over.
-    objects = np.asarray(values, object)
-    if not all(isinstance(v, (int, np.integer)) and -(2**63) <= v < 2**64 for v in objects.flat):
+    if (ids := exact_integers(np.asarray(values, object).ravel().tolist())) is None:
         raise ValueError("ids must be integers of 64 bits")
-    unsigned = np.array([int(value) % 2**64 for value in objects.flat], np.uint64)
-    return unsigned.view(np.int64).reshape(array.shape)
+    return ids.view(np.int64).reshape(array.shape)
 
 
 def _even(rows: NDArray[Any]) -> Ragged:

@@ -100,11 +100,14 @@ class Reading:
         self._tasks += tasks
         self._tasks_by_file.append(tasks)
 
-    def _wait(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
+    def _refuse_forked_child(self) -> None:
         if os.getpid() != self._pid:
             raise ConfigError(
                 "a forked child cannot go on with files that its parent began to read"
             )
+
+    def _wait(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
+        self._refuse_forked_child()
         with self._changed:
             return bool(self._changed.wait_for(condition, timeout))
 

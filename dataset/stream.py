@@ -46,7 +46,7 @@ class Stream(Reading):
         self._conclude()
 
     def _next_store(self, task: Task) -> _native.Store | None:
-        self._wait(lambda: True)  # Refuses a forked child before it meets the lock.
+        self._refuse_forked_child()  # Before it meets a lock that may never open.
         with self._changed:
             self._awaited = task
             self._changed.notify_all()

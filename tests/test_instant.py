@@ -97,7 +97,7 @@ def test_settings_that_do_not_fit_the_file(change, error, words):
     ("change", "words"),
     [
         ({"tags": [[1.5]]}, "ids must be integers"),
-        ({"tags": [[2**64]]}, "ids must be integers"),
+        ({"tags": [[2**64]]}, "does not fit in 64 bits"),
         ({"tags": [[1], [2]]}, r"have \[1, 2\] rows"),
         ({"tags": [[1] * 65536]}, "more than 65535 values"),
         ({"tags": ff.Ragged(np.array([1]), np.array([0, 2]))}, "offsets do not fit"),

@@ -34,9 +34,8 @@ def _cells_of(array: Any, as_text: bool) -> Cells:
     if pa.types.is_dictionary(kind):
         return _cells_of(array.dictionary_decode(), as_text)
     if is_list(kind):
-        inner = _cells_of(array.flatten(), as_text)
         offsets = offsets_of(pc.list_value_length(array).fill_null(0).to_numpy())
-        return inner._replace(offsets=offsets if inner.offsets is None else inner.offsets[offsets])
+        return _cells_of(array.flatten(), as_text).nested(offsets)
     valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
     if as_text and (pa.types.is_integer(kind) or pa.types.is_null(kind)):
         array = array.cast(pa.large_string())

@@ -1,5 +1,6 @@
 """A column of a table, in the form that the native parser takes."""
 
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -18,6 +19,10 @@ class Cells(NamedTuple):
     valid: NDArray[np.bool_] | None = None  # By value.
     offsets: NDArray[np.int64] | None = None  # By row, unless each has one value.
 
+    def nested(self, offsets: NDArray[np.int64]) -> "Cells":
+        """Joins the rows that lie between neighbouring offsets."""
+        return self._replace(offsets=offsets if self.offsets is None else self.offsets[offsets])
+
 
 def cells_of(column: Any, first: int, last: int, as_text: bool) -> Cells:
     """Those rows of an array, a `Ragged`, a list or an Arrow column.
@@ -27,11 +32,11 @@ def cells_of(column: Any, first: int, last: int, as_text: bool) -> Cells:
     if isinstance(column, Ragged):
         offsets = np.asarray(column.offsets[first : last + 1], np.int64)
         start, end = int(offsets[0]), int(offsets[-1])
-        return _nested(cells_of(column.values, start, end, as_text), offsets - start)
+        return cells_of(column.values, start, end, as_text).nested(offsets - start)
     rows = column[first:last]
     if isinstance(rows, (list, tuple)) and rows and all(isinstance(row, _LISTS) for row in rows):
         values = list(chain.from_iterable(rows))
-        return _nested(cells_of(values, 0, len(values), as_text), offsets_of(list(map(len, rows))))
+        return cells_of(values, 0, len(values), as_text).nested(offsets_of(list(map(len, rows))))
     if isinstance(rows, (list, tuple)):
         rows = _array_of(rows)
     if type(rows) is np.ndarray and rows.dtype.kind in _WIDE_TYPES and not as_text:
@@ -52,13 +57,19 @@ def cells_of(column: Any, first: int, last: int, as_text: bool) -> Cells:
 _LISTS = (list, tuple, np.ndarray)
 
 
-def _array_of(values: Any) -> Any:
+def exact_integers(values: Sequence[Any]) -> NDArray[Any] | None:
     """Left to itself, numpy makes floats of small ids that come with those of 2^63 and over."""
-    if all(isinstance(value, (int, np.integer)) for value in values):
-        if not all(-(2**63) <= int(value) < 2**64 for value in values):
-            raise ValueError("an integer does not fit in 64 bits")
-        unsigned = np.array([int(value) % 2**64 for value in values], np.uint64)
-        return unsigned.view(np.int64) if min(values, default=0) < 0 else unsigned
+    if not all(isinstance(value, (int, np.integer)) for value in values):
+        return None
+    if not all(-(2**63) <= int(value) < 2**64 for value in values):
+        raise ValueError("an integer does not fit in 64 bits")
+    unsigned = np.array([int(value) % 2**64 for value in values], np.uint64)
+    return unsigned.view(np.int64) if min(values, default=0) < 0 else unsigned
+
+
+def _array_of(values: Any) -> Any:
+    if (integers := exact_integers(values)) is not None:
+        return integers
     if all(isinstance(value, (int, float, np.number)) for value in values):
         return np.array(values, np.float64)
     return values
@@ -68,7 +79,3 @@ def _even_offsets(rows: NDArray[Any]) -> NDArray[np.int64] | None:
     if rows.ndim == 1:
         return None
     return np.arange(len(rows) + 1, dtype=np.int64) * int(np.prod(rows.shape[1:]))
-
-
-def _nested(inner: Cells, offsets: NDArray[np.int64]) -> Cells:
-    return inner._replace(offsets=offsets if inner.offsets is None else inner.offsets[offsets])

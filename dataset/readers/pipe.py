@@ -12,6 +12,7 @@ from io import FileIO, RawIOBase
 from typing import Any
 
 from fleetfeed.dataset.readers.decoding import Prefixed
+from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
 _POLL_SECONDS = 0.1
@@ -70,6 +71,10 @@ def shell_command(setting: str, script: str, path: str | None = None) -> Command
     """A path follows the script's last word, as one argument whatever it holds."""
     tail = [script] if path is None else [f'{script.rstrip()} "$1"', "bash", path]
     return Command(f"{setting} {script!r}", ["bash", "-o", "pipefail", "-c", "--", *tail])
+
+
+def pipe_command_of(settings: Settings) -> Command | None:
+    return shell_command("pipe_command", settings.pipe_command) if settings.pipes else None
 
 
 class PipeCommand(RawIOBase):

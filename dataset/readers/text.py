@@ -6,7 +6,7 @@ from fleetfeed.dataset import _native
 from fleetfeed.dataset.readers import decoding
 from fleetfeed.dataset.readers.lines import parse_in_chunks
 from fleetfeed.dataset.readers.pieces import Piece, count_lines_before, open_text, read_head
-from fleetfeed.dataset.readers.pipe import shell_command
+from fleetfeed.dataset.readers.pipe import pipe_command_of
 from fleetfeed.dataset.readers.reader import Chunk, Chunks, Reader
 from fleetfeed.dataset.schema import Schema
 from fleetfeed.dataset.settings import Settings
@@ -18,9 +18,7 @@ class TextReader(Reader):
 
     def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
         super().__init__(schema, settings, writer)
-        self._command = (
-            shell_command("pipe_command", settings.pipe_command) if settings.pipes else None
-        )
+        self._command = pipe_command_of(settings)
 
     @classmethod
     def can_split(cls, piece: Piece, settings: Settings) -> bool:

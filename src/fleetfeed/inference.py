@@ -10,7 +10,7 @@ from fleetfeed.dataset import criteo
 from fleetfeed.dataset.readers import header, recognise
 from fleetfeed.dataset.readers.lines import BOM, BadText
 from fleetfeed.dataset.readers.pieces import Piece, open_text
-from fleetfeed.dataset.readers.pipe import shell_command
+from fleetfeed.dataset.readers.pipe import pipe_command_of
 from fleetfeed.dataset.readers.places import File
 from fleetfeed.dataset.readers.tables import open_parquet
 from fleetfeed.dataset.settings import Settings
@@ -23,9 +23,8 @@ _SAMPLE_BYTES = 1 << 20
 def sample_lines(file: File, settings: Settings) -> list[bytes]:
     if file.is_local and file.size is None:
         raise ConfigError(f"{file.path} can be read only once: give --format, and --slot or --desc")
-    command = shell_command("pipe_command", settings.pipe_command) if settings.pipes else None
     sample = b""
-    with open_text(Piece(file), command, threading.Event()) as text:
+    with open_text(Piece(file), pipe_command_of(settings), threading.Event()) as text:
         while len(sample) < _SAMPLE_BYTES and (more := text.stream.read(_SAMPLE_BYTES)):
             sample += more
     lines = sample.removeprefix(BOM).splitlines(keepends=True)
