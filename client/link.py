@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetfeed.client import shuffle
+from fleetfeed.client import open_files, shuffle
 from fleetfeed.client.call import Call
 from fleetfeed.client.config import Config
 from fleetfeed.client.endpoint import is_loopback
@@ -39,6 +39,7 @@ class Link:
     """Implements `fleetfeed.dataset.peers.Peers`, and the fleet's own collective calls."""
 
     def __init__(self, config: Config, shards: Shards) -> None:
+        open_files.make_room_for(config.world_size)
         self._shards = shards
         self.rank, self.world_size = config.rank, config.world_size
         self._loop = BackgroundLoop()

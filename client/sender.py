@@ -10,7 +10,7 @@ from fleetfeed.client.node import Node
 from fleetfeed.dataset import _native, metrics
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import FleetError
-from fleetfeed.proto.peer_pb2 import Receipt
+from fleetfeed.proto.peer_pb2 import Chunk, Receipt
 from fleetfeed.server import chunks
 from fleetfeed.server.limits import MAX_CHUNK_BYTES
 
@@ -56,6 +56,8 @@ class Sender:
         try:
             # A failed write hides the cause, which awaiting the stream gives.
             with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
+                await stream.write(Chunk(envelope=self._envelope).SerializeToString())
+                await stream.initial_metadata()  # This sender's turn has come.
                 await self._write_chunks(stream, outbox)
                 await stream.done_writing()
             receipt = await stream

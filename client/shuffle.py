@@ -15,7 +15,6 @@ from fleetfeed.dataset.preparation import Preparation, Staged
 from fleetfeed.dataset.report import ShuffleReport
 from fleetfeed.dataset.share import Deal, Share, draw_seed, memory_for
 from fleetfeed.errors import FleetError, ShuffleInDoubt
-from fleetfeed.proto.common_pb2 import Tally
 from fleetfeed.proto.coordinator_pb2 import (
     Agree,
     Agreement,
@@ -24,10 +23,10 @@ from fleetfeed.proto.coordinator_pb2 import (
     Census,
     Count,
     Counts,
-    ShareSizes,
     Source,
     Vote,
 )
+from fleetfeed.server import tallies
 from fleetfeed.server.faults import error_of
 
 _log = logging.getLogger("fleetfeed")
@@ -92,7 +91,7 @@ def _count(call: Call, request: ShuffleRequest, outbox: _native.Outbox, checksum
     held = store.memory + len(store) * _native.INDEX_BYTES_PER_ROW  # With the outbox's index.
     budgets = memory.budgets(request.settings.memory_limit, held)
     count = Count(
-        outgoing=[Tally(rows=rows, bytes=size) for rows, size in outbox.tallies],
+        outgoing=tallies.encode(outbox.tallies),
         budgets=[Budget(**budget._asdict()) for budget in budgets],
         copies=request.routing.copies,
         working_bytes_per_row=request.routing.working_bytes_per_row,
@@ -114,7 +113,7 @@ def _stage(call: Call, request: ShuffleRequest, agreement: Agreement) -> Staged:
         checksum = counts.checksum
     if request.resumes:
         request.resumes.require_data(agreement.numbers, checksum)
-    incoming = [(tally.rows, tally.bytes) for tally in counts.tallies]
+    incoming = tallies.decode(counts.tallies).tolist()
 
     call.phase = "transfer"
     try:
@@ -134,7 +133,6 @@ def _stage(call: Call, request: ShuffleRequest, agreement: Agreement) -> Staged:
     store, dropped = routing.merge(store, [0])
     if routing.merge_size is not None:
         store = _native.permute(store, order, [0])
-    sizes = _share_sizes(call, agreement.numbers, len(store) if routing.key else None)
     deal = Deal(
         agreement.seed,
         agreement.epoch,
@@ -143,8 +141,7 @@ def _stage(call: Call, request: ShuffleRequest, agreement: Agreement) -> Staged:
         agreement.numbers,
         checksum,
         routing.key_of(old),
-        sizes.smallest,
-        sizes.largest,
+        _share_sizes(call, len(store)) if routing.key else None,
     )
     share = Share(
         old.schema,
@@ -169,11 +166,9 @@ def _stage(call: Call, request: ShuffleRequest, agreement: Agreement) -> Staged:
     )
 
 
-def _share_sizes(call: Call, numbers: int, keyed_rows: int | None) -> ShareSizes:
-    if keyed_rows is not None:
-        return call.step({}, census=Census(rows=keyed_rows)).sizes
-    smallest, spare = divmod(numbers, call.node.config.world_size)
-    return ShareSizes(smallest=smallest, largest=smallest + bool(spare))
+def _share_sizes(call: Call, rows: int) -> tuple[int, int]:
+    sizes = call.step({}, census=Census(rows=rows)).sizes
+    return sizes.smallest, sizes.largest
 
 
 def _vote(call: Call, custody: Custody, share: Share) -> None:

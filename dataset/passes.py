@@ -30,8 +30,8 @@ class Pass:
         self.shuffled_slots, self.start = shuffled_slots, start
         self._first_row = 0
         fewest = most = len(share.store)
-        if (deal := share.deal) and deal.key:
-            fewest, most = deal.smallest, deal.largest
+        if (deal := share.deal) and deal.keyed_sizes:
+            fewest, most = deal.keyed_sizes
         elif deal:
             self._first_row = len(range(deal.rank, start.position, deal.world_size))
             fewest, spare = divmod(deal.numbers - start.position, deal.world_size)

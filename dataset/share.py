@@ -36,9 +36,7 @@ class Deal:
     numbers: int
     checksum: int
     key: Key | None
-    # The rows of the smallest and the largest share.
-    smallest: int
-    largest: int
+    keyed_sizes: tuple[int, int] | None  # With a key, the rows of the smallest and largest share.
     in_order: bool = True  # Until a local shuffle.
 
 

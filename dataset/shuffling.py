@@ -142,7 +142,8 @@ def _stage_alone(request: ShuffleRequest) -> Staged:
         request.resumes.require_data(numbers, checksum)
     store, dropped = routing.merge(old.store, starts)
     rows = len(store)
-    deal = Deal(seed, request.epoch, 0, 1, numbers, checksum, routing.key_of(old), rows, rows)
+    sizes = (rows, rows) if routing.key else None
+    deal = Deal(seed, request.epoch, 0, 1, numbers, checksum, routing.key_of(old), sizes)
     if old.generation and old.deal:
         # These rows are numbered among other trainers' too, so their present order stands in.
         store = _native.permute(store, _native.Permutation(rows, seed, request.epoch), None)

@@ -144,12 +144,12 @@ class Count(_message.Message):
     COPIES_FIELD_NUMBER: _ClassVar[int]
     WORKING_BYTES_PER_ROW_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
-    outgoing: _containers.RepeatedCompositeFieldContainer[_common_pb2.Tally]
+    outgoing: bytes
     budgets: _containers.RepeatedCompositeFieldContainer[Budget]
     copies: int
     working_bytes_per_row: int
     checksum: int
-    def __init__(self, outgoing: _Optional[_Iterable[_Union[_common_pb2.Tally, _Mapping]]] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
+    def __init__(self, outgoing: _Optional[bytes] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
 
 class Budget(_message.Message):
     __slots__ = ("name", "pool", "available")
@@ -165,9 +165,9 @@ class Counts(_message.Message):
     __slots__ = ("tallies", "checksum")
     TALLIES_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
-    tallies: _containers.RepeatedCompositeFieldContainer[_common_pb2.Tally]
+    tallies: bytes
     checksum: int
-    def __init__(self, tallies: _Optional[_Iterable[_Union[_common_pb2.Tally, _Mapping]]] = ..., checksum: _Optional[int] = ...) -> None: ...
+    def __init__(self, tallies: _Optional[bytes] = ..., checksum: _Optional[int] = ...) -> None: ...
 
 class Census(_message.Message):
     __slots__ = ("rows",)

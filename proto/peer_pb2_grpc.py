@@ -75,8 +75,10 @@ class PeerServicer(object):
         """The client-to-client message handler. A sender's rows for one recipient form one stream of
         bytes: packed rows (dataset/native/row.h) back to back, of the size agreed in the Count step.
 
-        A chunk that comes before the recipient is ready waits. One that repeats earlier bytes is
-        dropped. The RPC ends with
+        The first chunk has only an envelope, and asks for a turn. The response's headers grant it,
+        once the recipient is ready and has room for one more sender.
+
+        A chunk that repeats earlier bytes is dropped. The RPC ends with
         DATA_LOSS         for a wrong checksum: resume from the receipt;
         ABORTED           if the attempt is over on the recipient;
         INVALID_ARGUMENT  for a gap, a differing repeat or an invalid row: the attempt must fail.

@@ -1,9 +1,12 @@
 """The rows that one shuffle attempt brings to this trainer."""
 
+import asyncio
 from collections.abc import Sequence
+from itertools import islice
 
 from fleetfeed.dataset import _native, metrics
 from fleetfeed.errors import FleetError
+from fleetfeed.server import limits
 from fleetfeed.server.chunks import Arrival
 from fleetfeed.server.condition import Condition
 
@@ -15,7 +18,15 @@ class Delivery:
         self.awaited = {peer for peer, size in enumerate(expected_bytes) if size and peer != rank}
         self._refusal: str | None = None
         self._refused_rank = rank
+        self._turns: dict[int, asyncio.Event] = {}  # By unfinished sender, in order of asking.
         self._changed = Condition()
+
+    async def await_turn(self, sender: int) -> None:
+        """A sender keeps its turn through broken streams, until all of its rows have come."""
+        if sender in self.awaited:
+            turn = self._turns.setdefault(sender, asyncio.Event())
+            self._grant_turns()
+            await turn.wait()
 
     def accept(self, chunk: Arrival) -> str | None:
         """Stages the rows, or says why they spoil the attempt."""
@@ -34,6 +45,8 @@ class Delivery:
         metrics.add(received_bytes=self.received_bytes[sender] - before)
         if self.received_bytes[sender] == self._expected_bytes[sender]:
             self.awaited.discard(sender)
+            self._turns.pop(sender, None)
+            self._grant_turns()
             self._changed.notify()
         return None
 
@@ -45,3 +58,9 @@ class Delivery:
     def discard(self) -> None:
         """Lets go of the staged rows, even while a stalled stream or a traceback holds this."""
         del self._inbox
+        for turn in self._turns.values():
+            turn.set()
+
+    def _grant_turns(self) -> None:
+        for turn in islice(self._turns.values(), limits.MAX_SENDERS_AT_ONCE):
+            turn.set()

@@ -3,6 +3,8 @@
 PROTOCOL_VERSION = 5
 MAX_WORLD_SIZE = 65536
 MAX_CHUNK_BYTES = 1 << 20
+# To one recipient. Each fills a window of buffers there, which must not grow with the fleet.
+MAX_SENDERS_AT_ONCE = 16
 # Of one rank's contribution to a step, and of the step's result.
 MAX_VALUE_BYTES = 64 << 20
 MAX_MESSAGE_BYTES = MAX_VALUE_BYTES + (1 << 20)

@@ -68,6 +68,10 @@ class PeerService:
         received = 0
         async for chunk in arrivals:
             delivery = await self._delivery_for(chunk.envelope, context)
+            if not chunk.rows:
+                await delivery.await_turn(chunk.envelope.sender)
+                await context.send_initial_metadata(())
+                continue
             if not chunk.is_intact:
                 await context.abort(grpc.StatusCode.DATA_LOSS, "a chunk was damaged on the way")
             if refusal := delivery.accept(chunk):

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 
+import numpy as np
+
 from fleetfeed.dataset import _native
 from fleetfeed.dataset.share import Source, memory_for, number_sources
 from fleetfeed.errors import FleetError
@@ -18,7 +20,7 @@ from fleetfeed.proto.coordinator_pb2 import (
     StepResult,
 )
 from fleetfeed.proto.value_pb2 import Values
-from fleetfeed.server import reduction, values
+from fleetfeed.server import reduction, tallies, values
 from fleetfeed.server.faults import name_ranks, printable
 
 # By rank, like the results.
@@ -119,11 +121,9 @@ def _shared_files(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[str]
 
 def _count(contributions: Contributions) -> list[StepResult]:
     checksum = sum(each.count.checksum for each in contributions) % 2**64
-    incoming = [
-        Counts(tallies=tallies, checksum=checksum)
-        for tallies in zip(*(each.count.outgoing for each in contributions), strict=True)
-    ]
-    needs = [_need(own.count, counts) for own, counts in zip(contributions, incoming, strict=True)]
+    incoming = np.stack([tallies.decode(each.count.outgoing) for each in contributions], axis=1)
+    totals = incoming.sum(axis=1).tolist()
+    needs = [_need(own.count, *total) for own, total in zip(contributions, totals, strict=True)]
     pools: dict[str | int, dict[int, Budget]] = defaultdict(dict)
     for rank, contribution in enumerate(contributions):
         for budget in contribution.count.budgets:
@@ -137,13 +137,14 @@ def _count(contributions: Contributions) -> list[StepResult]:
                 f"rows beside the old, and {tightest.name} leaves {tightest.available}",
                 ranks=pool,
             )
-    return [StepResult(incoming=counts) for counts in incoming]
+    return [
+        StepResult(incoming=Counts(tallies=tallies.encode(each), checksum=checksum))
+        for each in incoming
+    ]
 
 
-def _need(count: Count, incoming: Counts) -> int:
-    share = memory_for((each.rows, each.bytes) for each in incoming.tallies)
-    rows = sum(each.rows for each in incoming.tallies)
-    return count.copies * share + count.working_bytes_per_row * rows
+def _need(count: Count, rows: int, size: int) -> int:
+    return count.copies * memory_for([(rows, size)]) + count.working_bytes_per_row * rows
 
 
 def _census(contributions: Contributions) -> list[StepResult]:

@@ -67,10 +67,10 @@ def test_row_08_a_reset_after_delivery(trial, proxy):
     link.swallow_replies = True
     trial.release("transfer", 1)
     trial.reached("voted", 2)
+    wait_until(lambda: link.swallowed, "the receipt to be lost")
     link.reset()
     link.swallow_replies = False
     assert trial.states() == [COMMITTED] * 3
-    assert link.swallowed
 
 
 def reduce_often(routes):

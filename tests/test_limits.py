@@ -1,16 +1,19 @@
 import resource
+import warnings
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import pytest
 from cluster import outcome_of, own_rank
-from samples import NO_TEXT, dataset_of, loaded, rows_of, write_parts
+from injection import wrap
+from samples import NO_TEXT, dataset_of, loaded, rows_of, shares, write_parts
 
 import fleetfeed as ff
 from fleetfeed.dataset import memory
-from fleetfeed.proto.common_pb2 import Tally
 from fleetfeed.proto.coordinator_pb2 import Budget, Contribution, Count
-from fleetfeed.server import steps
+from fleetfeed.server import limits, steps, tallies
+from fleetfeed.server.delivery import Delivery
 
 IDS = {"use_var": [ff.Slot("ids", "int64")], **NO_TEXT}
 REPEATS = 3_300_000  # Of 21 bytes each: a line of over 64 MiB.
@@ -37,6 +40,49 @@ def test_row_21_an_instance_far_larger_than_a_message_arrives_whole(cluster, tmp
     )
     assert (sorted(heads), intact) == ([10**19 + row for row in range(3)], (True,) * 3)
     assert messages[0] > 50
+
+
+def shuffle_with_few_files(paths, hard_limit):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (16, hard_limit))
+    with warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        fleet = ff.init()
+    dataset = loaded([paths[own_rank()]])
+    dataset.global_shuffle(fleet, seed=0)
+    return rows_of(dataset), [str(each.message) for each in warned]
+
+
+@pytest.mark.parametrize("hard_limit", [1000, 60])
+def test_the_limit_on_open_files_is_raised_for_the_sockets(cluster, tmp_path, hard_limit):
+    paths, rows = write_parts(tmp_path, [50] * 4)
+    results = cluster.run(shuffle_with_few_files, 4, paths=paths, hard_limit=hard_limit)
+    assert [held for held, _ in results] == shares(rows, 0, 0, 4)
+    for _, warned in results:
+        assert any("may open only 60 files" in each for each in warned) == (hard_limit == 60)
+
+
+def shuffle_one_sender_at_a_time(paths):
+    """Also returns who sent each chunk that came."""
+    limits.MAX_SENDERS_AT_ONCE, senders = 1, []
+
+    @wrap(Delivery, "accept")
+    def accept(original, self, chunk):
+        senders.append(chunk.envelope.sender)
+        return original(self, chunk)
+
+    fleet = ff.init()
+    pace = {"fleet_send_batch_size": 5, "fleet_send_sleep_seconds": 0.005}
+    dataset = loaded([paths[own_rank()]], **pace)
+    dataset.global_shuffle(fleet, seed=0)
+    return rows_of(dataset), senders
+
+
+def test_senders_wait_for_their_turn(cluster, tmp_path):
+    paths, rows = write_parts(tmp_path, [400] * 4)
+    results = cluster.run(shuffle_one_sender_at_a_time, 4, paths=paths)
+    assert [held for held, _ in results] == shares(rows, 0, 0, 4)
+    for rank, (_, senders) in enumerate(results):
+        assert sorted(sender for sender, _ in groupby(senders)) == sorted({0, 1, 2, 3} - {rank})
 
 
 def load_under_a_cap(path, extra_bytes):
@@ -119,7 +165,7 @@ def test_the_budget_leaves_out_what_is_only_cache(tmp_path, files):
 
 def test_ranks_on_one_machine_must_fit_together():
     def contributions(pools):
-        outgoing = [Tally(rows=1, bytes=92)] * 3
+        outgoing = tallies.encode([(1, 92)] * 3)
         budgets = (Budget(name="the machine", pool=pool, available=500) for pool in pools)
         counts = (Count(outgoing=outgoing, budgets=[each], copies=1) for each in budgets)
         return [Contribution(count=count) for count in counts]
