@@ -48,6 +48,7 @@ def compare_shuffles(workload: str, folder: Path, rounds: int) -> dict[str, floa
             *launched(2, peer("gloo")),
         ]
         commands["Dask P2P"] = ISOLATED + peer("dask")
+        commands["fleetfeed, 8192 a message"] = [*commands[OURS], "--fleet_send_batch_size=8192"]
     results = measure_in_turn(commands, [path], expected, rounds)
     shuffles = show("warm shuffle on two trainers, seconds", results, "seconds")
     show("first shuffle, seconds", results, "first_seconds")
@@ -55,7 +56,10 @@ def compare_shuffles(workload: str, folder: Path, rounds: int) -> dict[str, floa
     show("held by a trainer, MB", results, "held", 1e6)
     show("its peak in a shuffle, MB", results, "peak", 1e6)
     rates = {OURS: [{"bytes_per_second": r["bytes_sent"] / r["seconds"]} for r in results[OURS]]}
-    bare = {"bare gRPC, 1 MiB": launched(2, script("raw_grpc.py", 1 << 20))}
+    bare = {
+        f"bare gRPC, {size / 1e3:.0f} kB": launched(2, script("raw_grpc.py", size))
+        for size in (results[OURS][0]["bytes_per_message"], 1 << 20)
+    }
     show(
         "over the wire, MB/s",
         rates | measure_in_turn(bare, [], None, rounds),
@@ -89,8 +93,8 @@ def measure_others(folder: Path, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--loads", type=int, default=5, help="rounds of loads and passes")
-    parser.add_argument("--shuffles", type=int, default=3, help="rounds of shuffles")
+    parser.add_argument("--loads", type=int, default=9, help="rounds of loads and passes")
+    parser.add_argument("--shuffles", type=int, default=5, help="rounds of shuffles")
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
     options = parser.parse_args()
     speedups = {}

@@ -5,8 +5,9 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+import model
 from links import LINK_BITS_PER_SECOND, two_hosts
-from measuring import Command, launched, measure_in_turn, script
+from measuring import Command, Results, launched, measure_in_turn, script, show
 from workloads import generate
 
 
@@ -14,31 +15,41 @@ def measure(command: Command, path: Path, expected_sum: int) -> dict[str, Any]:
     return measure_in_turn({"": command}, [path], expected_sum % 2**64, 1)[""][0]
 
 
-def more_rows_and_trainers(folder: Path) -> None:
+def measure_fleet(folder: Path, trainers: int, copies: int) -> dict[str, Any]:
     """A file that is listed ten times stands for ten times the rows."""
     path, expected = generate("criteo", folder)
-    print(
-        "trainers, rows; ns a row: load, shuffle, pass, a shuffle's CPU; bytes a row; barrier ms;"
-    )
+    command = script("shuffle.py", "criteo", *[path] * copies, "--repeats=3")
+    return measure(launched(trainers, command), path, expected * copies)
+
+
+def more_rows(folder: Path) -> None:
+    results: Results = {"1M rows": [], "10M rows": []}
+    for _ in range(5):
+        for rounds, copies in zip(results.values(), (1, 10), strict=True):
+            r = measure_fleet(folder, 2, copies)
+            rounds.append({key: value / r["rows"] for key, value in r.items()})
+    print("\nTwo trainers")
+    show("load, ns a row", results, "load_seconds", 1e-9)
+    show("shuffle, ns a row", results, "seconds", 1e-9)
+    show("pass, ns a row", results, "pass_seconds", 1e-9)
+    show("held, bytes a row", results, "held", 0.5)
+    show("peak, bytes a row", results, "peak", 0.5)
+
+
+def more_trainers(folder: Path) -> None:
+    print("\ntrainers, rows; a shuffle's seconds, and its CPU in ns a row; barrier ms;")
     print("on the busiest trainer: threads, sockets, MB beside two shares; rows a message")
-    for trainers, copies in (2, 1), (2, 10), (8, 10), (32, 10), (64, 1):
-        files = [path] * copies
-        r = measure(
-            launched(trainers, script("shuffle.py", "criteo", *files, "--repeats=3")),
-            path,
-            expected * copies,
-        )
-        times = [
-            r[key] / r["rows"] * 1e9
-            for key in ("load_seconds", "seconds", "pass_seconds", "cpu_seconds")
-        ]
+    results = {}
+    for trainers, copies in (2, 10), (8, 10), (32, 10), (64, 10), (64, 1):
+        r = results[trainers, copies] = measure_fleet(folder, trainers, copies)
         print(
-            f"{trainers:4} {r['rows']:12,} {' '.join(f'{time:6.0f}' for time in times)}",
-            f"{r['held'] * trainers / r['rows']:6.0f} {r['barrier_seconds'] * 1e3:6.1f}",
+            f"{trainers:4} {r['rows']:12,} {r['seconds']:6.2f}",
+            f"{r['cpu_seconds'] / r['rows'] * 1e9:6.0f} {r['barrier_seconds'] * 1e3:6.1f}",
             f"{r['threads']:4} {r['sockets']:4} {(r['peak'] - 2 * r['held']) / 1e6:6.0f}",
             f"{r['rows_per_message']:6.0f}",
             flush=True,
         )
+    model.show(model.fit(64, results[64, 1], results[64, 10]))
 
 
 def more_than_4_gib(folder: Path) -> None:
@@ -55,21 +66,29 @@ def slow_links(folder: Path) -> None:
         "FLEETFEED_COORDINATOR=192.0.2.1:7000",
         "FLEETFEED_INSECURE=1",
     ]
-    trainer = list(map(str, script("shuffle.py", "criteo", *[path] * 4, "--repeats=1")))
+    trainer = list(map(str, script("shuffle.py", "criteo", *[path] * 4, "--repeats=3")))
     for delay_ms in 0, 10:
         with two_hosts(delay_ms / 1000) as hosts:
             first, second = (
                 ["ip", "netns", "exec", host, "env", *fleet, f"FLEETFEED_RANK={rank}", *trainer]
                 for rank, host in enumerate(hosts)
             )
-            with subprocess.Popen(second):
-                r = measure(first, path, expected * 4)
-        share = r["bytes_sent"] / 2 * 8 / r["seconds"] / LINK_BITS_PER_SECOND
-        print(f"500 Mbit/s, {delay_ms:2} ms each way: the whole call fills {share:.0%} of it")
+            shares = []
+            for _ in range(3):
+                with subprocess.Popen(second):
+                    r = measure(first, path, expected * 4)
+                shares.append(r["bytes_sent"] / 2 * 8 / r["seconds"] / LINK_BITS_PER_SECOND)
+        shown = ", ".join(f"{share:.0%}" for share in sorted(shares))
+        print(f"500 Mbit/s, {delay_ms:2} ms each way: the whole call fills {shown} of it")
 
 
 if __name__ == "__main__":
-    parts = {"fleets": more_rows_and_trainers, "large": more_than_4_gib, "links": slow_links}
+    parts = {
+        "rows": more_rows,
+        "fleets": more_trainers,
+        "large": more_than_4_gib,
+        "links": slow_links,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))

@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+import warnings
 from collections.abc import Callable
 from statistics import median
 
@@ -17,6 +18,7 @@ SETTINGS = "merge_size", "fleet_send_batch_size"
 
 
 def main(options: argparse.Namespace) -> None:
+    warnings.filterwarnings("ignore", ".* loaded the same file")  # To stand for more rows.
     fleet = ff.init()
     reduce = fleet.util.all_reduce
 
@@ -51,14 +53,15 @@ def main(options: argparse.Namespace) -> None:
         result["seconds"] = median(times)
         sums.append(sum(map(bit_sum, arrays())))
     peak = process_status("VmHWM") - idle
+    messages = max(1, reduce(reports[-1].messages_sent))
     barriers = timed(lambda: [fleet.barrier_worker() for _ in range(BARRIERS)])
     result |= {
         "rows": rows,
         "held": reduce(held, "max"),
         "peak": reduce(peak, "max"),
         "bytes_sent": reduce(reports[-1].bytes_sent),
-        "rows_per_message": reduce(reports[-1].instances_sent)
-        / max(1, reduce(reports[-1].messages_sent)),
+        "rows_per_message": reduce(reports[-1].instances_sent) / messages,
+        "bytes_per_message": reduce(reports[-1].bytes_sent) // messages,
         "barrier_seconds": barriers / BARRIERS,
         "threads": reduce(process_status("Threads"), "max"),
         "sockets": reduce(open_sockets(), "max"),

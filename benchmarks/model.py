@@ -1,0 +1,60 @@
+"""A model, not a measurement: a shuffle of Criteo 1TB, from the costs seen on this machine."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from fleetfeed.proto.coordinator_pb2 import Contribution, Count
+from fleetfeed.server import steps, tallies
+
+ROWS = 4.4e9
+# A header, 26 lengths, a label and 26 ids of four bytes, and 13 floats.
+ROW_BYTES = 13 + 26 + 27 * 4 + 13 * 4
+INDEX_BYTES = 8
+LINK_BYTES_PER_SECOND = 25e9 / 8
+
+
+class Costs(NamedTuple):
+    # Seconds of CPU, on the sender and the recipient together.
+    per_byte: float
+    per_stream: float
+    per_collective_rpc: float  # A barrier's seconds, divided among its ranks.
+
+
+def fit(trainers: int, few_rows: Mapping[str, Any], many_rows: Mapping[str, Any]) -> Costs:
+    """Two shuffles with the same streams tell the cost of a byte from that of a stream."""
+
+    def extra(key: str) -> float:
+        return many_rows[key] - few_rows[key]
+
+    per_byte = extra("cpu_seconds") / extra("bytes_sent")
+    fixed = few_rows["cpu_seconds"] - per_byte * few_rows["bytes_sent"]
+    per_rpc = few_rows["barrier_seconds"] / trainers
+    return Costs(per_byte, fixed / (trainers * (trainers - 1)), per_rpc)
+
+
+def show(costs: Costs) -> None:
+    print(
+        f"\nA model of Criteo 1TB, from {costs.per_byte * 1e9:.1f} ns a byte, "
+        f"{costs.per_stream * 1e3:.1f} ms a stream and {costs.per_collective_rpc * 1e3:.1f} ms "
+        "for each rank in a collective step"
+    )
+    print("trainers; GB held, at the peak; seconds: link, bytes, streams, rank 0, whole shuffle")
+    for trainers in 64, 1024:
+        rows = ROWS / trainers
+        held = rows * (ROW_BYTES + INDEX_BYTES)
+        link = rows * ROW_BYTES / LINK_BYTES_PER_SECOND
+        moving, streams = rows * ROW_BYTES * costs.per_byte, (trainers - 1) * costs.per_stream
+        # Agree, count and vote, and the call on which each rank awaits an abort.
+        rank_0 = 4 * trainers * costs.per_collective_rpc + _counting_seconds(trainers)
+        figures = held / 1e9, (2 * held + rows * INDEX_BYTES) / 1e9, link, moving, streams, rank_0
+        whole = max(link, moving + streams) + rank_0
+        print(f"{trainers:5}", *(f"{figure:7.1f}" for figure in (*figures, whole)))
+
+
+def _counting_seconds(trainers: int) -> float:
+    """Measured: the one step whose work grows with the square of the fleet."""
+    counts = [Contribution(count=Count(outgoing=tallies.encode([(1, 1)] * trainers)))] * trainers
+    started = time.perf_counter()
+    steps.complete(counts)
+    return time.perf_counter() - started
