@@ -86,7 +86,7 @@ sanitize: $(VENV)/.installed
 		UBSAN_OPTIONS=log_path=build/sanitize/report \
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" && \
 		$(BIN)/python -c 'import fleetfeed.dataset._native as n; assert "sanitize" in n.__file__' && \
-		$(BIN)/pytest $(KERNEL_TESTS) || { cat build/sanitize/report.*; exit 1; }
+		$(BIN)/pytest --capture=sys $(KERNEL_TESTS) || { cat build/sanitize/report.*; exit 1; }
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

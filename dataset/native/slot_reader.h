@@ -119,11 +119,11 @@ class SlotReader {
       const __m256i left = _mm256_madd_epi16(_mm256_packs_epi32(fours[0], fours[1]), scale);
       const __m256i right = _mm256_madd_epi16(_mm256_packs_epi32(fours[2], fours[3]), scale);
       const __m256i tops = merge_halves(_mm256_permute2x128_si256(left, right, 0x20), 100000000);
+      const __m256i rests = merge_halves(_mm256_permute2x128_si256(left, right, 0x31), 100000000);
+      const __m256i low = _mm256_mul_epu32(tops, _mm256_set1_epi64x(kTenToTheSixteen));
+      const __m256i high = _mm256_mul_epu32(tops, _mm256_set1_epi64x(kTenToTheSixteen >> 32));
       const __m256i values =
-          merge_halves(_mm256_permute2x128_si256(left, right, 0x31), 100000000) +
-          _mm256_mul_epu32(tops, _mm256_set1_epi64x(kTenToTheSixteen)) +
-          (_mm256_slli_epi64(_mm256_mul_epu32(tops, _mm256_set1_epi64x(kTenToTheSixteen >> 32)),
-                             32));
+          _mm256_add_epi64(_mm256_add_epi64(rests, low), _mm256_slli_epi64(high, 32));
       // 2^64 is 1844 and sixteen more digits. Such an id has wrapped if its top bit is clear.
       overflows |= (1844 - tops) | ((1843 - tops) & ~values);
       store_vector(ids + first, values);
