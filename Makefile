@@ -14,7 +14,7 @@ JOBS ?= 3
 unexport PYTHONDONTWRITEBYTECODE
 SANITIZE := -g -O1 -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS := $(patsubst %,tests/test_%.py,parser loading dataset order exchange \
-	line_fields features instant streaming tdm formats tables)
+	lookahead line_fields features instant streaming tdm formats tables)
 PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--python_out=$(1) --pyi_out=$(1) $(patsubst %,src/fleetfeed/%,$(wildcard proto/*.proto)) && \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \

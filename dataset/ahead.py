@@ -1,4 +1,4 @@
-"""Preparing batches on another thread while the trainer works."""
+"""Making a stream's batches on a Python thread, which can wait for the readers."""
 
 import os
 import sys
@@ -10,28 +10,29 @@ from queue import SimpleQueue
 from typing import TypeVar
 
 from fleetfeed.dataset import metrics
+from fleetfeed.errors import ConfigError
 
 T = TypeVar("T")
 _STOP_SECONDS = 0.5
 
 
 def prepared_ahead(
-    items_from: Callable[[int], Iterator[T]],
-    depth: int,
-    interrupt: Callable[[], None] | None = None,
+    items: Iterator[T], depth: int, interrupt: Callable[[], None]
 ) -> Generator[T, None, None]:
-    """The items of `items_from(0)`, of which up to `depth` are made before they are asked for.
+    """The items, of which up to `depth` are made before they are asked for.
 
     An error comes in its turn. `interrupt` is called at the end, to wake a maker that is waiting.
     """
     ready: SimpleQueue[T | BaseException] = SimpleQueue()
     wanted: SimpleQueue[bool] = SimpleQueue()
-    maker = threading.Thread(target=_make, args=[items_from(0), depth, wanted, ready], daemon=True)
-    pid, taken = os.getpid(), 0
+    maker = threading.Thread(target=_make, args=[items, depth, wanted, ready], daemon=True)
+    pid = os.getpid()
     try:
-        if depth:
-            maker.start()
-        while depth and os.getpid() == pid:  # A forked child has no maker.
+        if depth == 0:
+            yield from items
+            return
+        maker.start()
+        while os.getpid() == pid:
             with metrics.timing("batch_wait_seconds") if ready.empty() else nullcontext():
                 item = ready.get()
             if isinstance(item, StopIteration):
@@ -39,13 +40,11 @@ def prepared_ahead(
             if isinstance(item, BaseException):
                 raise item
             wanted.put(True)
-            taken += 1
             yield item
-        yield from items_from(taken)
+        raise ConfigError("a forked child cannot go on with a pass that its parent began")
     finally:
         wanted.put(False)
-        if interrupt:
-            interrupt()
+        interrupt()
         await_threads([maker])
 
 

@@ -17,12 +17,19 @@ Run = tuple[_native.Store, int, int]
 
 
 class Columns:
-    def __init__(self, schema: Schema, runs: Sequence[Run], least_size: int = 0) -> None:
-        """Blank rows make up `least_size`."""
+    def __init__(
+        self,
+        schema: Schema,
+        runs: Sequence[Run],
+        least_size: int = 0,
+        transposed: "_native._Transposed | None" = None,
+    ) -> None:
+        """Blank rows make up `least_size`. The rows are transposed now, unless they have been."""
         self.real_size = sum(last - first for _, first, last in runs)
         self.size = max(self.real_size, least_size)
         self._line_is_batch = schema.line_is_batch
-        self._values, offsets, self._spans = _native.transpose(schema.native, runs, least_size)
+        transposed = transposed or _native.transpose(schema.native, runs, least_size)
+        self._values, offsets, self._spans = transposed
         self._offsets = offsets.reshape(-1, self.size + 1)
 
     def flat(self, column: Column) -> NDArray[Any]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fleetfeed.dataset import _native
 from fleetfeed.dataset.batch import Batch
 from fleetfeed.dataset.columns import Columns
+from fleetfeed.dataset.lookahead import Span, columns_ahead
 from fleetfeed.dataset.resume import Bookmark, Place
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.share import Share
@@ -46,20 +47,28 @@ class Pass:
     def left_out(self) -> int:
         return self._rows - self._steps.taken(self._rows, len(self._steps))
 
-    def batches(self, first: int = 0, stride: int = 1) -> Iterator[Batch]:
+    def batches(self, first: int = 0, stride: int = 1, ahead: int = 0) -> Iterator[Batch]:
         schema, store, settings = self.share.schema, self.share.store, self.settings
         size = settings.batch_size if settings.last_batch == "pad" else 0
+        steps = range(self.start.step + first, len(self._steps), stride)
+
+        def columns_of(rows: _native.Store) -> Iterator[Columns]:
+            return columns_ahead(schema, rows, map(self._span_of, steps), size, ahead)
+
         if shuffled := self.shuffled_slots:
-            donors = _native.draw_donors(store, shuffled.seed, shuffled.candidates)
-        for step in range(self.start.step + first, len(self._steps), stride):
-            start = self._first_row + self._steps.taken(self._rows, step)
-            end = self._first_row + self._steps.taken(self._rows, step + 1)
+            donors = columns_of(_native.draw_donors(store, shuffled.seed, shuffled.candidates))
+        for step, columns in zip(steps, columns_of(store), strict=True):
             replaced = {}
             if shuffled:
-                borrowed = Columns(schema, [(donors, start, end)], size)
+                borrowed = next(donors)
                 replaced = {name: borrowed.slot(schema.slots[name]) for name in shuffled.names}
-            columns = Columns(schema, [(store, start, end)], size)
             yield Batch(schema, columns, replaced, self._bookmark_after(step + 1))
+
+    def _span_of(self, step: int) -> Span:
+        return (
+            self._first_row + self._steps.taken(self._rows, step),
+            self._first_row + self._steps.taken(self._rows, step + 1),
+        )
 
     def _bookmark_after(self, step: int) -> Bookmark | None:
         if (deal := self.share.deal) is None:

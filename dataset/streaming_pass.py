@@ -11,7 +11,6 @@ from fleetfeed.dataset.listing import Listing
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.stream import Stream
 from fleetfeed.dataset.workers import Board
-from fleetfeed.errors import ConfigError
 
 _ALL = slice(None)
 
@@ -46,7 +45,7 @@ class StreamingPass:
         self.batch_of = maker.batch_of
         depth = max(settings.prefetch_batches, least_ahead)
         # Neither refers to this object, so the pass is closed as soon as it is let go.
-        self.batches = prepared_ahead(maker.batches_from, depth, stream.stop)
+        self.batches = prepared_ahead(maker.batches(), depth, stream.stop)
 
     @property
     def left_out(self) -> int:
@@ -62,9 +61,7 @@ class _Maker:
         size = self._settings.batch_size if self._settings.last_batch == "pad" else 0
         return Batch(self._stream.schema, Columns(self._stream.schema, runs, size))
 
-    def batches_from(self, step: int) -> Iterator[Batch]:
-        if step:
-            raise ConfigError("a forked child cannot go on with a pass that its parent began")
+    def batches(self) -> Iterator[Batch]:
         self._stream.start()
         for runs in self._stream.batches(self._settings.batch_size):
             batch = self.batch_of(runs)

@@ -1,9 +1,7 @@
 """Where the reading of a dataset stands, from one shuffle to the next."""
 
 from collections.abc import Iterator
-from contextlib import closing
 
-from fleetfeed.dataset.ahead import prepared_ahead
 from fleetfeed.dataset.batch import Batch
 from fleetfeed.dataset.passes import Pass
 from fleetfeed.dataset.resume import Bookmark, Place, SavedState
@@ -54,15 +52,13 @@ class Tracker:
         return self._latest._replace(deal=deal)
 
     def _follow(self, one_pass: Pass, round: int) -> Iterator[Batch]:
-        depth = one_pass.settings.prefetch_batches
         left = len(one_pass)
         try:
-            with closing(prepared_ahead(one_pass.batches, depth)) as batches:
-                for batch in batches:
-                    left -= 1
-                    if round == self.round:
-                        self._latest = batch._bookmark
-                    yield batch
+            for batch in one_pass.batches(ahead=one_pass.settings.prefetch_batches):
+                left -= 1
+                if round == self.round:
+                    self._latest = batch._bookmark
+                yield batch
         finally:
             if round == self.round and left == 0:
                 self._resumed = None

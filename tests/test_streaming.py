@@ -86,12 +86,12 @@ def test_an_error_comes_after_the_batches_before_it(tmp_path, ahead):
 def test_batches_are_prepared_off_the_thread_and_no_further_than_asked():
     made = []
 
-    def items_from(first):
-        for item in range(first, 10):
+    def make():
+        for item in range(10):
             made.append(threading.current_thread())
             yield item
 
-    items = ahead.prepared_ahead(items_from, 3)
+    items = ahead.prepared_ahead(make(), 3, interrupt=lambda: None)
     assert next(items) == 0
     wait_until(lambda: len(made) == 4, "three more items")
     items.close()

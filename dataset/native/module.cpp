@@ -7,10 +7,10 @@
 #include "checksum.h"
 #include "gil.h"
 #include "inbox.h"
+#include "lookahead.h"
 #include "merge.h"
 #include "sharing.h"
 #include "tdm.h"
-#include "transpose.h"
 
 namespace py = pybind11;
 using namespace fleetfeed;
@@ -35,15 +35,10 @@ std::vector<Run> to_runs(const Runs& triples) {
   return runs;
 }
 
-py::tuple transpose(const Schema& schema, const Runs& runs, size_t least_rows) {
-  Columns columns;
-  {
-    Unlocked unlocked;
-    PageVector<Row> rows = rows_of(schema, to_runs(runs), unlocked.checkpoint());
-    std::vector<uint8_t> blank;
-    if (rows.size() < least_rows) rows.resize(least_rows, Row((blank = blank_row(schema)).data()));
-    columns = Transposer(schema, rows).run();
-  }
+// `make` runs without the GIL.
+template <class Make>
+py::tuple to_arrays(Make make) {
+  Columns columns = make(Unlocked());
   const py::tuple values =
       py::make_tuple(to_array(columns.ids), to_array(columns.floats), to_array(columns.text));
   return py::make_tuple(values, to_array(columns.offsets), columns.spans);
@@ -79,7 +74,19 @@ void bind_store(py::module_& module) {
       .def("__len__", [](const Store& store) { return store.rows.size(); })
       .def_property_readonly("memory", &Store::memory);
 
-  module.def("transpose", transpose);
+  module.def("transpose", [](const Schema& schema, const Runs& runs, size_t least_rows) {
+    return to_arrays([&](Unlocked&& unlocked) {
+      return transpose(schema, to_runs(runs), least_rows, unlocked.checkpoint());
+    });
+  });
+  Class<Lookahead>(module, "Lookahead")
+      .def(py::init<std::shared_ptr<Store>, size_t>())
+      .def("order", &Lookahead::order)
+      .def_property_readonly("is_ready", &Lookahead::is_ready)
+      .def("take", [](Lookahead& lookahead) {
+        return to_arrays([&](Unlocked&&) { return lookahead.take(); });
+      });
+
   module.def("checksum", [](const Store& store, Numbers piece_starts) {
     Unlocked unlocked;
     return Checksum(*store.schema).of(store, {std::move(piece_starts)}, unlocked.checkpoint());

@@ -190,4 +190,13 @@ class Transposer {
   Columns out_;
 };
 
+// Blank rows follow the runs, to make up `least_rows`.
+inline Columns transpose(const Schema& schema, const std::vector<Run>& runs, size_t least_rows,
+                         const Checkpoint& checkpoint) {
+  PageVector<Row> rows = rows_of(schema, runs, checkpoint);
+  std::vector<uint8_t> blank;
+  if (rows.size() < least_rows) rows.resize(least_rows, Row((blank = blank_row(schema)).data()));
+  return Transposer(schema, rows).run();
+}
+
 }  // namespace fleetfeed
