@@ -11,7 +11,7 @@ namespace fleetfeed {
 
 // Values are read and written as whole words or vectors, so every buffer of text or
 // rows has this many spare bytes after its end.
-constexpr size_t kPadding = 32;
+constexpr size_t kPadding = 64;
 
 template <class T>
 T load(const void* source) {

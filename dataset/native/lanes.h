@@ -1,4 +1,4 @@
-// Digits to numbers, in the lanes of AVX2 vectors.
+// Finding digits and turning them into numbers, in the lanes of AVX2 vectors.
 #pragma once
 
 #include <cstdint>
@@ -14,6 +14,24 @@ namespace fleetfeed {
 
 [[FLEETFEED_AVX2]] inline void store_vector(void* target, __m256i vector) {
   _mm256_storeu_si256(static_cast<__m256i*>(target), vector);
+}
+
+constexpr size_t kBlock = 64;  // Bytes of text, for each of which a mask has a bit.
+
+[[FLEETFEED_AVX2]] inline uint64_t top_bits(__m256i first, __m256i second) {
+  return uint32_t(_mm256_movemask_epi8(first)) | uint64_t(_mm256_movemask_epi8(second)) << 32;
+}
+
+[[FLEETFEED_AVX2]] inline uint64_t mask_of_spaces(const char* block) {
+  const __m256i space = _mm256_set1_epi8(' ');
+  return top_bits(_mm256_cmpeq_epi8(load_vector(block), space),
+                  _mm256_cmpeq_epi8(load_vector(block + 32), space));
+}
+
+[[FLEETFEED_AVX2]] inline uint64_t mask_of_no_digits(const char* block) {
+  const __m256i zero = _mm256_set1_epi8('0'), reach = _mm256_set1_epi8(0x80 - 10);
+  return top_bits(_mm256_adds_epu8(load_vector(block) ^ zero, reach),
+                  _mm256_adds_epu8(load_vector(block + 32) ^ zero, reach));
 }
 
 // Each lane of 32 bits gets the value of its four digits, whose weights in pairs are given.

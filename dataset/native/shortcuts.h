@@ -41,13 +41,24 @@ class Avx2Shortcuts {
  private:
   static constexpr size_t kFloatsAtOnce = 16;
 
-  // How many bytes of the text follow a form of sixteen, in which a 0 stands for any digit.
-  [[FLEETFEED_AVX2]] static size_t matching_size(const char* text, const char (&form)[17]) {
-    const __m128i expected = load<__m128i>(form);
-    // Added to a byte's difference from the form, this reaches the top bit unless the byte fits.
-    const __m128i reach = _mm_blendv_epi8(_mm_set1_epi8(0x80 - 1), _mm_set1_epi8(0x80 - 10),
-                                          _mm_cmpeq_epi8(expected, _mm_set1_epi8('0')));
-    return _tzcnt_u32(_mm_movemask_epi8(_mm_adds_epu8(load<__m128i>(text) ^ expected, reach)));
+  // Reads items of two runs of digits, the first of which is one digit long, for as long as
+  // `take(index, start, size)` returns true. It must decline a size above kLongest. One mask serves
+  // several items, so that the processor need not wait for each to find the next.
+  template <size_t kLongest, class Take>
+  [[FLEETFEED_AVX2]] static size_t read_items(const char*& text, size_t most, Take take) {
+    const char* at = text;
+    for (size_t count = 0;;) {
+      const char* const block = at;
+      uint64_t stops = mask_of_no_digits(block);
+      for (size_t i = 0; i < kBlock / (kLongest + 1); ++i, ++count) {
+        stops = _blsr_u64(stops);
+        const char* const end = block + _tzcnt_u64(stops);
+        stops = _blsr_u64(stops);
+        if (count == most || !take(count, at, end - at)) return text = at, count;
+        if (*end != ' ') return ends_token(*end) ? (text = end, count + 1) : (text = at, count);
+        at = end + 1;
+      }
+    }
   }
 
   // Values like "0.123456 ". Zeros fill them up to millionths, which are exact in float32, so the
@@ -55,14 +66,11 @@ class Avx2Shortcuts {
   [[FLEETFEED_AVX2]] static size_t read_short_floats(const char*& text, size_t most,
                                                      float* values) {
     uint64_t words[kFloatsAtOnce + kSpareValues];
-    const char* at = text;
-    size_t count = 0;
-    for (; count < most; ++count) {
-      const size_t size = matching_size(at, "0.00000000000000");
-      if (size - 3 > 5 || at[size] != ' ') break;
-      words[count] = _bzhi_u64(load<uint64_t>(at), 8 * size);
-      at += size + 1;
-    }
+    const size_t count = read_items<8>(text, most, [&](size_t index, const char* at, size_t size) {
+      if (size - 3 > 5 || at[1] != '.' || !is_digit(at[0])) return false;
+      words[index] = load<uint64_t>(at) & byte_mask(size);
+      return true;
+    });
     store_vector(words + count, __m256i{});
     for (size_t i = 0; i < count; i += 4) {
       const __m256i digits = load_vector(words + i) & _mm256_set1_epi8(0x0f);
@@ -72,30 +80,21 @@ class Avx2Shortcuts {
                                       _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0));
       _mm_storeu_ps(values + i, _mm_cvtepi32_ps(_mm256_castsi256_si128(millionths)) / 1e6f);
     }
-    text = at;
     return count;
   }
 
   // Slots of one id with up to eight digits, like "1 12345678 ".
   [[FLEETFEED_AVX2]] static size_t read_short_singles(const char*& text, size_t most,
                                                       uint64_t* ids) {
-    const char* at = text;
-    size_t count = 0;
-    for (; count < most; ++count) {
-      const size_t size = matching_size(at, "1 00000000000000");
-      if (size - 3 > 7) break;
-      ids[count] = load<uint64_t>(at + 2) << 8 * (10 - size);
-      if (at[size] != ' ') {
-        if (ends_token(at[size])) at += size, ++count;
-        break;
-      }
-      at += size + 1;
-    }
+    const size_t count = read_items<10>(text, most, [=](size_t index, const char* at, size_t size) {
+      if (size - 3 > 7 || std::memcmp(at, "1 ", 2) != 0) return false;
+      ids[index] = load<uint64_t>(at + 2) << 8 * (10 - size);
+      return true;
+    });
     for (size_t i = 0; i < count; i += 4) {
       const __m256i digits = load_vector(ids + i) & _mm256_set1_epi8(0x0f);
       store_vector(ids + i, merge_halves(merge_fours(digits), 10000));
     }
-    text = at;
     return count;
   }
 

@@ -39,7 +39,7 @@ class SlotReader {
   }
 
  private:
-  static constexpr size_t kBlock = 64, kMostBlocks = 32;
+  static constexpr size_t kMostBlocks = 32;
   static constexpr size_t kStartsAtOnce = 6, kIdsAtOnce = 16;
   static constexpr size_t kRoom = kMostBlocks * kBlock / 2 + 1 + kIdsAtOnce;
 
@@ -50,9 +50,8 @@ class SlotReader {
     *next++ = 0;
     uint64_t after_space = 1;  // Here and below, a bit stands for a byte of the block.
     for (size_t at = 0; at < size; at += kBlock) {
-      const __m256i halves[] = {load_vector(text + at), load_vector(text + at + 32)};
-      uint64_t spaces = bits_of(is_space(halves[0]), is_space(halves[1]));
-      const uint64_t digitless = bits_of(is_no_digit(halves[0]), is_no_digit(halves[1]));
+      uint64_t spaces = mask_of_spaces(text + at);
+      const uint64_t digitless = mask_of_no_digits(text + at);
       after_space |= spaces << 1;
       const uint64_t stops = digitless & (~spaces | after_space);
       if (stops) {
@@ -72,18 +71,6 @@ class SlotReader {
       next = last;
     }
     return next - starts_ - 1;
-  }
-
-  [[FLEETFEED_AVX2]] static __m256i is_space(__m256i bytes) {
-    return _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(' '));
-  }
-
-  [[FLEETFEED_AVX2]] static __m256i is_no_digit(__m256i bytes) {
-    return _mm256_adds_epu8(bytes ^ _mm256_set1_epi8('0'), _mm256_set1_epi8(0x80 - 10));
-  }
-
-  [[FLEETFEED_AVX2]] static uint64_t bits_of(__m256i first, __m256i second) {
-    return uint32_t(_mm256_movemask_epi8(first)) | uint64_t(_mm256_movemask_epi8(second)) << 32;
   }
 
   // Notes where the ids from `id` on lie. Later slots overwrite the surplus.

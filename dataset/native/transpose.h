@@ -39,7 +39,8 @@ class Transposer {
  private:
   // Rows that stay in the first-level cache while each column takes its values from them.
   static constexpr size_t kTile = 32;
-  static constexpr size_t kIdsAtOnce = kPadding / sizeof(uint64_t);
+  static constexpr size_t kIdsAtOnce = 4;
+  static_assert(kIdsAtOnce * sizeof(uint64_t) <= kPadding);
 
   struct Cursor {
     const uint8_t* at;
