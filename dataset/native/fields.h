@@ -47,6 +47,13 @@ inline void split(const Schema& schema, Row row, Fields& fields) {
 
 inline Field find_field(const Schema& schema, Row row, uint32_t wanted) {
   Field found;
+  if (schema.columns[wanted].kind == kText) {  // It lies last, so it is sought from the end.
+    found = {row.data() + row.size(), 0, 1};
+    for (auto index = schema.stored.rbegin();; ++index) {
+      found.at -= found.count = row.count(schema.columns[*index]);
+      if (*index == wanted) return found;
+    }
+  }
   for_each_field(schema, row, [&](uint32_t index, Field field) {
     found = field;
     return index != wanted;

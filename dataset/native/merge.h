@@ -26,24 +26,38 @@ class Merger {
     Pacer pacer(checkpoint);
     PageVector<Keyed> entries;
     entries.reserve(store_.rows.size());
-    for (Row row : store_.rows) {
-      entries.push_back({key_hash(schema_, row, key_), row}), pacer.count(1);
+    Row row;
+    for (Scan scan(store_.storage); scan.take(&row, 1); pacer.count(1)) {
+      entries.push_back({key_hash(schema_, row, key_), row});
     }
-    const auto by_id_then_number = [this](Row a, Row b) {
-      return std::pair(id_of(a), numbering_(a)) < std::pair(id_of(b), numbering_(b));
-    };
-    sort_keyed(entries, by_id_then_number, checkpoint);
-    for (auto first = entries.begin(), last = first; first != entries.end(); first = last) {
-      const std::string_view id = id_of(first->row);
-      while (++last != entries.end() && last->key == first->key && id_of(last->row) == id) {
+    store_.require_scanned(entries.size());
+    sort_keyed(entries, checkpoint);
+    Keyed* const end = entries.data() + entries.size();
+    for (Keyed *first = entries.data(), *last = first; first != end; first = last) {
+      for (; last != end && last->key == first->key; ++last) {
+        if (size_t(end - last) > kPrefetchRows) prefetch_start(last[kPrefetchRows].row);
       }
-      merge({&*first, &*first + (last - first)});
+      merge_equal_hashes(first, last);
       pacer.count(last - first);
     }
     return {writer_.take(), dropped_};
   }
 
  private:
+  // Nearly always these have one id.
+  void merge_equal_hashes(Keyed* first, Keyed* end) {
+    std::sort(first, end, [this](const Keyed& a, const Keyed& b) {
+      return std::pair(id_of(a.row), numbering_(a.row)) <
+             std::pair(id_of(b.row), numbering_(b.row));
+    });
+    for (Keyed* last = first; first != end; first = last) {
+      const std::string_view id = id_of(first->row);
+      while (++last != end && id_of(last->row) == id) {
+      }
+      merge({first, last});
+    }
+  }
+
   std::string_view id_of(Row row) const {
     const Field id = find_field(schema_, row, key_);
     return {reinterpret_cast<const char*>(id.at), id.count};

@@ -180,7 +180,7 @@ inline Store sort_by_position(const Store& store, const Permutation& permutation
   PageVector<Keyed> entries(store.rows.size());
   const auto note = [&](size_t i, uint64_t position) { entries[i] = {position, store.rows[i]}; };
   for_each_position(permutation, entries.size(), numbers_of(store, numbering), note, checkpoint);
-  sort_keyed(entries, [](Row, Row) { return false; }, checkpoint);
+  sort_keyed(entries, checkpoint);
   Store result{store.schema, store.storage, PageVector<Row>(entries.size())};
   for (size_t i = 0; i < entries.size(); ++i) {
     if (i && entries[i].key == entries[i - 1].key) throw InvalidRows("an instance came twice");

@@ -38,7 +38,7 @@ class Outbox {
       }
       total += count, pacer.count(count);
     }
-    if (total != store_->rows.size()) throw std::logic_error("the index and the blocks differ");
+    store_->require_scanned(total);
   }
 
   const std::vector<Tally>& tallies() const { return tallies_; }

@@ -10,9 +10,9 @@ struct Keyed {
   Row row;
 };
 
-// Fast where keys are spread evenly over their range, as hashes and positions are.
-template <class Less>
-void sort_keyed(PageVector<Keyed>& entries, Less less_among_equals, const Checkpoint& checkpoint) {
+// Fast where keys are spread evenly over their range, as hashes and positions are. Equal keys
+// come in any order.
+inline void sort_keyed(PageVector<Keyed>& entries, const Checkpoint& checkpoint) {
   uint64_t key_bits = 0;
   for (const Keyed& entry : entries) key_bits |= entry.key;
   const unsigned bucket_bits = std::min(bit_width(entries.size() / 64) + 1, 16u);
@@ -26,9 +26,8 @@ void sort_keyed(PageVector<Keyed>& entries, Less less_among_equals, const Checkp
   for (const Keyed& entry : entries) sorted[next[entry.key >> shift]++] = entry, pacer.count(1);
   size_t first = 0;
   for (size_t last : next) {
-    std::sort(sorted.begin() + first, sorted.begin() + last, [&](const Keyed& a, const Keyed& b) {
-      return a.key != b.key ? a.key < b.key : less_among_equals(a.row, b.row);
-    });
+    std::sort(sorted.begin() + first, sorted.begin() + last,
+              [&](const Keyed& a, const Keyed& b) { return a.key < b.key; });
     pacer.count(last - std::exchange(first, last));
   }
   entries = std::move(sorted);

@@ -95,6 +95,11 @@ struct Store {
   PageVector<Row> rows;
 
   uint64_t memory() const { return storage.bytes + rows.size() * sizeof(Row); }
+
+  // A `Scan` of the storage must meet the rows of the index and no others.
+  void require_scanned(size_t count) const {
+    if (count != rows.size()) throw std::logic_error("the index and the blocks differ");
+  }
 };
 
 // How many rows ahead a shuffled scan asks for memory.

@@ -54,7 +54,7 @@ class TdmSampler {
       pacer.count(1);
     }
     PageVector<Keyed> by_number = kept;
-    sort_keyed(by_number, [](Row, Row) { return false; }, checkpoint);
+    sort_keyed(by_number, checkpoint);
     const auto rank_of = [&](uint64_t number) {
       return std::partition_point(by_number.begin(), by_number.end(),
                                   [number](const Keyed& entry) { return entry.key < number; });
