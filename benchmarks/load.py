@@ -1,6 +1,6 @@
-"""One load and one shuffled pass: python load.py READER WORKLOAD FILE [THREADS]
+"""Two loads, each with a shuffled pass: python load.py READER WORKLOAD FILE [THREADS]
 
-Prints JSON: their seconds, the growth of resident memory, and the bit sum that the pass takes.
+Prints JSON: their seconds, the growth of resident memory, and the bit sum that the passes take.
 """
 
 import json
@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -61,13 +62,8 @@ def paddle_reader(workload: Workload, command: str = "") -> Reader:
     return dataset, arrays
 
 
-def main(reader: str, workload: str, path: str, threads: str = "1") -> None:
-    if reader == "fleetfeed without isal":
-        sys.modules["isal"] = None
-    if reader == "paddle":
-        dataset, arrays = paddle_reader(WORKLOADS[workload])
-    else:
-        dataset, arrays = fleetfeed_reader(WORKLOADS[workload], thread_num=int(threads))
+def load_and_pass(reader: Reader, path: str) -> dict[str, float]:
+    dataset, arrays = reader
     dataset.set_filelist([path])
     resident, started = process_status("VmRSS"), time.perf_counter()
     dataset.load_into_memory()
@@ -75,7 +71,22 @@ def main(reader: str, workload: str, path: str, threads: str = "1") -> None:
     dataset.local_shuffle()
     started = time.perf_counter()
     result["bit_sum"] = sum(map(bit_sum, arrays())) % 2**64
-    print(json.dumps({**result, "pass_seconds": time.perf_counter() - started}))
+    result["pass_seconds"] = time.perf_counter() - started
+    dataset.release_memory()
+    return result
+
+
+def main(reader: str, workload: str, path: str, threads: str = "1") -> None:
+    if reader == "fleetfeed without isal":
+        sys.modules["isal"] = None
+    make = (
+        paddle_reader if reader == "paddle" else partial(fleetfeed_reader, thread_num=int(threads))
+    )
+    # The second load gets pages that were just in use, which a virtual machine's host still backs.
+    first, second = (load_and_pass(make(WORKLOADS[workload]), path) for _ in range(2))
+    if first["bit_sum"] != second["bit_sum"]:
+        sys.exit("the two loads differ")
+    print(json.dumps({**first, "second_seconds": second["seconds"]}))
 
 
 if __name__ == "__main__":

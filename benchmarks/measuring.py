@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -28,8 +29,9 @@ def measure_in_turn(
 ) -> Results:
     """Each command prints a line of JSON, with the `bit_sum` of the values that it ended with."""
     results: Results = {name: [] for name in commands}
-    for _ in range(rounds):
-        for name, command in commands.items():
+    for seed in range(rounds):
+        # In a new order each round, since a run gains from the memory that the last has just freed.
+        for name, command in random.Random(seed).sample(list(commands.items()), len(commands)):
             _warm(files)
             run = subprocess.run(
                 list(map(str, command)), capture_output=True, text=True, timeout=600
@@ -51,8 +53,8 @@ def show(title: str, results: Results, key: str, scale: float = 1) -> dict[str, 
         if values := [each[key] / scale for each in rounds if key in each]:
             medians[name] = median(values)
             ratio = medians[name] / next(iter(medians.values()))
-            spread = f"({min(values):.3g} to {max(values):.3g})"
-            print(f"    {name:26}{medians[name]:8.3g} {spread:20}{ratio:6.2f} x", flush=True)
+            spread = f"({min(values):.4g} to {max(values):.4g})"
+            print(f"    {name:26}{medians[name]:8.4g} {spread:20}{ratio:6.2f} x", flush=True)
     return medians
 
 

@@ -21,6 +21,7 @@ def compare_loads(workload: str, folder: Path, rounds: int) -> dict[str, float]:
     }
     results = measure_in_turn(commands, [path], expected, rounds)
     loads = show("load, seconds", results, "seconds")
+    show("a second load, seconds", results, "second_seconds")
     del results["fleetfeed, two threads"]
     show("memory held, MB", results, "bytes", 1e6)
     passes = show("one shuffled pass, seconds", results, "pass_seconds")
