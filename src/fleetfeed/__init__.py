@@ -82,7 +82,9 @@ else:
             return import_module(f"fleetfeed.{name}")
         if name not in _LAZY_MODULES:
             raise AttributeError(f"module 'fleetfeed' has no attribute {name!r}")
-        return getattr(import_module(f"fleetfeed.{_LAZY_MODULES[name]}"), name)
+        # Kept, since a training loop may name `fleetfeed.Ragged` for every slot of every batch.
+        found = globals()[name] = getattr(import_module(f"fleetfeed.{_LAZY_MODULES[name]}"), name)
+        return found
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
