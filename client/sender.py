@@ -22,7 +22,7 @@ class Sender:
         self.recipient, self.size = recipient, size
         # Repeats after a break count towards neither.
         self.bytes_sent = self.messages_sent = 0
-        self.in_progress = False
+        self.in_progress = self.has_turn = False
         self._confirmed = 0
         self._node, self._settings = node, settings
         self._envelope = node.identity.envelope(recipient, attempt)
@@ -57,7 +57,8 @@ class Sender:
             # A failed write hides the cause, which awaiting the stream gives.
             with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
                 await stream.write(Chunk(envelope=self._envelope).SerializeToString())
-                await stream.initial_metadata()  # This sender's turn has come.
+                await stream.initial_metadata()
+                self.has_turn = True
                 await self._write_chunks(stream, outbox)
                 await stream.done_writing()
             receipt = await stream

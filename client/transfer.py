@@ -74,7 +74,7 @@ class Transfer:
             elif wait.expired and (awaited := self._awaited()):
                 raise FleetError(
                     f"no rows moved between rank {self._rank} and {name_ranks(awaited)} within the "
-                    f"timeout of {config.timeout:g} s",
+                    f"timeout of {config.timeout:g} s{self._note_on_turns()}",
                     ranks=awaited,
                 )
             elif wait.report_due:
@@ -87,6 +87,14 @@ class Transfer:
     def _awaited(self) -> set[int]:
         # A rank that has not started sending to this one may only be held up by another.
         return {s.recipient for s in self.senders if s.in_progress} or set(self._delivery.awaited)
+
+    def _note_on_turns(self) -> str:
+        if queued := {s.recipient for s in self.senders if s.in_progress and not s.has_turn}:
+            return (
+                f"; it had no turn to send to {name_ranks(queued)}, which may be late or busy with "
+                "other senders"
+            )
+        return ""
 
     async def _exchange(self) -> None:
         self._call.node.peer.expect(self._call.number, self._delivery)

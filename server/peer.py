@@ -68,7 +68,7 @@ class PeerService:
         received = 0
         async for chunk in arrivals:
             delivery = await self._delivery_for(chunk.envelope, context)
-            if not chunk.rows:
+            if not chunk.rows:  # A stream's first chunk, which asks for a turn.
                 await delivery.await_turn(chunk.envelope.sender)
                 await context.send_initial_metadata(())
                 continue

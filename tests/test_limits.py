@@ -85,6 +85,23 @@ def test_senders_wait_for_their_turn(cluster, tmp_path):
         assert sorted(sender for sender, _ in groupby(senders)) == sorted({0, 1, 2, 3} - {rank})
 
 
+def shuffle_with_no_turns_at_rank_1(paths):
+    if own_rank() == 1:
+        limits.MAX_SENDERS_AT_ONCE = 0
+    fleet = ff.init(timeout=600 if own_rank() else 5, join_timeout=60)
+    dataset = loaded([paths[own_rank()]])
+    with pytest.raises(ff.FleetError) as raised:
+        dataset.global_shuffle(fleet, seed=0)
+    return str(raised.value), rows_of(dataset)
+
+
+def test_a_sender_that_never_gets_its_turn_says_so(cluster, tmp_path):
+    paths, rows = write_parts(tmp_path, [40, 40])
+    results = cluster.run(shuffle_with_no_turns_at_rank_1, 2, paths=paths)
+    assert all("had no turn to send to rank 1" in message for message, _ in results)
+    assert [held for _, held in results] == [rows[:40], rows[40:]]
+
+
 def load_under_a_cap(path, extra_bytes):
     dataset = dataset_of([path], **IDS)
     mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
