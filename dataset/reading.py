@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from fleetfeed.dataset import _native, metrics
-from fleetfeed.dataset.ahead import await_threads
 from fleetfeed.dataset.bad_lines import SkippedLines, explain
 from fleetfeed.dataset.frames import caller_level, dropping_locals_on_error
 from fleetfeed.dataset.listing import Inputs
+from fleetfeed.dataset.maker_thread import await_threads
 from fleetfeed.dataset.readers import pieces
 from fleetfeed.dataset.readers.lines import BadText
 from fleetfeed.dataset.readers.pieces import Piece

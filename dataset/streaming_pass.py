@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fleetfeed.dataset import _native
-from fleetfeed.dataset.ahead import prepared_ahead
 from fleetfeed.dataset.batch import Batch
 from fleetfeed.dataset.columns import Columns, Run
 from fleetfeed.dataset.listing import Listing
+from fleetfeed.dataset.maker_thread import prepared_ahead
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.stream import Stream
 from fleetfeed.dataset.workers import Board

@@ -7,7 +7,7 @@ from cluster import is_running, wait_until
 from samples import NO_TEXT, dataset_of, loaded, rows_of, write_parts
 
 import fleetfeed as ff
-from fleetfeed.dataset import ahead, stream
+from fleetfeed.dataset import maker_thread, stream
 from fleetfeed.dataset.readers import lines, pieces
 
 ONE_SLOT = {"use_var": [ff.Slot("a", "int64")], **NO_TEXT}
@@ -91,7 +91,7 @@ def test_batches_are_prepared_off_the_thread_and_no_further_than_asked():
             made.append(threading.current_thread())
             yield item
 
-    items = ahead.prepared_ahead(make(), 3, interrupt=lambda: None)
+    items = maker_thread.prepared_ahead(make(), 3, interrupt=lambda: None)
     assert next(items) == 0
     wait_until(lambda: len(made) == 4, "three more items")
     items.close()

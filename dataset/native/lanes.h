@@ -16,7 +16,7 @@ namespace fleetfeed {
   _mm256_storeu_si256(static_cast<__m256i*>(target), vector);
 }
 
-constexpr size_t kBlock = 64;  // Bytes of text, for each of which a mask has a bit.
+constexpr size_t kMaskedBytes = 64;  // Bytes of text, for each of which a mask has a bit.
 
 [[FLEETFEED_AVX2]] inline uint64_t top_bits(__m256i first, __m256i second) {
   return uint32_t(_mm256_movemask_epi8(first)) | uint64_t(_mm256_movemask_epi8(second)) << 32;

@@ -50,7 +50,7 @@ class Avx2Shortcuts {
     for (size_t count = 0;;) {
       const char* const block = at;
       uint64_t stops = mask_of_no_digits(block);
-      for (size_t i = 0; i < kBlock / (kLongest + 1); ++i, ++count) {
+      for (size_t i = 0; i < kMaskedBytes / (kLongest + 1); ++i, ++count) {
         stops = _blsr_u64(stops);
         const char* const end = block + _tzcnt_u64(stops);
         stops = _blsr_u64(stops);
@@ -67,7 +67,7 @@ class Avx2Shortcuts {
                                                      float* values) {
     uint64_t words[kFloatsAtOnce + kSpareValues];
     const size_t count = read_items<8>(text, most, [&](size_t index, const char* at, size_t size) {
-      if (size - 3 > 5 || at[1] != '.' || !is_digit(at[0])) return false;
+      if (size < 3 || size > 8 || at[1] != '.' || !is_digit(at[0])) return false;
       words[index] = load<uint64_t>(at) & byte_mask(size);
       return true;
     });
@@ -87,7 +87,7 @@ class Avx2Shortcuts {
   [[FLEETFEED_AVX2]] static size_t read_short_singles(const char*& text, size_t most,
                                                       uint64_t* ids) {
     const size_t count = read_items<10>(text, most, [=](size_t index, const char* at, size_t size) {
-      if (size - 3 > 7 || std::memcmp(at, "1 ", 2) != 0) return false;
+      if (size < 3 || size > 10 || std::memcmp(at, "1 ", 2) != 0) return false;
       ids[index] = load<uint64_t>(at + 2) << 8 * (10 - size);
       return true;
     });

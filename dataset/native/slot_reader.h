@@ -17,8 +17,9 @@ class SlotReader {
   [[FLEETFEED_AVX2]] size_t read(const char*& text, const char* readable_end, size_t most,
                                  uint32_t* lengths, uint64_t*& ids) {
     // A few slots are not worth a whole window.
-    const size_t blocks = std::min({kMostBlocks, most + 1, size_t(readable_end - text) / kBlock});
-    const size_t tokens = find_tokens(text, blocks * kBlock);
+    const size_t blocks =
+        std::min({kMostBlocks, most + 1, size_t(readable_end - text) / kMaskedBytes});
+    const size_t tokens = find_tokens(text, blocks * kMaskedBytes);
     size_t slots = 0, token = 0;
     for (; slots < most && token < tokens; ++slots) {
       const char* const digits = text + starts_[token];
@@ -41,7 +42,7 @@ class SlotReader {
  private:
   static constexpr size_t kMostBlocks = 32;
   static constexpr size_t kStartsAtOnce = 6, kIdsAtOnce = 16;
-  static constexpr size_t kRoom = kMostBlocks * kBlock / 2 + 1 + kIdsAtOnce;
+  static constexpr size_t kRoom = kMostBlocks * kMaskedBytes / 2 + 1 + kIdsAtOnce;
 
   // Counts the tokens that end within `size` bytes, and before anything but digits and single
   // spaces.
@@ -49,7 +50,7 @@ class SlotReader {
     uint16_t* next = starts_;
     *next++ = 0;
     uint64_t after_space = 1;  // Here and below, a bit stands for a byte of the block.
-    for (size_t at = 0; at < size; at += kBlock) {
+    for (size_t at = 0; at < size; at += kMaskedBytes) {
       uint64_t spaces = mask_of_spaces(text + at);
       const uint64_t digitless = mask_of_no_digits(text + at);
       after_space |= spaces << 1;
@@ -115,7 +116,8 @@ class SlotReader {
       overflows |= (1844 - tops) | ((1843 - tops) & ~values);
       store_vector(ids + first, values);
     }
-    return !(size_bits & 0x0020002000200020) && !_mm256_movemask_pd(__m256d(overflows));
+    constexpr uint64_t kThirtyTwos = 0x0020002000200020;  // In each of four sizes.
+    return !(size_bits & kThirtyTwos) && !_mm256_movemask_pd(__m256d(overflows));
   }
 
   // As offsets in the window. A token ends one byte before the next starts.
