@@ -38,14 +38,15 @@ def more_rows(folder: Path) -> None:
 
 def more_trainers(folder: Path) -> None:
     print("\ntrainers, rows; a shuffle's seconds, and its CPU in ns a row; barrier ms;")
-    print("on the busiest trainer: threads, sockets, MB beside two shares; rows a message")
+    print("on the busiest trainer: threads, sockets, MB of buffers; rows a message")
     results = {}
     for trainers, copies in (2, 10), (8, 10), (32, 10), (64, 10), (64, 1):
         r = results[trainers, copies] = measure_fleet(folder, trainers, copies)
+        buffers = r["peak"] - 2 * r["held"] - model.INDEX_BYTES * r["rows"] / trainers
         print(
             f"{trainers:4} {r['rows']:12,} {r['seconds']:6.2f}",
             f"{r['cpu_seconds'] / r['rows'] * 1e9:6.0f} {r['barrier_seconds'] * 1e3:6.1f}",
-            f"{r['threads']:4} {r['sockets']:4} {(r['peak'] - 2 * r['held']) / 1e6:6.0f}",
+            f"{r['threads']:4} {r['sockets']:4} {buffers / 1e6:6.0f}",
             f"{r['rows_per_message']:6.0f}",
             flush=True,
         )
