@@ -4,13 +4,13 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from fleetfeed.dataset._native import INDEX_BYTES_PER_ROW
 from fleetfeed.proto.coordinator_pb2 import Contribution, Count
 from fleetfeed.server import steps, tallies
 
 ROWS = 4.4e9
 # A header, 26 lengths, a label and 26 ids of four bytes, and 13 floats.
 ROW_BYTES = 13 + 26 + 27 * 4 + 13 * 4
-INDEX_BYTES = 8
 LINK_BYTES_PER_SECOND = 25e9 / 8
 
 
@@ -42,12 +42,19 @@ def show(costs: Costs) -> None:
     print("trainers; GB held, at the peak; seconds: link, bytes, streams, rank 0, whole shuffle")
     for trainers in 64, 1024:
         rows = ROWS / trainers
-        held = rows * (ROW_BYTES + INDEX_BYTES)
+        held = rows * (ROW_BYTES + INDEX_BYTES_PER_ROW)
         link = rows * ROW_BYTES / LINK_BYTES_PER_SECOND
         moving, streams = rows * ROW_BYTES * costs.per_byte, (trainers - 1) * costs.per_stream
         # Agree, count and vote, and the call on which each rank awaits an abort.
         rank_0 = 4 * trainers * costs.per_collective_rpc + _counting_seconds(trainers)
-        figures = held / 1e9, (2 * held + rows * INDEX_BYTES) / 1e9, link, moving, streams, rank_0
+        figures = (
+            held / 1e9,
+            (2 * held + rows * INDEX_BYTES_PER_ROW) / 1e9,
+            link,
+            moving,
+            streams,
+            rank_0,
+        )
         whole = max(link, moving + streams) + rank_0
         print(f"{trainers:5}", *(f"{figure:7.1f}" for figure in (*figures, whole)))
 

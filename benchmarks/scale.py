@@ -10,6 +10,8 @@ from links import LINK_BITS_PER_SECOND, two_hosts
 from measuring import Command, Results, launched, measure_in_turn, script, show
 from workloads import generate
 
+from fleetfeed.dataset._native import INDEX_BYTES_PER_ROW
+
 
 def measure(command: Command, path: Path, expected_sum: int) -> dict[str, Any]:
     return measure_in_turn({"": command}, [path], expected_sum % 2**64, 1)[""][0]
@@ -42,7 +44,7 @@ def more_trainers(folder: Path) -> None:
     results = {}
     for trainers, copies in (2, 10), (8, 10), (32, 10), (64, 10), (64, 1):
         r = results[trainers, copies] = measure_fleet(folder, trainers, copies)
-        buffers = r["peak"] - 2 * r["held"] - model.INDEX_BYTES * r["rows"] / trainers
+        buffers = r["peak"] - 2 * r["held"] - INDEX_BYTES_PER_ROW * r["rows"] / trainers
         print(
             f"{trainers:4} {r['rows']:12,} {r['seconds']:6.2f}",
             f"{r['cpu_seconds'] / r['rows'] * 1e9:6.0f} {r['barrier_seconds'] * 1e3:6.1f}",

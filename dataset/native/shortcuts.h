@@ -41,11 +41,12 @@ class Avx2Shortcuts {
  private:
   static constexpr size_t kFloatsAtOnce = 16;
 
-  // Reads items of two runs of digits, the first of which is one digit long, for as long as
-  // `take(index, start, size)` returns true. It must decline a size above kLongest. One mask serves
-  // several items, so that the processor need not wait for each to find the next.
+  // Reads items of two runs of digits, the first one digit long and the whole at most kLongest
+  // bytes, for as long as `take(index, start, size)` returns true. One mask serves several items,
+  // so that the processor need not wait for each to find the next.
   template <size_t kLongest, class Take>
   [[FLEETFEED_AVX2]] static size_t read_items(const char*& text, size_t most, Take take) {
+    static_assert(kMaskedBytes <= kPadding);
     const char* at = text;
     for (size_t count = 0;;) {
       const char* const block = at;
@@ -54,7 +55,10 @@ class Avx2Shortcuts {
         stops = _blsr_u64(stops);
         const char* const end = block + _tzcnt_u64(stops);
         stops = _blsr_u64(stops);
-        if (count == most || !take(count, at, end - at)) return text = at, count;
+        const size_t size = end - at;
+        if (count == most || size < 3 || size > kLongest || !take(count, at, size)) {
+          return text = at, count;
+        }
         if (*end != ' ') return ends_token(*end) ? (text = end, count + 1) : (text = at, count);
         at = end + 1;
       }
@@ -67,7 +71,7 @@ class Avx2Shortcuts {
                                                      float* values) {
     uint64_t words[kFloatsAtOnce + kSpareValues];
     const size_t count = read_items<8>(text, most, [&](size_t index, const char* at, size_t size) {
-      if (size < 3 || size > 8 || at[1] != '.' || !is_digit(at[0])) return false;
+      if (at[1] != '.' || !is_digit(at[0])) return false;
       words[index] = load<uint64_t>(at) & byte_mask(size);
       return true;
     });
@@ -87,7 +91,7 @@ class Avx2Shortcuts {
   [[FLEETFEED_AVX2]] static size_t read_short_singles(const char*& text, size_t most,
                                                       uint64_t* ids) {
     const size_t count = read_items<10>(text, most, [=](size_t index, const char* at, size_t size) {
-      if (size < 3 || size > 10 || std::memcmp(at, "1 ", 2) != 0) return false;
+      if (std::memcmp(at, "1 ", 2) != 0) return false;
       ids[index] = load<uint64_t>(at + 2) << 8 * (10 - size);
       return true;
     });
