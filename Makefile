@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Stubs demand a runtime as new as their generator, so it is old on purpose. It conflicts with a
 # current protobuf and has an environment of its own.
 GENERATOR := grpcio-tools==1.66.2
-NATIVE := $(wildcard dataset/native/*)
+NATIVE := $(wildcard native/*/*)
 FUZZ_SOURCES := $(wildcard tests/fuzz/*.cpp tests/fuzz/*.h)
 FUZZ_SECONDS ?= 60
 SHUFFLES ?= 200
@@ -13,8 +13,8 @@ JOBS ?= 3
 # Tests start hundreds of processes, each of which would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 SANITIZE := -g -O1 -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
-KERNEL_TESTS := $(patsubst %,tests/test_%.py,parser loading dataset order exchange \
-	lookahead line_fields features instant streaming tdm formats tables)
+KERNEL_TESTS := tests/native tests/dataset/formats $(patsubst %,tests/dataset/%.py,test_dataset \
+	test_streaming loading/test_loading batching/test_prefetch paddle/test_slots_shuffle paddle/test_tdm)
 PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--python_out=$(1) --pyi_out=$(1) $(patsubst %,src/fleetfeed/%,$(wildcard proto/*.proto)) && \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
@@ -62,7 +62,7 @@ bench-scale: $(VENV)/.installed
 	$(BIN)/python benchmarks/scale.py
 
 chaos: $(VENV)/.installed
-	$(BIN)/python tests/chaos.py $(SHUFFLES) $(SEED)
+	$(BIN)/python tests/support/chaos.py $(SHUFFLES) $(SEED)
 
 fuzz: build/fuzz/parser build/fuzz/rows
 	for fuzzer in $^; do mkdir -p $$fuzzer.corpus && \
@@ -72,20 +72,20 @@ fuzz: build/fuzz/parser build/fuzz/rows
 
 build/fuzz/%: tests/fuzz/%.cpp $(FUZZ_SOURCES) $(NATIVE)
 	mkdir -p $(@D)
-	clang++ -std=c++17 $(SANITIZE) -fsanitize=fuzzer -Idataset/native $< -o $@
+	clang++ -std=c++17 $(SANITIZE) -fsanitize=fuzzer -Inative $< -o $@
 
 # A copy of the package with instrumented kernels comes first on the path. Python itself is not
 # instrumented, so the runtimes are preloaded and what it never frees is not reported.
 sanitize: $(VENV)/.installed
 	rm -rf build/sanitize && mkdir -p build/sanitize && cp -rL src/fleetfeed build/sanitize/
-	rm -f build/sanitize/fleetfeed/dataset/*.so
+	rm -f build/sanitize/fleetfeed/*.so
 	g++ -std=c++17 $(SANITIZE) -O0 -g1 -shared -fPIC -fvisibility=hidden $$($(BIN)/pybind11-config --includes) \
-		dataset/native/module.cpp -o build/sanitize/fleetfeed/dataset/_native.so
+		-Inative native/bindings/module.cpp -o build/sanitize/fleetfeed/_native.so
 	export PYTHONPATH=build/sanitize PYTHONMALLOC=malloc \
 		ASAN_OPTIONS=detect_leaks=0:log_path=build/sanitize/report \
 		UBSAN_OPTIONS=log_path=build/sanitize/report \
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" && \
-		$(BIN)/python -c 'import fleetfeed.dataset._native as n; assert "sanitize" in n.__file__' && \
+		$(BIN)/python -c 'import fleetfeed._native as n; assert "sanitize" in n.__file__' && \
 		$(BIN)/pytest --capture=sys $(KERNEL_TESTS) || { cat build/sanitize/report.*; exit 1; }
 
 $(BIN)/pip:

@@ -4,14 +4,16 @@ import os
 from glob import glob
 
 from pybind11.setup_helpers import Pybind11Extension
-from setuptools import setup
+from setuptools import find_packages, setup
 
 setup(
+    packages=find_packages("src"),
     ext_modules=[
         Pybind11Extension(
-            "fleetfeed.dataset._native",
-            ["dataset/native/module.cpp"],
-            depends=sorted(glob("dataset/native/*.h")),
+            "fleetfeed._native",
+            ["native/bindings/module.cpp"],
+            depends=sorted(glob("native/**/*.h", recursive=True)),
+            include_dirs=["native"],
             cxx_std=17,
             extra_compile_args=[
                 f"-O{os.environ.get('FLEETFEED_OPTIMISATION', 3)}",
@@ -19,5 +21,5 @@ setup(
                 "-Wextra",
             ],
         )
-    ]
+    ],
 )

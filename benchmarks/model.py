@@ -4,9 +4,10 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from fleetfeed.dataset._native import INDEX_BYTES_PER_ROW
+from fleetfeed._native import INDEX_BYTES_PER_ROW
+from fleetfeed.dataset.shuffle import tallies
 from fleetfeed.proto.coordinator_pb2 import Contribution, Count
-from fleetfeed.server import steps, tallies
+from fleetfeed.server.control import steps
 
 ROWS = 4.4e9
 # A header, 26 lengths, a label and 26 ids of four bytes, and 13 floats.

@@ -10,7 +10,7 @@ from links import LINK_BITS_PER_SECOND, two_hosts
 from measuring import Command, Results, launched, measure_in_turn, script, show
 from workloads import generate
 
-from fleetfeed.dataset._native import INDEX_BYTES_PER_ROW
+from fleetfeed._native import INDEX_BYTES_PER_ROW
 
 
 def measure(command: Command, path: Path, expected_sum: int) -> dict[str, Any]:

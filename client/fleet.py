@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from fleetfeed.client.config import Config, resolve
-from fleetfeed.client.shards import Shards
-from fleetfeed.dataset import checks, peers
+from fleetfeed.client.bootstrap.config import Config, resolve
+from fleetfeed.client.file_shards import Shards
+from fleetfeed.common import checks
+from fleetfeed.dataset.shuffle import peers
 from fleetfeed.errors import ConfigError, FleetError
-from fleetfeed.server import reduction, values
+from fleetfeed.server.control import reduction
+from fleetfeed.server.wire import values
 
 if TYPE_CHECKING:
-    from fleetfeed.client.link import Link
+    from fleetfeed.client.peers import Link
 
 T = TypeVar("T")
 FilePath = str | os.PathLike[str]
@@ -74,7 +76,8 @@ class Fleet:
         self._closed = False
         self._link: Link | None = None
         if config.world_size > 1:
-            from fleetfeed.client import exits, link
+            from fleetfeed.client import peers as link
+            from fleetfeed.client.bootstrap import exits
 
             self._link = peers.current = link.Link(config, self._shards)
             exits.call_at_exit(self._close)

@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from fleetfeed.dataset import checks, peers
-from fleetfeed.dataset.aliases import BaseAliases
+from fleetfeed.common import checks
+from fleetfeed.dataset.batching.workers import Board
 from fleetfeed.dataset.fleets import peers_of
-from fleetfeed.dataset.listing import Listing
-from fleetfeed.dataset.readers.tables import columns_of
+from fleetfeed.dataset.formats.tables import columns_of
+from fleetfeed.dataset.loading.inputs import Listing
+from fleetfeed.dataset.paddle.aliases import BaseAliases
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.workers import Board
+from fleetfeed.dataset.shuffle import peers
 
 FilePath = str | os.PathLike[str]
 _INIT_DEFAULTS = {"batch_size": 1, "thread_num": 1, "use_var": (), "pipe_command": "cat"}
@@ -92,7 +93,7 @@ class DatasetBase(BaseAliases):
 
     def get_data_feed_desc(self) -> str:
         """The settings as the text of a Paddle descriptor."""
-        from fleetfeed.dataset.descriptor import describe
+        from fleetfeed.dataset.paddle.descriptor import describe
 
         return describe(self._settings)
 
@@ -102,6 +103,6 @@ class DatasetBase(BaseAliases):
 def _with_descriptor(settings: dict[str, Any]) -> dict[str, Any]:
     if (descriptor := settings.pop("data_feed_desc", None)) is None:
         return settings
-    from fleetfeed.dataset.descriptor import settings_from
+    from fleetfeed.dataset.paddle.descriptor import settings_from
 
     return settings_from(descriptor, settings)

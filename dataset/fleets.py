@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from fleetfeed.dataset import peers
-from fleetfeed.dataset.peers import FleetLike, Peers
+from fleetfeed.dataset.shuffle import peers
+from fleetfeed.dataset.shuffle.peers import FleetLike, Peers
 from fleetfeed.errors import ConfigError
 
 

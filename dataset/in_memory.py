@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetfeed.dataset import checks, peers
-from fleetfeed.dataset.aliases import InMemoryAliases
-from fleetfeed.dataset.bad_lines import SkippedLines
+from fleetfeed.common import checks
+from fleetfeed.common.frames import dropping_locals_on_error
 from fleetfeed.dataset.base import DatasetBase
-from fleetfeed.dataset.batch import Batch
+from fleetfeed.dataset.batching.passes import Pass, ShuffledSlots
+from fleetfeed.dataset.batching.resume import Bookmark, Place, SavedState
 from fleetfeed.dataset.fleets import peers_of
-from fleetfeed.dataset.frames import dropping_locals_on_error
-from fleetfeed.dataset.holding import Holding
-from fleetfeed.dataset.passes import Pass, ShuffledSlots
-from fleetfeed.dataset.peers import PREPARE
-from fleetfeed.dataset.report import ShuffleReport
-from fleetfeed.dataset.resume import Bookmark, Place, SavedState
+from fleetfeed.dataset.loading.bad_lines import SkippedLines
+from fleetfeed.dataset.paddle.aliases import InMemoryAliases
+from fleetfeed.dataset.paddle.unique_ids import unique_ids_by_shard
+from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.settings import MEMORY_FEED, Settings
-from fleetfeed.dataset.share import Share, draw_seed
-from fleetfeed.dataset.shuffling import Shuffle
-from fleetfeed.dataset.unique_ids import unique_ids_by_shard
+from fleetfeed.dataset.shuffle import peers
+from fleetfeed.dataset.shuffle.peers import PREPARE
+from fleetfeed.dataset.shuffle.report import ShuffleReport
+from fleetfeed.dataset.shuffle.request import Shuffle
+from fleetfeed.dataset.state import Holding
+from fleetfeed.dataset.store.shard import Share, draw_seed
 from fleetfeed.errors import ConfigError
 
 _log = logging.getLogger("fleetfeed")
@@ -164,7 +165,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         history_slots: Iterable[int | str] | None = None,
     ) -> None:
         """Replaces each instance by a positive and some negatives for each level of a tree."""
-        from fleetfeed.dataset import tdm, tree
+        from fleetfeed.dataset.paddle import tdm, tree
 
         hierarchy = checks.flag("with_hierarchy", with_hierarchy)
         with self._holding.changing("tdm_sample"), dropping_locals_on_error():
@@ -235,7 +236,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         return unique_ids_by_shard(self._loaded(self._holding.readable()), count)
 
     def _for_workers(self) -> object:
-        from fleetfeed.dataset.portable import WorkersPass
+        from fleetfeed.dataset.store.portable import WorkersPass
 
         return WorkersPass(self._next_pass(), self._board, self._holding.tracker.round)
 

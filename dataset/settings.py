@@ -8,8 +8,8 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
-from fleetfeed.dataset import checks
-from fleetfeed.dataset.variables import Variable, variable_list, within_layout
+from fleetfeed.common import checks
+from fleetfeed.dataset.schema.variables import Variable, variable_list, within_layout
 from fleetfeed.errors import ConfigError
 
 TEXT_FEED = "MultiSlotDataFeed"

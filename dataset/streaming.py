@@ -7,16 +7,17 @@ from contextlib import closing
 from itertools import chain, islice
 from typing import Any
 
-from fleetfeed.dataset import checks, peers
-from fleetfeed.dataset.bad_lines import SkippedLines
+from fleetfeed.common import checks
 from fleetfeed.dataset.base import DatasetBase
-from fleetfeed.dataset.batch import Batch
+from fleetfeed.dataset.batching.stream_pass import Files, StreamingPass
 from fleetfeed.dataset.fleets import peers_of
-from fleetfeed.dataset.instant_writer import write_records
-from fleetfeed.dataset.peers import Peers
+from fleetfeed.dataset.formats.instant_writer import write_records
+from fleetfeed.dataset.loading.bad_lines import SkippedLines
+from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.schema.variables import variable_list
 from fleetfeed.dataset.settings import BINARY_FEED, Settings
-from fleetfeed.dataset.streaming_pass import Files, StreamingPass
-from fleetfeed.dataset.variables import variable_list
+from fleetfeed.dataset.shuffle import peers
+from fleetfeed.dataset.shuffle.peers import Peers
 from fleetfeed.errors import ConfigError
 
 _log = logging.getLogger("fleetfeed")

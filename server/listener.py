@@ -7,11 +7,11 @@ import grpc
 
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.coordinator_pb2_grpc import add_CoordinatorServicer_to_server
-from fleetfeed.server.access import Access
-from fleetfeed.server.coordinator import CoordinatorService
-from fleetfeed.server.health import HealthService
-from fleetfeed.server.limits import MAX_MESSAGE_BYTES
-from fleetfeed.server.peer import PeerService
+from fleetfeed.server.control.coordinator import CoordinatorService
+from fleetfeed.server.data.peer import PeerService
+from fleetfeed.server.wire.access import Access
+from fleetfeed.server.wire.health import HealthService
+from fleetfeed.server.wire.limits import MAX_MESSAGE_BYTES
 
 _OPTIONS = [
     # By default two jobs could bind one port, and each would get some of its connections.

@@ -1,17 +1,15 @@
 import os
 import subprocess
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
+from checkout import ROOT
 
 pytest.register_assert_rewrite("cluster", "jobs", "trial")
 
 from cluster import Cluster  # noqa: E402
 from proxy import Proxy  # noqa: E402
 from trial import Trial  # noqa: E402
-
-ROOT = Path(__file__).parent.parent
 
 
 @pytest.fixture(autouse=True)

@@ -3,16 +3,15 @@ import math
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from checkout import ROOT
 from jobs import TORCHRUN, Job
 from samples import loaded, rows_of
 
 import fleetfeed as ff
 
-ROOT = Path(__file__).parent.parent
 EXAMPLE = ROOT / "examples/criteo"
 
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fleetfeed.dataset.generator import MultiSlotDataGenerator, MultiSlotStringDataGenerator
+from fleetfeed.dataset.paddle.generator import MultiSlotDataGenerator, MultiSlotStringDataGenerator
 from fleetfeed.errors import ConfigError, DataError, FleetError, FleetFeedError, ShuffleInDoubt
 
 __version__ = "0.1.0"
@@ -38,42 +38,42 @@ __all__ = [
 
 # A generator script starts once per file, so whatever needs numpy or gRPC loads on first use.
 _LAZY_MODULES = {
-    "Batch": "dataset.batch",
-    "DataFeedDesc": "dataset.descriptor",
-    "DataFeeder": "feeder",
+    "Batch": "dataset.schema.batch",
+    "DataFeedDesc": "dataset.paddle.descriptor",
+    "DataFeeder": "dataset.paddle.feeder",
     "DatasetBase": "dataset.base",
-    "DatasetFactory": "dataset.legacy",
-    "FeedVar": "feeder",
+    "DatasetFactory": "dataset.factory",
+    "FeedVar": "dataset.paddle.feeder",
     "FileInstantDataset": "dataset.streaming",
     "Fleet": "client.fleet",
     "InMemoryDataset": "dataset.in_memory",
     "QueueDataset": "dataset.streaming",
-    "Ragged": "dataset.ragged",
-    "ShuffleReport": "dataset.report",
-    "SkippedLines": "dataset.bad_lines",
-    "Slot": "dataset.slot",
-    "criteo_slots": "dataset.criteo",
+    "Ragged": "dataset.schema.ragged",
+    "ShuffleReport": "dataset.shuffle.report",
+    "SkippedLines": "dataset.loading.bad_lines",
+    "Slot": "dataset.schema.slot",
+    "criteo_slots": "dataset.formats.criteo",
     "init": "client.fleet",
     "train_from_dataset": "training",
-    "write_tdm_tree": "dataset.tree",
+    "write_tdm_tree": "dataset.paddle.tree",
 }
 _ADAPTERS = ("paddle", "prometheus", "torch")
 
 if TYPE_CHECKING:
     from fleetfeed.client.fleet import Fleet, init
-    from fleetfeed.dataset.bad_lines import SkippedLines
     from fleetfeed.dataset.base import DatasetBase
-    from fleetfeed.dataset.batch import Batch
-    from fleetfeed.dataset.criteo import criteo_slots
-    from fleetfeed.dataset.descriptor import DataFeedDesc
+    from fleetfeed.dataset.factory import DatasetFactory
+    from fleetfeed.dataset.formats.criteo import criteo_slots
     from fleetfeed.dataset.in_memory import InMemoryDataset
-    from fleetfeed.dataset.legacy import DatasetFactory
-    from fleetfeed.dataset.ragged import Ragged
-    from fleetfeed.dataset.report import ShuffleReport
-    from fleetfeed.dataset.slot import Slot
+    from fleetfeed.dataset.loading.bad_lines import SkippedLines
+    from fleetfeed.dataset.paddle.descriptor import DataFeedDesc
+    from fleetfeed.dataset.paddle.feeder import DataFeeder, FeedVar
+    from fleetfeed.dataset.paddle.tree import write_tdm_tree
+    from fleetfeed.dataset.schema.batch import Batch
+    from fleetfeed.dataset.schema.ragged import Ragged
+    from fleetfeed.dataset.schema.slot import Slot
+    from fleetfeed.dataset.shuffle.report import ShuffleReport
     from fleetfeed.dataset.streaming import FileInstantDataset, QueueDataset
-    from fleetfeed.dataset.tree import write_tdm_tree
-    from fleetfeed.feeder import DataFeeder, FeedVar
     from fleetfeed.training import train_from_dataset
 else:
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import paddle
 
-from fleetfeed.dataset import checks
-from fleetfeed.dataset.ragged import Ragged
-from fleetfeed.dataset.variables import dtype_of
+from fleetfeed.common import checks
+from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.dataset.schema.variables import dtype_of
 from fleetfeed.errors import ConfigError
 
 __all__ = ["infer_from_dataset", "to_feed", "to_tensors", "train_from_dataset"]

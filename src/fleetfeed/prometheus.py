@@ -6,7 +6,7 @@ from prometheus_client import REGISTRY, CollectorRegistry, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from fleetfeed.dataset import metrics
+from fleetfeed.common import metrics
 
 __all__ = ["register"]
 

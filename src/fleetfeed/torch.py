@@ -10,11 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from fleetfeed.dataset import checks
+from fleetfeed.common import checks
 from fleetfeed.dataset.base import DatasetBase
-from fleetfeed.dataset.batch import Batch
-from fleetfeed.dataset.ragged import Ragged
-from fleetfeed.dataset.workers import MAX_WORKERS
+from fleetfeed.dataset.batching.workers import MAX_WORKERS
+from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.errors import ConfigError
 
 __all__ = ["IterableDataset", "TensorBatch", "to_tensors"]

@@ -4,9 +4,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 
-from fleetfeed.dataset import checks
+from fleetfeed.common import checks
 from fleetfeed.dataset.base import DatasetBase
-from fleetfeed.dataset.batch import Batch
+from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.errors import ConfigError
 
 

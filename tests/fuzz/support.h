@@ -7,13 +7,13 @@
 #include <cstdlib>
 #include <string>
 
-#include "delimited.h"
-#include "inbox.h"
-#include "instant.h"
-#include "merge.h"
-#include "multislot.h"
-#include "pairs.h"
-#include "transpose.h"
+#include "batch/transpose.h"
+#include "parse/delimited.h"
+#include "parse/instant.h"
+#include "parse/multislot.h"
+#include "parse/pairs.h"
+#include "shuffle/inbox.h"
+#include "shuffle/merge.h"
 
 #define REQUIRE(condition) \
   ((condition) ? void() : (std::fprintf(stderr, "failed: %s\n", #condition), std::abort()))

@@ -1,0 +1,1 @@
+"""Finding this trainer's rank and its peers, from settings and launchers."""

@@ -1,0 +1,254 @@
+"""A fleet's settings: from arguments, else from FLEETFEED_* variables, else from the launcher."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from fleetfeed.client.bootstrap import launchers
+from fleetfeed.client.bootstrap.endpoint import (
+    Binding,
+    Endpoint,
+    is_loopback,
+    parse_binding,
+    parse_endpoint,
+)
+from fleetfeed.client.bootstrap.launchers import Launch
+from fleetfeed.client.bootstrap.rendezvous import (
+    AllGather,
+    Directory,
+    Offer,
+    Rendezvous,
+    TorchStore,
+)
+from fleetfeed.common import checks
+from fleetfeed.errors import ConfigError
+from fleetfeed.server.wire.limits import MAX_WORLD_SIZE
+from fleetfeed.server.wire.tls import Tls, load_tls
+
+_FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+_PARSERS: dict[str, Callable[[str], object]] = {
+    **dict.fromkeys(["rank", "world_size"], int),
+    **dict.fromkeys(["timeout", "join_timeout", "liveness_timeout"], float),
+    **dict.fromkeys(["insecure", "tls_mutual"], lambda text: _FLAGS[text.lower()]),
+}
+_WAYS_TO_MEET = ("coordinator", "directory", "all_gather")
+_JOB_PORTS = range(24000, 25000)  # Below those that Linux hands out by itself.
+_ALL_INTERFACES = ("::", "0.0.0.0")
+
+Given = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Config:
+    launcher: str
+    rank: int
+    world_size: int
+    coordinator: Endpoint  # With a rendezvous, it is known only once `met`.
+    rendezvous: Rendezvous | None
+    one_machine: bool
+    listen: Binding
+    advertise: Binding
+    token: str | None = field(repr=False)
+    tls: Tls | None
+    timeout: float
+    join_timeout: float
+    liveness_timeout: float
+
+    @property
+    def reconnect_seconds(self) -> float:
+        """How long a trainer may be unreachable after a break before it counts as dead."""
+        return min(3.0, self.liveness_timeout / 4)
+
+    @property
+    def addresses_to_bind(self) -> list[str]:
+        """The first that is free is taken."""
+        host = self.listen.host or (self.coordinator.host if self.one_machine else "::")
+        ports: Sequence[int] = self.listen.ports or [0]
+        if self.rank == 0 and not self.rendezvous and not self.advertise.ports:
+            ports = [self.coordinator.port]
+        elif self.rank and not self.rendezvous and len(ports) > 1:
+            ports = [port for port in ports if port != self.coordinator.port]
+        return [str(Endpoint(host, port)) for port in ports]
+
+    @property
+    def announced_host(self) -> str:
+        """Empty where the user has not said."""
+        return self.advertise.host or (
+            "" if self.listen.host in _ALL_INTERFACES else self.listen.host
+        )
+
+    def announced_port(self, bound: int) -> int:
+        return self.advertise.ports[0] if self.advertise.ports else bound
+
+    def met(self, offer: Offer) -> "Config":
+        host = offer.host or (self.rendezvous.host if self.rendezvous else "")
+        return replace(
+            self,
+            coordinator=Endpoint(host, offer.port),
+            one_machine=offer.one_machine,
+            token=offer.token or self.token,
+        )
+
+
+def resolve(arguments: Given) -> Config:
+    given = {
+        name: value
+        for name, argument in arguments.items()
+        if (value := _from_environment(name) if argument is None else argument) is not None
+    }
+    if any(arguments.get(name) is not None for name in _WAYS_TO_MEET):
+        given = {
+            k: v for k, v in given.items() if k not in _WAYS_TO_MEET or arguments[k] is not None
+        }
+    launch = _launch(given)
+    listen, advertise = (
+        parse_binding(name, given.get(name, "")) for name in ("listen", "advertise")
+    )
+    if advertise.host in _ALL_INTERFACES or len(advertise.ports) > 1:
+        raise ConfigError(
+            f"advertise must be one address that others can dial: {given['advertise']}"
+        )
+    token = checks.text("token", given.get("token", "")) or None
+    mutual = "tls_cert" in given and checks.flag("tls_mutual", given.get("tls_mutual", True))
+    is_allowed_out = bool(token or mutual or checks.flag("insecure", given.get("insecure", False)))
+    meeting = _meeting(given, launch, listen, is_allowed_out)
+    if isinstance(meeting, Endpoint):
+        coordinator, rendezvous, one_machine = meeting, None, meeting.is_loopback
+        if launch.world_size > 1 and not is_allowed_out:
+            _require_loopback(coordinator, listen)
+    else:
+        coordinator, rendezvous, one_machine = Endpoint("", 0), meeting, launch.one_machine
+    timeout = checks.seconds("timeout", given.get("timeout", 1800), 0.1)
+    return Config(
+        launch.launcher,
+        launch.rank,
+        launch.world_size,
+        coordinator,
+        rendezvous,
+        one_machine,
+        listen,
+        advertise,
+        token,
+        resolve_tls(given, coordinator.host),
+        timeout,
+        checks.seconds("join_timeout", given.get("join_timeout", min(timeout, 600)), 0.1),
+        checks.seconds("liveness_timeout", given.get("liveness_timeout", 60), 1),
+    )
+
+
+def variables_given(*names: str) -> Given:
+    return {name: value for name in names if (value := _from_environment(name)) is not None}
+
+
+def resolve_tls(given: Given, default_name: str) -> Tls | None:
+    if not any(name.startswith("tls_") for name in given):
+        return None
+    files = ["tls_cert", "tls_key", "tls_ca"]
+    if missing := [name for name in files + ["tls_name"] * (not default_name) if name not in given]:
+        raise ConfigError(f"TLS needs {' and '.join(missing)} too")
+    cert, key, ca = (checks.path(name, given[name]) for name in files)
+    name = checks.text("tls_name", given.get("tls_name", default_name))
+    return load_tls(cert, key, ca, name, checks.flag("tls_mutual", given.get("tls_mutual", True)))
+
+
+def _variable(name: str) -> str:
+    return f"FLEETFEED_{name.upper()}"
+
+
+def _from_environment(name: str) -> object:
+    text = os.environ.get(_variable(name)) if name != "all_gather" else None
+    try:
+        return _PARSERS.get(name, str)(text) if text else None
+    except (ValueError, KeyError):
+        raise ConfigError(f"{_variable(name)}={text!r} is not a valid {name}") from None
+
+
+def _launch(given: Given) -> Launch:
+    """The rank and the size come from one source."""
+    has_meeting = any(name in given for name in _WAYS_TO_MEET)
+    launcher, place = "its settings", dict(given)
+    if "rank" not in given and "world_size" not in given and (found := launchers.detect()):
+        _checked({"rank": found.rank, "world_size": found.world_size})
+        return found
+    if given.get("world_size") == 1:
+        return Launch(launcher, *_checked({"rank": 0, **given}))
+    if not has_meeting and "rank" in given and "world_size" in given:
+        found = launchers.detect()
+        if found and (found.rank, found.world_size) == _checked(given):
+            return found
+    if "rank" not in given and (index := launchers.kubernetes_index()) is not None:
+        launcher, place["rank"] = "Kubernetes", index
+    if not has_meeting and "rank" not in place and "world_size" not in place:
+        return Launch("no launcher", 0, 1)
+    needed = ["rank", "world_size", *([] if has_meeting else ["coordinator"])]
+    if missing := [name for name in needed if name not in place]:
+        names = " and ".join(f"{name} (or {_variable(name)})" for name in missing)
+        others = "; directory or all_gather can stand for a coordinator" * (
+            "coordinator" in missing
+        )
+        raise ConfigError(
+            f"the fleet is only partly described by {launcher}: set {names} too{others}"
+        )
+    return Launch(launcher, *_checked(place))
+
+
+def _checked(place: Given) -> tuple[int, int]:
+    world_size = checks.integer("world_size", place["world_size"], 1, MAX_WORLD_SIZE)
+    return checks.integer("rank", place["rank"], 0, world_size - 1), world_size
+
+
+def _meeting(
+    given: Given, launch: Launch, listen: Binding, is_allowed_out: bool
+) -> Endpoint | Rendezvous:
+    if len(ways := [name for name in _WAYS_TO_MEET if name in given]) > 1:
+        raise ConfigError(f"give only one of {' and '.join(ways)}")
+    if "coordinator" in given or launch.world_size == 1:
+        return parse_endpoint("coordinator", given.get("coordinator", "127.0.0.1:1"))
+    if "directory" in given:
+        return Directory(Path(checks.path("directory", given["directory"])))
+    if "all_gather" in given:
+        if not callable(function := given["all_gather"]):
+            raise ConfigError(f"all_gather must be a function, not {function!r}")
+        return AllGather(function)
+    if launch.uses_torch_store:
+        return _torch_store()
+    if not launch.job:
+        raise ConfigError(
+            f"{launch.launcher} does not say where rank 0 is: set FLEETFEED_COORDINATOR and "
+            "FLEETFEED_TOKEN, or FLEETFEED_DIRECTORY, on every rank"
+        )
+    job = hashlib.sha256(os.fsencode(f"{launch.launcher} {launch.job}")).hexdigest()[:16]
+    if launch.one_machine:
+        return Directory(Path(tempfile.gettempdir(), f"fleetfeed-{os.getuid()}", job), True)
+    if launch.first_host and is_allowed_out:
+        port = listen.ports[0] if listen.ports else _JOB_PORTS[int(job, 16) % len(_JOB_PORTS)]
+        return Endpoint(launch.first_host, port)
+    return Directory(Path.home() / ".cache" / "fleetfeed" / job, True)
+
+
+def _torch_store() -> TorchStore:
+    host, port = os.environ.get("MASTER_ADDR"), os.environ.get("MASTER_PORT", "")
+    if not host or not port.isdecimal() or not 0 < int(port) < 65536:
+        raise ConfigError(
+            "RANK and WORLD_SIZE say that this is one of several trainers, but MASTER_ADDR and "
+            "MASTER_PORT do not say where they meet: set those, or FLEETFEED_COORDINATOR"
+        )
+    is_agents = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
+    return TorchStore(host.strip("[]"), int(port), is_agents)
+
+
+def _require_loopback(coordinator: Endpoint, listen: Binding) -> None:
+    if coordinator.is_loopback and (not listen.host or is_loopback(listen.host)):
+        return
+    exposed = (
+        f"listen={listen.host}" if coordinator.is_loopback else f"the coordinator {coordinator}"
+    )
+    raise ConfigError(
+        f"{exposed} is not a loopback address, so anyone who reaches this trainer could join the "
+        "job or change its data. Give every trainer the same secret in FLEETFEED_TOKEN (or "
+        "token=), or mutual TLS with tls_cert, tls_key and tls_ca; or pass insecure=True on a "
+        "network that you trust"
+    )

@@ -1,0 +1,65 @@
+"""Network addresses, as users write them."""
+
+import ipaddress
+import re
+from typing import NamedTuple
+
+from fleetfeed.common import checks
+from fleetfeed.errors import ConfigError
+
+_ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*))(?::([0-9]{1,5})(?:-([0-9]{1,5}))?)?")
+
+
+class Endpoint(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def is_loopback(self) -> bool:
+        return is_loopback(self.host)
+
+
+class Binding(NamedTuple):
+    """Either part may be empty."""
+
+    host: str = ""
+    ports: range = range(0)
+
+
+def is_loopback(host: str) -> bool:
+    """Names are not resolved: many machines map their own name to a loopback address."""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def parse_endpoint(name: str, address: object) -> Endpoint:
+    binding = _parse(checks.text(name, address))
+    if not (binding and binding.host and len(binding.ports) == 1):
+        raise ConfigError(f"{name} must look like host:port or [::1]:port, not {address!r}")
+    return Endpoint(binding.host, binding.ports[0])
+
+
+def parse_binding(name: str, address: object) -> Binding:
+    if (binding := _parse(checks.text(name, address))) is None:
+        raise ConfigError(f"{name} must look like host, host:port or :port-port, not {address!r}")
+    return binding
+
+
+def _parse(address: str) -> Binding | None:
+    try:
+        return Binding(str(ipaddress.IPv6Address(address)))
+    except ValueError:
+        match = _ADDRESS.fullmatch(address)
+    if match is None:
+        return None
+    ports = range(int(match[3]), int(match[4] or match[3]) + 1) if match[3] else range(0)
+    if match[3] and not (ports and ports[0] > 0 and ports[-1] < 65536):
+        return None
+    host = match[1] or match[2]
+    # As a name it has two addresses, and gRPC would not notice that one of them is taken.
+    return Binding("127.0.0.1" if host.lower() == "localhost" else host, ports)

@@ -1,0 +1,220 @@
+"""How ranks that were given no coordinator learn where rank 0 serves, and its token."""
+
+import json
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fleetfeed.client.bootstrap.endpoint import is_loopback
+from fleetfeed.client.waiting import Wait
+from fleetfeed.errors import ConfigError, FleetError
+
+_POLL_SECONDS = 0.05
+
+
+class Offer(NamedTuple):
+    host: str  # Empty for the host at which each rank reaches the meeting place itself.
+    port: int
+    token: str  # Empty if the user gave one.
+    one_machine: bool
+
+
+class Rendezvous:
+    """Asks and answers in a store of keys.
+
+    A store may outlive a job. Each rank asks with a fresh word, which only a live rank 0 answers.
+    """
+
+    _advice = ""
+
+    @property
+    def host(self) -> str:
+        """Of the meeting place, if it has one."""
+        return ""
+
+    def own_host(self) -> str:
+        """The one under which rank 0 is likely to be reachable."""
+        name = socket.gethostname()
+        with suppress(OSError):
+            for *_, address in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM):
+                if not is_loopback(host := str(address[0])) and not host.startswith("fe80"):
+                    return host
+        return name
+
+    def open(self, rank: int, timeout: float) -> None:
+        pass
+
+    def publish(self, offer: Offer, world_size: int, is_over: Callable[[float], bool]) -> None:
+        """`is_over` waits for up to so many seconds."""
+        answered: set[str | None] = {None, ""}
+        while not is_over(_POLL_SECONDS):
+            for rank in range(1, world_size):
+                if (word := self._get(f"ask-{rank}")) not in answered:
+                    self._set(f"answer-{rank}", json.dumps([word, *offer]))
+                    answered.add(word)
+
+    def obtain(self, rank: int, timeout: float) -> Offer:
+        word, wait = secrets.token_hex(16), Wait(rank, "init", timeout)
+        self._set(f"ask-{rank}", word)
+        try:
+            while not (answer := self._get(f"answer-{rank}") or "").startswith(f'["{word}"'):
+                _pause(wait, timeout, f"rank 0 to answer in {self}{self._advice}")
+        finally:
+            self._forget(f"ask-{rank}", f"answer-{rank}")
+        return Offer(*json.loads(answer)[1:])
+
+    def _get(self, key: str) -> str | None:
+        raise NotImplementedError
+
+    def _set(self, key: str, value: str) -> None:
+        raise NotImplementedError
+
+    def _forget(self, *keys: str) -> None:
+        pass
+
+
+@dataclass
+class Directory(Rendezvous):
+    path: Path
+    is_default: bool = False  # Then it lies where other users may write too.
+    _advice = "; ranks that share no directory need FLEETFEED_COORDINATOR and FLEETFEED_TOKEN"
+
+    def __str__(self) -> str:
+        return f"the directory {self.path}"
+
+    def open(self, rank: int, timeout: float) -> None:
+        try:
+            if self.is_default:
+                self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                if self.path.parent.lstat().st_uid != os.getuid():
+                    raise PermissionError(f"{self.path.parent} is another user's")
+            self.path.mkdir(0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(f"cannot meet in {self}: {error}") from None
+
+    def publish(self, offer: Offer, world_size: int, is_over: Callable[[float], bool]) -> None:
+        super().publish(offer, world_size, is_over)
+        for answer in self.path.glob("answer-*"):
+            answer.unlink(missing_ok=True)
+
+    def _get(self, key: str) -> str | None:
+        with suppress(OSError):
+            # Opening the directory makes NFS notice files that it last found missing.
+            os.close(os.open(self.path, os.O_RDONLY))
+            return (self.path / key).read_text()
+        return None
+
+    def _set(self, key: str, value: str) -> None:
+        draft = self.path / f".{key}-{secrets.token_hex(4)}"
+        try:
+            draft.touch(0o600, exist_ok=False)
+            draft.write_text(value)
+            draft.replace(self.path / key)
+        except OSError as error:
+            raise ConfigError(f"cannot meet in {self}: {error}") from None
+
+    def _forget(self, *keys: str) -> None:
+        for key in keys:
+            with suppress(OSError):
+                (self.path / key).unlink()
+
+
+@dataclass
+class TorchStore(Rendezvous):
+    master: str
+    port: int
+    is_agents: bool  # Otherwise rank 0 holds it, as it would for `init_process_group`.
+
+    def __str__(self) -> str:
+        return f"torch's store at {self.host}:{self.port}"
+
+    @property
+    def host(self) -> str:
+        return self.master
+
+    def own_host(self) -> str:
+        """That of the interface which leads to the store."""
+        with socket.create_connection((self.host, self.port)) as link:
+            host: str = link.getsockname()[0]
+        return "" if is_loopback(host) else host
+
+    def open(self, rank: int, timeout: float) -> None:
+        serves, wait = rank == 0 and not self.is_agents, Wait(rank, "init", timeout)
+        # torch would wait too, but deaf to Ctrl-C.
+        while not serves and not self._is_up():
+            _pause(wait, timeout, str(self))
+        self._store = self._attempt(lambda: _connect(self.host, self.port, serves, timeout))
+
+    def _is_up(self) -> bool:
+        with suppress(OSError), socket.create_connection((self.host, self.port), timeout=1):
+            return True
+        return False
+
+    def _get(self, key: str) -> str | None:
+        name = f"fleetfeed/{key}"
+        value: str | None = self._attempt(
+            lambda: self._store.get(name).decode() if self._store.check([name]) else None
+        )
+        return value
+
+    def _set(self, key: str, value: str) -> None:
+        self._attempt(lambda: self._store.set(f"fleetfeed/{key}", value))
+
+    def _forget(self, *keys: str) -> None:
+        for key in keys:
+            with suppress(RuntimeError):
+                self._store.set(f"fleetfeed/{key}", "")
+
+    def _attempt(self, action: Callable[[], Any]) -> Any:
+        try:
+            return action()
+        except RuntimeError as error:
+            raise FleetError(f"{self} failed: {error}") from None
+
+
+@cache  # A store that rank 0 serves must last: the others may be using it for their process group.
+def _connect(host: str, port: int, serves: bool, timeout: float) -> Any:
+    try:
+        from torch.distributed import TCPStore
+    except ImportError:
+        raise ConfigError(
+            "RANK and WORLD_SIZE are torch's variables, but torch is not installed: set "
+            "FLEETFEED_COORDINATOR or FLEETFEED_DIRECTORY"
+        ) from None
+    patience = timedelta(seconds=timeout)
+    return TCPStore(host, port, None, serves, patience, wait_for_workers=False, multi_tenant=True)
+
+
+@dataclass
+class AllGather(Rendezvous):
+    function: Callable[[str], Sequence[str]]
+
+    def __str__(self) -> str:
+        return "the all_gather function"
+
+    def publish(self, offer: Offer, world_size: int, is_over: Callable[[float], bool]) -> None:
+        self.function(json.dumps(offer))
+
+    def obtain(self, rank: int, timeout: float) -> Offer:
+        gathered = self.function("")
+        try:
+            return Offer(*json.loads(gathered[0]))
+        except (TypeError, ValueError, LookupError):
+            raise ConfigError("all_gather must return every rank's string, by rank") from None
+
+
+def _pause(wait: Wait, timeout: float, awaited: str) -> None:
+    if wait.expired:
+        message = f"gave up after the join_timeout of {timeout:g} s, still waiting for {awaited}"
+        raise FleetError(message, ranks=[0])
+    if wait.report_due:
+        wait.report(awaited)
+    time.sleep(_POLL_SECONDS)

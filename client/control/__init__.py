@@ -1,0 +1,1 @@
+"""Connections to the peers, and collective calls over them."""

@@ -1,0 +1,105 @@
+"""Asking rank 0 for a place in the fleet until every rank has one."""
+
+import asyncio
+import os
+import secrets
+import socket
+import time
+from collections.abc import Awaitable, Callable
+
+import grpc
+
+from fleetfeed.client.bootstrap.config import Config
+from fleetfeed.client.control.connection import PASSING_CODES, RETRY_SECONDS, Connection
+from fleetfeed.client.control.remote_ledger import RemoteLedger
+from fleetfeed.client.control.tls_probe import tls_problem
+from fleetfeed.client.waiting import Wait
+from fleetfeed.errors import FleetError
+from fleetfeed.proto.coordinator_pb2 import JoinRequest, Roster
+from fleetfeed.proto.coordinator_pb2_grpc import CoordinatorStub
+from fleetfeed.server.wire import limits
+from fleetfeed.server.wire.faults import error_of, name_ranks, printable
+
+# Asks once. A string says why there is no answer yet.
+AskToJoin = Callable[[JoinRequest], Awaitable[Roster | str]]
+
+_ASK_SECONDS = 5
+_PROBE_PERIOD_SECONDS = 1
+
+
+async def join(config: Config, port: int, ask: AskToJoin, on_job: Callable[[str], None]) -> Roster:
+    """Returns the full roster. `on_job` is called once this trainer is registered."""
+    request = JoinRequest(
+        protocol_version=limits.PROTOCOL_VERSION,
+        rank=config.rank,
+        world_size=config.world_size,
+        nonce=secrets.token_hex(16),
+        process=printable(f"process {os.getpid()} on {socket.gethostname()}"),
+        host=config.announced_host,
+        port=config.announced_port(port),
+        has_token=bool(config.token),
+    )
+    wait = Wait(config.rank, "init", config.join_timeout)
+    job, missing = "", [0]
+    while True:
+        answer = await ask(request)
+        if isinstance(answer, str):
+            awaited = f"rank 0 at {config.coordinator} ({answer})"
+            missing = [0]
+            await asyncio.sleep(RETRY_SECONDS)
+        elif answer.HasField("fault"):
+            raise error_of(answer.fault)
+        else:
+            if not job:
+                on_job(job := answer.job)
+            if answer.job != job:
+                raise FleetError("rank 0 was restarted while the fleet was forming", ranks=[0])
+            if answer.addresses:
+                return answer
+            missing = list(answer.missing)
+            awaited = name_ranks(missing)
+        if wait.expired:
+            raise FleetError(
+                f"gave up after the join_timeout of {config.join_timeout:g} s, still waiting for "
+                + awaited,
+                ranks=missing,
+            )
+        if wait.report_due:
+            wait.report(awaited)
+
+
+class RemoteDoor:
+    """Asks rank 0 over gRPC."""
+
+    def __init__(self, connection: Connection, ledger: RemoteLedger, config: Config) -> None:
+        self._connection, self._ledger, self._config = connection, ledger, config
+        self._stub = CoordinatorStub(connection.channel)
+        self._next_probe = time.monotonic() + _PROBE_PERIOD_SECONDS
+
+    async def ask(self, request: JoinRequest) -> Roster | str:
+        try:
+            # Without wait_for_ready, which would hide every cause behind a timeout.
+            roster: Roster = await self._stub.Join(
+                request,
+                metadata=self._connection.metadata,
+                timeout=min(_ASK_SECONDS, self._config.join_timeout),
+            )
+        except grpc.aio.AioRpcError as error:
+            if self._ledger.gone:
+                return Roster(fault=self._ledger.gone)
+            await self._raise_if_hopeless(error)
+            return error.details() or error.code().name
+        return roster if roster.job or roster.HasField("fault") else "its last fleet is closing"
+
+    async def _raise_if_hopeless(self, error: grpc.aio.AioRpcError) -> None:
+        config, problem = self._config, None
+        if error.code() not in (*PASSING_CODES, grpc.StatusCode.DEADLINE_EXCEEDED):
+            problem = error.details()
+        elif time.monotonic() > self._next_probe:
+            problem = await tls_problem(config)
+            self._next_probe = time.monotonic() + _PROBE_PERIOD_SECONDS
+        if problem:
+            raise FleetError(
+                f"rank {config.rank} cannot join at {config.coordinator}: {problem}",
+                ranks=[config.rank],
+            )

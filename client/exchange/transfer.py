@@ -1,0 +1,133 @@
+"""The phase of a shuffle in which rows move."""
+
+import asyncio
+from collections.abc import Coroutine, Iterator, Sequence
+from concurrent.futures import Future
+from typing import Any
+
+from fleetfeed import _native
+from fleetfeed.client.control.call import Call
+from fleetfeed.client.control.loop import is_done, result_of
+from fleetfeed.client.exchange.sender import Sender
+from fleetfeed.client.waiting import Wait
+from fleetfeed.common.progress import progress_bar
+from fleetfeed.dataset.shuffle.peers import ShuffleRequest
+from fleetfeed.errors import FleetError
+from fleetfeed.server.data.delivery import Delivery
+from fleetfeed.server.wire.faults import error_of, name_ranks
+
+_OWN_BYTES_PER_STEP = 16 << 20
+
+
+class Transfer:
+    def __init__(
+        self,
+        call: Call,
+        request: ShuffleRequest,
+        outbox: _native.Outbox,
+        inbox: _native.Inbox,
+        incoming_bytes: Sequence[int],
+    ) -> None:
+        self._call, self._streams = call, request.streams
+        self._outbox, self._inbox = outbox, inbox
+        self._rank, world_size = call.node.config.rank, call.node.config.world_size
+        self._delivery = Delivery(inbox, self._rank, incoming_bytes)
+        sizes = [size for _, size in outbox.tallies]
+        # Each rank starts with its right-hand neighbour, so that no rank is everybody's first.
+        recipients = [(self._rank + distance) % world_size for distance in range(1, world_size)]
+        self.senders = [
+            Sender(call.node, call.number, rank, sizes[rank], request.settings)
+            for rank in recipients
+            if sizes[rank]
+        ]
+        self._total_bytes = sum(sizes) + sum(incoming_bytes) - 2 * sizes[self._rank]
+
+    def run(self) -> None:
+        """Returns once all rows have come and all that were sent are confirmed."""
+        exchange = self._call.loop.submit(self._exchange())
+        try:
+            with progress_bar("shuffle", self._total_bytes, self._call.in_background) as show:
+                for _ in self._keep_own_rows(exchange):
+                    show(self._moved_bytes())
+                for moved in self._watch(exchange):
+                    show(moved)
+            result_of(exchange)
+        finally:
+            exchange.cancel()
+
+    def _keep_own_rows(self, exchange: Future[None]) -> Iterator[None]:
+        """On the calling thread, beside the exchange; these rows never enter gRPC."""
+        packer = _native.Packer(self._outbox, self._rank, 0)
+        while self._inbox.keep(packer, _OWN_BYTES_PER_STEP):
+            if exchange.done():
+                result_of(exchange)
+            yield
+
+    def _watch(self, exchange: Future[None]) -> Iterator[int]:
+        """The timeout applies to a standstill of this rank's own rows, in and out."""
+        config = self._call.node.config
+        wait, moved = Wait(self._rank, self._call.activity, config.timeout), 0
+        while not is_done(exchange):
+            if (now := self._moved_bytes()) > moved:
+                moved = now
+                wait.restart()
+            elif wait.expired and (awaited := self._awaited()):
+                raise FleetError(
+                    f"no rows moved between rank {self._rank} and {name_ranks(awaited)} within the "
+                    f"timeout of {config.timeout:g} s{self._note_on_turns()}",
+                    ranks=awaited,
+                )
+            elif wait.report_due:
+                wait.report(name_ranks(self._awaited()))
+            yield moved
+
+    def _moved_bytes(self) -> int:
+        return sum(self._delivery.received_bytes) + sum(s.bytes_sent for s in self.senders)
+
+    def _awaited(self) -> set[int]:
+        # A rank that has not started sending to this one may only be held up by another.
+        return {s.recipient for s in self.senders if s.in_progress} or set(self._delivery.awaited)
+
+    def _note_on_turns(self) -> str:
+        if queued := {s.recipient for s in self.senders if s.in_progress and not s.has_turn}:
+            return (
+                f"; it had no turn to send to {name_ranks(queued)}, which may be late or busy with "
+                "other senders"
+            )
+        return ""
+
+    async def _exchange(self) -> None:
+        self._call.node.peer.expect(self._call.number, self._delivery)
+        unstarted = iter(self.senders)
+        work = [self._send_in_turn(unstarted) for _ in self.senders[: self._streams]]
+        await _finish_all(
+            [*work, self._delivery.wait_until_complete()], unless=self._fail_with_call()
+        )
+
+    async def _send_in_turn(self, unstarted: Iterator[Sender]) -> None:
+        for sender in unstarted:
+            await sender.send(self._outbox)
+
+    async def _fail_with_call(self) -> None:
+        node = self._call.node
+        ending = await node.ledger.await_ending(node.identity.envelope(0, self._call.number))
+        raise error_of(ending.fault)
+
+
+async def _finish_all(
+    work: Sequence[Coroutine[Any, Any, None]], unless: Coroutine[Any, Any, None]
+) -> None:
+    """Runs the work to its end, or to the first error of any of it or of `unless`."""
+    alarm = asyncio.create_task(unless)
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        pending = set(tasks)
+        while pending:
+            done, _ = await asyncio.wait([alarm, *pending], return_when=asyncio.FIRST_COMPLETED)
+            for task in [alarm] if alarm in done else done:
+                task.result()
+            pending -= done
+    finally:
+        for task in alarm, *tasks:
+            task.cancel()
+        await asyncio.gather(alarm, *tasks, return_exceptions=True)

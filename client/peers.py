@@ -1,0 +1,223 @@
+"""A fleet of several trainers behind blocking calls. Importing this imports gRPC."""
+
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetfeed.client.bootstrap import open_files
+from fleetfeed.client.bootstrap.config import Config
+from fleetfeed.client.bootstrap.endpoint import is_loopback
+from fleetfeed.client.bootstrap.rendezvous import Offer, Rendezvous
+from fleetfeed.client.control.call import Call
+from fleetfeed.client.control.loop import BackgroundLoop, is_done, result_of
+from fleetfeed.client.control.node import Node
+from fleetfeed.client.file_shards import Shards
+from fleetfeed.common.background import Preparation, Staged
+from fleetfeed.dataset.shuffle import protocol
+from fleetfeed.dataset.shuffle.peers import PREPARE, Custody, ShuffleRequest, Terms
+from fleetfeed.dataset.shuffle.report import ShuffleReport
+from fleetfeed.errors import FleetError, ShuffleInDoubt, describe
+from fleetfeed.proto.common_pb2 import Fault
+from fleetfeed.proto.coordinator_pb2 import Barrier, Reduce
+from fleetfeed.proto.value_pb2 import Value
+from fleetfeed.server.wire import values
+from fleetfeed.server.wire.faults import error_of, fault
+from fleetfeed.server.wire.lanes import background_call
+
+_LINGER_SECONDS = 10.0
+_JOIN_LINGER_SECONDS = 3.0
+_INTERRUPTED_LINGER_SECONDS = 0.3
+_SHUTDOWN_SECONDS = 2.0
+
+
+class Link:
+    """Implements `fleetfeed.dataset.shuffle.peers.Peers`, and the fleet's own collective calls."""
+
+    def __init__(self, config: Config, shards: Shards) -> None:
+        open_files.make_room_for(config.world_size)
+        self._shards = shards
+        self.rank, self.world_size = config.rank, config.world_size
+        self._loop = BackgroundLoop()
+        self._calls_made = 0
+        self._last_shuffle = self._preparations_since = 0
+        self._last_preparation: threading.Event | None = None
+        self._call_lock = threading.Lock()
+        self._operation = ""
+        self._load_failure: str | None = None
+        self._call_failure: Fault | None = None
+        try:
+            self._join(config)
+        except FleetError as error:
+            raise FleetError(f"init failed: {error}", ranks=error.ranks) from None
+
+    def barrier(self) -> None:
+        with self._call("barrier") as call:
+            call.step({}, barrier=Barrier())
+
+    def all_reduce(self, array: NDArray[Any], mode: str) -> NDArray[Any]:
+        return self._reduce("all_reduce", {"mode": mode, "shape": str(array.shape)}, array, mode)
+
+    def all_gather(self, value: Value) -> list[Value]:
+        with self._call("all_gather") as call:
+            return list(call.step({}, gather=value).gathered.items)
+
+    def total(self, operation: str, terms: Terms, count: int) -> int:
+        return int(self._reduce(operation, terms, np.asarray(count), "sum"))
+
+    def extremes(self, operation: str, terms: Terms, count: int) -> tuple[int, int]:
+        least, most = self._reduce(operation, terms, np.array([-count, count]), "max").tolist()
+        return -least, most
+
+    def prepare(self, request: ShuffleRequest) -> Preparation:
+        call, earlier = self._background_call(), self._last_preparation
+
+        def stage() -> Staged:
+            if earlier:
+                earlier.wait()  # A lane carries one call at a time.
+            with _failing_for_all(call):
+                return protocol.prepare(call, request, self._file_list(request))
+
+        preparation = Preparation(stage, call.name, lambda: call.withdraw("gave the shuffle up"))
+        self._last_preparation = preparation.done
+        return preparation
+
+    def shuffle(
+        self, request: ShuffleRequest, custody: Custody, prepared: Preparation | None
+    ) -> ShuffleReport:
+        with self._call("global_shuffle") as call:
+            if prepared:
+                return protocol.commit(call, request, custody, prepared)
+            return protocol.shuffle(call, request, custody, self._file_list(request))
+
+    def refuse(self, operation: str, error: Exception) -> None:
+        if operation == PREPARE:
+            self._background_call().withdraw(f"cannot take part: {error}")
+            return
+        # While another thread has the turn, the peers are not waiting for this call.
+        with suppress(FleetError), self._turn(operation) as call:
+            call.abort(FleetError(f"rank {self.rank} cannot take part: {error}", ranks=[self.rank]))
+
+    def note_load(self, failure: str | None) -> None:
+        self._load_failure = failure
+
+    def close(self, error: BaseException | None, linger: float = _LINGER_SECONDS) -> None:
+        """Leaves the fleet. `error` is why, if it is not by choice."""
+        if isinstance(error, KeyboardInterrupt):
+            linger = _INTERRUPTED_LINGER_SECONDS
+        try:
+            left = self._loop.submit(self._node.leave(self._farewell(error)))
+            is_done(left, linger)
+        finally:
+            self._loop.stop(self._node.stop(), _SHUTDOWN_SECONDS)
+
+    def _join(self, config: Config) -> None:
+        rendezvous = config.rendezvous
+        if rendezvous:
+            offer = _offer_of(config, rendezvous)
+            config = config.met(offer)
+        self._node, joined = Node(config), None
+        try:
+            port = result_of(self._loop.submit(self._node.listen()))
+            joined = self._loop.submit(self._node.join(port))
+            if rendezvous and config.rank == 0:
+                offer = offer._replace(port=config.announced_port(port))
+                rendezvous.publish(offer, config.world_size, partial(is_done, joined))
+            result_of(joined)
+        except BaseException as error:
+            if joined:
+                joined.cancel()
+            self.close(error, _JOIN_LINGER_SECONDS)
+            raise
+
+    def _farewell(self, error: BaseException | None) -> Fault:
+        left = f"rank {self.rank} has left the fleet"
+        if error is not None:
+            # One that only passes on another rank's failure is not the one at fault.
+            ranks = error.ranks if isinstance(error, FleetError) else []
+            return fault(f"{left} because of {describe(error)}", ranks or [self.rank])
+        if self._load_failure:
+            return fault(f"{left} after its load failed with {self._load_failure}", [self.rank])
+        if failure := self._call_failure:
+            return fault(f"{left} after {failure.message}", failure.ranks or [self.rank])
+        return fault(f"{left}: it closed it, or its script ended", [self.rank])
+
+    def _file_list(self, request: ShuffleRequest) -> str:
+        return self._shards.list_behind([source.path for source in request.share.sources])
+
+    def _background_call(self) -> Call:
+        self._preparations_since += 1
+        number = background_call(self._last_shuffle, self._preparations_since)
+        return Call(self._node, self._loop, PREPARE, number)
+
+    def _reduce(self, operation: str, terms: Terms, array: NDArray[Any], mode: str) -> NDArray[Any]:
+        step = Reduce(mode=mode, array=values.encode_array(array))
+        with self._call(operation) as call:
+            return values.decode_array(call.step(terms, reduce=step).reduced)
+
+    @contextmanager
+    def _turn(self, operation: str) -> Iterator[Call]:
+        if not self._call_lock.acquire(blocking=False):
+            raise FleetError(
+                f"{operation} cannot start while another thread is in {self._operation}: a fleet "
+                "makes one collective call at a time, in the same order on every rank",
+                ranks=[self.rank],
+            )
+        try:
+            self._operation, self._call_failure = operation, None
+            self._calls_made += 1
+            if operation == "global_shuffle":
+                self._last_shuffle, self._preparations_since = self._calls_made, 0
+            yield Call(self._node, self._loop, operation, self._calls_made)
+        finally:
+            self._call_lock.release()
+
+    @contextmanager
+    def _call(self, operation: str) -> Iterator[Call]:
+        with self._turn(operation) as call:
+            try:
+                with _failing_for_all(call):
+                    yield call
+            except FleetError as error:
+                explained = _explain(call, error)
+                self._call_failure = fault(str(explained), explained.ranks)
+                raise explained from None
+
+
+def _offer_of(config: Config, rendezvous: Rendezvous) -> Offer:
+    """Rank 0's own has no port yet."""
+    rendezvous.open(config.rank, config.join_timeout)
+    if config.rank:
+        return rendezvous.obtain(config.rank, config.join_timeout)
+    host = config.announced_host or ("127.0.0.1" if config.one_machine else rendezvous.own_host())
+    return Offer(host, 0, "" if config.token else secrets.token_hex(32), is_loopback(host))
+
+
+@contextmanager
+def _failing_for_all(call: Call) -> Iterator[None]:
+    """However the call fails here, the peers are told."""
+    try:
+        yield
+    except BaseException as error:
+        call.abort(error)
+        if isinstance(error, FleetError) and call.ending and call.ending.HasField("fault"):
+            # The first cause that reached rank 0, so that all ranks give the same one.
+            raise error_of(call.ending.fault) from None
+        raise
+
+
+def _explain(call: Call, error: FleetError) -> FleetError:
+    cause, ranks = str(error), error.ranks
+    if isinstance(error, ShuffleInDoubt):
+        return ShuffleInDoubt(
+            f"{call.activity} is in doubt: {cause}. Other trainers may have committed it, so this "
+            "one's data cannot be used until every trainer has loaded again",
+            ranks=ranks,
+        )
+    outcome = ". It is aborted, and this trainer's data is as it was" if call.phase else ""
+    return FleetError(f"{call.activity} failed: {cause}{outcome}", ranks=ranks)

@@ -1,0 +1,1 @@
+"""From rows to batches: passes, equal steps, prefetching and resuming."""

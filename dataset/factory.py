@@ -1,0 +1,67 @@
+"""The classes of `paddle.base`: the same datasets, with `set_*` names and batches of 32."""
+
+from dataclasses import replace
+from typing import Any, NoReturn
+
+from fleetfeed.common import checks
+from fleetfeed.dataset.base import DatasetBase
+from fleetfeed.dataset.in_memory import InMemoryDataset
+from fleetfeed.dataset.streaming import FileInstantDataset, QueueDataset
+from fleetfeed.errors import ConfigError
+
+
+class _Legacy(DatasetBase):
+    def __init__(self) -> None:
+        super().__init__()
+        self._settings = replace(self._settings, batch_size=32)
+
+    set_batch_size = DatasetBase._set_batch_size
+    set_thread = DatasetBase._set_thread
+    set_use_var = DatasetBase._set_use_var
+    set_pipe_command = DatasetBase._set_pipe_command
+    set_input_type = DatasetBase._set_input_type
+    set_hdfs_config = DatasetBase._set_hdfs_config
+    set_download_cmd = DatasetBase._set_download_cmd
+    desc = DatasetBase.get_data_feed_desc
+
+
+class _LegacyInMemoryDataset(_Legacy, InMemoryDataset):
+    set_feed_type = InMemoryDataset._set_feed_type
+    set_queue_num = InMemoryDataset._set_queue_num
+    set_parse_ins_id = InMemoryDataset._set_parse_ins_id
+    set_parse_content = InMemoryDataset._set_parse_content
+    set_parse_logkey = InMemoryDataset._set_parse_logkey
+    set_merge_by_lineid = InMemoryDataset._set_merge_by_lineid
+    set_fleet_send_batch_size = InMemoryDataset._set_fleet_send_batch_size
+    set_fleet_send_sleep_seconds = InMemoryDataset._set_fleet_send_sleep_seconds
+    set_fea_eval = InMemoryDataset._set_fea_eval
+    set_generate_unique_feasigns = InMemoryDataset._set_generate_unique_feasigns
+    generate_local_tables_unlock = InMemoryDataset._generate_local_tables_unlock
+
+
+class _CannotShuffle(ConfigError, NotImplementedError):
+    """Paddle raises the latter."""
+
+
+class _LegacyQueueDataset(_Legacy, QueueDataset):
+    def local_shuffle(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise _CannotShuffle("a dataset that streams cannot shuffle: use an InMemoryDataset")
+
+    global_shuffle = slots_shuffle = set_fea_eval = local_shuffle
+
+
+class _LegacyFileInstantDataset(_LegacyQueueDataset, FileInstantDataset):
+    pass
+
+
+_CLASSES: dict[str, type[DatasetBase]] = {
+    "InMemoryDataset": _LegacyInMemoryDataset,
+    "QueueDataset": _LegacyQueueDataset,
+    "FileInstantDataset": _LegacyFileInstantDataset,
+}
+
+
+class DatasetFactory:
+    def create_dataset(self, datafeed_class: str = "QueueDataset") -> Any:
+        """A dataset of the class named, which also has Paddle's legacy `set_*` methods."""
+        return _CLASSES[checks.choice("datafeed_class", datafeed_class, _CLASSES)]()

@@ -1,0 +1,23 @@
+"""The columns of Criteo's click logs."""
+
+from collections.abc import Sequence
+
+from fleetfeed.dataset.schema.slot import Slot
+
+COUNTS = tuple(f"I{number}" for number in range(1, 14))
+CATEGORIES = tuple(f"C{number}" for number in range(1, 27))
+# Of the files without a header: for training, for testing, and with Kaggle's row ids.
+LAYOUTS = [[*first, *COUNTS, *CATEGORIES] for first in (["label"], [], ["Id", "label"])]
+
+
+def criteo_slots(buckets: int | None = None) -> list[Slot]:
+    """`label`, the 13 counts as `dense`, and `C1` to `C26`, each of one id or none."""
+    return [
+        Slot("label", "int64", [1]),
+        Slot("dense", "float32", [len(COUNTS)], columns=COUNTS),
+        *(Slot(name, "int64", buckets=buckets) for name in CATEGORIES),
+    ]
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    return {"I1", "I13", "C1"} <= {cell.upper() for cell in cells}

@@ -1,0 +1,47 @@
+"""The reader of FileInstantDataset's binary records."""
+
+import mmap
+import threading
+
+from fleetfeed import _native
+from fleetfeed.dataset.formats.lines import CHUNK_BYTES
+from fleetfeed.dataset.formats.reader import Chunk, Chunks, Reader
+from fleetfeed.dataset.io.pieces import Piece, open_file
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import ConfigError, DataError
+
+
+class InstantReader(Reader):
+    has_names = False
+    parser: _native.InstantParser
+
+    def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
+        super().__init__(schema, settings, writer)
+        if schema.texts:
+            raise ConfigError(f"binary records have no {next(iter(schema.texts))} field to parse")
+        if settings.pipes or settings.data_format != "multislot" or settings.on_error == "skip":
+            raise ConfigError("binary records take no pipe_command, data_format or on_error")
+        self.parser = _native.InstantParser(writer, [field.input for field in schema.fields])
+
+    def read(self, piece: Piece, stop: threading.Event) -> Chunks:
+        if piece.size is None or not piece.file.is_local or piece.path.endswith(".gz"):
+            raise DataError(
+                "a binary file must be a plain local file, to be mapped", path=piece.path
+            )
+        if piece.size == 0:
+            return
+        with (
+            open_file(piece.file, stop) as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
+            done = 0
+            while done < len(data):
+                # Touching a page that is no longer in the file would kill the process.
+                if data.size() < len(data):
+                    raise piece.shrank()
+                records, size = self.parser.parse(data, done, CHUNK_BYTES)
+                first_page = done - done % mmap.PAGESIZE
+                done += size
+                data.madvise(mmap.MADV_DONTNEED, first_page, done - first_page)
+                yield Chunk(records, done)

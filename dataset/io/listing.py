@@ -1,0 +1,101 @@
+"""Where files are: paths, globs, directories and URLs, resolved to a list of files."""
+
+import glob
+import io
+import os
+import re
+import stat
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
+
+from fleetfeed.dataset.io.hadoop import download_command
+from fleetfeed.dataset.io.pipe import Command, PipeCommand
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import DataError
+
+if TYPE_CHECKING:
+    from fleetfeed.dataset.io.urls import Remote
+
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    size: int | None  # Where it is known.
+    download: Command | None = None
+    remote: "Remote | None" = field(default=None, repr=False)
+
+    @property
+    def is_local(self) -> bool:
+        return not (self.download or self.remote)
+
+    @property
+    def seekable(self) -> bool:
+        return self.size is not None and not (self.remote and self.remote.is_web)
+
+    def open(self, stop: threading.Event) -> io.RawIOBase:
+        if self.download:
+            return PipeCommand(self.download, self.path, None, stop)
+        return self.remote.open(self, stop) if self.remote else io.FileIO(self.path)
+
+
+def find_files(paths: Iterable[str], settings: Settings) -> list[File]:
+    """In the order given, with the files of each glob or directory sorted by their paths' bytes."""
+    files: list[File] = []
+    for path in paths:
+        with errors_named(path):
+            found = sorted(_find(path, settings), key=lambda file: os.fsencode(file.path))
+        if not found:
+            raise DataError("no file is there, but for hidden ones and markers", path=path)
+        files += found
+    return files
+
+
+def is_hidden(name: str) -> bool:
+    """As Hadoop and Spark have it: _SUCCESS and _temporary are, and a partition's _day=1 is not."""
+    return name.startswith(".") or (name.startswith("_") and "=" not in name)
+
+
+def hides(pattern: str, path: str) -> bool:
+    """Whether a match is, or lies under, a hidden name that the pattern does not spell out."""
+    spelled = [part for part in pattern.split("/") if is_hidden(part)]
+    names = filter(is_hidden, path.split("/"))
+    return not all(any(fnmatchcase(n, part) for part in spelled) for n in names)
+
+
+@contextmanager
+def errors_named(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(f"cannot read the file: {error.strerror or error}", path=path) from None
+
+
+def _find(path: str, settings: Settings) -> Iterable[File]:
+    if download := download_command(path, settings):
+        return [File(path, None, download)]
+    if _URL.match(path):
+        from fleetfeed.dataset.io.urls import find_remote
+
+        return find_remote(path, settings.storage_options)
+    if os.path.lexists(path) or not glob.has_magic(path):
+        return _walk(path)
+    matches = (match for match in glob.iglob(path, recursive=True) if not hides(path, match))
+    # With **, a directory and the files in it both match.
+    return {file.path: file for match in matches for file in _walk(match)}.values()
+
+
+def _walk(path: str) -> Iterator[File]:
+    with errors_named(path):
+        status = os.stat(path)
+        names = os.listdir(path) if stat.S_ISDIR(status.st_mode) else None
+    if names is None:
+        yield File(path, status.st_size if stat.S_ISREG(status.st_mode) else None)
+    for name in names or ():
+        if not is_hidden(name):
+            yield from _walk(os.path.join(path, name))

@@ -1,0 +1,135 @@
+"""Files cut into pieces that threads can read side by side, and the text of each piece."""
+
+import io
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from fleetfeed.dataset.io import decoding
+from fleetfeed.dataset.io.listing import File, errors_named
+from fleetfeed.dataset.io.pipe import Command, PipeCommand
+from fleetfeed.errors import DataError
+
+MAX_LINE_BYTES = 128 << 20
+PIECE_BYTES = 16 << 20
+_SCAN_BYTES = 16 << 10
+
+
+@dataclass(frozen=True)
+class Piece:
+    """The records of a file that begin in bytes start..end-1; with no end, all from there on."""
+
+    file: File
+    start: int = 0
+    end: int | None = None
+    data: Any = field(default=None, repr=False)  # A table in memory, in place of the file.
+
+    @property
+    def path(self) -> str:
+        return self.file.path
+
+    @property
+    def size(self) -> int | None:
+        end = self.file.size if self.end is None else self.end
+        return None if end is None else end - self.start
+
+    @property
+    def is_whole(self) -> bool:
+        return self.start == 0 and self.end is None
+
+    def part(self, start: int, end: int) -> "Piece":
+        """Those bytes of the file, as far as this piece has them."""
+        return replace(
+            self, start=start, end=end if end < self.start + (self.size or 0) else self.end
+        )
+
+    def cut(self) -> list["Piece"]:
+        starts = range(self.start, self.start + (self.size or 0), PIECE_BYTES)
+        return [self.part(start, start + PIECE_BYTES) for start in starts]
+
+    def shrank(self) -> DataError:
+        return DataError("the file became shorter while it was being read", path=self.path)
+
+
+class Text(NamedTuple):
+    stream: io.RawIOBase  # Of UTF-8.
+    offset: int  # Of its first byte, in the text of the whole file.
+    bytes_read: Callable[[], int]  # From storage.
+
+
+@contextmanager
+def open_file(file: File, stop: threading.Event) -> Iterator[io.RawIOBase]:
+    with errors_named(file.path), file.open(stop) as source:
+        yield source
+        getattr(source, "require_unchanged", lambda: None)()
+
+
+@contextmanager
+def open_text(piece: Piece, command: Command | None, stop: threading.Event) -> Iterator[Text]:
+    file, path, offset = piece.file, piece.path, 0
+    with open_file(file, stop) as source, ExitStack() as stack:
+        stream = source
+        if path.endswith(".gz") and file.size == 0:
+            raise DataError("the gzip data ends early: the file is cut short", path=path)
+        if not piece.is_whole:
+            offset, stream = _range_of(source, piece)
+        elif command is None:
+            stream = decoding.in_utf8(decoding.decompressed(source, path), path)
+        else:
+            # Only by name, since a command may well be what decompresses the file.
+            if path.endswith(".gz") and not file.download:
+                stream = decoding.decompressed(source, path)
+            stream = stack.enter_context(PipeCommand(command, path, stream, stop))
+            stream = decoding.in_utf8(stream, path)
+        size = piece.size
+        yield Text(stream, offset, lambda: min(source.tell() - piece.start, size) if size else 0)
+
+
+def read_head(file: File, size: int) -> bytes:
+    """Of a file that can be read again."""
+    with errors_named(file.path), io.BufferedReader(file.open(threading.Event())) as source:
+        return source.read(size)
+
+
+def count_lines_before(piece: Piece) -> int:
+    """Only an error needs it, so it may be slow."""
+    if piece.start == 0:
+        return 0
+    with open_text(Piece(piece.file, 0, piece.start), None, threading.Event()) as text:
+        return sum(block.count(b"\n") for block in iter(lambda: text.stream.read(1 << 20), b""))
+
+
+def _range_of(source: io.RawIOBase, piece: Piece) -> tuple[int, io.RawIOBase]:
+    end = None if piece.end is None else _next_line_start(source, piece, piece.end)
+    start = source.seek(_next_line_start(source, piece, piece.start))
+    return start, source if end is None else _Range(source, end - start, piece)
+
+
+class _Range(io.RawIOBase):
+    def __init__(self, source: io.RawIOBase, size: int, piece: Piece) -> None:
+        self._source, self._left, self._piece = source, size, piece
+
+    def readinto(self, buffer: Any) -> int:
+        if self._left <= 0:
+            return 0
+        if not (count := self._source.readinto(memoryview(buffer)[: self._left])):
+            raise self._piece.shrank()
+        self._left -= count
+        return count
+
+
+def _next_line_start(source: io.RawIOBase, piece: Piece, offset: int) -> int:
+    """The first offset from this one on where a line begins, or the end of the file."""
+    if offset == 0:
+        return 0
+    at = source.seek(offset - 1)
+    # The search may give up in an overlong line: the piece where that line begins will refuse it.
+    while at <= offset + MAX_LINE_BYTES and (text := source.read(_SCAN_BYTES)):
+        if (newline := text.find(b"\n")) >= 0:
+            return at + newline + 1
+        at += len(text)
+    if at < offset:
+        raise piece.shrank()
+    return at

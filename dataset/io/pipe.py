@@ -1,0 +1,189 @@
+"""A command that fetches or converts one file."""
+
+import atexit
+import os
+import selectors
+import signal
+import subprocess
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from io import FileIO, RawIOBase
+from typing import Any
+
+from fleetfeed.dataset.io.decoding import Prefixed
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import DataError
+
+_POLL_SECONDS = 0.1
+_BLOCK_BYTES = 64 << 10
+_STDERR_TAIL_BYTES = 2000
+
+# A process forked from this one would keep our ends of the pipes open, and a command would then
+# wait for ever for the end of its input. So a child closes them, and no fork splits their set-up.
+_fork_lock = threading.RLock()
+_open_pipes: set[int] = set()
+_running: set[subprocess.Popen[bytes]] = set()
+
+
+def _drop_pipes_in_child() -> None:
+    if _open_pipes:
+        with open(os.devnull, "rb") as nothing:
+            for descriptor in _open_pipes:
+                os.dup2(nothing.fileno(), descriptor, inheritable=False)
+        _open_pipes.clear()
+    _running.clear()
+    _fork_lock.release()
+
+
+os.register_at_fork(
+    before=_fork_lock.acquire,
+    after_in_parent=_fork_lock.release,
+    after_in_child=_drop_pipes_in_child,
+)
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    # Until bash is reaped its id cannot be reused, so the group is certainly ours.
+    if process.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+@atexit.register
+def _kill_commands_of_daemon_threads() -> None:
+    for process in _running.copy():
+        _kill(process)
+
+
+class Stopped(Exception):
+    """The reader was told to stop."""
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str  # For messages.
+    arguments: list[str] = field(repr=False)
+    secret: str = field(default="", repr=False)
+
+
+def shell_command(setting: str, script: str, path: str | None = None) -> Command:
+    """A path follows the script's last word, as one argument whatever it holds."""
+    tail = [script] if path is None else [f'{script.rstrip()} "$1"', "bash", path]
+    return Command(f"{setting} {script!r}", ["bash", "-o", "pipefail", "-c", "--", *tail])
+
+
+def pipe_command_of(settings: Settings) -> Command | None:
+    return shell_command("pipe_command", settings.pipe_command) if settings.pipes else None
+
+
+class PipeCommand(RawIOBase):
+    """Reads the command's output. Its end is reported only once the command has succeeded."""
+
+    def __init__(
+        self,
+        command: Command,
+        path: str,
+        source: RawIOBase | None,
+        stop: threading.Event,
+    ) -> None:
+        self._command, self._path, self._source, self._stop = command, path, source, stop
+        self._unsent = memoryview(b"")
+        self._stderr_tail = b""
+        self._selector = selectors.PollSelector()
+        stdin = subprocess.PIPE if source else subprocess.DEVNULL
+        with _fork_lock:
+            try:
+                self._process = subprocess.Popen(
+                    command.arguments,
+                    stdin=source if isinstance(source, FileIO) else stdin,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    bufsize=0,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise DataError(f"cannot start {command.name}: {error}", path=path) from None
+            process = self._process
+            _running.add(process)
+            for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
+                os.set_blocking(pipe.fileno(), False)
+                events = selectors.EVENT_WRITE if pipe is process.stdin else selectors.EVENT_READ
+                self._selector.register(pipe, events, pipe)
+                _open_pipes.add(pipe.fileno())
+
+    def readable(self) -> bool:
+        return True
+
+    def __exit__(self, *exception: object) -> None:
+        """Not `close`, which a forked child would call too when it frees its copy."""
+        _kill(self._process)
+        _running.discard(self._process)
+        self._process.wait()
+        for key in list(self._selector.get_map().values()):
+            self._close(key)
+
+    def readinto(self, buffer: Any) -> int:
+        while self._process.stdout and not self._process.stdout.closed:
+            if count := self._pump(buffer, _POLL_SECONDS):
+                return count
+        while self._process.poll() is None:
+            self._pump(buffer, 0.002)
+        self._pump(buffer, 0)
+        if self._process.returncode:
+            raise DataError(self._describe_failure(), path=self._path)
+        return 0
+
+    def _pump(self, buffer: memoryview, timeout: float) -> int:
+        """Serves each pipe that is ready, and returns the bytes of output."""
+        if self._stop.is_set():
+            raise Stopped
+        count = 0
+        for key, _ in self._selector.select(timeout):
+            if key.data is self._process.stdout:
+                still_open = bool(count := os.readv(key.fd, [buffer]))
+            elif key.data is self._process.stderr:
+                still_open = self._forward_stderr(key.fd)
+            else:
+                still_open = self._feed(key.fd)
+            if not still_open:
+                self._close(key)
+        return count
+
+    def _forward_stderr(self, descriptor: int) -> bool:
+        text = os.read(descriptor, _BLOCK_BYTES)
+        self._stderr_tail = (self._stderr_tail + text)[-_STDERR_TAIL_BYTES:]
+        with suppress(OSError):
+            os.write(2, text)
+        return bool(text)
+
+    def _feed(self, descriptor: int) -> bool:
+        if not self._unsent and self._source:
+            self._unsent = memoryview(self._source.read(_BLOCK_BYTES) or b"")
+        if not self._unsent:
+            return False
+        try:
+            self._unsent = self._unsent[os.write(descriptor, self._unsent) :]
+        except BrokenPipeError:
+            return False  # Like `head`, a command may stop reading; its status decides.
+        return True
+
+    def _close(self, key: selectors.SelectorKey) -> None:
+        self._selector.unregister(key.fd)
+        with _fork_lock:
+            _open_pipes.discard(key.fd)
+            key.data.close()
+
+    def _describe_failure(self) -> str:
+        status = self._process.returncode
+        ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
+        if status == 128 + signal.SIGPIPE:
+            ending += " (SIGPIPE: under pipefail, no stage may stop reading early)"
+        if isinstance(self._source, Prefixed):
+            ending += " on the decompressed text"
+        tail = self._stderr_tail.decode(errors="replace").strip()
+        if self._command.secret:
+            tail = tail.replace(self._command.secret, "***")
+        return f"{self._command.name} {ending}" + (
+            f"; its stderr ends with:\n{tail}" if tail else ""
+        )

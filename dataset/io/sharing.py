@@ -1,0 +1,49 @@
+"""Giving each rank a near-equal share of the bytes of some files."""
+
+import heapq
+from collections.abc import Callable, Sequence
+
+from fleetfeed.dataset.io.pieces import Piece
+
+# A file below this part of a share is not worth opening, on every rank, to see if it can be split.
+_SMALL_PART = 1 / 32
+
+
+def share_of(
+    files: Sequence[Piece], rank: int, world_size: int, can_split: Callable[[Piece], bool]
+) -> list[Piece]:
+    """Every rank computes the same division. The result is in the order of the list."""
+    known = [file.size for file in files if file.size is not None]
+    typical = max(1, sum(known) // max(1, len(known)))
+    sizes = [typical if file.size is None else file.size for file in files]
+    small = sum(sizes) / world_size * _SMALL_PART
+    splittable = {p for p, file in enumerate(files) if sizes[p] > small and can_split(file)}
+
+    # Whole files go first, the largest first, each to the rank that has least.
+    own: dict[int, Piece] = {}
+    loads = [(0, each) for each in range(world_size)]
+    for place in sorted(set(range(len(files))) - splittable, key=lambda p: (-sizes[p], p)):
+        load, taker = loads[0]
+        heapq.heapreplace(loads, (load + sizes[place], taker))
+        if taker == rank:
+            own[place] = files[place]
+
+    # The others are then poured in, as one run of bytes, until the ranks are level.
+    portions = _levelling(sorted(loads), sum(sizes[place] for place in splittable))
+    start = sum(portions[each] for each in range(rank))
+    end = start + portions[rank]
+    for place in sorted(splittable):
+        if max(start, 0) < min(end, sizes[place]):
+            own[place] = files[place].part(max(start, 0), end)
+        start, end = start - sizes[place], end - sizes[place]
+    return [own[place] for place in sorted(own)]
+
+
+def _levelling(rising_loads: list[tuple[int, int]], amount: int) -> dict[int, int]:
+    """How much each rank gets. The fullest come first, as they may be above the level already."""
+    total = amount + sum(load for load, _ in rising_loads)
+    portions = {}
+    for sharers, (load, rank) in reversed(list(enumerate(rising_loads, 1))):
+        portions[rank] = max(0, total // sharers - load)
+        total -= load + portions[rank]
+    return portions

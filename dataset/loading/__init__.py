@@ -1,0 +1,1 @@
+"""The threads that read files side by side, for a load or a stream."""

@@ -1,0 +1,58 @@
+"""From what a reader raised or skipped to the error that users see."""
+
+import re
+from dataclasses import dataclass
+
+from fleetfeed import _native
+from fleetfeed.dataset.formats import recognise
+from fleetfeed.dataset.formats.lines import BadText
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import DataError
+
+_EXCERPT_BYTES = 200
+_OTHER_ARCHIVES = re.compile(rb"(BZh[1-9]1AY)|\xfd7zXZ")
+
+
+@dataclass(frozen=True)
+class SkippedLines:
+    """What `on_error="skip"` left out: how many lines, and the errors of the first few."""
+
+    count: int = 0
+    first: tuple[DataError, ...] = ()
+
+
+def explain(
+    error: _native.BadLine | BadText,
+    path: str,
+    first_line: int,
+    schema: Schema,
+    settings: Settings,
+    among_good_lines: bool,
+) -> DataError:
+    """`first_line` is the number of the line from which the error counts."""
+    if isinstance(error, BadText):
+        ahead, place, problem, token, text = error.ahead, -1, str(error), b"", error.text.rstrip()
+        text = text if len(text) <= _EXCERPT_BYTES else text[:_EXCERPT_BYTES] + b"..."
+    else:
+        ahead, place, problem, token, text = error.args
+    advice = recognise.advice_on_value(token.decode(errors="replace"), problem, settings)
+    if line_is_archive := _OTHER_ARCHIVES.match(text):
+        tool = "bzcat" if line_is_archive[1] else "xzcat"
+        problem, advice, token, text = "this is compressed", f'set pipe_command="{tool}"', b"", b""
+    elif not among_good_lines:
+        names = {name for field in schema.fields for name in field.columns}
+        found = recognise.format_of(text, names)
+        if found not in (None, settings.data_format):
+            advice = f'the file looks like data_format="{found}"'
+    problem += f" {_quote(token)}" if token else ""
+    problem += f" ({advice})" if advice else ""
+    problem += f"; the line is {_quote(text)}" if text else ""
+    if settings.pipes:
+        problem = f"in the output of pipe_command, {problem}"
+    slot = schema.fields[place].name if place >= 0 else None
+    return DataError(problem, path=path or None, line=first_line + ahead, slot=slot)
+
+
+def _quote(text: bytes) -> str:
+    return repr(text.decode(errors="replace"))

@@ -1,0 +1,66 @@
+"""What a dataset was told to read, and the files or parts of files that this comes to."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fleetfeed.dataset.formats.delimited import CriteoReader, CsvReader
+from fleetfeed.dataset.formats.instant import InstantReader
+from fleetfeed.dataset.formats.reader import Reader
+from fleetfeed.dataset.formats.tables import ParquetReader, TableReader
+from fleetfeed.dataset.formats.text import MultiSlotReader, PairsReader
+from fleetfeed.dataset.io.listing import File, find_files
+from fleetfeed.dataset.io.pieces import Piece
+from fleetfeed.dataset.io.sharing import share_of
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import ConfigError
+
+_READERS: dict[str, type[Reader]] = {
+    "multislot": MultiSlotReader,
+    "slot:value": PairsReader,
+    "value:slot": PairsReader,
+    "criteo": CriteoReader,
+    "csv": CsvReader,
+    "parquet": ParquetReader,
+}
+
+
+class Inputs(NamedTuple):
+    reader_type: type[Reader]
+    pieces: list[Piece]  # One for each file.
+    # Describes the files that were shared out, if they were. Ranks that differ would lose rows.
+    shared_out: str = ""
+
+
+@dataclass(frozen=True)
+class Listing:
+    paths: tuple[str, ...] = ()
+    place: tuple[int, int] | None = None  # The rank and world size, if these are everyone's paths.
+    table: dict[str, Any] | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.paths) or self.table is not None
+
+    def resolve(self, settings: Settings) -> Inputs:
+        if self.table is not None:
+            if settings.binary:
+                raise ConfigError("a dataset of binary files cannot read a table")
+            return Inputs(TableReader, [Piece(File("", None), data=self.table)])
+        reader_type = InstantReader if settings.binary else _READERS[settings.data_format]
+        files = find_files(self.paths, settings)
+        pieces = [Piece(file) for file in files]
+        if self.place is None:
+            return Inputs(reader_type, pieces)
+        answers: list[bool] = []
+
+        def can_split(piece: Piece) -> bool:
+            answers.append(reader_type.can_split(piece, settings))
+            return answers[-1]
+
+        own = share_of(pieces, *self.place, can_split)
+        # Without their folders, which ranks may have mounted in different places.
+        facts = [(os.path.basename(file.path), file.size) for file in files], answers, self.place[1]
+        digest = hashlib.sha256(ascii(facts).encode()).hexdigest()[:8]
+        size = sum(file.size or 0 for file in files)
+        return Inputs(reader_type, own, f"{len(files)} files of {size} bytes (hash {digest})")

@@ -1,0 +1,222 @@
+"""The one reader pipeline: threads that turn the pieces of files into rows, and their errors."""
+
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+
+from fleetfeed import _native
+from fleetfeed.common import metrics
+from fleetfeed.common.frames import caller_level, dropping_locals_on_error
+from fleetfeed.dataset.batching.maker_thread import await_threads
+from fleetfeed.dataset.formats.lines import BadText
+from fleetfeed.dataset.io import pieces
+from fleetfeed.dataset.io.pieces import Piece
+from fleetfeed.dataset.loading.bad_lines import SkippedLines, explain
+from fleetfeed.dataset.loading.inputs import Inputs
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import ConfigError, DataError
+
+_SKIPPED_LINES_KEPT, _SKIPPED_LINES_SHOWN = 20, 3
+
+
+@dataclass(eq=False)
+class Task:
+    """One piece, and what has come of it so far."""
+
+    number: int
+    piece: Piece
+    siblings: list["Task"]  # The tasks of its file, itself among them.
+    stop: threading.Event = field(default_factory=threading.Event)
+    done: bool = False
+    worker: int = 0
+    rows: int = 0
+    lines: int = 0
+    error: BaseException | None = None
+    # The first few, each with the lines of the piece before its chunk.
+    skipped: list[tuple[int, _native.BadLine]] = field(default_factory=list)
+
+
+class _TooManyErrors(Exception):
+    pass
+
+
+class Reading:
+    """Pieces are begun in file order. A subclass says what becomes of their rows."""
+
+    def __init__(self, inputs: Inputs, settings: Settings) -> None:
+        settings.require_consistent()
+        self.schema = Schema(settings, inputs.reader_type.has_names)
+        if not self.schema.slots:
+            raise ConfigError("the dataset has no slots in use: call init(use_var=[...]) first")
+        self.skipped = SkippedLines()  # Once all is read.
+        self._settings, self._reader_type = settings, inputs.reader_type
+        self._tasks: list[Task] = []
+        self._tasks_by_file: list[list[Task]] = []
+        for whole in inputs.pieces:
+            self._add_tasks(whole)
+        self._writers = [
+            _native.RowWriter(self.schema.native, settings.drop_zeros)
+            for _ in range(min(settings.thread_num, len(self._tasks)))
+        ]
+        self._readers = [self._reader_type(self.schema, settings, each) for each in self._writers]
+        for reader in self._readers:
+            reader.parser.skips_bad_lines = settings.on_error == "skip"
+        self._bytes_by_worker = [0] * len(self._writers)
+        self._skipped_count = 0
+        self._lines_before: dict[Task, int] = {}
+        self._unclaimed = iter(self._tasks)
+        self._threads: list[threading.Thread] = []
+        self._changed = threading.Condition()
+        self._pid = os.getpid()
+
+    def start(self) -> None:
+        for worker in range(len(self._readers)):
+            thread = threading.Thread(target=self._work, args=[worker], daemon=True)
+            thread.start()
+            self._threads.append(thread)
+
+    def stop(self) -> None:
+        """Ends the threads and their commands."""
+        if os.getpid() != self._pid or sys.is_finalizing():
+            return  # The threads are gone, and may have taken a lock with them.
+        self._stop_from(0)
+        await_threads(self._threads)
+
+    def _collect(self, task: Task, writer: _native.RowWriter) -> None:
+        """Called on the task's thread whenever the writer has more rows."""
+        raise NotImplementedError
+
+    def _add_tasks(self, whole: Piece) -> None:
+        is_large = (whole.size or 0) > pieces.PIECE_BYTES
+        splits = is_large and self._reader_type.can_split(whole, self._settings)
+        tasks: list[Task] = []
+        for number, piece in enumerate(whole.cut() if splits else [whole], len(self._tasks)):
+            tasks.append(Task(number, piece, tasks))
+        self._tasks += tasks
+        self._tasks_by_file.append(tasks)
+
+    def _refuse_forked_child(self) -> None:
+        if os.getpid() != self._pid:
+            raise ConfigError(
+                "a forked child cannot go on with files that its parent began to read"
+            )
+
+    def _wait(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
+        self._refuse_forked_child()
+        with self._changed:
+            return bool(self._changed.wait_for(condition, timeout))
+
+    def _work(self, worker: int) -> None:
+        while (task := self._claim()) and not task.stop.is_set():
+            try:
+                with dropping_locals_on_error():
+                    self._read(task, worker)
+            except BaseException as error:
+                task.error = error
+                # Earlier pieces go on, so that the error reported is the first in file order.
+                self._stop_from(task.number + 1)
+            with self._changed:
+                task.done = True
+                self._changed.notify_all()
+
+    def _claim(self) -> Task | None:
+        with self._changed:
+            return next(self._unclaimed, None)
+
+    def _stop_from(self, number: int) -> None:
+        with self._changed:
+            for task in self._tasks[number:]:
+                task.stop.set()
+            self._changed.notify_all()
+
+    def _read(self, task: Task, worker: int) -> None:
+        task.worker, writer, reader = worker, self._writers[worker], self._readers[worker]
+        writer.next_number = first_number = task.number << _native.RECORD_BITS
+        bytes_before = self._bytes_by_worker[worker]
+        with closing(reader.read(task.piece, task.stop)) as chunks:
+            try:
+                for chunk in chunks:
+                    metrics.add(
+                        loaded_rows=writer.next_number - first_number - task.rows,
+                        loaded_bytes=bytes_before
+                        + chunk.piece_bytes
+                        - self._bytes_by_worker[worker],
+                    )
+                    task.rows = writer.next_number - first_number
+                    if skipped := reader.parser.take_skipped():
+                        self._note_skipped(task, skipped)
+                    task.lines += chunk.lines
+                    self._bytes_by_worker[worker] = bytes_before + chunk.piece_bytes
+                    self._collect(task, writer)
+                    if task.stop.is_set():
+                        return
+            except _native.BadLine:
+                task.rows = writer.next_number - first_number
+                self._collect(task, writer)  # A stream yields what came before it.
+                raise
+
+    def _note_skipped(self, task: Task, skipped: list[_native.BadLine]) -> None:
+        task.skipped += [
+            (task.lines, bad) for bad in skipped[: _SKIPPED_LINES_KEPT - len(task.skipped)]
+        ]
+        with self._changed:
+            self._skipped_count += len(skipped)
+            if self._skipped_count > self._settings.max_errors:
+                raise _TooManyErrors
+
+    def _conclude(self) -> None:
+        """Once every piece is read: warns of whatever may have gone unnoticed."""
+        rows = sum(task.rows for task in self._tasks)
+        if self._skipped_count:
+            self.skipped = SkippedLines(self._skipped_count, self._first_skipped(len(self._tasks)))
+            shown = "\n".join(map(str, self.skipped.first[:_SKIPPED_LINES_SHOWN]))
+            _warn(f"skipped {self._skipped_count} bad lines and kept {rows}. The first:\n{shown}")
+        if rows and (unseen := set.intersection(*(each.unseen_names() for each in self._readers))):
+            _warn(f"no line has a pair for the slots {sorted(unseen)}, so they are always empty")
+        # A generator that forgets to run exits with 0, like one that filters every line out.
+        barren = [t.piece.path for t in self._tasks if t.piece.size != 0 and not t.rows]
+        if barren and self._settings.pipes:
+            more = f" and {len(barren) - 1} more files" if len(barren) > 1 else ""
+            _warn(f"pipe_command printed no instances for {barren[0]}{more}")
+
+    def _raise_if_failed(self, task: Task) -> None:
+        """The pieces before it must be done."""
+        if isinstance(error := task.error, (_native.BadLine, BadText)):
+            raise self._explain(error, task, task.lines) from None
+        if isinstance(error, _TooManyErrors):
+            first = self._first_skipped(task.number + 1)[0]
+            problem = f"there are more bad lines than max_errors={self._settings.max_errors}"
+            raise DataError(
+                f"{problem}. This is the first: {first.args[0]}",
+                path=first.path,
+                line=first.line,
+                slot=first.slot,
+            ) from None
+        if isinstance(error, MemoryError):
+            raise DataError("the system has no more memory for the load", path=task.piece.path)
+        if error:
+            raise error from None
+
+    def _first_skipped(self, task_count: int) -> tuple[DataError, ...]:
+        tasks = self._tasks[:task_count]
+        errors = (self._explain(bad, task, lines) for task in tasks for lines, bad in task.skipped)
+        return tuple(islice(errors, _SKIPPED_LINES_KEPT))
+
+    def _explain(self, error: _native.BadLine | BadText, task: Task, lines: int) -> DataError:
+        """`lines` are those of the piece before the ones that the error counts."""
+        earlier = task.siblings[: task.siblings.index(task)]
+        if (first := task.siblings[0]) not in self._lines_before:
+            self._lines_before[first] = self._reader_type.lines_before(first.piece)
+        line = 1 + self._lines_before[first] + sum(each.lines for each in earlier) + lines
+        among_good_lines = any(each.rows for each in [*earlier, task])
+        return explain(error, task.piece.path, line, self.schema, self._settings, among_good_lines)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, RuntimeWarning, stacklevel=caller_level())

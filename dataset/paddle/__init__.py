@@ -1,0 +1,1 @@
+"""What exists for programs written for PaddlePaddle."""

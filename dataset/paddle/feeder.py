@@ -1,0 +1,116 @@
+"""Samples in Python lists to the arrays of one batch."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from fleetfeed.common import checks
+from fleetfeed.dataset.schema import variables
+from fleetfeed.dataset.schema.ragged import Ragged, offsets_of
+from fleetfeed.dataset.schema.slot import Slot
+from fleetfeed.errors import ConfigError, ConfigTypeError
+
+
+@dataclass(frozen=True)
+class FeedVar:
+    """Declares one of a `DataFeeder`'s inputs, as `paddle.static.data` would."""
+
+    name: str
+    shape: Sequence[int | None]
+    dtype: DTypeLike
+    lod_level: int = 0
+
+
+class DataFeeder:
+    """`feed_list` holds `FeedVar`s, `Slot`s, Paddle variables, or names of those in `program`."""
+
+    def __init__(self, feed_list: Iterable[Any], place: Any = None, program: Any = None) -> None:
+        declared = checks.sequence("feed_list", feed_list)
+        self._inputs = [_Input(_declaration(each, program)) for each in declared]
+        self._place = place
+        if len({each.name for each in self._inputs}) < len(self._inputs):
+            raise ConfigError("feed_list has two inputs of one name")
+
+    def feed(self, iterable: Iterable[Sequence[Any]]) -> dict[str, Any]:
+        """Each input's values in these samples, by name.
+
+        They are arrays and `Ragged`s or, if the feeder has a Paddle place, tensors on that.
+        """
+        samples = list(iterable)
+        for number, sample in enumerate(samples):
+            if (fields := len(sample) if hasattr(sample, "__len__") else 0) != len(self._inputs):
+                raise ConfigError(
+                    f"sample {number} has {fields} fields, but feed_list has {len(self._inputs)}"
+                )
+        fed = {
+            each.name: each.join([sample[place] for sample in samples])
+            for place, each in enumerate(self._inputs)
+        }
+        if self._place is None:
+            return fed
+        from fleetfeed.paddle import to_feed
+
+        return to_feed(fed, place=self._place)
+
+
+class _Input:
+    def __init__(self, variable: Any) -> None:
+        self.name = checks.text("an input's name", variable.name)
+        checks.sequence(f"the shape of {self.name!r}", variable.shape)
+        self._dims = variables.dims_of(variable)
+        self._levels = checks.integer("lod_level", variables.lod_level_of(variable), 0)
+        try:
+            self._dtype = np.dtype(variables.dtype_of(variable))
+        except TypeError:
+            raise ConfigError(f"{self.name!r} has the unknown dtype {variable.dtype!r}") from None
+        self._level_is_guessed = not hasattr(variable, "lod_level")
+
+    def join(self, rows: list[Any]) -> Any:
+        try:
+            if self._levels and self._level_is_guessed:
+                rows = [row if hasattr(row, "__len__") else [row] for row in rows]
+            return self._nest(rows, self._levels)
+        except (TypeError, ValueError, OverflowError) as error:
+            hint = "; Paddle 3's variables drop lod_level, which a FeedVar keeps"
+            raise ConfigError(
+                f"the samples do not fit {self.name!r} ({self._dtype}, shape {list(self._dims)}, "
+                f"lod_level {self._levels}): {error}{hint if self._level_is_guessed else ''}"
+            ) from None
+
+    def _nest(self, rows: list[Any], levels: int) -> Any:
+        if levels == 0:
+            return self._stack(rows)
+        offsets = offsets_of([len(row) for row in rows])
+        return Ragged(self._nest(list(chain.from_iterable(rows)), levels - 1), offsets)
+
+    def _stack(self, rows: list[Any]) -> NDArray[Any]:
+        array = np.array(rows, self._dtype)
+        # Paddle's rule: only an array of another rank is reshaped, and only with one -1 at most.
+        if self._dims and array.ndim != len(self._dims) and self._dims.count(-1) <= 1:
+            array = array.reshape(self._dims)
+        if self._levels and len(array) != len(rows):
+            raise ValueError(f"the shape makes {len(array)} rows of {len(rows)} sequence elements")
+        return array
+
+
+def _declaration(given: Any, program: Any) -> Any:
+    if isinstance(given, Slot):
+        if given.shape is None:
+            return FeedVar(given.name, [-1], given.dtype, lod_level=1)
+        return FeedVar(given.name, [-1, *given.shape], given.dtype)
+    if isinstance(given, str):
+        if program is None and "paddle" not in sys.modules:
+            raise ConfigError(f"feed_list names {given!r}, but there is no Paddle program to ask")
+        from fleetfeed.paddle import _inputs_of
+
+        if (variable := _inputs_of(program).get(given)) is None:
+            raise ConfigError(f"feed_list names {given!r}, which the program lacks")
+        return variable
+    if not variables.is_variable(given):
+        raise ConfigTypeError(f"feed_list must hold variables or their names, not {given!r}")
+    return given

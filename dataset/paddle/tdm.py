@@ -1,0 +1,124 @@
+"""`tdm_sample`: its arguments, and the share that it makes."""
+
+import warnings
+from collections.abc import Iterable
+from itertools import chain, islice
+
+from fleetfeed import _native
+from fleetfeed.common import checks
+from fleetfeed.common.frames import caller_level
+from fleetfeed.dataset.paddle.tree import Tree
+from fleetfeed.dataset.schema.schema import Column, Schema
+from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.store.shard import Share, Source
+from fleetfeed.errors import ConfigError, DataError
+
+
+def sample(
+    share: Share,
+    tree: Tree,
+    memory_limit: int | None,
+    *,
+    layer_counts: Iterable[int],
+    start_layer: int,
+    seed: int,
+    id_slot: int | str,
+    label_slot: int | str | None,
+    history_slots: Iterable[int | str] | None,
+) -> Share:
+    start = checks.integer("start_sample_layer", start_layer, 1, len(tree.levels) - 1)
+    negatives = _negatives(tree, start, layer_counts)
+    target, label, histories = _columns(share.schema, id_slot, label_slot, history_slots)
+    samples_per_row = len(negatives) + sum(negatives)
+    _require_memory(share, samples_per_row, memory_limit)
+    # Rows that came from other trainers become one source without a name, numbered by rank.
+    sources = (Source(b"", 0, len(share.store)),) if share.generation else share.sources
+    piece_rows = ((len(share.store),),) if share.generation else share.piece_rows
+    # Draws follow a row's file and its place there, so they do not depend on who read it.
+    identities = share.piece_starts([_native.xxh64(each.path, each.start) >> 1 for each in sources])
+    try:
+        store, samples_by_piece = _native.tdm_sample(
+            share.store,
+            identities,
+            tree.branch,
+            tree.levels[start:],
+            negatives,
+            target.place,
+            label.place,
+            [column.place for column in histories],
+            seed,
+            label_slot is None,
+        )
+    except _native.InvalidKey as error:
+        raise DataError(
+            f"tdm_sample, with targets in {target.name!r} and labels in {label.name!r}: {error}"
+        ) from None
+    if left_out := len(share.store) - len(store) // samples_per_row:
+        warnings.warn(
+            f"tdm_sample left out {left_out} instances that have no target in {target.name!r}",
+            RuntimeWarning,
+            stacklevel=caller_level(),
+        )
+    counts = iter(samples_by_piece)
+    piece_rows = tuple(tuple(islice(counts, len(pieces))) for pieces in piece_rows)
+    sources = tuple(
+        source._replace(rows=sum(rows)) for source, rows in zip(sources, piece_rows, strict=True)
+    )
+    return Share(
+        share.schema, store, sources, piece_rows, share.shared_out, merge_size=share.merge_size
+    )
+
+
+def _negatives(tree: Tree, start: int, layer_counts: Iterable[int]) -> list[int]:
+    given = checks.sequence("tdm_layer_counts", layer_counts)
+    negatives = []
+    for place, (codes, _) in enumerate(tree.levels[start:]):
+        count = checks.integer("a layer count", given[place], 0) if place < len(given) else 1
+        if count and len(codes) < 2:
+            raise ConfigError(f"level {start + place} of the tree has too few nodes for negatives")
+        negatives.append(count)
+    return negatives
+
+
+def _columns(
+    schema: Schema,
+    id_slot: int | str,
+    label_slot: int | str | None,
+    history_slots: Iterable[int | str] | None,
+) -> tuple[Column, Column, list[Column]]:
+    if schema.line_is_batch:
+        raise ConfigError("tdm_sample needs one instance per line, not input_type=1")
+    target = _find(schema, "id_slot", id_slot)
+    others = [c for c in schema.slots.values() if c.kind == _native.ID and c is not target]
+    if label_slot is None:
+        named = (column for column in others if column.name.lower() == "label")
+        label = next(chain(named, (c for c in others if c.place > target.place)), None)
+    else:
+        label = _find(schema, "label_slot", label_slot)
+    if label is None or label is target:
+        raise ConfigError(f"tdm_sample needs a label_slot other than {target.name!r}")
+    if history_slots is None:
+        # Any other id, such as a gender's, may equal some leaf's by chance.
+        message = "with_hierarchy changes nothing unless history_slots names the slots of items"
+        warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
+    given = checks.sequence("history_slots", history_slots or ())
+    histories = [_find(schema, "history_slots", slot) for slot in given]
+    if target in histories or label in histories:
+        raise ConfigError("history_slots must not name the target's slot or the label's")
+    return target, label, histories
+
+
+def _find(schema: Schema, argument: str, slot: object) -> Column:
+    if not isinstance(slot, str):
+        slot = list(schema.slots)[checks.integer(argument, slot, 0, len(schema.slots) - 1)]
+    return schema.id_slot(argument, slot)
+
+
+def _require_memory(share: Share, samples_per_row: int, memory_limit: int | None) -> None:
+    needed = share.store.memory * samples_per_row
+    budget = memory.tightest_budget(memory_limit, share.store.memory)
+    if budget and needed > budget.available:
+        raise DataError(
+            f"{samples_per_row} samples of each instance need about {needed} bytes of memory, and "
+            f"{budget.name} leaves {budget.available}"
+        )

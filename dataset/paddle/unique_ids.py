@@ -1,0 +1,46 @@
+"""The distinct ids in a share."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetfeed import _native
+from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.store.shard import Share
+
+_BYTES_PER_STEP = 4 << 20
+
+
+def unique_ids_by_shard(share: Share, shard_count: int) -> list[NDArray[np.int64]]:
+    """Ids are sharded and sorted as unsigned numbers."""
+    ids = _unique_ids(share)
+    shards = ids % np.uint64(shard_count)
+    by_shard = ids[np.argsort(shards, kind="stable")].view(np.int64)
+    sizes = np.bincount(shards.view(np.int64), minlength=shard_count)
+    return np.split(by_shard, np.cumsum(sizes)[:-1])
+
+
+def _unique_ids(share: Share) -> NDArray[np.uint64]:
+    schema, store = share.schema, share.store
+    slots = [column for column in schema.slots.values() if column.kind == _native.ID]
+    rows_per_step = max(1, _BYTES_PER_STEP * len(store) // max(1, store.memory))
+    known = np.empty(0, np.uint64)
+    fresh: list[NDArray[np.uint64]] = []
+    for first in range(0, len(store), rows_per_step):
+        columns = Columns(schema, [(store, first, min(first + rows_per_step, len(store)))])
+        for column in slots:
+            ids = columns.flat(column).view(np.uint64)
+            # With drop_zeros, a zero in a ragged slot is only the mark of an empty one.
+            fresh.append(ids[ids != 0] if schema.drop_zeros and column.dims is None else ids)
+        # Sorting everything again only once it has doubled keeps the total near one sort.
+        if sum(map(len, fresh)) > len(known):
+            known, fresh = _distinct([known, *fresh]), []
+    return _distinct([known, *fresh])
+
+
+def _distinct(parts: list[NDArray[np.uint64]]) -> NDArray[np.uint64]:
+    """np.unique hashes in recent releases, which is many times slower for this."""
+    ids = np.concatenate(parts)
+    ids.sort()
+    is_first = np.ones(len(ids), np.bool_)
+    is_first[1:] = ids[1:] != ids[:-1]
+    return ids[is_first]

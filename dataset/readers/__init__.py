@@ -1,1 +1,0 @@
-"""From paths to bytes, and from the bytes of each format to rows."""

@@ -1,0 +1,1 @@
+"""What a row holds, and the batches that show it."""

@@ -1,0 +1,68 @@
+"""Some rows, transposed into an array per column."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetfeed import _native
+from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.dataset.schema.schema import Column, Schema
+from fleetfeed.errors import DataError
+
+# A store, its first row wanted, and the row after the last.
+Run = tuple[_native.Store, int, int]
+
+
+class Columns:
+    def __init__(
+        self,
+        schema: Schema,
+        runs: Sequence[Run],
+        least_size: int = 0,
+        transposed: "_native._Transposed | None" = None,
+    ) -> None:
+        """Blank rows make up `least_size`. The rows are transposed now, unless they have been."""
+        self.real_size = sum(last - first for _, first, last in runs)
+        self.size = max(self.real_size, least_size)
+        self._line_is_batch = schema.line_is_batch
+        transposed = transposed or _native.transpose(schema.native, runs, least_size)
+        self._values, offsets, self._spans = transposed
+        self._offsets = offsets.reshape(-1, self.size + 1)
+
+    def flat(self, column: Column) -> NDArray[Any]:
+        start, end = self._spans[column.place]
+        return self._values[column.kind][start:end]
+
+    def ragged(self, column: Column) -> Ragged:
+        start, end = self._spans[column.place]  # Not through `flat`: this runs for every slot.
+        return Ragged(self._values[column.kind][start:end], self._offsets[column.ragged_place])
+
+    def slot(self, column: Column) -> Any:
+        if column.dims is None and not self._line_is_batch:
+            return self.ragged(column)
+        values = self.flat(column)
+        if column.dims is None:
+            return Ragged(values, np.arange(len(values) + 1, dtype=np.int64))
+        if 2 * len(values) < len(self._values[column.kind]):
+            values = values.copy()  # Labels kept for a metric must not keep every id of the batch.
+        return values.reshape(self._stated_dims(column, column.dims, len(values)))
+
+    def _stated_dims(self, column: Column, dims: tuple[int, ...], count: int) -> Sequence[int]:
+        """The first record says what each -1 is. A leading one follows the batch, if it must."""
+        if column.sizes is None:
+            return dims
+        stated = self.flat(column.sizes).reshape(self.size, dims.count(-1))
+        sizes = iter(stated[0].tolist() if self.size else [0] * len(dims))
+        shape = [next(sizes) if size == -1 else size for size in dims]
+        if dims[0] == -1 and (item := math.prod(shape[1:])):
+            shape[0] = count // item
+        later = stated[:, int(dims[0] == -1) :]
+        if math.prod(shape) != count or min(shape) < 0 or (later != later[:1]).any():
+            raise DataError(
+                f"the records of one batch do not all fit the shape {shape} that the first states",
+                slot=column.name,
+            )
+        return shape

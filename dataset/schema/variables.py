@@ -1,0 +1,116 @@
+"""`use_var`: Slots and Paddle's variables, in the one form that the rest of the dataset reads."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fleetfeed.common import checks
+from fleetfeed.dataset.schema.slot import MAX_WIDTH, Slot
+from fleetfeed.errors import ConfigError
+
+# Paddle's legacy classes read int32 variables as ids too.
+_SLOT_DTYPES = {"int64": "int64", "int32": "int64", "float32": "float32"}
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    dtype: str
+    dims: tuple[int, ...] | None  # As declared, with any -1; None if ragged.
+    buckets: int | None = None
+    columns: tuple[str, ...] = ()
+    hashed: bool = False
+    used: bool = True
+    guessed: bool = False  # Nothing but its shape says that it is ragged.
+    whole_batch: bool = False  # Paddle's shapes are those of a batch, even without a -1.
+
+    def __post_init__(self) -> None:
+        for size in self.dims or ():
+            if size != -1:
+                checks.integer(f"a dimension of slot {self.name!r}", size, 1)
+        checks.integer(f"the width of slot {self.name!r}", self.width, 1, MAX_WIDTH)
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """Of one instance."""
+        return self.dims[1:] if self.dims and self.dims[0] == -1 else self.dims
+
+    @property
+    def width(self) -> int:
+        """The product of the known dimensions."""
+        return abs(math.prod(self.dims or ()))
+
+    def in_batches_of(self, batch_size: int) -> "Variable":
+        dims = self.dims or ()
+        if self.whole_batch and len(dims) > 1 and -1 not in dims and dims[0] == batch_size > 1:
+            return replace(self, dims=dims[1:])
+        return self
+
+    def __str__(self) -> str:
+        """Saved states hold this text, so it never changes."""
+        form = "ragged" if self.shape is None else list(self.shape)
+        buckets = f" in {self.buckets} buckets" if self.buckets else ""
+        return f"{self.name!r} {self.dtype} {form}{buckets}"
+
+
+def variable_list(name: str, value: object) -> tuple[Variable, ...]:
+    variables = tuple(_variable(name, each) for each in checks.sequence(name, value))
+    for slot_name, count in Counter(each.name for each in variables).items():
+        if count > 1:
+            raise ConfigError(f"{name} has {count} slots named {slot_name!r}")
+    return variables
+
+
+def within_layout(new: tuple[Variable, ...], old: tuple[Variable, ...]) -> tuple[Variable, ...]:
+    """Where a descriptor gave the lines unused slots, a list of its slots only picks from it."""
+    chosen = {variable.name: variable for variable in new}
+    if all(each.used for each in old) or not chosen or not chosen.keys() < {v.name for v in old}:
+        return new
+    return tuple(chosen.get(each.name, replace(each, used=False)) for each in old)
+
+
+def _variable(setting: str, value: Any) -> Variable:
+    if isinstance(value, Variable):
+        return value
+    if isinstance(value, Slot):
+        return Variable(
+            value.name, value.dtype, value._dims, value.buckets, value.columns, value.hashed
+        )
+    if not is_variable(value):
+        raise ConfigError(
+            f"{setting} must hold fleetfeed.Slot objects or Paddle variables, not {value!r}"
+        )
+    if (dtype := _SLOT_DTYPES.get(dtype_of(value))) is None:
+        raise ConfigError(
+            f"the dtype of slot {value.name!r} must be int64 or float32, not {dtype_of(value)}"
+        )
+    ragged = lod_level_of(value) > 0
+    guessed = ragged and not hasattr(value, "lod_level")
+    dims = None if ragged else dims_of(value)
+    return Variable(value.name, dtype, dims, guessed=guessed, whole_batch=True)
+
+
+def is_variable(value: object) -> bool:
+    return all(hasattr(value, attribute) for attribute in ("name", "shape", "dtype"))
+
+
+def dtype_of(variable: Any) -> str:
+    """numpy's name for it."""
+    if (text := str(variable.dtype)).startswith("paddle."):
+        return text.removeprefix("paddle.")
+    try:
+        return str(np.dtype(variable.dtype).name)
+    except TypeError:
+        return text
+
+
+def dims_of(variable: Any) -> tuple[int, ...]:
+    return tuple(-1 if size is None else int(size) for size in variable.shape)
+
+
+def lod_level_of(variable: Any) -> int:
+    """Paddle 3's variables have none, and a column of single values may hold sequences."""
+    return int(getattr(variable, "lod_level", dims_of(variable) in ((-1, 1), (1,))) or 0)

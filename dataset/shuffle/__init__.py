@@ -1,0 +1,1 @@
+"""The global shuffle: agree, exchange, verify, commit."""

@@ -1,0 +1,67 @@
+// A row taken apart, for kernels that read single values or build rows from other rows' parts.
+#pragma once
+
+#include "core/row.h"
+
+namespace fleetfeed {
+
+// One column's values in one instance, wherever they lie.
+struct Field {
+  const uint8_t* at = nullptr;
+  uint32_t count = 0;
+  uint32_t value_size = sizeof(uint64_t);
+
+  uint64_t id(size_t i) const {
+    return load<uint64_t>(at + i * value_size) & byte_mask(value_size);
+  }
+  float real(size_t i) const { return load<float>(at + i * sizeof(float)); }
+  size_t size() const { return size_t{count} * value_size; }
+};
+
+using Fields = std::vector<Field>;  // By column.
+
+inline Field field_of(const uint64_t* ids, size_t count) {
+  return {reinterpret_cast<const uint8_t*>(ids), uint32_t(count)};
+}
+
+// Calls visit(column index, field) in stored order, until it returns false.
+template <class Visit>
+void for_each_field(const Schema& schema, Row row, Visit visit) {
+  const uint32_t value_size[] = {row.id_width(), sizeof(float), 1};
+  const uint8_t* at = row.data() + row.values_at(schema);
+  for (uint32_t index : schema.stored) {
+    const Column& column = schema.columns[index];
+    const Field field{at, row.count(column), value_size[column.kind]};
+    if (!visit(index, field)) return;
+    at += field.size();
+  }
+}
+
+inline void split(const Schema& schema, Row row, Fields& fields) {
+  fields.resize(schema.columns.size());
+  for_each_field(schema, row, [&](uint32_t index, Field field) {
+    fields[index] = field;
+    return true;
+  });
+}
+
+inline Field find_field(const Schema& schema, Row row, uint32_t wanted) {
+  Field found;
+  if (schema.columns[wanted].kind == kText) {  // It lies last, so it is sought from the end.
+    found = {row.data() + row.size(), 0, 1};
+    for (auto index = schema.stored.rbegin();; ++index) {
+      found.at -= found.count = row.count(schema.columns[*index]);
+      if (*index == wanted) return found;
+    }
+  }
+  for_each_field(schema, row, [&](uint32_t index, Field field) {
+    found = field;
+    return index != wanted;
+  });
+  return found;
+}
+
+// Paddle's test for a float that counts as zero.
+inline bool is_negligible(float value) { return value > -1e-6 && value < 1e-6; }
+
+}  // namespace fleetfeed

@@ -1,0 +1,184 @@
+// Packs instances into rows.
+#pragma once
+
+#include "core/fields.h"
+#include "core/store.h"
+
+namespace fleetfeed {
+
+template <class T>
+struct Span {
+  const T *first, *last;
+
+  const T* begin() const { return first; }
+  const T* end() const { return last; }
+  size_t size() const { return last - first; }
+};
+
+// One instance as a parser read it, column by column.
+struct Instance {
+  Span<uint32_t> lengths;
+  Span<uint64_t> ids;
+  Span<float> floats;
+  Span<uint8_t> text;
+};
+
+// Like a vector, but adding to it is always inlined.
+template <class T>
+class Pile {
+ public:
+  [[gnu::always_inline]] T* extend(size_t count) {
+    if (__builtin_expect(count > items_.size() - size_, 0)) items_.resize(2 * (size_ + count));
+    return items_.data() + std::exchange(size_, size_ + count);
+  }
+  [[gnu::always_inline]] void push_back(T item) { *extend(1) = item; }
+  void clear() { size_ = 0; }
+  size_t size() const { return size_; }
+  operator Span<T>() const { return {items_.data(), items_.data() + size_}; }
+
+ private:
+  std::vector<T> items_;
+  size_t size_ = 0;
+};
+
+// An instance as it is being gathered.
+struct InstanceBuffer {
+  Pile<uint32_t> lengths;
+  Pile<uint64_t> ids;
+  Pile<float> floats;
+  Pile<uint8_t> text;
+
+  void clear() { lengths.clear(), ids.clear(), floats.clear(), text.clear(); }
+  size_t count(Kind kind) const {
+    return kind == kId ? ids.size() : kind == kFloat ? floats.size() : text.size();
+  }
+  Instance view() const { return {lengths, ids, floats, text}; }
+};
+
+// One thread uses one writer.
+class RowWriter {
+ public:
+  uint64_t next_number = 0;
+
+  // `drop_zeros` removes the zeros of sparse columns, and puts one into a column left empty.
+  explicit RowWriter(std::shared_ptr<const Schema> schema, bool drop_zeros = false)
+      : drop_zeros_(drop_zeros) {
+    store_.schema = std::move(schema);
+  }
+
+  const Schema& schema() const { return *store_.schema; }
+  const Store& written() const { return store_; }
+
+  // The rows written since the last call. Later blocks stay small, since a reader that takes rows
+  // as they come wants their memory back as it goes.
+  Store take() {
+    Store taken = std::exchange(store_, {store_.schema, {}, {}});
+    if (!taken.storage.blocks.empty()) store_.storage.blocks = {taken.storage.blocks.back()};
+    largest_block_ = kStreamingBlock;
+    return taken;
+  }
+
+  void write(const Instance& instance) {
+    if (!drop_zeros_) return pack(instance);
+    const uint32_t* lengths = instance.lengths.begin();
+    const uint8_t* values[] = {reinterpret_cast<const uint8_t*>(instance.ids.begin()),
+                               reinterpret_cast<const uint8_t*>(instance.floats.begin()),
+                               instance.text.begin()};
+    fields_.clear();
+    for (const Column& column : schema().columns) {
+      const uint32_t count = column.ragged() ? *lengths++ : column.width;
+      fields_.push_back({values[column.kind], count, kValueSize[column.kind]});
+      values[column.kind] += fields_.back().size();
+    }
+    write(fields_);
+  }
+
+  void write(const Fields& fields) {
+    buffer_.clear();
+    for (size_t index = 0; index < fields.size(); ++index) {
+      const Column& column = schema().columns[index];
+      const Field field = fields[index];
+      const bool drops = drop_zeros_ && column.sparse();
+      uint32_t count = field.count;
+      if (column.kind == kId) {
+        count = copy(buffer_.ids, count, drops, [&](size_t i) { return field.id(i); });
+      } else if (column.kind == kFloat) {
+        count = copy(buffer_.floats, count, drops, [&](size_t i) { return field.real(i); });
+      } else {
+        append(buffer_.text.extend(count), field.at, count);
+      }
+      if (column.ragged()) buffer_.lengths.push_back(count);
+    }
+    pack(buffer_.view());
+  }
+
+ private:
+  static constexpr size_t kFirstBlock = 64 << 10, kStreamingBlock = 1 << 20;
+
+  static bool is_zero(uint64_t id) { return id == 0; }
+  static bool is_zero(float value) { return is_negligible(value); }
+
+  template <class T, class ValueAt>
+  static uint32_t copy(Pile<T>& out, size_t count, bool drops_zeros, ValueAt value_at) {
+    const size_t start = out.size();
+    for (size_t i = 0; i < count; ++i) {
+      const T value = value_at(i);
+      if (!drops_zeros || !is_zero(value)) out.push_back(value);
+    }
+    if (drops_zeros && out.size() == start) out.push_back(0);
+    return out.size() - start;
+  }
+
+  void pack(const Instance& instance) {
+    uint64_t id_bits = 1;
+    uint32_t length_bits = 0, not_one = 0;
+    for (uint64_t id : instance.ids) id_bits |= id;
+    for (uint32_t length : instance.lengths) length_bits |= length, not_one |= length ^ 1;
+    const unsigned id_width = byte_width(id_bits);
+    const unsigned length_width = not_one ? byte_width(length_bits | 1) : 0;
+    const size_t float_bytes = instance.floats.size() * sizeof(float);
+    const size_t size = kHeaderSize + instance.lengths.size() * length_width +
+                        instance.ids.size() * id_width + float_bytes + instance.text.size();
+    if (size > kMaxRowSize) throw std::length_error("an instance is larger than 1 GiB");
+
+    uint8_t* out = reserve(size);
+    store_.rows.emplace_back(out);
+    store_.storage.note_rows(out, size);
+    store<uint64_t>(out, next_number++);
+    store<uint32_t>(out + kSizeAt, size);
+    out[kWidthsAt] = id_width | length_width << 4;
+    out += kHeaderSize;
+    if (length_width) {
+      for (uint32_t length : instance.lengths) store(out, length), out += length_width;
+    }
+    if (id_width == sizeof(uint64_t)) {
+      out = append(out, instance.ids.begin(), instance.ids.size() * id_width);
+    } else {
+#pragma GCC unroll 4
+      for (uint64_t id : instance.ids) store(out, id), out += id_width;
+    }
+    out = append(out, instance.floats.begin(), float_bytes);
+    append(out, instance.text.begin(), instance.text.size());
+  }
+
+  uint8_t* reserve(size_t size) {
+    if (size + kPadding > room_) {
+      room_ = std::max(size + kPadding, next_block_);
+      next_block_ = std::min(4 * next_block_, largest_block_);
+      next_ = store_.storage.add_block(room_);
+    }
+    room_ -= size;
+    next_ += size;
+    return next_ - size;
+  }
+
+  const bool drop_zeros_;
+  Store store_;
+  uint8_t* next_ = nullptr;
+  size_t room_ = 0, next_block_ = kFirstBlock, largest_block_ = 64 << 20;
+  // Scratch space for one instance.
+  Fields fields_;
+  InstanceBuffer buffer_;
+};
+
+}  // namespace fleetfeed

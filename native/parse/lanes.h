@@ -1,0 +1,50 @@
+// Finding digits and turning them into numbers, in the lanes of AVX2 vectors.
+#pragma once
+
+#include <cstdint>
+
+#include "core/avx2.h"
+
+#ifdef FLEETFEED_AVX2
+namespace fleetfeed {
+
+[[FLEETFEED_AVX2]] inline __m256i load_vector(const void* source) {
+  return _mm256_loadu_si256(static_cast<const __m256i*>(source));
+}
+
+[[FLEETFEED_AVX2]] inline void store_vector(void* target, __m256i vector) {
+  _mm256_storeu_si256(static_cast<__m256i*>(target), vector);
+}
+
+constexpr size_t kMaskedBytes = 64;  // Bytes of text, for each of which a mask has a bit.
+
+[[FLEETFEED_AVX2]] inline uint64_t top_bits(__m256i first, __m256i second) {
+  return uint32_t(_mm256_movemask_epi8(first)) | uint64_t(_mm256_movemask_epi8(second)) << 32;
+}
+
+[[FLEETFEED_AVX2]] inline uint64_t mask_of_spaces(const char* block) {
+  const __m256i space = _mm256_set1_epi8(' ');
+  return top_bits(_mm256_cmpeq_epi8(load_vector(block), space),
+                  _mm256_cmpeq_epi8(load_vector(block + 32), space));
+}
+
+[[FLEETFEED_AVX2]] inline uint64_t mask_of_no_digits(const char* block) {
+  const __m256i zero = _mm256_set1_epi8('0'), reach = _mm256_set1_epi8(0x80 - 10);
+  return top_bits(_mm256_adds_epu8(load_vector(block) ^ zero, reach),
+                  _mm256_adds_epu8(load_vector(block + 32) ^ zero, reach));
+}
+
+// Each lane of 32 bits gets the value of its four digits, whose weights in pairs are given.
+[[FLEETFEED_AVX2]] inline __m256i merge_fours(__m256i digits,
+                                              uint64_t weights = 0x010a010a010a010a) {
+  return _mm256_madd_epi16(_mm256_maddubs_epi16(digits, _mm256_set1_epi64x(weights)),
+                           _mm256_set1_epi32(1 << 16 | 100));
+}
+
+// Each lane of 64 bits gets its first half times `scale`, plus its second.
+[[FLEETFEED_AVX2]] inline __m256i merge_halves(__m256i lanes, uint32_t scale) {
+  return _mm256_mul_epu32(lanes, _mm256_set1_epi64x(scale)) + _mm256_srli_epi64(lanes, 32);
+}
+
+}  // namespace fleetfeed
+#endif

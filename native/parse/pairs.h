@@ -1,0 +1,161 @@
+// Lines of slot:value or value:slot pairs, in any order.
+#pragma once
+
+#include <unordered_map>
+
+#include "parse/named.h"
+
+namespace fleetfeed {
+
+class PairsParser : public NamedParser {
+ public:
+  std::vector<uint8_t> seen;  // By name.
+
+  // Each of `names` comes with the index of the input that it feeds, in the order of inputs.
+  PairsParser(std::shared_ptr<RowWriter> writer, std::vector<Input> inputs,
+              std::vector<std::pair<std::string, uint32_t>> names, bool value_first)
+      : NamedParser(std::move(writer), std::move(inputs)),
+        seen(names.size()),
+        names_(std::move(names)),
+        value_first_(value_first),
+        starts_(names_.size() + 2) {
+    for (const auto& [name, input] : names_) {
+      if (input >= inputs_.size()) throw std::out_of_range("no such input");
+      places_.emplace(name, places_.size());
+      name_words_.push_back(load<uint64_t>((name + std::string(8, '\0')).data()));
+    }
+    if (places_.size() != names_.size() || names_.empty()) throw std::invalid_argument("bad names");
+  }
+
+  Parsed parse(std::string_view text) {
+    return for_each_line(text, [this](const char* at) { return read_line(at); });
+  }
+
+ private:
+  struct Pair {
+    uint32_t name;  // Its place in names_.
+    std::string_view value;
+  };
+
+  const char* read_line(const char* at) {
+    if (*(at = skip_blanks(at)) == '\n') return at;
+    reject_lone_returns();
+    pairs_.clear();
+    bool in_order = true;
+    size_t previous = 0;
+    for (size_t last = 0; *at != '\n'; at = skip_blanks(at)) {
+      const auto [name, value] = take_pair(at);
+      if (!find(name, last)) continue;
+      in_order &= std::exchange(previous, last) <= last;
+      pairs_.push_back({uint32_t(last), value});
+    }
+    if (pairs_.size() == 0) require_plausible();
+    if (!in_order) sort_by_name();
+    const Span<Pair> pairs = pairs_;
+    const Pair *next = pairs.first, *const end = pairs.last;
+    size_t name = 0;
+    write_instance([&](const Input& input, size_t index) {
+      const Pair* const first = next;
+      for (; name != names_.size() && names_[name].second == index; ++name) {
+        const Pair* const first_of_name = next;
+        for (; next != end && next->name == name; ++next) add_text(input, next->value, false);
+        if (next != first_of_name) {
+          seen[name] = true;
+        } else if (input.width) {
+          reject(&input, "the slot is dense, but the line has no pair named", names_[name].first);
+        }
+      }
+      if (input.kind == kText && next - first != 1) reject(&input, "a line needs one such pair");
+    });
+    return at;
+  }
+
+  // The name and the value of the token at `at`, which moves past it.
+  std::pair<std::string_view, std::string_view> take_pair(const char*& at) const {
+    const char* const start = at;
+#ifdef __SSE2__
+    const auto mask_of = [start](auto is_wanted) {
+      const auto half = [&](int i) {
+        return _mm_movemask_epi8(is_wanted(load<__m128i>(start + i)));
+      };
+      return uint32_t(half(0)) | uint32_t(half(16)) << 16;
+    };
+    const uint32_t ends =
+        mask_of([](__m128i text) { return _mm_cmplt_epi8(text, _mm_set1_epi8('!')); });
+    const uint32_t colons =
+        mask_of([](__m128i text) { return _mm_cmpeq_epi8(text, _mm_set1_epi8(':')); }) &
+        (ends ^ (ends - 1));
+    // The usual token is short, and has one colon with something on either side.
+    if (ends && colons > 1 && (colons & (colons - 1)) == 0) {
+      const char *const end = start + __builtin_ctz(ends), *const colon =
+                                                               start + __builtin_ctz(colons);
+      if (ends_token(*end) && colon + 1 < end) {
+        const std::string_view left = between(start, colon), right = between(colon + 1, at = end);
+        return value_first_ ? std::pair(right, left) : std::pair(left, right);
+      }
+    }
+#endif
+    return split(between(start, at = token_end(start)), value_first_);
+  }
+
+  // At the colon next to the name, so that a hashed value may hold more of them.
+  std::pair<std::string_view, std::string_view> split(std::string_view token, bool swapped) const {
+    size_t colon = swapped ? token.size() - 1 : 0;
+    while (colon < token.size() && token[colon] != ':') colon += swapped ? -1 : 1;
+    if (colon == 0 || colon >= token.size() - 1) {
+      reject(nullptr, value_first_ ? "expected value:slot, found" : "expected slot:value, found",
+             token);
+    }
+    const std::string_view left = token.substr(0, colon), right = token.substr(colon + 1);
+    return swapped ? std::pair(right, left) : std::pair(left, right);
+  }
+
+  // Most names are the one after the last, or the last again.
+  bool find(std::string_view name, size_t& place) const {
+    if (place + 1 < names_.size() && is_named(name, place + 1)) return ++place;
+    if (is_named(name, place)) return true;
+    const auto found = places_.find(name);
+    if (found != places_.end()) place = found->second;
+    return found != places_.end();
+  }
+
+  bool is_named(std::string_view name, size_t place) const {
+    const std::string& known = names_[place].first;
+    if (name.size() != known.size() || name.size() > 8) return name == known;
+    return (load<uint64_t>(name.data()) & byte_mask(name.size())) == name_words_[place];
+  }
+
+  void sort_by_name() {
+    const Span<Pair> pairs = pairs_;
+    std::fill(starts_.begin(), starts_.end(), 0);
+    for (const Pair& pair : pairs) ++starts_[pair.name + 1];
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    sorted_.clear();
+    Pair* const sorted = sorted_.extend(pairs.size());
+    for (const Pair& pair : pairs) sorted[starts_[pair.name]++] = pair;
+    std::swap(pairs_, sorted_);
+  }
+
+  // A line without any declared slot would be an empty instance, so it must look like data.
+  [[gnu::cold]] void require_plausible() const {
+    for (const char* at = skip_blanks(line_start_); *at != '\n'; at = skip_blanks(token_end(at))) {
+      const std::string_view token = between(at, token_end(at)),
+                             value = split(token, value_first_).second;
+      const char* number = value.data();
+      float ignored;
+      if (places_.count(split(token, !value_first_).first) ||
+          read_float_in(EndsAt{number + value.size()}, number, ignored) != Reading::kOk) {
+        reject(nullptr, "the line has none of the declared slots, and holds", token);
+      }
+    }
+  }
+
+  const std::vector<std::pair<std::string, uint32_t>> names_;
+  std::unordered_map<std::string_view, size_t> places_;  // In names_.
+  std::vector<uint64_t> name_words_;                     // The first eight bytes of each.
+  const bool value_first_;
+  Pile<Pair> pairs_, sorted_;
+  std::vector<uint32_t> starts_;
+};
+
+}  // namespace fleetfeed

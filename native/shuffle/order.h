@@ -1,0 +1,210 @@
+// The shuffle order. Users' checkpoints depend on every bit of it: docs/order.md is its
+// specification, and a different order must be a new algorithm beside this one.
+#pragma once
+
+#include "core/avx2.h"
+#include "core/sort.h"
+#include "core/xxh64.h"
+
+namespace fleetfeed {
+
+enum class Purpose : uint64_t { kGlobalShuffle = 0, kLocalShuffle = 1, kSlotsShuffle = 2 };
+
+// A keyed bijection of 0..size-1: a Feistel network on a grid that barely covers the range, so that
+// few numbers land outside it and have to go through again.
+class Permutation {
+ public:
+  static constexpr size_t kGroup = 32;  // Numbers mapped together, to overlap their multiplies.
+
+  Permutation(uint64_t size, uint64_t seed, uint64_t epoch, Purpose purpose) : size_(size) {
+    if (size > uint64_t{1} << 62) throw std::invalid_argument("too many instances to permute");
+    // A network on a smaller grid is measurably biased.
+    const uint64_t cells = std::max<uint64_t>(size, 1024);
+    column_bits_ = bit_width(cells - 1) / 2;
+    grid_rows_ = ((cells - 1) >> column_bits_) + 1;
+    for (uint64_t round = 0; round < kRounds; ++round) {
+      const uint64_t words[] = {seed, epoch, size, uint64_t(purpose), round};
+      keys_[round] = xxh64(words, sizeof words, 0);
+    }
+  }
+
+  uint64_t size() const { return size_; }
+
+  void require_in_range(uint64_t number) const {
+    if (number >= size_) throw InvalidRows("an instance number is out of range");
+  }
+
+  // Replaces up to kGroup numbers by their positions.
+  void apply(uint64_t* numbers, size_t count) const {
+    for (size_t i = 0; i < count; ++i) require_in_range(numbers[i]);
+    scramble_fastest(numbers, count);
+    for (size_t i = 0; i < count; ++i) {
+      while (numbers[i] >= size_) scramble(numbers + i, 1);
+    }
+  }
+
+ private:
+  static constexpr size_t kRounds = 8;
+  static constexpr uint64_t kFirstFactor = 0xbf58476d1ce4e5b9, kSecondFactor = 0x94d049bb133111eb;
+
+  static uint64_t hash32(uint64_t half, uint64_t key) {
+    const uint64_t x = (half ^ key) * kFirstFactor;
+    return (x ^ x >> 32) * kSecondFactor >> 32;
+  }
+
+  void scramble(uint64_t* cells, size_t count) const {
+    const uint64_t column_mask = (uint64_t{1} << column_bits_) - 1;
+    for (size_t round = 0; round < kRounds; round += 2) {
+      for (size_t i = 0; i < count; ++i) {
+        uint64_t row = cells[i] >> column_bits_, column = cells[i] & column_mask;
+        row += hash32(column, keys_[round]) * grid_rows_ >> 32;
+        row = std::min(row, row - grid_rows_);  // The difference wraps unless row is too large.
+        column = (column + hash32(row, keys_[round + 1])) & column_mask;
+        cells[i] = row << column_bits_ | column;
+      }
+    }
+  }
+
+  void scramble_fastest(uint64_t* cells, size_t count) const {
+#ifdef FLEETFEED_AVX2
+    if (count == kGroup && has_avx2()) return scramble_group_avx2(cells);
+#endif
+    scramble(cells, count);
+  }
+
+#ifdef FLEETFEED_AVX2
+  // Four values of 32 bits, each in a lane of 64 whose upper half may hold anything.
+  using Lanes = uint64_t __attribute__((vector_size(32)));
+
+  [[FLEETFEED_AVX2]] static Lanes times(Lanes values, uint32_t factor) {
+    return Lanes(_mm256_mul_epu32(__m256i(values), _mm256_set1_epi64x(factor)));
+  }
+
+  // hash32 by long multiplication, since AVX2 has only factors of 32 bits.
+  [[FLEETFEED_AVX2]] static Lanes hash32(Lanes half, uint64_t key) {
+    const Lanes keyed = half ^ key, low = times(keyed, uint32_t(kFirstFactor));
+    const Lanes high = (low >> 32) + times(keyed, kFirstFactor >> 32) + (key >> 32) * kFirstFactor;
+    return (times(low ^ high, uint32_t(kSecondFactor)) >> 32) +
+           times(low ^ high, kSecondFactor >> 32) + times(high, uint32_t(kSecondFactor));
+  }
+
+  [[FLEETFEED_AVX2]] void scramble_group_avx2(uint64_t* cells) const {
+    constexpr size_t kVectors = kGroup / 4;
+    const uint64_t column_mask = (uint64_t{1} << column_bits_) - 1;
+    Lanes rows[kVectors], columns[kVectors];
+    std::memcpy(columns, cells, sizeof columns);
+    for (size_t i = 0; i < kVectors; ++i)
+      rows[i] = columns[i] >> column_bits_, columns[i] &= column_mask;
+    for (size_t round = 0; round < kRounds; round += 2) {
+      for (size_t i = 0; i < kVectors; ++i) {
+        const Lanes row = rows[i] + (times(hash32(columns[i], keys_[round]), grid_rows_) >> 32);
+        rows[i] = Lanes(_mm256_min_epu32(__m256i(row), __m256i(row - grid_rows_)));
+      }
+      for (size_t i = 0; i < kVectors; ++i) {
+        columns[i] = (columns[i] + hash32(rows[i], keys_[round + 1])) & column_mask;
+      }
+    }
+    for (size_t i = 0; i < kVectors; ++i) columns[i] |= rows[i] << column_bits_;
+    std::memcpy(cells, columns, sizeof columns);
+  }
+#endif
+
+  uint64_t size_, grid_rows_, keys_[kRounds];
+  unsigned column_bits_;
+};
+
+// A load cannot know how many instances precede its own, so it numbers a row
+// (piece of a file) << kRecordBits | (record in the piece). This resolves that to the number
+// among all instances. Rows that have been sent hold that number, which reads as piece 0 from 0.
+constexpr unsigned kRecordBits = 40;
+
+struct Numbering {
+  std::vector<uint64_t> piece_starts;
+
+  uint64_t operator()(Row row) const {
+    const uint64_t number = row.number();
+    return piece_starts.at(number >> kRecordBits) + (number & ((uint64_t{1} << kRecordBits) - 1));
+  }
+};
+
+// Calls visit(i, position of number_of(i)) for i in 0..count-1.
+template <class NumberOf, class Visit>
+void for_each_position(const Permutation& permutation, size_t count, NumberOf number_of,
+                       Visit visit, const Checkpoint& checkpoint) {
+  uint64_t group[Permutation::kGroup];
+  Pacer pacer(checkpoint);
+  for (size_t first = 0; first < count; first += Permutation::kGroup) {
+    pacer.count(Permutation::kGroup);
+    const size_t size = std::min(Permutation::kGroup, count - first);
+    for (size_t i = 0; i < size; ++i) group[i] = number_of(first + i);
+    permutation.apply(group, size);
+    for (size_t i = 0; i < size; ++i) visit(first + i, group[i]);
+  }
+}
+
+inline auto numbers_of(const Store& store, const Numbering& numbering) {
+  return [&store, &numbering](size_t i) {
+    const size_t ahead = i + Permutation::kGroup;
+    if (ahead < store.rows.size()) prefetch_header(store.rows[ahead]);
+    return numbering(store.rows[i]);
+  };
+}
+
+// With as many rows placed as there are places, no gap also means no repeat.
+inline void require_no_gap(const PageVector<Row>& rows) {
+  for (Row row : rows) {
+    if (!row.data()) throw InvalidRows("an instance is missing, and another came twice");
+  }
+}
+
+// The same rows in permuted order: of their numbers, or without a numbering of their present
+// places.
+inline Store permute(const Store& store, const Permutation& permutation, const Numbering* numbering,
+                     const Checkpoint& checkpoint) {
+  const size_t count = store.rows.size();
+  if (permutation.size() != count) throw std::invalid_argument("the permutation does not fit");
+  Store result{store.schema, store.storage, PageVector<Row>(count)};
+  const auto place = [&](size_t i, uint64_t position) { result.rows[position] = store.rows[i]; };
+  if (numbering) {
+    for_each_position(permutation, count, numbers_of(store, *numbering), place, checkpoint);
+  } else {
+    for_each_position(permutation, count, [](size_t i) { return i; }, place, checkpoint);
+  }
+  require_no_gap(result.rows);
+  return result;
+}
+
+// The same for rows that hold only some of the permutation's numbers.
+inline Store sort_by_position(const Store& store, const Permutation& permutation,
+                              const Numbering& numbering, const Checkpoint& checkpoint) {
+  PageVector<Keyed> entries(store.rows.size());
+  const auto note = [&](size_t i, uint64_t position) { entries[i] = {position, store.rows[i]}; };
+  for_each_position(permutation, entries.size(), numbers_of(store, numbering), note, checkpoint);
+  sort_keyed(entries, checkpoint);
+  Store result{store.schema, store.storage, PageVector<Row>(entries.size())};
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (i && entries[i].key == entries[i - 1].key) throw InvalidRows("an instance came twice");
+    result.rows[i] = entries[i].row;
+  }
+  return result;
+}
+
+// For each row, one drawn from a uniform sample of `pool` rows, all of which are used equally
+// often.
+inline Store draw_donors(const Store& store, uint64_t seed, uint64_t pool,
+                         const Checkpoint& checkpoint) {
+  const size_t count = store.rows.size();
+  if (pool == 0) throw std::invalid_argument("the pool is empty");
+  const auto drawn = [&](uint64_t draw) {
+    return Permutation(count, seed, draw, Purpose::kSlotsShuffle);
+  };
+  const Store candidates = permute(store, drawn(0), nullptr, checkpoint);
+  Store donors{store.schema, store.storage, PageVector<Row>(count)};
+  for_each_position(
+      drawn(1), count, [](size_t i) { return i; },
+      [&](size_t i, uint64_t position) { donors.rows[i] = candidates.rows[position % pool]; },
+      checkpoint);
+  return donors;
+}
+
+}  // namespace fleetfeed

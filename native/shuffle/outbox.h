@@ -1,0 +1,106 @@
+// The sending side of a shuffle: which rows go to which rank, and the bytes that carry them.
+#pragma once
+
+#include <cmath>
+
+#include "shuffle/routing.h"
+
+namespace fleetfeed {
+
+struct Tally {
+  uint64_t rows = 0, bytes = 0;
+};
+
+// A store's rows grouped by the rank that will hold them. No row is copied.
+class Outbox {
+ public:
+  Outbox(std::shared_ptr<const Store> store, Numbering numbering, const Router& router,
+         const Checkpoint& checkpoint)
+      : store_(std::move(store)),
+        numbering_(std::move(numbering)),
+        tallies_(router.world_size),
+        rows_by_rank_(router.world_size) {
+    if (router.world_size == 0) throw std::invalid_argument("there is no rank to send to");
+    const size_t mean = store_->rows.size() / router.world_size;
+    // Five standard deviations to spare, so that only skewed keys make one grow.
+    for (auto& rows : rows_by_rank_) rows.reserve(mean + 5 * size_t(std::sqrt(mean)));
+
+    Row rows[Permutation::kGroup];
+    Seat seats[Permutation::kGroup];
+    Pacer pacer(checkpoint);
+    size_t total = 0;
+    for (Scan scan(store_->storage); const size_t count = scan.take(rows, Permutation::kGroup);) {
+      router.seat(*store_->schema, rows, count, numbering_, seats);
+      for (size_t i = 0; i < count; ++i) {
+        rows_by_rank_[seats[i].rank].push_back(rows[i]);
+        tallies_[seats[i].rank].rows += 1;
+        tallies_[seats[i].rank].bytes += rows[i].size();
+      }
+      total += count, pacer.count(count);
+    }
+    store_->require_scanned(total);
+  }
+
+  const std::vector<Tally>& tallies() const { return tallies_; }
+
+ private:
+  friend class Packer;
+
+  std::shared_ptr<const Store> store_;
+  Numbering numbering_;
+  std::vector<Tally> tallies_;
+  std::vector<PageVector<Row>> rows_by_rank_;  // In the order of memory.
+};
+
+// Reads one rank's rows, back to back and with their final numbers, as a stream of bytes.
+class Packer {
+ public:
+  Packer(std::shared_ptr<const Outbox> outbox, uint32_t rank, uint64_t offset)
+      : outbox_(std::move(outbox)) {
+    const Tally& tally = outbox_->tallies_.at(rank);
+    if (offset > tally.bytes) throw std::out_of_range("the offset is past the end of the rows");
+    next_ = outbox_->rows_by_rank_[rank].data();
+    end_ = next_ + tally.rows;
+    for (packed_ = offset; next_ != end_ && packed_ >= next_->size(); ++next_) {
+      packed_ -= next_->size();
+    }
+  }
+
+  // The size of the next chunk: whole rows, unless one alone is over `max_bytes`; 0 at the end.
+  size_t measure(size_t max_rows, size_t max_bytes) const {
+    if (next_ == end_) return 0;
+    size_t size = next_->size() - packed_;
+    const Row* const last = next_ + std::min<size_t>(max_rows, end_ - next_);
+    for (const Row* row = next_ + 1; row < last; ++row) {
+      if (size_t(end_ - row) > kPrefetchRows) prefetch_start(row[kPrefetchRows]);
+      if (size + row->size() > max_bytes) break;
+      size += row->size();
+    }
+    return std::min(size, max_bytes);
+  }
+
+  // Writes the next `size` bytes, which `measure` gave.
+  void pack(uint8_t* out, size_t size) {
+    while (size) {
+      const Row row = *next_;
+      const size_t taken = std::min<size_t>(size, row.size() - packed_);
+      std::memcpy(out, row.data() + packed_, taken);
+      if (packed_ == 0 && taken >= kSizeAt) {
+        store(out, outbox_->numbering_(row));
+      } else if (packed_ < kSizeAt) {
+        uint8_t number[kSizeAt];
+        store(number, outbox_->numbering_(row));
+        std::memcpy(out, number + packed_, std::min(taken, kSizeAt - packed_));
+      }
+      out += taken, size -= taken, packed_ += taken;
+      if (packed_ == row.size()) ++next_, packed_ = 0;
+    }
+  }
+
+ private:
+  std::shared_ptr<const Outbox> outbox_;
+  const Row *next_, *end_;
+  size_t packed_;  // Bytes of *next_ already taken.
+};
+
+}  // namespace fleetfeed

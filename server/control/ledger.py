@@ -1,0 +1,101 @@
+"""Rank 0's record of collective calls. Each ends once, and every rank is told the same ending."""
+
+from fleetfeed.errors import FleetError, FleetFeedError, describe
+from fleetfeed.proto.common_pb2 import Envelope, Fault
+from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, Ranks, StepResult
+from fleetfeed.server.control import steps
+from fleetfeed.server.wire.condition import Condition
+from fleetfeed.server.wire.faults import fault, name_ranks
+from fleetfeed.server.wire.lanes import LANES, lane_of
+
+
+class _Call:
+    def __init__(self) -> None:
+        self.contributions: dict[int, Contribution] = {}  # To the present step.
+        self.results: list[list[StepResult]] = []  # By step, then rank.
+        self.ending: Ending | None = None
+        self.changed = Condition()
+
+    def end(self, cause: Fault | None) -> Ending:
+        if self.ending is None:
+            self.ending = Ending(fault=cause)
+            self.contributions = {}
+            self.changed.notify()
+        return self.ending
+
+
+class Ledger:
+    def __init__(self, world_size: int) -> None:
+        self._world_size = world_size
+        self._calls: dict[int, _Call] = {}
+        self._oldest = dict.fromkeys(LANES, 1)
+        self._broken: Fault | None = None
+
+    def break_up(self, cause: Fault) -> None:
+        """Fails every call that has not ended, now and from now on. The first cause stands."""
+        self._broken = self._broken or cause
+        for call in self._calls.values():
+            call.end(self._broken)
+
+    async def contribute(self, request: Contribution) -> StepResult:
+        call, step = self._find(request.envelope), request.step_index
+        if call.ending is None and step == len(call.results):
+            call.contributions.setdefault(request.envelope.sender, request)
+            if len(call.contributions) == self._world_size:
+                self._complete_step(call)
+                self._forget_before(request.envelope.call)
+        await call.changed.until(lambda: step < len(call.results) or call.ending)
+        if step < len(call.results):
+            return call.results[step][request.envelope.sender]
+        return StepResult(fault=call.end(None).fault)
+
+    async def abort(self, request: AbortRequest) -> Ending:
+        call = self._find(request.envelope)
+        if request.HasField("fault"):
+            return call.end(request.fault)
+        absent = self._absent(call, request.envelope)
+        message = f"{name_ranks(absent)} did not arrive within the timeout of {request.waited:g} s"
+        return call.end(fault(message, absent))
+
+    async def await_ending(self, envelope: Envelope) -> Ending:
+        call = self._find(envelope)
+        await call.changed.until(lambda: call.ending)
+        return call.end(None)
+
+    async def list_absent(self, envelope: Envelope) -> Ranks:
+        return Ranks(ranks=self._absent(self._find(envelope), envelope))
+
+    def _absent(self, call: _Call, asker: Envelope) -> list[int]:
+        return sorted(set(range(self._world_size)) - {asker.sender, *call.contributions})
+
+    def _find(self, envelope: Envelope) -> _Call:
+        if call := self._calls.get(envelope.call):
+            return call
+        call = _Call()
+        if envelope.call < self._oldest[lane_of(envelope.call)]:
+            call.end(fault(f"call {envelope.call} is long over", [envelope.sender]))
+        elif self._broken:
+            call.end(self._broken)
+        else:
+            self._calls[envelope.call] = call
+        return call
+
+    def _complete_step(self, call: _Call) -> None:
+        try:
+            results, last = steps.complete([each for _, each in sorted(call.contributions.items())])
+        except Exception as error:
+            message = str(error) if isinstance(error, FleetFeedError) else describe(error)
+            call.end(fault(message, error.ranks if isinstance(error, FleetError) else []))
+            return
+        call.results.append(results)
+        call.contributions = {}
+        if last:
+            call.end(None)
+        call.changed.notify()
+
+    def _forget_before(self, number: int) -> None:
+        """Every rank has reached this call, so none will ask about an earlier one of its lane."""
+        lane = lane_of(number)
+        for earlier in [each for each in self._calls if each < number and lane_of(each) == lane]:
+            self._calls.pop(earlier).end(fault(f"call {earlier} was abandoned", []))
+        self._oldest[lane] = number

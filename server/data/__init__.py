@@ -1,0 +1,1 @@
+"""Receiving the rows of a shuffle."""

@@ -1,0 +1,52 @@
+"""`Chunk` messages, made and read without the copies of their rows that protobuf would make."""
+
+from typing import NamedTuple
+
+from fleetfeed import _native
+from fleetfeed.proto.common_pb2 import Envelope
+from fleetfeed.proto.peer_pb2 import Chunk
+
+# In protobuf's encoding, a field of bytes is its tag, its size as a varint, and the bytes.
+_ROWS_TAG = bytes([Chunk.ROWS_FIELD_NUMBER << 3 | 2])
+_MOST_SIZE_BYTES = 5
+
+
+class Arrival(NamedTuple):
+    envelope: Envelope
+    offset: int
+    rows: bytes | memoryview
+    is_intact: bool
+
+
+def encode(envelope: Envelope, offset: int, rows: bytes) -> bytes:
+    rest = Chunk(envelope=envelope, offset=offset, checksum=_native.xxh64(rows, offset))
+    return b"".join([_ROWS_TAG, _varint(len(rows)), rows, rest.SerializeToString()])
+
+
+def decode(message: bytes) -> Arrival:
+    start, end = _span_of_leading_rows(message)
+    rest = Chunk.FromString(message[end:])
+    rows = rest.rows or memoryview(message)[start:end]
+    is_intact = _native.xxh64(rows, rest.offset) == rest.checksum
+    return Arrival(rest.envelope, rest.offset, rows, is_intact)
+
+
+def _varint(number: int) -> bytes:
+    septets = bytearray()
+    while number > 0x7F:
+        septets.append(number & 0x7F | 0x80)
+        number >>= 7
+    septets.append(number)
+    return bytes(septets)
+
+
+def _span_of_leading_rows(message: bytes) -> tuple[int, int]:
+    """Empty for any other message, which is left to protobuf to read or refuse."""
+    if message.startswith(_ROWS_TAG):
+        size = 0
+        for place, byte in enumerate(message[1 : 1 + _MOST_SIZE_BYTES]):
+            size |= (byte & 0x7F) << 7 * place
+            if byte <= 0x7F:
+                start = place + 2
+                return (start, start + size) if start + size <= len(message) else (0, 0)
+    return 0, 0

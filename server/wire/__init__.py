@@ -1,0 +1,1 @@
+"""What servers and clients share: access, limits and encodings."""

@@ -1,0 +1,139 @@
+"""The format and the slots of files, as far as their first lines tell."""
+
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fleetfeed.dataset.formats import criteo, header, recognise
+from fleetfeed.dataset.formats.lines import BOM, BadText
+from fleetfeed.dataset.formats.tables import open_parquet
+from fleetfeed.dataset.io.listing import File
+from fleetfeed.dataset.io.pieces import Piece, open_text
+from fleetfeed.dataset.io.pipe import pipe_command_of
+from fleetfeed.dataset.schema.slot import Slot
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import ConfigError, DataError
+
+_SAMPLE_BYTES = 1 << 20
+
+
+def sample_lines(file: File, settings: Settings) -> list[bytes]:
+    if file.is_local and file.size is None:
+        raise ConfigError(f"{file.path} can be read only once: give --format, and --slot or --desc")
+    sample = b""
+    with open_text(Piece(file), pipe_command_of(settings), threading.Event()) as text:
+        while len(sample) < _SAMPLE_BYTES and (more := text.stream.read(_SAMPLE_BYTES)):
+            sample += more
+    lines = sample.removeprefix(BOM).splitlines(keepends=True)
+    whole = lines[:-1] if len(sample) >= _SAMPLE_BYTES and len(lines) > 1 else lines
+    return [line for line in whole if not header.is_blank(line)]
+
+
+def infer_format(lines: Sequence[bytes]) -> str:
+    """A title or a bad line is outvoted, but for the marks that only a first line carries."""
+    found = [each for line in lines[:20] if (each := recognise.format_of(line.rstrip(b"\r\n")))]
+    marked = [each for each in found[:5] if each in ("parquet", "criteo")]
+    return marked[0] if marked else max(found, key=found.count, default="multislot")
+
+
+def infer_slots(file: File, lines: Sequence[bytes], settings: Settings) -> list[Slot]:
+    """All are ragged, which suits any length."""
+    if settings.data_format == "criteo":
+        cells = [header.split_cells(line, each) for line in lines[:5] for each in header.DELIMITERS]
+        widest = max(cells, key=len, default=[])
+        names = [name.lower() for name in widest]
+        has_label = "label" in names if criteo.is_header(widest) else len(widest) != 39
+        return criteo.criteo_slots()[not has_label :]
+    if settings.data_format == "parquet":
+        return _parquet_slots(file)
+    if settings.data_format == "csv":
+        values = _csv_values(lines, settings)
+    elif ":" in settings.data_format:
+        values = _pair_values(lines, value_first=settings.data_format == "value:slot")
+    else:
+        raise ConfigError("MultiSlot text has no names: give --slot for each slot, or --desc")
+    return [_slot_for(name, each) for name, each in values.items()]
+
+
+def _csv_values(lines: Sequence[bytes], settings: Settings) -> dict[str, list[str]]:
+    first, delimiter = _likely_header(lines, settings)
+    names = list(settings.column_names) or header.split_cells(lines[first], delimiter)
+    data = lines[first + (not settings.column_names) :]
+    values: dict[str, list[str]] = {name: [] for name in names if name}
+    for line in data:
+        for name, cell in zip(names, header.split_cells(line, delimiter), strict=False):
+            if name and cell:
+                values[name] += _items_of(cell, settings)
+    return values
+
+
+def _likely_header(lines: Sequence[bytes], settings: Settings) -> tuple[int, str]:
+    """The first line with the most names, and no number, above a line of as many cells."""
+    candidates = []
+    for delimiter in settings.delimiter or header.DELIMITERS:
+        rows = [header.split_cells(line, delimiter) for line in lines[:20]]
+        for place, (cells, below) in enumerate(zip(rows, [*rows[1:], None], strict=False)):
+            if settings.column_names:
+                fits = len(cells) == len(settings.column_names)
+            else:
+                fits = len(cells) == len(below or cells) and not any(map(header.is_number, cells))
+            if fits and (len(cells) > 1 or not any(len(row) > 1 for row in rows)):
+                candidates.append(
+                    (len(cells) > 1, sum(map(bool, cells)) > 1, -place, len(cells), delimiter)
+                )
+    best = max(candidates, default=None)
+    if best is None or (not best[0] and any(d.encode() in lines[0] for d in header.DELIMITERS)):
+        raise ConfigError('found no header: give --set \'column_names=["a", "b"]\', or --slot')
+    return -best[2], best[4]
+
+
+def _items_of(cell: str, settings: Settings) -> list[str]:
+    if settings.list_separator:
+        return cell.strip("[]").split(settings.list_separator)
+    if cell.startswith("["):
+        return cell.strip("[]").replace(",", " ").split()
+    return [cell.replace(settings.decimal, ".")]
+
+
+def _pair_values(lines: Iterable[bytes], value_first: bool) -> dict[str, list[str]]:
+    values = defaultdict(list)
+    for line in lines:
+        for token in line.decode(errors="replace").split():
+            left, _, right = token.rpartition(":") if value_first else token.partition(":")
+            if left and right:
+                values[right if value_first else left].append(left if value_first else right)
+    return values
+
+
+def _slot_for(name: str, values: Sequence[str]) -> Slot:
+    """By the majority, so that a stray word shows as a bad line."""
+    numbers = [value for value in values if header.is_number(value)]
+    if 2 * len(numbers) < len(values):
+        return Slot(name, "int64", hashed=True)
+    are_ids = all(re.fullmatch(r"[-+]?[0-9]+", number) for number in numbers)
+    return Slot(name, "int64" if are_ids else "float32")
+
+
+def _parquet_slots(file: File) -> list[Slot]:
+    try:
+        with open_parquet(Piece(file), threading.Event()) as parquet:
+            fields = list(parquet.schema_arrow)
+    except BadText as error:
+        raise DataError(str(error), path=file.path) from None
+    return [Slot(field.name, dtype) for field in fields if (dtype := _dtype_for(field.type))]
+
+
+def _dtype_for(kind: Any) -> str | None:
+    from pyarrow import types
+
+    from fleetfeed.dataset.formats.arrow import is_list, is_text
+
+    if is_list(kind) or types.is_dictionary(kind):
+        return _dtype_for(kind.value_type)
+    if types.is_decimal(kind):
+        return "float32" if kind.scale else "int64"
+    if types.is_floating(kind):
+        return "float32"
+    return "int64" if types.is_integer(kind) or types.is_boolean(kind) or is_text(kind) else None

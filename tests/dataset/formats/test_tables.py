@@ -1,0 +1,147 @@
+"""Parquet, and tables in memory."""
+
+from decimal import Decimal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import xxhash
+from cluster import own_rank
+from format_samples import table_of
+from samples import NO_TEXT, SLOTS, dataset_of, loaded, make_rows, rows_of, shares
+
+import fleetfeed as ff
+from fleetfeed.dataset.formats import tables
+from fleetfeed.dataset.io import pieces
+
+
+def from_data(data, slots, kind=ff.InMemoryDataset, **settings):
+    dataset = dataset_of([], kind, use_var=slots, **{**NO_TEXT, **settings})
+    dataset.set_data(data)
+    getattr(dataset, "load_into_memory", lambda: None)()
+    return dataset
+
+
+@pytest.mark.parametrize("kind", [ff.InMemoryDataset, ff.QueueDataset])
+def test_parquet_and_arrow_give_the_rows_of_the_text(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(tables, "ROWS_PER_CHUNK", 37)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 3000)
+    rows = make_rows(500)
+    pq.write_table(table_of(rows), tmp_path / "a", row_group_size=60)
+    dataset = dataset_of([tmp_path / "a"], kind, data_format="parquet", thread_num=3)
+    getattr(dataset, "load_into_memory", lambda: None)()
+    assert rows_of(dataset) == rows
+    sliced = pa.concat_tables([table_of(rows[:90]), table_of(rows[90:])]).slice(7)
+    assert (
+        rows_of(from_data(sliced, SLOTS, kind, parse_ins_id=True, parse_content=True)) == rows[7:]
+    )
+
+
+def test_numpy_arrays_raggeds_and_lists_are_columns_too():
+    data = {
+        "grid": np.arange(12, dtype=np.float16).reshape(3, 2, 2)[::-1],
+        "big": np.array([0, 2**63, 2**64 - 1], np.uint64),
+        "flag": np.array([True, False, True]),
+        "tags": ff.Ragged(np.array([9, 1, 2, 3], np.int8), np.array([1, 3, 3, 4])),
+        "more": [[2**64 - 1, 5], [], [7]],
+    }
+    slots = [
+        ff.Slot("grid", "float32", [2, 2]),
+        ff.Slot("pair", "int64", [2], columns=["big", "flag"]),
+        ff.Slot("all", "int64", columns=["tags", "more"]),
+    ]
+    assert rows_of(from_data(data, slots)) == [
+        [[8, 9, 10, 11], [0, 1], [1, 2, -1, 5]],
+        [[4, 5, 6, 7], [-(2**63), 0], []],
+        [[0, 1, 2, 3], [-1, 1], [3, 7]],
+    ]
+
+
+def test_whole_decimals_are_exact_ids():
+    table = pa.table({"x": pa.array([Decimal(2**64 - 2), None], pa.decimal128(20, 0))})
+    assert rows_of(from_data(table, [ff.Slot("x", "int64")])) == [[[-2]], [[]]]
+
+
+def test_strings_hash_alike_in_every_format(tmp_path):
+    def ids(*words):
+        return (
+            np.array([xxhash.xxh64_intdigest(w.encode()) for w in words], "uint64")
+            .view("int64")
+            .tolist()
+        )
+
+    expected = [[ids("é"), ids("12")], [[], ids("-3")], [[], []]]
+    slots = [ff.Slot("word", "int64", hashed=True), ff.Slot("code", "int64", hashed=True)]
+    data = {"word": ["é", "", None], "code": [12, -3, None]}
+    assert rows_of(from_data(data, slots)) == expected
+    assert rows_of(from_data(pa.table(data), [ff.Slot("word", "int64"), slots[1]])) == expected
+    assert rows_of(from_data({"word": np.array([["a", "b"]])}, slots[:1])) == [[ids("a", "b")]]
+    for kind, text in (
+        ("csv", "word,code\né,12\n,-3\n,\n"),
+        ("slot:value", "word:é code:12\ncode:-3\nz:1"),
+    ):
+        (tmp_path / "a").write_text(text)
+        assert (
+            rows_of(loaded([tmp_path / "a"], use_var=slots, data_format=kind, **NO_TEXT))
+            == expected
+        )
+
+
+@pytest.mark.parametrize(
+    ("slot", "column", "words"),
+    [
+        (ff.Slot("x", "int64"), [1.0, 0.9], "expected an integer id, found '0.9'"),
+        (ff.Slot("x", "int64"), [1.0, 2.0**60], "may have rounded"),
+        (ff.Slot("x", "int64"), [[1], [2, None]], "a list holds a null"),
+        (ff.Slot("x", "int64", [1]), [1, None], "is missing"),
+        (ff.Slot("x", "float32", [1]), [1.0, None], "missing_value="),
+        (ff.Slot("x", "float32", [2]), [[1, 2], [3]], "width 2, but its count is 1"),
+        (ff.Slot("x", "float32"), [1.0, 1e39], "float32 cannot hold"),
+    ],
+)
+def test_a_bad_row_is_named_by_its_number_or_skipped(tmp_path, monkeypatch, slot, column, words):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 300)
+    pq.write_table(pa.table({"x": column[:1] * 40 + column}), tmp_path / "a", row_group_size=7)
+    options = {"use_var": [slot], "data_format": "parquet", **NO_TEXT}
+    with pytest.raises(ff.DataError, match=f"a, line 42, slot 'x': .*{words}"):
+        loaded([tmp_path / "a"], **options)
+    with pytest.warns(RuntimeWarning, match="skipped 1 bad lines and kept 41"):
+        loaded([tmp_path / "a"], on_error="skip", **options)
+
+
+@pytest.mark.parametrize(
+    ("data", "error", "words"),
+    [
+        ({"y": [1]}, ff.DataError, "no column 'x' .* among 'y'"),
+        ({"x": [1], "y": [1, 2]}, ff.ConfigError, r"have \[1, 2\] rows"),
+        ({"x": np.array([123456789], "float32")}, ff.DataError, "may have rounded"),
+        ({"x": [2**64]}, ff.DataError, "does not fit in 64 bits"),
+        ({"x": np.array(["2020-01-01"], "datetime64[s]")}, ff.DataError, "neither numbers nor"),
+        ({"x": ff.Ragged(np.array([1]), np.array([0, 2]))}, ff.DataError, "offsets do not fit"),
+        ([1, 2], ff.ConfigError, "must be a table"),
+    ],
+)
+def test_a_table_that_cannot_be_used_is_named(data, error, words):
+    with pytest.raises(error, match=words):
+        from_data(data, [ff.Slot("x", "int64")])
+
+
+def test_parquet_is_recognised_and_its_damage_named(tmp_path):
+    pq.write_table(table_of(make_rows(50)), path := tmp_path / "a")
+    with pytest.raises(ff.DataError, match='data_format="parquet"'):
+        loaded([path])
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(ff.DataError, match="Parquet data is damaged"):
+        loaded([path], data_format="parquet")
+
+
+def shuffle_tables():
+    rows = make_rows(30, first=30 * own_rank())
+    dataset = from_data(table_of(rows), SLOTS, parse_ins_id=True, parse_content=True)
+    dataset.global_shuffle(ff.init(), seed=7)
+    return rows_of(dataset)
+
+
+def test_tables_in_memory_are_numbered_by_rank(cluster):
+    assert cluster.run(shuffle_tables, 2) == shares(make_rows(60), 7, 0, 2)

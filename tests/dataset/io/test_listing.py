@@ -1,0 +1,173 @@
+"""Globs, directories and web servers, and sharing files out by bytes."""
+
+import gzip
+import http.server
+import random
+import threading
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from cluster import outcome_of, own_rank
+from format_samples import draw_rows, settings_for, table_of, text_of
+from samples import dataset_of, loaded, make_rows, rows_of, shares, write_parts, write_rows
+
+import fleetfeed as ff
+from fleetfeed.dataset.io import urls
+from fleetfeed.dataset.io.listing import File
+from fleetfeed.dataset.io.pieces import Piece
+from fleetfeed.dataset.io.sharing import share_of
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_globs_and_directories_are_sorted_and_leave_markers_out(tmp_path, scheme):
+    names = [
+        "_day=1/b",
+        "a-10",
+        "a-9",
+        "sub/.hidden/x",
+        "sub/c",
+        "_SUCCESS",
+        ".a.crc",
+        "_temporary/y",
+    ]
+    root = tmp_path / "_data"
+    for number, name in reversed(list(enumerate(names))):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        write_rows(root / name, make_rows(1, number))
+    for pattern, expected in [
+        ("", [0, 1, 2, 4]),
+        ("/*", [0, 1, 2, 4]),
+        ("/**", [0, 1, 2, 4]),
+        ("/a-*", [1, 2]),
+        ("/_temp*", [7]),
+        ("/_SUCCESS", [5]),
+    ]:
+        assert rows_of(loaded(f"{scheme}{root}{pattern}")) == [make_rows(1, n)[0] for n in expected]
+    with pytest.raises(ff.DataError, match="no file is there"):
+        loaded(f"{scheme}{root}/z*")
+
+
+def test_every_byte_goes_to_one_rank_and_shares_are_level():
+    draw = random.Random(0)
+    for _ in range(300):
+        ranks = draw.randint(1, 9)
+        sizes = [
+            int(draw.paretovariate(0.7) * draw.choice([0, 1, 50]))
+            for _ in range(draw.randrange(12))
+        ]
+        files = [Piece(File(str(place), size)) for place, size in enumerate(sizes)]
+        fixed = {file.path for file in files if draw.random() < 0.3}
+        owns = [share_of(files, r, ranks, lambda f: f.path not in fixed) for r in range(ranks)]  # noqa: B023
+        for file in files:
+            parts = sorted((p.start, p.size) for own in owns for p in own if p.path == file.path)
+            assert [start for start, _ in parts] == [
+                0,
+                *(start + size for start, size in parts[:-1]),
+            ]
+            assert sum(size for _, size in parts) == file.size
+            assert len(parts) == 1 or file.path not in fixed
+        largest_whole = max([sum(sizes) / ranks / 32, *(sizes[int(path)] for path in fixed)])
+        loads = [sum(piece.size for piece in own) for own in owns]
+        assert max(loads) - min(loads) <= max(1, largest_whole)
+
+
+def load_shares(cases):
+    fleet, results = ff.init(), []
+    for path, kind in cases:
+        options = (
+            settings_for(kind)
+            if kind not in ("", "parquet")
+            else {"data_format": kind or "multislot"}
+        )
+        dataset, queue = dataset_of([], **options), dataset_of([], ff.QueueDataset, **options)
+        for each in dataset, queue:
+            each.set_filelist(path, share_among=fleet)
+        dataset.load_into_memory()
+        assert rows_of(queue) == rows_of(dataset)
+        held = dataset.get_memory_data_size()
+        dataset.global_shuffle(fleet, seed=7)
+        results.append([held, rows_of(dataset)])
+    return results
+
+
+def test_shared_out_files_keep_the_global_order(cluster, tmp_path):
+    (tmp_path / "parts").mkdir()
+    paths, rows = write_parts(tmp_path / "parts", [900, 2, 0, 98])
+    Path(paths[3]).write_bytes(gzip.compress(Path(paths[3]).read_bytes()))
+    pq.write_table(table_of(rows), tmp_path / "table", row_group_size=20)
+    (tmp_path / "csv").write_text("A title\n" + text_of(draw_rows(1000), "csv"))
+    (tmp_path / "tiny").write_text("A title\n" + text_of(draw_rows(1), "csv"))
+    cases = [("parts", ""), ("table", "parquet"), ("csv", "csv"), ("tiny", "csv")]
+    results = cluster.run(
+        load_shares, 3, cases=[(str(tmp_path / name), kind) for name, kind in cases]
+    )
+    for by_rank, whole in zip(
+        zip(*results, strict=True), [rows, rows, draw_rows(1000), draw_rows(1)], strict=True
+    ):
+        assert [own for _, own in by_rank] == shares(whole, 7, 0, 3)
+        assert all(abs(held - len(whole) / 3) < 60 for held, _ in by_rank)
+
+
+def share_badly(paths, bad):
+    fleet, dataset = ff.init(), dataset_of([])
+    dataset.set_filelist(paths[: 1 + own_rank()], share_among=fleet)
+    dataset.load_into_memory()
+    mismatch = outcome_of(lambda: dataset.global_shuffle(fleet))["message"]
+    dataset.set_filelist(bad, share_among=fleet)
+    return mismatch, outcome_of(dataset.load_into_memory).get("message")
+
+
+def test_ranks_must_share_out_the_same_files_and_lines_keep_their_numbers(cluster, tmp_path):
+    paths, _ = write_parts(tmp_path, [50, 50])
+    (tmp_path / "bad").write_text(Path(paths[0]).read_text() + "oops\n")
+    results = cluster.run(share_badly, 2, paths=paths, bad=str(tmp_path / "bad"))
+    assert all("differ in the files shared out: 1 files" in mismatch for mismatch, _ in results)
+    assert results[0][1] is None
+    assert "bad, line 51," in results[1][1]
+
+
+@pytest.fixture
+def web(monkeypatch):
+    """Serves `files`, without ranges. Each of `faults` spoils one GET: a status, or a cut."""
+    monkeypatch.setattr(urls, "RETRY_PAUSES", (0, 0, 0))
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self, status=200):
+            body = server.files.get(self.path)
+            self.send_response(404 if body is None else status)
+            self.send_header("Content-Length", str(len(body or b"")))
+            self.end_headers()
+            return body or b""
+
+        def do_GET(self):
+            fault = server.faults.pop(0) if server.faults else None
+            body = self.do_HEAD(fault if isinstance(fault, int) else 200)
+            self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files, server.faults, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("encode", [bytes, gzip.compress])
+def test_a_download_goes_on_after_breaks_or_says_why_not(web, tmp_path, encode):
+    (path,), rows = write_parts(tmp_path, [9000])
+    web.files["/a?key=1"] = encode(Path(path).read_bytes())
+    web.faults += [503, "cut"]
+    assert (rows_of(loaded(f"{web.url}/a?key=1")), web.faults) == (rows, [])
+    web.faults += ["cut"] * 99
+    with pytest.raises(ff.DataError, match="cannot read the file"):
+        loaded(f"{web.url}/a?key=1")
+    with pytest.raises(ff.DataError, match="404"):
+        loaded(f"{web.url}/missing")
+
+
+def test_an_unknown_scheme_names_what_it_needs():
+    with pytest.raises(ff.ConfigError, match=r"needs fleetfeed\[remote\].*nonesuch"):
+        loaded("nonesuch://bucket/a")

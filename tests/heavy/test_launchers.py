@@ -1,0 +1,136 @@
+"""One unchanged script gives one order under each real launcher."""
+
+import sys
+
+import pytest
+from checkout import ROOT, SUPPORT
+from jobs import ORDER_SCRIPT, TORCHRUN, Job, order_line, write_ids
+
+pytestmark = [pytest.mark.heavy, pytest.mark.timeout(300)]
+WRAPPER = SUPPORT / "launched.py"
+
+
+@pytest.fixture
+def script(tmp_path):
+    return [ORDER_SCRIPT, write_ids(tmp_path)]
+
+
+@pytest.mark.parametrize(
+    ("name", "launcher"),
+    [
+        ("its settings", [sys.executable, "-m", "fleetfeed", "launch", "-n", "3"]),
+        ("Paddle", [sys.executable, "-m", "paddle.distributed.launch", "--nproc_per_node=3"]),
+        (
+            "Open MPI",
+            ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", "3", sys.executable],
+        ),
+        # Through a shell that stays, so that the ranks have different parents.
+        ("MPICH", ["mpirun.mpich", "-n", "3", "sh", "-c", '"$@"; exit $?', "-", sys.executable]),
+    ],
+    ids=["fleetfeed", "paddle", "open-mpi", "mpich"],
+)
+def test_one_machine(tmp_path, script, name, launcher):
+    with Job(tmp_path, [*launcher, *script]) as job:
+        assert order_line(3) in job.finish()
+        assert f"joined as rank 0 of 3 (from {name}" in job.output
+
+
+def test_torchrun_before_and_after_the_process_group_and_after_a_restart(tmp_path, script):
+    command = [
+        *TORCHRUN,
+        "--standalone",
+        "--nproc-per-node=2",
+        "--max-restarts=1",
+        WRAPPER,
+        "torch",
+        *script,
+    ]
+    with Job(tmp_path, command) as job:
+        assert job.finish().count(order_line(2)) == 3
+        assert "(from torchrun, through torch's store" in job.output
+
+
+def test_torchs_variables_without_an_agent(tmp_path, script):
+    ranks = 'RANK=1 "$@" & RANK=0 "$@" && wait $!'
+    variables = {
+        "WORLD_SIZE": "2",
+        "LOCAL_WORLD_SIZE": "2",
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": "29500",
+    }
+    with Job(
+        tmp_path, ["sh", "-c", ranks, "-", sys.executable, WRAPPER, "torch", *script], **variables
+    ) as job:
+        assert job.finish().count(order_line(2)) == 2
+
+
+def test_torchrun_on_two_hosts_with_rank_0_away_from_the_master_address(tmp_path, script, hosts):
+    """The master address is the second host's, which passes the store's port on to the first."""
+    options = ["--nnodes=2", "--nproc-per-node=1", "--master-addr=192.0.2.2", "--master-port=29500"]
+    forward = [
+        "socat",
+        "TCP-LISTEN:29500,fork,reuseaddr",
+        "TCP:192.0.2.1:29500,retry=200,interval=0.1",
+    ]
+    with (
+        Job(tmp_path, forward, host=hosts[1]),
+        Job(tmp_path, [*TORCHRUN, *options, "--node-rank=0", *script], host=hosts[0]) as first,
+        Job(tmp_path, [*TORCHRUN, *options, "--node-rank=1", *script], host=hosts[1]) as second,
+    ):
+        assert order_line(2) in first.finish()
+        assert "joined as rank 1 of 2" in second.finish()
+
+
+SLURM_CONFIGURATION = """ClusterName=test
+SlurmctldHost=localhost
+SlurmUser=root
+AuthInfo=socket={0}/munge.socket
+StateSaveLocation={0}
+SlurmdSpoolDir={0}/spool
+SlurmctldPidFile={0}/slurmctld.pid
+SlurmdPidFile={0}/slurmd.pid
+ProctrackType=proctrack/pgid
+SlurmdParameters=config_overrides
+ReturnToService=2
+NodeName=localhost CPUs=4 State=UNKNOWN
+PartitionName=all Nodes=ALL Default=YES State=UP
+"""
+SLURM_SESSION = """set -e
+# Slurm resolves no name where the only address is loopback's.
+ip address add 192.0.2.9/32 dev lo
+mungekey --create --keyfile=$PWD/munge.key
+munged --force --socket=$PWD/munge.socket --key-file=$PWD/munge.key --pid-file=$PWD/munge.pid \
+    --log-file=$PWD/munge.log --seed-file=$PWD/munge.seed
+slurmctld -D -L $PWD/slurmctld.log 2>/dev/null & slurmd -D -L $PWD/slurmd.log 2>/dev/null &
+until sinfo --noheader --format=%T | grep -q idle; do sleep 0.2; done
+recipe=$1; shift
+srun --mpi=pmi2 -n 3 "$@"
+salloc -n 4 srun -n 2 "$@"
+salloc -n 4 "$@"
+salloc -n 4 bash "$recipe" "$@"
+"""
+
+
+def test_slurm_counts_the_step_and_not_the_allocation(tmp_path_factory, script):
+    folder = tmp_path_factory.mktemp("s")  # A socket's path must be short.
+    (folder / "slurm.conf").write_text(SLURM_CONFIGURATION.format(folder))
+    command = [
+        "sh",
+        "-c",
+        SLURM_SESSION,
+        "-",
+        ROOT / "deploy/slurm/train.sbatch",
+        sys.executable,
+        *script,
+    ]
+    with Job(folder, command, SLURM_CONF=str(folder / "slurm.conf")) as job:
+        orders = [line for line in job.finish().splitlines() if line.startswith("order ")]
+        assert orders == list(map(order_line, [3, 2, 1, 4]))
+        assert "joined as rank 2 of 3 (from Slurm" in job.output
+
+
+def test_ray_actors(tmp_path, script):
+    with Job(
+        tmp_path, [sys.executable, WRAPPER, "ray", *script], RAY_USAGE_STATS_ENABLED="0"
+    ) as job:
+        assert job.finish().count(order_line(2)) == 2

@@ -1,0 +1,167 @@
+"""Runs functions of the test modules as real trainer processes.
+
+Processes meet through marks, which are files in the cluster's folder. Run as a script, this is the
+trainer's side.
+"""
+
+import importlib
+import inspect
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+TOKEN = "a-token-that-must-stay-secret"
+DEADLINE = 60
+# The promise for Ctrl-C is one second; the rest is for a busy test machine.
+INTERRUPT_SECONDS = 2
+folder = Path(os.environ.get("CLUSTER_FOLDER", "."))
+
+
+def wait_until(condition, what, deadline=DEADLINE):
+    give_up = time.monotonic() + deadline
+    while not (value := condition()):
+        assert time.monotonic() < give_up, f"gave up waiting for {what}"
+        time.sleep(0.005)
+    return value
+
+
+def mark(name, value=None):
+    draft = folder / f".{name}.{os.getpid()}"
+    draft.write_text(json.dumps({"time": time.monotonic(), "value": value}))
+    draft.rename(folder / name)
+
+
+def is_marked(name):
+    return (folder / name).exists()
+
+
+def await_mark(name):
+    wait_until(lambda: is_marked(name), f"the mark {name!r}")
+    return json.loads((folder / name).read_text())["value"]
+
+
+def own_rank():
+    return int(os.environ["FLEETFEED_RANK"])
+
+
+def outcome_of(action):
+    """What became of a call, in a form that can be returned from a trainer."""
+    try:
+        return {"error": None, "value": action(), "time": time.monotonic()}
+    except BaseException as error:
+        return {
+            "error": type(error).__name__,
+            "message": str(error),
+            "ranks": getattr(error, "ranks", None),
+            "time": time.monotonic(),
+        }
+
+
+def process_state(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return None
+
+
+def is_running(pid):
+    return process_state(pid) not in (None, "Z")
+
+
+class Trainer:
+    def __init__(self, name, function, arguments, environment, prefix):
+        self.name = name
+        self._log = folder / f"{name}.log"
+        call = [inspect.getfile(function), function.__name__, name, json.dumps(arguments)]
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [*prefix, sys.executable, __file__, *call],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def wait(self, deadline=DEADLINE):
+        return self.process.wait(deadline)
+
+    def result(self, deadline=DEADLINE):
+        assert self.wait(deadline) == 0, self.output
+        return await_mark(f"{self.name}.result")
+
+    def signal(self, number):
+        self.process.send_signal(number)
+
+
+class Cluster:
+    def __init__(self, path):
+        global folder
+        folder = path
+        folder.mkdir()
+        self.trainers = []
+        # Bound but not listening: rank 0 can take the port, and nothing is given it by chance.
+        self._holder = socket.socket()
+        self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._holder.bind(("127.0.0.1", 0))
+        self.port = self._holder.getsockname()[1]
+
+    def start(self, function, rank, world_size, *, settings=None, prefix=(), **arguments):
+        """`settings` are those of `init`, and reach it as variables."""
+        settings = {
+            "rank": rank,
+            "world_size": world_size,
+            "coordinator": f"127.0.0.1:{self.port}",
+            "token": TOKEN,
+            "timeout": DEADLINE,
+            **(settings or {}),
+        }
+        environment = {
+            **os.environ,
+            **{f"FLEETFEED_{name.upper()}": str(value) for name, value in settings.items()},
+            "CLUSTER_FOLDER": str(folder),
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        name = f"trainer-{len(self.trainers)}-rank-{rank}"
+        self.trainers.append(Trainer(name, function, arguments, environment, prefix))
+        return self.trainers[-1]
+
+    def start_all(self, function, world_size, **arguments):
+        return [self.start(function, rank, world_size, **arguments) for rank in range(world_size)]
+
+    def run(self, function, world_size, **arguments):
+        """Each rank's result. No rank may print anything."""
+        trainers = self.start_all(function, world_size, **arguments)
+        results = [trainer.result() for trainer in trainers]
+        assert [trainer.output for trainer in trainers] == [""] * world_size
+        return results
+
+    def close(self):
+        for trainer in self.trainers:
+            if trainer.process.returncode is None:
+                os.killpg(trainer.process.pid, signal.SIGKILL)
+                trainer.process.wait()
+            if trainer.output:
+                print(f"--- {trainer.name}\n{trainer.output}")
+        self._holder.close()
+        assert not any(TOKEN in trainer.output for trainer in self.trainers)
+
+
+if __name__ == "__main__":
+    # A shell that starts the tests in the background has them ignore Ctrl-C.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    file, function, name, arguments = sys.argv[1:]
+    sys.path.append(os.path.dirname(file))
+    mark(
+        f"{name}.result",
+        getattr(importlib.import_module(Path(file).stem), function)(**json.loads(arguments)),
+    )

@@ -1,0 +1,158 @@
+"""Stops a trainer at named points of a shuffle, and meddles with its traffic.
+
+It wraps the product's internals inside the trainer's process, so the product has no hooks.
+
+  start     before global_shuffle is called
+  count     agreed; before the counts are exchanged
+  inbox     counted; before rows are accepted
+  transfer  after two chunks to each peer
+  vote      verified; before the vote is sent
+  reply     (rank 0) decided; before it answers the ranks listed
+
+A trainer marks "<point>-<rank>" there and waits for "go-<point>-<rank>". It also marks, without
+waiting, "early-from-<sender>-<rank>", "receiving-from-<sender>-<rank>",
+"missed-0-<rank>" once it knows that rank 0 is gone and,
+on rank 0, "voted-<rank>" once that rank's yes is recorded.
+"""
+
+import asyncio
+
+from cluster import await_mark, is_marked, mark, own_rank
+
+from fleetfeed import _native
+from fleetfeed.client.bootstrap.endpoint import Endpoint
+from fleetfeed.client.control import node, remote_ledger
+from fleetfeed.client.exchange import sender, transfer
+from fleetfeed.dataset.shuffle import protocol
+from fleetfeed.proto.peer_pb2 import Chunk
+from fleetfeed.server.control import coordinator, ledger
+from fleetfeed.server.data import delivery, peer
+from fleetfeed.server.wire import lanes
+
+
+def hold(point):
+    mark(f"{point}-{own_rank()}")
+    await_mark(f"go-{point}-{own_rank()}")
+
+
+async def _hold_on_loop(point):
+    mark(f"{point}-{own_rank()}")
+    while not is_marked(f"go-{point}-{own_rank()}"):
+        await asyncio.sleep(0.005)
+
+
+def wrap(owner, name):
+    """Replaces owner.name by the decorated function, which gets the original first."""
+
+    def install(wrapper):
+        original = getattr(owner, name)
+        setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
+
+    return install
+
+
+def inject(point=None, unanswered=(), tamper=None, routes=None):
+    _mark_votes()
+    _mark_arrivals()
+    _mark_early_chunks()
+    _mark_loss_of_rank_0()
+    _route(routes or {})
+    blocking = {
+        "count": (protocol, "_count"),
+        "inbox": (transfer.Transfer, "run"),
+        "vote": (protocol, "_vote"),
+    }
+    if point in blocking:
+        wrap(*blocking[point])(lambda original, *args: (hold(point), original(*args))[1])
+    if point == "transfer" or tamper:
+        wrap(sender.Sender, "_write_chunks")(
+            lambda original, self, stream, outbox: original(
+                self, _Meddler(stream, point == "transfer", tamper), outbox
+            )
+        )
+    if unanswered:
+        _withhold_decision(unanswered)
+
+
+def _mark_votes():
+    @wrap(ledger.Ledger, "contribute")
+    async def contribute(original, self, request):
+        if request.HasField("vote"):
+            asyncio.get_running_loop().call_soon(mark, f"voted-{request.envelope.sender}")
+        return await original(self, request)
+
+
+def _mark_arrivals():
+    @wrap(delivery.Delivery, "accept")
+    def accept(original, self, chunk):
+        if chunk.offset == 0:
+            mark(f"receiving-from-{chunk.envelope.sender}-{own_rank()}")
+        return original(self, chunk)
+
+
+def _mark_early_chunks():
+    @wrap(peer.PeerService, "_delivery_for")
+    def delivery_for(original, self, envelope, context):
+        if envelope.call > self._attempts[lanes.lane_of(envelope.call)]:
+            mark(f"early-from-{envelope.sender}-{own_rank()}")
+        return original(self, envelope, context)
+
+
+def _mark_loss_of_rank_0():
+    @wrap(remote_ledger.RemoteLedger, "wind_down")
+    async def wind_down(original, self, cause):
+        await original(self, cause)
+        mark(f"missed-0-{own_rank()}")
+
+
+def _withhold_decision(ranks):
+    original = coordinator.CoordinatorService.Contribute
+
+    # Not through `wrap`: gRPC runs a handler on the loop only if it is declared async.
+    async def contribute(self, request, context):
+        result = await original(self, request, context)
+        if request.HasField("vote") and request.envelope.sender in ranks:
+            await _hold_on_loop("reply")
+        return result
+
+    coordinator.CoordinatorService.Contribute = contribute
+
+
+def _route(proxy_ports):
+    """Sends the connection to each rank listed through a proxy."""
+
+    @wrap(node.Node, "connection")
+    def connection(original, self, rank):
+        if port := proxy_ports.pop(str(rank), None):
+            mark(f"target-{port}", self._endpoints[rank].port)
+            self._endpoints[rank] = Endpoint("127.0.0.1", port)
+        return original(self, rank)
+
+
+class _Meddler:
+    def __init__(self, stream, holds, tamper):
+        self._stream, self._holds, self._tamper, self._written = stream, holds, tamper, 0
+
+    async def write(self, message):
+        self._written += 1
+        if self._written == 3 and self._holds:
+            await _hold_on_loop("transfer")
+        for each in self._tampered(Chunk.FromString(message)):
+            await self._stream.write(each.SerializeToString())
+
+    def _tampered(self, chunk):
+        if not self._tamper or chunk.envelope.recipient != 2:
+            return [chunk]
+        if self._tamper != "damage always" and (self._written != 2 or is_marked("tampered")):
+            return [chunk]
+        mark("tampered")
+        other = Chunk(envelope=chunk.envelope, offset=chunk.offset, rows=b"\xff" * len(chunk.rows))
+        if self._tamper != "damage always":
+            other.checksum = _native.xxh64(other.rows, other.offset)
+        return {
+            "lose": [],
+            "repeat": [chunk, chunk],
+            "repeat differently": [chunk, other],
+            "forge": [other],
+            "damage always": [other],
+        }[self._tamper]
