@@ -24,10 +24,10 @@ def columns_ahead(
     """The columns of each span, of which up to `depth` are made before they are asked for."""
     ordered: deque[Span] = deque()
     if depth:
-        lookahead, pid = _native.Lookahead(store, least_size), os.getpid()
+        lookahead, pid = _native.Lookahead(schema.native, least_size), os.getpid()
         while os.getpid() == pid:  # A forked child has no such thread.
             for span in islice(spans, depth + 1 - len(ordered)):
-                lookahead.order(*span)
+                lookahead.order([(store, *span)])
                 ordered.append(span)
             if not ordered:
                 return

@@ -1,4 +1,4 @@
-// Transposes a store's batches before they are asked for, on a thread that knows nothing of Python.
+// Transposes batches before they are asked for, on a thread that knows nothing of Python.
 #pragma once
 
 #include <unistd.h>
@@ -15,17 +15,20 @@ namespace fleetfeed {
 // One thread orders batches, and takes them in the same order.
 class Lookahead {
  public:
-  Lookahead(std::shared_ptr<const Store> store, size_t least_rows)
-      : store_(std::move(store)), least_rows_(least_rows) {}
+  using Stores = std::vector<std::shared_ptr<const Store>>;
+
+  Lookahead(std::shared_ptr<const Schema> schema, size_t least_rows)
+      : schema_(std::move(schema)), least_rows_(least_rows) {}
 
   // A forked child has no such thread to wait for, and must not touch what that one had locked.
   ~Lookahead() {
     if (getpid() != parent_) worker_.release();
   }
 
-  void order(size_t first, size_t last) {
-    Task task([run = Run{store_.get(), first, last}, least_rows = least_rows_] {
-      return transpose(*run.store->schema, {run}, least_rows, [] {});
+  // `stores` are those of the runs, and are kept alive until the batch is taken.
+  void order(std::vector<Run> runs, Stores stores) {
+    Task task([this, runs = std::move(runs), stores = std::move(stores)] {
+      return transpose(*schema_, runs, least_rows_, [] {});
     });
     worker_->results.push_back(task.get_future());
     worker_->add(std::move(task));
@@ -84,7 +87,7 @@ class Lookahead {
 
   std::future<Columns>& next() const { return worker_->results.at(0); }
 
-  const std::shared_ptr<const Store> store_;
+  const std::shared_ptr<const Schema> schema_;
   const size_t least_rows_;
   const pid_t parent_ = getpid();
   std::unique_ptr<Worker> worker_ = std::make_unique<Worker>();

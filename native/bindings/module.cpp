@@ -19,7 +19,7 @@ namespace {
 
 using Numbers = std::vector<uint64_t>;
 using Pairs = std::vector<std::pair<uint64_t, uint64_t>>;
-using Runs = std::vector<std::tuple<const Store*, size_t, size_t>>;
+using Runs = std::vector<std::tuple<std::shared_ptr<Store>, size_t, size_t>>;
 template <class T>
 using Class = py::class_<T, std::shared_ptr<T>>;
 
@@ -31,7 +31,7 @@ py::array_t<T> to_array(Buffer<T>& buffer) {
 
 std::vector<Run> to_runs(const Runs& triples) {
   std::vector<Run> runs;
-  for (auto [store, first, last] : triples) runs.push_back({store, first, last});
+  for (const auto& [store, first, last] : triples) runs.push_back({store.get(), first, last});
   return runs;
 }
 
@@ -80,8 +80,13 @@ void bind_store(py::module_& module) {
     });
   });
   Class<Lookahead>(module, "Lookahead")
-      .def(py::init<std::shared_ptr<Store>, size_t>())
-      .def("order", &Lookahead::order)
+      .def(py::init<std::shared_ptr<Schema>, size_t>())
+      .def("order",
+           [](Lookahead& lookahead, const Runs& runs) {
+             Lookahead::Stores stores;
+             for (const auto& run : runs) stores.push_back(std::get<0>(run));
+             lookahead.order(to_runs(runs), std::move(stores));
+           })
       .def_property_readonly("is_ready", &Lookahead::is_ready)
       .def("take", [](Lookahead& lookahead) {
         return to_arrays([&](Unlocked&&) { return lookahead.take(); });

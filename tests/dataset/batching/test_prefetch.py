@@ -44,4 +44,4 @@ def test_no_more_is_ordered_than_the_depth_and_an_error_comes_in_its_turn(tmp_pa
     with pytest.raises(IndexError, match="no such rows"):
         next(columns)
     with pytest.raises(IndexError):
-        _native.Lookahead(share.store, 0).take()
+        _native.Lookahead(share.schema.native, 0).take()
