@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from fleetfeed._native import INDEX_BYTES_PER_ROW
-from fleetfeed.dataset.shuffle import tallies
+from fleetfeed.dataset.shuffle import steps
+from fleetfeed.dataset.shuffle.plan import encode_tallies
 from fleetfeed.proto.coordinator_pb2 import Contribution, Count
-from fleetfeed.server.control import steps
 
 ROWS = 4.4e9
 # A header, 26 lengths, a label and 26 ids of four bytes, and 13 floats.
@@ -62,7 +62,7 @@ def show(costs: Costs) -> None:
 
 def _counting_seconds(trainers: int) -> float:
     """Measured: the one step whose work grows with the square of the fleet."""
-    counts = [Contribution(count=Count(outgoing=tallies.encode([(1, 1)] * trainers)))] * trainers
+    counts = [Contribution(count=Count(outgoing=encode_tallies([(1, 1)] * trainers)))] * trainers
     started = time.perf_counter()
     steps.complete(counts)
     return time.perf_counter() - started

@@ -43,5 +43,5 @@ async def exchange(fleet: ff.Fleet, message: bytes) -> float:
 if __name__ == "__main__":
     with ff.init() as fleet:
         # On fleetfeed's loop, since gRPC supports one loop in a process.
-        running = fleet._link._loop.submit(exchange(fleet, bytes(int(sys.argv[1]))))
+        running = fleet._grpc._loop.submit(exchange(fleet, bytes(int(sys.argv[1]))))
         print(json.dumps({"bytes_per_second": running.result()}))

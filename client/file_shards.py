@@ -8,7 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-class Shards:
+class FileShards:
     def __init__(self, rank: int, world_size: int) -> None:
         self._rank, self._world_size = rank, world_size
         self._lists_by_shard: dict[str, str] = {}
@@ -20,7 +20,7 @@ class Shards:
         self._lists_by_shard[_digest(shard)] = f"{len(files)} files (hash {_digest(files)[:8]})"
         return shard
 
-    def list_behind(self, paths: Sequence[bytes]) -> str:
+    def list_behind(self, paths: Sequence[str | bytes]) -> str:
         """Describes the list of which these are this rank's shard; empty if there is none."""
         return self._lists_by_shard.get(_digest(paths), "") if paths else ""
 

@@ -1,4 +1,4 @@
-"""`init` and `Fleet`: this trainer's place among the others."""
+"""`init` and `Fleet`: this trainer's rank, and its collective calls."""
 
 import logging
 import os
@@ -10,15 +10,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from fleetfeed.client.bootstrap.config import Config, resolve
-from fleetfeed.client.file_shards import Shards
+from fleetfeed.client.bootstrap.exits import ExitHook
+from fleetfeed.client.file_shards import FileShards
 from fleetfeed.common import checks
-from fleetfeed.dataset.shuffle import peers
+from fleetfeed.common.forks import Owner
+from fleetfeed.dataset.fleets import set_process_peers
+from fleetfeed.dataset.shuffle.alone import ALONE
+from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.errors import ConfigError, FleetError
-from fleetfeed.server.control import reduction
+from fleetfeed.proto.coordinator_pb2 import Barrier, Contribution, StepResult
+from fleetfeed.proto.terms_pb2 import Terms
+from fleetfeed.server.control import reduction, steps
 from fleetfeed.server.wire import values
 
 if TYPE_CHECKING:
-    from fleetfeed.client.peers import Link
+    from fleetfeed.client.peers import GrpcPeers
 
 T = TypeVar("T")
 FilePath = str | os.PathLike[str]
@@ -71,16 +77,16 @@ class Fleet:
     def __init__(self, config: Config) -> None:
         self.util = FleetUtil(self)
         self._config = config
-        self._shards = Shards(config.rank, config.world_size)
-        self._pid = os.getpid()
+        self._file_shards = FileShards(config.rank, config.world_size)
+        self._owner = Owner()
         self._closed = False
-        self._link: Link | None = None
+        self._grpc: GrpcPeers | None = None
         if config.world_size > 1:
-            from fleetfeed.client import peers as link
-            from fleetfeed.client.bootstrap import exits
+            from fleetfeed.client import peers  # A fleet of one never imports gRPC.
 
-            self._link = peers.current = link.Link(config, self._shards)
-            exits.call_at_exit(self._close)
+            self._grpc = peers.GrpcPeers(config, self._file_shards)
+            self._exit_hook = ExitHook(self._close)
+            set_process_peers(self._grpc)
         through = f", through {config.rendezvous}" if config.rendezvous else ""
         _log.info(
             "joined as rank %d of %d (from %s%s)",
@@ -101,8 +107,7 @@ class Fleet:
 
     def barrier_worker(self) -> None:
         """Returns once every trainer has called it."""
-        if link := self._peers():
-            link.barrier()
+        self._collective("barrier", Contribution(barrier=Barrier()))
 
     def close(self) -> None:
         """Leaves the fleet without waiting for the others' work. Safe to repeat or to forget."""
@@ -122,24 +127,34 @@ class Fleet:
     def __repr__(self) -> str:
         return f"Fleet(rank={self._config.rank}, world_size={self._config.world_size})"
 
-    def _peers(self) -> "Link | None":
-        if os.getpid() != self._pid:
+    def _collective(self, operation: str, contribution: Contribution) -> StepResult:
+        """A call of one step."""
+        contribution.is_last = True
+        if (peers := self._peers()) is ALONE:
+            return steps.complete([contribution])[0]
+        with peers.call(operation) as call:
+            return call.step(contribution)
+
+    def _peers(self) -> Peers:
+        if self._owner.forked:
             raise FleetError(
                 "a forked child cannot use the fleet: make collective calls in the process that "
                 "called init(), and only read batches here"
             )
         if self._closed:
             raise FleetError("the fleet is closed")
-        return self._link
+        return self._grpc or ALONE
 
     def _close(self, error: BaseException | None) -> None:
         global _open_fleet
-        if self._closed or os.getpid() != self._pid:
+        if self._closed or self._owner.forked:
             return
-        self._closed = True
-        link, self._link, _open_fleet, peers.current = self._link, None, None, None
-        if link:
-            link.close(error or sys.exc_info()[1])  # The latter when called in a `finally`.
+        self._closed, _open_fleet = True, None
+        if peers := self._grpc:
+            self._grpc = None
+            set_process_peers(ALONE)
+            self._exit_hook.remove()
+            peers.close(error or sys.exc_info()[1])  # The latter when called in a `finally`.
 
 
 class FleetUtil:
@@ -153,24 +168,24 @@ class FleetUtil:
 
     def all_reduce(self, x: Any, mode: str = "sum") -> Any:
         """The "sum", "min" or "max" over all trainers of a number or, elementwise, of an array."""
-        link = self._fleet._peers()
-        with peers.refusing_on_error(link, "all_reduce"):
+        with self._fleet._peers().refusing_on_error("all_reduce"):
             checks.choice("mode", mode, reduction.MODES)
-            array = values.numeric_array(x)
-        result = link.all_reduce(array, mode) if link else reduction.combine(mode, [array])
+            array = values.encode_array(x)
+        own = Contribution(terms=Terms(mode=mode, shape=str(tuple(array.shape))), reduce=array)
+        result = values.decode_array(self._fleet._collective("all_reduce", own).reduced)
         if isinstance(x, np.generic):
             return result[()]
         return result.item() if isinstance(x, (int, float)) else result
 
     def all_gather(self, x: Any) -> list[Any]:
         """Every trainer's `x`, by rank: numbers, strings, bytes, arrays, or containers of them."""
-        link = self._fleet._peers()
-        with peers.refusing_on_error(link, "all_gather"):
+        with self._fleet._peers().refusing_on_error("all_gather"):
             value = values.encode(x)
             values.require_within_limit("the value", value.ByteSize())
-        return [values.decode(item) for item in (link.all_gather(value) if link else [value])]
+        gathered = self._fleet._collective("all_gather", Contribution(gather=value)).gathered
+        return [values.decode(item) for item in gathered.items]
 
     def get_file_shard(self, files: Iterable[T]) -> list[T]:
         """This trainer's run of `files`, which must be the same list on every trainer."""
         every: list[Any] = checks.sequence("files", files)
-        return self._fleet._shards.take(every)
+        return self._fleet._file_shards.take(every)

@@ -2,13 +2,9 @@
 
 import secrets
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from fleetfeed.client.bootstrap import open_files
 from fleetfeed.client.bootstrap.config import Config
@@ -17,16 +13,13 @@ from fleetfeed.client.bootstrap.rendezvous import Offer, Rendezvous
 from fleetfeed.client.control.call import Call
 from fleetfeed.client.control.loop import BackgroundLoop, is_done, result_of
 from fleetfeed.client.control.node import Node
-from fleetfeed.client.file_shards import Shards
-from fleetfeed.common.background import Preparation, Staged
-from fleetfeed.dataset.shuffle import protocol
-from fleetfeed.dataset.shuffle.peers import PREPARE, Custody, ShuffleRequest, Terms
-from fleetfeed.dataset.shuffle.report import ShuffleReport
-from fleetfeed.errors import FleetError, ShuffleInDoubt, describe
+from fleetfeed.client.exchange.grpc_exchange import GrpcExchange
+from fleetfeed.client.file_shards import FileShards
+from fleetfeed.common.background import Background
+from fleetfeed.common.messages import describe
+from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Exchange, Peers, T
+from fleetfeed.errors import FleetError, ShuffleInDoubt
 from fleetfeed.proto.common_pb2 import Fault
-from fleetfeed.proto.coordinator_pb2 import Barrier, Reduce
-from fleetfeed.proto.value_pb2 import Value
-from fleetfeed.server.wire import values
 from fleetfeed.server.wire.faults import error_of, fault
 from fleetfeed.server.wire.lanes import background_call
 
@@ -36,12 +29,10 @@ _INTERRUPTED_LINGER_SECONDS = 0.3
 _SHUTDOWN_SECONDS = 2.0
 
 
-class Link:
-    """Implements `fleetfeed.dataset.shuffle.peers.Peers`, and the fleet's own collective calls."""
-
-    def __init__(self, config: Config, shards: Shards) -> None:
+class GrpcPeers(Peers):
+    def __init__(self, config: Config, file_shards: FileShards) -> None:
         open_files.make_room_for(config.world_size)
-        self._shards = shards
+        self._file_shards = file_shards
         self.rank, self.world_size = config.rank, config.world_size
         self._loop = BackgroundLoop()
         self._calls_made = 0
@@ -49,51 +40,39 @@ class Link:
         self._last_preparation: threading.Event | None = None
         self._call_lock = threading.Lock()
         self._operation = ""
-        self._load_failure: str | None = None
+        self._load_failure = ""
         self._call_failure: Fault | None = None
         try:
             self._join(config)
         except FleetError as error:
             raise FleetError(f"init failed: {error}", ranks=error.ranks) from None
 
-    def barrier(self) -> None:
-        with self._call("barrier") as call:
-            call.step({}, barrier=Barrier())
+    @contextmanager
+    def call(self, operation: str) -> Iterator[GrpcExchange]:
+        with self._turn(operation) as call:
+            try:
+                with _failing_for_all(call):
+                    yield call
+            except FleetError as error:
+                explained = _explain(call, error)
+                self._call_failure = fault(str(explained), explained.ranks)
+                raise explained from None
 
-    def all_reduce(self, array: NDArray[Any], mode: str) -> NDArray[Any]:
-        return self._reduce("all_reduce", {"mode": mode, "shape": str(array.shape)}, array, mode)
-
-    def all_gather(self, value: Value) -> list[Value]:
-        with self._call("all_gather") as call:
-            return list(call.step({}, gather=value).gathered.items)
-
-    def total(self, operation: str, terms: Terms, count: int) -> int:
-        return int(self._reduce(operation, terms, np.asarray(count), "sum"))
-
-    def extremes(self, operation: str, terms: Terms, count: int) -> tuple[int, int]:
-        least, most = self._reduce(operation, terms, np.array([-count, count]), "max").tolist()
-        return -least, most
-
-    def prepare(self, request: ShuffleRequest) -> Preparation:
+    def prepare(self, work: Callable[[Exchange], T]) -> Background[T]:
         call, earlier = self._background_call(), self._last_preparation
 
-        def stage() -> Staged:
+        def run() -> T:
             if earlier:
                 earlier.wait()  # A lane carries one call at a time.
             with _failing_for_all(call):
-                return protocol.prepare(call, request, self._file_list(request))
+                return work(call)
 
-        preparation = Preparation(stage, call.name, lambda: call.withdraw("gave the shuffle up"))
-        self._last_preparation = preparation.done
-        return preparation
+        background = Background(call.name, run, lambda: call.withdraw("gave the shuffle up"))
+        self._last_preparation = background.done
+        return background
 
-    def shuffle(
-        self, request: ShuffleRequest, custody: Custody, prepared: Preparation | None
-    ) -> ShuffleReport:
-        with self._call("global_shuffle") as call:
-            if prepared:
-                return protocol.commit(call, request, custody, prepared)
-            return protocol.shuffle(call, request, custody, self._file_list(request))
+    def file_list_behind(self, paths: Iterable[str | bytes]) -> str:
+        return self._file_shards.list_behind(list(paths))
 
     def refuse(self, operation: str, error: Exception) -> None:
         if operation == PREPARE:
@@ -103,7 +82,7 @@ class Link:
         with suppress(FleetError), self._turn(operation) as call:
             call.abort(FleetError(f"rank {self.rank} cannot take part: {error}", ranks=[self.rank]))
 
-    def note_load(self, failure: str | None) -> None:
+    def note_load(self, failure: str) -> None:
         self._load_failure = failure
 
     def close(self, error: BaseException | None, linger: float = _LINGER_SECONDS) -> None:
@@ -147,21 +126,13 @@ class Link:
             return fault(f"{left} after {failure.message}", failure.ranks or [self.rank])
         return fault(f"{left}: it closed it, or its script ended", [self.rank])
 
-    def _file_list(self, request: ShuffleRequest) -> str:
-        return self._shards.list_behind([source.path for source in request.share.sources])
-
-    def _background_call(self) -> Call:
+    def _background_call(self) -> GrpcExchange:
         self._preparations_since += 1
         number = background_call(self._last_shuffle, self._preparations_since)
-        return Call(self._node, self._loop, PREPARE, number)
-
-    def _reduce(self, operation: str, terms: Terms, array: NDArray[Any], mode: str) -> NDArray[Any]:
-        step = Reduce(mode=mode, array=values.encode_array(array))
-        with self._call(operation) as call:
-            return values.decode_array(call.step(terms, reduce=step).reduced)
+        return GrpcExchange(self._node, self._loop, PREPARE, number)
 
     @contextmanager
-    def _turn(self, operation: str) -> Iterator[Call]:
+    def _turn(self, operation: str) -> Iterator[GrpcExchange]:
         if not self._call_lock.acquire(blocking=False):
             raise FleetError(
                 f"{operation} cannot start while another thread is in {self._operation}: a fleet "
@@ -171,22 +142,11 @@ class Link:
         try:
             self._operation, self._call_failure = operation, None
             self._calls_made += 1
-            if operation == "global_shuffle":
+            if operation == SHUFFLE:
                 self._last_shuffle, self._preparations_since = self._calls_made, 0
-            yield Call(self._node, self._loop, operation, self._calls_made)
+            yield GrpcExchange(self._node, self._loop, operation, self._calls_made)
         finally:
             self._call_lock.release()
-
-    @contextmanager
-    def _call(self, operation: str) -> Iterator[Call]:
-        with self._turn(operation) as call:
-            try:
-                with _failing_for_all(call):
-                    yield call
-            except FleetError as error:
-                explained = _explain(call, error)
-                self._call_failure = fault(str(explained), explained.ranks)
-                raise explained from None
 
 
 def _offer_of(config: Config, rendezvous: Rendezvous) -> Offer:
@@ -199,7 +159,7 @@ def _offer_of(config: Config, rendezvous: Rendezvous) -> Offer:
 
 
 @contextmanager
-def _failing_for_all(call: Call) -> Iterator[None]:
+def _failing_for_all(call: GrpcExchange) -> Iterator[None]:
     """However the call fails here, the peers are told."""
     try:
         yield
@@ -209,6 +169,9 @@ def _failing_for_all(call: Call) -> Iterator[None]:
             # The first cause that reached rank 0, so that all ranks give the same one.
             raise error_of(call.ending.fault) from None
         raise
+    finally:
+        if call.phase:  # Only a shuffle has phases.
+            call.refuse_more_rows()
 
 
 def _explain(call: Call, error: FleetError) -> FleetError:

@@ -1,45 +1,61 @@
-"""What may be passed as `fleet`."""
+"""The one place that finds this process's fleet.
 
-import sys
-from typing import Any
+A dataset is handed the fleet that it works with. But Paddle's programs pass Paddle's own fleet, or
+a module, and some of Paddle's methods take none, so those have to find ours.
+"""
 
-from fleetfeed.dataset.shuffle import peers
-from fleetfeed.dataset.shuffle.peers import FleetLike, Peers
+from typing import Any, Protocol, runtime_checkable
+
+from fleetfeed.dataset.shuffle.alone import ALONE
+from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.errors import ConfigError
 
 
-def peers_of(fleet: Any, operation: str | None) -> Peers | None:
-    """Our module, or a fleet of Paddle's, stands for this process's fleet.
+@runtime_checkable
+class _Fleet(Protocol):
+    def _peers(self) -> Peers: ...
 
-    `operation` is the collective call that is about to be made, if any.
-    """
+
+_process_peers: Peers = ALONE
+
+
+def process_peers() -> Peers:
+    """Those of the fleet that is open, if one is."""
+    return _process_peers
+
+
+def set_process_peers(peers: Peers) -> None:
+    global _process_peers
+    _process_peers = peers
+
+
+def peers_of(fleet: Any, operation: str | None) -> Peers:
+    """For a `fleet` argument. `operation` is the collective call that will follow, if any."""
     if fleet is None:
-        return None
-    if isinstance(fleet, FleetLike):
+        return ALONE
+    if isinstance(fleet, _Fleet):
         return fleet._peers()
-    package = sys.modules["fleetfeed"]  # Its `init` lives in a layer above this one.
-    if fleet is not package and not (
-        hasattr(fleet, "worker_index") and hasattr(fleet, "worker_num")
-    ):
+    is_our_module = getattr(fleet, "__name__", None) == "fleetfeed"
+    if not is_our_module and not (hasattr(fleet, "worker_index") and hasattr(fleet, "worker_num")):
         raise ConfigError(
             f"fleet must be what fleetfeed.init() returned, or Paddle's fleet, not {fleet!r}"
         )
-    own = package.init()
-    others: Peers | None = own._peers()
-    if fleet is not package:
-        with peers.refusing_on_error(others if operation else None, operation or ""):
-            _require_same_place(fleet, own.worker_index(), own.worker_num())
-    return others
+    from fleetfeed.client.fleet import init  # The only import that points up the layers.
+
+    peers = init()._peers()
+    with (peers if operation else ALONE).refusing_on_error(operation or ""):
+        _require_same_rank(fleet, peers)
+    return peers
 
 
-def _require_same_place(fleet: Any, rank: int, world_size: int) -> None:
+def _require_same_rank(fleet: Any, peers: Peers) -> None:
     try:
         claimed = fleet.worker_index(), fleet.worker_num()
     except AttributeError:
-        return  # Paddle's fleet claims nothing before its own init.
-    if claimed != (rank, world_size):
+        return  # Our module claims no rank, nor does Paddle's fleet before its own init.
+    if claimed != (peers.rank, peers.world_size):
         raise ConfigError(
             f"the fleet given is rank {claimed[0]} of {claimed[1]}, but in fleetfeed's fleet this "
-            f"process is rank {rank} of {world_size}: pass the same rank and world_size to "
-            "fleetfeed.init()"
+            f"process is rank {peers.rank} of {peers.world_size}: pass the same rank and "
+            "world_size to fleetfeed.init()"
         )

@@ -1,4 +1,4 @@
-"""A dataset's settings, with their defaults and checks."""
+"""A dataset's settings once they are checked, with their defaults. options.py describes each."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,17 +6,17 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Final, Literal, get_args, get_origin, get_type_hints
 
 from fleetfeed.common import checks
+from fleetfeed.dataset.options import AllOptions, DataFeedType, DataFormat, LastBatch
+from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable, variable_list, within_layout
 from fleetfeed.errors import ConfigError
 
-TEXT_FEED = "MultiSlotDataFeed"
-MEMORY_FEED = "MultiSlotInMemoryDataFeed"
-BINARY_FEED = "MultiSlotFileInstantDataFeed"
+MEMORY_FEED: Final = "MultiSlotInMemoryDataFeed"
+BINARY_FEED: Final = "MultiSlotFileInstantDataFeed"
 ANY_GROUP_SIZE = 0
-DATA_FORMATS = ("multislot", "slot:value", "value:slot", "criteo", "csv", "parquet")
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Settings:
     thread_num: int = 1
     use_var: tuple[Variable, ...] = ()
     pipe_command: str = "cat"
-    data_format: str = "multislot"
-    data_feed_type: str = TEXT_FEED
+    data_format: DataFormat = "multislot"
+    data_feed_type: DataFeedType = "MultiSlotDataFeed"
     delimiter: str = ""
     column_names: tuple[str, ...] = ()
     list_separator: str = ""
@@ -45,7 +45,7 @@ class Settings:
     fs_name: str = ""
     fs_ugi: str = field(default="", repr=False)
     download_cmd: str = "cat"
-    last_batch: str = "keep"
+    last_batch: LastBatch = "keep"
     prefetch_batches: int = 2
     memory_limit: int | None = None
     fleet_send_batch_size: int = 1024
@@ -71,17 +71,34 @@ class Settings:
     def updated(self, changes: Mapping[str, object]) -> "Settings":
         checked: dict[str, Any] = {}
         for given, value in changes.items():
-            if (name := _ALIASES.get(given, given)) not in _CHECKS:
-                known = [*_CHECKS, *_ALIASES, "data_feed_desc"]
-                nearest = get_close_matches(name, known, n=1, cutoff=0)[0]
+            if (name := _ALIASES.get(given, given)) not in _TYPES:
+                nearest = get_close_matches(name, _TYPES, n=1, cutoff=0)[0]
                 raise ConfigError(f"there is no setting {name!r}; the nearest is {nearest!r}")
-            value = _CHECKS[name](given, value)
+            value = _check_for(name)(given, value)
             if name in checked and checked[name] != value:
                 raise ConfigError(f"{name} is given twice, under two names, and the values differ")
             checked[name] = value
         if "use_var" in checked:
             checked["use_var"] = within_layout(checked["use_var"], self.use_var)
         return replace(self, **checked)
+
+    def schema(self, has_names: bool = True) -> Schema:
+        """`has_names` is whether the format names the fields of a record."""
+        parsed = {
+            "ins_id": self.parse_ins_id or self.merges,
+            "content": self.parse_content,
+            "logkey": self.parse_logkey,
+        }
+        texts = [name for name in parsed if parsed[name]]
+        slots = [each.in_batches_of(self.batch_size) for each in self.use_var]
+        return Schema(texts, slots, has_names, self.binary, self.input_type == 1, self.drop_zeros)
+
+    def require_batchable(self, schema: Schema) -> None:
+        """The rows may have been loaded under other settings than these."""
+        if schema.line_is_batch and self.batch_size != 1:
+            raise ConfigError("the data was loaded with input_type=1, so batch_size must be 1")
+        if self.last_batch == "pad" and not schema.can_pad:
+            raise ConfigError('last_batch="pad" needs input_type=0 and dense slots of fixed shape')
 
     def require_consistent(self) -> None:
         """Not part of `updated`, since Paddle's setters change one setting at a time."""
@@ -136,42 +153,30 @@ def _merge_size(name: str, value: object) -> int | None:
 
 
 _ALIASES = {"queue_num": "prefetch_batches"}
+_TYPES = get_type_hints(AllOptions)
+# For the settings whose type does not say all.
 _CHECKS: dict[str, Callable[[str, object], Any]] = {
     "batch_size": partial(checks.integer, least=1),
     # Paddle reads 0 as 1.
     "thread_num": lambda name, value: max(1, checks.integer(name, value, 0, 1024)),
     "use_var": variable_list,
-    "pipe_command": checks.text,
-    "data_feed_type": partial(
-        checks.choice, options=(TEXT_FEED, MEMORY_FEED, "SlotRecordInMemoryDataFeed", BINARY_FEED)
-    ),
-    "data_format": partial(checks.choice, options=DATA_FORMATS),
     "delimiter": _delimiter,
     "column_names": checks.names,
-    "list_separator": checks.text,
-    "decimal": partial(checks.choice, options=(".", ",")),
-    "multiline": checks.flag,
     "missing_value": _missing_value,
-    "on_error": partial(checks.choice, options=("raise", "skip")),
     "max_errors": partial(checks.integer, least=0, most=2**62),
     "storage_options": _storage_options,
     "input_type": partial(checks.integer, least=0, most=1),
-    "extra_tokens": partial(checks.choice, options=("error", "ignore")),
-    "drop_zeros": checks.flag,
-    "parse_ins_id": checks.flag,
-    "parse_content": checks.flag,
-    "parse_logkey": checks.flag,
-    "fs_name": checks.text,
-    "fs_ugi": checks.text,
     "download_cmd": _download_cmd,
-    "last_batch": partial(checks.choice, options=("keep", "drop", "pad")),
     "prefetch_batches": partial(checks.integer, least=0),
     "memory_limit": _memory_limit,
     "fleet_send_batch_size": partial(checks.integer, least=1),
     "fleet_send_sleep_seconds": checks.seconds,
     "merge_size": _merge_size,
-    "uid_slot": checks.text,
-    "shuffle_by_uid": checks.flag,
-    "fea_eval": checks.flag,
     "candidate_size": partial(checks.integer, least=1, most=2**62),
 }
+
+
+def _check_for(name: str) -> Callable[[str, object], Any]:
+    if get_origin(kind := _TYPES[name]) is Literal:
+        return partial(checks.choice, options=get_args(kind))
+    return _CHECKS.get(name) or {str: checks.text, bool: checks.flag}[kind]

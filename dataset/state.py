@@ -3,179 +3,206 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from operator import attrgetter, is_not
+from typing import Any, NamedTuple
 
 from fleetfeed.common import metrics
-from fleetfeed.common.background import Preparation
-from fleetfeed.dataset.batching.cursor import Tracker
-from fleetfeed.dataset.batching.passes import ShuffledSlots
-from fleetfeed.dataset.batching.resume import Bookmark
-from fleetfeed.dataset.batching.workers import Board
+from fleetfeed.common.background import Background
+from fleetfeed.common.messages import describe
+from fleetfeed.dataset.batching.cursor import Cursor
+from fleetfeed.dataset.batching.resume import Bookmark, SavedState
+from fleetfeed.dataset.batching.workers import WorkerCounters
 from fleetfeed.dataset.loading.bad_lines import SkippedLines
-from fleetfeed.dataset.loading.inputs import Listing
-from fleetfeed.dataset.loading.load import Load, empty_share
+from fleetfeed.dataset.loading.load import Load
+from fleetfeed.dataset.paddle.slots_shuffle import ShuffledSlots
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.shuffle.peers import Terms
-from fleetfeed.dataset.store.shard import Share
-from fleetfeed.errors import ConfigError, ShuffleInDoubt, describe
+from fleetfeed.dataset.shuffle.exchange import Peers
+from fleetfeed.dataset.shuffle.protocol import Outcome, Record, Staged
+from fleetfeed.dataset.shuffle.routing import Routing
+from fleetfeed.dataset.store.shard import (
+    FileOrigin,
+    FleetOrigin,
+    LoadedShard,
+    Shard,
+    ShuffledShard,
+    empty_shard,
+)
+from fleetfeed.errors import ConfigError, ShuffleInDoubt
+from fleetfeed.proto.terms_pb2 import Terms
 
 
-class Prepared(NamedTuple):
-    """A staged shuffle, and what it was asked for."""
+class Status(Enum):
+    SETTLED = auto()  # The shard may be read, shuffled and counted with the other trainers'.
+    LOAD_FAILED = auto()  # The shard is old, and must not mix with the other trainers' new ones.
+    VOTING = auto()  # A shuffle awaits its decision. Other threads still read the old shard.
+    IN_DOUBT = auto()  # The decision never came. Only a load or a release ends this.
 
-    preparation: Preparation
+
+class Preparation(NamedTuple):
+    """A shuffle that is staged in the background, and what was asked of it."""
+
+    work: Background[Staged]
     seed: int | None
     epoch: int
-    kind: tuple[object, ...]
+    routing: Routing
+    peers: Peers
 
 
-class Holding:
-    """One share at a time, swapped whole: a reader keeps the share that it began with."""
+class NextShuffle(NamedTuple):
+    """The seed and the epoch of a shuffle that is given none. They outlive the rows."""
 
-    _created = 0
+    seed: int | None = None
+    epoch: int = 0
+    may_be_behind: bool = False  # This rank was in doubt, and the others may have moved on.
 
-    def __init__(self, board: Board) -> None:
-        Holding._created += 1
-        self._ordinal = Holding._created
-        self._board = board
-        self.tracker = Tracker(board)
-        self.prepared: Prepared | None = None
-        self.share: Share | None = None
-        self.shuffled_slots: ShuffledSlots | None = None
-        # A load that has begun, or the error that kept it from beginning.
-        self.loading: Load | Exception | None = None
-        self.load_failure: str | None = None
-        self.skipped = SkippedLines()
-        # Of the last committed global shuffle. They outlive the data.
-        self.seed: int | None = None
-        self.next_epoch = 0
-        self.missed_a_decision = False  # Then those two may be behind the other trainers'.
-        self._in_doubt = False
-        self._lock = threading.Lock()
-        self._change: str | None = None
-        metrics.watch(self)
 
-    @property
-    def memory(self) -> int:
-        return share.store.memory if (share := self.share) else 0
+@dataclass(frozen=True)
+class Snapshot:
+    """All that is true of a dataset at one moment."""
 
-    @contextmanager
-    def changing(self, operation: str, during_load: bool = False) -> Iterator[None]:
-        if not self._lock.acquire(blocking=False):
-            raise ConfigError(f"{operation} cannot start while this dataset is in {self._change}")
-        before = self._readers_view()
-        try:
-            if self.loading and not during_load:
-                raise ConfigError(f"{operation} cannot start before wait_preload_done()")
-            self._change = operation
-            yield
-        finally:
-            self._change = None
-            if self._readers_view() != before:
-                self._board.note_change()
-            self._lock.release()
+    status: Status = Status.SETTLED
+    shard: Shard | None = None
+    cursor: Cursor = field(default_factory=Cursor)
+    pending: Load | Preparation | None = None
+    loaded_state: SavedState | None = None  # Until a shuffle takes it up.
+    next_shuffle: NextShuffle = field(default_factory=NextShuffle)
+    shuffled_slots: ShuffledSlots | None = None
+    skipped: SkippedLines = field(default_factory=SkippedLines)  # By the last successful load.
+    load_failure: str = ""
 
-    def readable(self) -> Share | None:
-        """The share, for a reader. During a vote that is still the old one."""
-        return self.share if self._change == "global_shuffle" else self.certain()
-
-    def certain(self) -> Share | None:
-        if self._in_doubt:
+    def usable(self, peers: Peers | None = None) -> "Snapshot":
+        """Raises unless the shard may be read or, with `peers`, used together with theirs."""
+        if self.status is Status.IN_DOUBT:
             raise ShuffleInDoubt(
                 "the last global_shuffle ended in doubt, so this trainer's rows may be stale; "
                 "every trainer must call load_into_memory() again"
             )
-        return self.share
-
-    def for_peers(self) -> Share | None:
-        """After a failed load the peers have new data and this trainer old, which must not mix."""
-        if self.load_failure:
+        if self.status is Status.LOAD_FAILED and peers and peers.world_size > 1:
             raise ConfigError(
                 "collective calls on this dataset need a successful load_into_memory(), and the "
                 f"last one failed with {self.load_failure}"
             )
-        return self.certain()
+        return self
 
-    def or_empty(self, share: Share | None, settings: Settings, has_files: bool) -> Share:
-        if share is None and has_files:
-            call = "wait_preload_done" if self.loading else "load_into_memory"
+    def loaded_shard(self, settings: Settings, has_files: bool) -> Shard:
+        """A dataset without files is empty, and needs no load."""
+        if self.shard is None and has_files:
+            call = "wait_preload_done" if isinstance(self.pending, Load) else "load_into_memory"
             raise ConfigError(f"the dataset's files are not loaded: call {call}() first")
-        return share or empty_share(settings)
+        return self.shard or empty_shard(settings)
 
-    def identity(self, share: Share) -> Terms:
-        # Ranks that made different numbers of datasets do not state the same term, so one rank's
-        # extra dataset for evaluation is no mismatch.
-        return {
-            f"the dataset (of {self._created} created)": f"number {self._ordinal}",
-            "the data": share.generation or "not yet shuffled",
-            **({"the files shared out": share.shared_out} if share.shared_out else {}),
-        }
 
-    def begin_load(self, listing: Listing, settings: Settings) -> None:
+class DatasetState:
+    """Each change replaces the whole snapshot in one assignment, under the lock.
+
+    So a reader needs no lock, and neither Ctrl-C nor a fork can meet a change half made.
+    """
+
+    _created = 0
+
+    def __init__(self, workers: WorkerCounters) -> None:
+        DatasetState._created += 1
+        self._number, self._workers = DatasetState._created, workers
+        self._lock = threading.Lock()
+        self._operation = ""  # The one that holds the lock.
+        self.now = Snapshot()
+        metrics.watch(self)
+
+    @property
+    def memory(self) -> int:
+        return shard.store.memory if (shard := self.now.shard) else 0
+
+    def identity(self, shard: Shard | None) -> Terms:
+        """Tells this dataset and its rows from others, in a collective call."""
+        origin = shard.origin if shard else None
+        return Terms(
+            dataset={self._created: self._number},
+            data=f"shuffled in {origin.shuffle}"
+            if isinstance(origin, FleetOrigin)
+            else "not yet shuffled",
+            shared_files=origin.shared_files or "none" if isinstance(origin, FileOrigin) else None,
+        )
+
+    @contextmanager
+    def changing(self, operation: str, during_load: bool = False) -> Iterator[None]:
+        """Holds the lock, which every method below needs. A second change is refused."""
+        if self._lock.locked():
+            raise ConfigError(
+                f"{operation} cannot start while this dataset is in {self._operation}"
+            )
+        with self._lock:
+            self._operation = operation
+            if isinstance(self.now.pending, Load) and not during_load:
+                raise ConfigError(f"{operation} cannot start before wait_preload_done()")
+            try:
+                yield
+            finally:
+                if self.now.status is Status.VOTING:
+                    self.update(status=Status.IN_DOUBT)
+
+    def update(self, **changes: Any) -> None:
+        self._become(replace(self.now, **changes))
+
+    def _become(self, new: Snapshot) -> None:
+        """Work in the background that the new snapshot lacks is cancelled."""
+        old = self.now
+        read_by_workers = attrgetter("shard", "cursor", "loaded_state", "shuffled_slots")
+        if any(map(is_not, read_by_workers(old), read_by_workers(new))):
+            self._workers.note_change()
+        self.now = new
+        if old.pending is not new.pending:
+            if isinstance(old.pending, Load):
+                old.pending.stop()
+            elif old.pending:
+                old.pending.work.cancel()
+
+    def discard_preparation(self) -> None:
+        if isinstance(self.now.pending, Preparation):
+            self.update(pending=None)
+
+    def finish_load(self, load: Load, shuffle_seed: int | None, show_progress: bool) -> None:
+        """Puts the load's rows to use, or keeps the old ones and raises its error."""
         try:
-            self.loading = Load(listing, settings, self.memory)
-            self.loading.start()
-        except Exception as error:
-            self._stop_load()
-            self.loading = error
+            self.update(pending=load)
+            store, sources = load.finish(show_progress)
+            origin = FileOrigin(load.settings, sources, load.inputs.shared_files)
+            shard = LoadedShard(load.schema, store, origin)
+            if shuffle_seed is not None:
+                shard = shard.shuffled_locally(shuffle_seed)
+            self._become(replace(self._afresh(), shard=shard, skipped=load.skipped))
         except BaseException as error:
-            self._stop_load()
-            self.load_failure = describe(error)
+            status = Status.IN_DOUBT if self.now.status is Status.IN_DOUBT else Status.LOAD_FAILED
+            self.update(status=status, pending=None, load_failure=describe(error))
             raise
-
-    def finish_load(self, shuffle_seed: int | None) -> None:
-        try:
-            if not isinstance(self.loading, Load):
-                raise self.loading or ConfigError("no load has begun")
-            share = self.loading.finish()
-            self._replace(share if shuffle_seed is None else share.shuffled_locally(shuffle_seed))
-            self.skipped = self.loading.skipped
-        except BaseException as error:
-            self.load_failure = describe(error)
-            raise
-        finally:
-            self.loading = None
 
     def release(self) -> None:
-        self._stop_load()
-        self._replace(None)
-        self.tracker.loaded_state = None
+        self._become(replace(self._afresh(), loaded_state=None))
 
-    def rewrite(self, share: Share | None) -> None:
-        """Takes other rows, to which nothing that was prepared or read so far applies."""
-        self.drop_prepared()
-        self.share = share
-        self.tracker.begin_round()
+    def record_for(self, settings: Settings, shard: ShuffledShard) -> Record:
+        """Builds the snapshot for each outcome before the vote, so that committing cannot fail."""
+        old, layout, resumed = self.now, shard.layout, None
+        if saved := old.loaded_state:
+            resumed = Bookmark(layout, saved.progress, settings.batch_size, settings.last_batch)
+        snapshots = {
+            Outcome.UNDECIDED: replace(old, status=Status.VOTING),
+            Outcome.ABORTED: old,
+            Outcome.COMMITTED: replace(
+                old,
+                shard=shard,
+                cursor=Cursor(resumed),
+                loaded_state=None,
+                next_shuffle=NextShuffle(layout.seed, layout.epoch + 1),
+            ),
+        }
+        return lambda outcome: self._become(snapshots[outcome])
 
-    def drop_prepared(self) -> None:
-        if self.prepared:
-            self.prepared.preparation.cancel()
-        self.prepared = None
-
-    def doubt(self) -> None:
-        self._in_doubt = True
-
-    def abort(self) -> None:
-        self._in_doubt = False
-
-    def commit(self, share: Share, resumed: Bookmark | None) -> None:
-        self.share = share
-        if share.deal:
-            self.seed, self.next_epoch = share.deal.seed, share.deal.epoch + 1
-        self.tracker.loaded_state = None
-        self.tracker.begin_round(resumed)
-        self._in_doubt = self.missed_a_decision = False
-
-    def _readers_view(self) -> tuple[object, ...]:
-        """Without the share itself, which must be free to go."""
-        return self.tracker.round, id(self.share), self.shuffled_slots, self.tracker.loaded_state
-
-    def _stop_load(self) -> None:
-        if isinstance(self.loading, Load):
-            self.loading.stop()
-        self.loading = None
-
-    def _replace(self, share: Share | None) -> None:
-        self.missed_a_decision |= self._in_doubt
-        self.rewrite(share)
-        self.load_failure, self.shuffled_slots, self._in_doubt = None, None, False
+    def _afresh(self) -> Snapshot:
+        """A snapshot without rows, which keeps only what outlives them."""
+        old = self.now
+        is_behind = old.next_shuffle.may_be_behind or old.status is Status.IN_DOUBT
+        next_shuffle = old.next_shuffle._replace(may_be_behind=is_behind)
+        return Snapshot(
+            loaded_state=old.loaded_state, next_shuffle=next_shuffle, skipped=old.skipped
+        )

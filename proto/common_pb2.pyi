@@ -24,11 +24,3 @@ class Fault(_message.Message):
     message: str
     ranks: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, message: _Optional[str] = ..., ranks: _Optional[_Iterable[int]] = ...) -> None: ...
-
-class Term(_message.Message):
-    __slots__ = ("name", "value")
-    NAME_FIELD_NUMBER: _ClassVar[int]
-    VALUE_FIELD_NUMBER: _ClassVar[int]
-    name: str
-    value: str
-    def __init__(self, name: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...

@@ -23,54 +23,51 @@ _sym_db = _symbol_database.Default()
 
 
 from fleetfeed.proto import common_pb2 as fleetfeed_dot_proto_dot_common__pb2
+from fleetfeed.proto import terms_pb2 as fleetfeed_dot_proto_dot_terms__pb2
 from fleetfeed.proto import value_pb2 as fleetfeed_dot_proto_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fleetfeed/proto/coordinator.proto\x12\x0c\x66leetfeed.v1\x1a\x1c\x66leetfeed/proto/common.proto\x1a\x1b\x66leetfeed/proto/value.proto\"\x98\x01\n\x0bJoinRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12\x12\n\nworld_size\x18\x03 \x01(\r\x12\r\n\x05nonce\x18\x04 \x01(\t\x12\x0f\n\x07process\x18\x05 \x01(\t\x12\x0c\n\x04port\x18\x06 \x01(\r\x12\x0c\n\x04host\x18\x08 \x01(\t\x12\x11\n\thas_token\x18\x07 \x01(\x08\"t\n\x06Roster\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x0f\n\x07missing\x18\x03 \x03(\r\x12(\n\taddresses\x18\x04 \x03(\x0b\x32\x15.fleetfeed.v1.Address\"%\n\x07\x41\x64\x64ress\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\"\x88\x03\n\x0c\x43ontribution\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12\x12\n\nstep_index\x18\x02 \x01(\r\x12!\n\x05terms\x18\x03 \x03(\x0b\x32\x12.fleetfeed.v1.Term\x12(\n\x07\x62\x61rrier\x18\x04 \x01(\x0b\x32\x15.fleetfeed.v1.BarrierH\x00\x12&\n\x06reduce\x18\x05 \x01(\x0b\x32\x14.fleetfeed.v1.ReduceH\x00\x12%\n\x06gather\x18\x06 \x01(\x0b\x32\x13.fleetfeed.v1.ValueH\x00\x12$\n\x05\x61gree\x18\x07 \x01(\x0b\x32\x13.fleetfeed.v1.AgreeH\x00\x12$\n\x05\x63ount\x18\x08 \x01(\x0b\x32\x13.fleetfeed.v1.CountH\x00\x12\"\n\x04vote\x18\t \x01(\x0b\x32\x12.fleetfeed.v1.VoteH\x00\x12&\n\x06\x63\x65nsus\x18\n \x01(\x0b\x32\x14.fleetfeed.v1.CensusH\x00\x42\x06\n\x04step\"\x91\x02\n\nStepResult\x12$\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12&\n\x07reduced\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.ArrayH\x00\x12(\n\x08gathered\x18\x03 \x01(\x0b\x32\x14.fleetfeed.v1.ValuesH\x00\x12,\n\tagreement\x18\x04 \x01(\x0b\x32\x17.fleetfeed.v1.AgreementH\x00\x12(\n\x08incoming\x18\x05 \x01(\x0b\x32\x14.fleetfeed.v1.CountsH\x00\x12)\n\x05sizes\x18\x06 \x01(\x0b\x32\x18.fleetfeed.v1.ShareSizesH\x00\x42\x08\n\x06result\"\t\n\x07\x42\x61rrier\":\n\x06Reduce\x12\x0c\n\x04mode\x18\x01 \x01(\t\x12\"\n\x05\x61rray\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.Array\"u\n\x05\x41gree\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\x12\x15\n\rnumbers_dealt\x18\x02 \x01(\x04\x12%\n\x07sources\x18\x03 \x03(\x0b\x32\x14.fleetfeed.v1.Source\x12\x11\n\tfile_list\x18\x04 \x01(\t\"3\n\x06Source\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x0c\n\x04rows\x18\x03 \x01(\x04\"b\n\tAgreement\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\x12\x0f\n\x07numbers\x18\x02 \x01(\x04\x12\x15\n\rsource_starts\x18\x03 \x03(\x04\x12\x10\n\x08warnings\x18\x04 \x03(\t\"\x81\x01\n\x05\x43ount\x12\x10\n\x08outgoing\x18\x01 \x01(\x0c\x12%\n\x07\x62udgets\x18\x02 \x03(\x0b\x32\x14.fleetfeed.v1.Budget\x12\x0e\n\x06\x63opies\x18\x03 \x01(\r\x12\x1d\n\x15working_bytes_per_row\x18\x04 \x01(\r\x12\x10\n\x08\x63hecksum\x18\x05 \x01(\x06\"7\n\x06\x42udget\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04pool\x18\x02 \x01(\t\x12\x11\n\tavailable\x18\x03 \x01(\x04\"+\n\x06\x43ounts\x12\x0f\n\x07tallies\x18\x01 \x01(\x0c\x12\x10\n\x08\x63hecksum\x18\x02 \x01(\x06\"\x16\n\x06\x43\x65nsus\x12\x0c\n\x04rows\x18\x01 \x01(\x04\"/\n\nShareSizes\x12\x10\n\x08smallest\x18\x01 \x01(\x04\x12\x0f\n\x07largest\x18\x02 \x01(\x04\"\x06\n\x04Vote\"y\n\x0c\x41\x62ortRequest\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12$\n\x05\x66\x61ult\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12\x10\n\x06waited\x18\x03 \x01(\x01H\x00\x42\x07\n\x05\x63\x61use\",\n\x06\x45nding\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\"\x16\n\x05Ranks\x12\r\n\x05ranks\x18\x01 \x03(\r2\xbd\x02\n\x0b\x43oordinator\x12\x37\n\x04Join\x12\x19.fleetfeed.v1.JoinRequest\x1a\x14.fleetfeed.v1.Roster\x12\x42\n\nContribute\x12\x1a.fleetfeed.v1.Contribution\x1a\x18.fleetfeed.v1.StepResult\x12\x39\n\x05\x41\x62ort\x12\x1a.fleetfeed.v1.AbortRequest\x1a\x14.fleetfeed.v1.Ending\x12;\n\x0b\x41waitEnding\x12\x16.fleetfeed.v1.Envelope\x1a\x14.fleetfeed.v1.Ending\x12\x39\n\nListAbsent\x12\x16.fleetfeed.v1.Envelope\x1a\x13.fleetfeed.v1.Ranksb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fleetfeed/proto/coordinator.proto\x12\x0c\x66leetfeed.v1\x1a\x1c\x66leetfeed/proto/common.proto\x1a\x1b\x66leetfeed/proto/terms.proto\x1a\x1b\x66leetfeed/proto/value.proto\"\x98\x01\n\x0bJoinRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12\x12\n\nworld_size\x18\x03 \x01(\r\x12\r\n\x05nonce\x18\x04 \x01(\t\x12\x0f\n\x07process\x18\x05 \x01(\t\x12\x0c\n\x04port\x18\x06 \x01(\r\x12\x0c\n\x04host\x18\x08 \x01(\t\x12\x11\n\thas_token\x18\x07 \x01(\x08\"t\n\x06Roster\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x0f\n\x07missing\x18\x03 \x03(\r\x12(\n\taddresses\x18\x04 \x03(\x0b\x32\x15.fleetfeed.v1.Address\"%\n\x07\x41\x64\x64ress\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\"\xa5\x03\n\x0c\x43ontribution\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12\x12\n\nstep_index\x18\x02 \x01(\r\x12\x0f\n\x07is_last\x18\x0c \x01(\x08\x12\"\n\x05terms\x18\x03 \x01(\x0b\x32\x13.fleetfeed.v1.Terms\x12\"\n\x05hints\x18\x0b \x01(\x0b\x32\x13.fleetfeed.v1.Terms\x12(\n\x07\x62\x61rrier\x18\x04 \x01(\x0b\x32\x15.fleetfeed.v1.BarrierH\x00\x12%\n\x06reduce\x18\x05 \x01(\x0b\x32\x13.fleetfeed.v1.ArrayH\x00\x12%\n\x06gather\x18\x06 \x01(\x0b\x32\x13.fleetfeed.v1.ValueH\x00\x12$\n\x05\x61gree\x18\x07 \x01(\x0b\x32\x13.fleetfeed.v1.AgreeH\x00\x12$\n\x05\x63ount\x18\x08 \x01(\x0b\x32\x13.fleetfeed.v1.CountH\x00\x12\"\n\x04vote\x18\t \x01(\x0b\x32\x12.fleetfeed.v1.VoteH\x00\x12\x0e\n\x04size\x18\n \x01(\x04H\x00\x42\x06\n\x04step\"\x9e\x02\n\nStepResult\x12$\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12&\n\x07reduced\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.ArrayH\x00\x12(\n\x08gathered\x18\x03 \x01(\x0b\x32\x14.fleetfeed.v1.ValuesH\x00\x12,\n\tagreement\x18\x04 \x01(\x0b\x32\x17.fleetfeed.v1.AgreementH\x00\x12(\n\x08incoming\x18\x05 \x01(\x0b\x32\x14.fleetfeed.v1.CountsH\x00\x12$\n\x05sizes\x18\x06 \x01(\x0b\x32\x13.fleetfeed.v1.SizesH\x00\x12\x10\n\x08warnings\x18\x07 \x03(\tB\x08\n\x06result\"\t\n\x07\x42\x61rrier\"b\n\x05\x41gree\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\x12\x15\n\rnumbers_dealt\x18\x02 \x01(\x04\x12%\n\x07sources\x18\x03 \x03(\x0b\x32\x14.fleetfeed.v1.Source\"3\n\x06Source\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x0c\n\x04rows\x18\x03 \x01(\x04\"P\n\tAgreement\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\x12\x0f\n\x07numbers\x18\x02 \x01(\x04\x12\x15\n\rsource_starts\x18\x03 \x03(\x04\"\x81\x01\n\x05\x43ount\x12\x10\n\x08outgoing\x18\x01 \x01(\x0c\x12%\n\x07\x62udgets\x18\x02 \x03(\x0b\x32\x14.fleetfeed.v1.Budget\x12\x0e\n\x06\x63opies\x18\x03 \x01(\r\x12\x1d\n\x15working_bytes_per_row\x18\x04 \x01(\r\x12\x10\n\x08\x63hecksum\x18\x05 \x01(\x06\"7\n\x06\x42udget\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04pool\x18\x02 \x01(\t\x12\x11\n\tavailable\x18\x03 \x01(\x04\"+\n\x06\x43ounts\x12\x0f\n\x07tallies\x18\x01 \x01(\x0c\x12\x10\n\x08\x63hecksum\x18\x02 \x01(\x06\"9\n\x05Sizes\x12\x10\n\x08smallest\x18\x01 \x01(\x04\x12\x0f\n\x07largest\x18\x02 \x01(\x04\x12\r\n\x05total\x18\x03 \x01(\x04\"\x06\n\x04Vote\"y\n\x0c\x41\x62ortRequest\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12$\n\x05\x66\x61ult\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12\x10\n\x06waited\x18\x03 \x01(\x01H\x00\x42\x07\n\x05\x63\x61use\",\n\x06\x45nding\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\"\x16\n\x05Ranks\x12\r\n\x05ranks\x18\x01 \x03(\r2\xbd\x02\n\x0b\x43oordinator\x12\x37\n\x04Join\x12\x19.fleetfeed.v1.JoinRequest\x1a\x14.fleetfeed.v1.Roster\x12\x42\n\nContribute\x12\x1a.fleetfeed.v1.Contribution\x1a\x18.fleetfeed.v1.StepResult\x12\x39\n\x05\x41\x62ort\x12\x1a.fleetfeed.v1.AbortRequest\x1a\x14.fleetfeed.v1.Ending\x12;\n\x0b\x41waitEnding\x12\x16.fleetfeed.v1.Envelope\x1a\x14.fleetfeed.v1.Ending\x12\x39\n\nListAbsent\x12\x16.fleetfeed.v1.Envelope\x1a\x13.fleetfeed.v1.Ranksb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fleetfeed.proto.coordinator_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_JOINREQUEST']._serialized_start=111
-  _globals['_JOINREQUEST']._serialized_end=263
-  _globals['_ROSTER']._serialized_start=265
-  _globals['_ROSTER']._serialized_end=381
-  _globals['_ADDRESS']._serialized_start=383
-  _globals['_ADDRESS']._serialized_end=420
-  _globals['_CONTRIBUTION']._serialized_start=423
-  _globals['_CONTRIBUTION']._serialized_end=815
-  _globals['_STEPRESULT']._serialized_start=818
-  _globals['_STEPRESULT']._serialized_end=1091
-  _globals['_BARRIER']._serialized_start=1093
-  _globals['_BARRIER']._serialized_end=1102
-  _globals['_REDUCE']._serialized_start=1104
-  _globals['_REDUCE']._serialized_end=1162
-  _globals['_AGREE']._serialized_start=1164
-  _globals['_AGREE']._serialized_end=1281
-  _globals['_SOURCE']._serialized_start=1283
-  _globals['_SOURCE']._serialized_end=1334
-  _globals['_AGREEMENT']._serialized_start=1336
-  _globals['_AGREEMENT']._serialized_end=1434
-  _globals['_COUNT']._serialized_start=1437
-  _globals['_COUNT']._serialized_end=1566
-  _globals['_BUDGET']._serialized_start=1568
-  _globals['_BUDGET']._serialized_end=1623
-  _globals['_COUNTS']._serialized_start=1625
-  _globals['_COUNTS']._serialized_end=1668
-  _globals['_CENSUS']._serialized_start=1670
-  _globals['_CENSUS']._serialized_end=1692
-  _globals['_SHARESIZES']._serialized_start=1694
-  _globals['_SHARESIZES']._serialized_end=1741
-  _globals['_VOTE']._serialized_start=1743
-  _globals['_VOTE']._serialized_end=1749
-  _globals['_ABORTREQUEST']._serialized_start=1751
-  _globals['_ABORTREQUEST']._serialized_end=1872
-  _globals['_ENDING']._serialized_start=1874
-  _globals['_ENDING']._serialized_end=1918
-  _globals['_RANKS']._serialized_start=1920
-  _globals['_RANKS']._serialized_end=1942
-  _globals['_COORDINATOR']._serialized_start=1945
-  _globals['_COORDINATOR']._serialized_end=2262
+  _globals['_JOINREQUEST']._serialized_start=140
+  _globals['_JOINREQUEST']._serialized_end=292
+  _globals['_ROSTER']._serialized_start=294
+  _globals['_ROSTER']._serialized_end=410
+  _globals['_ADDRESS']._serialized_start=412
+  _globals['_ADDRESS']._serialized_end=449
+  _globals['_CONTRIBUTION']._serialized_start=452
+  _globals['_CONTRIBUTION']._serialized_end=873
+  _globals['_STEPRESULT']._serialized_start=876
+  _globals['_STEPRESULT']._serialized_end=1162
+  _globals['_BARRIER']._serialized_start=1164
+  _globals['_BARRIER']._serialized_end=1173
+  _globals['_AGREE']._serialized_start=1175
+  _globals['_AGREE']._serialized_end=1273
+  _globals['_SOURCE']._serialized_start=1275
+  _globals['_SOURCE']._serialized_end=1326
+  _globals['_AGREEMENT']._serialized_start=1328
+  _globals['_AGREEMENT']._serialized_end=1408
+  _globals['_COUNT']._serialized_start=1411
+  _globals['_COUNT']._serialized_end=1540
+  _globals['_BUDGET']._serialized_start=1542
+  _globals['_BUDGET']._serialized_end=1597
+  _globals['_COUNTS']._serialized_start=1599
+  _globals['_COUNTS']._serialized_end=1642
+  _globals['_SIZES']._serialized_start=1644
+  _globals['_SIZES']._serialized_end=1701
+  _globals['_VOTE']._serialized_start=1703
+  _globals['_VOTE']._serialized_end=1709
+  _globals['_ABORTREQUEST']._serialized_start=1711
+  _globals['_ABORTREQUEST']._serialized_end=1832
+  _globals['_ENDING']._serialized_start=1834
+  _globals['_ENDING']._serialized_end=1878
+  _globals['_RANKS']._serialized_start=1880
+  _globals['_RANKS']._serialized_end=1902
+  _globals['_COORDINATOR']._serialized_start=1905
+  _globals['_COORDINATOR']._serialized_end=2222
 # @@protoc_insertion_point(module_scope)

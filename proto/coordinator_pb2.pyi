@@ -1,4 +1,5 @@
 from fleetfeed.proto import common_pb2 as _common_pb2
+from fleetfeed.proto import terms_pb2 as _terms_pb2
 from fleetfeed.proto import value_pb2 as _value_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
@@ -48,70 +49,66 @@ class Address(_message.Message):
     def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
 
 class Contribution(_message.Message):
-    __slots__ = ("envelope", "step_index", "terms", "barrier", "reduce", "gather", "agree", "count", "vote", "census")
+    __slots__ = ("envelope", "step_index", "is_last", "terms", "hints", "barrier", "reduce", "gather", "agree", "count", "vote", "size")
     ENVELOPE_FIELD_NUMBER: _ClassVar[int]
     STEP_INDEX_FIELD_NUMBER: _ClassVar[int]
+    IS_LAST_FIELD_NUMBER: _ClassVar[int]
     TERMS_FIELD_NUMBER: _ClassVar[int]
+    HINTS_FIELD_NUMBER: _ClassVar[int]
     BARRIER_FIELD_NUMBER: _ClassVar[int]
     REDUCE_FIELD_NUMBER: _ClassVar[int]
     GATHER_FIELD_NUMBER: _ClassVar[int]
     AGREE_FIELD_NUMBER: _ClassVar[int]
     COUNT_FIELD_NUMBER: _ClassVar[int]
     VOTE_FIELD_NUMBER: _ClassVar[int]
-    CENSUS_FIELD_NUMBER: _ClassVar[int]
+    SIZE_FIELD_NUMBER: _ClassVar[int]
     envelope: _common_pb2.Envelope
     step_index: int
-    terms: _containers.RepeatedCompositeFieldContainer[_common_pb2.Term]
+    is_last: bool
+    terms: _terms_pb2.Terms
+    hints: _terms_pb2.Terms
     barrier: Barrier
-    reduce: Reduce
+    reduce: _value_pb2.Array
     gather: _value_pb2.Value
     agree: Agree
     count: Count
     vote: Vote
-    census: Census
-    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., step_index: _Optional[int] = ..., terms: _Optional[_Iterable[_Union[_common_pb2.Term, _Mapping]]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[Reduce, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., census: _Optional[_Union[Census, _Mapping]] = ...) -> None: ...
+    size: int
+    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., step_index: _Optional[int] = ..., is_last: bool = ..., terms: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., hints: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., size: _Optional[int] = ...) -> None: ...
 
 class StepResult(_message.Message):
-    __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming", "sizes")
+    __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming", "sizes", "warnings")
     FAULT_FIELD_NUMBER: _ClassVar[int]
     REDUCED_FIELD_NUMBER: _ClassVar[int]
     GATHERED_FIELD_NUMBER: _ClassVar[int]
     AGREEMENT_FIELD_NUMBER: _ClassVar[int]
     INCOMING_FIELD_NUMBER: _ClassVar[int]
     SIZES_FIELD_NUMBER: _ClassVar[int]
+    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     fault: _common_pb2.Fault
     reduced: _value_pb2.Array
     gathered: _value_pb2.Values
     agreement: Agreement
     incoming: Counts
-    sizes: ShareSizes
-    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., reduced: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gathered: _Optional[_Union[_value_pb2.Values, _Mapping]] = ..., agreement: _Optional[_Union[Agreement, _Mapping]] = ..., incoming: _Optional[_Union[Counts, _Mapping]] = ..., sizes: _Optional[_Union[ShareSizes, _Mapping]] = ...) -> None: ...
+    sizes: Sizes
+    warnings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., reduced: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gathered: _Optional[_Union[_value_pb2.Values, _Mapping]] = ..., agreement: _Optional[_Union[Agreement, _Mapping]] = ..., incoming: _Optional[_Union[Counts, _Mapping]] = ..., sizes: _Optional[_Union[Sizes, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Barrier(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
-class Reduce(_message.Message):
-    __slots__ = ("mode", "array")
-    MODE_FIELD_NUMBER: _ClassVar[int]
-    ARRAY_FIELD_NUMBER: _ClassVar[int]
-    mode: str
-    array: _value_pb2.Array
-    def __init__(self, mode: _Optional[str] = ..., array: _Optional[_Union[_value_pb2.Array, _Mapping]] = ...) -> None: ...
-
 class Agree(_message.Message):
-    __slots__ = ("seed", "epoch", "numbers_dealt", "sources", "file_list")
+    __slots__ = ("seed", "epoch", "numbers_dealt", "sources")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_DEALT_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
-    FILE_LIST_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
     numbers_dealt: int
     sources: _containers.RepeatedCompositeFieldContainer[Source]
-    file_list: str
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers_dealt: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., file_list: _Optional[str] = ...) -> None: ...
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers_dealt: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("path", "start", "rows")
@@ -124,18 +121,16 @@ class Source(_message.Message):
     def __init__(self, path: _Optional[bytes] = ..., start: _Optional[int] = ..., rows: _Optional[int] = ...) -> None: ...
 
 class Agreement(_message.Message):
-    __slots__ = ("seed", "epoch", "numbers", "source_starts", "warnings")
+    __slots__ = ("seed", "epoch", "numbers", "source_starts")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
     SOURCE_STARTS_FIELD_NUMBER: _ClassVar[int]
-    WARNINGS_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
     numbers: int
     source_starts: _containers.RepeatedScalarFieldContainer[int]
-    warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Count(_message.Message):
     __slots__ = ("outgoing", "budgets", "copies", "working_bytes_per_row", "checksum")
@@ -169,19 +164,15 @@ class Counts(_message.Message):
     checksum: int
     def __init__(self, tallies: _Optional[bytes] = ..., checksum: _Optional[int] = ...) -> None: ...
 
-class Census(_message.Message):
-    __slots__ = ("rows",)
-    ROWS_FIELD_NUMBER: _ClassVar[int]
-    rows: int
-    def __init__(self, rows: _Optional[int] = ...) -> None: ...
-
-class ShareSizes(_message.Message):
-    __slots__ = ("smallest", "largest")
+class Sizes(_message.Message):
+    __slots__ = ("smallest", "largest", "total")
     SMALLEST_FIELD_NUMBER: _ClassVar[int]
     LARGEST_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
     smallest: int
     largest: int
-    def __init__(self, smallest: _Optional[int] = ..., largest: _Optional[int] = ...) -> None: ...
+    total: int
+    def __init__(self, smallest: _Optional[int] = ..., largest: _Optional[int] = ..., total: _Optional[int] = ...) -> None: ...
 
 class Vote(_message.Message):
     __slots__ = ()

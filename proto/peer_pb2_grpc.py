@@ -73,7 +73,7 @@ class PeerServicer(object):
 
     def Deliver(self, request_iterator, context):
         """The client-to-client message handler. A sender's rows for one recipient form one stream of
-        bytes: packed rows (dataset/native/row.h) back to back, of the size agreed in the Count step.
+        bytes: packed rows (native/core/row.h) back to back, of the size agreed in the Count step.
 
         The first chunk has only an envelope, and asks for a turn. The response's headers grant it,
         once the recipient is ready and has room for one more sender.

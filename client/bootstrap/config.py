@@ -169,7 +169,7 @@ def _from_environment(name: str) -> object:
 def _launch(given: Given) -> Launch:
     """The rank and the size come from one source."""
     has_meeting = any(name in given for name in _WAYS_TO_MEET)
-    launcher, place = "its settings", dict(given)
+    launcher, stated = "its settings", dict(given)
     if "rank" not in given and "world_size" not in given and (found := launchers.detect()):
         _checked({"rank": found.rank, "world_size": found.world_size})
         return found
@@ -180,11 +180,11 @@ def _launch(given: Given) -> Launch:
         if found and (found.rank, found.world_size) == _checked(given):
             return found
     if "rank" not in given and (index := launchers.kubernetes_index()) is not None:
-        launcher, place["rank"] = "Kubernetes", index
-    if not has_meeting and "rank" not in place and "world_size" not in place:
+        launcher, stated["rank"] = "Kubernetes", index
+    if not has_meeting and "rank" not in stated and "world_size" not in stated:
         return Launch("no launcher", 0, 1)
     needed = ["rank", "world_size", *([] if has_meeting else ["coordinator"])]
-    if missing := [name for name in needed if name not in place]:
+    if missing := [name for name in needed if name not in stated]:
         names = " and ".join(f"{name} (or {_variable(name)})" for name in missing)
         others = "; directory or all_gather can stand for a coordinator" * (
             "coordinator" in missing
@@ -192,12 +192,12 @@ def _launch(given: Given) -> Launch:
         raise ConfigError(
             f"the fleet is only partly described by {launcher}: set {names} too{others}"
         )
-    return Launch(launcher, *_checked(place))
+    return Launch(launcher, *_checked(stated))
 
 
-def _checked(place: Given) -> tuple[int, int]:
-    world_size = checks.integer("world_size", place["world_size"], 1, MAX_WORLD_SIZE)
-    return checks.integer("rank", place["rank"], 0, world_size - 1), world_size
+def _checked(stated: Given) -> tuple[int, int]:
+    world_size = checks.integer("world_size", stated["world_size"], 1, MAX_WORLD_SIZE)
+    return checks.integer("rank", stated["rank"], 0, world_size - 1), world_size
 
 
 def _meeting(

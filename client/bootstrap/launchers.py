@@ -36,42 +36,42 @@ def kubernetes_index() -> int | None:
 
 
 def _torch() -> Launch | None:
-    if not (place := _place("torchrun", "RANK", "WORLD_SIZE")):
+    if not (found := _rank_and_size("torchrun", "RANK", "WORLD_SIZE")):
         return None
     one_machine = _text("LOCAL_WORLD_SIZE") == _text("WORLD_SIZE")
-    return Launch("torchrun", *place, one_machine, uses_torch_store=True)
+    return Launch("torchrun", *found, one_machine, uses_torch_store=True)
 
 
 def _paddle() -> Launch | None:
     if (role := _text("TRAINING_ROLE")) not in ("", "TRAINER") and _text("PADDLE_TRAINERS_NUM"):
         raise ConfigError(f"TRAINING_ROLE is {role}, and only Paddle's trainers join the fleet")
-    if not (place := _place("Paddle", "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM")):
+    if not (found := _rank_and_size("Paddle", "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM")):
         return None
     # Their ports are Paddle's own, but tell this job from others.
     endpoints = _text("PADDLE_TRAINER_ENDPOINTS")
     hosts = [endpoint.rpartition(":")[0].strip("[]") for endpoint in endpoints.split(",")]
     one_machine = bool(endpoints) and len(set(hosts)) == 1
     one_machine &= _text("PADDLE_NNODES") in ("", "1")
-    return Launch("Paddle", *place, one_machine, endpoints or _text("PADDLE_MASTER"), hosts[0])
+    return Launch("Paddle", *found, one_machine, endpoints or _text("PADDLE_MASTER"), hosts[0])
 
 
 def _open_mpi() -> Launch | None:
-    if not (place := _place("Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")):
+    if not (found := _rank_and_size("Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")):
         return None
     one_machine = _text("OMPI_COMM_WORLD_LOCAL_SIZE") == _text("OMPI_COMM_WORLD_SIZE")
     # Release 4 has short namespaces, and a random key for each job besides.
     job = _text("PMIX_NAMESPACE") + _text("OMPI_MCA_orte_precondition_transports")
-    return Launch("Open MPI", *place, one_machine, job)
+    return Launch("Open MPI", *found, one_machine, job)
 
 
 def _mpich() -> Launch | None:
     if _text("SLURM_STEP_NUM_TASKS") and not _text("MPI_LOCALNRANKS"):
         return None  # srun sets these too.
-    if not (place := _place("MPICH", "PMI_RANK", "PMI_SIZE")):
+    if not (found := _rank_and_size("MPICH", "PMI_RANK", "PMI_SIZE")):
         return None
     one_machine = _text("MPI_LOCALNRANKS") == _text("PMI_SIZE")
     job = f"proxy {_hydra_proxy()}" if one_machine else _slurm_step()
-    return Launch("MPICH", *place, one_machine, job)
+    return Launch("MPICH", *found, one_machine, job)
 
 
 def _slurm() -> Launch | None:
@@ -81,11 +81,11 @@ def _slurm() -> Launch | None:
     if _text("SLURM_STEP_ID") and not 0 <= _number("SLURM_STEP_ID") < _SLURM_SPECIAL_STEPS:
         return None
     size = "SLURM_STEP_NUM_TASKS" if _text("SLURM_STEP_NUM_TASKS") else "SLURM_NTASKS"
-    if not (place := _place("Slurm", "SLURM_PROCID", size)):
+    if not (found := _rank_and_size("Slurm", "SLURM_PROCID", size)):
         return None
     one_machine = _text("SLURM_STEP_NUM_NODES") == "1"
     return Launch(
-        "Slurm", *place, one_machine, _slurm_step(), first_host(_text("SLURM_STEP_NODELIST"))
+        "Slurm", *found, one_machine, _slurm_step(), first_host(_text("SLURM_STEP_NODELIST"))
     )
 
 
@@ -107,7 +107,7 @@ def _hydra_proxy() -> int:
     return os.getppid()
 
 
-def _place(launcher: str, rank: str, world_size: str) -> tuple[int, int] | None:
+def _rank_and_size(launcher: str, rank: str, world_size: str) -> tuple[int, int] | None:
     if not _text(rank) and _text(world_size) in ("", "1"):
         return None
     for present, missing in (rank, world_size), (world_size, rank):

@@ -1,19 +1,21 @@
 """One collective call, as the blocking caller sees it."""
 
+import warnings
 from concurrent.futures import Future
 from contextlib import nullcontext
 from typing import Any
 
 from fleetfeed.client.control.loop import BackgroundLoop, is_done, result_of
 from fleetfeed.client.control.node import Node
+from fleetfeed.client.control.remote_ledger import RemoteLedger
 from fleetfeed.client.waiting import Wait
 from fleetfeed.common import metrics
-from fleetfeed.dataset.shuffle.peers import Terms
-from fleetfeed.errors import FleetError, describe
-from fleetfeed.proto.common_pb2 import Term
+from fleetfeed.common.frames import caller_level
+from fleetfeed.common.messages import describe, name_ranks
+from fleetfeed.errors import FleetError
 from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, StepResult
-from fleetfeed.server.wire.faults import error_of, fault, fault_of, name_ranks, printable
-from fleetfeed.server.wire.lanes import BACKGROUND, lane_of, parts_of
+from fleetfeed.server.wire.faults import error_of, fault, fault_of
+from fleetfeed.server.wire.lanes import BACKGROUND, lane_of, name_call
 from fleetfeed.server.wire.limits import MAX_MESSAGE_BYTES
 from fleetfeed.server.wire.values import require_within_limit
 
@@ -24,6 +26,9 @@ _INTERRUPTED_ABORT_SECONDS = 0.4
 class Call:
     def __init__(self, node: Node, loop: BackgroundLoop, operation: str, number: int) -> None:
         self.node, self.loop, self.operation, self.number = node, loop, operation, number
+        self.rank, self.world_size = node.config.rank, node.config.world_size
+        self.in_background = lane_of(number) == BACKGROUND
+        self.name = f"{name_call(number)} of job {node.identity.job[:8]}"
         self.phase = ""
         # What rank 0 decided, if this rank asked and was told.
         self.ending: Ending | None = None
@@ -32,29 +37,13 @@ class Call:
         self._aborted = False
 
     @property
-    def in_background(self) -> bool:
-        return lane_of(self.number) == BACKGROUND
-
-    @property
-    def name(self) -> str:
-        if self.in_background:
-            return "preparation {1} after collective call {0}".format(*parts_of(self.number))
-        return f"collective call {self.number}"
-
-    @property
     def activity(self) -> str:
         return f"{self.operation} ({self.phase})" if self.phase else self.operation
 
-    def step(self, terms: Terms, **step: Any) -> StepResult:
+    def step(self, contribution: Contribution) -> StepResult:
         """Contributes to the next step, and waits until every rank has."""
-        if self._steps_taken == 0:
-            terms = {self.name: self.operation, **terms}
-        contribution = Contribution(
-            envelope=self._envelope,
-            step_index=self._steps_taken,
-            terms=[Term(name=printable(k), value=printable(v)) for k, v in terms.items()],
-            **step,
-        )
+        contribution.envelope.CopyFrom(self._envelope)
+        contribution.step_index, contribution.terms.operation = self._steps_taken, self.operation
         if contribution.ByteSize() > MAX_MESSAGE_BYTES:
             require_within_limit("this rank's part of the call", contribution.ByteSize())
         self._steps_taken += 1
@@ -67,23 +56,28 @@ class Call:
         if result.HasField("fault"):
             self.ending = Ending(fault=result.fault)
             raise error_of(result.fault)
+        for warning in result.warnings:
+            warnings.warn(warning, RuntimeWarning, stacklevel=caller_level())
         return result
 
-    def abort(self, error: BaseException) -> None:
-        """Fails the call for all, unless it has ended. Sets `ending` if rank 0 answers in time."""
+    def abort(self, error: BaseException) -> Ending | None:
+        """Fails the call for all unless it has ended. Returns how it ended, if rank 0 tells."""
         if isinstance(error, FleetError):
             cause = fault_of(error)
         else:
-            rank = self.node.config.rank
-            cause = fault(f"rank {rank} raised {describe(error)}", [rank])
+            cause = fault(f"rank {self.rank} raised {describe(error)}", [self.rank])
         seconds = _ABORT_SECONDS if isinstance(error, Exception) else _INTERRUPTED_ABORT_SECONDS
         self._send_abort(AbortRequest(envelope=self._envelope, fault=cause), seconds)
+        return self.ending
+
+    def require_coordinator(self) -> None:
+        if isinstance(ledger := self.node.ledger, RemoteLedger) and ledger.gone:
+            raise error_of(ledger.gone)
 
     def withdraw(self, reason: str) -> None:
         """Fails the call for all, from any thread and without waiting."""
-        rank = self.node.config.rank
         request = AbortRequest(
-            envelope=self._envelope, fault=fault(f"rank {rank} {reason}", [rank])
+            envelope=self._envelope, fault=fault(f"rank {self.rank} {reason}", [self.rank])
         )
         self.loop.submit(self.node.ledger.abort(request))
 

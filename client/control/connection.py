@@ -51,7 +51,7 @@ class Connection:
 
     async def persist(self, attempt: Callable[[], Awaitable[T]], patience: float) -> T:
         """Repeats the attempt until it succeeds, or has been failing for `patience` seconds."""
-        # Counting sleeps, not reading the clock, keeps a pause of this process off the peer's bill.
+        # Sleeps are counted, not the clock: a pause of this process is not the peer's fault.
         sleeps, details = 0, None
         while True:
             started = time.monotonic()

@@ -1,4 +1,4 @@
-"""Asking rank 0 for a place in the fleet until every rank has one."""
+"""Registering with rank 0, and waiting until every rank has."""
 
 import asyncio
 import os
@@ -14,11 +14,12 @@ from fleetfeed.client.control.connection import PASSING_CODES, RETRY_SECONDS, Co
 from fleetfeed.client.control.remote_ledger import RemoteLedger
 from fleetfeed.client.control.tls_probe import tls_problem
 from fleetfeed.client.waiting import Wait
+from fleetfeed.common.messages import name_ranks, printable
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.coordinator_pb2 import JoinRequest, Roster
 from fleetfeed.proto.coordinator_pb2_grpc import CoordinatorStub
 from fleetfeed.server.wire import limits
-from fleetfeed.server.wire.faults import error_of, name_ranks, printable
+from fleetfeed.server.wire.faults import error_of
 
 # Asks once. A string says why there is no answer yet.
 AskToJoin = Callable[[JoinRequest], Awaitable[Roster | str]]
@@ -68,8 +69,8 @@ async def join(config: Config, port: int, ask: AskToJoin, on_job: Callable[[str]
             wait.report(awaited)
 
 
-class RemoteDoor:
-    """Asks rank 0 over gRPC."""
+class RemoteMembership:
+    """Rank 0's `Membership`, as another rank reaches it."""
 
     def __init__(self, connection: Connection, ledger: RemoteLedger, config: Config) -> None:
         self._connection, self._ledger, self._config = connection, ledger, config

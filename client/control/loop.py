@@ -1,7 +1,6 @@
 """The event loop that runs all of this process's gRPC, on a thread of its own."""
 
 import asyncio
-import os
 import threading
 import time
 from collections.abc import Coroutine
@@ -11,16 +10,15 @@ from typing import Any, TypeVar
 
 import grpc
 
+from fleetfeed.common.background import POLL_SECONDS
+from fleetfeed.common.forks import Owner
 from fleetfeed.errors import FleetError
 
 T = TypeVar("T")
 
-# A signal may land on another thread, so the main one must wake now and then to handle it.
-POLL_SECONDS = 0.1
-
 
 @cache
-def _start_loop() -> tuple[asyncio.AbstractEventLoop, int]:
+def _start_loop() -> tuple[asyncio.AbstractEventLoop, Owner]:
     """The loop, which never stops, and the process that it runs in."""
     loop = asyncio.SelectorEventLoop()
 
@@ -32,15 +30,15 @@ def _start_loop() -> tuple[asyncio.AbstractEventLoop, int]:
         loop.run_forever()
 
     threading.Thread(target=run, name="fleetfeed-grpc", daemon=True).start()
-    return loop, os.getpid()
+    return loop, Owner()
 
 
 class BackgroundLoop:
     """One fleet's use of the loop."""
 
     def __init__(self) -> None:
-        self._loop, pid = _start_loop()
-        if pid != os.getpid():
+        self._loop, owner = _start_loop()
+        if owner.forked:
             raise FleetError(
                 "a forked child cannot form a fleet once its parent has used gRPC: fork before "
                 "the first init(), or start the process with 'spawn'"

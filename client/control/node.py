@@ -62,7 +62,7 @@ class Node:
 
     async def join(self, port: int) -> None:
         if isinstance(self.ledger, RemoteLedger):
-            ask: joining.AskToJoin = joining.RemoteDoor(
+            ask: joining.AskToJoin = joining.RemoteMembership(
                 self.connection(0), self.ledger, self.config
             ).ask
         elif self._coordinator:

@@ -9,7 +9,7 @@ from fleetfeed import _native
 from fleetfeed.client.control.connection import Unreachable
 from fleetfeed.client.control.node import Node
 from fleetfeed.common import metrics
-from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle.exchange import SendPace
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.peer_pb2 import Chunk, Receipt
 from fleetfeed.server.data import chunks
@@ -17,15 +17,13 @@ from fleetfeed.server.wire.limits import MAX_CHUNK_BYTES
 
 
 class Sender:
-    def __init__(
-        self, node: Node, attempt: int, recipient: int, size: int, settings: Settings
-    ) -> None:
+    def __init__(self, node: Node, attempt: int, recipient: int, size: int, pace: SendPace) -> None:
         self.recipient, self.size = recipient, size
         # Repeats after a break count towards neither.
         self.bytes_sent = self.messages_sent = 0
         self.in_progress = self.has_turn = False
         self._confirmed = 0
-        self._node, self._settings = node, settings
+        self._node, self._pace = node, pace
         self._envelope = node.identity.envelope(recipient, attempt)
         self._interrupted = False
 
@@ -74,11 +72,11 @@ class Sender:
     ) -> None:
         offset = self._confirmed
         packer = _native.Packer(outbox, self.recipient, offset)
-        while rows := packer.pack(self._settings.fleet_send_batch_size, MAX_CHUNK_BYTES):
+        while rows := packer.pack(self._pace.rows_per_message, MAX_CHUNK_BYTES):
             await stream.write(chunks.encode(self._envelope, offset, rows))
             offset += len(rows)
             if offset > self.bytes_sent:
                 metrics.add(sent_bytes=offset - self.bytes_sent)
                 self.bytes_sent, self.messages_sent = offset, self.messages_sent + 1
-            if self._settings.fleet_send_sleep_seconds:
-                await asyncio.sleep(self._settings.fleet_send_sleep_seconds)
+            if self._pace.pause_seconds:
+                await asyncio.sleep(self._pace.pause_seconds)

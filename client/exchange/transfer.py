@@ -10,11 +10,12 @@ from fleetfeed.client.control.call import Call
 from fleetfeed.client.control.loop import is_done, result_of
 from fleetfeed.client.exchange.sender import Sender
 from fleetfeed.client.waiting import Wait
+from fleetfeed.common.messages import name_ranks
 from fleetfeed.common.progress import progress_bar
-from fleetfeed.dataset.shuffle.peers import ShuffleRequest
+from fleetfeed.dataset.shuffle.exchange import SendPace
 from fleetfeed.errors import FleetError
 from fleetfeed.server.data.delivery import Delivery
-from fleetfeed.server.wire.faults import error_of, name_ranks
+from fleetfeed.server.wire.faults import error_of
 
 _OWN_BYTES_PER_STEP = 16 << 20
 
@@ -23,20 +24,20 @@ class Transfer:
     def __init__(
         self,
         call: Call,
-        request: ShuffleRequest,
+        pace: SendPace,
         outbox: _native.Outbox,
         inbox: _native.Inbox,
         incoming_bytes: Sequence[int],
     ) -> None:
-        self._call, self._streams = call, request.streams
+        self._call, self._streams = call, pace.peers_at_once
         self._outbox, self._inbox = outbox, inbox
-        self._rank, world_size = call.node.config.rank, call.node.config.world_size
+        self._rank, world_size = call.rank, call.world_size
         self._delivery = Delivery(inbox, self._rank, incoming_bytes)
         sizes = [size for _, size in outbox.tallies]
         # Each rank starts with its right-hand neighbour, so that no rank is everybody's first.
         recipients = [(self._rank + distance) % world_size for distance in range(1, world_size)]
         self.senders = [
-            Sender(call.node, call.number, rank, sizes[rank], request.settings)
+            Sender(call.node, call.number, rank, sizes[rank], pace)
             for rank in recipients
             if sizes[rank]
         ]
@@ -45,8 +46,9 @@ class Transfer:
     def run(self) -> None:
         """Returns once all rows have come and all that were sent are confirmed."""
         exchange = self._call.loop.submit(self._exchange())
+        wants_bar = self._rank == 0 and not self._call.in_background
         try:
-            with progress_bar("shuffle", self._total_bytes, self._call.in_background) as show:
+            with progress_bar("shuffle", self._total_bytes, wants_bar) as show:
                 for _ in self._keep_own_rows(exchange):
                     show(self._moved_bytes())
                 for moved in self._watch(exchange):

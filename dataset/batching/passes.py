@@ -1,86 +1,77 @@
-"""One pass over a share."""
+"""A pass: the one way in which rows become batches, for a shard and for a stream alike."""
 
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing, nullcontext
+from itertools import chain
 from typing import NamedTuple
 
 from fleetfeed import _native
-from fleetfeed.dataset.batching.prefetch import Span, columns_ahead
-from fleetfeed.dataset.batching.resume import Bookmark, Place
-from fleetfeed.dataset.batching.steps import Steps
+from fleetfeed.common import metrics
+from fleetfeed.common.forks import Owner
+from fleetfeed.dataset.batching.resume import Bookmark
 from fleetfeed.dataset.schema.batch import Batch
-from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.schema.columns import Columns, Run
+from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store.shard import Share
+
+ALL = slice(None)
 
 
-class ShuffledSlots(NamedTuple):
-    """What `slots_shuffle` asked for. The rows stay as they are, and batches borrow from others."""
+class Step(NamedTuple):
+    """The rows of one batch, and where the epoch stands after it."""
 
-    names: tuple[str, ...]
-    seed: int
-    candidates: int
+    runs: list[Run]
+    bookmark: Bookmark | None = None
 
 
-class Pass:
-    """Any step of it can be made by itself, in any thread or process."""
+class Pass(ABC):
+    """A subclass says which rows each step has."""
 
-    def __init__(
-        self, share: Share, settings: Settings, shuffled_slots: ShuffledSlots | None, start: Place
-    ) -> None:
-        self.share, self.settings = share, settings
-        self.shuffled_slots, self.start = shuffled_slots, start
-        self._first_row = 0
-        fewest = most = len(share.store)
-        if (deal := share.deal) and deal.keyed_sizes:
-            fewest, most = deal.keyed_sizes
-        elif deal:
-            self._first_row = len(range(deal.rank, start.position, deal.world_size))
-            fewest, spare = divmod(deal.numbers - start.position, deal.world_size)
-            most = fewest + bool(spare)
-        self._rows = len(share.store) - self._first_row
-        self._steps = Steps(settings.batch_size, settings.last_batch, fewest, most)
+    left_out = 0  # The instances that `last_batch="drop"` leaves out.
 
-    def __len__(self) -> int:
-        return max(0, len(self._steps) - self.start.step)
+    def __init__(self, schema: Schema, settings: Settings) -> None:
+        self.schema, self.settings = schema, settings
+        self._least_size = settings.batch_size if settings.last_batch == "pad" else 0
 
-    @property
-    def left_out(self) -> int:
-        return self._rows - self._steps.taken(self._rows, len(self._steps))
+    @abstractmethod
+    def _steps(self) -> Generator[Step, None, None]: ...
 
-    def batches(self, first: int = 0, stride: int = 1, ahead: int = 0) -> Iterator[Batch]:
-        schema, store, settings = self.share.schema, self.share.store, self.settings
-        size = settings.batch_size if settings.last_batch == "pad" else 0
-        steps = range(self.start.step + first, len(self._steps), stride)
+    def _next_step_is_ready(self) -> bool:
+        """Whether `_steps` could yield it without waiting or failing."""
+        return True
 
-        def columns_of(rows: _native.Store) -> Iterator[Columns]:
-            return columns_ahead(schema, rows, map(self._span_of, steps), size, ahead)
+    def batches(self, least_ahead: int = 0) -> Generator[Batch, None, None]:
+        ordered: deque[Step] = deque()
+        with closing(self._steps()) as steps:
+            if depth := max(self.settings.prefetch_batches, least_ahead):
+                yield from self._prefetched(steps, ordered, depth)
+            # Steps are left only if nothing is prefetched, or in a forked child.
+            yield from map(self.batch_of, chain(ordered, steps))
 
-        if shuffled := self.shuffled_slots:
-            donors = columns_of(_native.draw_donors(store, shuffled.seed, shuffled.candidates))
-        for step, columns in zip(steps, columns_of(store), strict=True):
-            replaced = {}
-            if shuffled:
-                borrowed = next(donors)
-                replaced = {name: borrowed.slot(schema.slots[name]) for name in shuffled.names}
-            yield Batch(schema, columns, replaced, self._bookmark_after(step + 1))
+    def batch_of(self, step: Step, transposed: "_native._Transposed | None" = None) -> Batch:
+        columns = Columns(self.schema, step.runs, self._least_size, transposed)
+        return Batch(self.schema, columns, step.bookmark)
 
-    def _span_of(self, step: int) -> Span:
-        return (
-            self._first_row + self._steps.taken(self._rows, step),
-            self._first_row + self._steps.taken(self._rows, step + 1),
-        )
+    def _prefetched(
+        self, steps: Iterator[Step], ordered: deque[Step], depth: int
+    ) -> Iterator[Batch]:
+        """Keeps up to `depth` steps ordered from a native thread, which transposes them.
 
-    def _bookmark_after(self, step: int) -> Bookmark | None:
-        if (deal := self.share.deal) is None:
-            return None
-        steps = self._steps
-        if deal.key:
-            place = Place(step=step)
-        elif step == len(steps):
-            place = Place(deal.numbers)  # What "drop" left out belongs to this epoch too.
-        else:
-            longer = (deal.numbers - self.start.position) % deal.world_size
-            taken = longer * steps.taken(steps.most, step)
-            taken += (deal.world_size - longer) * steps.taken(steps.fewest, step)
-            place = Place(self.start.position + taken)
-        return Bookmark(deal, place, steps.batch_size, steps.last_batch)
+        A Python thread would cost more than it saves: while one waits for the GIL, each numpy or
+        torch call of the trainer wakes it in vain.
+        """
+        lookahead, owner = _native.Lookahead(self.schema.native, self._least_size), Owner()
+        while not owner.forked:
+            # A batch that is ordered must not wait for later rows, nor be lost to their errors.
+            while not ordered or (len(ordered) <= depth and self._next_step_is_ready()):
+                if (step := next(steps, None)) is None:
+                    break
+                lookahead.order(step.runs)
+                ordered.append(step)
+            if not ordered:
+                return
+            with nullcontext() if lookahead.is_ready else metrics.timing("batch_wait_seconds"):
+                transposed = lookahead.take()
+            yield self.batch_of(ordered.popleft(), transposed)

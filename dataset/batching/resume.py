@@ -6,14 +6,15 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from fleetfeed.common import checks
-from fleetfeed.dataset.store.shard import Deal, Key
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.store.shard import Key, ShuffleLayout
 from fleetfeed.errors import ConfigError
 
 STATE_VERSION = 1
 ORDER_VERSION = 1
 
 
-class Place(NamedTuple):
+class Progress(NamedTuple):
     """What has been handed out: a prefix of the global positions or, with a key, some steps."""
 
     position: int = 0
@@ -21,22 +22,32 @@ class Place(NamedTuple):
 
 
 class Bookmark(NamedTuple):
-    deal: Deal
-    place: Place
+    """Where an epoch stands after some batch. A saved state is made from one."""
+
+    layout: ShuffleLayout
+    progress: Progress
     batch_size: int
     last_batch: str
 
     def state(self, slots: Sequence[str]) -> "SavedState":
-        deal = self.deal
-        if not deal.in_order:
+        layout = self.layout
+        if not layout.in_order:
             raise ConfigError(
                 "the rows were shuffled locally after the global shuffle, and no state could "
                 "reproduce that order"
             )
-        layout = deal.key and _layout(deal.key, deal.world_size, self.batch_size, self.last_batch)
-        checksum = f"{deal.checksum:016x}"
+        keyed = layout.key and _keyed_setup(
+            layout.key, layout.world_size, self.batch_size, self.last_batch
+        )
+        checksum = f"{layout.checksum:016x}"
         return SavedState(
-            deal.seed, deal.epoch, self.place, layout or None, deal.numbers, checksum, list(slots)
+            layout.seed,
+            layout.epoch,
+            self.progress,
+            keyed or None,
+            layout.numbers,
+            checksum,
+            list(slots),
         )
 
 
@@ -44,8 +55,8 @@ class Bookmark(NamedTuple):
 class SavedState:
     seed: int
     epoch: int
-    place: Place
-    layout: dict[str, Any] | None  # What a keyed shuffle must have in common with the saved one.
+    progress: Progress
+    keyed: dict[str, Any] | None  # What a keyed shuffle must have in common with the saved one.
     instances: int
     checksum: str
     slots: list[str]
@@ -76,11 +87,13 @@ class SavedState:
         return cls(
             number("seed", state["seed"]),
             number("epoch", state["epoch"]),
-            Place(
+            Progress(
                 number("position", state["position"], instances),
                 0 if keyed is None else number("step", keyed["step"], instances),
             ),
-            None if keyed is None else {name: keyed[name] for name in _layout(Key(""), 0, 0, "")},
+            None
+            if keyed is None
+            else {name: keyed[name] for name in _keyed_setup(Key(""), 0, 0, "")},
             instances,
             checks.text("the state's checksum", state["checksum"]),
             [checks.text("a slot of the state", slot) for slot in slots],
@@ -92,8 +105,8 @@ class SavedState:
             "order_version": ORDER_VERSION,
             "seed": self.seed,
             "epoch": self.epoch,
-            "position": self.place.position,
-            "keyed": self.layout and {**self.layout, "step": self.place.step},
+            "position": self.progress.position,
+            "keyed": self.keyed and {**self.keyed, "step": self.progress.step},
             "instances": self.instances,
             "checksum": self.checksum,
             "slots": list(self.slots),
@@ -105,18 +118,20 @@ class SavedState:
                 raise ConfigError(f"{name}={given} contradicts the loaded state's {name} {saved}")
 
     def require_slots(self, slots: Sequence[str]) -> None:
-        for place, (saved, present) in enumerate(
+        for number, (saved, present) in enumerate(
             zip_longest(self.slots, slots, fillvalue="none"), 1
         ):
-            _require_same(f"other slots: field {place}", saved, present)
+            _require_same(f"other slots: field {number}", saved, present)
 
-    def require_layout(self, key: Key | None, ranks: int, batch_size: int, last_batch: str) -> None:
-        saved_key = self.layout["key"] if self.layout else "none"
+    def require_routing(self, key: Key | None, ranks: int, settings: Settings) -> None:
+        saved_key = self.keyed["key"] if self.keyed else "none"
         _require_same("another kind of shuffle: its key", saved_key, key.name if key else "none")
-        if key and self.layout:
-            for name, present in _layout(key, ranks, batch_size, last_batch).items():
+        if key and self.keyed:
+            for name, present in _keyed_setup(
+                key, ranks, settings.batch_size, settings.last_batch
+            ).items():
                 subject = f"a keyed shuffle, which resumes only as it was: its {name}"
-                _require_same(subject, self.layout[name], present)
+                _require_same(subject, self.keyed[name], present)
 
     def require_data(self, instances: int, checksum: int) -> None:
         _require_same("other data: the number of instances", self.instances, instances)
@@ -127,7 +142,7 @@ class SavedState:
         )
 
 
-def _layout(key: Key, world_size: int, batch_size: int, last_batch: str) -> dict[str, Any]:
+def _keyed_setup(key: Key, world_size: int, batch_size: int, last_batch: str) -> dict[str, Any]:
     return {
         "key": key.name,
         "merge_size": key.merge_size,

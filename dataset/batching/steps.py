@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Steps:
+class EqualSteps:
     """How a pass cuts the rows of each rank, given the fewest and the most that a rank has."""
 
     batch_size: int

@@ -1,71 +1,66 @@
-"""One pass over files that are read as it goes."""
+"""A pass over files that are read as it goes."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from itertools import chain, islice
 
 from fleetfeed import _native
-from fleetfeed.dataset.batching.maker_thread import prepared_ahead
-from fleetfeed.dataset.batching.workers import Board
+from fleetfeed.dataset.batching.passes import ALL, Pass, Step
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.schema.batch import Batch
-from fleetfeed.dataset.schema.columns import Columns, Run
+from fleetfeed.dataset.schema.columns import count_rows
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle.exchange import Peers
+from fleetfeed.dataset.shuffle.terms import reading_terms
 
-_ALL = slice(None)
+# Under equal steps, ranks compare how many batches they have left once per this many steps.
+_STEPS_PER_AGREEMENT = 8
 
 
-class Files(NamedTuple):
-    listing: Listing
-    settings: Settings
-    order: tuple[int, int] | None  # A seed and an epoch.
-    board: Board
+class StreamPass(Pass):
+    """`order` is a seed and an epoch that shuffle the files, and `part` selects some files."""
 
-    def open(self, least_ahead: int = 0, part: slice = _ALL) -> "StreamingPass":
-        inputs = self.listing.resolve(self.settings)
+    def __init__(
+        self, listing: Listing, settings: Settings, order: tuple[int, int] | None, part: slice = ALL
+    ) -> None:
+        inputs = listing.resolve(settings)
         pieces = inputs.pieces
-        if self.order:
-            order = _native.Permutation(len(pieces), *self.order, local=True)
-            pieces = [pieces[place] for place in order.positions(range(len(pieces)))]
-        stream = Stream(inputs._replace(pieces=pieces[part]), self.settings)
-        return StreamingPass(stream, self.settings, least_ahead)
+        if order:
+            permutation = _native.Permutation(len(pieces), *order, local=True)
+            pieces = [pieces[index] for index in permutation.positions(range(len(pieces)))]
+        self.stream = Stream(inputs._replace(pieces=pieces[part]), settings)
+        settings.require_batchable(self.stream.schema)
+        super().__init__(self.stream.schema, settings)
 
-    def batches(self, worker: int, workers: int) -> Iterator[Batch]:
-        """For a worker process, which takes whole files."""
-        one_pass = self.open(part=slice(worker, None, workers))
-        yield from one_pass.batches
-        self.board.note_left_out(worker, workers, one_pass.left_out)
+    def equal_steps(self, peers: Peers) -> Iterator[Batch]:
+        """As many batches as the rank with the most has or, under "drop", that with the fewest."""
+        inputs = self.stream.inputs
+        file_list = peers.file_list_behind(piece.path for piece in inputs.pieces)
+        terms, hints = reading_terms(self.settings, inputs.shared_files, file_list)
+        terms.last_batch = self.settings.last_batch
+        steps = _STEPS_PER_AGREEMENT
+        with closing(self.batches(least_ahead=_STEPS_PER_AGREEMENT)) as batches:
+            while steps == _STEPS_PER_AGREEMENT:
+                with peers.refusing_on_error("equal_steps"):
+                    ready = list(islice(batches, _STEPS_PER_AGREEMENT))
+                sizes = peers.sizes("equal_steps", len(ready), terms, hints)
+                hints.Clear()  # One warning is enough.
+                steps = sizes.smallest if self.settings.last_batch == "drop" else sizes.largest
+                yield from ready[:steps]
+                yield from (self.batch_of(Step([])) for _ in range(steps - len(ready)))
+            unread = sum(batch.size for batch in chain(ready[steps:], batches))
+        self.left_out += unread
 
+    def _steps(self) -> Generator[Step, None, None]:
+        size = self.settings.batch_size
+        with self.stream:
+            while (runs := self.stream.take(size)) and (rows := count_rows(runs)) == size:
+                yield Step(runs)
+            if runs and self.settings.last_batch == "drop":
+                self.left_out = rows
+            elif runs:
+                yield Step(runs)
 
-class StreamingPass:
-    def __init__(self, stream: Stream, settings: Settings, least_ahead: int) -> None:
-        stream.schema.require_batchable(settings)
-        self.stream, self.settings = stream, settings
-        self._maker = maker = _Maker(stream, settings)
-        self.batch_of = maker.batch_of
-        depth = max(settings.prefetch_batches, least_ahead)
-        # Neither refers to this object, so the pass is closed as soon as it is let go.
-        self.batches = prepared_ahead(maker.batches(), depth, stream.stop)
-
-    @property
-    def left_out(self) -> int:
-        return self._maker.left_out
-
-
-class _Maker:
-    def __init__(self, stream: Stream, settings: Settings) -> None:
-        self._stream, self._settings = stream, settings
-        self.left_out = 0
-
-    def batch_of(self, runs: Sequence[Run]) -> Batch:
-        size = self._settings.batch_size if self._settings.last_batch == "pad" else 0
-        return Batch(self._stream.schema, Columns(self._stream.schema, runs, size))
-
-    def batches(self) -> Iterator[Batch]:
-        self._stream.start()
-        for runs in self._stream.batches(self._settings.batch_size):
-            batch = self.batch_of(runs)
-            if self._settings.last_batch == "drop" and batch.size < self._settings.batch_size:
-                self.left_out = batch.size
-            else:
-                yield batch
+    def _next_step_is_ready(self) -> bool:
+        return self.stream.has(self.settings.batch_size)

@@ -1,13 +1,17 @@
-"""What a dataset and the worker processes that read it know of each other."""
+"""A pass that worker processes divide, and what they and the trainer know of each other."""
 
 import ctypes
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from fleetfeed.dataset.batching.passes import Pass
+from fleetfeed.dataset.schema.batch import Batch
 
 MAX_WORKERS = 1024
-_VERSION, _BEGUN, _WORKERS, _LEFT_OUT = range(4)
+_VERSION, _CURSOR, _WORKERS, _LEFT_OUT = range(4)
 
 
-class Board:
+class WorkerCounters:
     """A few numbers in shared memory. Until `open`, there is none and nothing is recorded."""
 
     def __init__(self) -> None:
@@ -15,7 +19,7 @@ class Board:
         self._cells: Any = None
 
     def open(self) -> None:
-        """Before the workers start."""
+        """Called before the workers start."""
         if self._cells is None:
             from multiprocessing.sharedctypes import RawArray
 
@@ -32,11 +36,11 @@ class Board:
         """In a worker: whether the trainer has changed the dataset since the worker started."""
         return bool(self._cells[_VERSION] != self.version)
 
-    def note_begun(self, round: int) -> None:
-        self._cells[_BEGUN] = round + 1  # Fresh memory reads as 0.
+    def note_begun(self, cursor_id: int) -> None:
+        self._cells[_CURSOR] = cursor_id
 
-    def workers_began(self, round: int) -> bool:
-        return self._cells is not None and self._cells[_BEGUN] == round + 1
+    def workers_began(self, cursor_id: int) -> bool:
+        return self._cells is not None and self._cells[_CURSOR] == cursor_id
 
     def note_left_out(self, worker: int, workers: int, count: int) -> None:
         self._cells[_WORKERS], self._cells[_LEFT_OUT + worker] = workers, count
@@ -51,3 +55,17 @@ class Board:
         if self._cells is None or not self._cells[_WORKERS]:
             return None
         return int(sum(self._cells[_LEFT_OUT : _LEFT_OUT + self._cells[_WORKERS]]))
+
+
+class WorkersPass(NamedTuple):
+    """Worker w of n takes the steps of a shard, or the files of a stream, equal to w modulo n."""
+
+    open_part: Callable[[slice], Pass]
+    counters: WorkerCounters
+    cursor_id: int = 0
+
+    def batches(self, worker: int, workers: int) -> Iterator[Batch]:
+        self.counters.note_begun(self.cursor_id)
+        one_pass = self.open_part(slice(worker, None, workers))
+        yield from one_pass.batches()
+        self.counters.note_left_out(worker, workers, one_pass.left_out)

@@ -1,13 +1,14 @@
 """The columns of Criteo's click logs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
+from fleetfeed.dataset.formats import header
 from fleetfeed.dataset.schema.slot import Slot
 
 COUNTS = tuple(f"I{number}" for number in range(1, 14))
 CATEGORIES = tuple(f"C{number}" for number in range(1, 27))
 # Of the files without a header: for training, for testing, and with Kaggle's row ids.
-LAYOUTS = [[*first, *COUNTS, *CATEGORIES] for first in (["label"], [], ["Id", "label"])]
+_LAYOUTS = [[*first, *COUNTS, *CATEGORIES] for first in (["label"], [], ["Id", "label"])]
 
 
 def criteo_slots(buckets: int | None = None) -> list[Slot]:
@@ -19,5 +20,9 @@ def criteo_slots(buckets: int | None = None) -> list[Slot]:
     ]
 
 
-def is_header(cells: Sequence[str]) -> bool:
-    return {"I1", "I13", "C1"} <= {cell.upper() for cell in cells}
+def find_header(lines: Iterable[bytes], delimiters: str) -> header.Header | None:
+    return header.find_header(lines, delimiters, is_header, _LAYOUTS)
+
+
+def is_header(line: header.Line) -> bool:
+    return {"I1", "I13", "C1"} <= {cell.upper() for cell in line.cells}

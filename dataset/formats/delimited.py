@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import islice
 
 from fleetfeed import _native
 from fleetfeed.dataset.formats import criteo
 from fleetfeed.dataset.formats import header as headers
-from fleetfeed.dataset.formats.header import DELIMITERS, Header, HeadLines
+from fleetfeed.dataset.formats.header import DELIMITERS, Header, HeadLines, Line
 from fleetfeed.dataset.formats.lines import BadText, parse_in_chunks
-from fleetfeed.dataset.formats.names import NoColumn, places_of
+from fleetfeed.dataset.formats.names import NoColumn, indices_of
 from fleetfeed.dataset.formats.reader import Chunk, Chunks
 from fleetfeed.dataset.formats.text import TextReader
 from fleetfeed.dataset.io.decoding import Prefixed
@@ -50,7 +51,7 @@ class CsvReader(TextReader):
             if header is None:
                 return
             stream = Prefixed(head.taken if piece.is_whole else b"", text.stream)
-            unwanted = header.size - text.offset
+            unwanted = sum(map(len, islice(head, header.lines))) - text.offset
             while unwanted > 0 and (skipped := stream.read(unwanted)):
                 unwanted -= len(skipped)
                 yield Chunk(skipped.count(b"\n"), text.bytes_read())
@@ -82,36 +83,35 @@ class CsvReader(TextReader):
 
     def _find_header(self, head: HeadLines) -> Header | None:
         if names := list(self._settings.column_names):
-            found = headers.without_header(head, self._delimiters, [names])
-            return found or Header(self._delimiters[0], names, 0, 0)
+            found = headers.find_header(head, self._delimiters, None, [names])
+            return found or Header(self._delimiters[0], names)
         return headers.find_header(head, self._delimiters, self._has_every_column)
 
-    def _has_every_column(self, cells: list[str]) -> bool:
+    def _has_every_column(self, line: Line) -> bool:
         try:
-            return all(places_of(field, cells) for field in self._fields)
+            return all(indices_of(field, line.cells) for field in self._fields)
         except NoColumn:
             return False
 
     def _sources_of(self, field: Field, header: Header) -> list[tuple[int, bool]]:
         try:
-            return [(place, False) for place in places_of(field, header.names)]
+            return [(index, False) for index in indices_of(field, header.names)]
         except NoColumn as error:
             raise BadText(str(error), max(0, header.lines - 1)) from None
 
     def _require_blank(self, head: HeadLines) -> None:
-        """Of a file without a header. Otherwise it blames the line that is most like one."""
+        """A file without a header must be blank. The error names the line most like a header."""
         splits = [
-            (headers.split_cells(line, delimiter), ahead, line)
+            (found.cells, ahead, line)
             for ahead, line in enumerate(head)
-            for delimiter in self._delimiters
-            if not headers.is_blank(line)
+            if (found := headers.find_line([line], self._delimiters))
         ]
         if not splits:
             return
         cells, ahead, line = max(splits, key=lambda split: len(split[0]))
         try:
             for field in self._fields:
-                places_of(field, cells)
+                indices_of(field, cells)
         except NoColumn as error:
             problem = f"{error}; for a file without a header, set column_names"
             raise BadText(problem, ahead, line) from None
@@ -130,12 +130,11 @@ class CriteoReader(CsvReader):
     def _find_header(self, head: HeadLines) -> Header | None:
         if self._settings.column_names:
             return super()._find_header(head)
-        found = headers.find_header(head, self._delimiters, criteo.is_header)
-        return found or headers.without_header(head, self._delimiters, criteo.LAYOUTS)
+        return criteo.find_header(head, self._delimiters)
 
     def _sources_of(self, field: Field, header: Header) -> list[tuple[int, bool]]:
-        places = (place for place, _ in super()._sources_of(field, header))
-        return [(place, header.names[place].upper() in criteo.CATEGORIES) for place in places]
+        indices = (index for index, _ in super()._sources_of(field, header))
+        return [(index, header.names[index].upper() in criteo.CATEGORIES) for index in indices]
 
     def _require_blank(self, head: HeadLines) -> None:
         for ahead, line in enumerate(head):

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,11 +12,18 @@ DELIMITERS = ",;\t|"
 _MAX_LINES, _MAX_LINE_BYTES = 100, 4 << 20
 
 
+class Line(NamedTuple):
+    """One of a file's first lines, split at a delimiter."""
+
+    number: int  # From 0.
+    delimiter: str
+    cells: list[str]
+
+
 class Header(NamedTuple):
     delimiter: str
     names: list[str]
-    size: int  # The bytes up to the first line of data; 0 if the names are not in the file.
-    lines: int
+    lines: int = 0  # Those up to the first line of data; 0 if the names are not in the file.
 
 
 class HeadLines:
@@ -42,6 +49,36 @@ class HeadLines:
             start = end
 
 
+def find_line(
+    lines: Iterable[bytes], delimiters: str, fits: Callable[[Line], object] = lambda line: True
+) -> Line | None:
+    """The first line that is not blank and fits, split at the delimiter that gives most cells."""
+    for number, text in enumerate(lines):
+        splits = (Line(number, each, split_cells(text, each)) for each in delimiters)
+        if not is_blank(text) and (fitting := list(filter(fits, splits))):
+            return max(fitting, key=lambda line: len(line.cells))
+    return None
+
+
+def find_header(
+    lines: Iterable[bytes],
+    delimiters: str,
+    is_header: Callable[[Line], object] | None,
+    layouts: Sequence[list[str]] = (),
+) -> Header | None:
+    """The header that the file has or, failing that, the layout that is as wide as a line.
+
+    Lines above a header are taken for a title, unless they look like rows.
+    """
+    if is_header and (line := find_line(_as_text(lines), delimiters, is_header)):
+        _require_title(islice(lines, line.number), line)
+        return Header(line.delimiter, line.cells, line.number + 1)
+    by_width = {len(names): names for names in layouts}
+    if layouts and (line := find_line(lines, delimiters, lambda each: len(each.cells) in by_width)):
+        return Header(line.delimiter, by_width[len(line.cells)])
+    return None
+
+
 def split_cells(line: bytes, delimiter: str) -> list[str]:
     text = line.removeprefix(BOM).decode(errors="surrogateescape").rstrip("\r\n")
     try:
@@ -55,39 +92,6 @@ def is_blank(line: bytes) -> bool:
     return not line.removeprefix(BOM).strip()
 
 
-def find_header(
-    lines: HeadLines, delimiters: str, is_header: Callable[[list[str]], bool]
-) -> Header | None:
-    """Lines above it are taken for a title, unless they look like rows."""
-    above: list[bytes] = []
-    for line in lines:
-        if line.startswith(b"PAR1\x15"):
-            raise BadText("this is not text", len(above), line[:5])
-        if b"\r" in line.rstrip():
-            raise BadText("lines must end in LF or CRLF, not in a lone CR", len(above), line)
-        splits = {each: cells for each in delimiters if is_header(cells := split_cells(line, each))}
-        if splits:
-            delimiter = max(splits, key=lambda each: len(splits[each]))
-            _require_title(above, delimiter, len(splits[delimiter]))
-            return Header(
-                delimiter, splits[delimiter], sum(map(len, [*above, line])), len(above) + 1
-            )
-        above.append(line)
-    return None
-
-
-def without_header(
-    lines: HeadLines, delimiters: str, layouts: Sequence[list[str]]
-) -> Header | None:
-    """By the first line that has as many cells as one of the layouts has names."""
-    for line in lines:
-        for delimiter in delimiters:
-            for names in layouts:
-                if not is_blank(line) and len(split_cells(line, delimiter)) == len(names):
-                    return Header(delimiter, names, 0, 0)
-    return None
-
-
 def is_number(cell: str) -> bool:
     try:
         float(cell)
@@ -96,11 +100,21 @@ def is_number(cell: str) -> bool:
     return True
 
 
-def _require_title(lines: Sequence[bytes], delimiter: str, width: int) -> None:
-    for ahead, line in enumerate(lines):
-        cells = split_cells(line, delimiter)
+def _as_text(lines: Iterable[bytes]) -> Iterator[bytes]:
+    for number, line in enumerate(lines):
+        if line.startswith(b"PAR1\x15"):
+            raise BadText("this is not text", number, line[:5])
+        if b"\r" in line.rstrip():
+            raise BadText("lines must end in LF or CRLF, not in a lone CR", number, line)
+        yield line
+
+
+def _require_title(lines: Iterable[bytes], header: Line) -> None:
+    width = len(header.cells)
+    for number, line in enumerate(lines):
+        cells = split_cells(line, header.delimiter)
         filled = list(filter(None, cells))
         numbers = sum(map(is_number, filled))
         is_as_wide = len(cells) == width and (2 * len(filled) > max(width, 2) or numbers)
         if is_as_wide or numbers == len(filled) > 1:
-            raise BadText("this looks like a row, but stands above the header", ahead, line)
+            raise BadText("this looks like a row, but stands above the header", number, line)

@@ -6,7 +6,9 @@ import threading
 from fleetfeed import _native
 from fleetfeed.dataset.formats.lines import CHUNK_BYTES
 from fleetfeed.dataset.formats.reader import Chunk, Chunks, Reader
-from fleetfeed.dataset.io.pieces import Piece, open_file
+from fleetfeed.dataset.io.listing import errors_named
+from fleetfeed.dataset.io.local import LocalFile
+from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError, DataError
@@ -32,15 +34,16 @@ class InstantReader(Reader):
         if piece.size == 0:
             return
         with (
-            open_file(piece.file, stop) as file,
+            errors_named(piece.path),
+            LocalFile(piece.path, None) as file,
             mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
         ):
             done = 0
             while done < len(data):
                 # Touching a page that is no longer in the file would kill the process.
-                if data.size() < len(data):
-                    raise piece.shrank()
+                file.require_unchanged()
                 records, size = self.parser.parse(data, done, CHUNK_BYTES)
+                file.require_unchanged()
                 first_page = done - done % mmap.PAGESIZE
                 done += size
                 data.madvise(mmap.MADV_DONTNEED, first_page, done - first_page)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetfeed.dataset.formats.cells import exact_integers
+from fleetfeed.dataset.formats.arrays import exact_integers
 from fleetfeed.dataset.io.atomic import written_whole
-from fleetfeed.dataset.schema.ragged import Ragged, offsets_of
+from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets, offsets_of
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import ConfigError
 
@@ -55,11 +55,9 @@ def _parts_of(variable: Variable, batch: Mapping[str, Any]) -> list[Ragged]:
 
 def _ragged_rows(rows: Any, dtype: str) -> Ragged:
     if isinstance(rows, Ragged):
-        offsets = np.asarray(rows.offsets, np.int64)
-        values = _converted(rows.values, dtype).ravel()[offsets[0] : offsets[-1]]
-        if len(values) != offsets[-1] - offsets[0] or (np.diff(offsets) < 0).any():
-            raise ValueError("the offsets do not fit the values")
-        return Ragged(values, offsets - offsets[0])
+        values = _converted(rows.values, dtype).ravel()
+        offsets = checked_offsets(Ragged(values, rows.offsets))
+        return Ragged(values[offsets[0] : offsets[-1]], offsets - offsets[0])
     lengths = [len(row) for row in rows]
     values = _converted(list(chain.from_iterable(rows)), dtype)
     return Ragged(values.reshape(sum(lengths)), offsets_of(lengths))
@@ -99,8 +97,8 @@ def _interleave(parts: Sequence[Ragged]) -> NDArray[np.uint16]:
     lengths = np.stack([part.lengths * (part.values.itemsize // 2) for part in parts], axis=1)
     starts = offsets_of(lengths.ravel())
     records = np.empty(starts[-1], np.uint16)
-    for place, part in enumerate(parts):
+    for index, part in enumerate(parts):
         units = np.ascontiguousarray(part.values).view(np.uint16)
-        shifts = starts[place : -1 : len(parts)] - offsets_of(lengths[:, place])[:-1]
-        records[np.repeat(shifts, lengths[:, place]) + np.arange(len(units))] = units
+        shifts = starts[index : -1 : len(parts)] - offsets_of(lengths[:, index])[:-1]
+        records[np.repeat(shifts, lengths[:, index]) + np.arange(len(units))] = units
     return records

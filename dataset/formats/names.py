@@ -9,11 +9,11 @@ class NoColumn(Exception):
     pass
 
 
-def places_of(field: Field, available: Sequence[str]) -> list[int]:
-    return [_place_of(name, field, available) for name in field.columns]
+def indices_of(field: Field, available: Sequence[str]) -> list[int]:
+    return [_index_of(name, field, available) for name in field.columns]
 
 
-def _place_of(name: str, field: Field, available: Sequence[str]) -> int:
+def _index_of(name: str, field: Field, available: Sequence[str]) -> int:
     """The exact name wins, and otherwise case does not matter."""
     folded = [each.strip().casefold() for each in available]
     choices = [(name, available), (name.casefold(), folded)]

@@ -1,4 +1,4 @@
-"""What each format's reader is to the pipeline."""
+"""The interface between a format and the threads that load it."""
 
 import threading
 from collections.abc import Generator
@@ -11,7 +11,7 @@ from fleetfeed.dataset.settings import Settings
 
 
 class Chunk(NamedTuple):
-    """What a reader has just been through."""
+    """What a reader has just parsed."""
 
     lines: int
     piece_bytes: int  # Read from storage since the piece began.
@@ -23,7 +23,7 @@ Chunks = Generator[Chunk, None, None]
 class Reader:
     """Turns pieces into rows, on one thread."""
 
-    has_names: ClassVar[bool] = True  # Or else a record's slots are told apart by their order.
+    has_names: ClassVar[bool] = True  # If not, a record's slots are told apart by their order.
     parser: _native.Parser
 
     def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
@@ -42,5 +42,5 @@ class Reader:
         raise NotImplementedError
 
     def unseen_names(self) -> set[str]:
-        """Those that a slot wants and no record had, in a format that lets one be absent."""
+        """Names that a slot wants and no record had, in a format where one may be absent."""
         return set()

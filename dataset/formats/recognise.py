@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from fleetfeed.dataset.formats import criteo
-from fleetfeed.dataset.formats.header import DELIMITERS, is_number, split_cells
+from fleetfeed.dataset.formats.header import DELIMITERS, find_line, is_number
 from fleetfeed.dataset.formats.lines import BOM
 from fleetfeed.dataset.settings import Settings
 
@@ -17,15 +17,16 @@ def format_of(line: bytes, slot_names: Collection[str] = ()) -> str | None:
     if line.startswith(b"PAR1"):
         return "parquet"
     text = line.removeprefix(BOM).decode(errors="replace").lstrip(" ")
-    cells = max((split_cells(line, delimiter) for delimiter in DELIMITERS), key=len)
+    if (split := find_line([line], DELIMITERS)) is None:
+        return None
     tokens = text.split()[:-1] if text.endswith("...") else text.split()
-    if criteo.is_header(cells) or _CRITEO_START.match(text):
+    if criteo.is_header(split) or _CRITEO_START.match(text):
         return "criteo"
     if tokens and all(re.fullmatch(r"[^:,;]+:[^:,;]+", token) for token in tokens):
         return _order_of_pairs(tokens, slot_names)
     if len(tokens) > 1 and tokens[0].isdecimal() and all(map(is_number, tokens)):
         return "multislot"
-    return "csv" if len(cells) > 1 and "".join(text.split()).isprintable() else None
+    return "csv" if len(split.cells) > 1 and "".join(text.split()).isprintable() else None
 
 
 def advice_on_value(token: str, problem: str, settings: Settings) -> str:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from fleetfeed import _native
-from fleetfeed.dataset.formats.cells import cells_of
+from fleetfeed.dataset.formats.arrays import cells_of
 from fleetfeed.dataset.formats.lines import BadText
-from fleetfeed.dataset.formats.names import NoColumn, places_of
+from fleetfeed.dataset.formats.names import NoColumn, indices_of
 from fleetfeed.dataset.formats.reader import Chunk, Chunks, Reader
 from fleetfeed.dataset.io.pieces import Piece, open_file, read_head
 from fleetfeed.dataset.schema.schema import Field, Schema
@@ -57,7 +57,7 @@ class TableReader(Reader):
         sources = []
         for field in self._schema.fields:
             try:
-                sources.append([names[place] for place in places_of(field, names)])
+                sources.append([names[index] for index in indices_of(field, names)])
             except NoColumn as error:
                 raise DataError(str(error), path=piece.path or None, slot=field.name) from None
         return sources
@@ -65,7 +65,7 @@ class TableReader(Reader):
     def _parse(self, table: Any, sources: list[list[str]], rows: range, piece: Piece) -> None:
         def convert(field: Field, name: str) -> Any:
             try:
-                return cells_of(table[name], rows.start, rows.stop, field.is_text or field.hashed)
+                return cells_of(table[name], rows.start, rows.stop, field)
             except (TypeError, ValueError, IndexError) as error:
                 problem = f"cannot use the column {name!r}: {error}"
                 raise DataError(problem, path=piece.path or None, slot=field.name) from None
@@ -111,7 +111,7 @@ def open_parquet(piece: Piece, stop: threading.Event) -> Iterator[Any]:
     arrow = _import_arrow()
     if piece.file.size is None:
         raise DataError("Parquet is read from its end, so it cannot be streamed", path=piece.path)
-    with open_file(piece.file, stop) as source:
+    with open_file(piece, stop) as source:
         try:
             buffered = io.BufferedReader(source)
             yield arrow.parquet.ParquetFile(

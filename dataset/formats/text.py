@@ -51,19 +51,19 @@ class PairsReader(TextReader):
 
     def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
         super().__init__(schema, settings, writer)
-        places: dict[str, int] = {}
-        for place, field in enumerate(schema.fields):
+        indices: dict[str, int] = {}
+        for index, field in enumerate(schema.fields):
             for name in field.columns:
-                if name in places or ":" in name or name.split() != [name]:
+                if name in indices or ":" in name or name.split() != [name]:
                     raise ConfigError(
                         f"pairs cannot be named {name!r}: a name feeds one slot, and has no colon "
                         "or blank"
                     )
-                places[name] = place
-        self._names = list(places)
+                indices[name] = index
+        self._names = list(indices)
         inputs = [field.input for field in schema.fields]
         value_first = settings.data_format == "value:slot"
-        self.parser = _native.PairsParser(writer, inputs, list(places.items()), value_first)
+        self.parser = _native.PairsParser(writer, inputs, list(indices.items()), value_first)
 
     def unseen_names(self) -> set[str]:
         return {name for name, seen in zip(self._names, self.parser.seen, strict=True) if not seen}

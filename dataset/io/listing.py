@@ -1,4 +1,4 @@
-"""Where files are: paths, globs, directories and URLs, resolved to a list of files."""
+"""Paths, globs, directories and URLs, resolved to a list of files."""
 
 import glob
 import io
@@ -9,16 +9,14 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
 
 from fleetfeed.dataset.io.hadoop import download_command
+from fleetfeed.dataset.io.hidden import hides, is_hidden
+from fleetfeed.dataset.io.local import LocalFile, Version
 from fleetfeed.dataset.io.pipe import Command, PipeCommand
+from fleetfeed.dataset.io.urls import Remote, find_remote
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
-
-if TYPE_CHECKING:
-    from fleetfeed.dataset.io.urls import Remote
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
@@ -28,7 +26,8 @@ class File:
     path: str
     size: int | None  # Where it is known.
     download: Command | None = None
-    remote: "Remote | None" = field(default=None, repr=False)
+    remote: Remote | None = field(default=None, repr=False)
+    version: Version | None = field(default=None, repr=False)  # Of a regular local file.
 
     @property
     def is_local(self) -> bool:
@@ -38,10 +37,13 @@ class File:
     def seekable(self) -> bool:
         return self.size is not None and not (self.remote and self.remote.is_web)
 
-    def open(self, stop: threading.Event) -> io.RawIOBase:
+    def open(self, stop: threading.Event, as_listed: bool = False) -> io.RawIOBase:
+        """A local file that is read in pieces is opened `as_listed`, so all see one version."""
+        if self.version:
+            return LocalFile(self.path, self.version if as_listed else None)
         if self.download:
             return PipeCommand(self.download, self.path, None, stop)
-        return self.remote.open(self, stop) if self.remote else io.FileIO(self.path)
+        return self.remote.open(self.path, self.size, stop) if self.remote else io.FileIO(self.path)
 
 
 def find_files(paths: Iterable[str], settings: Settings) -> list[File]:
@@ -56,18 +58,6 @@ def find_files(paths: Iterable[str], settings: Settings) -> list[File]:
     return files
 
 
-def is_hidden(name: str) -> bool:
-    """As Hadoop and Spark have it: _SUCCESS and _temporary are, and a partition's _day=1 is not."""
-    return name.startswith(".") or (name.startswith("_") and "=" not in name)
-
-
-def hides(pattern: str, path: str) -> bool:
-    """Whether a match is, or lies under, a hidden name that the pattern does not spell out."""
-    spelled = [part for part in pattern.split("/") if is_hidden(part)]
-    names = filter(is_hidden, path.split("/"))
-    return not all(any(fnmatchcase(n, part) for part in spelled) for n in names)
-
-
 @contextmanager
 def errors_named(path: str) -> Iterator[None]:
     try:
@@ -80,9 +70,8 @@ def _find(path: str, settings: Settings) -> Iterable[File]:
     if download := download_command(path, settings):
         return [File(path, None, download)]
     if _URL.match(path):
-        from fleetfeed.dataset.io.urls import find_remote
-
-        return find_remote(path, settings.storage_options)
+        found = find_remote(path, settings.storage_options)
+        return [File(url, size, remote=remote) for url, size, remote in found]
     if os.path.lexists(path) or not glob.has_magic(path):
         return _walk(path)
     matches = (match for match in glob.iglob(path, recursive=True) if not hides(path, match))
@@ -94,8 +83,10 @@ def _walk(path: str) -> Iterator[File]:
     with errors_named(path):
         status = os.stat(path)
         names = os.listdir(path) if stat.S_ISDIR(status.st_mode) else None
-    if names is None:
-        yield File(path, status.st_size if stat.S_ISREG(status.st_mode) else None)
+    if stat.S_ISREG(status.st_mode):
+        yield File(path, status.st_size, version=Version(status))
+    elif names is None:
+        yield File(path, None)
     for name in names or ():
         if not is_hidden(name):
             yield from _walk(os.path.join(path, name))

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from fleetfeed.dataset.io import decoding
 from fleetfeed.dataset.io.listing import File, errors_named
+from fleetfeed.dataset.io.local import LocalFile
 from fleetfeed.dataset.io.pipe import Command, PipeCommand
+from fleetfeed.dataset.io.urls import RemoteFile
 from fleetfeed.errors import DataError
 
 MAX_LINE_BYTES = 128 << 20
@@ -60,16 +62,17 @@ class Text(NamedTuple):
 
 
 @contextmanager
-def open_file(file: File, stop: threading.Event) -> Iterator[io.RawIOBase]:
-    with errors_named(file.path), file.open(stop) as source:
+def open_file(piece: Piece, stop: threading.Event) -> Iterator[io.RawIOBase]:
+    with errors_named(piece.path), piece.file.open(stop, not piece.is_whole) as source:
         yield source
-        getattr(source, "require_unchanged", lambda: None)()
+        if isinstance(source, (LocalFile, RemoteFile)):
+            source.require_unchanged()
 
 
 @contextmanager
 def open_text(piece: Piece, command: Command | None, stop: threading.Event) -> Iterator[Text]:
     file, path, offset = piece.file, piece.path, 0
-    with open_file(file, stop) as source, ExitStack() as stack:
+    with open_file(piece, stop) as source, ExitStack() as stack:
         stream = source
         if path.endswith(".gz") and file.size == 0:
             raise DataError("the gzip data ends early: the file is cut short", path=path)

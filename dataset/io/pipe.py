@@ -11,17 +11,17 @@ from dataclasses import dataclass, field
 from io import FileIO, RawIOBase
 from typing import Any
 
+from fleetfeed.common.background import POLL_SECONDS
+from fleetfeed.common.forks import fork_safe_lock
 from fleetfeed.dataset.io.decoding import Prefixed
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
-_POLL_SECONDS = 0.1
 _BLOCK_BYTES = 64 << 10
 _STDERR_TAIL_BYTES = 2000
 
 # A process forked from this one would keep our ends of the pipes open, and a command would then
 # wait for ever for the end of its input. So a child closes them, and no fork splits their set-up.
-_fork_lock = threading.RLock()
 _open_pipes: set[int] = set()
 _running: set[subprocess.Popen[bytes]] = set()
 
@@ -33,14 +33,9 @@ def _drop_pipes_in_child() -> None:
                 os.dup2(nothing.fileno(), descriptor, inheritable=False)
         _open_pipes.clear()
     _running.clear()
-    _fork_lock.release()
 
 
-os.register_at_fork(
-    before=_fork_lock.acquire,
-    after_in_parent=_fork_lock.release,
-    after_in_child=_drop_pipes_in_child,
-)
+_fork_lock = fork_safe_lock(_drop_pipes_in_child)
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
@@ -52,8 +47,9 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
 
 @atexit.register
 def _kill_commands_of_daemon_threads() -> None:
-    for process in _running.copy():
-        _kill(process)
+    with _fork_lock:  # A command that is starting is not yet among those that run.
+        for process in _running.copy():
+            _kill(process)
 
 
 class Stopped(Exception):
@@ -125,7 +121,7 @@ class PipeCommand(RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         while self._process.stdout and not self._process.stdout.closed:
-            if count := self._pump(buffer, _POLL_SECONDS):
+            if count := self._pump(buffer, POLL_SECONDS):
                 return count
         while self._process.poll() is None:
             self._pump(buffer, 0.002)

@@ -17,29 +17,29 @@ def share_of(
     typical = max(1, sum(known) // max(1, len(known)))
     sizes = [typical if file.size is None else file.size for file in files]
     small = sum(sizes) / world_size * _SMALL_PART
-    splittable = {p for p, file in enumerate(files) if sizes[p] > small and can_split(file)}
+    splittable = {i for i, file in enumerate(files) if sizes[i] > small and can_split(file)}
 
     # Whole files go first, the largest first, each to the rank that has least.
     own: dict[int, Piece] = {}
     loads = [(0, each) for each in range(world_size)]
-    for place in sorted(set(range(len(files))) - splittable, key=lambda p: (-sizes[p], p)):
+    for index in sorted(set(range(len(files))) - splittable, key=lambda i: (-sizes[i], i)):
         load, taker = loads[0]
-        heapq.heapreplace(loads, (load + sizes[place], taker))
+        heapq.heapreplace(loads, (load + sizes[index], taker))
         if taker == rank:
-            own[place] = files[place]
+            own[index] = files[index]
 
-    # The others are then poured in, as one run of bytes, until the ranks are level.
-    portions = _levelling(sorted(loads), sum(sizes[place] for place in splittable))
+    # The others are then cut, as one run of bytes, so that the ranks' totals come out equal.
+    portions = _portions(sorted(loads), sum(sizes[index] for index in splittable))
     start = sum(portions[each] for each in range(rank))
     end = start + portions[rank]
-    for place in sorted(splittable):
-        if max(start, 0) < min(end, sizes[place]):
-            own[place] = files[place].part(max(start, 0), end)
-        start, end = start - sizes[place], end - sizes[place]
-    return [own[place] for place in sorted(own)]
+    for index in sorted(splittable):
+        if max(start, 0) < min(end, sizes[index]):
+            own[index] = files[index].part(max(start, 0), end)
+        start, end = start - sizes[index], end - sizes[index]
+    return [own[index] for index in sorted(own)]
 
 
-def _levelling(rising_loads: list[tuple[int, int]], amount: int) -> dict[int, int]:
+def _portions(rising_loads: list[tuple[int, int]], amount: int) -> dict[int, int]:
     """How much each rank gets. The fullest come first, as they may be above the level already."""
     total = amount + sum(load for load, _ in rising_loads)
     portions = {}

@@ -8,9 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from fleetfeed.dataset.io.listing import File, hides
+from fleetfeed.common.messages import describe
+from fleetfeed.dataset.io.hidden import hides
 from fleetfeed.dataset.io.pipe import Stopped
-from fleetfeed.errors import ConfigError, DataError, FleetFeedError, describe
+from fleetfeed.errors import ConfigError, DataError, FleetFeedError
 
 T = TypeVar("T")
 RETRY_PAUSES = (0.1, 0.5, 2.0, 5.0, 10.0)
@@ -24,11 +25,12 @@ class Remote:
     is_web: bool  # Web servers cannot be relied on to serve ranges.
     version: str  # Changes with the file's contents.
 
-    def open(self, file: File, stop: threading.Event) -> "RemoteFile":
-        return RemoteFile(file, self, stop)
+    def open(self, url: str, size: int | None, stop: threading.Event) -> "RemoteFile":
+        return RemoteFile(url, size, self, stop)
 
 
-def find_remote(url: str, options: Mapping[str, Any]) -> list[File]:
+def find_remote(url: str, options: Mapping[str, Any]) -> list[tuple[str, int | None, Remote]]:
+    """The URL and the size of each file, and how to open it."""
     system, path = _locate(url, options)
     is_web = url.lower().startswith(("http://", "https://"))
 
@@ -50,19 +52,19 @@ def find_remote(url: str, options: Mapping[str, Any]) -> list[File]:
 
     found = _retried(lambda: dict(entries()), url, threading.Event())
     return [
-        File(name, entry.get("size"), remote=Remote(options, is_web, _version_of(entry)))
+        (name, entry.get("size"), Remote(options, is_web, _version_of(entry)))
         for name, entry in found.items()
     ]
 
 
 class RemoteFile(io.RawIOBase):
-    def __init__(self, file: File, remote: Remote, stop: threading.Event) -> None:
+    def __init__(self, url: str, size: int | None, remote: Remote, stop: threading.Event) -> None:
         self._stream: Any = None
-        self._url, self._size, self._remote, self._stop = file.path, file.size, remote, stop
-        self._system, self._path = _locate(file.path, remote.options)
+        self._url, self._size, self._remote, self._stop = url, size, remote, stop
+        self._system, self._path = _locate(url, remote.options)
         self._position = self._stream_position = self._block_start = 0
         self._block = b""
-        self._streams = remote.is_web or file.size is None
+        self._streams = remote.is_web or size is None
 
     def readable(self) -> bool:
         return True

@@ -32,10 +32,16 @@ def explain(
 ) -> DataError:
     """`first_line` is the number of the line from which the error counts."""
     if isinstance(error, BadText):
-        ahead, place, problem, token, text = error.ahead, -1, str(error), b"", error.text.rstrip()
+        ahead, field_number, problem, token, text = (
+            error.ahead,
+            -1,
+            str(error),
+            b"",
+            error.text.rstrip(),
+        )
         text = text if len(text) <= _EXCERPT_BYTES else text[:_EXCERPT_BYTES] + b"..."
     else:
-        ahead, place, problem, token, text = error.args
+        ahead, field_number, problem, token, text = error.args
     advice = recognise.advice_on_value(token.decode(errors="replace"), problem, settings)
     if line_is_archive := _OTHER_ARCHIVES.match(text):
         tool = "bzcat" if line_is_archive[1] else "xzcat"
@@ -50,7 +56,7 @@ def explain(
     problem += f"; the line is {_quote(text)}" if text else ""
     if settings.pipes:
         problem = f"in the output of pipe_command, {problem}"
-    slot = schema.fields[place].name if place >= 0 else None
+    slot = schema.fields[field_number].name if field_number >= 0 else None
     return DataError(problem, path=path or None, line=first_line + ahead, slot=slot)
 
 

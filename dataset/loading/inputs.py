@@ -5,38 +5,28 @@ import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from fleetfeed.dataset.formats.delimited import CriteoReader, CsvReader
 from fleetfeed.dataset.formats.instant import InstantReader
 from fleetfeed.dataset.formats.reader import Reader
-from fleetfeed.dataset.formats.tables import ParquetReader, TableReader
-from fleetfeed.dataset.formats.text import MultiSlotReader, PairsReader
+from fleetfeed.dataset.formats.registry import READERS
+from fleetfeed.dataset.formats.tables import TableReader
 from fleetfeed.dataset.io.listing import File, find_files
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.io.sharing import share_of
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError
 
-_READERS: dict[str, type[Reader]] = {
-    "multislot": MultiSlotReader,
-    "slot:value": PairsReader,
-    "value:slot": PairsReader,
-    "criteo": CriteoReader,
-    "csv": CsvReader,
-    "parquet": ParquetReader,
-}
-
 
 class Inputs(NamedTuple):
     reader_type: type[Reader]
     pieces: list[Piece]  # One for each file.
     # Describes the files that were shared out, if they were. Ranks that differ would lose rows.
-    shared_out: str = ""
+    shared_files: str = ""
 
 
 @dataclass(frozen=True)
 class Listing:
     paths: tuple[str, ...] = ()
-    place: tuple[int, int] | None = None  # The rank and world size, if these are everyone's paths.
+    place: tuple[int, int] | None = None  # This rank and the world size, under `share_among`.
     table: dict[str, Any] | None = None
 
     def __bool__(self) -> bool:
@@ -47,7 +37,7 @@ class Listing:
             if settings.binary:
                 raise ConfigError("a dataset of binary files cannot read a table")
             return Inputs(TableReader, [Piece(File("", None), data=self.table)])
-        reader_type = InstantReader if settings.binary else _READERS[settings.data_format]
+        reader_type = InstantReader if settings.binary else READERS[settings.data_format]
         files = find_files(self.paths, settings)
         pieces = [Piece(file) for file in files]
         if self.place is None:

@@ -1,52 +1,61 @@
-"""Files to a share."""
+"""Reading all of a trainer's files into one store."""
 
 import logging
 import os
 import time
+from typing import NamedTuple
 
 from fleetfeed import _native
+from fleetfeed.common.background import POLL_SECONDS, Background
 from fleetfeed.common.progress import progress_bar
 from fleetfeed.dataset.loading.inputs import Listing
-from fleetfeed.dataset.loading.pipeline import Reading, Task
+from fleetfeed.dataset.loading.pipeline import Pipeline, Task
 from fleetfeed.dataset.schema.columns import Run
-from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store import memory
-from fleetfeed.dataset.store.shard import Share, Source
 from fleetfeed.errors import DataError
+from fleetfeed.proto.coordinator_pb2 import Budget
 
 _log = logging.getLogger("fleetfeed")
-_POLL_SECONDS = 0.1
 
 
-def empty_share(settings: Settings) -> Share:
-    schema = Schema(settings)
-    return Share(schema, _native.concatenate(schema.native, [], []))
+class Source(NamedTuple):
+    """A file, or a byte range of one, that a trainer loaded."""
+
+    path: bytes
+    start: int
+    piece_rows: tuple[int, ...]  # The rows in each piece that the readers cut it into.
+
+    @property
+    def rows(self) -> int:
+        return sum(self.piece_rows)
 
 
-class Load(Reading):
-    """Reads in the background from `start` on."""
-
-    def __init__(self, listing: Listing, settings: Settings, held: int) -> None:
-        """`held` is the memory of the share that this will replace."""
+class Load(Pipeline):
+    def __init__(self, listing: Listing, settings: Settings, budget: Budget | None) -> None:
+        super().__init__(settings)
+        self._listing, self._budget = listing, budget
         self._started = time.perf_counter()
-        self._inputs = listing.resolve(settings)
-        super().__init__(self._inputs, settings)
-        self._memory_by_worker = [0] * len(self._writers)
-        self._budget = memory.tightest_budget(settings.memory_limit, held)
+        self._beginning: Background[None] | None = None
 
-    def finish(self) -> Share:
+    def begin_in_background(self) -> None:
+        """Listing and opening files can be slow too, as in an object store."""
+        self._beginning = Background("the preload", self._begin)
+
+    def finish(self, show_progress: bool) -> tuple[_native.Store, tuple[Source, ...]]:
         """Returns all of the files' rows, or raises the first error in file order."""
         try:
-            self._await_tasks()
+            if self._beginning:
+                self._beginning.result()
+            else:
+                self._begin()
+            self._await_tasks(show_progress)
             self._conclude()
             store = self._join_rows()
         finally:
             self.stop()
-        piece_rows = tuple(tuple(task.rows for task in tasks) for tasks in self._tasks_by_file)
         sources = tuple(
-            Source(os.fsencode(piece.path), piece.start, sum(rows))
-            for piece, rows in zip(self._inputs.pieces, piece_rows, strict=True)
+            Source(os.fsencode(piece.path), piece.start, tuple(task.rows for task in tasks))
+            for piece, tasks in zip(self.inputs.pieces, self._tasks_by_file, strict=True)
         )
         _log.info(
             "loaded %d instances from %d files in %.2f s, holding %d bytes",
@@ -55,24 +64,32 @@ class Load(Reading):
             time.perf_counter() - self._started,
             store.memory,
         )
-        return Share(self.schema, store, sources, piece_rows, self._inputs.shared_out)
+        return store, sources
 
     def stop(self) -> None:
         super().stop()
         # A traceback that the caller keeps must not keep the rows.
         self._writers, self._readers = [], []
 
-    def _await_tasks(self) -> None:
-        # The calling thread only waits, so that Ctrl-C reaches it at once.
+    def _begin(self) -> None:
+        self._open(self._listing.resolve(self.settings))
+        self._memory_by_worker = [0] * len(self._writers)
+        self._start()
+
+    def _await_tasks(self, show_progress: bool) -> None:
+        """The calling thread only waits, so that Ctrl-C reaches it at once."""
+        self._refuse_forked_child()
         total = sum(task.piece.size or 0 for task in self._tasks)
-        with progress_bar("load", total or None) as show:
+        with progress_bar("load", total or None, show_progress) as show:
             for task in self._tasks:
-                while not self._wait(lambda: task.done, _POLL_SECONDS):  # noqa: B023
+                while not task.done:
+                    with self._changed:
+                        self._changed.wait_for(lambda: task.done, POLL_SECONDS)  # noqa: B023
                     show(sum(self._bytes_by_worker))
-                show(sum(self._bytes_by_worker))
                 self._raise_if_failed(task)
 
     def _join_rows(self) -> _native.Store:
+        """Indexes the workers' rows in file order, without copying a row."""
         parts = [writer.take() for writer in self._writers]
         taken = [0] * len(parts)
         runs: list[Run] = []

@@ -1,33 +1,32 @@
 """The one reader pipeline: threads that turn the pieces of files into rows, and their errors."""
 
-import os
 import sys
 import threading
+import time
 import warnings
-from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
 
 from fleetfeed import _native
 from fleetfeed.common import metrics
+from fleetfeed.common.forks import Owner
 from fleetfeed.common.frames import caller_level, dropping_locals_on_error
-from fleetfeed.dataset.batching.maker_thread import await_threads
 from fleetfeed.dataset.formats.lines import BadText
 from fleetfeed.dataset.io import pieces
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.loading.bad_lines import SkippedLines, explain
 from fleetfeed.dataset.loading.inputs import Inputs
-from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError, DataError
 
 _SKIPPED_LINES_KEPT, _SKIPPED_LINES_SHOWN = 20, 3
+_STOP_SECONDS = 0.5
 
 
 @dataclass(eq=False)
 class Task:
-    """One piece, and what has come of it so far."""
+    """The reading of one piece, and how far it has come."""
 
     number: int
     piece: Piece
@@ -38,7 +37,7 @@ class Task:
     rows: int = 0
     lines: int = 0
     error: BaseException | None = None
-    # The first few, each with the lines of the piece before its chunk.
+    # The first few bad lines, each with the number of the piece's lines before its chunk.
     skipped: list[tuple[int, _native.BadLine]] = field(default_factory=list)
 
 
@@ -46,47 +45,57 @@ class _TooManyErrors(Exception):
     pass
 
 
-class Reading:
+class Pipeline:
     """Pieces are begun in file order. A subclass says what becomes of their rows."""
 
-    def __init__(self, inputs: Inputs, settings: Settings) -> None:
-        settings.require_consistent()
-        self.schema = Schema(settings, inputs.reader_type.has_names)
-        if not self.schema.slots:
-            raise ConfigError("the dataset has no slots in use: call init(use_var=[...]) first")
-        self.skipped = SkippedLines()  # Once all is read.
-        self._settings, self._reader_type = settings, inputs.reader_type
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.skipped = SkippedLines()  # Set once all is read.
         self._tasks: list[Task] = []
         self._tasks_by_file: list[list[Task]] = []
+        self._skipped_count = 0
+        self._lines_before: dict[Task, int] = {}
+        self._threads: list[threading.Thread] = []
+        self._changed = threading.Condition()
+        self._is_stopped = False
+        self._owner = Owner()
+
+    def stop(self) -> None:
+        """Ends the threads and their commands."""
+        if self._owner.forked or sys.is_finalizing():
+            return  # The threads are gone, and may have taken a lock with them.
+        self._is_stopped = True
+        self._stop_from(0)
+        # A thread that is stuck in a system call, say on a named pipe, is left behind.
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in set(self._threads) - {threading.current_thread()}:
+            thread.join(max(0, deadline - time.monotonic()))
+        self._threads = []
+
+    def _open(self, inputs: Inputs) -> None:
+        """Cuts the files into tasks, and makes a reader and a row writer for each thread."""
+        settings, self.inputs = self.settings, inputs
+        settings.require_consistent()
+        self.schema = settings.schema(inputs.reader_type.has_names)
+        if not self.schema.slots:
+            raise ConfigError("the dataset has no slots in use: call init(use_var=[...]) first")
         for whole in inputs.pieces:
             self._add_tasks(whole)
         self._writers = [
             _native.RowWriter(self.schema.native, settings.drop_zeros)
             for _ in range(min(settings.thread_num, len(self._tasks)))
         ]
-        self._readers = [self._reader_type(self.schema, settings, each) for each in self._writers]
+        self._readers = [inputs.reader_type(self.schema, settings, each) for each in self._writers]
         for reader in self._readers:
             reader.parser.skips_bad_lines = settings.on_error == "skip"
         self._bytes_by_worker = [0] * len(self._writers)
-        self._skipped_count = 0
-        self._lines_before: dict[Task, int] = {}
         self._unclaimed = iter(self._tasks)
-        self._threads: list[threading.Thread] = []
-        self._changed = threading.Condition()
-        self._pid = os.getpid()
 
-    def start(self) -> None:
+    def _start(self) -> None:
         for worker in range(len(self._readers)):
             thread = threading.Thread(target=self._work, args=[worker], daemon=True)
             thread.start()
             self._threads.append(thread)
-
-    def stop(self) -> None:
-        """Ends the threads and their commands."""
-        if os.getpid() != self._pid or sys.is_finalizing():
-            return  # The threads are gone, and may have taken a lock with them.
-        self._stop_from(0)
-        await_threads(self._threads)
 
     def _collect(self, task: Task, writer: _native.RowWriter) -> None:
         """Called on the task's thread whenever the writer has more rows."""
@@ -94,7 +103,7 @@ class Reading:
 
     def _add_tasks(self, whole: Piece) -> None:
         is_large = (whole.size or 0) > pieces.PIECE_BYTES
-        splits = is_large and self._reader_type.can_split(whole, self._settings)
+        splits = is_large and self.inputs.reader_type.can_split(whole, self.settings)
         tasks: list[Task] = []
         for number, piece in enumerate(whole.cut() if splits else [whole], len(self._tasks)):
             tasks.append(Task(number, piece, tasks))
@@ -102,15 +111,10 @@ class Reading:
         self._tasks_by_file.append(tasks)
 
     def _refuse_forked_child(self) -> None:
-        if os.getpid() != self._pid:
+        if self._owner.forked:
             raise ConfigError(
                 "a forked child cannot go on with files that its parent began to read"
             )
-
-    def _wait(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
-        self._refuse_forked_child()
-        with self._changed:
-            return bool(self._changed.wait_for(condition, timeout))
 
     def _work(self, worker: int) -> None:
         while (task := self._claim()) and not task.stop.is_set():
@@ -127,7 +131,7 @@ class Reading:
 
     def _claim(self) -> Task | None:
         with self._changed:
-            return next(self._unclaimed, None)
+            return None if self._is_stopped else next(self._unclaimed, None)
 
     def _stop_from(self, number: int) -> None:
         with self._changed:
@@ -167,7 +171,7 @@ class Reading:
         ]
         with self._changed:
             self._skipped_count += len(skipped)
-            if self._skipped_count > self._settings.max_errors:
+            if self._skipped_count > self.settings.max_errors:
                 raise _TooManyErrors
 
     def _conclude(self) -> None:
@@ -180,18 +184,18 @@ class Reading:
         if rows and (unseen := set.intersection(*(each.unseen_names() for each in self._readers))):
             _warn(f"no line has a pair for the slots {sorted(unseen)}, so they are always empty")
         # A generator that forgets to run exits with 0, like one that filters every line out.
-        barren = [t.piece.path for t in self._tasks if t.piece.size != 0 and not t.rows]
-        if barren and self._settings.pipes:
-            more = f" and {len(barren) - 1} more files" if len(barren) > 1 else ""
-            _warn(f"pipe_command printed no instances for {barren[0]}{more}")
+        silent = [t.piece.path for t in self._tasks if t.piece.size != 0 and not t.rows]
+        if silent and self.settings.pipes:
+            more = f" and {len(silent) - 1} more files" if len(silent) > 1 else ""
+            _warn(f"pipe_command printed no instances for {silent[0]}{more}")
 
     def _raise_if_failed(self, task: Task) -> None:
-        """The pieces before it must be done."""
+        """Line numbers need the tasks before this one to be done."""
         if isinstance(error := task.error, (_native.BadLine, BadText)):
             raise self._explain(error, task, task.lines) from None
         if isinstance(error, _TooManyErrors):
             first = self._first_skipped(task.number + 1)[0]
-            problem = f"there are more bad lines than max_errors={self._settings.max_errors}"
+            problem = f"there are more bad lines than max_errors={self.settings.max_errors}"
             raise DataError(
                 f"{problem}. This is the first: {first.args[0]}",
                 path=first.path,
@@ -209,13 +213,13 @@ class Reading:
         return tuple(islice(errors, _SKIPPED_LINES_KEPT))
 
     def _explain(self, error: _native.BadLine | BadText, task: Task, lines: int) -> DataError:
-        """`lines` are those of the piece before the ones that the error counts."""
+        """The error counts its line from the start of a chunk, `lines` lines into the piece."""
         earlier = task.siblings[: task.siblings.index(task)]
         if (first := task.siblings[0]) not in self._lines_before:
-            self._lines_before[first] = self._reader_type.lines_before(first.piece)
+            self._lines_before[first] = self.inputs.reader_type.lines_before(first.piece)
         line = 1 + self._lines_before[first] + sum(each.lines for each in earlier) + lines
         among_good_lines = any(each.rows for each in [*earlier, task])
-        return explain(error, task.piece.path, line, self.schema, self._settings, among_good_lines)
+        return explain(error, task.piece.path, line, self.schema, self.settings, among_good_lines)
 
 
 def _warn(message: str) -> None:

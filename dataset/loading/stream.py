@@ -4,8 +4,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from fleetfeed import _native
+from fleetfeed.common import metrics
+from fleetfeed.common.background import POLL_SECONDS
 from fleetfeed.dataset.loading.inputs import Inputs
-from fleetfeed.dataset.loading.pipeline import Reading, Task
+from fleetfeed.dataset.loading.pipeline import Pipeline, Task
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.settings import Settings
 
@@ -13,68 +15,86 @@ _BYTES_AHEAD_PER_THREAD = 16 << 20
 _STORE_OVERHEAD_BYTES = 1 << 10
 
 
-class Stream(Reading):
-    def __init__(self, inputs: Inputs, settings: Settings) -> None:
-        super().__init__(inputs, settings)
-        self._room = settings.memory_limit or _BYTES_AHEAD_PER_THREAD * len(self._writers)
-        self._unread: dict[Task, deque[_native.Store]] = defaultdict(deque)
-        self._awaited: Task | None = None
+class Stream(Pipeline):
+    """Its threads run inside a `with` block."""
 
-    def batches(self, batch_size: int) -> Iterator[list[Run]]:
-        """The rows of each batch; only the last may be short. `stop` ends them early."""
-        runs: list[Run] = []
-        missing = batch_size
-        for store in self.stores():
-            first = 0
-            while first < len(store):
-                last = min(first + missing, len(store))
-                runs.append((store, first, last))
-                missing, first = missing - (last - first), last
-                if missing == 0:
-                    yield runs
-                    runs, missing = [], batch_size
-        if runs:
-            yield runs
+    def __init__(self, inputs: Inputs, settings: Settings) -> None:
+        super().__init__(settings)
+        self._open(inputs)
+        self._room = settings.memory_limit or _BYTES_AHEAD_PER_THREAD * len(self._writers)
+        self._unfinished = deque(self._tasks)  # The first is the one whose rows come next.
+        self._unread: dict[Task, deque[_native.Store]] = defaultdict(deque)
+        # Rows that have left the readers' room, for the next batch.
+        self._runs: deque[Run] = deque()
+        self._rows_in_runs = 0
+
+    def __enter__(self) -> None:
+        self._start()
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
 
     def stores(self) -> Iterator[_native.Store]:
-        for task in self._tasks:
-            while (store := self._next_store(task)) is not None:
-                yield store
-            self._raise_if_failed(task)
-            if task.stop.is_set():
-                return
+        """All rows, as the readers made them."""
+        while (store := self._next_store(wait=True)) is not None:
+            yield store
         self._conclude()
 
-    def _next_store(self, task: Task) -> _native.Store | None:
-        self._refuse_forked_child()  # Before it meets a lock that may never open.
+    def has(self, rows: int, wait: bool = False) -> bool:
+        """Whether that many rows are there to take. Only waiting for them can raise an error."""
+        while self._rows_in_runs < rows and (store := self._next_store(wait)) is not None:
+            self._runs.append((store, 0, len(store)))
+            self._rows_in_runs += len(store)
+        return self._rows_in_runs >= rows
+
+    def take(self, rows: int) -> list[Run]:
+        """That many rows, or fewer at the end of the files."""
+        if not self.has(rows, wait=True):
+            self._conclude()
+        taken: list[Run] = []
+        while rows and self._runs:
+            store, first, end = self._runs.popleft()
+            count = min(rows, end - first)
+            taken.append((store, first, first + count))
+            if first + count < end:
+                self._runs.appendleft((store, first + count, end))
+            rows, self._rows_in_runs = rows - count, self._rows_in_runs - count
+        return taken
+
+    def _next_store(self, wait: bool) -> _native.Store | None:
+        self._refuse_forked_child()
         with self._changed:
-            self._awaited = task
-            self._changed.notify_all()
-            self._wait(lambda: self._unread[task] or task.done or task.stop.is_set())
-            if not self._unread[task]:
-                del self._unread[task]
-                return None
-            store = self._unread[task].popleft()
-            self._room += _cost(store)
-            self._changed.notify_all()
-            return store
+            while self._unfinished:
+                task = self._unfinished[0]
+                if self._unread[task]:
+                    store = self._unread[task].popleft()
+                    self._room += _cost(store)
+                    self._changed.notify_all()
+                    return store
+                if task.done and not task.error:
+                    del self._unread[self._unfinished.popleft()]
+                    self._changed.notify_all()
+                elif wait:
+                    self._raise_if_failed(task)
+                    with metrics.timing("batch_wait_seconds"):
+                        self._changed.wait(POLL_SECONDS)
+                else:
+                    break
+        return None
 
     def _collect(self, task: Task, writer: _native.RowWriter) -> None:
         if not writer.rows:
             return
         store = writer.take()
         with self._changed:
-            # Later pieces may have taken all the room, and only the awaited one can free any.
-            self._wait(
-                lambda: (
-                    self._room > 0
-                    or (task is self._awaited and not self._unread[task])
-                    or task.stop.is_set()
-                )
-            )
+            self._changed.wait_for(lambda: self._may_add(task) or task.stop.is_set())
             self._unread[task].append(store)
             self._room -= _cost(store)
             self._changed.notify_all()
+
+    def _may_add(self, task: Task) -> bool:
+        # Later pieces may have taken all the room, and only the one that comes next can free any.
+        return self._room > 0 or (task is self._unfinished[0] and not self._unread[task])
 
 
 def _cost(store: _native.Store) -> int:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from fleetfeed.common import checks
@@ -12,8 +12,7 @@ from fleetfeed.errors import ConfigError
 
 
 class BaseAliases:
-    def update_settings(self, **settings: Any) -> None:
-        raise NotImplementedError
+    update_settings: Callable[..., None]
 
     def _set_batch_size(self, batch_size: int) -> None:
         self.update_settings(batch_size=batch_size)

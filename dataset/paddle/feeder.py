@@ -48,14 +48,14 @@ class DataFeeder:
                     f"sample {number} has {fields} fields, but feed_list has {len(self._inputs)}"
                 )
         fed = {
-            each.name: each.join([sample[place] for sample in samples])
-            for place, each in enumerate(self._inputs)
+            each.name: each.join([sample[index] for sample in samples])
+            for index, each in enumerate(self._inputs)
         }
         if self._place is None:
             return fed
-        from fleetfeed.paddle import to_feed
+        from fleetfeed.dataset.paddle.feed import feed_of
 
-        return to_feed(fed, place=self._place)
+        return feed_of(fed, None, self._place)
 
 
 class _Input:
@@ -106,9 +106,9 @@ def _declaration(given: Any, program: Any) -> Any:
     if isinstance(given, str):
         if program is None and "paddle" not in sys.modules:
             raise ConfigError(f"feed_list names {given!r}, but there is no Paddle program to ask")
-        from fleetfeed.paddle import _inputs_of
+        from fleetfeed.dataset.paddle.feed import inputs_of
 
-        if (variable := _inputs_of(program).get(given)) is None:
+        if (variable := inputs_of(program).get(given)) is None:
             raise ConfigError(f"feed_list names {given!r}, which the program lacks")
         return variable
     if not variables.is_variable(given):

@@ -1,23 +1,26 @@
-"""`tdm_sample`: its arguments, and the share that it makes."""
+"""`tdm_sample`: its arguments, and the shard that it makes."""
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain, islice
 
 from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.common.frames import caller_level
+from fleetfeed.dataset.loading.load import Source
 from fleetfeed.dataset.paddle.tree import Tree
 from fleetfeed.dataset.schema.schema import Column, Schema
+from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.store import memory
-from fleetfeed.dataset.store.shard import Share, Source
+from fleetfeed.dataset.store.shard import FileOrigin, LoadedShard, Shard
 from fleetfeed.errors import ConfigError, DataError
 
 
 def sample(
-    share: Share,
+    shard: Shard,
     tree: Tree,
-    memory_limit: int | None,
+    settings: Settings,
     *,
     layer_counts: Iterable[int],
     start_layer: int,
@@ -25,27 +28,25 @@ def sample(
     id_slot: int | str,
     label_slot: int | str | None,
     history_slots: Iterable[int | str] | None,
-) -> Share:
+) -> LoadedShard:
     start = checks.integer("start_sample_layer", start_layer, 1, len(tree.levels) - 1)
     negatives = _negatives(tree, start, layer_counts)
-    target, label, histories = _columns(share.schema, id_slot, label_slot, history_slots)
+    target, label, histories = _columns(shard.schema, id_slot, label_slot, history_slots)
     samples_per_row = len(negatives) + sum(negatives)
-    _require_memory(share, samples_per_row, memory_limit)
-    # Rows that came from other trainers become one source without a name, numbered by rank.
-    sources = (Source(b"", 0, len(share.store)),) if share.generation else share.sources
-    piece_rows = ((len(share.store),),) if share.generation else share.piece_rows
-    # Draws follow a row's file and its place there, so they do not depend on who read it.
-    identities = share.piece_starts([_native.xxh64(each.path, each.start) >> 1 for each in sources])
+    _require_memory(shard, samples_per_row, settings.memory_limit)
+    origin = shard.origin
+    # Draws follow a row's file and its record there, so they do not depend on who read it.
+    identities = origin.piece_starts([_native.xxh64(s.path, s.start) >> 1 for s in origin.sources])
     try:
         store, samples_by_piece = _native.tdm_sample(
-            share.store,
+            shard.store,
             identities,
             tree.branch,
             tree.levels[start:],
             negatives,
-            target.place,
-            label.place,
-            [column.place for column in histories],
+            target.number,
+            label.number,
+            [column.number for column in histories],
             seed,
             label_slot is None,
         )
@@ -53,29 +54,30 @@ def sample(
         raise DataError(
             f"tdm_sample, with targets in {target.name!r} and labels in {label.name!r}: {error}"
         ) from None
-    if left_out := len(share.store) - len(store) // samples_per_row:
+    if left_out := len(shard.store) - len(store) // samples_per_row:
         warnings.warn(
             f"tdm_sample left out {left_out} instances that have no target in {target.name!r}",
             RuntimeWarning,
             stacklevel=caller_level(),
         )
+    if not isinstance(origin, FileOrigin):
+        # Rows that came from other trainers become one source without a name, numbered by rank.
+        origin = FileOrigin(settings, (Source(b"", 0, (0,)),))
     counts = iter(samples_by_piece)
-    piece_rows = tuple(tuple(islice(counts, len(pieces))) for pieces in piece_rows)
     sources = tuple(
-        source._replace(rows=sum(rows)) for source, rows in zip(sources, piece_rows, strict=True)
+        each._replace(piece_rows=tuple(islice(counts, len(each.piece_rows))))
+        for each in origin.sources
     )
-    return Share(
-        share.schema, store, sources, piece_rows, share.shared_out, merge_size=share.merge_size
-    )
+    return LoadedShard(shard.schema, store, replace(origin, sources=sources), shard.merge_size)
 
 
 def _negatives(tree: Tree, start: int, layer_counts: Iterable[int]) -> list[int]:
     given = checks.sequence("tdm_layer_counts", layer_counts)
     negatives = []
-    for place, (codes, _) in enumerate(tree.levels[start:]):
-        count = checks.integer("a layer count", given[place], 0) if place < len(given) else 1
+    for index, (codes, _) in enumerate(tree.levels[start:]):
+        count = checks.integer("a layer count", given[index], 0) if index < len(given) else 1
         if count and len(codes) < 2:
-            raise ConfigError(f"level {start + place} of the tree has too few nodes for negatives")
+            raise ConfigError(f"level {start + index} of the tree has too few nodes for negatives")
         negatives.append(count)
     return negatives
 
@@ -92,7 +94,7 @@ def _columns(
     others = [c for c in schema.slots.values() if c.kind == _native.ID and c is not target]
     if label_slot is None:
         named = (column for column in others if column.name.lower() == "label")
-        label = next(chain(named, (c for c in others if c.place > target.place)), None)
+        label = next(chain(named, (c for c in others if c.number > target.number)), None)
     else:
         label = _find(schema, "label_slot", label_slot)
     if label is None or label is target:
@@ -114,9 +116,9 @@ def _find(schema: Schema, argument: str, slot: object) -> Column:
     return schema.id_slot(argument, slot)
 
 
-def _require_memory(share: Share, samples_per_row: int, memory_limit: int | None) -> None:
-    needed = share.store.memory * samples_per_row
-    budget = memory.tightest_budget(memory_limit, share.store.memory)
+def _require_memory(shard: Shard, samples_per_row: int, memory_limit: int | None) -> None:
+    needed = shard.store.memory * samples_per_row
+    budget = memory.tightest_budget(memory_limit, shard.store.memory)
     if budget and needed > budget.available:
         raise DataError(
             f"{samples_per_row} samples of each instance need about {needed} bytes of memory, and "

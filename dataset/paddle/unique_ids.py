@@ -1,26 +1,26 @@
-"""The distinct ids in a share."""
+"""The distinct ids in a shard."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.columns import Columns
-from fleetfeed.dataset.store.shard import Share
+from fleetfeed.dataset.store.shard import Shard
 
 _BYTES_PER_STEP = 4 << 20
 
 
-def unique_ids_by_shard(share: Share, shard_count: int) -> list[NDArray[np.int64]]:
+def unique_ids_by_shard(shard: Shard, shard_count: int) -> list[NDArray[np.int64]]:
     """Ids are sharded and sorted as unsigned numbers."""
-    ids = _unique_ids(share)
+    ids = _unique_ids(shard)
     shards = ids % np.uint64(shard_count)
     by_shard = ids[np.argsort(shards, kind="stable")].view(np.int64)
     sizes = np.bincount(shards.view(np.int64), minlength=shard_count)
     return np.split(by_shard, np.cumsum(sizes)[:-1])
 
 
-def _unique_ids(share: Share) -> NDArray[np.uint64]:
-    schema, store = share.schema, share.store
+def _unique_ids(shard: Shard) -> NDArray[np.uint64]:
+    schema, store = shard.schema, shard.store
     slots = [column for column in schema.slots.values() if column.kind == _native.ID]
     rows_per_step = max(1, _BYTES_PER_STEP * len(store) // max(1, store.memory))
     known = np.empty(0, np.uint64)

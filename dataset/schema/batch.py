@@ -8,35 +8,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetfeed.dataset.batching.resume import Bookmark
 from fleetfeed.dataset.schema import logkey
 from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.schema import Column, Schema
 
 
-class Batch(Mapping[str, Any]):
+class Batch(Mapping[str, NDArray[Any] | Ragged]):
     """Maps each slot's name to an array of `size` rows or to a `Ragged`.
 
     Datasets make batches. The arrays are writable, and no other batch or dataset shares them.
     """
 
-    def __init__(
-        self,
-        schema: Schema,
-        columns: Columns,
-        replaced: Mapping[str, Any] | None = None,
-        bookmark: Bookmark | None = None,
-    ) -> None:
+    def __init__(self, schema: Schema, columns: Columns, bookmark: Any = None) -> None:
         self.size = columns.size
         self._slots, self._texts, self._ins_id = schema.slots, schema.texts, schema.ins_id
-        self._columns, self._bookmark = columns, bookmark
-        self._built = dict(replaced or {})
+        self._columns = columns
+        self._bookmark = bookmark  # For `state_dict(batch)`.
+        self._built: dict[str, NDArray[Any] | Ragged] = {}
 
     # A mapping's comparison of values makes no sense for arrays.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> NDArray[Any] | Ragged:
         if (built := self._built.get(name)) is None:
             built = self._built[name] = self._columns.slot(self._slots[name])
         return built

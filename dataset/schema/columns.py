@@ -12,8 +12,12 @@ from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.schema import Column, Schema
 from fleetfeed.errors import DataError
 
-# A store, its first row wanted, and the row after the last.
+# Consecutive rows: their store, the first row, and the row after the last.
 Run = tuple[_native.Store, int, int]
+
+
+def count_rows(runs: Sequence[Run]) -> int:
+    return sum(end - first for _, first, end in runs)
 
 
 class Columns:
@@ -24,8 +28,8 @@ class Columns:
         least_size: int = 0,
         transposed: "_native._Transposed | None" = None,
     ) -> None:
-        """Blank rows make up `least_size`. The rows are transposed now, unless they have been."""
-        self.real_size = sum(last - first for _, first, last in runs)
+        """Blank rows pad it to `least_size`. `transposed` is given if that was done ahead."""
+        self.real_size = count_rows(runs)
         self.size = max(self.real_size, least_size)
         self._line_is_batch = schema.line_is_batch
         transposed = transposed or _native.transpose(schema.native, runs, least_size)
@@ -33,14 +37,14 @@ class Columns:
         self._offsets = offsets.reshape(-1, self.size + 1)
 
     def flat(self, column: Column) -> NDArray[Any]:
-        start, end = self._spans[column.place]
+        start, end = self._spans[column.number]
         return self._values[column.kind][start:end]
 
     def ragged(self, column: Column) -> Ragged:
-        start, end = self._spans[column.place]  # Not through `flat`: this runs for every slot.
-        return Ragged(self._values[column.kind][start:end], self._offsets[column.ragged_place])
+        start, end = self._spans[column.number]  # Not through `flat`: this runs for every slot.
+        return Ragged(self._values[column.kind][start:end], self._offsets[column.ragged_number])
 
-    def slot(self, column: Column) -> Any:
+    def slot(self, column: Column) -> NDArray[Any] | Ragged:
         if column.dims is None and not self._line_is_batch:
             return self.ragged(column)
         values = self.flat(column)

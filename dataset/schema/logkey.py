@@ -12,8 +12,8 @@ def read_number(logkeys: Ragged, characters: range) -> NDArray[np.int64]:
     """From as many of these characters as each key has. The parser has checked them."""
     numbers = np.zeros(len(logkeys), np.int64)
     starts, lengths = logkeys.offsets[:-1], logkeys.lengths
-    for place in characters:
-        present = lengths > place
-        letters = logkeys.values[starts[present] + place]
+    for index in characters:
+        present = lengths > index
+        letters = logkeys.values[starts[present] + index]
         numbers[present] = numbers[present] << 4 | (letters & 15) + 9 * (letters >> 6)
     return numbers

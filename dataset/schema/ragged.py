@@ -35,3 +35,13 @@ def offsets_of(lengths: Any) -> NDArray[np.int64]:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def checked_offsets(ragged: Ragged, first: int = 0, end: int | None = None) -> NDArray[np.int64]:
+    """The offsets of rows `first` to `end` of a user's `Ragged`, or a ValueError."""
+    given = np.asarray(ragged.offsets[first : None if end is None else end + 1])
+    offsets = given.astype(np.int64)
+    bounded = np.concatenate([[0], offsets, [len(ragged.values)]])
+    if not len(offsets) or (offsets != given).any() or (np.diff(bounded) < 0).any():
+        raise ValueError("the offsets do not fit the values")
+    return offsets

@@ -1,71 +1,70 @@
 """How the fields of a record in a file map to the columns of a packed row."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.variables import Variable
-from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError
 
 
 class Column(NamedTuple):
     name: str
     kind: int
-    place: int  # Among all columns.
-    ragged_place: int | None  # Among those whose rows differ in length, if it is one.
+    number: int  # Its index among all columns.
+    ragged_number: int | None  # Its index among the ragged columns, if it is one.
     # A dense column's shape in a batch, where -1 is whatever fits. None if it is ragged.
     dims: tuple[int, ...] | None = None
     sizes: "Column | None" = None  # Holds the values of the -1s, if there are several.
 
 
 class Field(NamedTuple):
-    """What a parser meets in a record."""
+    """One field of a record in a file: a text, or a slot whether it is used or not."""
 
     name: str
     input: _native.Input
     columns: tuple[str, ...] = ()  # Its names in a file that has them.
     is_text: bool = False
     hashed: bool = False
+    holds_floats: bool = False
 
 
 class Schema:
     """The columns in the order of a record: text fields, then the slots that are used."""
 
-    def __init__(self, settings: Settings, has_names: bool = True) -> None:
+    def __init__(
+        self,
+        texts: Sequence[str],
+        variables: Sequence[Variable],
+        has_names: bool,
+        binary: bool,
+        line_is_batch: bool,
+        drop_zeros: bool,
+    ) -> None:
         """Where records have no names, a parser must count its way past the unused slots."""
-        self._settings, self._has_names = settings, has_names
-        self.line_is_batch = settings.input_type == 1
-        self.drop_zeros = settings.drop_zeros
+        self._arguments = texts, variables, has_names, binary, line_is_batch, drop_zeros
+        self._has_names, self.line_is_batch, self.drop_zeros = has_names, line_is_batch, drop_zeros
         self.texts: dict[str, Column] = {}
         self.slots: dict[str, Column] = {}
         self.fields: list[Field] = []
         self._layouts: list[tuple[int, int, int, int]] = []
         self._ragged_count = 0
-        wanted = {
-            "ins_id": settings.parse_ins_id or settings.merges,
-            "content": settings.parse_content,
-            "logkey": settings.parse_logkey,
-        }
-        for name in filter(wanted.get, wanted):
+        for name in texts:
             self.texts[name] = self._add_column(name, _native.TEXT)
             text = _native.Input(_native.TEXT, logkey=name == "logkey")
             self.fields.append(Field(name, text, (name,), is_text=True))
-        variables = [each.in_batches_of(settings.batch_size) for each in settings.use_var]
         for variable in variables:
-            self._add_slot(variable, settings.binary)
+            self._add_slot(variable, binary)
         self.native = _native.Schema(self._layouts)
         self.descriptions = [*self.texts, *(str(each) for each in variables if each.used)]
 
-    def __reduce__(self) -> tuple[type["Schema"], tuple[Settings]]:
-        return Schema, (self._settings,)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Schema, self._arguments
 
-    def require_batchable(self, settings: Settings) -> None:
-        """These settings may be newer than the rows."""
-        if self.line_is_batch and settings.batch_size != 1:
-            raise ConfigError("the data was loaded with input_type=1, so batch_size must be 1")
-        unshaped = any(unit for _, _, unit, _ in self._layouts)
-        if settings.last_batch == "pad" and (self.line_is_batch or unshaped):
-            raise ConfigError('last_batch="pad" needs input_type=0 and dense slots of fixed shape')
+    @property
+    def can_pad(self) -> bool:
+        """A padding row is all zeros, so its shape must be known."""
+        return not self.line_is_batch and not any(unit for _, _, unit, _ in self._layouts)
 
     @property
     def ins_id(self) -> Column | None:
@@ -107,7 +106,10 @@ class Schema:
         self.slots[variable.name] = column._replace(dims=dims, sizes=sizes)
         read = _native.Input(kind, width, unit, sizes=unknown, hashed=variable.hashed)
         sources = variable.columns or (variable.name,)
-        self.fields.append(Field(variable.name, read, sources, hashed=variable.hashed))
+        floats = kind == _native.FLOAT
+        self.fields.append(
+            Field(variable.name, read, sources, hashed=variable.hashed, holds_floats=floats)
+        )
 
     def _add_column(
         self, name: str, kind: int, width: int = 0, unit: int = 0, buckets: int = 0

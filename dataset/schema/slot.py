@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -32,13 +32,13 @@ class Slot:
     buckets: int | None
     columns: tuple[str, ...]
     hashed: bool
-    if TYPE_CHECKING:  # No field, so that slots compare and print by their instances' shape.
-        _dims: ClassVar[tuple[int, ...] | None]  # A binary record states the size of each -1.
+    if TYPE_CHECKING:  # Not a field, so that [13] and [-1, 13] compare and print alike.
+        _dims: ClassVar[tuple[int, ...] | None]  # The shape as declared, with any -1.
 
     def __init__(
         self,
         name: str,
-        dtype: DTypeLike,
+        dtype: Literal["int64", "float32"] | type[np.int64 | np.float32] | np.dtype[Any],
         shape: Sequence[int | None] | None = None,
         *,
         buckets: int | None = None,

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,6 +13,13 @@ from fleetfeed.errors import ConfigError
 
 # Paddle's legacy classes read int32 variables as ids too.
 _SLOT_DTYPES = {"int64": "int64", "int32": "int64", "float32": "float32"}
+
+
+class PaddleVariable(Protocol):
+    """Such as `paddle.static.data` returns. It also has a `name` and a `dtype`."""
+
+    @property
+    def shape(self) -> Any: ...
 
 
 @dataclass(frozen=True)

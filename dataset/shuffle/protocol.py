@@ -1,201 +1,206 @@
-"""A shuffle across trainers: agree, transfer, verify, commit. docs/faults.md has the guarantees."""
+"""One rank's part in a global shuffle: agree, exchange, verify, commit.
+
+Whatever can fail does so before the vote, while the old shard still stands. docs/architecture.md
+has the sequence, and docs/faults.md the guarantees.
+"""
 
 import logging
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import NamedTuple
 
 from fleetfeed import _native
-from fleetfeed.client.control.call import Call
-from fleetfeed.client.control.remote_ledger import RemoteLedger
-from fleetfeed.client.exchange.transfer import Transfer
 from fleetfeed.common import metrics
-from fleetfeed.common.background import Preparation, Staged
-from fleetfeed.common.frames import caller_level
-from fleetfeed.dataset.shuffle import tallies
-from fleetfeed.dataset.shuffle.peers import Custody, ShuffleRequest
+from fleetfeed.common.background import Background
+from fleetfeed.dataset.shuffle.exchange import Exchange, SendPace
+from fleetfeed.dataset.shuffle.plan import Plan, Tallies, decode_tallies, encode_tallies
 from fleetfeed.dataset.shuffle.report import ShuffleReport
+from fleetfeed.dataset.shuffle.routing import Routing
+from fleetfeed.dataset.shuffle.terms import merged
 from fleetfeed.dataset.store import memory
-from fleetfeed.dataset.store.shard import Deal, Share, draw_seed, memory_for
-from fleetfeed.errors import FleetError, ShuffleInDoubt
-from fleetfeed.proto.coordinator_pb2 import (
-    Agree,
-    Agreement,
-    Barrier,
-    Budget,
-    Census,
-    Count,
-    Counts,
-    Source,
-    Vote,
+from fleetfeed.dataset.store.shard import (
+    FleetOrigin,
+    Shard,
+    ShuffledShard,
+    ShuffleLayout,
+    draw_seed,
 )
-from fleetfeed.server.wire.faults import error_of
+from fleetfeed.errors import FleetError, ShuffleInDoubt
+from fleetfeed.proto.coordinator_pb2 import Agree, Barrier, Contribution, Count, Source, Vote
+from fleetfeed.proto.terms_pb2 import Terms
 
 _log = logging.getLogger("fleetfeed")
-_PREPARATION = "what prepare_shuffle has staged"
+_SORT_BYTES_PER_ROW = 40
 
 
-def shuffle(call: Call, request: ShuffleRequest, custody: Custody, file_list: str) -> ShuffleReport:
-    with _closing_delivery(call):
-        share, report = _stage(call, request, _agree(call, request, file_list))
-        _vote(call, custody, share)
-    return report
+class Outcome(Enum):
+    UNDECIDED = auto()  # This rank's yes vote may have left.
+    ABORTED = auto()
+    COMMITTED = auto()
 
 
-def prepare(call: Call, request: ShuffleRequest, file_list: str) -> Staged:
+# Makes an outcome the dataset's state. After a Ctrl-C it may be called twice with the same one.
+Record = Callable[[Outcome], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    shard: Shard
+    routing: Routing
+    seed: int | None  # Rank 0 draws one if there is none.
+    epoch: int
+    terms: Terms
+    hints: Terms
+    memory_limit: int | None
+    pace: SendPace
+    # Given the number and the checksum of all instances, raises if a loaded state is not of them.
+    check_data: Callable[[int, int], None] | None
+
+
+class Staged(NamedTuple):
+    """A verified new shard, which only needs the vote."""
+
+    shard: ShuffledShard
+    report: ShuffleReport
+
+
+def shuffle(
+    exchange: Exchange,
+    request: Request,
+    prepared: Background[Staged] | None,
+    record_for: Callable[[ShuffledShard], Record],
+) -> ShuffleReport:
+    staged = _await(exchange, request, prepared) if prepared else _stage(exchange, request)
+    _vote(exchange, record_for(staged.shard))
+    return staged.report
+
+
+def prepare(request: Request, exchange: Exchange) -> Staged:
     """All of a shuffle but its vote."""
-    with _closing_delivery(call):
-        staged = _stage(call, request, _agree(call, request, file_list))
-        call.step({}, barrier=Barrier())
+    staged = _stage(exchange, request)
+    exchange.step(Contribution(barrier=Barrier(), is_last=True))
     return staged
 
 
-def commit(
-    call: Call, request: ShuffleRequest, custody: Custody, prepared: Preparation
-) -> ShuffleReport:
-    call.phase = "agree"
+def _await(exchange: Exchange, request: Request, prepared: Background[Staged]) -> Staged:
+    exchange.phase = "agree"
     # A rank that prepared nothing is found out now, and not by waiting for its rows.
-    call.step({**request.terms, _PREPARATION: prepared.name}, census=Census())
-    call.phase = "transfer"
-    share, report = prepared.result()
-    _vote(call, custody, share)
-    return report
+    terms = merged(request.terms, Terms(preparation=prepared.name))
+    exchange.step(Contribution(terms=terms, barrier=Barrier()))
+    exchange.phase = "transfer"
+    return prepared.result()
 
 
-@contextmanager
-def _closing_delivery(call: Call) -> Iterator[None]:
-    try:
-        yield
-    finally:
-        # Not before the call's last step: until then a sender may still need its receipt.
-        call.loop.submit(_close_delivery(call))
+def _stage(exchange: Exchange, request: Request) -> Staged:
+    """Builds the new shard beside the old one."""
+    old, routing = request.shard, request.routing
+    exchange.phase = "agree"
+    plan = _agree(exchange, request)
+    incoming, checksum = _count(exchange, request, plan)
 
+    exchange.phase = "transfer"
+    received = exchange.transfer(plan, incoming, request.pace)
 
-def _agree(call: Call, request: ShuffleRequest, file_list: str) -> Agreement:
-    call.phase = "agree"
-    old = request.share
-    offer = Agree(
-        seed=draw_seed() if request.seed is None else request.seed,
-        epoch=request.epoch,
-        numbers_dealt=old.deal.numbers if old.generation and old.deal else 0,
-        sources=[Source(**source._asdict()) for source in old.sources],
-        file_list=file_list,
+    exchange.phase = "verify"
+    origin = (
+        FleetOrigin(exchange.name, plan.agreement.numbers) if exchange.copies_rows else old.origin
     )
-    agreement = call.step({**request.terms, _PREPARATION: "nothing"}, agree=offer).agreement
-    for warning in agreement.warnings:
-        warnings.warn(warning, RuntimeWarning, stacklevel=caller_level())
-    return agreement
+    piece_starts = origin.piece_starts(plan.agreement.source_starts)
+    store, dropped = routing.merge(received.store, piece_starts)
+    if routing.merges or not exchange.copies_rows:
+        store = plan.in_order(store, piece_starts)
+    layout = _layout(exchange, plan, checksum, len(store))
+    shard = ShuffledShard(old.schema, store, origin, routing.merge_size_after(old), layout=layout)
 
-
-def _count(call: Call, request: ShuffleRequest, outbox: _native.Outbox, checksum: int) -> Counts:
-    """The rows and bytes that each rank will send to this one, and the sum of their checksums."""
-    store = request.share.store
-    held = store.memory + len(store) * _native.INDEX_BYTES_PER_ROW  # With the outbox's index.
-    budgets = memory.budgets(request.settings.memory_limit, held)
-    count = Count(
-        outgoing=tallies.encode(outbox.tallies),
-        budgets=[Budget(**budget._asdict()) for budget in budgets],
-        copies=request.routing.copies,
-        working_bytes_per_row=request.routing.working_bytes_per_row,
-        checksum=checksum,
-    )
-    return call.step({}, count=count).incoming
-
-
-def _stage(call: Call, request: ShuffleRequest, agreement: Agreement) -> Staged:
-    """Builds the new share beside the old one. Whatever can fail does so here, before the vote."""
-    old, routing, config = request.share, request.routing, call.node.config
-    order = _native.Permutation(agreement.numbers, agreement.seed, agreement.epoch)
-    starts = old.piece_starts(agreement.source_starts)
-    outbox = routing.outbox(old.store, starts, order, config.world_size)
-    if old.generation and old.deal:
-        counts, checksum = _count(call, request, outbox, 0), old.deal.checksum
-    else:
-        counts = _count(call, request, outbox, _native.checksum(old.store, starts))
-        checksum = counts.checksum
-    if request.resumes:
-        request.resumes.require_data(agreement.numbers, checksum)
-    incoming = tallies.decode(counts.tallies).tolist()
-
-    call.phase = "transfer"
-    try:
-        inbox = _native.Inbox(old.schema.native, order, config.rank, incoming, routing.key_place)
-    except MemoryError:
-        needed = memory_for(incoming)
-        raise FleetError(
-            f"the system refused rank {config.rank} the {needed} bytes of memory for its new rows",
-            ranks=[config.rank],
-        ) from None
-    transfer = Transfer(call, request, outbox, inbox, [size for _, size in incoming])
-    transfer.run()
-
-    call.phase = "verify"
-    store = inbox.finish()
-    arrived = len(store)
-    store, dropped = routing.merge(store, [0])
-    if routing.merge_size is not None:
-        store = _native.permute(store, order, [0])
-    deal = Deal(
-        agreement.seed,
-        agreement.epoch,
-        config.rank,
-        config.world_size,
-        agreement.numbers,
-        checksum,
-        routing.key_of(old),
-        _share_sizes(call, len(store)) if routing.key else None,
-    )
-    share = Share(
-        old.schema,
-        store,
-        generation=f"shuffled in {call.name} of job {call.node.identity.job[:8]}",
-        deal=deal,
-        merge_size=routing.merge_size_after(old),
-    )
-    kept, _ = incoming[config.rank]
-    metrics.add(sent_rows=len(old.store) - kept, received_rows=arrived - kept)
-    return share, ShuffleReport(
-        seed=agreement.seed,
-        epoch=agreement.epoch,
-        instances=len(share.store),
+    kept, _ = incoming[exchange.rank]
+    report = ShuffleReport(
+        seed=layout.seed,
+        epoch=layout.epoch,
+        instances=len(store),
         instances_sent=len(old.store) - kept,
-        instances_received=arrived - kept,
-        bytes_sent=sum(sender.bytes_sent for sender in transfer.senders),
-        messages_sent=sum(sender.messages_sent for sender in transfer.senders),
+        instances_received=len(received.store) - kept,
+        bytes_sent=received.bytes_sent,
+        messages_sent=received.messages_sent,
         seconds=0,
         dropped=dropped.groups,
         instances_dropped=dropped.instances,
     )
+    metrics.add(sent_rows=report.instances_sent, received_rows=report.instances_received)
+    return Staged(shard, report)
 
 
-def _share_sizes(call: Call, rows: int) -> tuple[int, int]:
-    sizes = call.step({}, census=Census(rows=rows)).sizes
-    return sizes.smallest, sizes.largest
+def _agree(exchange: Exchange, request: Request) -> Plan:
+    """Compares the ranks' terms, takes rank 0's seed and epoch, and numbers all instances."""
+    old = request.shard
+    offer = Agree(
+        seed=draw_seed() if request.seed is None else request.seed,
+        epoch=request.epoch,
+        numbers_dealt=old.origin.numbers if isinstance(old.origin, FleetOrigin) else 0,
+        sources=[Source(path=s.path, start=s.start, rows=s.rows) for s in old.origin.sources],
+    )
+    terms = merged(request.terms, Terms(preparation="nothing"))
+    agreed = exchange.step(Contribution(terms=terms, hints=request.hints, agree=offer))
+    return Plan(old, request.routing, agreed.agreement, exchange.world_size)
 
 
-def _vote(call: Call, custody: Custody, share: Share) -> None:
+def _count(exchange: Exchange, request: Request, plan: Plan) -> tuple[Tallies, int]:
+    """What each rank will send to this one, and the checksum of all ranks' rows."""
+    old, routing = request.shard, request.routing
+    known = old.checksum_among(exchange.world_size)
+    copies = exchange.copies_rows + routing.merges
+    count = Count(
+        outgoing=encode_tallies(plan.outgoing),
+        # Routing the rows takes a second index of them.
+        budgets=memory.budgets(request.memory_limit, old.store.memory + old.index_memory),
+        copies=copies,
+        working_bytes_per_row=_SORT_BYTES_PER_ROW if copies and routing.key else 0,
+        checksum=_native.checksum(old.store, plan.piece_starts) if known is None else 0,
+    )
+    counts = exchange.step(Contribution(count=count)).incoming
+    checksum = counts.checksum if known is None else known
+    if request.check_data:
+        request.check_data(plan.agreement.numbers, checksum)
+    return decode_tallies(counts.tallies).tolist(), checksum
+
+
+def _layout(exchange: Exchange, plan: Plan, checksum: int, rows: int) -> ShuffleLayout:
+    old, routing, agreement = plan.shard, plan.routing, plan.agreement
+    if plan.is_partial and isinstance(old, ShuffledShard) and not routing.merges:
+        # Each rank of the larger fleet holds as many rows as before, so their steps stay equal.
+        return replace(old.layout, seed=agreement.seed, epoch=agreement.epoch, in_order=False)
+    sizes = exchange.step(Contribution(size=rows)).sizes if routing.key else None
+    return ShuffleLayout(
+        seed=agreement.seed,
+        epoch=agreement.epoch,
+        rank=exchange.rank,
+        world_size=exchange.world_size,
+        numbers=agreement.numbers,
+        checksum=checksum,
+        key=routing.key_of(old),
+        keyed_sizes=(sizes.smallest, sizes.largest) if sizes else None,
+        in_order=not plan.is_partial,
+    )
+
+
+def _vote(exchange: Exchange, record: Record) -> None:
     """After a yes only rank 0's word settles the matter: a rank that guessed could lose rows."""
-    call.phase = "commit"
-    if isinstance(call.node.ledger, RemoteLedger) and call.node.ledger.gone:
-        raise error_of(call.node.ledger.gone)
+    exchange.phase = "commit"
+    exchange.require_coordinator()
     try:
-        custody.doubt()
-        call.step({}, vote=Vote())
-        custody.commit(share)
+        record(Outcome.UNDECIDED)
+        exchange.step(Contribution(vote=Vote(), is_last=True))
+        record(Outcome.COMMITTED)
     except BaseException as error:
-        call.abort(error)
-        if call.ending is None:
+        ending = exchange.abort(error)
+        if ending is None:
             if isinstance(error, FleetError):
                 raise ShuffleInDoubt(str(error), ranks=error.ranks) from None
             raise
-        if call.ending.HasField("fault"):
-            custody.abort()
+        if ending.HasField("fault"):
+            record(Outcome.ABORTED)
             raise
-        custody.commit(share)
+        record(Outcome.COMMITTED)
         if not isinstance(error, FleetError):
             _log.warning("global_shuffle was committed before %s reached it", type(error).__name__)
             raise
-
-
-async def _close_delivery(call: Call) -> None:
-    call.node.peer.expect(call.number, None)

@@ -6,11 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-
-class Budget(NamedTuple):
-    name: str
-    pool: str  # The same for trainers that draw on the same memory; empty if no other does.
-    available: int
+from fleetfeed.common.messages import printable
+from fleetfeed.proto.coordinator_pb2 import Budget
 
 
 class _CgroupFiles(NamedTuple):
@@ -34,15 +31,18 @@ _CGROUPS = {
 def budgets(memory_limit: int | None, held: int, root: Path = Path("/")) -> list[Budget]:
     """What is left of `memory_limit` for a dataset that holds `held` bytes, else of the system."""
     if memory_limit is not None:
-        return [Budget(f"memory_limit={memory_limit}", "", max(0, memory_limit - held))]
+        return [Budget(name=f"memory_limit={memory_limit}", available=max(0, memory_limit - held))]
     try:
         boot = (root / "proc/sys/kernel/random/boot_id").read_text().strip()
         free = _table(root / "proc/meminfo")["MemAvailable:"] * 1024
     except (OSError, KeyError):
         return []  # Not Linux: a failed allocation is the only limit.
     # Restored snapshots of one virtual machine share a boot id, and clones share a host name.
-    machine = f"{socket.gethostname()} {boot}"
-    return [Budget("the machine", machine, free), *_cgroup_budgets(root, machine)]
+    machine = printable(f"{socket.gethostname()} {boot}")
+    return [
+        Budget(name="the machine", pool=machine, available=free),
+        *_cgroup_budgets(root, machine),
+    ]
 
 
 def tightest_budget(memory_limit: int | None, held: int) -> Budget | None:
@@ -67,7 +67,7 @@ def _cgroup_budgets(root: Path, machine: str) -> Iterator[Budget]:
                 stat = _table(folder / "memory.stat")
                 used = int((folder / files.usage).read_text()) - sum(stat[k] for k in files.cache)
                 pool = f"{machine} {folder.stat().st_ino}"
-                yield Budget("the cgroup", pool, max(0, limit - used))
+                yield Budget(name="the cgroup", pool=pool, available=max(0, limit - used))
 
 
 def _table(path: Path) -> dict[str, int]:

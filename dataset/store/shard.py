@@ -1,20 +1,47 @@
 """The instances that one trainer holds, and how they are numbered among all trainers'."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from fleetfeed import _native
+from fleetfeed.dataset.loading.load import Source
 from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.store.shared_rows import SharedRows
+
+S = TypeVar("S", bound="Shard")
 
 
-class Source(NamedTuple):
-    """A file, or a byte range of one, that a trainer loaded."""
+@dataclass(frozen=True)
+class FileOrigin:
+    """Rows that this trainer read. Each knows only its piece, and its record in the piece."""
 
-    path: bytes
-    start: int
-    rows: int
+    settings: Settings  # Those with which they were read.
+    sources: tuple[Source, ...] = ()
+    shared_files: str = ""  # Describes all trainers' files, if `share_among` divided them.
+
+    def piece_starts(self, source_starts: Sequence[int]) -> list[int]:
+        """The number of each piece's first row, given that of each source's."""
+        starts = []
+        for start, source in zip(source_starts, self.sources, strict=True):
+            for rows in source.piece_rows:
+                starts.append(start)
+                start += rows
+        return starts
+
+
+@dataclass(frozen=True)
+class FleetOrigin:
+    """Rows that a shuffle across trainers brought. Each holds its number among all instances."""
+
+    shuffle: str
+    numbers: int  # How many instances that shuffle numbered.
+    sources: ClassVar[tuple[Source, ...]] = ()
+
+    def piece_starts(self, source_starts: Sequence[int]) -> list[int]:
+        return [0]
 
 
 class Key(NamedTuple):
@@ -24,77 +51,69 @@ class Key(NamedTuple):
     merge_size: int | None = None
 
 
-@dataclass(frozen=True)
-class Deal:
-    """How a global shuffle left all trainers' rows."""
+@dataclass(frozen=True, kw_only=True)
+class ShuffleLayout:
+    """How a global shuffle divided all trainers' rows."""
 
     seed: int
     epoch: int
     rank: int
     world_size: int
-    # Of all instances as they were loaded, before any were merged.
+    # The number and the checksum of all instances as they were loaded, before any were merged.
     numbers: int
     checksum: int
     key: Key | None
-    keyed_sizes: tuple[int, int] | None  # With a key, the rows of the smallest and largest share.
-    in_order: bool = True  # Until a local shuffle.
+    keyed_sizes: tuple[int, int] | None  # With a key, the rows of the smallest and largest shard.
+    in_order: bool  # False once a local shuffle has left the global order.
 
 
 @dataclass(frozen=True)
-class Share:
+class Shard:
+    """Rows that never change: a load or a shuffle makes a new shard."""
+
     schema: Schema
     store: _native.Store
-    # What this trainer loaded, and the rows in each piece of that as the readers cut it.
-    sources: tuple[Source, ...] = ()
-    piece_rows: tuple[tuple[int, ...], ...] = ()
-    shared_out: str = ""  # Describes all trainers' files, where a share of their bytes was loaded.
-    # Names the shuffle across trainers that dealt this share; empty while it is as loaded.
-    generation: str = ""
-    deal: Deal | None = None  # Of the last global shuffle.
+    origin: FileOrigin | FleetOrigin
     merge_size: int | None = None  # That with which the rows were merged, if they were.
 
     @property
-    def merged(self) -> bool:
-        return self.merge_size is not None
+    def index_memory(self) -> int:
+        return len(self.store) * _native.INDEX_BYTES_PER_ROW
 
-    @property
-    def numbers_loaded(self) -> int:
-        return sum(source.rows for source in self.sources)
+    def checksum_among(self, world_size: int) -> int | None:
+        """That of all ranks' rows, if an earlier shuffle has summed it for such a fleet."""
+        return None
 
-    def piece_starts(self, source_starts: Sequence[int]) -> list[int]:
-        """The number of each piece's first row, given that of each source's."""
-        if self.generation:
-            return [0]
-        starts = []
-        for start, pieces in zip(source_starts, self.piece_rows, strict=True):
-            for rows in pieces:
-                starts.append(start)
-                start += rows
-        return starts
+    def shuffled_locally(self: S, seed: int) -> S:
+        order = _native.Permutation(len(self.store), seed, 0, local=True)
+        return replace(self, store=_native.permute(self.store, order, None))
 
-    def shuffled_locally(self, seed: int) -> "Share":
-        permutation = _native.Permutation(len(self.store), seed, 0, local=True)
-        deal = self.deal and replace(self.deal, in_order=False)
-        return replace(self, store=_native.permute(self.store, permutation, None), deal=deal)
+    def __getstate__(self) -> dict[str, Any]:
+        """For a spawned worker, which maps the rows rather than receiving them."""
+        return {**vars(self), "store": SharedRows(self.schema, self.store)}
 
 
-def number_sources(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[int]]:
-    """The number of each source's first instance: by path, then start, then rank."""
-    starts = [[0] * len(sources) for sources in sources_by_rank]
-    total = 0
-    for _, _, rank, place, rows in sorted(
-        (source.path, source.start, rank, place, source.rows)
-        for rank, sources in enumerate(sources_by_rank)
-        for place, source in enumerate(sources)
-    ):
-        starts[rank][place] = total
-        total += rows
-    return starts
+class LoadedShard(Shard):
+    """Rows that no global shuffle has ordered."""
 
 
-def memory_for(tallies: Iterable[tuple[int, int]]) -> int:
-    """The bytes of a share made of parts with these numbers of rows and bytes."""
-    return sum(size + rows * _native.INDEX_BYTES_PER_ROW for rows, size in tallies)
+@dataclass(frozen=True, kw_only=True)
+class ShuffledShard(Shard):
+    """This trainer's part of a global shuffle. Only it has equal steps and can be resumed."""
+
+    layout: ShuffleLayout
+
+    def checksum_among(self, world_size: int) -> int | None:
+        is_of_all = world_size == 1 or isinstance(self.origin, FleetOrigin)
+        return self.layout.checksum if is_of_all else None
+
+    def shuffled_locally(self, seed: int) -> "ShuffledShard":
+        return replace(super().shuffled_locally(seed), layout=replace(self.layout, in_order=False))
+
+
+def empty_shard(settings: Settings) -> LoadedShard:
+    schema = settings.schema()
+    return LoadedShard(schema, _native.concatenate(schema.native, [], []), FileOrigin(settings))
 
 
 def draw_seed() -> int:

@@ -1,11 +1,12 @@
 """Rank 0's record of collective calls. Each ends once, and every rank is told the same ending."""
 
-from fleetfeed.errors import FleetError, FleetFeedError, describe
+from fleetfeed.common.messages import describe, name_ranks
+from fleetfeed.errors import FleetError, FleetFeedError
 from fleetfeed.proto.common_pb2 import Envelope, Fault
 from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, Ranks, StepResult
 from fleetfeed.server.control import steps
 from fleetfeed.server.wire.condition import Condition
-from fleetfeed.server.wire.faults import fault, name_ranks
+from fleetfeed.server.wire.faults import fault
 from fleetfeed.server.wire.lanes import LANES, lane_of
 
 
@@ -82,15 +83,15 @@ class Ledger:
 
     def _complete_step(self, call: _Call) -> None:
         try:
-            results, last = steps.complete([each for _, each in sorted(call.contributions.items())])
+            results = steps.complete([each for _, each in sorted(call.contributions.items())])
         except Exception as error:
             message = str(error) if isinstance(error, FleetFeedError) else describe(error)
             call.end(fault(message, error.ranks if isinstance(error, FleetError) else []))
             return
         call.results.append(results)
-        call.contributions = {}
-        if last:
+        if call.contributions[0].is_last:
             call.end(None)
+        call.contributions = {}
         call.changed.notify()
 
     def _forget_before(self, number: int) -> None:

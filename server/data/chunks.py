@@ -44,9 +44,9 @@ def _span_of_leading_rows(message: bytes) -> tuple[int, int]:
     """Empty for any other message, which is left to protobuf to read or refuse."""
     if message.startswith(_ROWS_TAG):
         size = 0
-        for place, byte in enumerate(message[1 : 1 + _MOST_SIZE_BYTES]):
-            size |= (byte & 0x7F) << 7 * place
+        for index, byte in enumerate(message[1 : 1 + _MOST_SIZE_BYTES]):
+            size |= (byte & 0x7F) << 7 * index
             if byte <= 0x7F:
-                start = place + 2
+                start = index + 2
                 return (start, start + size) if start + size <= len(message) else (0, 0)
     return 0, 0

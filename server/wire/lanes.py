@@ -13,5 +13,8 @@ def background_call(last_shuffle: int, count_since: int) -> int:
     return BACKGROUND << 63 | (last_shuffle << _COUNT_BITS) + count_since
 
 
-def parts_of(background: int) -> tuple[int, int]:
-    return divmod(background % 2**63, 1 << _COUNT_BITS)
+def name_call(call: int) -> str:
+    if lane_of(call) == FOREGROUND:
+        return f"collective call {call}"
+    last_shuffle, count_since = divmod(call % 2**63, 1 << _COUNT_BITS)
+    return f"preparation {count_since} after collective call {last_shuffle}"

@@ -26,7 +26,7 @@ def require_within_limit(what: str, size: int) -> None:
         )
 
 
-def numeric_array(value: object) -> NDArray[Any]:
+def _numeric_array(value: object) -> NDArray[Any]:
     """The value as an array that can be sent."""
     if isinstance(value, np.ma.MaskedArray):
         raise ConfigError("a masked array would lose its mask; send its filled() values")
@@ -46,7 +46,7 @@ def numeric_array(value: object) -> NDArray[Any]:
 
 
 def encode_array(value: object) -> Array:
-    array = numeric_array(value)
+    array = _numeric_array(value)
     data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
     return Array(dtype=array.dtype.name, shape=array.shape, data=data)
 

@@ -3,10 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from fleetfeed import _moved
 from fleetfeed.dataset.paddle.generator import MultiSlotDataGenerator, MultiSlotStringDataGenerator
 from fleetfeed.errors import ConfigError, DataError, FleetError, FleetFeedError, ShuffleInDoubt
 
 __version__ = "0.1.0"
+_moved.install()
 
 __all__ = [
     "Batch",

@@ -50,7 +50,3 @@ class FleetError(FleetFeedError):
 
 class ShuffleInDoubt(FleetError):
     """This trainer voted for a shuffle and never learned the decision. All must load again."""
-
-
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

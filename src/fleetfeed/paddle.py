@@ -10,8 +10,8 @@ import numpy as np
 import paddle
 
 from fleetfeed.common import checks
+from fleetfeed.dataset.paddle.feed import dtypes_of, feed_of, inputs_of, plain_program
 from fleetfeed.dataset.schema.ragged import Ragged
-from fleetfeed.dataset.schema.variables import dtype_of
 from fleetfeed.errors import ConfigError
 
 __all__ = ["infer_from_dataset", "to_feed", "to_tensors", "train_from_dataset"]
@@ -22,7 +22,7 @@ def to_feed(batch: Mapping[str, Any], program: Any = None, place: Any = None) ->
 
     With a `program`, it has only the slots that the program takes, in the types that it declares.
     """
-    return _feed(batch, None if program is None else _dtypes_of(program), place)
+    return feed_of(batch, None if program is None else dtypes_of(program), place)
 
 
 def to_tensors(batch: Mapping[str, Any], place: Any = None) -> dict[str, Any]:
@@ -43,8 +43,8 @@ def train_from_dataset(
     fetch_handler: Any = None,
 ) -> None:
     """Stands in for the executor's method: it runs the program once per batch, on this thread."""
-    watch = _Watch(fetch_list, fetch_info, print_period, fetch_handler)
-    _run(exe, program, dataset, scope, watch, learn=True)
+    fetches = _Fetches(fetch_list, fetch_info, print_period, fetch_handler)
+    _run(exe, program, dataset, scope, fetches, learn=True)
 
 
 def infer_from_dataset(
@@ -60,11 +60,11 @@ def infer_from_dataset(
     fetch_handler: Any = None,
 ) -> None:
     """As `train_from_dataset`, without the program's backward pass and optimizer."""
-    watch = _Watch(fetch_list, fetch_info, print_period, fetch_handler)
-    _run(exe, program, dataset, scope, watch, learn=False)
+    fetches = _Fetches(fetch_list, fetch_info, print_period, fetch_handler)
+    _run(exe, program, dataset, scope, fetches, learn=False)
 
 
-class _Watch:
+class _Fetches:
     """What is fetched from each run, and where it goes."""
 
     def __init__(
@@ -90,8 +90,8 @@ class _Watch:
             self._handled_at = time.monotonic()
 
 
-def _label_of(fetched: Any, place: int) -> str:
-    return fetched if isinstance(fetched, str) else f"fetch_list[{place}]"
+def _label_of(fetched: Any, index: int) -> str:
+    return fetched if isinstance(fetched, str) else f"fetch_list[{index}]"
 
 
 def _run(
@@ -99,20 +99,20 @@ def _run(
     program: Any,
     dataset: Iterable[Mapping[str, Any]] | None,
     scope: Any,
-    watch: _Watch,
+    fetches: _Fetches,
     learn: bool,
 ) -> None:
     if dataset is None:
         raise ConfigError("a dataset must be given")
-    program, fetched = _runnable(_plain(program), watch.fetched, learn)
-    dtypes = _dtypes_of(program)
+    program, fetched = _runnable(plain_program(program), fetches.fetched, learn)
+    dtypes = dtypes_of(program)
     with closing(batch for batch in dataset) as batches:
         for step, batch in enumerate(batches, 1):
             if getattr(batch, "size", None) == 0:
                 _require_skippable(program)
                 continue
-            feed = _feed(batch, dtypes, exe.place)
-            watch.show(step, exe.run(program, feed, fetched, scope=scope, return_numpy=False))
+            feed = feed_of(batch, dtypes, exe.place)
+            fetches.show(step, exe.run(program, feed, fetched, scope=scope, return_numpy=False))
 
 
 def _require_skippable(program: Any) -> None:
@@ -127,17 +127,11 @@ def _require_skippable(program: Any) -> None:
         )
 
 
-def _plain(program: Any) -> Any:
-    if program is None:
-        return paddle.static.default_main_program()
-    return program._program if isinstance(program, paddle.static.CompiledProgram) else program
-
-
 def _runnable(program: Any, fetched: list[Any], learn: bool) -> tuple[Any, list[Any]]:
     """A copy of the program to run, and the same things to fetch from it."""
     if not isinstance(program, paddle.pir.Program):
         copy = program.clone(for_test=not learn)
-        for variable in _inputs_of(copy).values():
+        for variable in inputs_of(copy).values():
             # Paddle's datasets skip this check, so programs declare sequences as [1] and the like.
             variable.desc.set_need_check_feed(False)
         return copy, [getattr(each, "name", each) for each in fetched]
@@ -161,42 +155,6 @@ def _remove_learning(block: Any) -> None:
             learning[operation.id()] = operation
     for operation in reversed(learning.values()):
         block.remove_op(operation)
-
-
-def _inputs_of(program: Any) -> dict[str, Any]:
-    program = _plain(program)
-    block = program.global_block()
-    if isinstance(program, paddle.pir.Program):
-        return {op.attrs()["name"]: op.result(0) for op in block.ops if op.name() == "pd_op.data"}
-    return {name: variable for name, variable in block.vars.items() if variable.is_data}
-
-
-def _dtypes_of(program: Any) -> dict[str, str]:
-    return {name: dtype_of(variable) for name, variable in _inputs_of(program).items()}
-
-
-def _feed(batch: Mapping[str, Any], dtypes: Mapping[str, str] | None, place: Any) -> dict[str, Any]:
-    feed = {}
-    for name in batch if dtypes is None else filter(dtypes.__contains__, batch):
-        values, lod = batch[name], []
-        while isinstance(values, Ragged):
-            lod.append(values.offsets.tolist())
-            values = values.values
-        if lod and values.ndim == 1:
-            values = values[:, None]
-        if dtypes and values.dtype != dtypes[name]:
-            values = _cast(name, values, dtypes[name])
-        feed[name] = tensor = paddle.base.core.DenseTensor()
-        tensor.set(values, place or paddle.CPUPlace())
-        tensor.set_lod(lod)
-    return feed
-
-
-def _cast(name: str, values: Any, dtype: str) -> Any:
-    cast = values.astype(dtype)
-    if cast.dtype.kind != "f" and (cast != values).any():
-        raise ConfigError(f"slot {name!r} has values that the program's {dtype} cannot hold")
-    return cast
 
 
 def _to_tensor(value: Any, place: Any) -> Any:

@@ -58,7 +58,7 @@ class TensorBatch:
     def mask(self) -> Any:
         return self._tensor(self._mask)
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> "torch.Tensor | Ragged":
         tensors = [self._tensor(view) for view in self._views[name]]
         return Ragged(*tensors) if len(tensors) > 1 else tensors[0]
 
@@ -167,9 +167,9 @@ def _view_of(array: NDArray[Any], owners: dict[int, tuple[int, NDArray[Any]]]) -
         isinstance(owner, np.ndarray) and owner.dtype == array.dtype and owner.flags.c_contiguous
     ):
         owner = array
-    place, _ = owners.setdefault(id(owner), (len(owners), owner))
+    buffer, _ = owners.setdefault(id(owner), (len(owners), owner))
     start = (array.ctypes.data - owner.ctypes.data) // array.itemsize
-    return _View(place, start, start + array.size, array.shape)
+    return _View(buffer, start, start + array.size, array.shape)
 
 
 class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
@@ -179,8 +179,8 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         if not isinstance(dataset, DatasetBase):
             raise ConfigError(f"dataset must be one of fleetfeed's, not {dataset!r:.200}")
         self._dataset: Any = dataset
-        self._board = dataset._board
-        self._board.open()
+        self._counters = dataset._workers
+        self._counters.open()
         self._for_workers: Any = None
         self._has_worked = False
 
@@ -196,7 +196,7 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         return {**vars(self), "_dataset": None, "_for_workers": self._dataset._for_workers()}
 
     def _work(self, worker: int, workers: int) -> Iterator[TensorBatch]:
-        if self._has_worked and self._board.is_stale:
+        if self._has_worked and self._counters.is_stale:
             raise ConfigError(
                 "the dataset has changed since these workers took their copy of it: "
                 "use persistent_workers=False"

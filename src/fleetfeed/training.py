@@ -27,10 +27,10 @@ def train_from_dataset(
     if thread == 0 and isinstance(dataset, DatasetBase):
         thread = dataset.get_thread_num()
     with closing(batch for batch in dataset) as batches:
-        return _Crew(step, batches).run(helpers=max(0, thread - 1))
+        return _StepRunner(step, batches).run(helpers=max(0, thread - 1))
 
 
-class _Crew:
+class _StepRunner:
     def __init__(self, step: Callable[[Batch], object], batches: Iterator[Batch]) -> None:
         self._step, self._batches = step, batches
         self._lock = threading.Lock()

@@ -117,7 +117,7 @@ def meet_twice(directory):
         {"all_gather": gather_through_marks},
     ):
         with ff.init(**way) as fleet:
-            results.append([fleet.util.all_gather(own_rank()), fleet._link._node.config.token])
+            results.append([fleet.util.all_gather(own_rank()), fleet._grpc._node.config.token])
     return results
 
 
@@ -142,7 +142,7 @@ def report_addresses():
     with ff.init() as fleet:
         hosts = listening_hosts()
         fleet.barrier_worker()
-        return hosts, {rank: list(each) for rank, each in fleet._link._node._endpoints.items()}
+        return hosts, {rank: list(each) for rank, each in fleet._grpc._node._endpoints.items()}
 
 
 def test_listening_and_announced_addresses_can_be_set(cluster, proxy):

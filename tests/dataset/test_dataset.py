@@ -7,7 +7,7 @@ import pytest
 from samples import dataset_of, global_order, load_text, loaded, rows_of, write_parts
 
 import fleetfeed as ff
-from fleetfeed.dataset.batching.steps import Steps
+from fleetfeed.dataset.batching.steps import EqualSteps
 
 
 def test_a_batch_has_arrays_for_dense_slots_and_raggeds_for_the_rest(tmp_path):
@@ -114,7 +114,7 @@ def test_any_rows_can_be_cut_into_any_larger_number_of_steps():
     for rows in range(25):
         for size in range(1, 7):
             for steps in range(-(-rows // size), 30):
-                cut = Steps(size, "keep", rows, steps * size)
+                cut = EqualSteps(size, "keep", rows, steps * size)
                 bounds = list(pairwise(cut.taken(rows, step) for step in range(steps + 1)))
                 assert [row for bound in bounds for row in range(*bound)] == list(range(rows))
                 sizes = [last - first for first, last in bounds]

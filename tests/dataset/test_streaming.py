@@ -7,7 +7,6 @@ from cluster import is_running, wait_until
 from samples import NO_TEXT, dataset_of, loaded, rows_of, write_parts
 
 import fleetfeed as ff
-from fleetfeed.dataset.batching import maker_thread
 from fleetfeed.dataset.formats import lines
 from fleetfeed.dataset.io import pieces
 from fleetfeed.dataset.loading import stream
@@ -38,16 +37,16 @@ def test_one_order_and_one_short_batch_in_every_pass(
 
 def test_readers_wait_for_a_slow_consumer_and_end_when_it_leaves(tmp_path, monkeypatch):
     """The commands never end, so only a bound on the reading can bring all readers to rest."""
-    resting, threads = set(), set(threading.enumerate())
-    wait = stream.Stream._wait
+    resting, rooms, threads = set(), [], set(threading.enumerate())
+    may_add = stream.Stream._may_add
 
-    def noting_rest(self, condition, timeout=None):
-        if threading.current_thread() in self._threads and not condition():
+    def noting_rest(self, task):
+        rooms.append(self._room)
+        if not (allowed := may_add(self, task)):
             resting.add(threading.current_thread())
-            assert self._room > -3 * 4 * lines.CHUNK_BYTES * 6
-        return wait(self, condition, timeout)
+        return allowed
 
-    monkeypatch.setattr(stream.Stream, "_wait", noting_rest)
+    monkeypatch.setattr(stream.Stream, "_may_add", noting_rest)
     paths, _ = write_parts(tmp_path, [1] * 5)
     command = f"echo $$ >> {tmp_path}/pids; exec yes 1 7"
     for batch in queue_of(
@@ -56,6 +55,7 @@ def test_readers_wait_for_a_slow_consumer_and_end_when_it_leaves(tmp_path, monke
         assert batch["a"].tolist() == [[7]] * 16
         wait_until(lambda: len(resting) == 3, "the readers to rest")
         break
+    assert -3 * 4 * lines.CHUNK_BYTES * 6 < min(rooms) <= 0
     pids = (tmp_path / "pids").read_text().split()
     assert len(pids) == 3
     wait_until(lambda: not any(map(is_running, pids)), "the commands' end")
@@ -83,22 +83,6 @@ def test_an_error_comes_after_the_batches_before_it(tmp_path, ahead):
         iter(queue_of([*paths, tmp_path / "missing"]))
     with pytest.raises(ff.ConfigError, match="need an InMemoryDataset"):
         iter(queue_of(paths, merge_size=2))
-
-
-def test_batches_are_prepared_off_the_thread_and_no_further_than_asked():
-    made = []
-
-    def make():
-        for item in range(10):
-            made.append(threading.current_thread())
-            yield item
-
-    items = maker_thread.prepared_ahead(make(), 3, interrupt=lambda: None)
-    assert next(items) == 0
-    wait_until(lambda: len(made) == 4, "three more items")
-    items.close()
-    assert len(made) == 4
-    assert threading.current_thread() not in made
 
 
 def go_on_in_a_child(paths):

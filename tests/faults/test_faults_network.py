@@ -163,7 +163,7 @@ def test_row_12_an_older_job_or_attempt_is_refused(trial):
 
 def job_id():
     with ff.init() as fleet:
-        return fleet._link._node.identity.job
+        return fleet._grpc._node.identity.job
 
 
 def test_row_12_each_launch_has_a_fresh_id(cluster):

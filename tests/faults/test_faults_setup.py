@@ -117,7 +117,7 @@ def disagree_in_every_way(paths):
 def test_row_14_a_difference_in_the_shuffle(cluster, tmp_path):
     expected = {
         "seed": "seed: 7 on ranks 0, 2; 8 on rank 1",
-        "no seed": "seed: 7 on ranks 0, 2; none on rank 1",
+        "no seed": "having a seed: True on ranks 0, 2; False on rank 1",
         "epoch": "epoch: 0 on ranks 0, 2; 3 on rank 1",
         "slot name": "'weights' float32 ragged on ranks 0, 2; 'other' float32 ragged on rank 1",
         "slot order": "'tags' int64 ragged on ranks 0, 2; 'weights' float32 ragged on rank 1",
@@ -145,10 +145,10 @@ def call_out_of_step():
 
 def test_row_15_calls_out_of_step(cluster):
     expected = [
-        "collective call 1: all_reduce on ranks 0, 1; barrier on rank 2",
+        "the collective call: all_reduce on ranks 0, 1; barrier on rank 2",
         "shape: (2,) on ranks 0, 1; (3,) on rank 2",
         "mode: sum on ranks 0, 1; max on rank 2",
-        "the dataset (of 2 created): number 1 on ranks 0, 1; number 2 on rank 2",
+        "the dataset's number (of 2 created): 1 on ranks 0, 1; 2 on rank 2",
         "rank 2 has left the fleet",
     ]
     results = cluster.run(call_out_of_step, 3)

@@ -10,10 +10,10 @@ from injection import wrap
 from samples import NO_TEXT, dataset_of, loaded, rows_of, shares, write_parts
 
 import fleetfeed as ff
-from fleetfeed.dataset.shuffle import tallies
+from fleetfeed.dataset.shuffle import steps
+from fleetfeed.dataset.shuffle.plan import encode_tallies
 from fleetfeed.dataset.store import memory
 from fleetfeed.proto.coordinator_pb2 import Budget, Contribution, Count
-from fleetfeed.server.control import steps
 from fleetfeed.server.data.delivery import Delivery
 from fleetfeed.server.wire import limits
 
@@ -184,7 +184,7 @@ def test_the_budget_leaves_out_what_is_only_cache(tmp_path, files):
 
 def test_ranks_on_one_machine_must_fit_together():
     def contributions(pools):
-        outgoing = tallies.encode([(1, 92)] * 3)
+        outgoing = encode_tallies([(1, 92)] * 3)
         budgets = (Budget(name="the machine", pool=pool, available=500) for pool in pools)
         counts = (Count(outgoing=outgoing, budgets=[each], copies=1) for each in budgets)
         return [Contribution(count=count) for count in counts]

@@ -155,7 +155,7 @@ def exit_with_a_thread_in_a_barrier():
     if own_rank() == 2:
         return await_mark("finish")
     threading.Thread(target=outcome_of, args=[fleet.barrier_worker], daemon=True).start()
-    wait_until(fleet._link._call_lock.locked, "the barrier to begin")
+    wait_until(fleet._grpc._call_lock.locked, "the barrier to begin")
 
 
 def test_exit_neither_hangs_nor_prints(cluster):

@@ -16,7 +16,7 @@ ORDER = _native.Permutation(ROWS, 7, 0)
 @pytest.fixture
 def sample(tmp_path):
     paths, rows = write_parts(tmp_path, [ROWS])
-    share = loaded(paths)._holding.share
+    share = loaded(paths)._state.now.shard
     return share.schema, _native.Outbox(share.store, [0], ORDER, 2, None), shares(rows, 7, 0, 2)
 
 

@@ -17,7 +17,7 @@ def shuffle_and_report(paths):
     fleet = ff.init()
     dataset = loaded([paths[own_rank()]])
     dataset.global_shuffle(fleet, seed=7)
-    assert TOKEN not in repr([fleet, vars(fleet), vars(fleet._link._node)])
+    assert TOKEN not in repr([fleet, vars(fleet), vars(fleet._grpc._node)])
     return {"rows": rows_of(dataset), "hosts": listening_hosts()}
 
 

@@ -9,7 +9,8 @@ from fleetfeed.server.control.ledger import Ledger
 
 
 def vote(ledger, rank, call=1):
-    return ledger.contribute(Contribution(envelope=Envelope(sender=rank, call=call), vote=Vote()))
+    envelope = Envelope(sender=rank, call=call)
+    return ledger.contribute(Contribution(envelope=envelope, vote=Vote(), is_last=True))
 
 
 def withdraw(ledger, rank):

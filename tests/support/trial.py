@@ -17,7 +17,7 @@ COMMITTED, ABORTED, IN_DOUBT = "committed", "aborted", "in doubt"
 def take_part(path, point=None, then=None, fork=False, dataset_settings=None, **injections):
     inject(point, **injections)
     fleet = ff.init()
-    node = fleet._link._node
+    node = fleet._grpc._node
     mark(f"node-{own_rank()}", {"job": node.identity.job, "port": node._endpoints[own_rank()].port})
     if fork and os.fork() == 0:
         outcome_of(lambda: await_mark("finish"))

@@ -1,4 +1,4 @@
-"""`fleetfeed demo`: uneven, label-sorted files become even, well-mixed shares."""
+"""`fleetfeed demo`: uneven, label-sorted files become even, well-mixed shards."""
 
 import hashlib
 import os
@@ -23,7 +23,7 @@ _CLICK_RATE = 0.25
 _ROWS_PER_WRITE = 50_000
 
 
-class _Census(NamedTuple):
+class _Summary(NamedTuple):
     rows: int
     clicks: int
     batches: int
@@ -76,16 +76,16 @@ def _lines(random: np.random.Generator, labels: list[int]) -> list[str]:
     ]
 
 
-def _take_census(dataset: ff.InMemoryDataset) -> _Census:
+def _summarise(dataset: ff.InMemoryDataset) -> _Summary:
     """The checksum adds up a hash of each row as batches give it, so order does not matter."""
     rows = clicks = checksum = 0
     for batch in dataset:
         rows += batch.size
-        clicks += int(batch["label"].sum())
+        clicks += int(np.asarray(batch["label"]).sum())
         for row in zip(*(values.tolist() for values in batch.values()), strict=True):
             digest = hashlib.blake2b(repr(row).encode(), digest_size=8).digest()
             checksum += int.from_bytes(digest, "little")
-    return _Census(rows, clicks, len(dataset), checksum)
+    return _Summary(rows, clicks, len(dataset), checksum)
 
 
 def _train(fleet: ff.Fleet, path: Path) -> int:
@@ -95,12 +95,12 @@ def _train(fleet: ff.Fleet, path: Path) -> int:
     started = time.perf_counter()
     dataset.load_into_memory()
     load_seconds = fleet.util.all_reduce(time.perf_counter() - started, "max")
-    before = [_Census(*each) for each in fleet.util.all_gather(_take_census(dataset))]
+    before = [_Summary(*each) for each in fleet.util.all_gather(_summarise(dataset))]
 
     report = dataset.global_shuffle(fleet, seed=7)
     seconds = fleet.util.all_reduce(report.seconds, "max")
     sent = fleet.util.all_reduce(report.bytes_sent)
-    after = [_Census(*each) for each in fleet.util.all_gather(_take_census(dataset))]
+    after = [_Summary(*each) for each in fleet.util.all_gather(_summarise(dataset))]
     total = dataset.get_memory_data_size(fleet)
     text_mb = fleet.util.all_reduce(path.stat().st_size) / 1e6
 
@@ -115,7 +115,7 @@ def _train(fleet: ff.Fleet, path: Path) -> int:
     return 0 if intact else 1
 
 
-def _print_table(before: list[_Census], after: list[_Census]) -> None:
+def _print_table(before: list[_Summary], after: list[_Summary]) -> None:
     print(f"{'':4}{'before the shuffle':>30}{'after':>30}")
     print("rank" + f"{'instances':>13}{'clicks':>8}{'batches':>9}" * 2)
     for rank, sides in enumerate(zip(before, after, strict=True)):

@@ -4,7 +4,7 @@ import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from fleetfeed.dataset.formats import criteo, header, recognise
 from fleetfeed.dataset.formats.lines import BOM, BadText
@@ -17,6 +17,7 @@ from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError, DataError
 
 _SAMPLE_BYTES = 1 << 20
+_HEAD_LINES = 20
 
 
 def sample_lines(file: File, settings: Settings) -> list[bytes]:
@@ -33,18 +34,25 @@ def sample_lines(file: File, settings: Settings) -> list[bytes]:
 
 def infer_format(lines: Sequence[bytes]) -> str:
     """A title or a bad line is outvoted, but for the marks that only a first line carries."""
-    found = [each for line in lines[:20] if (each := recognise.format_of(line.rstrip(b"\r\n")))]
+    found = [
+        each for line in lines[:_HEAD_LINES] if (each := recognise.format_of(line.rstrip(b"\r\n")))
+    ]
     marked = [each for each in found[:5] if each in ("parquet", "criteo")]
     return marked[0] if marked else max(found, key=found.count, default="multislot")
 
 
 def infer_slots(file: File, lines: Sequence[bytes], settings: Settings) -> list[Slot]:
     """All are ragged, which suits any length."""
+    try:
+        return _slots_in(file, lines, settings)
+    except BadText as error:
+        raise DataError(str(error), path=file.path) from None
+
+
+def _slots_in(file: File, lines: Sequence[bytes], settings: Settings) -> list[Slot]:
     if settings.data_format == "criteo":
-        cells = [header.split_cells(line, each) for line in lines[:5] for each in header.DELIMITERS]
-        widest = max(cells, key=len, default=[])
-        names = [name.lower() for name in widest]
-        has_label = "label" in names if criteo.is_header(widest) else len(widest) != 39
+        found = criteo.find_header(lines[:_HEAD_LINES], settings.delimiter or header.DELIMITERS)
+        has_label = found is None or "label" in map(str.lower, found.names)
         return criteo.criteo_slots()[not has_label :]
     if settings.data_format == "parquet":
         return _parquet_slots(file)
@@ -58,35 +66,34 @@ def infer_slots(file: File, lines: Sequence[bytes], settings: Settings) -> list[
 
 
 def _csv_values(lines: Sequence[bytes], settings: Settings) -> dict[str, list[str]]:
-    first, delimiter = _likely_header(lines, settings)
-    names = list(settings.column_names) or header.split_cells(lines[first], delimiter)
-    data = lines[first + (not settings.column_names) :]
+    delimiter, names, first_row = _guess_header(lines[:_HEAD_LINES], settings)
     values: dict[str, list[str]] = {name: [] for name in names if name}
-    for line in data:
+    for line in lines[first_row:]:
         for name, cell in zip(names, header.split_cells(line, delimiter), strict=False):
             if name and cell:
                 values[name] += _items_of(cell, settings)
     return values
 
 
-def _likely_header(lines: Sequence[bytes], settings: Settings) -> tuple[int, str]:
-    """The first line with the most names, and no number, above a line of as many cells."""
-    candidates = []
-    for delimiter in settings.delimiter or header.DELIMITERS:
-        rows = [header.split_cells(line, delimiter) for line in lines[:20]]
-        for place, (cells, below) in enumerate(zip(rows, [*rows[1:], None], strict=False)):
-            if settings.column_names:
-                fits = len(cells) == len(settings.column_names)
-            else:
-                fits = len(cells) == len(below or cells) and not any(map(header.is_number, cells))
-            if fits and (len(cells) > 1 or not any(len(row) > 1 for row in rows)):
-                candidates.append(
-                    (len(cells) > 1, sum(map(bool, cells)) > 1, -place, len(cells), delimiter)
-                )
-    best = max(candidates, default=None)
-    if best is None or (not best[0] and any(d.encode() in lines[0] for d in header.DELIMITERS)):
-        raise ConfigError('found no header: give --set \'column_names=["a", "b"]\', or --slot')
-    return -best[2], best[4]
+def _guess_header(lines: Sequence[bytes], settings: Settings) -> header.Header:
+    """With no slots to look for, a header is a line of names above a line of as many cells."""
+    delimiters = settings.delimiter or header.DELIMITERS
+    # Only a file without delimiters has a header of one name. Otherwise that is a title.
+    least_names = 2 if header.find_line(lines, delimiters, lambda line: line.cells[1:]) else 1
+
+    def is_header(line: header.Line) -> bool:
+        below = header.split_cells(lines[min(line.number + 1, len(lines) - 1)], line.delimiter)
+        has_names = sum(map(bool, line.cells)) >= least_names
+        return (
+            has_names
+            and len(below) == len(line.cells)
+            and not any(map(header.is_number, line.cells))
+        )
+
+    layouts = [list(settings.column_names)] if settings.column_names else []
+    if found := header.find_header(lines, delimiters, None if layouts else is_header, layouts):
+        return found
+    raise ConfigError('found no header: give --set \'column_names=["a", "b"]\', or --slot')
 
 
 def _items_of(cell: str, settings: Settings) -> list[str]:
@@ -117,15 +124,12 @@ def _slot_for(name: str, values: Sequence[str]) -> Slot:
 
 
 def _parquet_slots(file: File) -> list[Slot]:
-    try:
-        with open_parquet(Piece(file), threading.Event()) as parquet:
-            fields = list(parquet.schema_arrow)
-    except BadText as error:
-        raise DataError(str(error), path=file.path) from None
+    with open_parquet(Piece(file), threading.Event()) as parquet:
+        fields = list(parquet.schema_arrow)
     return [Slot(field.name, dtype) for field in fields if (dtype := _dtype_for(field.type))]
 
 
-def _dtype_for(kind: Any) -> str | None:
+def _dtype_for(kind: Any) -> Literal["int64", "float32"] | None:
     from pyarrow import types
 
     from fleetfeed.dataset.formats.arrow import is_list, is_text

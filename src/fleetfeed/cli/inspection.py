@@ -98,15 +98,12 @@ def _summarise(
 ) -> tuple[int, int, list[_SlotSummary]]:
     slots = [_SlotSummary(each.name, each.dtype, each.hashed) for each in variables]
     rows = held = 0
-    try:
-        stream.start()
+    with stream:
         for store in stream.stores():
             rows, held = rows + len(store), held + store.memory
             batch = Batch(stream.schema, Columns(stream.schema, [(store, 0, len(store))]))
             for slot in slots:
                 slot.add(batch[slot.name])
-    finally:
-        stream.stop()
     return rows, held, slots
 
 

@@ -1,48 +1,56 @@
-"""A shuffle that is staged on another thread, for a later `global_shuffle` to commit."""
+"""Work on another thread, whose result the trainer collects later."""
 
-import os
 import threading
 from collections.abc import Callable
+from typing import Generic, TypeVar
 
+from fleetfeed.common.forks import Owner
 from fleetfeed.common.frames import dropping_locals_on_error
-from fleetfeed.dataset.shuffle.report import ShuffleReport
-from fleetfeed.dataset.store.shard import Share
+from fleetfeed.errors import ConfigError
 
-Staged = tuple[Share, ShuffleReport]
-_POLL_SECONDS = 0.1
+T = TypeVar("T")
+# A signal may land on another thread, so the main one must wake now and then to handle it.
+POLL_SECONDS = 0.1
 
 
-class Preparation:
+class Background(Generic[T]):
+    """Runs `work` on a daemon thread, which unlike an executor's never holds up the exit."""
+
     def __init__(
-        self, stage: Callable[[], Staged], name: str = "", abort: Callable[[], None] | None = None
+        self, name: str, work: Callable[[], T], interrupt: Callable[[], None] = lambda: None
     ) -> None:
-        """`name` is the same on every rank. `abort` must end `stage` soon, and not wait for it."""
-        self.name = name
+        """`interrupt` must make `work` end soon, and must not wait for it."""
+        self.name, self._interrupt = name, interrupt
         self.done = threading.Event()
-        self._stage: Callable[[], Staged] | None = stage
-        self._abort = abort
-        self._outcome: Staged | BaseException | None = None
-        self._pid = os.getpid()
-        threading.Thread(target=self._run, name="fleetfeed-prepare", daemon=True).start()
+        self._outcome: T | BaseException = ConfigError(f"{name} was cancelled")
+        self._owner = Owner()
+        threading.Thread(target=self._run, args=[work], name=name, daemon=True).start()
 
-    def result(self) -> Staged:
-        while not self.done.wait(_POLL_SECONDS):
-            pass
-        outcome, self._outcome = self._outcome, None
-        if isinstance(outcome, tuple):
-            return outcome
-        raise outcome or RuntimeError("the prepared shuffle was already taken")
+    @property
+    def is_lost(self) -> bool:
+        """Whether this is a forked child, in which unfinished work will never finish."""
+        return self._owner.forked and not self.done.is_set()
+
+    def result(self) -> T:
+        if self.is_lost:
+            raise ConfigError(f"a forked child cannot wait for {self.name}, which its parent began")
+        while not self.done.is_set():
+            self.done.wait(POLL_SECONDS)
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        return self._outcome
 
     def cancel(self) -> None:
-        self._outcome = None
-        if self._abort and not self.done.is_set() and os.getpid() == self._pid:
-            self._abort()
+        """Interrupts the work, or frees its result."""
+        self._outcome = ConfigError(f"{self.name} was cancelled")
+        if not self.done.is_set() and not self.is_lost:
+            self._interrupt()
 
-    def _run(self) -> None:
+    def _run(self, work: Callable[[], T]) -> None:
         try:
             with dropping_locals_on_error():
-                self._outcome = self._stage() if self._stage else None
+                self._outcome = work()
         except BaseException as error:
             self._outcome = error
-        self._stage = None  # It holds the old rows.
+        del work  # An error's traceback keeps this frame, and `work` may hold a whole shard.
         self.done.set()

@@ -18,7 +18,7 @@ def caller_level() -> int:
 def dropping_locals_on_error() -> Iterator[None]:
     """Clears the variables of the calls that an error has ended.
 
-    They hold whole shares, which `release_memory` could otherwise not free in an `except` block.
+    They hold whole shards, which `release_memory` could otherwise not free in an `except` block.
     """
     earlier = sys.exc_info()[1]
     try:

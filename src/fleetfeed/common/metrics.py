@@ -1,13 +1,13 @@
 """Running totals of this process, which `fleetfeed.prometheus` exports."""
 
-import os
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 from weakref import WeakSet
+
+from fleetfeed.common.forks import fork_safe_lock
 
 
 class Holder(Protocol):
@@ -17,7 +17,7 @@ class Holder(Protocol):
 
 _holders: WeakSet[Holder] = WeakSet()
 totals: defaultdict[str, float] = defaultdict(float)
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 def add(**amounts: float) -> None:
@@ -44,11 +44,3 @@ def timing(name: str) -> Iterator[None]:
         yield
     finally:
         add(**{name: time.perf_counter() - started})
-
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.Lock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)

@@ -6,7 +6,8 @@ from cluster import wait_until
 from samples import loaded, rows_of, write_parts
 
 from fleetfeed import _native
-from fleetfeed.dataset.batching.prefetch import columns_ahead
+from fleetfeed.dataset.batching.passes import Pass, Step
+from fleetfeed.dataset.settings import Settings
 
 
 def threads():
@@ -34,14 +35,33 @@ def test_a_pass_that_is_let_go_ends_its_thread(tmp_path):
     wait_until(lambda: worker not in threads(), "the thread's end")
 
 
+class ListedPass(Pass):
+    def __init__(self, shard, spans, depth, is_ready=True):
+        super().__init__(shard.schema, Settings(prefetch_batches=depth))
+        self.store, self.spans, self.is_ready = shard.store, iter(spans), is_ready
+
+    def _steps(self):
+        return (Step([(self.store, *span)]) for span in self.spans)
+
+    def _next_step_is_ready(self):
+        return self.is_ready
+
+
 def test_no_more_is_ordered_than_the_depth_and_an_error_comes_in_its_turn(tmp_path):
-    paths, _ = write_parts(tmp_path, [10])
-    share = loaded(paths)._holding.share
-    spans = iter([(0, 1), (1, 3), (3, 11), (3, 7), (7, 10)])
-    columns = columns_ahead(share.schema, share.store, spans, 0, depth=2)
-    assert [each.size for each in islice(columns, 2)] == [1, 2]
-    assert list(spans) == [(7, 10)]
+    paths, rows = write_parts(tmp_path, [10])
+    shard = loaded(paths)._state.now.shard
+    one_pass = ListedPass(shard, [(0, 1), (1, 3), (3, 11), (3, 7), (7, 10)], depth=2)
+    batches = one_pass.batches()
+    assert rows_of(islice(batches, 2)) == rows[:3]
+    assert list(one_pass.spans) == [(7, 10)]
     with pytest.raises(IndexError, match="no such rows"):
-        next(columns)
+        next(batches)
     with pytest.raises(IndexError):
-        _native.Lookahead(share.schema.native, 0).take()
+        _native.Lookahead(shard.schema.native, 0).take()
+
+
+def test_a_batch_never_waits_for_the_rows_of_later_ones(tmp_path):
+    paths, rows = write_parts(tmp_path, [10])
+    one_pass = ListedPass(loaded(paths)._state.now.shard, [(0, 4), (4, 10)], 5, is_ready=False)
+    assert rows_of([next(one_pass.batches())]) == rows[:4]
+    assert list(one_pass.spans) == [(4, 10)]

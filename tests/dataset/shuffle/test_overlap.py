@@ -32,7 +32,7 @@ def train_while_staging(paths):
         sums.append(fleet.util.all_reduce(step))
     state = dataset.state_dict()
     mark(f"go-transfer-{own_rank()}")
-    wait_until(dataset._holding.prepared.preparation.done.is_set, "the preparation")
+    wait_until(dataset._state.now.pending.work.done.is_set, "the preparation")
     assert (rows_of(dataset), dataset.state_dict()) == (first, state)
     inject("count")  # A shuffle that started afresh would stop there.
     report = dataset.global_shuffle(fleet)
@@ -101,7 +101,7 @@ def lose_a_peer(paths):
     if own_rank() == 2:
         await_mark("transfer-0"), await_mark("transfer-1")
         os.kill(os.getpid(), signal.SIGKILL)
-    wait_until(dataset._holding.prepared.preparation.done.is_set, "the preparation's failure")
+    wait_until(dataset._state.now.pending.work.done.is_set, "the preparation's failure")
     return outcome_of(lambda: dataset.global_shuffle(fleet)), rows_of(dataset) == before
 
 

@@ -131,4 +131,4 @@ def test_ranks_that_listed_different_files_are_warned(cluster, tmp_path):
     for (warning,) in cluster.run(
         shard_different_lists, 2, paths=write_parts(tmp_path, [1] * 4)[0]
     ):
-        assert re.search(r"may be left out.* 2 files .* on rank 0; 4 files .* on rank 1", warning)
+        assert re.search(r"2 files .* on rank 0; 4 files .* on rank 1.* left out", warning)

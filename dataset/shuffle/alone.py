@@ -1,0 +1,40 @@
+"""A fleet of one: the same protocol, with no socket and no copy of a row."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from fleetfeed.common.background import Background
+from fleetfeed.dataset.shuffle import steps
+from fleetfeed.dataset.shuffle.exchange import Exchange, Peers, Received, SendPace, T
+from fleetfeed.dataset.shuffle.plan import Plan, Tallies
+from fleetfeed.proto.common_pb2 import Fault
+from fleetfeed.proto.coordinator_pb2 import Contribution, Ending, StepResult
+
+
+class _AloneExchange(Exchange):
+    rank, world_size, name = 0, 1, ""
+    copies_rows = False
+    _has_voted = False
+
+    def step(self, contribution: Contribution) -> StepResult:
+        self._has_voted = contribution.HasField("vote")
+        return steps.complete([contribution])[0]
+
+    def transfer(self, plan: Plan, incoming: Tallies, pace: SendPace) -> Received:
+        return Received(plan.shard.store)
+
+    def abort(self, error: BaseException) -> Ending:
+        return Ending(fault=None if self._has_voted else Fault())
+
+
+class _Alone(Peers):
+    rank, world_size = 0, 1
+
+    def call(self, operation: str) -> AbstractContextManager[Exchange]:
+        return nullcontext(_AloneExchange())
+
+    def prepare(self, work: Callable[[Exchange], T]) -> Background[T]:
+        return Background("the prepared shuffle", lambda: work(_AloneExchange()))
+
+
+ALONE = _Alone()

@@ -1,0 +1,98 @@
+"""All that a dataset needs from other trainers. `alone.py` and `fleetfeed.client` implement it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import ClassVar, NamedTuple, TypeVar
+
+from fleetfeed import _native
+from fleetfeed.common.background import Background
+from fleetfeed.dataset.shuffle.plan import Plan, Tallies
+from fleetfeed.proto.coordinator_pb2 import Contribution, Ending, Sizes, StepResult
+from fleetfeed.proto.terms_pb2 import Terms
+
+T = TypeVar("T")
+SHUFFLE, PREPARE = "global_shuffle", "prepare_shuffle"
+
+
+class SendPace(NamedTuple):
+    peers_at_once: int
+    rows_per_message: int
+    pause_seconds: float  # After each message.
+
+
+class Received(NamedTuple):
+    """A rank's rows after the transfer, and what it sent meanwhile."""
+
+    store: _native.Store
+    bytes_sent: int = 0
+    messages_sent: int = 0
+
+
+class Exchange(ABC):
+    """One rank's end of one collective call, such as an attempt at a shuffle."""
+
+    # Whether `transfer` builds new rows, in order and with their final numbers. Otherwise it
+    # returns this rank's rows as they are.
+    copies_rows: ClassVar[bool] = True
+    rank: int
+    world_size: int
+    name: str  # The same on every rank, and for no other call.
+    phase = ""  # How far a shuffle has come, for messages.
+
+    @abstractmethod
+    def step(self, contribution: Contribution) -> StepResult:
+        """Waits until every rank has contributed to this step. Raises if the call has failed."""
+
+    @abstractmethod
+    def transfer(self, plan: Plan, incoming: Tallies, pace: SendPace) -> Received:
+        """Sends the rows that the plan gives to other ranks, and takes this rank's from them."""
+
+    @abstractmethod
+    def abort(self, error: BaseException) -> Ending | None:
+        """Fails the call for all unless it has ended. Returns how it ended, if rank 0 tells."""
+
+    def require_coordinator(self) -> None:  # noqa: B027
+        """Raises if rank 0 is known to be gone."""
+
+
+class Peers(ABC):
+    """A fleet, as a dataset sees it. Every rank makes the same calls in the same order."""
+
+    rank: int
+    world_size: int
+
+    @abstractmethod
+    def call(self, operation: str) -> AbstractContextManager[Exchange]:
+        """Begins a collective call. An error inside the block fails it on every rank."""
+
+    @abstractmethod
+    def prepare(self, work: Callable[[Exchange], T]) -> Background[T]:
+        """Makes a call in the background. Those have an order of their own, apart from the rest."""
+
+    def refuse(self, operation: str, error: Exception) -> None:  # noqa: B027
+        """Stands in for a call that this rank cannot make, which then fails on the peers."""
+
+    def note_load(self, failure: str) -> None:  # noqa: B027
+        """Keeps why the latest load failed, if it did, to tell the peers should this rank leave."""
+
+    def file_list_behind(self, paths: Iterable[str | bytes]) -> str:
+        """Describes the list of which `get_file_shard` gave this rank these paths, if it did."""
+        return ""
+
+    def sizes(self, operation: str, size: int, terms: Terms, hints: Terms | None = None) -> Sizes:
+        """The smallest, the largest and the total of all ranks' sizes."""
+        with self.call(operation) as call:
+            return call.step(Contribution(terms=terms, hints=hints, size=size, is_last=True)).sizes
+
+    @contextmanager
+    def refusing_on_error(self, operation: str) -> Iterator[None]:
+        """Surrounds the checks before a collective call.
+
+        If this rank skipped the call in silence, the peers would take its next call for this one.
+        """
+        try:
+            yield
+        except Exception as error:
+            self.refuse(operation, error)
+            raise

@@ -1,0 +1,140 @@
+"""What rank 0 computes from all ranks' contributions to a step. It is pure, and does no I/O."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from fleetfeed import _native
+from fleetfeed.common.messages import name_ranks, printable
+from fleetfeed.dataset.shuffle.plan import decode_tallies, encode_tallies
+from fleetfeed.dataset.shuffle.terms import differences
+from fleetfeed.errors import FleetError
+from fleetfeed.proto.coordinator_pb2 import (
+    Agreement,
+    Budget,
+    Contribution,
+    Count,
+    Counts,
+    Sizes,
+    Source,
+    StepResult,
+)
+
+Contributions = Sequence[Contribution]  # By rank, like the results.
+Steps = Mapping[str, Callable[[Contributions], list[StepResult]]]
+
+
+def _agree(contributions: Contributions) -> list[StepResult]:
+    first, sources = contributions[0].agree, [each.agree.sources for each in contributions]
+    numbers = first.numbers_dealt + sum(source.rows for own in sources for source in own)
+    if numbers > 1 << _native.RECORD_BITS:
+        raise FleetError(f"{numbers} instances are over the limit of 2^{_native.RECORD_BITS}")
+    return [
+        StepResult(
+            agreement=Agreement(
+                seed=first.seed, epoch=first.epoch, numbers=numbers, source_starts=starts
+            ),
+            warnings=warnings,
+        )
+        for starts, warnings in zip(_number(sources), _repeated_files(sources), strict=True)
+    ]
+
+
+def _number(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[int]]:
+    """The number of each source's first instance: by path, then start, then rank."""
+    starts = [[0] * len(sources) for sources in sources_by_rank]
+    total = 0
+    for _, _, rank, index, rows in sorted(
+        (source.path, source.start, rank, index, source.rows)
+        for rank, sources in enumerate(sources_by_rank)
+        for index, source in enumerate(sources)
+    ):
+        starts[rank][index] = total
+        total += rows
+    return starts
+
+
+def _repeated_files(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[str]]:
+    """For each rank, a warning if another loaded one of its files too."""
+    files_by_rank = [
+        [(each.path, each.start, each.rows) for each in sources if each.path and each.rows]
+        for sources in sources_by_rank
+    ]
+    readers = defaultdict(set)
+    for rank, files in enumerate(files_by_rank):
+        for file in files:
+            readers[file].add(rank)
+    warnings: list[list[str]] = [[] for _ in sources_by_rank]
+    for rank, files in enumerate(files_by_rank):
+        if repeated := [file for file in files if len(readers[file]) > 1]:
+            more = f" (and {len(repeated) - 1} more)" if len(repeated) > 1 else ""
+            warnings[rank].append(
+                f"{name_ranks(readers[repeated[0]])} loaded the same file "
+                f"{printable(os.fsdecode(repeated[0][0]))}{more}, so its instances are repeated; "
+                "fleet.util.get_file_shard(files) gives each rank its own files"
+            )
+    return warnings
+
+
+def _count(contributions: Contributions) -> list[StepResult]:
+    """Tells each rank what it will receive, unless some rank lacks the memory for that."""
+    checksum = sum(each.count.checksum for each in contributions) % 2**64
+    incoming = np.stack([decode_tallies(each.count.outgoing) for each in contributions], axis=1)
+    totals = incoming.sum(axis=1).tolist()
+    needs = [_need(own.count, *total) for own, total in zip(contributions, totals, strict=True)]
+    pools: dict[str | int, dict[int, Budget]] = defaultdict(dict)
+    for rank, contribution in enumerate(contributions):
+        for budget in contribution.count.budgets:
+            pools[budget.pool or rank][rank] = budget
+    for pool in pools.values():
+        needed = sum(needs[rank] for rank in pool)
+        tightest = min(pool.values(), key=lambda budget: budget.available)
+        if needed > tightest.available:
+            raise FleetError(
+                f"{name_ranks(pool)} would need {needed} more bytes of memory to hold the new "
+                f"rows beside the old, and {tightest.name} leaves {tightest.available}",
+                ranks=pool,
+            )
+    return [
+        StepResult(incoming=Counts(tallies=encode_tallies(each), checksum=checksum))
+        for each in incoming
+    ]
+
+
+def _need(count: Count, rows: int, size: int) -> int:
+    copy = size + rows * _native.INDEX_BYTES_PER_ROW
+    return count.copies * copy + count.working_bytes_per_row * rows
+
+
+def _sizes(contributions: Contributions) -> list[StepResult]:
+    every = [each.size for each in contributions]
+    sizes = Sizes(smallest=min(every), largest=max(every), total=sum(every))
+    return [StepResult(sizes=sizes)] * len(every)
+
+
+def _release(contributions: Contributions) -> list[StepResult]:
+    return [StepResult()] * len(contributions)
+
+
+STEPS: Steps = {
+    "agree": _agree,
+    "count": _count,
+    "size": _sizes,
+    "barrier": _release,
+    "vote": _release,
+}
+
+
+def complete(contributions: Contributions, steps: Steps = STEPS) -> list[StepResult]:
+    """Each rank's result. Terms that differ fail the step, and hints that differ only warn."""
+    for difference in differences([each.terms for each in contributions]):
+        raise difference
+    results = steps[contributions[0].WhichOneof("step") or ""](contributions)
+    for difference in differences([each.hints for each in contributions]):
+        warning = f"{difference}. Unless that is meant, rows may be misread, left out or repeated"
+        for result in results:
+            if warning not in result.warnings:  # Ranks may share one result.
+                result.warnings.append(warning)
+    return results

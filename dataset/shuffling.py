@@ -1,0 +1,139 @@
+"""What a call of `global_shuffle` or `prepare_shuffle` asks of the protocol, given the state."""
+
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+
+from fleetfeed.common import checks
+from fleetfeed.common.background import Background
+from fleetfeed.dataset.batching.resume import SavedState
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle import protocol
+from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Peers, SendPace
+from fleetfeed.dataset.shuffle.protocol import Request, Staged
+from fleetfeed.dataset.shuffle.report import ShuffleReport
+from fleetfeed.dataset.shuffle.routing import Routing, routing_of
+from fleetfeed.dataset.shuffle.terms import merged, reading_terms
+from fleetfeed.dataset.state import DatasetState, NextShuffle, Preparation
+from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, Shard
+from fleetfeed.errors import ConfigError
+from fleetfeed.proto.terms_pb2 import Terms
+
+
+@dataclass(frozen=True)
+class ShuffleCall:
+    state: DatasetState
+    settings: Settings
+    has_files: bool
+    peers: Peers
+    thread_num: int
+
+    def prepare(self, seed: int | None, epoch: int | None) -> None:
+        state, peers = self.state, self.peers
+        with peers.refusing_on_error(PREPARE), state.changing(PREPARE):
+            state.discard_preparation()
+            request = self._request(seed, epoch, state.now.next_shuffle)
+            work = peers.prepare(partial(protocol.prepare, request))
+            preparation = Preparation(work, request.seed, request.epoch, request.routing, peers)
+            state.update(pending=preparation)
+
+    def run(self, seed: int | None, epoch: int | None) -> ShuffleReport:
+        state, started = self.state, time.perf_counter()
+        with ExitStack() as stack:
+            with self.peers.refusing_on_error(SHUFFLE):
+                stack.enter_context(state.changing(SHUFFLE))
+                stack.callback(state.discard_preparation)
+                request, prepared = self._request_and_preparation(seed, epoch)
+            with self.peers.call(SHUFFLE) as exchange:
+                record_for = partial(state.record_for, self.settings)
+                report = protocol.shuffle(exchange, request, prepared, record_for)
+        return replace(report, seconds=time.perf_counter() - started)
+
+    def _request_and_preparation(
+        self, seed: int | None, epoch: int | None
+    ) -> tuple[Request, Background[Staged] | None]:
+        """A preparation serves a call that asks for nothing else. Any other call discards it."""
+        pending, defaults = self.state.now.pending, self.state.now.next_shuffle
+        if (
+            isinstance(pending, Preparation)
+            and seed in (None, pending.seed)
+            and epoch in (None, pending.epoch)
+            and pending.peers is self.peers
+        ):
+            request = self._request(
+                seed, epoch, defaults._replace(seed=pending.seed, epoch=pending.epoch)
+            )
+            if request.routing == pending.routing:
+                return request, None if pending.work.is_lost else pending.work
+        self.state.discard_preparation()
+        return self._request(seed, epoch, defaults), None
+
+    def _request(self, seed: int | None, epoch: int | None, defaults: NextShuffle) -> Request:
+        now, settings = self.state.now.usable(self.peers), self.settings
+        shard = now.loaded_shard(settings, self.has_files)
+        settings.require_batchable(shard.schema)
+        routing = routing_of(shard, settings)
+        seed, epoch = checks.optional_uint64("seed", seed), checks.optional_uint64("epoch", epoch)
+        if saved := now.loaded_state:
+            saved.require_arguments(seed, epoch)
+            self._require_resumable(saved, shard, routing)
+            seed, epoch = saved.seed, saved.epoch
+        # A rank that was in doubt may have other defaults than the rest, so it states none.
+        states_defaults = not defaults.may_be_behind or self.peers.rank == 0
+        states_seed, states_epoch = (states_defaults or each is not None for each in (seed, epoch))
+        seed = defaults.seed if seed is None else seed
+        epoch = (
+            checks.integer("epoch", defaults.epoch, 0, checks.MAX_UINT64)
+            if epoch is None
+            else epoch
+        )
+        terms, hints = self._terms(shard, routing)
+        terms.loaded_state = "position {}, step {}".format(*saved.progress) if saved else "none"
+        if states_seed:
+            terms.MergeFrom(Terms(has_seed=seed is not None, seed=seed))
+        if states_epoch:
+            terms.epoch = epoch
+        streams = settings.thread_num if self.thread_num == -1 else self.thread_num
+        return Request(
+            shard=shard,
+            routing=routing,
+            seed=seed,
+            epoch=epoch,
+            terms=terms,
+            hints=hints,
+            memory_limit=settings.memory_limit,
+            pace=SendPace(
+                checks.integer("thread_num", streams, 1),
+                settings.fleet_send_batch_size,
+                settings.fleet_send_sleep_seconds,
+            ),
+            check_data=saved.require_data if saved else None,
+        )
+
+    def _require_resumable(self, saved: SavedState, shard: Shard, routing: Routing) -> None:
+        saved.require_slots(shard.schema.descriptions)
+        saved.require_routing(routing.key_of(shard), self.peers.world_size, self.settings)
+        if self.peers.world_size == 1 and isinstance(shard.origin, FleetOrigin):
+            raise ConfigError(
+                "a state is of all instances, and this trainer holds only its part of a shuffle "
+                "across trainers: call global_shuffle(fleet)"
+            )
+
+    def _terms(self, shard: Shard, routing: Routing) -> tuple[Terms, Terms]:
+        """What must be the same on every rank, and what only should."""
+        schema, origin = shard.schema, shard.origin
+        terms = Terms(
+            routing=str(routing) if shard.merge_size is None else f"{routing}, of merged rows",
+            field_count=len(schema.descriptions),
+            fields=dict(enumerate(schema.descriptions, 1)),
+            input_type=int(schema.line_is_batch),
+            drop_zeros=schema.drop_zeros,
+            batch_size=self.settings.batch_size,
+            last_batch=self.settings.last_batch,
+        )
+        reading, hints = Terms(), Terms()
+        if isinstance(origin, FileOrigin):
+            file_list = self.peers.file_list_behind(each.path for each in origin.sources)
+            reading, hints = reading_terms(origin.settings, origin.shared_files, file_list)
+        return merged(self.state.identity(shard), terms, reading), hints
