@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -20,7 +19,7 @@ from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.errors import ConfigError, FleetError
 from fleetfeed.proto.coordinator_pb2 import Barrier, Contribution, StepResult
 from fleetfeed.proto.terms_pb2 import Terms
-from fleetfeed.server.control import reduction, steps
+from fleetfeed.server.control import steps
 from fleetfeed.server.wire import values
 
 if TYPE_CHECKING:
@@ -87,14 +86,8 @@ class Fleet:
             self._grpc = peers.GrpcPeers(config, self._file_shards)
             self._exit_hook = ExitHook(self._close)
             set_process_peers(self._grpc)
-        through = f", through {config.rendezvous}" if config.rendezvous else ""
-        _log.info(
-            "joined as rank %d of %d (from %s%s)",
-            config.rank,
-            config.world_size,
-            config.launcher,
-            through,
-        )
+        source = config.launcher + (f", through {config.rendezvous}" if config.rendezvous else "")
+        _log.info("joined as rank %d of %d (from %s)", config.rank, config.world_size, source)
 
     def worker_index(self) -> int:
         return self._config.rank
@@ -116,12 +109,7 @@ class Fleet:
     def __enter__(self) -> "Fleet":
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._close(error)
 
     def __repr__(self) -> str:
@@ -169,7 +157,7 @@ class FleetUtil:
     def all_reduce(self, x: Any, mode: str = "sum") -> Any:
         """The "sum", "min" or "max" over all trainers of a number or, elementwise, of an array."""
         with self._fleet._peers().refusing_on_error("all_reduce"):
-            checks.choice("mode", mode, reduction.MODES)
+            checks.choice("mode", mode, steps.REDUCTIONS)
             array = values.encode_array(x)
         own = Contribution(terms=Terms(mode=mode, shape=str(tuple(array.shape))), reduce=array)
         result = values.decode_array(self._fleet._collective("all_reduce", own).reduced)

@@ -3,6 +3,8 @@
 import logging
 import time
 
+from fleetfeed.errors import FleetError
+
 _log = logging.getLogger("fleetfeed")
 _FIRST_REPORT_SECONDS = 10
 _WARNING_SECONDS = 60
@@ -26,19 +28,18 @@ class Wait:
         return self._waited >= self._next_report
 
     def report(self, awaited: str) -> None:
-        waited = self._waited
-        self._next_report = (
-            2 * waited if waited >= _WARNING_SECONDS else min(2 * waited, _WARNING_SECONDS)
-        )
-        level = logging.WARNING if waited >= _WARNING_SECONDS else logging.INFO
-        _log.log(
-            level,
-            "rank %d has waited %.0f s in %s for %s",
-            self._rank,
-            waited,
-            self._activity,
-            awaited,
-        )
+        is_long = (waited := self._waited) >= _WARNING_SECONDS
+        self._next_report = 2 * waited if is_long else min(2 * waited, _WARNING_SECONDS)
+        log = _log.warning if is_long else _log.info
+        log("rank %d has waited %.0f s in %s for %s", self._rank, waited, self._activity, awaited)
+
+    def go_on_joining(self, awaited: str, ranks: list[int]) -> None:
+        """Reports the wait if that is due, and raises once it is over."""
+        if self.expired:
+            message = f"gave up after the join_timeout of {self._timeout:g} s, still waiting for "
+            raise FleetError(message + awaited, ranks=ranks)
+        if self.report_due:
+            self.report(awaited)
 
     @property
     def _waited(self) -> float:

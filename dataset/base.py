@@ -64,7 +64,7 @@ class DatasetBase(BaseAliases):
         """Sets the files, globs, directories or URLs that this trainer reads.
 
         With `share_among=fleet`, they are those of all trainers, and this one reads a near-equal
-        share of their bytes.
+        part of their bytes.
         """
         given = [filelist] if isinstance(filelist, (str, os.PathLike)) else filelist
         paths = (checks.path("a file name", path) for path in checks.sequence("filelist", given))

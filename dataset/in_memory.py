@@ -93,7 +93,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         seed: int | None = None,
         epoch: int | None = None,
     ) -> ShuffleReport:
-        """Deals all trainers' instances out again, in an order fixed by `seed` and `epoch`.
+        """Redistributes all trainers' instances, in an order fixed by `seed` and `epoch`.
 
         Every trainer of `fleet` must call it. It sends to `thread_num` peers at a time (-1: the
         dataset's `thread_num`). With no seed the last one is kept, or rank 0 draws one. With no

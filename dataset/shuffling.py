@@ -61,11 +61,11 @@ class ShuffleCall:
             and epoch in (None, pending.epoch)
             and pending.peers is self.peers
         ):
-            request = self._request(
-                seed, epoch, defaults._replace(seed=pending.seed, epoch=pending.epoch)
-            )
+            prepared_for = defaults._replace(seed=pending.seed, epoch=pending.epoch)
+            request = self._request(seed, epoch, prepared_for)
             if request.routing == pending.routing:
-                return request, None if pending.work.is_lost else pending.work
+                is_stale = pending.work.is_lost or self._is_partial(request.shard)
+                return request, None if is_stale else pending.work
         self.state.discard_preparation()
         return self._request(seed, epoch, defaults), None
 
@@ -83,18 +83,15 @@ class ShuffleCall:
         states_defaults = not defaults.may_be_behind or self.peers.rank == 0
         states_seed, states_epoch = (states_defaults or each is not None for each in (seed, epoch))
         seed = defaults.seed if seed is None else seed
-        epoch = (
-            checks.integer("epoch", defaults.epoch, 0, checks.MAX_UINT64)
-            if epoch is None
-            else epoch
-        )
+        epoch = checks.uint64("epoch", defaults.epoch if epoch is None else epoch)
         terms, hints = self._terms(shard, routing)
         terms.loaded_state = "position {}, step {}".format(*saved.progress) if saved else "none"
         if states_seed:
             terms.MergeFrom(Terms(has_seed=seed is not None, seed=seed))
         if states_epoch:
             terms.epoch = epoch
-        streams = settings.thread_num if self.thread_num == -1 else self.thread_num
+        threads = settings.thread_num if self.thread_num == -1 else self.thread_num
+        streams = checks.integer("thread_num", threads, 1)
         return Request(
             shard=shard,
             routing=routing,
@@ -104,9 +101,7 @@ class ShuffleCall:
             hints=hints,
             memory_limit=settings.memory_limit,
             pace=SendPace(
-                checks.integer("thread_num", streams, 1),
-                settings.fleet_send_batch_size,
-                settings.fleet_send_sleep_seconds,
+                streams, settings.fleet_send_batch_size, settings.fleet_send_sleep_seconds
             ),
             check_data=saved.require_data if saved else None,
         )
@@ -114,11 +109,15 @@ class ShuffleCall:
     def _require_resumable(self, saved: SavedState, shard: Shard, routing: Routing) -> None:
         saved.require_slots(shard.schema.descriptions)
         saved.require_routing(routing.key_of(shard), self.peers.world_size, self.settings)
-        if self.peers.world_size == 1 and isinstance(shard.origin, FleetOrigin):
+        if self._is_partial(shard):
             raise ConfigError(
                 "a state is of all instances, and this trainer holds only its part of a shuffle "
                 "across trainers: call global_shuffle(fleet)"
             )
+
+    def _is_partial(self, shard: Shard) -> bool:
+        """Such a shuffle only permutes this trainer's present order, which may have changed."""
+        return self.peers.world_size == 1 and isinstance(shard.origin, FleetOrigin)
 
     def _terms(self, shard: Shard, routing: Routing) -> tuple[Terms, Terms]:
         """What must be the same on every rank, and what only should."""

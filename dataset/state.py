@@ -21,14 +21,7 @@ from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.dataset.shuffle.protocol import Outcome, Record, Staged
 from fleetfeed.dataset.shuffle.routing import Routing
-from fleetfeed.dataset.store.shard import (
-    FileOrigin,
-    FleetOrigin,
-    LoadedShard,
-    Shard,
-    ShuffledShard,
-    empty_shard,
-)
+from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, LoadedShard, Shard, ShuffledShard
 from fleetfeed.errors import ConfigError, ShuffleInDoubt
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -91,7 +84,7 @@ class Snapshot:
         if self.shard is None and has_files:
             call = "wait_preload_done" if isinstance(self.pending, Load) else "load_into_memory"
             raise ConfigError(f"the dataset's files are not loaded: call {call}() first")
-        return self.shard or empty_shard(settings)
+        return self.shard or LoadedShard.empty(settings)
 
 
 class DatasetState:
@@ -117,13 +110,12 @@ class DatasetState:
     def identity(self, shard: Shard | None) -> Terms:
         """Tells this dataset and its rows from others, in a collective call."""
         origin = shard.origin if shard else None
-        return Terms(
-            dataset={self._created: self._number},
-            data=f"shuffled in {origin.shuffle}"
-            if isinstance(origin, FleetOrigin)
-            else "not yet shuffled",
-            shared_files=origin.shared_files or "none" if isinstance(origin, FileOrigin) else None,
-        )
+        terms = Terms(dataset={self._created: self._number}, data="not yet shuffled")
+        if isinstance(origin, FleetOrigin):
+            terms.data = f"shuffled in {origin.shuffle}"
+        elif origin:
+            terms.shared_files = origin.shared_files or "none"
+        return terms
 
     @contextmanager
     def changing(self, operation: str, during_load: bool = False) -> Iterator[None]:

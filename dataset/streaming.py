@@ -40,8 +40,7 @@ class QueueDataset(DatasetBase):
 
     def shuffle_files(self, seed: int, epoch: int = 0) -> None:
         """Later passes read this trainer's files in an order that `seed` and `epoch` fix."""
-        seed = checks.integer("seed", seed, 0, checks.MAX_UINT64)
-        self._file_order = seed, checks.integer("epoch", epoch, 0, checks.MAX_UINT64)
+        self._file_order = checks.uint64("seed", seed), checks.uint64("epoch", epoch)
         self._workers.note_change()
 
     def __iter__(self) -> Iterator[Batch]:

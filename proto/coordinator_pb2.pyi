@@ -99,16 +99,16 @@ class Barrier(_message.Message):
     def __init__(self) -> None: ...
 
 class Agree(_message.Message):
-    __slots__ = ("seed", "epoch", "numbers_dealt", "sources")
+    __slots__ = ("seed", "epoch", "numbered", "sources")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
-    NUMBERS_DEALT_FIELD_NUMBER: _ClassVar[int]
+    NUMBERED_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
-    numbers_dealt: int
+    numbered: int
     sources: _containers.RepeatedCompositeFieldContainer[Source]
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers_dealt: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ...) -> None: ...
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbered: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("path", "start", "rows")

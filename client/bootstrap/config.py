@@ -7,14 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fleetfeed.client.bootstrap import launchers
-from fleetfeed.client.bootstrap.endpoint import (
-    Binding,
-    Endpoint,
-    is_loopback,
-    parse_binding,
-    parse_endpoint,
-)
+from fleetfeed.client.bootstrap import endpoint, launchers
+from fleetfeed.client.bootstrap.endpoint import Binding, Endpoint
 from fleetfeed.client.bootstrap.launchers import Launch
 from fleetfeed.client.bootstrap.rendezvous import (
     AllGather,
@@ -76,9 +70,8 @@ class Config:
     @property
     def announced_host(self) -> str:
         """Empty where the user has not said."""
-        return self.advertise.host or (
-            "" if self.listen.host in _ALL_INTERFACES else self.listen.host
-        )
+        bound = "" if self.listen.host in _ALL_INTERFACES else self.listen.host
+        return self.advertise.host or bound
 
     def announced_port(self, bound: int) -> int:
         return self.advertise.ports[0] if self.advertise.ports else bound
@@ -100,13 +93,11 @@ def resolve(arguments: Given) -> Config:
         if (value := _from_environment(name) if argument is None else argument) is not None
     }
     if any(arguments.get(name) is not None for name in _WAYS_TO_MEET):
-        given = {
-            k: v for k, v in given.items() if k not in _WAYS_TO_MEET or arguments[k] is not None
-        }
+        unused = [name for name in _WAYS_TO_MEET if arguments.get(name) is None]
+        given = {name: value for name, value in given.items() if name not in unused}
     launch = _launch(given)
-    listen, advertise = (
-        parse_binding(name, given.get(name, "")) for name in ("listen", "advertise")
-    )
+    listen = endpoint.parse_binding("listen", given.get("listen", ""))
+    advertise = endpoint.parse_binding("advertise", given.get("advertise", ""))
     if advertise.host in _ALL_INTERFACES or len(advertise.ports) > 1:
         raise ConfigError(
             f"advertise must be one address that others can dial: {given['advertise']}"
@@ -186,12 +177,10 @@ def _launch(given: Given) -> Launch:
     needed = ["rank", "world_size", *([] if has_meeting else ["coordinator"])]
     if missing := [name for name in needed if name not in stated]:
         names = " and ".join(f"{name} (or {_variable(name)})" for name in missing)
-        others = "; directory or all_gather can stand for a coordinator" * (
-            "coordinator" in missing
-        )
-        raise ConfigError(
-            f"the fleet is only partly described by {launcher}: set {names} too{others}"
-        )
+        message = f"the fleet is only partly described by {launcher}: set {names} too"
+        if "coordinator" in missing:
+            message += "; directory or all_gather can stand for a coordinator"
+        raise ConfigError(message)
     return Launch(launcher, *_checked(stated))
 
 
@@ -206,7 +195,7 @@ def _meeting(
     if len(ways := [name for name in _WAYS_TO_MEET if name in given]) > 1:
         raise ConfigError(f"give only one of {' and '.join(ways)}")
     if "coordinator" in given or launch.world_size == 1:
-        return parse_endpoint("coordinator", given.get("coordinator", "127.0.0.1:1"))
+        return endpoint.parse_endpoint("coordinator", given.get("coordinator", "127.0.0.1:1"))
     if "directory" in given:
         return Directory(Path(checks.path("directory", given["directory"])))
     if "all_gather" in given:
@@ -241,11 +230,9 @@ def _torch_store() -> TorchStore:
 
 
 def _require_loopback(coordinator: Endpoint, listen: Binding) -> None:
-    if coordinator.is_loopback and (not listen.host or is_loopback(listen.host)):
+    if coordinator.is_loopback and (not listen.host or endpoint.is_loopback(listen.host)):
         return
-    exposed = (
-        f"listen={listen.host}" if coordinator.is_loopback else f"the coordinator {coordinator}"
-    )
+    exposed = f"listen={listen.host}" if coordinator.is_loopback else f"coordinator={coordinator}"
     raise ConfigError(
         f"{exposed} is not a loopback address, so anyone who reaches this trainer could join the "
         "job or change its data. Give every trainer the same secret in FLEETFEED_TOKEN (or "

@@ -84,9 +84,8 @@ def _slurm() -> Launch | None:
     if not (found := _rank_and_size("Slurm", "SLURM_PROCID", size)):
         return None
     one_machine = _text("SLURM_STEP_NUM_NODES") == "1"
-    return Launch(
-        "Slurm", *found, one_machine, _slurm_step(), first_host(_text("SLURM_STEP_NODELIST"))
-    )
+    host = first_host(_text("SLURM_STEP_NODELIST"))
+    return Launch("Slurm", *found, one_machine, _slurm_step(), host)
 
 
 def first_host(host_list: str) -> str:

@@ -66,7 +66,7 @@ class Rendezvous:
         self._set(f"ask-{rank}", word)
         try:
             while not (answer := self._get(f"answer-{rank}") or "").startswith(f'["{word}"'):
-                _pause(wait, timeout, f"rank 0 to answer in {self}{self._advice}")
+                _pause(wait, f"rank 0 to answer in {self}{self._advice}")
         finally:
             self._forget(f"ask-{rank}", f"answer-{rank}")
         return Offer(*json.loads(answer)[1:])
@@ -150,7 +150,7 @@ class TorchStore(Rendezvous):
         serves, wait = rank == 0 and not self.is_agents, Wait(rank, "init", timeout)
         # torch would wait too, but deaf to Ctrl-C.
         while not serves and not self._is_up():
-            _pause(wait, timeout, str(self))
+            _pause(wait, str(self))
         self._store = self._attempt(lambda: _connect(self.host, self.port, serves, timeout))
 
     def _is_up(self) -> bool:
@@ -211,10 +211,6 @@ class AllGather(Rendezvous):
             raise ConfigError("all_gather must return every rank's string, by rank") from None
 
 
-def _pause(wait: Wait, timeout: float, awaited: str) -> None:
-    if wait.expired:
-        message = f"gave up after the join_timeout of {timeout:g} s, still waiting for {awaited}"
-        raise FleetError(message, ranks=[0])
-    if wait.report_due:
-        wait.report(awaited)
+def _pause(wait: Wait, awaited: str) -> None:
+    wait.go_on_joining(awaited, [0])
     time.sleep(_POLL_SECONDS)

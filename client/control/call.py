@@ -14,7 +14,7 @@ from fleetfeed.common.frames import caller_level
 from fleetfeed.common.messages import describe, name_ranks
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, StepResult
-from fleetfeed.server.wire.faults import error_of, fault, fault_of
+from fleetfeed.server.wire.faults import error_of, fault
 from fleetfeed.server.wire.lanes import BACKGROUND, lane_of, name_call
 from fleetfeed.server.wire.limits import MAX_MESSAGE_BYTES
 from fleetfeed.server.wire.values import require_within_limit
@@ -63,7 +63,7 @@ class Call:
     def abort(self, error: BaseException) -> Ending | None:
         """Fails the call for all unless it has ended. Returns how it ended, if rank 0 tells."""
         if isinstance(error, FleetError):
-            cause = fault_of(error)
+            cause = fault(str(error), error.ranks)
         else:
             cause = fault(f"rank {self.rank} raised {describe(error)}", [self.rank])
         seconds = _ABORT_SECONDS if isinstance(error, Exception) else _INTERRUPTED_ABORT_SECONDS
@@ -76,10 +76,8 @@ class Call:
 
     def withdraw(self, reason: str) -> None:
         """Fails the call for all, from any thread and without waiting."""
-        request = AbortRequest(
-            envelope=self._envelope, fault=fault(f"rank {self.rank} {reason}", [self.rank])
-        )
-        self.loop.submit(self.node.ledger.abort(request))
+        cause = fault(f"rank {self.rank} {reason}", [self.rank])
+        self.loop.submit(self.node.ledger.abort(AbortRequest(envelope=self._envelope, fault=cause)))
 
     def _wait_for(self, answer: Future[StepResult]) -> StepResult:
         config = self.node.config

@@ -59,14 +59,7 @@ async def join(config: Config, port: int, ask: AskToJoin, on_job: Callable[[str]
                 return answer
             missing = list(answer.missing)
             awaited = name_ranks(missing)
-        if wait.expired:
-            raise FleetError(
-                f"gave up after the join_timeout of {config.join_timeout:g} s, still waiting for "
-                + awaited,
-                ranks=missing,
-            )
-        if wait.report_due:
-            wait.report(awaited)
+        wait.go_on_joining(awaited, missing)
 
 
 class RemoteMembership:

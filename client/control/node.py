@@ -44,27 +44,19 @@ class Node:
         """Returns the port."""
         config = self.config
         if config.rank == 0:
-            self._coordinator = CoordinatorService(
-                self.identity, bool(config.token), self._on_member
-            )
+            has_token = bool(config.token)
+            self._coordinator = CoordinatorService(self.identity, has_token, self._on_member)
             self.ledger = self._coordinator.ledger
         else:
             self.ledger = RemoteLedger(self.connection(0), config.reconnect_seconds)
-        self._server, port = await listen(
-            config.addresses_to_bind,
-            self._access,
-            config.rank,
-            self.peer,
-            self._coordinator,
-            self._health,
-        )
+        addresses, services = config.addresses_to_bind, (self.peer, self._coordinator, self._health)
+        self._server, port = await listen(addresses, self._access, config.rank, *services)
         return port
 
     async def join(self, port: int) -> None:
         if isinstance(self.ledger, RemoteLedger):
-            ask: joining.AskToJoin = joining.RemoteMembership(
-                self.connection(0), self.ledger, self.config
-            ).ask
+            membership = joining.RemoteMembership(self.connection(0), self.ledger, self.config)
+            ask: joining.AskToJoin = membership.ask
         elif self._coordinator:
             ask = self._coordinator.membership.join
         roster = await joining.join(self.config, port, ask, self._on_job)

@@ -91,20 +91,15 @@ class Transfer:
         return {s.recipient for s in self.senders if s.in_progress} or set(self._delivery.awaited)
 
     def _note_on_turns(self) -> str:
-        if queued := {s.recipient for s in self.senders if s.in_progress and not s.has_turn}:
-            return (
-                f"; it had no turn to send to {name_ranks(queued)}, which may be late or busy with "
-                "other senders"
-            )
-        return ""
+        queued = {s.recipient for s in self.senders if s.in_progress and not s.has_turn}
+        note = "; it had no turn to send to {}, which may be late or busy with other senders"
+        return note.format(name_ranks(queued)) if queued else ""
 
     async def _exchange(self) -> None:
         self._call.node.peer.expect(self._call.number, self._delivery)
         unstarted = iter(self.senders)
         work = [self._send_in_turn(unstarted) for _ in self.senders[: self._streams]]
-        await _finish_all(
-            [*work, self._delivery.wait_until_complete()], unless=self._fail_with_call()
-        )
+        await _finish_all([*work, self._delivery.wait_until_complete()], self._fail_with_call())
 
     async def _send_in_turn(self, unstarted: Iterator[Sender]) -> None:
         for sender in unstarted:

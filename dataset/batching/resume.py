@@ -12,6 +12,7 @@ from fleetfeed.errors import ConfigError
 
 STATE_VERSION = 1
 ORDER_VERSION = 1
+_KEYED_SETUP = "key", "merge_size", "world_size", "batch_size", "last_batch"
 
 
 class Progress(NamedTuple):
@@ -36,18 +37,11 @@ class Bookmark(NamedTuple):
                 "the rows were shuffled locally after the global shuffle, and no state could "
                 "reproduce that order"
             )
-        keyed = layout.key and _keyed_setup(
-            layout.key, layout.world_size, self.batch_size, self.last_batch
-        )
-        checksum = f"{layout.checksum:016x}"
+        keyed, checksum = None, f"{layout.checksum:016x}"
+        if layout.key:
+            keyed = _keyed_setup(layout.key, layout.world_size, self.batch_size, self.last_batch)
         return SavedState(
-            layout.seed,
-            layout.epoch,
-            self.progress,
-            keyed or None,
-            layout.numbers,
-            checksum,
-            list(slots),
+            layout.seed, layout.epoch, self.progress, keyed, layout.numbers, checksum, list(slots)
         )
 
 
@@ -83,20 +77,15 @@ class SavedState:
         if not isinstance(keyed := state["keyed"], (Mapping, type(None))):
             raise ConfigError(f"the state's keyed part is damaged: {keyed!r:.200}")
         instances = number("instances", state["instances"])
-        slots = checks.sequence("the state's slots", state["slots"])
+        step = 0 if keyed is None else number("step", keyed["step"], instances)
         return cls(
             number("seed", state["seed"]),
             number("epoch", state["epoch"]),
-            Progress(
-                number("position", state["position"], instances),
-                0 if keyed is None else number("step", keyed["step"], instances),
-            ),
-            None
-            if keyed is None
-            else {name: keyed[name] for name in _keyed_setup(Key(""), 0, 0, "")},
+            Progress(number("position", state["position"], instances), step),
+            None if keyed is None else {name: keyed[name] for name in _KEYED_SETUP},
             instances,
             checks.text("the state's checksum", state["checksum"]),
-            [checks.text("a slot of the state", slot) for slot in slots],
+            list(checks.names("the state's slots", state["slots"])),
         )
 
     def as_dict(self) -> dict[str, Any]:
@@ -118,38 +107,27 @@ class SavedState:
                 raise ConfigError(f"{name}={given} contradicts the loaded state's {name} {saved}")
 
     def require_slots(self, slots: Sequence[str]) -> None:
-        for number, (saved, present) in enumerate(
-            zip_longest(self.slots, slots, fillvalue="none"), 1
-        ):
+        pairs = zip_longest(self.slots, slots, fillvalue="none")
+        for number, (saved, present) in enumerate(pairs, 1):
             _require_same(f"other slots: field {number}", saved, present)
 
     def require_routing(self, key: Key | None, ranks: int, settings: Settings) -> None:
         saved_key = self.keyed["key"] if self.keyed else "none"
         _require_same("another kind of shuffle: its key", saved_key, key.name if key else "none")
         if key and self.keyed:
-            for name, present in _keyed_setup(
-                key, ranks, settings.batch_size, settings.last_batch
-            ).items():
+            setup = _keyed_setup(key, ranks, settings.batch_size, settings.last_batch)
+            for name, present in setup.items():
                 subject = f"a keyed shuffle, which resumes only as it was: its {name}"
                 _require_same(subject, self.keyed[name], present)
 
     def require_data(self, instances: int, checksum: int) -> None:
         _require_same("other data: the number of instances", self.instances, instances)
-        _require_same(
-            "other data, or its paths sort differently: the checksum",
-            self.checksum,
-            f"{checksum:016x}",
-        )
+        subject = "other data, or its paths sort differently: the checksum"
+        _require_same(subject, self.checksum, f"{checksum:016x}")
 
 
 def _keyed_setup(key: Key, world_size: int, batch_size: int, last_batch: str) -> dict[str, Any]:
-    return {
-        "key": key.name,
-        "merge_size": key.merge_size,
-        "world_size": world_size,
-        "batch_size": batch_size,
-        "last_batch": last_batch,
-    }
+    return dict(zip(_KEYED_SETUP, (*key, world_size, batch_size, last_batch), strict=True))
 
 
 def _require_same(subject: str, saved: object, present: object) -> None:

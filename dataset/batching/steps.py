@@ -22,6 +22,6 @@ class EqualSteps:
         full = min(rows, steps * self.batch_size)
         if self.last_batch != "keep":
             return full
-        # One row is held back for each later step, and no more: where shares differ by one row at
+        # One row is held back for each later step, and no more: where shards differ by one row at
         # most, what all ranks have taken is then always a prefix of the global order.
         return min(full, max(rows - (len(self) - steps), steps))

@@ -13,6 +13,7 @@ from fleetfeed.dataset.schema.schema import Field
 from fleetfeed.errors import ConfigError
 
 _WIDE_TYPES = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64}
+_LISTS = (list, tuple, np.ndarray)
 
 
 def cells_of(column: Any, first: int, last: int, field: Field) -> Cells:
@@ -33,10 +34,8 @@ def cells_of(column: Any, first: int, last: int, field: Field) -> Cells:
         rows = _array_of(rows, as_text, field.holds_floats)
     if type(rows) is np.ndarray and rows.dtype.kind in _WIDE_TYPES and not as_text:
         is_single = rows.dtype.kind == "f" and rows.itemsize <= 4
-        wide = np.ascontiguousarray(
-            rows, np.float32 if is_single else _WIDE_TYPES[rows.dtype.kind]
-        ).ravel()
-        return Cells(wide, offsets=_even_offsets(rows))
+        dtype = np.float32 if is_single else _WIDE_TYPES[rows.dtype.kind]
+        return Cells(np.ascontiguousarray(rows, dtype).ravel(), offsets=_even_offsets(rows))
     try:
         from fleetfeed.dataset.formats import arrow
     except ImportError:
@@ -44,9 +43,6 @@ def cells_of(column: Any, first: int, last: int, field: Field) -> Cells:
     if isinstance(rows, np.ndarray) and rows.ndim > 1:
         return arrow.cells_of(rows.ravel(), as_text)._replace(offsets=_even_offsets(rows))
     return arrow.cells_of(rows, as_text)
-
-
-_LISTS = (list, tuple, np.ndarray)
 
 
 def exact_integers(values: Sequence[Any]) -> NDArray[Any] | None:

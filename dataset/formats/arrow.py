@@ -42,9 +42,7 @@ def _cells_of(array: Any, as_text: bool) -> Cells:
     if is_text(array.type):
         array = array.cast(pa.large_binary())
         _, ends, text = array.buffers()
-        ends = (
-            np.frombuffer(ends, np.int64)[array.offset :][: len(array) + 1] if len(array) else [0]
-        )
+        ends = np.frombuffer(ends, np.int64)[array.offset :][: len(array) + 1] if array else [0]
         return Cells(np.frombuffer(text or b"", np.uint8), np.asarray(ends, np.int64), valid)
     if as_text:
         raise TypeError(f"it holds {kind}, and only strings and integers can be taken as text")

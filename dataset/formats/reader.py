@@ -36,9 +36,11 @@ class Reader:
 
     @classmethod
     def lines_before(cls, piece: Piece) -> int:
+        """The file's lines above the piece, for the line number in an error."""
         return 0
 
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:
+        """Gives the piece to `parser`, and yields after each chunk."""
         raise NotImplementedError
 
     def unseen_names(self) -> set[str]:

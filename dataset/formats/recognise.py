@@ -30,9 +30,8 @@ def format_of(line: bytes, slot_names: Collection[str] = ()) -> str | None:
 
 
 def advice_on_value(token: str, problem: str, settings: Settings) -> str:
-    if settings.data_format == "multislot" or not problem.startswith(
-        ("expected a f", "expected an i")
-    ):
+    wants_number = problem.startswith(("expected a f", "expected an i"))
+    if settings.data_format == "multislot" or not wants_number:
         return ""
     is_float, in_cells = "float" in problem, settings.data_format in ("csv", "criteo")
     if in_cells and is_float and re.fullmatch(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?", token):

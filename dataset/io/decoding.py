@@ -54,9 +54,8 @@ def decompressed(source: io.RawIOBase, path: str) -> io.RawIOBase:
         return _guarded(archive.read, "gzip data", (gzip.BadGzipFile, damage), path)
     if _ZSTD.match(head):
         zstd = _import_zstd(path)
-        return _guarded(
-            zstd.ZstdFile(io.BufferedReader(source)).read, "zstd data", zstd.ZstdError, path
-        )
+        archive = zstd.ZstdFile(io.BufferedReader(source))
+        return _guarded(archive.read, "zstd data", zstd.ZstdError, path)
     return source
 
 
@@ -64,9 +63,7 @@ def in_utf8(source: io.RawIOBase, path: str) -> io.RawIOBase:
     head, source = _peek(source)
     if encoding := _encoding_of(head):
         text = io.TextIOWrapper(io.BufferedReader(source), encoding, newline="")
-        return _guarded(
-            lambda size: text.read(size).encode(), f"{encoding} text", UnicodeError, path
-        )
+        return _guarded(lambda n: text.read(n).encode(), f"{encoding} text", UnicodeError, path)
     return source
 
 

@@ -43,9 +43,8 @@ class Piece:
 
     def part(self, start: int, end: int) -> "Piece":
         """Those bytes of the file, as far as this piece has them."""
-        return replace(
-            self, start=start, end=end if end < self.start + (self.size or 0) else self.end
-        )
+        is_inside = end < self.start + (self.size or 0)
+        return replace(self, start=start, end=end if is_inside else self.end)
 
     def cut(self) -> list["Piece"]:
         starts = range(self.start, self.start + (self.size or 0), PIECE_BYTES)

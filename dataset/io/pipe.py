@@ -5,10 +5,10 @@ import os
 import selectors
 import signal
 import subprocess
-import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import FileIO, RawIOBase
+from threading import Event
 from typing import Any
 
 from fleetfeed.common.background import POLL_SECONDS
@@ -76,13 +76,7 @@ def pipe_command_of(settings: Settings) -> Command | None:
 class PipeCommand(RawIOBase):
     """Reads the command's output. Its end is reported only once the command has succeeded."""
 
-    def __init__(
-        self,
-        command: Command,
-        path: str,
-        source: RawIOBase | None,
-        stop: threading.Event,
-    ) -> None:
+    def __init__(self, command: Command, path: str, source: RawIOBase | None, stop: Event) -> None:
         self._command, self._path, self._source, self._stop = command, path, source, stop
         self._unsent = memoryview(b"")
         self._stderr_tail = b""
@@ -180,6 +174,5 @@ class PipeCommand(RawIOBase):
         tail = self._stderr_tail.decode(errors="replace").strip()
         if self._command.secret:
             tail = tail.replace(self._command.secret, "***")
-        return f"{self._command.name} {ending}" + (
-            f"; its stderr ends with:\n{tail}" if tail else ""
-        )
+        ending += f"; its stderr ends with:\n{tail}" if tail else ""
+        return f"{self._command.name} {ending}"

@@ -1,11 +1,11 @@
-"""Giving each rank a near-equal share of the bytes of some files."""
+"""Giving each rank a near-equal part of the bytes of some files."""
 
 import heapq
 from collections.abc import Callable, Sequence
 
 from fleetfeed.dataset.io.pieces import Piece
 
-# A file below this part of a share is not worth opening, on every rank, to see if it can be split.
+# A file below this fraction of a rank's bytes stays whole, so that no rank has to look into it.
 _SMALL_PART = 1 / 32
 
 

@@ -39,15 +39,9 @@ def find_remote(url: str, options: Mapping[str, Any]) -> list[tuple[str, int | N
         is_pattern = not is_web and glob.has_magic(path) and not system.exists(path)
         matches = system.glob(path, detail=True) if is_pattern else {path: system.info(path)}
         for match, info in matches.items():
-            is_folder = info["type"] == "directory"
-            for name, entry in (
-                system.find(match, detail=True) if is_folder else {match: info}
-            ).items():
-                if (
-                    entry["type"] != "directory"
-                    and not name.endswith("/")
-                    and not hides(path, name)
-                ):
+            found = system.find(match, detail=True) if _is_folder(info) else {match: info}
+            for name, entry in found.items():
+                if not (_is_folder(entry) or name.endswith("/") or hides(path, name)):
                     yield url if name == path else system.unstrip_protocol(name), entry
 
     found = _retried(lambda: dict(entries()), url, threading.Event())
@@ -107,10 +101,10 @@ class RemoteFile(io.RawIOBase):
 
     def _read_range(self, size: int) -> bytes:
         start, end = self._position, min(self._position + size, self._size or 0)
-        data: bytes = (
-            self._system.cat_file(self._path, start=start, end=end) if start < end else b""
-        )
-        if len(data) > max(0, end - start):
+        if start >= end:
+            return b""
+        data: bytes = self._system.cat_file(self._path, start=start, end=end)
+        if len(data) > end - start:
             raise DataError("the server does not serve ranges, which this needs", path=self._url)
         if len(data) < end - start:
             raise ConnectionError(f"only {len(data)} of {end - start} bytes came")
@@ -125,9 +119,7 @@ class RemoteFile(io.RawIOBase):
                 data: bytes = self._stream.read(min(behind, _BLOCK_BYTES) or size)
                 self._stream_position += len(data)
                 if not data and self._stream_position < max(self._position, self._size or 0):
-                    raise ConnectionError(
-                        f"the data ends early, after {self._stream_position} bytes"
-                    )
+                    raise ConnectionError(f"the data ends early, at byte {self._stream_position}")
                 if not behind:
                     return data
                 if self._stop.is_set():
@@ -154,6 +146,10 @@ def _locate(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
             f"storage_options that this takes: {error}"
         ) from None
     return system, path
+
+
+def _is_folder(info: Mapping[str, Any]) -> bool:
+    return bool(info["type"] == "directory")
 
 
 def _version_of(info: Mapping[str, Any]) -> str:

@@ -32,13 +32,8 @@ def explain(
 ) -> DataError:
     """`first_line` is the number of the line from which the error counts."""
     if isinstance(error, BadText):
-        ahead, field_number, problem, token, text = (
-            error.ahead,
-            -1,
-            str(error),
-            b"",
-            error.text.rstrip(),
-        )
+        ahead, field_number, problem, token = error.ahead, -1, str(error), b""
+        text = error.text.rstrip()
         text = text if len(text) <= _EXCERPT_BYTES else text[:_EXCERPT_BYTES] + b"..."
     else:
         ahead, field_number, problem, token, text = error.args

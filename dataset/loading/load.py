@@ -34,7 +34,7 @@ class Load(Pipeline):
     def __init__(self, listing: Listing, settings: Settings, budget: Budget | None) -> None:
         super().__init__(settings)
         self._listing, self._budget = listing, budget
-        self._started = time.perf_counter()
+        self._started = time.monotonic()
         self._beginning: Background[None] | None = None
 
     def begin_in_background(self) -> None:
@@ -57,13 +57,8 @@ class Load(Pipeline):
             Source(os.fsencode(piece.path), piece.start, tuple(task.rows for task in tasks))
             for piece, tasks in zip(self.inputs.pieces, self._tasks_by_file, strict=True)
         )
-        _log.info(
-            "loaded %d instances from %d files in %.2f s, holding %d bytes",
-            len(store),
-            len(sources),
-            time.perf_counter() - self._started,
-            store.memory,
-        )
+        message = "loaded %d instances from %d files in %.2f s, holding %d bytes"
+        _log.info(message, len(store), len(sources), time.monotonic() - self._started, store.memory)
         return store, sources
 
     def stop(self) -> None:

@@ -36,6 +36,7 @@ class Task:
     worker: int = 0
     rows: int = 0
     lines: int = 0
+    bytes: int = 0
     error: BaseException | None = None
     # The first few bad lines, each with the number of the piece's lines before its chunk.
     skipped: list[tuple[int, _native.BadLine]] = field(default_factory=list)
@@ -112,9 +113,7 @@ class Pipeline:
 
     def _refuse_forked_child(self) -> None:
         if self._owner.forked:
-            raise ConfigError(
-                "a forked child cannot go on with files that its parent began to read"
-            )
+            raise ConfigError("a forked child cannot go on with files its parent began to read")
 
     def _work(self, worker: int) -> None:
         while (task := self._claim()) and not task.stop.is_set():
@@ -142,21 +141,16 @@ class Pipeline:
     def _read(self, task: Task, worker: int) -> None:
         task.worker, writer, reader = worker, self._writers[worker], self._readers[worker]
         writer.next_number = first_number = task.number << _native.RECORD_BITS
-        bytes_before = self._bytes_by_worker[worker]
         with closing(reader.read(task.piece, task.stop)) as chunks:
             try:
                 for chunk in chunks:
-                    metrics.add(
-                        loaded_rows=writer.next_number - first_number - task.rows,
-                        loaded_bytes=bytes_before
-                        + chunk.piece_bytes
-                        - self._bytes_by_worker[worker],
-                    )
-                    task.rows = writer.next_number - first_number
+                    rows, size = writer.next_number - first_number, chunk.piece_bytes
+                    metrics.add(loaded_rows=rows - task.rows, loaded_bytes=size - task.bytes)
+                    self._bytes_by_worker[worker] += size - task.bytes
+                    task.rows, task.bytes = rows, size
                     if skipped := reader.parser.take_skipped():
                         self._note_skipped(task, skipped)
                     task.lines += chunk.lines
-                    self._bytes_by_worker[worker] = bytes_before + chunk.piece_bytes
                     self._collect(task, writer)
                     if task.stop.is_set():
                         return
@@ -166,9 +160,8 @@ class Pipeline:
                 raise
 
     def _note_skipped(self, task: Task, skipped: list[_native.BadLine]) -> None:
-        task.skipped += [
-            (task.lines, bad) for bad in skipped[: _SKIPPED_LINES_KEPT - len(task.skipped)]
-        ]
+        room = _SKIPPED_LINES_KEPT - len(task.skipped)
+        task.skipped += [(task.lines, bad) for bad in skipped[:room]]
         with self._changed:
             self._skipped_count += len(skipped)
             if self._skipped_count > self.settings.max_errors:
@@ -196,12 +189,8 @@ class Pipeline:
         if isinstance(error, _TooManyErrors):
             first = self._first_skipped(task.number + 1)[0]
             problem = f"there are more bad lines than max_errors={self.settings.max_errors}"
-            raise DataError(
-                f"{problem}. This is the first: {first.args[0]}",
-                path=first.path,
-                line=first.line,
-                slot=first.slot,
-            ) from None
+            message = f"{problem}. This is the first: {first.args[0]}"
+            raise DataError(message, path=first.path, line=first.line, slot=first.slot) from None
         if isinstance(error, MemoryError):
             raise DataError("the system has no more memory for the load", path=task.piece.path)
         if error:

@@ -48,7 +48,7 @@ class DataFeedDesc:
 
     def _named(self, names: Iterable[str]) -> list[data_feed_pb2.Slot]:
         slots = {slot.name: slot for slot in self.proto_desc.multi_slot_desc.slots}
-        wanted = [checks.text("a slot's name", name) for name in checks.sequence("slots", names)]
+        wanted = checks.names("slots", names)
         if unknown := [name for name in wanted if name not in slots]:
             raise ConfigError(f"the descriptor has no slot {unknown[0]!r}, only {list(slots)}")
         return [slots[name] for name in wanted]
@@ -64,9 +64,7 @@ def settings_from(descriptor: Any, given: dict[str, Any]) -> dict[str, Any]:
         if variable.name not in variables:
             raise ConfigError(f"use_var has the slot {variable.name!r}, which the descriptor lacks")
         variables[variable.name] = variable
-    stated = [
-        name for name in ("pipe_command", "thread_num", "input_type") if message.HasField(name)
-    ]
+    stated = filter(message.HasField, ("pipe_command", "thread_num", "input_type"))
     settings = {name: getattr(message, name) for name in ["batch_size", *stated]}
     if message.pipe_command == "cat":
         del settings["pipe_command"]  # It is preset, and must not undo the dataset's own.

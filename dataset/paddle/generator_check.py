@@ -26,11 +26,8 @@ def _check_sample(variables: Sequence[Variable], sample: list[Any], place: str) 
         raise ConfigError(f"{place}: the generator gives {len(sample)} slots, not {len(variables)}")
     for variable, (name, values) in zip(variables, sample, strict=True):
         where = f"{place}: the generator's slot {name!r}, for {variable},"
-        if (
-            variable.shape is not None
-            and -1 not in variable.shape
-            and len(values) != variable.width
-        ):
+        has_fixed_shape = variable.shape is not None and -1 not in variable.shape
+        if has_fixed_shape and len(values) != variable.width:
             raise ConfigError(f"{where} has {len(values)} values")
         for value in values:
             if not _suits(variable.dtype, value):

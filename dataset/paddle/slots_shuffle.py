@@ -22,9 +22,8 @@ class ShuffledSlotsPass(ShardPass):
 
     def batches(self, least_ahead: int = 0) -> Generator[Batch, None, None]:
         names, seed, candidates = self._slots
-        donors = replace(
-            self._shard, store=_native.draw_donors(self._shard.store, seed, candidates)
-        )
+        shard = self._shard
+        donors = replace(shard, store=_native.draw_donors(shard.store, seed, candidates))
         donated = ShardPass(donors, self.settings, self._start, self._part).batches(least_ahead)
         for batch, donor in zip(super().batches(least_ahead), donated, strict=True):
             batch._built.update({name: donor[name] for name in names})

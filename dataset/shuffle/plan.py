@@ -34,9 +34,7 @@ class Plan:
             return _native.Inbox(schema, self.order, rank, incoming, self.routing.key_number)
         except MemoryError:
             needed = sum(size + rows * _native.INDEX_BYTES_PER_ROW for rows, size in incoming)
-            message = (
-                f"the system refused rank {rank} the {needed} bytes of memory for its new rows"
-            )
+            message = f"the system refused rank {rank} the {needed} bytes for its new rows"
             raise FleetError(message, ranks=[rank]) from None
 
     def in_order(self, store: _native.Store, piece_starts: Sequence[int]) -> _native.Store:
@@ -47,13 +45,11 @@ class Plan:
         return _native.permute(store, self.order, piece_starts)
 
     def _route(self, ranks: int) -> _native.Outbox:
-        store, key = self.shard.store, self.routing.key
+        store, routing = self.shard.store, self.routing
         try:
-            return _native.Outbox(
-                store, self.piece_starts, self.order, ranks, self.routing.key_number
-            )
+            return _native.Outbox(store, self.piece_starts, self.order, ranks, routing.key_number)
         except _native.InvalidKey as error:
-            slot = key.name if key else None
+            slot = routing.key.name if routing.key else None
             raise DataError(f"cannot shuffle by uid: {error}", slot=slot) from None
 
 

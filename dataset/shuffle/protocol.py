@@ -103,11 +103,10 @@ def _stage(exchange: Exchange, request: Request) -> Staged:
     received = exchange.transfer(plan, incoming, request.pace)
 
     exchange.phase = "verify"
-    origin = (
-        FleetOrigin(exchange.name, plan.agreement.numbers) if exchange.copies_rows else old.origin
-    )
-    piece_starts = origin.piece_starts(plan.agreement.source_starts)
-    store, dropped = routing.merge(received.store, piece_starts)
+    agreement = plan.agreement
+    origin = FleetOrigin(exchange.name, agreement.numbers) if exchange.copies_rows else old.origin
+    piece_starts = origin.piece_starts(agreement.source_starts)
+    store, groups_dropped, instances_dropped = routing.merge(received.store, piece_starts)
     if routing.merges or not exchange.copies_rows:
         store = plan.in_order(store, piece_starts)
     layout = _layout(exchange, plan, checksum, len(store))
@@ -123,8 +122,8 @@ def _stage(exchange: Exchange, request: Request) -> Staged:
         bytes_sent=received.bytes_sent,
         messages_sent=received.messages_sent,
         seconds=0,
-        dropped=dropped.groups,
-        instances_dropped=dropped.instances,
+        dropped=groups_dropped,
+        instances_dropped=instances_dropped,
     )
     metrics.add(sent_rows=report.instances_sent, received_rows=report.instances_received)
     return Staged(shard, report)
@@ -136,7 +135,7 @@ def _agree(exchange: Exchange, request: Request) -> Plan:
     offer = Agree(
         seed=draw_seed() if request.seed is None else request.seed,
         epoch=request.epoch,
-        numbers_dealt=old.origin.numbers if isinstance(old.origin, FleetOrigin) else 0,
+        numbered=old.origin.numbers if isinstance(old.origin, FleetOrigin) else 0,
         sources=[Source(path=s.path, start=s.start, rows=s.rows) for s in old.origin.sources],
     )
     terms = merged(request.terms, Terms(preparation="nothing"))

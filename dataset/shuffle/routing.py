@@ -2,22 +2,15 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fleetfeed import _native
+from fleetfeed._native import Store, merge
 from fleetfeed.dataset.schema.schema import Column
 from fleetfeed.dataset.settings import ANY_GROUP_SIZE, Settings
 from fleetfeed.dataset.store.shard import Key, Shard
 from fleetfeed.errors import ConfigError
 
 _log = logging.getLogger("fleetfeed")
-
-
-@dataclass(frozen=True)
-class Dropped:
-    groups: dict[str, int] = field(default_factory=dict)  # By reason.
-    instances: int = 0
 
 
 class Routing(NamedTuple):
@@ -46,18 +39,16 @@ class Routing(NamedTuple):
         size = "any size" if self.merge_size == ANY_GROUP_SIZE else self.merge_size
         return f"{route}, merging groups of {size}"
 
-    def merge(self, store: _native.Store, starts: Sequence[int]) -> tuple[_native.Store, Dropped]:
-        """The merged rows, in no particular order."""
+    def merge(self, store: Store, starts: Sequence[int]) -> tuple[Store, dict[str, int], int]:
+        """The merged rows in no order, the groups dropped by reason, and the rows in those."""
         if self.key is None or self.merge_size is None:
-            return store, Dropped()
-        merged, wrong_size, conflicting, rows = _native.merge(
-            store, starts, self.key.number, self.merge_size
-        )
-        reasons = {"group_size": wrong_size, "slot_conflict": conflicting}
+            return store, {}, 0
+        merged, wrong_size, clashing, rows = merge(store, starts, self.key.number, self.merge_size)
+        reasons = {"group_size": wrong_size, "slot_conflict": clashing}
         groups = {reason: count for reason, count in reasons.items() if count}
         if groups:
             _log.warning("merging dropped %d instances, in these groups: %s", rows, groups)
-        return merged, Dropped(groups, rows)
+        return merged, groups, rows
 
 
 def routing_of(shard: Shard, settings: Settings) -> Routing:

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,38 +12,25 @@ from fleetfeed.common.messages import name_ranks, printable
 from fleetfeed.dataset.shuffle.plan import decode_tallies, encode_tallies
 from fleetfeed.dataset.shuffle.terms import differences
 from fleetfeed.errors import FleetError
-from fleetfeed.proto.coordinator_pb2 import (
-    Agreement,
-    Budget,
-    Contribution,
-    Count,
-    Counts,
-    Sizes,
-    Source,
-    StepResult,
-)
+from fleetfeed.proto import coordinator_pb2 as pb
 
-Contributions = Sequence[Contribution]  # By rank, like the results.
-Steps = Mapping[str, Callable[[Contributions], list[StepResult]]]
+Contributions = Sequence[pb.Contribution]  # By rank, like the results.
+Steps = Mapping[str, Callable[[Contributions], list[pb.StepResult]]]
 
 
-def _agree(contributions: Contributions) -> list[StepResult]:
+def _agree(contributions: Contributions) -> list[pb.StepResult]:
     first, sources = contributions[0].agree, [each.agree.sources for each in contributions]
-    numbers = first.numbers_dealt + sum(source.rows for own in sources for source in own)
+    numbers = first.numbered + sum(source.rows for own in sources for source in own)
     if numbers > 1 << _native.RECORD_BITS:
         raise FleetError(f"{numbers} instances are over the limit of 2^{_native.RECORD_BITS}")
+    agreement = partial(pb.Agreement, seed=first.seed, epoch=first.epoch, numbers=numbers)
     return [
-        StepResult(
-            agreement=Agreement(
-                seed=first.seed, epoch=first.epoch, numbers=numbers, source_starts=starts
-            ),
-            warnings=warnings,
-        )
+        pb.StepResult(agreement=agreement(source_starts=starts), warnings=warnings)
         for starts, warnings in zip(_number(sources), _repeated_files(sources), strict=True)
     ]
 
 
-def _number(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[int]]:
+def _number(sources_by_rank: Sequence[Sequence[pb.Source]]) -> list[list[int]]:
     """The number of each source's first instance: by path, then start, then rank."""
     starts = [[0] * len(sources) for sources in sources_by_rank]
     total = 0
@@ -56,7 +44,7 @@ def _number(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[int]]:
     return starts
 
 
-def _repeated_files(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[str]]:
+def _repeated_files(sources_by_rank: Sequence[Sequence[pb.Source]]) -> list[list[str]]:
     """For each rank, a warning if another loaded one of its files too."""
     files_by_rank = [
         [(each.path, each.start, each.rows) for each in sources if each.path and each.rows]
@@ -78,13 +66,13 @@ def _repeated_files(sources_by_rank: Sequence[Sequence[Source]]) -> list[list[st
     return warnings
 
 
-def _count(contributions: Contributions) -> list[StepResult]:
+def _count(contributions: Contributions) -> list[pb.StepResult]:
     """Tells each rank what it will receive, unless some rank lacks the memory for that."""
     checksum = sum(each.count.checksum for each in contributions) % 2**64
     incoming = np.stack([decode_tallies(each.count.outgoing) for each in contributions], axis=1)
     totals = incoming.sum(axis=1).tolist()
     needs = [_need(own.count, *total) for own, total in zip(contributions, totals, strict=True)]
-    pools: dict[str | int, dict[int, Budget]] = defaultdict(dict)
+    pools: dict[str | int, dict[int, pb.Budget]] = defaultdict(dict)
     for rank, contribution in enumerate(contributions):
         for budget in contribution.count.budgets:
             pools[budget.pool or rank][rank] = budget
@@ -98,24 +86,24 @@ def _count(contributions: Contributions) -> list[StepResult]:
                 ranks=pool,
             )
     return [
-        StepResult(incoming=Counts(tallies=encode_tallies(each), checksum=checksum))
+        pb.StepResult(incoming=pb.Counts(tallies=encode_tallies(each), checksum=checksum))
         for each in incoming
     ]
 
 
-def _need(count: Count, rows: int, size: int) -> int:
+def _need(count: pb.Count, rows: int, size: int) -> int:
     copy = size + rows * _native.INDEX_BYTES_PER_ROW
     return count.copies * copy + count.working_bytes_per_row * rows
 
 
-def _sizes(contributions: Contributions) -> list[StepResult]:
+def _sizes(contributions: Contributions) -> list[pb.StepResult]:
     every = [each.size for each in contributions]
-    sizes = Sizes(smallest=min(every), largest=max(every), total=sum(every))
-    return [StepResult(sizes=sizes)] * len(every)
+    sizes = pb.Sizes(smallest=min(every), largest=max(every), total=sum(every))
+    return [pb.StepResult(sizes=sizes)] * len(every)
 
 
-def _release(contributions: Contributions) -> list[StepResult]:
-    return [StepResult()] * len(contributions)
+def _release(contributions: Contributions) -> list[pb.StepResult]:
+    return [pb.StepResult()] * len(contributions)
 
 
 STEPS: Steps = {
@@ -127,7 +115,7 @@ STEPS: Steps = {
 }
 
 
-def complete(contributions: Contributions, steps: Steps = STEPS) -> list[StepResult]:
+def complete(contributions: Contributions, steps: Steps = STEPS) -> list[pb.StepResult]:
     """Each rank's result. Terms that differ fail the step, and hints that differ only warn."""
     for difference in differences([each.terms for each in contributions]):
         raise difference

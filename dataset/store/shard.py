@@ -96,6 +96,11 @@ class Shard:
 class LoadedShard(Shard):
     """Rows that no global shuffle has ordered."""
 
+    @classmethod
+    def empty(cls, settings: Settings) -> "LoadedShard":
+        schema = settings.schema()
+        return cls(schema, _native.concatenate(schema.native, [], []), FileOrigin(settings))
+
 
 @dataclass(frozen=True, kw_only=True)
 class ShuffledShard(Shard):
@@ -109,11 +114,6 @@ class ShuffledShard(Shard):
 
     def shuffled_locally(self, seed: int) -> "ShuffledShard":
         return replace(super().shuffled_locally(seed), layout=replace(self.layout, in_order=False))
-
-
-def empty_shard(settings: Settings) -> LoadedShard:
-    schema = settings.schema()
-    return LoadedShard(schema, _native.concatenate(schema.native, [], []), FileOrigin(settings))
 
 
 def draw_seed() -> int:

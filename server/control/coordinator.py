@@ -4,17 +4,8 @@ import ipaddress
 from collections.abc import Callable
 from urllib.parse import unquote
 
+from fleetfeed.proto import coordinator_pb2 as pb
 from fleetfeed.proto.common_pb2 import Envelope, Fault
-from fleetfeed.proto.coordinator_pb2 import (
-    AbortRequest,
-    Address,
-    Contribution,
-    Ending,
-    JoinRequest,
-    Ranks,
-    Roster,
-    StepResult,
-)
 from fleetfeed.server.control.ledger import Ledger
 from fleetfeed.server.control.membership import Membership
 from fleetfeed.server.wire.identity import Context, Identity
@@ -22,7 +13,7 @@ from fleetfeed.server.wire.identity import Context, Identity
 
 class CoordinatorService:
     def __init__(
-        self, identity: Identity, has_token: bool, on_join: Callable[[int, Address], None]
+        self, identity: Identity, has_token: bool, on_join: Callable[[int, pb.Address], None]
     ) -> None:
         self._identity = identity
         self.membership = Membership(identity.world_size, has_token, on_join)
@@ -33,22 +24,22 @@ class CoordinatorService:
         self.membership.leave(rank, cause)
         self.ledger.break_up(cause)
 
-    async def Join(self, request: JoinRequest, context: Context) -> Roster:
+    async def Join(self, request: pb.JoinRequest, context: Context) -> pb.Roster:
         return await self.membership.join(request, _remote_host(context.peer()))
 
-    async def Contribute(self, request: Contribution, context: Context) -> StepResult:
+    async def Contribute(self, request: pb.Contribution, context: Context) -> pb.StepResult:
         await self._identity.admit(request.envelope, context)
         return await self.ledger.contribute(request)
 
-    async def Abort(self, request: AbortRequest, context: Context) -> Ending:
+    async def Abort(self, request: pb.AbortRequest, context: Context) -> pb.Ending:
         await self._identity.admit(request.envelope, context)
         return await self.ledger.abort(request)
 
-    async def AwaitEnding(self, envelope: Envelope, context: Context) -> Ending:
+    async def AwaitEnding(self, envelope: Envelope, context: Context) -> pb.Ending:
         await self._identity.admit(envelope, context)
         return await self.ledger.await_ending(envelope)
 
-    async def ListAbsent(self, envelope: Envelope, context: Context) -> Ranks:
+    async def ListAbsent(self, envelope: Envelope, context: Context) -> pb.Ranks:
         await self._identity.admit(envelope, context)
         return await self.ledger.list_absent(envelope)
 

@@ -39,12 +39,10 @@ class Delivery:
             self._refusal = f"rank {self._rank} refused the rows of rank {sender}: {error}"
             self._changed.notify()
             return self._refusal
-        before, self.received_bytes[sender] = (
-            self.received_bytes[sender],
-            self._inbox.received(sender),
-        )
-        metrics.add(received_bytes=self.received_bytes[sender] - before)
-        if self.received_bytes[sender] == self._expected_bytes[sender]:
+        received = self._inbox.received(sender)
+        metrics.add(received_bytes=received - self.received_bytes[sender])
+        self.received_bytes[sender] = received
+        if received == self._expected_bytes[sender]:
             self.awaited.discard(sender)
             self._turns.pop(sender, None)
             self._grant_turns()

@@ -12,9 +12,5 @@ def fault(message: str, ranks: Iterable[int]) -> Fault:
     return Fault(message=printable(message)[:MAX_FAULT_CHARACTERS], ranks=ranks)
 
 
-def fault_of(error: FleetError) -> Fault:
-    return fault(str(error), error.ranks)
-
-
 def error_of(cause: Fault) -> FleetError:
     return FleetError(cause.message, ranks=cause.ranks)

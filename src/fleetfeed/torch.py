@@ -105,12 +105,8 @@ class TensorBatch:
         from torchrec import KeyedJaggedTensor
 
         if keys is None:
-            keys = [
-                name
-                for name, views in self._views.items()
-                if len(views) > 1 and self._has_ids(name)
-            ]
-        if not (names := [checks.text("a key", key) for key in checks.sequence("keys", keys)]):
+            keys = [name for name in self if len(self._views[name]) > 1 and self._has_ids(name)]
+        if not (names := list(checks.names("keys", keys))):
             raise ConfigError("a KeyedJaggedTensor needs at least one id slot")
         views = [self._id_views(name)[0] for name in names]
         if all((a.buffer, a.end) == (b.buffer, b.start) for a, b in pairwise(views)):
@@ -163,9 +159,7 @@ def _view_of(array: NDArray[Any], owners: dict[int, tuple[int, NDArray[Any]]]) -
     """Finds the array in the one that owns its memory, which it adds to `owners`."""
     array = np.ascontiguousarray(array)
     owner = array.base
-    if not (
-        isinstance(owner, np.ndarray) and owner.dtype == array.dtype and owner.flags.c_contiguous
-    ):
+    if not (isinstance(owner, np.ndarray) and owner.dtype == array.dtype and owner.flags["C"]):
         owner = array
     buffer, _ = owners.setdefault(id(owner), (len(owners), owner))
     start = (array.ctypes.data - owner.ctypes.data) // array.itemsize

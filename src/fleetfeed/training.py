@@ -27,36 +27,31 @@ def train_from_dataset(
     if thread == 0 and isinstance(dataset, DatasetBase):
         thread = dataset.get_thread_num()
     with closing(batch for batch in dataset) as batches:
-        return _StepRunner(step, batches).run(helpers=max(0, thread - 1))
+        return _run_steps(step, batches, max(1, thread))
 
 
-class _StepRunner:
-    def __init__(self, step: Callable[[Batch], object], batches: Iterator[Batch]) -> None:
-        self._step, self._batches = step, batches
-        self._lock = threading.Lock()
-        self._calls = 0
-        self._errors: list[BaseException] = []
+def _run_steps(step: Callable[[Batch], object], batches: Iterator[Batch], threads: int) -> int:
+    lock, calls = threading.Lock(), 0
+    errors: list[BaseException] = []
 
-    def run(self, helpers: int) -> int:
-        threads = [threading.Thread(target=self._work, daemon=True) for _ in range(helpers)]
-        for thread in threads:
-            thread.start()
-        self._work()
-        for thread in threads:
-            thread.join()
-        if self._errors:
-            raise self._errors[0]
-        return self._calls
-
-    def _work(self) -> None:
+    def work() -> None:
+        nonlocal calls
         try:
-            while (batch := self._take()) is not None:
-                self._step(batch)
+            while True:
+                with lock:
+                    if errors or (batch := next(batches, None)) is None:
+                        return
+                    calls += 1
+                step(batch)
         except BaseException as error:
-            self._errors.append(error)
+            errors.append(error)
 
-    def _take(self) -> Batch | None:
-        with self._lock:
-            batch = None if self._errors else next(self._batches, None)
-            self._calls += batch is not None
-            return batch
+    helpers = [threading.Thread(target=work, daemon=True) for _ in range(threads - 1)]
+    for helper in helpers:
+        helper.start()
+    work()
+    for helper in helpers:
+        helper.join()
+    if errors:
+        raise errors[0]
+    return calls

@@ -28,7 +28,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     demo.add_argument(
         "--rows", type=_positive, default=400_000, help="instances in all (default: 400000)"
     )
-
     demo.add_argument(
         "--trainer", action="store_true", help="be one of the trainers, under another launcher"
     )
@@ -54,11 +53,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _demo(options: argparse.Namespace) -> int:
     from fleetfeed.cli import demo
 
-    return (
-        demo.run_trainer(options.rows)
-        if options.trainer
-        else demo.run_demo(options.n, options.rows)
-    )
+    if options.trainer:
+        return demo.run_trainer(options.rows)
+    return demo.run_demo(options.n, options.rows)
 
 
 def _health(options: argparse.Namespace) -> int:

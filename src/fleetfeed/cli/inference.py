@@ -33,10 +33,9 @@ def sample_lines(file: File, settings: Settings) -> list[bytes]:
 
 
 def infer_format(lines: Sequence[bytes]) -> str:
-    """A title or a bad line is outvoted, but for the marks that only a first line carries."""
-    found = [
-        each for line in lines[:_HEAD_LINES] if (each := recognise.format_of(line.rstrip(b"\r\n")))
-    ]
+    """The format of most lines. Parquet's and Criteo's marks decide, as only one line has them."""
+    head = (line.rstrip(b"\r\n") for line in lines[:_HEAD_LINES])
+    found = list(filter(None, map(recognise.format_of, head)))
     marked = [each for each in found[:5] if each in ("parquet", "criteo")]
     return marked[0] if marked else max(found, key=found.count, default="multislot")
 
@@ -84,11 +83,8 @@ def _guess_header(lines: Sequence[bytes], settings: Settings) -> header.Header:
     def is_header(line: header.Line) -> bool:
         below = header.split_cells(lines[min(line.number + 1, len(lines) - 1)], line.delimiter)
         has_names = sum(map(bool, line.cells)) >= least_names
-        return (
-            has_names
-            and len(below) == len(line.cells)
-            and not any(map(header.is_number, line.cells))
-        )
+        has_numbers = any(map(header.is_number, line.cells))
+        return has_names and not has_numbers and len(below) == len(line.cells)
 
     layouts = [list(settings.column_names)] if settings.column_names else []
     if found := header.find_header(lines, delimiters, None if layouts else is_header, layouts):

@@ -18,15 +18,12 @@ def require_healthy(address: str, service: str) -> None:
     """With TLS as the FLEETFEED_* variables have it."""
     endpoint = parse_endpoint("the address", address)
     given = config.variables_given("tls_cert", "tls_key", "tls_ca", "tls_name", "coordinator")
-    named = (
-        parse_endpoint("coordinator", given["coordinator"]) if "coordinator" in given else endpoint
-    )
+    named = parse_endpoint("coordinator", given.get("coordinator", address))
     access = Access(None, config.resolve_tls(given, named.host))
 
     async def ask() -> Answer:
-        async with access.open_channel(
-            f"dns:///{endpoint}", [("grpc.enable_http_proxy", 0)]
-        ) as channel:
+        options = [("grpc.enable_http_proxy", 0)]
+        async with access.open_channel(f"dns:///{endpoint}", options) as channel:
             check = channel.unary_unary(
                 f"/{health.SERVICE}/Check", Question.SerializeToString, Answer.FromString
             )

@@ -20,8 +20,12 @@ def integer(name: str, value: object, least: int, most: int = 2**31 - 1) -> int:
     return int(value)
 
 
+def uint64(name: str, value: object) -> int:
+    return integer(name, value, 0, MAX_UINT64)
+
+
 def optional_uint64(name: str, value: object) -> int | None:
-    return None if value is None else integer(name, value, 0, MAX_UINT64)
+    return None if value is None else uint64(name, value)
 
 
 def seconds(name: str, value: object, least: float = 0) -> float:
