@@ -184,6 +184,7 @@ class DatasetState:
                 old,
                 shard=shard,
                 cursor=Cursor(resumed),
+                pending=None,
                 loaded_state=None,
                 next_shuffle=NextShuffle(layout.seed, layout.epoch + 1),
             ),

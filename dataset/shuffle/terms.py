@@ -37,6 +37,7 @@ def reading_terms(settings: Settings, shared_files: str, file_list: str) -> tupl
         shared_files=shared_files or "none",
         hashed={name: slot.hashed for name, slot in slots.items()},
         missing_value=settings.missing_value,
+        drop_zeros=settings.drop_zeros,
     )
     hints = Terms(
         file_list=file_list or None,
