@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import fields
 from itertools import pairwise
 
 import numpy as np
@@ -8,6 +9,8 @@ from samples import dataset_of, global_order, load_text, loaded, rows_of, write_
 
 import fleetfeed as ff
 from fleetfeed.dataset.batching.steps import EqualSteps
+from fleetfeed.dataset.options import AllOptions
+from fleetfeed.dataset.settings import Settings
 
 
 def test_a_batch_has_arrays_for_dense_slots_and_raggeds_for_the_rest(tmp_path):
@@ -185,3 +188,8 @@ def test_buckets_reduce_ids_as_unsigned_numbers(tmp_path):
 def test_no_framework_is_imported_with_fleetfeed():
     script = "import sys; from fleetfeed import *; print({'torch', 'paddle'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script]) == b"set()\n"
+
+
+def test_the_typed_options_are_exactly_the_settings():
+    aliases = {"queue_num", "data_feed_desc"}
+    assert AllOptions.__annotations__.keys() - aliases == {each.name for each in fields(Settings)}

@@ -8,7 +8,7 @@ import time
 import pytest
 from cluster import INTERRUPT_SECONDS, await_mark, mark, outcome_of, own_rank
 from injection import wrap
-from samples import NO_TEXT, dataset_of, rows_of, shares, write_parts
+from samples import NO_TEXT, dataset_of, rows_of, shards, write_parts
 from trial import ABORTED, COMMITTED, IN_DOUBT, SEED
 
 import fleetfeed as ff
@@ -110,7 +110,7 @@ def test_row_05_after_doubt_all_load_again_and_go_on(trial, proxy):
     link.swallow_replies = False
     # Given neither seed nor epoch, rank 1 follows the others to the next epoch.
     held = [trial.outcome(rank, "second")["held"]["value"] for rank in range(3)]
-    assert held == shares(trial.rows, SEED, 1, 3)
+    assert held == shards(trial.rows, SEED, 1, 3)
 
 
 @pytest.mark.parametrize("victim", [0, 1])
@@ -163,7 +163,7 @@ def test_row_10_a_slow_peer_is_not_taken_for_dead(cluster, tmp_path, busy_rank):
         busy_rank=busy_rank,
         settings={"liveness_timeout": 2},
     )
-    assert results == shares(rows, 7, 0, 3)
+    assert results == shards(rows, 7, 0, 3)
 
 
 def wait_for_a_stuck_rank():

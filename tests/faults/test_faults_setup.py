@@ -6,7 +6,7 @@ import threading
 import pytest
 from cluster import await_mark, mark, outcome_of, own_rank
 from injection import inject, wrap
-from samples import SLOTS, dataset_of, loaded, rows_of, shares, write_parts
+from samples import SLOTS, dataset_of, loaded, rows_of, shards, write_parts
 from trial import COMMITTED
 
 import fleetfeed as ff
@@ -108,6 +108,7 @@ def disagree_in_every_way(paths):
         assert (rows_of(dataset), transfers) == (before, [])
     dataset = loaded([paths[own_rank()]])
     dataset.global_shuffle(fleet)
+    assert len(transfers) == 1
     if odd:
         dataset.load_into_memory()
     outcomes["reloaded"] = outcome_of(lambda: dataset.global_shuffle(fleet))
@@ -242,7 +243,7 @@ def shuffle_twice_at_once(paths):
 def test_row_16_two_shuffles_at_once(cluster, tmp_path):
     paths, rows = write_parts(tmp_path, [60] * 3)
     refusals, first, second = zip(*cluster.run(shuffle_twice_at_once, 3, paths=paths), strict=True)
-    assert (list(first), list(second)) == (shares(rows, 7, 0, 3), shares(rows, 8, 0, 3))
+    assert (list(first), list(second)) == (shards(rows, 7, 0, 3), shards(rows, 8, 0, 3))
     for other_dataset, *same_dataset in refusals:
         assert "another thread is in global_shuffle" in other_dataset
         assert all("this dataset is in global_shuffle" in message for message in same_dataset)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cluster import outcome_of, own_rank
 from injection import wrap
-from samples import NO_TEXT, dataset_of, loaded, rows_of, shares, write_parts
+from samples import NO_TEXT, dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 from fleetfeed.dataset.shuffle import steps
@@ -58,7 +58,7 @@ def shuffle_with_few_files(paths, hard_limit):
 def test_the_limit_on_open_files_is_raised_for_the_sockets(cluster, tmp_path, hard_limit):
     paths, rows = write_parts(tmp_path, [50] * 4)
     results = cluster.run(shuffle_with_few_files, 4, paths=paths, hard_limit=hard_limit)
-    assert [held for held, _ in results] == shares(rows, 0, 0, 4)
+    assert [held for held, _ in results] == shards(rows, 0, 0, 4)
     for _, warned in results:
         assert any("may open only 60 files" in each for each in warned) == (hard_limit == 60)
 
@@ -82,7 +82,7 @@ def shuffle_one_sender_at_a_time(paths):
 def test_senders_wait_for_their_turn(cluster, tmp_path):
     paths, rows = write_parts(tmp_path, [400] * 4)
     results = cluster.run(shuffle_one_sender_at_a_time, 4, paths=paths)
-    assert [held for held, _ in results] == shares(rows, 0, 0, 4)
+    assert [held for held, _ in results] == shards(rows, 0, 0, 4)
     for rank, (_, senders) in enumerate(results):
         assert sorted(sender for sender, _ in groupby(senders)) == sorted({0, 1, 2, 3} - {rank})
 

@@ -22,7 +22,7 @@ from cluster import (
     wait_until,
 )
 from injection import wrap
-from samples import NO_TEXT, dataset_of, loaded, rows_of, shares, write_parts
+from samples import NO_TEXT, dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 from fleetfeed.client.control import joining
@@ -68,7 +68,7 @@ def test_a_forked_child_reads_batches_and_cannot_touch_the_fleet(cluster, tmp_pa
     paths, rows = write_parts(tmp_path, [30, 20, 10])
     assert cluster.run(fork_between_shuffles, 3, paths=paths) == [60] * 3
     for epoch in range(6):
-        for rank, share in enumerate(shares(rows, 7, epoch, 3)):
+        for rank, share in enumerate(shards(rows, 7, epoch, 3)):
             child = await_mark(f"child-{rank}-{epoch}")
             assert (child["rank"], child["rows"]) == (rank, share)
             assert all("forked child" in message for message in child["errors"])
@@ -247,3 +247,17 @@ def exit_while_a_thread_reads(path):
 def test_exit_while_a_daemon_thread_is_in_a_kernel(cluster, tmp_path):
     (path,), _ = write_parts(tmp_path, [5000])
     assert cluster.run(exit_while_a_thread_reads, 4, path=path) == [None] * 4
+
+
+def close_under_other_hooks():
+    sys.excepthook = own = lambda *failure: None
+    ff.init().close()
+    is_restored = sys.excepthook is own
+    fleet = ff.init()
+    sys.excepthook = later = lambda *failure: None
+    fleet.close()
+    return is_restored, sys.excepthook is later
+
+
+def test_closing_restores_the_excepthook_and_leaves_a_later_one(cluster):
+    assert cluster.run(close_under_other_hooks, 2) == [[True, True]] * 2

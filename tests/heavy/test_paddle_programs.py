@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from cluster import outcome_of, own_rank
 from google.protobuf import text_format
-from samples import NO_TEXT, SLOTS, dataset_of, loaded, rows_of, shares, write_parts
+from samples import NO_TEXT, SLOTS, dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 
@@ -192,4 +192,4 @@ def shuffle_with_paddles_fleet(paths):
 def test_paddles_fleet_stands_for_ours(cluster, tmp_path):
     paths, rows = write_parts(tmp_path, [30, 11])
     trainers = cluster.start_all(shuffle_with_paddles_fleet, 2, paths=paths)
-    assert [each.result() for each in trainers] == [[own, 41] for own in shares(rows, 7, 0, 2)]
+    assert [each.result() for each in trainers] == [[own, 41] for own in shards(rows, 7, 0, 2)]

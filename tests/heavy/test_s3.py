@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from cluster import outcome_of, wait_until
 from format_samples import table_of
-from samples import dataset_of, loaded, rows_of, shares, write_parts
+from samples import dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 from fleetfeed.dataset.io import urls
@@ -91,7 +91,7 @@ def shuffle_from_s3(port):
 def test_objects_are_listed_and_shared_out_by_ranges(store, cluster):
     port, rows = store
     assert cluster.run(shuffle_from_s3, 2, port=port) == [
-        [own, own] for own in shares(rows, 7, 0, 2)
+        [own, own] for own in shards(rows, 7, 0, 2)
     ]
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from samples import dataset_of, global_order, load_text, loaded, rows_of, shares, write_parts
+from samples import dataset_of, global_order, load_text, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 
@@ -124,7 +124,7 @@ def read_through_workers(paths, method):
 def test_workers_give_each_row_once_in_order_and_resume(cluster, tmp_path, method, ranks):
     paths, rows = write_parts(tmp_path, [150, 51])
     trainers = cluster.start_all(read_through_workers, ranks, paths=paths, method=method)
-    for trainer, own in zip(trainers, shares(rows, 7, 0, ranks), strict=True):
+    for trainer, own in zip(trainers, shards(rows, 7, 0, ranks), strict=True):
         assert trainer.result(200) == [own, own[21:]]
 
 

@@ -5,7 +5,7 @@ import pytest
 import trustme
 from cluster import TOKEN, await_mark, mark, outcome_of, own_rank
 from network import listening_hosts, tls_files
-from samples import loaded, rows_of, shares, write_parts
+from samples import loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 from fleetfeed.client.bootstrap.config import resolve
@@ -28,7 +28,7 @@ def assert_shuffles(cluster, tmp_path, settings, prefixes=((),) * 3):
         for rank, prefix in enumerate(prefixes)
     ]
     results = [trainer.result() for trainer in trainers]
-    assert [result["rows"] for result in results] == shares(rows, 7, 0, 3)
+    assert [result["rows"] for result in results] == shards(rows, 7, 0, 3)
     return [result["hosts"] for result in results]
 
 

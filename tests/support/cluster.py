@@ -12,6 +12,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -156,9 +157,17 @@ class Cluster:
         assert not any(TOKEN in trainer.output for trainer in self.trainers)
 
 
+def _fail_from_thread(failure):
+    """Python would only print a thread's error, and the trainer would seem to have passed."""
+    threading.__excepthook__(failure)
+    sys.stderr.flush()
+    os._exit(1)
+
+
 if __name__ == "__main__":
     # A shell that starts the tests in the background has them ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.excepthook = _fail_from_thread
     file, function, name, arguments = sys.argv[1:]
     sys.path.append(os.path.dirname(file))
     mark(

@@ -83,6 +83,6 @@ def global_order(rows, seed, epoch):
     return [row for _, row in sorted(zip(positions, rows, strict=True))]
 
 
-def shares(rows, seed, epoch, world_size):
+def shards(rows, seed, epoch, world_size):
     order = global_order(rows, seed, epoch)
     return [order[rank::world_size] for rank in range(world_size)]

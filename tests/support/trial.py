@@ -6,7 +6,7 @@ import time
 
 from cluster import await_mark, mark, outcome_of, own_rank
 from injection import hold, inject
-from samples import loaded, rows_of, shares, write_parts
+from samples import loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 
@@ -63,7 +63,7 @@ class Trial:
         self.paths, rows = write_parts(folder, counts)
         self.rows = rows
         self.old = [rows[sum(counts[:rank]) : sum(counts[: rank + 1])] for rank in range(3)]
-        self.new = shares(rows, SEED, 0, 3)
+        self.new = shards(rows, SEED, 0, 3)
         self.trainers = []
 
     def start(self, by_rank=None, **for_all):

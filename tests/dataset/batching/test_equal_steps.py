@@ -1,6 +1,6 @@
 import pytest
 from cluster import outcome_of, own_rank
-from samples import dataset_of, load_text, loaded, rows_of, shares, write_parts
+from samples import dataset_of, load_text, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 
@@ -54,7 +54,7 @@ def test_every_rank_takes_the_same_steps(cluster, tmp_path, ranks):
         size = options["batch_size"]
         held = [real_rows(own["keep"][1], size, "keep") for own in by_rank]
         assert sorted(row for own in held for row in own) == sorted(rows)
-        assert "uid_slot" in options or held == shares(rows, 7, 0, ranks)
+        assert "uid_slot" in options or held == shards(rows, 7, 0, ranks)
         full, most = min(map(len, held)) // size, -(-max(map(len, held)) // size)
         for own, result in zip(held, by_rank, strict=True):
             for mode, (length, batches, left_out) in result.items():

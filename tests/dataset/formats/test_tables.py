@@ -9,7 +9,7 @@ import pytest
 import xxhash
 from cluster import own_rank
 from format_samples import table_of
-from samples import NO_TEXT, SLOTS, dataset_of, loaded, make_rows, rows_of, shares
+from samples import NO_TEXT, SLOTS, dataset_of, loaded, make_rows, rows_of, shards
 
 import fleetfeed as ff
 from fleetfeed.dataset.formats import tables
@@ -144,4 +144,26 @@ def shuffle_tables():
 
 
 def test_tables_in_memory_are_numbered_by_rank(cluster):
-    assert cluster.run(shuffle_tables, 2) == shares(make_rows(60), 7, 0, 2)
+    assert cluster.run(shuffle_tables, 2) == shards(make_rows(60), 7, 0, 2)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_integers_of_mixed_sign_keep_their_values(nested):
+    numbers = [-1, 2**63, 5]
+
+    def read(slot):
+        return rows_of(from_data({"x": [[n] for n in numbers] if nested else numbers}, [slot]))
+
+    assert read(ff.Slot("x", "float32")) == [[[float(n)]] for n in numbers]
+    assert read(ff.Slot("x", "int64")) == [[[-1]], [[-(2**63)]], [[5]]]
+    hashed = ff.Slot("x", "int64", hashed=True)
+    assert read(hashed) == rows_of(from_data({"x": list(map(str, numbers))}, [hashed]))
+
+
+@pytest.mark.parametrize("offsets", [[-2, -1, 3], [0, 2, 1], [0, 1, 4], [0, 1.5, 3]])
+def test_offsets_that_do_not_fit_their_values_are_refused(tmp_path, offsets):
+    slots, data = [ff.Slot("x", "int64")], {"x": ff.Ragged(np.arange(3), np.array(offsets))}
+    with pytest.raises(ff.DataError, match="offsets do not fit"):
+        from_data(data, slots)
+    with pytest.raises(ff.ConfigError, match="offsets do not fit"):
+        ff.FileInstantDataset.write(tmp_path / "records", slots, [data])

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from cluster import outcome_of, own_rank
 from format_samples import draw_rows, settings_for, table_of, text_of
-from samples import dataset_of, loaded, make_rows, rows_of, shares, write_parts, write_rows
+from samples import dataset_of, loaded, make_rows, rows_of, shards, write_parts, write_rows
 
 import fleetfeed as ff
 from fleetfeed.dataset.io import urls
@@ -105,7 +105,7 @@ def test_shared_out_files_keep_the_global_order(cluster, tmp_path):
     for by_rank, whole in zip(
         zip(*results, strict=True), [rows, rows, draw_rows(1000), draw_rows(1)], strict=True
     ):
-        assert [own for _, own in by_rank] == shares(whole, 7, 0, 3)
+        assert [own for _, own in by_rank] == shards(whole, 7, 0, 3)
         assert all(abs(held - len(whole) / 3) < 60 for held, _ in by_rank)
 
 

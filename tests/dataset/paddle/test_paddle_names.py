@@ -8,7 +8,7 @@ import pytest
 from checkout import FIXTURES
 from cluster import outcome_of, own_rank
 from paddle_cases import batches_of
-from samples import SLOTS, dataset_of, loaded, rows_of, shares, write_parts
+from samples import SLOTS, dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 
@@ -145,6 +145,6 @@ def shuffle_with_stand_ins(paths):
 def test_our_module_or_another_fleet_stands_for_this_processs_fleet(cluster, tmp_path):
     paths, rows = write_parts(tmp_path, [30, 10])
     held, sizes, wrong = zip(*cluster.run(shuffle_with_stand_ins, 2, paths=paths), strict=True)
-    assert (list(held), sizes) == (shares(rows, 7, 1, 2), (2, 2))
+    assert (list(held), sizes) == (shards(rows, 7, 1, 2), (2, 2))
     assert [each["error"] for each in wrong] == ["FleetError", "ConfigError"]
     assert all("is rank 0 of 2, but" in each["message"] for each in wrong)

@@ -6,7 +6,7 @@ import signal
 import pytest
 from cluster import await_mark, mark, outcome_of, own_rank, wait_until
 from injection import inject
-from samples import global_order, loaded, rows_of, shares, write_parts
+from samples import global_order, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 
@@ -44,7 +44,7 @@ def test_the_next_epoch_is_staged_beside_the_trainers_own_collectives(cluster, t
     first, sums, second, epochs, sent = zip(
         *cluster.run(train_while_staging, 3, paths=paths), strict=True
     )
-    assert (list(first), list(second)) == (shares(rows, 7, 0, 3), shares(rows, 7, 1, 3))
+    assert (list(first), list(second)) == (shards(rows, 7, 0, 3), shards(rows, 7, 1, 3))
     assert all(own == [3 * step for step in range(19)] for own in sums)
     assert (epochs, min(sent) > 100) == ((1, 1, 1), True)
 
@@ -88,7 +88,7 @@ def test_a_preparation_serves_only_the_shuffle_that_it_was_for(cluster, tmp_path
         assert [*outcomes[:2], *outcomes[4:]] == [4, 9, 20, 21]
         assert "differ in what prepare_shuffle has staged: nothing on rank 0" in outcomes[2]
         assert "data is as it was" in outcomes[3]
-        expected = [shares(rows, 7, epoch, 2)[rank] for epoch in (4, 9, 9, 9, 20, 21)]
+        expected = [shards(rows, 7, epoch, 2)[rank] for epoch in (4, 9, 9, 9, 20, 21)]
         assert [own for _, own in held] == expected
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from checkout import FIXTURES
-from samples import dataset_of, loaded, rows_of, shares, write_parts
+from samples import dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 
@@ -45,7 +45,7 @@ def test_one_order_whatever_the_cluster(cluster, tmp_path, world_size, threads, 
     assert all(result["sizes"] == [1201, 0, 1201, 1201] for result in results)
     for epoch in range(3):
         after = [result["after"][epoch] for result in results]
-        assert [each["rows"] for each in after] == shares(rows, 7, epoch, world_size)
+        assert [each["rows"] for each in after] == shards(rows, 7, epoch, world_size)
         assert len({len(each["batches"]) for each in after}) == 1
 
     order = [results[i % world_size]["after"][0]["rows"][i // world_size][0] for i in range(1201)]
@@ -69,7 +69,7 @@ def test_row_19_few_rows_and_empty_ranks(cluster, tmp_path, counts, batch_size, 
     settings = {"batch_size": batch_size}
     results = cluster.run(shuffle_epochs, 3, paths=paths, epochs=2, settings_of_dataset=settings)
     for epoch in range(2):
-        assert [result["after"][epoch]["rows"] for result in results] == shares(rows, 7, epoch, 3)
+        assert [result["after"][epoch]["rows"] for result in results] == shards(rows, 7, epoch, 3)
         assert [result["after"][epoch]["batches"] for result in results] == batches
     assert all(result["sizes"] == [len(rows), 0, len(rows), len(rows)] for result in results)
 
@@ -81,7 +81,7 @@ def test_the_report_and_a_seed_drawn_by_rank_0(cluster, tmp_path):
         shuffle_epochs, 3, paths=paths, epochs=2, seed=None, settings_of_dataset=settings
     )
     (seed,) = {report["seed"] for result in results for report in result["after"]}
-    assert [result["after"][1]["rows"] for result in results] == shares(rows, seed, 1, 3)
+    assert [result["after"][1]["rows"] for result in results] == shards(rows, seed, 1, 3)
     reports = [result["after"][0] for result in results]
     fields = "epoch", "instances", "instances_sent", "instances_received", "messages_sent"
     assert [[report[field] for field in fields] for report in reports] == [
@@ -112,7 +112,7 @@ def shuffle_carelessly(paths):
 def test_a_forgotten_fleet_and_a_file_loaded_twice_are_warned_of(cluster, tmp_path):
     paths, rows = write_parts(tmp_path, [10, 5])
     results = cluster.run(shuffle_carelessly, 2, paths=paths)
-    assert [share for share, _ in results] == shares(rows[:10] * 2 + rows[10:] * 2, 7, 0, 2)
+    assert [share for share, _ in results] == shards(rows[:10] * 2 + rows[10:] * 2, 7, 0, 2)
     for _, caught in results:
         assert [file for file, _ in caught] == ["test_shuffle.py"] * 3
         assert "without a fleet" in caught[0][1]
