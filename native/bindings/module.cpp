@@ -6,7 +6,7 @@
 #include "batch/lookahead.h"
 #include "bindings/bind_parsers.h"
 #include "bindings/gil.h"
-#include "core/sharing.h"
+#include "core/row_file.h"
 #include "features/tdm.h"
 #include "shuffle/checksum.h"
 #include "shuffle/inbox.h"

@@ -7,52 +7,15 @@
 //   values         ids, then float32s, then text, each in Schema::stored order
 #pragma once
 
-#include <algorithm>
-#include <numeric>
 #include <stdexcept>
-#include <vector>
 
 #include "core/bytes.h"
+#include "core/schema.h"
 
 namespace fleetfeed {
 
 constexpr size_t kSizeAt = 8, kWidthsAt = 12, kHeaderSize = 13;
 constexpr size_t kMaxRowSize = size_t{1} << 30;
-
-enum Kind : uint8_t { kId, kFloat, kText };
-constexpr uint32_t kValueSize[] = {sizeof(uint64_t), sizeof(float), 1};  // Before packing.
-
-struct Column {
-  Kind kind;
-  uint32_t width;     // Values per row; 0 for a ragged column.
-  uint32_t unit = 0;  // If not 0, the column is ragged but holds whole dense items of this width.
-  uint64_t buckets = 0;  // If not 0, a batch has the ids modulo this.
-  uint32_t ragged_index = 0;
-
-  bool ragged() const { return width == 0; }
-  bool sparse() const { return ragged() && !unit && kind != kText; }
-};
-
-struct Schema {
-  std::vector<Column> columns;
-  std::vector<uint32_t> stored;  // Column indices, grouped by kind.
-  uint32_t ragged_count = 0;
-  // By kind, the values of a row whose lengths are all 1, as most are in many data sets.
-  uint64_t single_counts[3] = {};
-  bool has_units = false;
-
-  explicit Schema(std::vector<Column> declared)
-      : columns(std::move(declared)), stored(columns.size()) {
-    for (Column& column : columns) {
-      if (column.ragged()) column.ragged_index = ragged_count++;
-      single_counts[column.kind] += column.ragged() ? 1 : column.width;
-      has_units |= column.unit != 0;
-    }
-    std::iota(stored.begin(), stored.end(), 0);
-    std::stable_sort(stored.begin(), stored.end(),
-                     [&](uint32_t a, uint32_t b) { return columns[a].kind < columns[b].kind; });
-  }
-};
 
 class Row {
  public:
@@ -83,6 +46,20 @@ class Row {
   const uint8_t* data_ = nullptr;
 };
 
+// A load cannot know how many instances precede its own, so it numbers a row
+// (piece of a file) << kRecordBits | (record in the piece). This resolves that to the number
+// among all instances. Rows that have been sent hold that number, which reads as piece 0 from 0.
+constexpr unsigned kRecordBits = 40;
+
+struct Numbering {
+  std::vector<uint64_t> piece_starts;
+
+  uint64_t operator()(Row row) const {
+    const uint64_t number = row.number();
+    return piece_starts.at(number >> kRecordBits) + (number & ((uint64_t{1} << kRecordBits) - 1));
+  }
+};
+
 // The bytes of a row whose dense columns are zero and whose ragged ones are empty.
 inline std::vector<uint8_t> blank_row(const Schema& schema) {
   size_t size = kHeaderSize + schema.ragged_count;
@@ -94,6 +71,10 @@ inline std::vector<uint8_t> blank_row(const Schema& schema) {
 
 struct InvalidRows : std::runtime_error {
   using std::runtime_error::runtime_error;
+};
+
+struct InvalidKey : InvalidRows {
+  using InvalidRows::InvalidRows;
 };
 
 // Every other kernel trusts a row, so one from outside passes here first.

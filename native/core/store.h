@@ -1,32 +1,14 @@
 // Rows in large blocks, with an index in reading order.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <utility>
 
+#include "core/interrupt.h"
 #include "core/pages.h"
 #include "core/row.h"
 
 namespace fleetfeed {
-
-// Called now and then by a kernel that visits every row; it may throw to stop the kernel.
-using Checkpoint = std::function<void()>;
-
-class Pacer {
- public:
-  explicit Pacer(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
-
-  void count(size_t rows) {
-    if ((rows_ += rows) >= kRowsPerCheckpoint) rows_ = 0, checkpoint_();
-  }
-
- private:
-  static constexpr size_t kRowsPerCheckpoint = 1 << 18;
-
-  const Checkpoint& checkpoint_;
-  size_t rows_ = 0;
-};
 
 // Where rows lie, whatever the order they are read in.
 struct Storage {

@@ -2,58 +2,10 @@
 #pragma once
 
 #include "core/fields.h"
+#include "core/instance.h"
 #include "core/store.h"
 
 namespace fleetfeed {
-
-template <class T>
-struct Span {
-  const T *first, *last;
-
-  const T* begin() const { return first; }
-  const T* end() const { return last; }
-  size_t size() const { return last - first; }
-};
-
-// One instance as a parser read it, column by column.
-struct Instance {
-  Span<uint32_t> lengths;
-  Span<uint64_t> ids;
-  Span<float> floats;
-  Span<uint8_t> text;
-};
-
-// Like a vector, but adding to it is always inlined.
-template <class T>
-class Pile {
- public:
-  [[gnu::always_inline]] T* extend(size_t count) {
-    if (__builtin_expect(count > items_.size() - size_, 0)) items_.resize(2 * (size_ + count));
-    return items_.data() + std::exchange(size_, size_ + count);
-  }
-  [[gnu::always_inline]] void push_back(T item) { *extend(1) = item; }
-  void clear() { size_ = 0; }
-  size_t size() const { return size_; }
-  operator Span<T>() const { return {items_.data(), items_.data() + size_}; }
-
- private:
-  std::vector<T> items_;
-  size_t size_ = 0;
-};
-
-// An instance as it is being gathered.
-struct InstanceBuffer {
-  Pile<uint32_t> lengths;
-  Pile<uint64_t> ids;
-  Pile<float> floats;
-  Pile<uint8_t> text;
-
-  void clear() { lengths.clear(), ids.clear(), floats.clear(), text.clear(); }
-  size_t count(Kind kind) const {
-    return kind == kId ? ids.size() : kind == kFloat ? floats.size() : text.size();
-  }
-  Instance view() const { return {lengths, ids, floats, text}; }
-};
 
 // One thread uses one writer.
 class RowWriter {

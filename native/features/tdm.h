@@ -3,8 +3,9 @@
 
 #include <unordered_map>
 
+#include "core/sort.h"
 #include "core/writer.h"
-#include "shuffle/routing.h"
+#include "core/xxh64.h"
 
 namespace fleetfeed {
 

@@ -3,8 +3,8 @@
 
 #include <tuple>
 
+#include "parse/multislot_avx2.h"
 #include "parse/parser.h"
-#include "parse/shortcuts.h"
 
 namespace fleetfeed {
 

@@ -1,48 +1,12 @@
 // What the formats with named fields share: values of known extent, gathered input by input.
 #pragma once
 
-#include <charconv>
 #include <optional>
 
 #include "core/xxh64.h"
 #include "parse/parser.h"
 
 namespace fleetfeed {
-
-inline Reading read_hex(std::string_view text, uint64_t& id) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), id, 16);
-  if (end != text.data() + text.size() || text.empty()) return Reading::kMalformed;
-  return error == std::errc() ? Reading::kOk : Reading::kOutOfRange;
-}
-
-// The shortcut for Criteo's ids, with a byte of the word for each digit.
-inline bool read_eight_hex_digits(std::string_view text, uint64_t& id) {
-  constexpr uint64_t kEach = 0x0101010101010101, kTop = 0x80 * kEach;
-  if (text.size() != 8) return false;
-  const uint64_t word = load<uint64_t>(text.data());
-  const auto within = [](uint64_t bytes, char first, char last) {
-    return (bytes + (0x80 - first) * kEach) & ~(bytes + (0x7f - last) * kEach) & kTop;
-  };
-  const uint64_t letters = within(word | 0x20 * kEach, 'a', 'f');
-  if ((word & kTop) || (letters | within(word, '0', '9')) != kTop) return false;
-  uint64_t lanes = (word & 0x0f * kEach) + (letters >> 7) * 9;
-  lanes = (lanes << 4 | lanes >> 8) & 0x00ff00ff00ff00ff;
-  lanes = (lanes << 8 | lanes >> 16) & 0x0000ffff0000ffff;
-  id = uint32_t(lanes << 16 | lanes >> 32);
-  return true;
-}
-
-inline bool is_digits(std::string_view text, size_t most) {
-  return text.size() - 1 < most && count_digits(text.data()) == text.size();
-}
-
-inline bool read_short_id(std::string_view text, uint64_t& id) {
-  if (!is_digits(text, 15)) return false;
-  const size_t high = text.size() > 8 ? text.size() - 8 : 0;
-  id = value_of_digits(text.data() + high, text.size() - high);
-  if (high) id += value_of_digits(text.data(), high) * kPowersOfTen[8];
-  return true;
-}
 
 class NamedParser : public Parser {
  public:

@@ -6,7 +6,8 @@
 #include <string_view>
 
 #include "core/writer.h"
-#include "parse/decimal.h"
+#include "parse/floats.h"
+#include "parse/ids.h"
 
 namespace fleetfeed {
 

@@ -3,7 +3,8 @@
 #pragma once
 
 #include "core/fields.h"
-#include "shuffle/order.h"
+#include "core/store.h"
+#include "core/xxh64.h"
 
 namespace fleetfeed {
 

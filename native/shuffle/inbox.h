@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "shuffle/outbox.h"
+#include "shuffle/reorder.h"
 
 namespace fleetfeed {
 

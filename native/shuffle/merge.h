@@ -1,6 +1,7 @@
 // Merging the rows that share an instance id.
 #pragma once
 
+#include "core/sort.h"
 #include "core/writer.h"
 #include "shuffle/routing.h"
 

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "core/store.h"
 #include "shuffle/routing.h"
 
 namespace fleetfeed {

@@ -5,13 +5,9 @@
 #include <string>
 
 #include "core/fields.h"
-#include "shuffle/order.h"
+#include "shuffle/permutation.h"
 
 namespace fleetfeed {
-
-struct InvalidKey : InvalidRows {
-  using InvalidRows::InvalidRows;
-};
 
 // XXH64 of a text column's bytes, or of the eight little-endian bytes of a column's one id.
 inline uint64_t key_hash(const Schema& schema, Row row, uint32_t column) {

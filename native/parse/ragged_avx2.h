@@ -1,8 +1,8 @@
 // Reads MultiSlot text that is only counts and unsigned ids, a window at a time.
 #pragma once
 
-#include "parse/decimal.h"
-#include "parse/lanes.h"
+#include "parse/digits.h"
+#include "parse/digits_avx2.h"
 
 #ifdef FLEETFEED_AVX2
 namespace fleetfeed {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "core/avx2.h"
+#include "core/simd.h"
 
 #ifdef FLEETFEED_AVX2
 namespace fleetfeed {

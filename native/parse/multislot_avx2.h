@@ -3,7 +3,7 @@
 // readers.
 #pragma once
 
-#include "parse/slot_reader.h"
+#include "parse/ragged_avx2.h"
 
 namespace fleetfeed {
 

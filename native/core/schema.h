@@ -1,0 +1,46 @@
+// The columns that every row of a dataset has.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+namespace fleetfeed {
+
+enum Kind : uint8_t { kId, kFloat, kText };
+constexpr uint32_t kValueSize[] = {sizeof(uint64_t), sizeof(float), 1};  // Before packing.
+
+struct Column {
+  Kind kind;
+  uint32_t width;     // Values per row; 0 for a ragged column.
+  uint32_t unit = 0;  // If not 0, the column is ragged but holds whole dense items of this width.
+  uint64_t buckets = 0;  // If not 0, a batch has the ids modulo this.
+  uint32_t ragged_index = 0;
+
+  bool ragged() const { return width == 0; }
+  bool sparse() const { return ragged() && !unit && kind != kText; }
+};
+
+struct Schema {
+  std::vector<Column> columns;
+  std::vector<uint32_t> stored;  // Column indices, grouped by kind.
+  uint32_t ragged_count = 0;
+  // By kind, the values of a row whose lengths are all 1, as most are in many data sets.
+  uint64_t single_counts[3] = {};
+  bool has_units = false;
+
+  explicit Schema(std::vector<Column> declared)
+      : columns(std::move(declared)), stored(columns.size()) {
+    for (Column& column : columns) {
+      if (column.ragged()) column.ragged_index = ragged_count++;
+      single_counts[column.kind] += column.ragged() ? 1 : column.width;
+      has_units |= column.unit != 0;
+    }
+    std::iota(stored.begin(), stored.end(), 0);
+    std::stable_sort(stored.begin(), stored.end(),
+                     [&](uint32_t a, uint32_t b) { return columns[a].kind < columns[b].kind; });
+  }
+};
+
+}  // namespace fleetfeed
