@@ -26,7 +26,7 @@ class Lookahead {
   }
 
   // `stores` are those of the runs, and are kept alive until the batch is taken.
-  void order(std::vector<Run> runs, Stores stores) {
+  void order(std::vector<RowRange> runs, Stores stores) {
     Task task([this, runs = std::move(runs), stores = std::move(stores)] {
       return transpose(*schema_, runs, least_rows_, [] {});
     });

@@ -118,7 +118,7 @@ class Transposer {
       cursors[i] = {row.data() + row.values_at(schema_), byte_mask(row.id_width()), row.id_width()};
     }
     const bool all_ones = all_have_length_width(first, first + size, 0);
-    for (uint32_t index : schema_.stored) {
+    for (uint32_t index : schema_.stored_order) {
       const Column& column = schema_.columns[index];
       const auto [start, end] = out_.spans[index];
       int64_t* const ids = out_.ids.items.get() + (column.kind == kId ? start : 0);
@@ -192,9 +192,9 @@ class Transposer {
 };
 
 // Blank rows follow the runs, to make up `least_rows`.
-inline Columns transpose(const Schema& schema, const std::vector<Run>& runs, size_t least_rows,
+inline Columns transpose(const Schema& schema, const std::vector<RowRange>& runs, size_t least_rows,
                          const Checkpoint& checkpoint) {
-  PageVector<Row> rows = rows_of(schema, runs, checkpoint);
+  PageVector<Row> rows = gather_rows(schema, runs, checkpoint);
   std::vector<uint8_t> blank;
   if (rows.size() < least_rows) rows.resize(least_rows, Row((blank = blank_row(schema)).data()));
   return Transposer(schema, rows).run();

@@ -30,7 +30,7 @@ std::pair<uint64_t, size_t> parse_lines(TextParser& parser, const py::buffer& bu
   if (size > text.size() || text.size() - size < kPadding || (size && text[size - 1] != '\n')) {
     throw std::invalid_argument("the text must end in a newline, followed by padding");
   }
-  Unlocked unlocked;
+  GilRelease released;
   const Parsed parsed = parser.parse(text.substr(0, size));
   return {parsed.lines, parsed.bytes};
 }
@@ -90,7 +90,7 @@ inline void parse_table(TableParser& parser, const std::vector<std::vector<Cells
     columns.emplace_back();
     for (const Cells& cells : sources) columns.back().push_back(to_column(cells, rows));
   }
-  Unlocked unlocked;
+  GilRelease released;
   parser.parse(columns, rows);
 }
 
@@ -132,7 +132,7 @@ inline void bind_parsers(py::module_& module) {
       .def("parse", [](InstantParser& parser, const py::buffer& data, size_t start, size_t wanted) {
         const py::buffer_info view = data.request();
         const std::string_view rest = bytes_of(view).substr(start);
-        Unlocked unlocked;
+        GilRelease released;
         const Parsed parsed = parser.parse(rest, wanted);
         return std::pair(parsed.lines, parsed.bytes);
       });

@@ -11,12 +11,12 @@
 namespace fleetfeed {
 
 // Like pybind11's gil_scoped_release, but a daemon thread that outlives Python cannot crash it.
-class Unlocked {
+class GilRelease {
  public:
-  Unlocked() : state_(PyEval_SaveThread()) {}
-  ~Unlocked() { relock(); }
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
+  GilRelease() : state_(PyEval_SaveThread()) {}
+  ~GilRelease() { relock(); }
+  GilRelease(const GilRelease&) = delete;
+  GilRelease& operator=(const GilRelease&) = delete;
 
   // Lets Ctrl-C stop a long kernel.
   Checkpoint checkpoint() {

@@ -29,8 +29,8 @@ py::array_t<T> to_array(Buffer<T>& buffer) {
   return py::array_t<T>(buffer.size, buffer.items.release(), owner);
 }
 
-std::vector<Run> to_runs(const Runs& triples) {
-  std::vector<Run> runs;
+std::vector<RowRange> to_runs(const Runs& triples) {
+  std::vector<RowRange> runs;
   for (const auto& [store, first, last] : triples) runs.push_back({store.get(), first, last});
   return runs;
 }
@@ -38,7 +38,7 @@ std::vector<Run> to_runs(const Runs& triples) {
 // `make` runs without the GIL.
 template <class Make>
 py::tuple to_arrays(Make make) {
-  Columns columns = make(Unlocked());
+  Columns columns = make(GilRelease());
   const py::tuple values =
       py::make_tuple(to_array(columns.ids), to_array(columns.floats), to_array(columns.text));
   return py::make_tuple(values, to_array(columns.offsets), columns.spans);
@@ -49,7 +49,7 @@ py::bytes pack(Packer& packer, size_t max_rows, size_t max_bytes) {
   py::bytes chunk(nullptr, size);
   auto* out = reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(chunk.ptr()));
   {
-    Unlocked unlocked;
+    GilRelease released;
     packer.pack(out, size);
   }
   return chunk;
@@ -75,8 +75,8 @@ void bind_store(py::module_& module) {
       .def_property_readonly("memory", &Store::memory);
 
   module.def("transpose", [](const Schema& schema, const Runs& runs, size_t least_rows) {
-    return to_arrays([&](Unlocked&& unlocked) {
-      return transpose(schema, to_runs(runs), least_rows, unlocked.checkpoint());
+    return to_arrays([&](GilRelease&& released) {
+      return transpose(schema, to_runs(runs), least_rows, released.checkpoint());
     });
   });
   Class<Lookahead>(module, "Lookahead")
@@ -89,33 +89,33 @@ void bind_store(py::module_& module) {
            })
       .def_property_readonly("is_ready", &Lookahead::is_ready)
       .def("take", [](Lookahead& lookahead) {
-        return to_arrays([&](Unlocked&&) { return lookahead.take(); });
+        return to_arrays([&](GilRelease&&) { return lookahead.take(); });
       });
 
   module.def("checksum", [](const Store& store, Numbers piece_starts) {
-    Unlocked unlocked;
-    return Checksum(*store.schema).of(store, {std::move(piece_starts)}, unlocked.checkpoint());
+    GilRelease released;
+    return Checksum(*store.schema).of(store, {std::move(piece_starts)}, released.checkpoint());
   });
   module.def("save_rows", [](const Store& store, int descriptor) {
-    Unlocked unlocked;
-    save_rows(store, descriptor, unlocked.checkpoint());
+    GilRelease released;
+    save_rows(store, descriptor, released.checkpoint());
   });
   module.def("map_rows", [](std::shared_ptr<Schema> schema, int descriptor, size_t size) {
-    Unlocked unlocked;
+    GilRelease released;
     return map_rows(std::move(schema), descriptor, size);
   });
   module.def("concatenate", [](std::shared_ptr<Schema> schema,
                                const std::vector<const Store*>& parts, const Runs& runs) {
-    Unlocked unlocked;
-    return concatenate(std::move(schema), parts, to_runs(runs), unlocked.checkpoint());
+    GilRelease released;
+    return concatenate(std::move(schema), parts, to_runs(runs), released.checkpoint());
   });
 }
 
 void bind_rewriting(py::module_& module) {
   module.def("merge", [](const Store& store, Numbers piece_starts, uint32_t key, uint64_t size) {
-    Unlocked unlocked;
+    GilRelease released;
     auto [merged, dropped] =
-        Merger(store, {std::move(piece_starts)}, key, size).run(unlocked.checkpoint());
+        Merger(store, {std::move(piece_starts)}, key, size).run(released.checkpoint());
     return std::tuple(std::move(merged), dropped.wrong_size_groups, dropped.conflicting_groups,
                       dropped.rows);
   });
@@ -130,10 +130,10 @@ void bind_rewriting(py::module_& module) {
           tree.levels.push_back(
               {{codes.data(), codes.data() + codes.size()}, {ids.data(), ids.data() + ids.size()}});
         }
-        Unlocked unlocked;
+        GilRelease released;
         return TdmSampler(store, std::move(tree),
                           {negatives, target, label, histories, seed, label_is_guessed})
-            .run(piece_identities.size(), {piece_identities}, unlocked.checkpoint());
+            .run(piece_identities.size(), {piece_identities}, released.checkpoint());
       });
 }
 
@@ -145,27 +145,27 @@ void bind_order(py::module_& module) {
            }),
            py::arg("size"), py::arg("seed"), py::arg("epoch"), py::arg("local") = false)
       .def("positions", [](const Permutation& permutation, std::vector<uint64_t> numbers) {
-        Unlocked unlocked;
+        GilRelease released;
         for_each_position(
             permutation, numbers.size(), [&](size_t i) { return numbers[i]; },
-            [&](size_t i, uint64_t position) { numbers[i] = position; }, unlocked.checkpoint());
+            [&](size_t i, uint64_t position) { numbers[i] = position; }, released.checkpoint());
         return numbers;
       });
 
   module.def("permute", [](const Store& store, const Permutation& permutation,
                            std::optional<Numbers> piece_starts) {
-    Unlocked unlocked;
-    if (!piece_starts) return permute(store, permutation, nullptr, unlocked.checkpoint());
+    GilRelease released;
+    if (!piece_starts) return permute(store, permutation, nullptr, released.checkpoint());
     const Numbering numbering{std::move(*piece_starts)};
     if (store.rows.size() == permutation.size()) {
-      return permute(store, permutation, &numbering, unlocked.checkpoint());
+      return permute(store, permutation, &numbering, released.checkpoint());
     }
-    return sort_by_position(store, permutation, numbering, unlocked.checkpoint());
+    return sort_by_position(store, permutation, numbering, released.checkpoint());
   });
 
   module.def("draw_donors", [](const Store& store, uint64_t seed, uint64_t pool) {
-    Unlocked unlocked;
-    return draw_donors(store, seed, pool, unlocked.checkpoint());
+    GilRelease released;
+    return draw_donors(store, seed, pool, released.checkpoint());
   });
 }
 
@@ -173,10 +173,10 @@ void bind_exchange(py::module_& module) {
   Class<Outbox>(module, "Outbox")
       .def(py::init([](std::shared_ptr<Store> store, Numbers piece_starts,
                        const Permutation& permutation, uint32_t world_size, KeyColumn key) {
-        Unlocked unlocked;
+        GilRelease released;
         return std::make_shared<Outbox>(std::move(store), Numbering{std::move(piece_starts)},
                                         Router{permutation, world_size, key},
-                                        unlocked.checkpoint());
+                                        released.checkpoint());
       }))
       .def_property_readonly("tallies", [](const Outbox& outbox) {
         Pairs pairs;
@@ -191,7 +191,7 @@ void bind_exchange(py::module_& module) {
   Class<Inbox>(module, "Inbox")
       .def(py::init([](std::shared_ptr<Schema> schema, const Permutation& permutation,
                        uint32_t rank, const Pairs& pairs, KeyColumn key) {
-        Unlocked unlocked;
+        GilRelease released;
         std::vector<Tally> expected;
         for (auto [rows, bytes] : pairs) expected.push_back({rows, bytes});
         return std::make_shared<Inbox>(std::move(schema), permutation, rank, expected, key);
@@ -201,18 +201,18 @@ void bind_exchange(py::module_& module) {
            [](Inbox& inbox, uint32_t sender, uint64_t offset, const py::buffer& rows) {
              const py::buffer_info view = rows.request();
              const std::string_view bytes = bytes_of(view);
-             Unlocked unlocked;
+             GilRelease released;
              inbox.accept(sender, offset, reinterpret_cast<const uint8_t*>(bytes.data()),
                           bytes.size());
            })
       .def("keep",
            [](Inbox& inbox, Packer& packer, size_t enough) {
-             Unlocked unlocked;
+             GilRelease released;
              return inbox.keep(packer, enough);
            })
       .def("finish", [](Inbox& inbox) {
-        Unlocked unlocked;
-        return inbox.finish(unlocked.checkpoint());
+        GilRelease released;
+        return inbox.finish(released.checkpoint());
       });
 
   module.def("xxh64", [](const py::buffer& data, uint64_t seed) {

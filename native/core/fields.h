@@ -29,7 +29,7 @@ template <class Visit>
 void for_each_field(const Schema& schema, Row row, Visit visit) {
   const uint32_t value_size[] = {row.id_width(), sizeof(float), 1};
   const uint8_t* at = row.data() + row.values_at(schema);
-  for (uint32_t index : schema.stored) {
+  for (uint32_t index : schema.stored_order) {
     const Column& column = schema.columns[index];
     const Field field{at, row.count(column), value_size[column.kind]};
     if (!visit(index, field)) return;
@@ -49,7 +49,7 @@ inline Field find_field(const Schema& schema, Row row, uint32_t wanted) {
   Field found;
   if (schema.columns[wanted].kind == kText) {  // It lies last, so it is sought from the end.
     found = {row.data() + row.size(), 0, 1};
-    for (auto index = schema.stored.rbegin();; ++index) {
+    for (auto index = schema.stored_order.rbegin();; ++index) {
       found.at -= found.count = row.count(schema.columns[*index]);
       if (*index == wanted) return found;
     }

@@ -26,7 +26,7 @@ struct Instance {
 
 // Like a vector, but adding to it is always inlined.
 template <class T>
-class Pile {
+class AppendBuffer {
  public:
   [[gnu::always_inline]] T* extend(size_t count) {
     if (__builtin_expect(count > items_.size() - size_, 0)) items_.resize(2 * (size_ + count));
@@ -44,10 +44,10 @@ class Pile {
 
 // An instance as it is being gathered.
 struct InstanceBuffer {
-  Pile<uint32_t> lengths;
-  Pile<uint64_t> ids;
-  Pile<float> floats;
-  Pile<uint8_t> text;
+  AppendBuffer<uint32_t> lengths;
+  AppendBuffer<uint64_t> ids;
+  AppendBuffer<float> floats;
+  AppendBuffer<uint8_t> text;
 
   void clear() { lengths.clear(), ids.clear(), floats.clear(), text.clear(); }
   size_t count(Kind kind) const {

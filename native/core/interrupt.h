@@ -9,11 +9,11 @@ namespace fleetfeed {
 // Called now and then by a kernel that visits every row; it may throw to stop the kernel.
 using Checkpoint = std::function<void()>;
 
-class Pacer {
+class InterruptPoller {
  public:
-  explicit Pacer(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
+  explicit InterruptPoller(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
 
-  void count(size_t rows) {
+  void advance(size_t rows) {
     if ((rows_ += rows) >= kRowsPerCheckpoint) rows_ = 0, checkpoint_();
   }
 

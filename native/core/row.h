@@ -4,7 +4,7 @@
 //   u32  size      of the whole row
 //   u8   widths    bytes per id (1 to 8) | bytes per length (0 to 4) << 4
 //   lengths        one per ragged column; a width of 0 says that all are 1
-//   values         ids, then float32s, then text, each in Schema::stored order
+//   values         ids, then float32s, then text, each in Schema::stored_order
 #pragma once
 
 #include <stdexcept>

@@ -20,11 +20,11 @@ inline void save_rows(const Store& store, int descriptor, const Checkpoint& chec
     }
     pending.clear();
   };
-  Pacer pacer(checkpoint);
+  InterruptPoller poller(checkpoint);
   for (Row row : store.rows) {
     pending.insert(pending.end(), row.data(), row.data() + row.size());
     if (pending.size() >= 1 << 20) flush();
-    pacer.count(1);
+    poller.advance(1);
   }
   pending.resize(pending.size() + kPadding);
   flush();
@@ -36,7 +36,7 @@ inline Store map_rows(std::shared_ptr<const Schema> schema, int descriptor, size
   if (pages == MAP_FAILED) throw std::system_error(errno, std::generic_category());
   Store store{std::move(schema), {}, {}};
   store.storage.blocks.emplace_back(pages, [size](void* mapped) { munmap(mapped, size); });
-  store.storage.note_rows(static_cast<const uint8_t*>(pages), size - kPadding);
+  store.storage.add_extent(static_cast<const uint8_t*>(pages), size - kPadding);
   Row row;
   for (Scan scan(store.storage); scan.take(&row, 1);) store.rows.push_back(row);
   return store;

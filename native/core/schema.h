@@ -24,21 +24,21 @@ struct Column {
 
 struct Schema {
   std::vector<Column> columns;
-  std::vector<uint32_t> stored;  // Column indices, grouped by kind.
+  std::vector<uint32_t> stored_order;  // Column indices, grouped by kind.
   uint32_t ragged_count = 0;
   // By kind, the values of a row whose lengths are all 1, as most are in many data sets.
   uint64_t single_counts[3] = {};
   bool has_units = false;
 
   explicit Schema(std::vector<Column> declared)
-      : columns(std::move(declared)), stored(columns.size()) {
+      : columns(std::move(declared)), stored_order(columns.size()) {
     for (Column& column : columns) {
       if (column.ragged()) column.ragged_index = ragged_count++;
       single_counts[column.kind] += column.ragged() ? 1 : column.width;
       has_units |= column.unit != 0;
     }
-    std::iota(stored.begin(), stored.end(), 0);
-    std::stable_sort(stored.begin(), stored.end(),
+    std::iota(stored_order.begin(), stored_order.end(), 0);
+    std::stable_sort(stored_order.begin(), stored_order.end(),
                      [&](uint32_t a, uint32_t b) { return columns[a].kind < columns[b].kind; });
   }
 };

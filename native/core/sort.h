@@ -5,30 +5,31 @@
 
 namespace fleetfeed {
 
-struct Keyed {
+struct KeyedRow {
   uint64_t key;
   Row row;
 };
 
 // Fast where keys are spread evenly over their range, as hashes and positions are. Equal keys
 // come in any order.
-inline void sort_keyed(PageVector<Keyed>& entries, const Checkpoint& checkpoint) {
+inline void sort_by_key(PageVector<KeyedRow>& entries, const Checkpoint& checkpoint) {
   uint64_t key_bits = 0;
-  for (const Keyed& entry : entries) key_bits |= entry.key;
+  for (const KeyedRow& entry : entries) key_bits |= entry.key;
   const unsigned bucket_bits = std::min(bit_width(entries.size() / 64) + 1, 16u);
   const unsigned shift = std::max(bit_width(key_bits), bucket_bits) - bucket_bits;
   std::vector<size_t> next((size_t{1} << bucket_bits) + 1);
-  for (const Keyed& entry : entries) ++next[(entry.key >> shift) + 1];
+  for (const KeyedRow& entry : entries) ++next[(entry.key >> shift) + 1];
   std::partial_sum(next.begin(), next.end(), next.begin());
 
-  PageVector<Keyed> sorted(entries.size());
-  Pacer pacer(checkpoint);
-  for (const Keyed& entry : entries) sorted[next[entry.key >> shift]++] = entry, pacer.count(1);
+  PageVector<KeyedRow> sorted(entries.size());
+  InterruptPoller poller(checkpoint);
+  for (const KeyedRow& entry : entries)
+    sorted[next[entry.key >> shift]++] = entry, poller.advance(1);
   size_t first = 0;
   for (size_t last : next) {
     std::sort(sorted.begin() + first, sorted.begin() + last,
-              [&](const Keyed& a, const Keyed& b) { return a.key < b.key; });
-    pacer.count(last - std::exchange(first, last));
+              [&](const KeyedRow& a, const KeyedRow& b) { return a.key < b.key; });
+    poller.advance(last - std::exchange(first, last));
   }
   entries = std::move(sorted);
 }

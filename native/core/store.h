@@ -26,13 +26,13 @@ struct Storage {
     return block->data();
   }
 
-  void note_rows(const uint8_t* first, size_t size) {
+  void add_extent(const uint8_t* first, size_t size) {
     if (extents.empty() || extents.back().last != first) extents.push_back({first, first});
     extents.back().last += size;
     bytes += size;
   }
 
-  void share(const Storage& other) {
+  void add(const Storage& other) {
     blocks.insert(blocks.end(), other.blocks.begin(), other.blocks.end());
     extents.insert(extents.end(), other.extents.begin(), other.extents.end());
     bytes += other.bytes;
@@ -95,14 +95,14 @@ inline void prefetch_start(Row row) {
 }
 
 // Consecutive rows of a store.
-struct Run {
+struct RowRange {
   const Store* store;
   size_t first, last;
 };
 
 // Strings the runs together, copying only the index.
-inline PageVector<Row> rows_of(const Schema& schema, const std::vector<Run>& runs,
-                               const Checkpoint& checkpoint) {
+inline PageVector<Row> gather_rows(const Schema& schema, const std::vector<RowRange>& runs,
+                                   const Checkpoint& checkpoint) {
   size_t total = 0;
   for (auto [store, first, last] : runs) {
     if (store->schema.get() != &schema) throw std::invalid_argument("the runs differ in schema");
@@ -111,22 +111,22 @@ inline PageVector<Row> rows_of(const Schema& schema, const std::vector<Run>& run
   }
   PageVector<Row> rows;
   rows.reserve(total);
-  Pacer pacer(checkpoint);
+  InterruptPoller poller(checkpoint);
   for (auto [store, first, last] : runs) {
     rows.insert(rows.end(), store->rows.begin() + first, store->rows.begin() + last);
-    pacer.count(last - first);
+    poller.advance(last - first);
   }
   return rows;
 }
 
 // The runs must cover every row of the parts.
 inline Store concatenate(std::shared_ptr<const Schema> schema,
-                         const std::vector<const Store*>& parts, const std::vector<Run>& runs,
+                         const std::vector<const Store*>& parts, const std::vector<RowRange>& runs,
                          const Checkpoint& checkpoint) {
-  Store whole{schema, {}, rows_of(*schema, runs, checkpoint)};
+  Store whole{schema, {}, gather_rows(*schema, runs, checkpoint)};
   size_t total = 0;
   for (const Store* part : parts) {
-    whole.storage.share(part->storage);
+    whole.storage.add(part->storage);
     total += part->rows.size();
   }
   if (whole.rows.size() != total) throw std::invalid_argument("the runs do not cover the rows");

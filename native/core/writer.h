@@ -71,7 +71,7 @@ class RowWriter {
   static bool is_zero(float value) { return is_negligible(value); }
 
   template <class T, class ValueAt>
-  static uint32_t copy(Pile<T>& out, size_t count, bool drops_zeros, ValueAt value_at) {
+  static uint32_t copy(AppendBuffer<T>& out, size_t count, bool drops_zeros, ValueAt value_at) {
     const size_t start = out.size();
     for (size_t i = 0; i < count; ++i) {
       const T value = value_at(i);
@@ -95,7 +95,7 @@ class RowWriter {
 
     uint8_t* out = reserve(size);
     store_.rows.emplace_back(out);
-    store_.storage.note_rows(out, size);
+    store_.storage.add_extent(out, size);
     store<uint64_t>(out, next_number++);
     store<uint32_t>(out + kSizeAt, size);
     out[kWidthsAt] = id_width | length_width << 4;

@@ -48,17 +48,17 @@ class TdmSampler {
   // has. They are numbered in their piece without gaps. `identity` decides a row's draws.
   std::pair<Store, std::vector<uint64_t>> run(size_t pieces, const Numbering& identity,
                                               const Checkpoint& checkpoint) && {
-    Pacer pacer(checkpoint);
-    PageVector<Keyed> kept;
+    InterruptPoller poller(checkpoint);
+    PageVector<KeyedRow> kept;
     for (Row row : store_.rows) {
       if (has_target(row)) kept.push_back({row.number(), row});
-      pacer.count(1);
+      poller.advance(1);
     }
-    PageVector<Keyed> by_number = kept;
-    sort_keyed(by_number, checkpoint);
+    PageVector<KeyedRow> by_number = kept;
+    sort_by_key(by_number, checkpoint);
     const auto rank_of = [&](uint64_t number) {
       return std::partition_point(by_number.begin(), by_number.end(),
-                                  [number](const Keyed& entry) { return entry.key < number; });
+                                  [number](const KeyedRow& entry) { return entry.key < number; });
     };
     std::vector<uint64_t> samples_by_piece(pieces);
     for (auto [number, row] : kept) {
@@ -67,7 +67,7 @@ class TdmSampler {
           piece_start + (rank_of(number) - rank_of(piece_start)) * samples_per_row_;
       samples_by_piece.at(piece) += samples_per_row_;
       sample(row, identity(row));
-      pacer.count(samples_per_row_);
+      poller.advance(samples_per_row_);
     }
     return {writer_.take(), std::move(samples_by_piece)};
   }
@@ -101,7 +101,7 @@ class TdmSampler {
         for (uint64_t& id : make_changeable(column)) id = ancestor_id(id, level);
       }
       const std::vector<uint64_t>& ids = tree_.levels[level].ids;
-      const size_t positive = ancestor_place(leaf->second, level);
+      const size_t positive = ancestor_index(leaf->second, level);
       target = positive < ids.size() ? ids[positive] : 0;
       fields_[plan_.label] = label;
       writer_.write(fields_);
@@ -110,8 +110,8 @@ class TdmSampler {
       const size_t others = ids.size() - (positive < ids.size());
       for (uint64_t draw = 0; draw < plan_.negatives[level]; ++draw) {
         const uint64_t words[] = {identity, level, draw};
-        const size_t place = __uint128_t{xxh64(words, sizeof words, plan_.seed)} * others >> 64;
-        target = ids.at(place + (place >= positive));
+        const size_t index = __uint128_t{xxh64(words, sizeof words, plan_.seed)} * others >> 64;
+        target = ids.at(index + (index >= positive));
         writer_.write(fields_);
       }
     }
@@ -126,7 +126,7 @@ class TdmSampler {
   }
 
   // Among the level's nodes; their count if the tree lacks that one.
-  size_t ancestor_place(uint64_t code, size_t level) const {
+  size_t ancestor_index(uint64_t code, size_t level) const {
     for (size_t at = tree_.levels.size() - 1; at > level; --at) code = (code - 1) / tree_.branch;
     const std::vector<uint64_t>& codes = tree_.levels[level].codes;
     const auto found = std::lower_bound(codes.begin(), codes.end(), code);
@@ -136,8 +136,8 @@ class TdmSampler {
   uint64_t ancestor_id(uint64_t item, size_t level) const {
     const auto leaf = leaf_codes_.find(item);
     if (leaf == leaf_codes_.end()) return item;
-    const size_t place = ancestor_place(leaf->second, level);
-    return place < tree_.levels[level].ids.size() ? tree_.levels[level].ids[place] : 0;
+    const size_t index = ancestor_index(leaf->second, level);
+    return index < tree_.levels[level].ids.size() ? tree_.levels[level].ids[index] : 0;
   }
 
   const Store& store_;

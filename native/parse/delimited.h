@@ -203,7 +203,7 @@ class DelimitedParser : public NamedParser {
 
   Dialect dialect_{};
   bool takes_any_text_ = false, needs_a_cell_ = false;
-  Pile<std::string_view> cells_;
+  AppendBuffer<std::string_view> cells_;
   std::deque<std::string> unescaped_;
   std::string item_;
 };

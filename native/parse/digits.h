@@ -11,7 +11,7 @@
 
 namespace fleetfeed {
 
-enum class Reading { kOk, kMalformed, kOutOfRange };
+enum class ParseStatus { kOk, kMalformed, kOutOfRange };
 
 inline bool is_blank(char c) { return c == ' ' || c == '\t' || c == '\r'; }
 inline bool ends_token(char c) { return c == ' ' || c == '\n' || c == '\t' || c == '\r'; }

@@ -15,9 +15,9 @@
 
 namespace fleetfeed {
 
-// The shortcut for a float like "0.123456 ". Integers up to 2^24 are exact in float32, so the
+// The fast path for a float like "0.123456 ". Integers up to 2^24 are exact in float32, so the
 // division is the only rounding.
-[[gnu::always_inline]] inline bool read_plain(const char*& text, float& value) {
+[[gnu::always_inline]] inline bool try_read_fast(const char*& text, float& value) {
   static constexpr float kScale[] = {1e0f, 1e1f, 1e2f, 1e3f, 1e4f, 1e5f, 1e6f, 1e7f};
   const unsigned count = count_digits(text + 2);
   if (!is_digit(text[0]) || text[1] != '.' || count < 1 || count > 7) return false;
@@ -29,23 +29,24 @@ namespace fleetfeed {
 }
 
 // Whatever the C library reads as a float, correctly rounded, whatever the process's locale.
-[[gnu::noinline]] inline Reading read_any_float(const char*& text, const char* stop, float& value) {
+[[gnu::noinline]] inline ParseStatus read_float_with_libc(const char*& text, const char* stop,
+                                                          float& value) {
   static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
   const std::string token(text, stop);
   // strtof would skip a control character and swallow the tail of "nan(...)".
-  if (token.empty() || token.front() <= ' ' || token.back() == ')') return Reading::kMalformed;
+  if (token.empty() || token.front() <= ' ' || token.back() == ')') return ParseStatus::kMalformed;
   char* end;
   errno = 0;
   value = strtof_l(token.c_str(), &end, c_locale);
-  if (end != token.c_str() + token.size()) return Reading::kMalformed;
-  if (errno == ERANGE && std::isinf(value)) return Reading::kOutOfRange;
+  if (end != token.c_str() + token.size()) return ParseStatus::kMalformed;
+  if (errno == ERANGE && std::isinf(value)) return ParseStatus::kOutOfRange;
   text += token.size();
-  return Reading::kOk;
+  return ParseStatus::kOk;
 }
 
 // The float32 nearest to the text. `text` moves only on success.
 template <class End>
-Reading read_float_in(End token, const char*& text, float& value) {
+ParseStatus read_float_in(End token, const char*& text, float& value) {
   static constexpr double kExactPowers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                             1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                             1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
@@ -70,12 +71,13 @@ Reading read_float_in(End token, const char*& text, float& value) {
     const bool shrinks = read_sign(power_digits);
     uint64_t power = 0;
     end = append_digits(power_digits, power, unusual);
-    if (end == power_digits || power > 99) return read_any_float(text, token.after(text), value);
+    if (end == power_digits || power > 99)
+      return read_float_with_libc(text, token.after(text), value);
     exponent += shrinks ? -int64_t(power) : int64_t(power);
   }
   // Within these exponents the result is zero or a normal, finite float32.
   if (unusual || !token.is(end) || exponent < -22 || exponent > 18) {
-    return read_any_float(text, token.after(text), value);
+    return read_float_with_libc(text, token.after(text), value);
   }
   const double near = exponent < 0 ? double(mantissa) / kExactPowers[-exponent]
                                    : double(mantissa) * kExactPowers[exponent];
@@ -84,13 +86,13 @@ Reading read_float_in(End token, const char*& text, float& value) {
   constexpr uint64_t kTie = uint64_t{1} << 28, kMargin = 4;
   const uint64_t dropped_bits = load<uint64_t>(&near) & (2 * kTie - 1);
   if (dropped_bits - (kTie - kMargin) <= 2 * kMargin)
-    return read_any_float(text, token.after(text), value);
+    return read_float_with_libc(text, token.after(text), value);
   value = float(negative ? -near : near);
   text = end;
-  return Reading::kOk;
+  return ParseStatus::kOk;
 }
 
-inline Reading read_float(const char*& text, float& value) {
+inline ParseStatus read_float(const char*& text, float& value) {
   return read_float_in(EndsAtBlank{}, text, value);
 }
 

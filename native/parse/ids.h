@@ -9,25 +9,25 @@ namespace fleetfeed {
 
 // An integer from -2^63 to 2^64 - 1, as its 64 bits. `text` moves only on success.
 template <class End>
-Reading read_id_in(End token, const char*& text, uint64_t& id) {
+ParseStatus read_id_in(End token, const char*& text, uint64_t& id) {
   const char* digits = text;
   const bool negative = read_sign(digits);
   uint64_t value = 0;
   bool overflow = false;
   const char* end = append_digits(digits, value, overflow);
-  if (end == digits || !token.is(end)) return Reading::kMalformed;
-  if (overflow || (negative && value > uint64_t{1} << 63)) return Reading::kOutOfRange;
+  if (end == digits || !token.is(end)) return ParseStatus::kMalformed;
+  if (overflow || (negative && value > uint64_t{1} << 63)) return ParseStatus::kOutOfRange;
   id = negative ? 0 - value : value;
   text = end;
-  return Reading::kOk;
+  return ParseStatus::kOk;
 }
 
-inline Reading read_id(const char*& text, uint64_t& id) {
+inline ParseStatus read_id(const char*& text, uint64_t& id) {
   return read_id_in(EndsAtBlank{}, text, id);
 }
 
-// The shortcut for nearly every id: bare digits and a space, which `text` moves past.
-[[gnu::always_inline]] inline bool read_plain(const char*& text, uint64_t& id) {
+// The fast path for nearly every id: bare digits and a space, which `text` moves past.
+[[gnu::always_inline]] inline bool try_read_fast(const char*& text, uint64_t& id) {
   size_t count = count_digits(text);
   uint64_t value;
   if (count == 16) {
@@ -51,13 +51,13 @@ inline Reading read_id(const char*& text, uint64_t& id) {
   return true;
 }
 
-inline Reading read_hex(std::string_view text, uint64_t& id) {
+inline ParseStatus read_hex(std::string_view text, uint64_t& id) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), id, 16);
-  if (end != text.data() + text.size() || text.empty()) return Reading::kMalformed;
-  return error == std::errc() ? Reading::kOk : Reading::kOutOfRange;
+  if (end != text.data() + text.size() || text.empty()) return ParseStatus::kMalformed;
+  return error == std::errc() ? ParseStatus::kOk : ParseStatus::kOutOfRange;
 }
 
-// The shortcut for Criteo's ids, with a byte of the word for each digit.
+// The fast path for Criteo's ids, with a byte of the word for each digit.
 inline bool read_eight_hex_digits(std::string_view text, uint64_t& id) {
   constexpr uint64_t kEach = 0x0101010101010101, kTop = 0x80 * kEach;
   if (text.size() != 8) return false;

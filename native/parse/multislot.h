@@ -10,7 +10,7 @@ namespace fleetfeed {
 
 class MultiSlotParser : public Parser {
  public:
-  bool takes_shortcuts = true;  // The fuzzer compares both ways.
+  bool uses_avx2 = true;  // The fuzzer compares both ways.
 
   MultiSlotParser(std::shared_ptr<RowWriter> writer, std::vector<Input> inputs,
                   bool ignore_extra_tokens)
@@ -29,10 +29,10 @@ class MultiSlotParser : public Parser {
       at = skip_blanks(at);
       if (*at == '\n') return at;
 #ifdef FLEETFEED_AVX2
-      if (takes_shortcuts && at - text.data() >= SlotReader::kLookBack && has_avx2())
+      if (uses_avx2 && at - text.data() >= RaggedIdReader::kLookBack && has_avx2())
         return read_line_avx2(at);
 #endif
-      return read_line(at, NoShortcuts());
+      return read_line(at, NoFastPaths());
     });
   }
 
@@ -50,22 +50,22 @@ class MultiSlotParser : public Parser {
 
 #ifdef FLEETFEED_AVX2
   [[FLEETFEED_AVX2, gnu::flatten]] const char* read_line_avx2(const char* at) {
-    return read_line(at, avx2_shortcuts_);
+    return read_line(at, avx2_);
   }
 
-  Avx2Shortcuts avx2_shortcuts_;
+  Avx2FastPaths avx2_;
 #endif
 
   // Returns the line's newline.
-  template <class Shortcuts>
-  const char* read_line(const char* at, Shortcuts&& shortcuts) {
+  template <class FastPaths>
+  const char* read_line(const char* at, FastPaths&& fast_paths) {
     uint32_t* lengths = lengths_.get();
     uint64_t* ids = ids_.get();
     float* floats = floats_.get();
     uint8_t* text = text_.get();
     for (size_t index = 0, input_count = inputs_.size(); index < input_count; ++index) {
       if (const size_t run = sparse_id_runs_[index]) {
-        index += shortcuts.read_slots(at, end_ + kPadding, run, lengths, ids);
+        index += fast_paths.read_slots(at, end_ + kPadding, run, lengths, ids);
         if (index == input_count) break;
       }
       const Input& input = inputs_[index];
@@ -92,11 +92,11 @@ class MultiSlotParser : public Parser {
       }
       if (input.kind == kId) {
         for (; count; --count, ++ids) {
-          if (!read_plain(at, *ids)) at = read_value<read_id>(input, start, at, *ids);
+          if (!try_read_fast(at, *ids)) at = read_value<read_id>(input, start, at, *ids);
         }
       } else if (input.kind == kFloat) {
-        for (count -= shortcuts.read_floats(at, count, floats); count; --count, ++floats) {
-          if (!read_plain(at, *floats)) at = read_value<read_float>(input, start, at, *floats);
+        for (count -= fast_paths.read_floats(at, count, floats); count; --count, ++floats) {
+          if (!try_read_fast(at, *floats)) at = read_value<read_float>(input, start, at, *floats);
         }
       } else {
         const std::string_view word = read_word(input, start, at, count);
@@ -117,17 +117,17 @@ class MultiSlotParser : public Parser {
                                                                 const char* at) const {
     uint64_t count;
     at = skip_blanks(at);
-    if (*at == '-' || read_id(at, count) != Reading::kOk) reject_count(input, at);
+    if (*at == '-' || read_id(at, count) != ParseStatus::kOk) reject_count(input, at);
     return {count, at + (*at == ' ')};
   }
 
-  // Any value that the shortcuts decline. `start` is where the column began.
+  // Any value that the fast paths decline. `start` is where the column began.
   template <auto read, class T>
   [[gnu::noinline]] const char* read_value(const Input& input, const char* start, const char* at,
                                            T& value) const {
     at = skip_blanks(at);
-    const Reading reading = read(at, value);
-    if (reading != Reading::kOk) reject_value(input, reading, start, at);
+    const ParseStatus status = read(at, value);
+    if (status != ParseStatus::kOk) reject_value(input, status, start, at);
     return at + (*at == ' ');
   }
 
@@ -175,10 +175,10 @@ class MultiSlotParser : public Parser {
     reject_at(&input, "the line has fewer values left than the count", start);
   }
 
-  [[noreturn, gnu::cold]] void reject_value(const Input& input, Reading reading, const char* start,
-                                            const char* at) const {
+  [[noreturn, gnu::cold]] void reject_value(const Input& input, ParseStatus status,
+                                            const char* start, const char* at) const {
     if (*at == '\n') reject_short(input, start);
-    reject_at(&input, wrong_value(input, reading), at);
+    reject_at(&input, wrong_value(input, status), at);
   }
 
   [[noreturn, gnu::cold]] void reject_at(const Input* input, std::string problem,

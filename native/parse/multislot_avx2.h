@@ -7,16 +7,16 @@
 
 namespace fleetfeed {
 
-constexpr size_t kSpareValues = 4;  // A shortcut may write this many after its last.
+constexpr size_t kSpareValues = 4;  // A fast path may write this many after its last.
 
-struct NoShortcuts {
+struct NoFastPaths {
   size_t read_floats(const char*&, size_t, float*&) { return 0; }
   size_t read_slots(const char*&, const char*, size_t, uint32_t*&, uint64_t*&) { return 0; }
 };
 
 #ifdef FLEETFEED_AVX2
 
-class Avx2Shortcuts {
+class Avx2FastPaths {
  public:
   [[FLEETFEED_AVX2]] size_t read_floats(const char*& text, size_t most, float*& values) {
     size_t done = 0, read;
@@ -33,7 +33,7 @@ class Avx2Shortcuts {
     size_t done = read_short_singles(text, most, ids);
     lengths = std::fill_n(lengths, done, 1), ids += done;
     for (size_t read = 1; read && done < most; done += read, lengths += read) {
-      read = slot_reader_.read(text, readable_end, most - done, lengths, ids);
+      read = ragged_reader_.read(text, readable_end, most - done, lengths, ids);
     }
     return done;
   }
@@ -102,7 +102,7 @@ class Avx2Shortcuts {
     return count;
   }
 
-  SlotReader slot_reader_;
+  RaggedIdReader ragged_reader_;
 };
 
 #endif

@@ -34,20 +34,20 @@ class NamedParser : public Parser {
   [[gnu::always_inline]] void add_text(const Input& input, std::string_view value, bool hex) {
     const char* at = value.data();
     const EndsAt end{at + value.size()};
-    Reading reading = Reading::kOk;
+    ParseStatus status = ParseStatus::kOk;
     if (input.kind == kFloat) {
       // Up to seven digits are exact in a float.
       if (is_digits(value, 7))
         return instance_.floats.push_back(int32_t(value_of_digits(at, value.size())));
-      reading = read_float_in(end, at, *instance_.floats.extend(1));
+      status = read_float_in(end, at, *instance_.floats.extend(1));
     } else if (input.kind == kText || input.hashed) {
       add_string(input, value);
     } else {
       uint64_t& id = *instance_.ids.extend(1);
       if (hex ? read_eight_hex_digits(value, id) : read_short_id(value, id)) return;
-      reading = hex ? read_hex(value, id) : read_id_in(end, at, id);
+      status = hex ? read_hex(value, id) : read_id_in(end, at, id);
     }
-    if (reading != Reading::kOk) reject_text(input, reading, value, hex);
+    if (status != ParseStatus::kOk) reject_text(input, status, value, hex);
   }
 
   void add_string(const Input& input, std::string_view value) {
@@ -75,11 +75,11 @@ class NamedParser : public Parser {
     if (!is_logkey({end - size, size})) reject(&input, kWrongLogkey, {end - size, size});
   }
 
-  [[noreturn, gnu::cold]] void reject_text(const Input& input, Reading reading,
+  [[noreturn, gnu::cold]] void reject_text(const Input& input, ParseStatus status,
                                            std::string_view value, bool hex) const {
     if (value.empty()) reject(&input, "a value is missing");
-    const bool wants_hex = hex && input.kind == kId && reading == Reading::kMalformed;
-    reject(&input, wants_hex ? "expected a hexadecimal id, found" : wrong_value(input, reading),
+    const bool wants_hex = hex && input.kind == kId && status == ParseStatus::kMalformed;
+    reject(&input, wants_hex ? "expected a hexadecimal id, found" : wrong_value(input, status),
            value);
   }
 };

@@ -21,10 +21,11 @@ class PairsParser : public NamedParser {
         starts_(names_.size() + 2) {
     for (const auto& [name, input] : names_) {
       if (input >= inputs_.size()) throw std::out_of_range("no such input");
-      places_.emplace(name, places_.size());
+      name_indices_.emplace(name, name_indices_.size());
       name_words_.push_back(load<uint64_t>((name + std::string(8, '\0')).data()));
     }
-    if (places_.size() != names_.size() || names_.empty()) throw std::invalid_argument("bad names");
+    if (name_indices_.size() != names_.size() || names_.empty())
+      throw std::invalid_argument("bad names");
   }
 
   Parsed parse(std::string_view text) {
@@ -33,7 +34,7 @@ class PairsParser : public NamedParser {
 
  private:
   struct Pair {
-    uint32_t name;  // Its place in names_.
+    uint32_t name;  // Its index in names_.
     std::string_view value;
   };
 
@@ -111,18 +112,18 @@ class PairsParser : public NamedParser {
   }
 
   // Most names are the one after the last, or the last again.
-  bool find(std::string_view name, size_t& place) const {
-    if (place + 1 < names_.size() && is_named(name, place + 1)) return ++place;
-    if (is_named(name, place)) return true;
-    const auto found = places_.find(name);
-    if (found != places_.end()) place = found->second;
-    return found != places_.end();
+  bool find(std::string_view name, size_t& index) const {
+    if (index + 1 < names_.size() && is_named(name, index + 1)) return ++index;
+    if (is_named(name, index)) return true;
+    const auto found = name_indices_.find(name);
+    if (found != name_indices_.end()) index = found->second;
+    return found != name_indices_.end();
   }
 
-  bool is_named(std::string_view name, size_t place) const {
-    const std::string& known = names_[place].first;
+  bool is_named(std::string_view name, size_t index) const {
+    const std::string& known = names_[index].first;
     if (name.size() != known.size() || name.size() > 8) return name == known;
-    return (load<uint64_t>(name.data()) & byte_mask(name.size())) == name_words_[place];
+    return (load<uint64_t>(name.data()) & byte_mask(name.size())) == name_words_[index];
   }
 
   void sort_by_name() {
@@ -143,18 +144,18 @@ class PairsParser : public NamedParser {
                              value = split(token, value_first_).second;
       const char* number = value.data();
       float ignored;
-      if (places_.count(split(token, !value_first_).first) ||
-          read_float_in(EndsAt{number + value.size()}, number, ignored) != Reading::kOk) {
+      if (name_indices_.count(split(token, !value_first_).first) ||
+          read_float_in(EndsAt{number + value.size()}, number, ignored) != ParseStatus::kOk) {
         reject(nullptr, "the line has none of the declared slots, and holds", token);
       }
     }
   }
 
   const std::vector<std::pair<std::string, uint32_t>> names_;
-  std::unordered_map<std::string_view, size_t> places_;  // In names_.
-  std::vector<uint64_t> name_words_;                     // The first eight bytes of each.
+  std::unordered_map<std::string_view, size_t> name_indices_;  // In names_.
+  std::vector<uint64_t> name_words_;                           // The first eight bytes of each.
   const bool value_first_;
-  Pile<Pair> pairs_, sorted_;
+  AppendBuffer<Pair> pairs_, sorted_;
   std::vector<uint32_t> starts_;
 };
 

@@ -61,9 +61,9 @@ inline std::string wrong_count(const Input& input) {
          (input.width ? ", but its count is" : ", but its count is no multiple of that:");
 }
 
-inline std::string wrong_value(const Input& input, Reading reading) {
+inline std::string wrong_value(const Input& input, ParseStatus status) {
   const bool id = input.kind == kId;
-  if (reading == Reading::kOutOfRange) {
+  if (status == ParseStatus::kOutOfRange) {
     return id ? "64 bits cannot hold the id" : "float32 cannot hold the value";
   }
   return id ? "expected an integer id, found" : "expected a float, found";

@@ -9,7 +9,7 @@ namespace fleetfeed {
 
 // Finding the tokens, telling counts from ids, and converting the ids are three passes, so that
 // hardly a branch depends on a count or on the size of a token.
-class SlotReader {
+class RaggedIdReader {
  public:
   static constexpr ptrdiff_t kLookBack = 32;  // Bytes before the text that must be readable.
 
@@ -29,7 +29,7 @@ class SlotReader {
         count = value_of_few_digits(digits, size);
       }
       if (count >= tokens - token) break;
-      note_ids(token + 1, count, token - slots);
+      locate_ids(token + 1, count, token - slots);
       lengths[slots] = count, token += count + 1;
     }
     if (slots == 0 || !convert_ids(text, token - slots, ids)) return 0;
@@ -75,7 +75,7 @@ class SlotReader {
   }
 
   // Notes where the ids from `id` on lie. Later slots overwrite the surplus.
-  [[FLEETFEED_AVX2]] void note_ids(size_t token, size_t count, size_t id) {
+  [[FLEETFEED_AVX2]] void locate_ids(size_t token, size_t count, size_t id) {
     size_t done = 0;
     do {
       const __m256i ends =

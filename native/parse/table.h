@@ -68,12 +68,12 @@ class TableParser : public NamedParser {
     constexpr double kFloatOverflow = 0x1.ffffffp127;
     if (input.kind == kFloat) {
       if (std::isfinite(value) && std::abs(value) >= kFloatOverflow) {
-        reject(&input, wrong_value(input, Reading::kOutOfRange), text_of(value));
+        reject(&input, wrong_value(input, ParseStatus::kOutOfRange), text_of(value));
       }
       return instance_.floats.push_back(value);
     }
     if (value != std::trunc(value))
-      reject(&input, wrong_value(input, Reading::kMalformed), text_of(value));
+      reject(&input, wrong_value(input, ParseStatus::kMalformed), text_of(value));
     if (std::abs(value) >= inexact_from) {
       reject(&input, "a column of floats may have rounded an id as large as", text_of(value));
     }

@@ -13,7 +13,7 @@ class Checksum {
   explicit Checksum(const Schema& schema) : schema_(schema) {
     const uint64_t* counts = schema.single_counts;
     if (counts[kText] || counts[kId] + counts[kFloat] > kMostKeys) return;
-    for (uint32_t index : schema.stored) {
+    for (uint32_t index : schema.stored_order) {
       for (uint32_t i = 0; i < std::max(1u, schema.columns[index].width); ++i)
         single_keys_.push_back(key(index, i));
     }
@@ -21,7 +21,7 @@ class Checksum {
 
   // The parts of several ranks add up, modulo 2^64.
   uint64_t of(const Store& store, const Numbering& numbering, const Checkpoint& checkpoint) const {
-    Pacer pacer(checkpoint);
+    InterruptPoller poller(checkpoint);
     uint64_t total = 0;
     for (size_t place = 0; place < store.rows.size(); ++place) {
       if (place + kPrefetchRows < store.rows.size())
@@ -30,7 +30,7 @@ class Checksum {
       const uint64_t sum =
           row.length_width() || single_keys_.empty() ? sum_any(row) : sum_singles(row);
       total += xxh64(&sum, sizeof sum, numbering(row));
-      pacer.count(1);
+      poller.advance(1);
     }
     return total;
   }
@@ -72,7 +72,7 @@ class Checksum {
   }
 
   const Schema& schema_;
-  std::vector<uint64_t> single_keys_;  // In stored order; empty where the shortcut does not apply.
+  std::vector<uint64_t> single_keys_;  // In stored order; empty where the fast path does not apply.
 };
 
 }  // namespace fleetfeed

@@ -1,4 +1,4 @@
-// The receiving side of a shuffle: a new share, staged until every row of it has been checked.
+// The receiving side of a shuffle: a new shard, staged until every row of it has been checked.
 #pragma once
 
 #include <mutex>
@@ -19,18 +19,18 @@ class Inbox {
     if (rank >= world_size) throw std::invalid_argument("the rank is outside the fleet");
     uint64_t rows = 0, bytes = 0;
     for (const Tally& tally : expected) {
-      if (tally.bytes > kMaxShareBytes - bytes || tally.rows > tally.bytes) {
+      if (tally.bytes > kMaxShardBytes - bytes || tally.rows > tally.bytes) {
         throw InvalidRows("the announced sizes are impossible");
       }
       rows += tally.rows, bytes += tally.bytes;
     }
     if (!key && rows != (permutation.size() + world_size - 1 - rank) / world_size) {
-      throw InvalidRows("the announced rows do not add up to this rank's share");
+      throw InvalidRows("the announced rows do not add up to this rank's shard");
     }
     staged_.schema = std::move(schema);
     staged_.rows.resize(rows);
     uint8_t* start = staged_.storage.add_block(bytes + kPadding);
-    staged_.storage.note_rows(start, bytes);
+    staged_.storage.add_extent(start, bytes);
     for (size_t i = 0, first_row = 0; i < world_size; ++i) {
       senders_[i].expected = expected[i];
       senders_[i].start = start;
@@ -83,7 +83,7 @@ class Inbox {
     return true;
   }
 
-  // The new share in order of position, if each sender's rows and bytes are as announced, and no
+  // The new shard in order of position, if each sender's rows and bytes are as announced, and no
   // instance came twice.
   Store finish(const Checkpoint& checkpoint) {
     for (Sender& sender : senders_) {
@@ -98,14 +98,14 @@ class Inbox {
     require_no_gap(staged_.rows);
     finished_ = true;
     // The block stays here too, since a late repeat is compared with it.
-    Store share{staged_.schema, staged_.storage, std::move(staged_.rows)};
+    Store shard{staged_.schema, staged_.storage, std::move(staged_.rows)};
     if (router_.key)
-      return sort_by_position(share, router_.permutation, Numbering{{0}}, checkpoint);
-    return share;
+      return sort_by_position(shard, router_.permutation, Numbering{{0}}, checkpoint);
+    return shard;
   }
 
  private:
-  static constexpr uint64_t kMaxShareBytes = uint64_t{1} << 56;
+  static constexpr uint64_t kMaxShardBytes = uint64_t{1} << 56;
   static constexpr size_t kCachedBytes = 64 << 10;  // Rows stay in cache from copy to check.
   static constexpr char kTooMuch[] = "more came than was announced";
 
@@ -139,22 +139,23 @@ class Inbox {
   }
 
   void index_complete_rows(Sender& sender) {
-    Row rows[Permutation::kGroup];
-    Seat seats[Permutation::kGroup];
+    Row rows[Permutation::kGroupSize];
+    Destination destinations[Permutation::kGroupSize];
     size_t count;
     do {
-      for (count = 0; count < Permutation::kGroup && take_row(sender, rows[count]);) ++count;
-      router_.seat(*staged_.schema, rows, count, [](Row row) { return row.number(); }, seats);
+      for (count = 0; count < Permutation::kGroupSize && take_row(sender, rows[count]);) ++count;
+      router_.route(
+          *staged_.schema, rows, count, [](Row row) { return row.number(); }, destinations);
       for (size_t i = 0; i < count; ++i) {
-        if (seats[i].rank != rank_) throw InvalidRows("a row is another rank's");
-        if (router_.key) seats[i].place = sender.next_row++;
-        __builtin_prefetch(&staged_.rows[seats[i].place], 1);
+        if (destinations[i].rank != rank_) throw InvalidRows("a row is another rank's");
+        if (router_.key) destinations[i].index = sender.next_row++;
+        __builtin_prefetch(&staged_.rows[destinations[i].index], 1);
       }
       for (size_t i = 0; i < count; ++i) {
         // Atomic only because two faulty senders could claim one position.
-        __atomic_store(&staged_.rows[seats[i].place], &rows[i], __ATOMIC_RELAXED);
+        __atomic_store(&staged_.rows[destinations[i].index], &rows[i], __ATOMIC_RELAXED);
       }
-    } while (count == Permutation::kGroup);
+    } while (count == Permutation::kGroupSize);
   }
 
   const Router router_;

@@ -24,34 +24,34 @@ class Merger {
 
   // A merged row has the number of its group's first.
   std::pair<Store, Dropped> run(const Checkpoint& checkpoint) && {
-    Pacer pacer(checkpoint);
-    PageVector<Keyed> entries;
+    InterruptPoller poller(checkpoint);
+    PageVector<KeyedRow> entries;
     entries.reserve(store_.rows.size());
     Row row;
-    for (Scan scan(store_.storage); scan.take(&row, 1); pacer.count(1)) {
+    for (Scan scan(store_.storage); scan.take(&row, 1); poller.advance(1)) {
       entries.push_back({key_hash(schema_, row, key_), row});
     }
     store_.require_scanned(entries.size());
-    sort_keyed(entries, checkpoint);
-    Keyed* const end = entries.data() + entries.size();
-    for (Keyed *first = entries.data(), *last = first; first != end; first = last) {
+    sort_by_key(entries, checkpoint);
+    KeyedRow* const end = entries.data() + entries.size();
+    for (KeyedRow *first = entries.data(), *last = first; first != end; first = last) {
       for (; last != end && last->key == first->key; ++last) {
         if (size_t(end - last) > kPrefetchRows) prefetch_start(last[kPrefetchRows].row);
       }
       merge_equal_hashes(first, last);
-      pacer.count(last - first);
+      poller.advance(last - first);
     }
     return {writer_.take(), dropped_};
   }
 
  private:
   // Nearly always these have one id.
-  void merge_equal_hashes(Keyed* first, Keyed* end) {
-    std::sort(first, end, [this](const Keyed& a, const Keyed& b) {
+  void merge_equal_hashes(KeyedRow* first, KeyedRow* end) {
+    std::sort(first, end, [this](const KeyedRow& a, const KeyedRow& b) {
       return std::pair(id_of(a.row), numbering_(a.row)) <
              std::pair(id_of(b.row), numbering_(b.row));
     });
-    for (Keyed* last = first; first != end; first = last) {
+    for (KeyedRow* last = first; first != end; first = last) {
       const std::string_view id = id_of(first->row);
       while (++last != end && id_of(last->row) == id) {
       }
@@ -64,10 +64,10 @@ class Merger {
     return {reinterpret_cast<const char*>(id.at), id.count};
   }
 
-  void merge(Span<Keyed> group) {
+  void merge(Span<KeyedRow> group) {
     if (group_size_ && group.size() != group_size_) return drop(group, dropped_.wrong_size_groups);
     split(schema_, group.first->row, merged_);
-    for (const Keyed* entry = group.first + 1; entry != group.last; ++entry) {
+    for (const KeyedRow* entry = group.first + 1; entry != group.last; ++entry) {
       split(schema_, entry->row, fields_);
       for (size_t i = 0; i < fields_.size(); ++i) {
         if (!absorb(schema_.columns[i], fields_[i], merged_[i])) {
@@ -104,7 +104,7 @@ class Merger {
     return false;
   }
 
-  void drop(Span<Keyed> group, uint64_t& groups) { groups += 1, dropped_.rows += group.size(); }
+  void drop(Span<KeyedRow> group, uint64_t& groups) { groups += 1, dropped_.rows += group.size(); }
 
   const Store& store_;
   const Schema& schema_;

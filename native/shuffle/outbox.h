@@ -26,18 +26,19 @@ class Outbox {
     // Five standard deviations to spare, so that only skewed keys make one grow.
     for (auto& rows : rows_by_rank_) rows.reserve(mean + 5 * size_t(std::sqrt(mean)));
 
-    Row rows[Permutation::kGroup];
-    Seat seats[Permutation::kGroup];
-    Pacer pacer(checkpoint);
+    Row rows[Permutation::kGroupSize];
+    Destination destinations[Permutation::kGroupSize];
+    InterruptPoller poller(checkpoint);
     size_t total = 0;
-    for (Scan scan(store_->storage); const size_t count = scan.take(rows, Permutation::kGroup);) {
-      router.seat(*store_->schema, rows, count, numbering_, seats);
+    for (Scan scan(store_->storage);
+         const size_t count = scan.take(rows, Permutation::kGroupSize);) {
+      router.route(*store_->schema, rows, count, numbering_, destinations);
       for (size_t i = 0; i < count; ++i) {
-        rows_by_rank_[seats[i].rank].push_back(rows[i]);
-        tallies_[seats[i].rank].rows += 1;
-        tallies_[seats[i].rank].bytes += rows[i].size();
+        rows_by_rank_[destinations[i].rank].push_back(rows[i]);
+        tallies_[destinations[i].rank].rows += 1;
+        tallies_[destinations[i].rank].bytes += rows[i].size();
       }
-      total += count, pacer.count(count);
+      total += count, poller.advance(count);
     }
     store_->require_scanned(total);
   }

@@ -14,7 +14,7 @@ enum class Purpose : uint64_t { kGlobalShuffle = 0, kLocalShuffle = 1, kSlotsShu
 // few numbers land outside it and have to go through again.
 class Permutation {
  public:
-  static constexpr size_t kGroup = 32;  // Numbers mapped together, to overlap their multiplies.
+  static constexpr size_t kGroupSize = 32;  // Numbers mapped together, to overlap their multiplies.
 
   Permutation(uint64_t size, uint64_t seed, uint64_t epoch, Purpose purpose) : size_(size) {
     if (size > uint64_t{1} << 62) throw std::invalid_argument("too many instances to permute");
@@ -34,7 +34,7 @@ class Permutation {
     if (number >= size_) throw InvalidRows("an instance number is out of range");
   }
 
-  // Replaces up to kGroup numbers by their positions.
+  // Replaces up to kGroupSize numbers by their positions.
   void apply(uint64_t* numbers, size_t count) const {
     for (size_t i = 0; i < count; ++i) require_in_range(numbers[i]);
     scramble_fastest(numbers, count);
@@ -67,7 +67,7 @@ class Permutation {
 
   void scramble_fastest(uint64_t* cells, size_t count) const {
 #ifdef FLEETFEED_AVX2
-    if (count == kGroup && has_avx2()) return scramble_group_avx2(cells);
+    if (count == kGroupSize && has_avx2()) return scramble_group_avx2(cells);
 #endif
     scramble(cells, count);
   }
@@ -89,7 +89,7 @@ class Permutation {
   }
 
   [[FLEETFEED_AVX2]] void scramble_group_avx2(uint64_t* cells) const {
-    constexpr size_t kVectors = kGroup / 4;
+    constexpr size_t kVectors = kGroupSize / 4;
     const uint64_t column_mask = (uint64_t{1} << column_bits_) - 1;
     Lanes rows[kVectors], columns[kVectors];
     std::memcpy(columns, cells, sizeof columns);

@@ -10,11 +10,11 @@ namespace fleetfeed {
 template <class NumberOf, class Visit>
 void for_each_position(const Permutation& permutation, size_t count, NumberOf number_of,
                        Visit visit, const Checkpoint& checkpoint) {
-  uint64_t group[Permutation::kGroup];
-  Pacer pacer(checkpoint);
-  for (size_t first = 0; first < count; first += Permutation::kGroup) {
-    pacer.count(Permutation::kGroup);
-    const size_t size = std::min(Permutation::kGroup, count - first);
+  uint64_t group[Permutation::kGroupSize];
+  InterruptPoller poller(checkpoint);
+  for (size_t first = 0; first < count; first += Permutation::kGroupSize) {
+    poller.advance(Permutation::kGroupSize);
+    const size_t size = std::min(Permutation::kGroupSize, count - first);
     for (size_t i = 0; i < size; ++i) group[i] = number_of(first + i);
     permutation.apply(group, size);
     for (size_t i = 0; i < size; ++i) visit(first + i, group[i]);
@@ -23,7 +23,7 @@ void for_each_position(const Permutation& permutation, size_t count, NumberOf nu
 
 inline auto numbers_of(const Store& store, const Numbering& numbering) {
   return [&store, &numbering](size_t i) {
-    const size_t ahead = i + Permutation::kGroup;
+    const size_t ahead = i + Permutation::kGroupSize;
     if (ahead < store.rows.size()) prefetch_header(store.rows[ahead]);
     return numbering(store.rows[i]);
   };
@@ -56,10 +56,10 @@ inline Store permute(const Store& store, const Permutation& permutation, const N
 // The same for rows that hold only some of the permutation's numbers.
 inline Store sort_by_position(const Store& store, const Permutation& permutation,
                               const Numbering& numbering, const Checkpoint& checkpoint) {
-  PageVector<Keyed> entries(store.rows.size());
+  PageVector<KeyedRow> entries(store.rows.size());
   const auto note = [&](size_t i, uint64_t position) { entries[i] = {position, store.rows[i]}; };
   for_each_position(permutation, entries.size(), numbers_of(store, numbering), note, checkpoint);
-  sort_keyed(entries, checkpoint);
+  sort_by_key(entries, checkpoint);
   Store result{store.schema, store.storage, PageVector<Row>(entries.size())};
   for (size_t i = 0; i < entries.size(); ++i) {
     if (i && entries[i].key == entries[i - 1].key) throw InvalidRows("an instance came twice");

@@ -24,9 +24,9 @@ inline uint64_t key_hash(const Schema& schema, Row row, uint32_t column) {
 // By the hash of a key column if there is one, and otherwise by position.
 using KeyColumn = std::optional<uint32_t>;
 
-struct Seat {
+struct Destination {
   uint32_t rank;
-  uint64_t place;  // Among that rank's rows. It means nothing with a key.
+  uint64_t index;  // Among that rank's rows. It means nothing with a key.
 };
 
 struct Router {
@@ -34,11 +34,11 @@ struct Router {
   uint32_t world_size;
   KeyColumn key;
 
-  // For up to Permutation::kGroup rows. `number_of` gives a row's number among all instances.
+  // For up to Permutation::kGroupSize rows. `number_of` gives a row's number among all instances.
   template <class NumberOf>
-  void seat(const Schema& schema, const Row* rows, size_t count, const NumberOf& number_of,
-            Seat* seats) const {
-    uint64_t lots[Permutation::kGroup];
+  void route(const Schema& schema, const Row* rows, size_t count, const NumberOf& number_of,
+             Destination* destinations) const {
+    uint64_t lots[Permutation::kGroupSize];
     if (key) {
       for (size_t i = 0; i < count; ++i) lots[i] = key_hash(schema, rows[i], *key);
     } else {
@@ -47,8 +47,8 @@ struct Router {
     }
     for (size_t i = 0; i < count; ++i) {
       // On many processors a division of 64 bits costs more than the permutation.
-      const uint64_t place = lots[i] >> 32 ? lots[i] / world_size : uint32_t(lots[i]) / world_size;
-      seats[i] = {uint32_t(lots[i] - place * world_size), place};
+      const uint64_t index = lots[i] >> 32 ? lots[i] / world_size : uint32_t(lots[i]) / world_size;
+      destinations[i] = {uint32_t(lots[i] - index * world_size), index};
     }
   }
 };

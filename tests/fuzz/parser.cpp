@@ -5,22 +5,24 @@ using namespace fleetfeed;
 
 namespace {
 
-// The shortcuts must agree with the general readers, and those with the C library.
+// The fast paths must agree with the general readers, and those with the C library.
 void check_numbers(const char* text) {
   const char *plain = text, *general = text, *library = text;
   float plain_float, general_float, library_float;
-  const Reading reading = read_float(general, general_float);
-  REQUIRE(reading == read_any_float(library, token_end(library), library_float));
-  REQUIRE(reading != Reading::kOk || !std::memcmp(&general_float, &library_float, sizeof(float)));
-  if (read_plain(plain, plain_float)) {
-    REQUIRE(reading == Reading::kOk && plain == general + 1 && plain_float == general_float);
+  const ParseStatus status = read_float(general, general_float);
+  REQUIRE(status == read_float_with_libc(library, token_end(library), library_float));
+  REQUIRE(status != ParseStatus::kOk ||
+          !std::memcmp(&general_float, &library_float, sizeof(float)));
+  if (try_read_fast(plain, plain_float)) {
+    REQUIRE(status == ParseStatus::kOk && plain == general + 1 && plain_float == general_float);
   }
 
   plain = general = text;
   uint64_t plain_id, general_id;
-  const bool is_id = read_id(general, general_id) == Reading::kOk;
+  const bool is_id = read_id(general, general_id) == ParseStatus::kOk;
   REQUIRE(!is_id || general_id == std::strtoull(text, nullptr, 10));
-  if (read_plain(plain, plain_id)) REQUIRE(is_id && plain == general + 1 && plain_id == general_id);
+  if (try_read_fast(plain, plain_id))
+    REQUIRE(is_id && plain == general + 1 && plain_id == general_id);
 }
 
 void check_shuffle(const Store& store, size_t chunk_bytes) {
@@ -40,19 +42,19 @@ void check_shuffle(const Store& store, size_t chunk_bytes) {
 }
 
 // Rows and errors are the same with and without vector instructions.
-void check_shortcuts(std::shared_ptr<const Schema> schema, const std::vector<Input>& inputs,
-                     std::string_view text) {
+void check_avx2(std::shared_ptr<const Schema> schema, const std::vector<Input>& inputs,
+                std::string_view text) {
   std::string results[2];
-  for (bool takes_shortcuts : {false, true}) {
+  for (bool uses_avx2 : {false, true}) {
     const auto writer = std::make_shared<RowWriter>(schema);
     MultiSlotParser parser(writer, inputs, false);
-    parser.takes_shortcuts = takes_shortcuts, parser.skips_bad_lines = true;
+    parser.uses_avx2 = uses_avx2, parser.skips_bad_lines = true;
     try {
       parser.parse(text);
     } catch (const BadLine& bad) {
       parser.skipped.push_back(bad);
     }
-    std::string& result = results[takes_shortcuts] = batch_of(writer->written());
+    std::string& result = results[uses_avx2] = batch_of(writer->written());
     for (const BadLine& bad : parser.skipped) {
       result += std::to_string(bad.line) + std::to_string(bad.input) + bad.problem + bad.token;
     }
@@ -114,10 +116,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
   check_numbers(text.data());
   if (format == kMultiSlot) {
-    // Blank lines first, since the shortcuts leave the start of a text alone.
+    // Blank lines first, since the fast paths leave the start of a text alone.
     std::vector<char> later(32 + text.size(), '\n');
     std::copy(text.begin(), text.end(), later.begin() + 32);
-    check_shortcuts(schema, inputs, {later.data(), later.size() - kPadding});
+    check_avx2(schema, inputs, {later.data(), later.size() - kPadding});
   }
   try {
     parse(format, writer, inputs, flags, {text.data(), lines.size()});
