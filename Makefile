@@ -4,15 +4,18 @@ BIN := $(VENV)/bin
 # Stubs demand a runtime as new as their generator, so it is old on purpose. It conflicts with a
 # current protobuf and has an environment of its own.
 GENERATOR := grpcio-tools==1.66.2
-NATIVE := $(wildcard native/*/*)
-FUZZ_SOURCES := $(wildcard tests/fuzz/*.cpp tests/fuzz/*.h)
+NATIVE := $(sort $(shell find native -name '*.cpp' -o -name '*.h'))
+NATIVE_TESTS := $(wildcard tests/fuzz/*.cpp tests/fuzz/*.h tests/native/*.cpp)
+HEADERS := $(filter %.h,$(NATIVE) $(NATIVE_TESTS))
+BINDINGS := $(patsubst %.cpp,%.o,$(filter native/bindings/%.cpp,$(NATIVE)))
+KERNELS := $(filter-out $(BINDINGS),$(patsubst %.cpp,%.o,$(filter %.cpp,$(NATIVE))))
 FUZZ_SECONDS ?= 60
 SHUFFLES ?= 200
 SEED ?= 0
 JOBS ?= 3
 # Tests start hundreds of processes, each of which would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
-SANITIZE := -g -O1 -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE := -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS := tests/native tests/dataset/formats $(patsubst %,tests/dataset/%.py,test_dataset \
 	test_streaming loading/test_loading batching/test_prefetch paddle/test_slots_shuffle paddle/test_tdm)
 PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
@@ -36,14 +39,14 @@ peers: $(VENV)/.peers build/peers/bin/weed
 lint: $(VENV)/.installed $(VENV)/.lint check-proto
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(FUZZ_SOURCES)
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(NATIVE_TESTS)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
 format: $(VENV)/.lint
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
-	$(BIN)/clang-format -i $(NATIVE) $(FUZZ_SOURCES)
+	$(BIN)/clang-format -i $(NATIVE) $(NATIVE_TESTS)
 
 proto: .venv-protoc/.installed
 	$(call PROTOC,src)
@@ -70,23 +73,41 @@ fuzz: build/fuzz/parser build/fuzz/rows
 			-dict=tests/fuzz/tokens.dict -artifact_prefix=$$fuzzer. -verbosity=0 -print_funcs=0 \
 			-print_final_stats=1 || exit 1; done
 
-build/fuzz/%: tests/fuzz/%.cpp $(FUZZ_SOURCES) $(NATIVE)
-	mkdir -p $(@D)
-	clang++ -std=c++17 $(SANITIZE) -fsanitize=fuzzer -Inative $< -o $@
-
-# A copy of the package with instrumented kernels comes first on the path. Python itself is not
-# instrumented, so the runtimes are preloaded and what it never frees is not reported.
-sanitize: $(VENV)/.installed
-	rm -rf build/sanitize && mkdir -p build/sanitize && cp -rL src/fleetfeed build/sanitize/
-	rm -f build/sanitize/fleetfeed/*.so
-	g++ -std=c++17 $(SANITIZE) -O0 -g1 -shared -fPIC -fvisibility=hidden $$($(BIN)/pybind11-config --includes) \
-		-Inative native/bindings/module.cpp -o build/sanitize/fleetfeed/_native.so
-	export PYTHONPATH=build/sanitize PYTHONMALLOC=malloc \
-		ASAN_OPTIONS=detect_leaks=0:log_path=build/sanitize/report \
-		UBSAN_OPTIONS=log_path=build/sanitize/report \
+# Python itself is not instrumented, so the runtimes are preloaded and what it never frees is not
+# reported.
+sanitize: build/sanitize/_native.so
+	$(call copy_package,$(<D))
+	rm -f $(<D)/report.*
+	export PYTHONPATH=$(<D) PYTHONMALLOC=malloc \
+		ASAN_OPTIONS=detect_leaks=0:log_path=$(<D)/report UBSAN_OPTIONS=log_path=$(<D)/report \
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" && \
-		$(BIN)/python -c 'import fleetfeed._native as n; assert "sanitize" in n.__file__' && \
-		$(BIN)/pytest --capture=sys $(KERNEL_TESTS) || { cat build/sanitize/report.*; exit 1; }
+		$(call test_kernels,$(<D)) || { cat $(<D)/report.*; exit 1; }
+
+# A copy of the package with other kernels, to come first on Python's path.
+copy_package = rm -rf $(1)/fleetfeed && cp -rL src/fleetfeed $(1)/ && rm -f $(1)/fleetfeed/*.so && \
+	cp $(1)/_native.so $(1)/fleetfeed/
+test_kernels = $(BIN)/python -c 'import fleetfeed._native as n; assert "$(1)" in n.__file__' && \
+	$(BIN)/pytest --capture=sys $(KERNEL_TESTS)
+
+# Each of these builds has a folder and a compiler command of its own.
+EXTENSION = -O0 -fPIC -fvisibility=hidden $$($(BIN)/pybind11-config --includes)
+build/fuzz/%: COMPILE = clang++ $(SANITIZE) -g -O1 -fsanitize=fuzzer
+build/sanitize/%: COMPILE = g++ $(SANITIZE) -g1 $(EXTENSION)
+
+define object_rule
+build/$(1)/%.o: %.cpp $(HEADERS) Makefile | $(VENV)/.installed
+	mkdir -p $$(@D)
+	$$(COMPILE) -std=c++17 -Inative -c $$< -o $$@
+endef
+$(foreach build,fuzz sanitize,$(eval $(call object_rule,$(build))))
+
+build/sanitize/_native.so: build/%/_native.so: \
+		$(addprefix build/%/,$(BINDINGS) $(KERNELS))
+	$(COMPILE) -shared $^ -o $@
+
+build/fuzz/parser build/fuzz/rows: build/fuzz/%: build/fuzz/tests/fuzz/%.o \
+		$(addprefix build/fuzz/,$(KERNELS))
+	$(COMPILE) $^ -o $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -3,15 +3,18 @@
 import os
 from glob import glob
 
-from pybind11.setup_helpers import Pybind11Extension
+from pybind11.setup_helpers import ParallelCompile, Pybind11Extension
 from setuptools import find_packages, setup
+
+# One compiler runs on each core, unless the variable gives their number.
+ParallelCompile("FLEETFEED_BUILD_JOBS").install()
 
 setup(
     packages=find_packages("src"),
     ext_modules=[
         Pybind11Extension(
             "fleetfeed._native",
-            ["native/bindings/module.cpp"],
+            sorted(glob("native/**/*.cpp", recursive=True)),
             depends=sorted(glob("native/**/*.h", recursive=True)),
             include_dirs=["native"],
             cxx_std=17,

@@ -15,8 +15,6 @@ namespace fleetfeed {
 // One thread orders batches, and takes them in the same order.
 class Lookahead {
  public:
-  using Stores = std::vector<std::shared_ptr<const Store>>;
-
   Lookahead(std::shared_ptr<const Schema> schema, size_t least_rows)
       : schema_(std::move(schema)), least_rows_(least_rows) {}
 
@@ -25,11 +23,8 @@ class Lookahead {
     if (getpid() != parent_) worker_.release();
   }
 
-  // `stores` are those of the runs, and are kept alive until the batch is taken.
-  void order(std::vector<RowRange> runs, Stores stores) {
-    Task task([this, runs = std::move(runs), stores = std::move(stores)] {
-      return transpose(*schema_, runs, least_rows_, [] {});
-    });
+  void order(const std::vector<RowRange>& ranges) {
+    Task task([this, ranges] { return transpose(*schema_, ranges, least_rows_); });
     worker_->results.push_back(task.get_future());
     worker_->add(std::move(task));
   }

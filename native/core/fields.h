@@ -1,6 +1,8 @@
 // A row taken apart, for kernels that read single values or build rows from other rows' parts.
 #pragma once
 
+#include <string_view>
+
 #include "core/row.h"
 
 namespace fleetfeed {
@@ -15,6 +17,7 @@ struct Field {
     return load<uint64_t>(at + i * value_size) & byte_mask(value_size);
   }
   float real(size_t i) const { return load<float>(at + i * sizeof(float)); }
+  std::string_view text() const { return {reinterpret_cast<const char*>(at), count}; }
   size_t size() const { return size_t{count} * value_size; }
 };
 

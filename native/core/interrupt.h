@@ -2,25 +2,25 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 
 namespace fleetfeed {
 
-// Called now and then by a kernel that visits every row; it may throw to stop the kernel.
-using Checkpoint = std::function<void()>;
+// The bindings replace this by a function that throws if Python has a signal to handle.
+inline void (*check_interrupt)() = [] {};
 
+// A check takes the GIL, so it is made only once in many rows.
 class InterruptPoller {
  public:
-  explicit InterruptPoller(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
-
   void advance(size_t rows) {
-    if ((rows_ += rows) >= kRowsPerCheckpoint) rows_ = 0, checkpoint_();
+    rows_ += rows;
+    if (rows_ < kRowsPerCheck) return;
+    rows_ = 0;
+    check_interrupt();
   }
 
  private:
-  static constexpr size_t kRowsPerCheckpoint = 1 << 18;
+  static constexpr size_t kRowsPerCheck = 1 << 18;
 
-  const Checkpoint& checkpoint_;
   size_t rows_ = 0;
 };
 

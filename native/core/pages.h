@@ -46,19 +46,4 @@ struct PageAllocator {
 template <class T>
 using PageVector = std::vector<T, PageAllocator<T>>;
 
-// Bytes that cost no physical memory until they are written.
-class Block {
- public:
-  explicit Block(size_t size) : size_(size), data_(PageAllocator<uint8_t>().allocate(size)) {}
-  ~Block() { PageAllocator<uint8_t>().deallocate(data_, size_); }
-  Block(const Block&) = delete;
-  Block& operator=(const Block&) = delete;
-
-  uint8_t* data() const { return data_; }
-
- private:
-  size_t size_;
-  uint8_t* data_;
-};
-
 }  // namespace fleetfeed

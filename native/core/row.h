@@ -1,6 +1,6 @@
 // The packed row: one instance, the same bytes in memory and on the wire.
 //
-//   u64  number    identifies the instance; see Numbering
+//   u64  number    identifies the instance; see instance_number
 //   u32  size      of the whole row
 //   u8   widths    bytes per id (1 to 8) | bytes per length (0 to 4) << 4
 //   lengths        one per ragged column; a width of 0 says that all are 1
@@ -46,27 +46,16 @@ class Row {
   const uint8_t* data_ = nullptr;
 };
 
-// A load cannot know how many instances precede its own, so it numbers a row
-// (piece of a file) << kRecordBits | (record in the piece). This resolves that to the number
-// among all instances. Rows that have been sent hold that number, which reads as piece 0 from 0.
+// Files are read in pieces, side by side, so a load cannot know how many instances precede a piece.
+// It numbers a row `piece << kRecordBits | record in the piece`, and counts the pieces afterwards.
 constexpr unsigned kRecordBits = 40;
+using PieceStarts = std::vector<uint64_t>;  // How many instances precede each piece.
 
-struct Numbering {
-  std::vector<uint64_t> piece_starts;
-
-  uint64_t operator()(Row row) const {
-    const uint64_t number = row.number();
-    return piece_starts.at(number >> kRecordBits) + (number & ((uint64_t{1} << kRecordBits) - 1));
-  }
-};
-
-// The bytes of a row whose dense columns are zero and whose ragged ones are empty.
-inline std::vector<uint8_t> blank_row(const Schema& schema) {
-  size_t size = kHeaderSize + schema.ragged_count;
-  for (const Column& column : schema.columns) size += size_t{column.width} * sizeof(float);
-  std::vector<uint8_t> bytes(size + kPadding);
-  bytes[kWidthsAt] = sizeof(float) | 1 << 4;
-  return bytes;
+// The row's number among all instances. A row that has been sent holds it already, as a record of
+// piece 0, so its piece starts are {0}.
+inline uint64_t instance_number(Row row, const PieceStarts& piece_starts) {
+  const uint64_t record = row.number() & ((uint64_t{1} << kRecordBits) - 1);
+  return piece_starts.at(row.number() >> kRecordBits) + record;
 }
 
 struct InvalidRows : std::runtime_error {

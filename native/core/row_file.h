@@ -10,7 +10,7 @@
 namespace fleetfeed {
 
 // Writes the rows back to back, in order, followed by padding.
-inline void save_rows(const Store& store, int descriptor, const Checkpoint& checkpoint) {
+inline void save_rows(const Store& store, int descriptor) {
   std::vector<uint8_t> pending;
   const auto flush = [&] {
     for (size_t done = 0; done < pending.size();) {
@@ -20,7 +20,7 @@ inline void save_rows(const Store& store, int descriptor, const Checkpoint& chec
     }
     pending.clear();
   };
-  InterruptPoller poller(checkpoint);
+  InterruptPoller poller;
   for (Row row : store.rows) {
     pending.insert(pending.end(), row.data(), row.data() + row.size());
     if (pending.size() >= 1 << 20) flush();
@@ -31,14 +31,13 @@ inline void save_rows(const Store& store, int descriptor, const Checkpoint& chec
 }
 
 // The file must be one that save_rows wrote.
-inline Store map_rows(std::shared_ptr<const Schema> schema, int descriptor, size_t size) {
+inline Store map_rows(std::shared_ptr<Schema> schema, int descriptor, size_t size) {
   void* const pages = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
   if (pages == MAP_FAILED) throw std::system_error(errno, std::generic_category());
   Store store{std::move(schema), {}, {}};
   store.storage.blocks.emplace_back(pages, [size](void* mapped) { munmap(mapped, size); });
   store.storage.add_extent(static_cast<const uint8_t*>(pages), size - kPadding);
-  Row row;
-  for (Scan scan(store.storage); scan.take(&row, 1);) store.rows.push_back(row);
+  store.storage.scan([&](Row row) { store.rows.push_back(row); });
   return store;
 }
 

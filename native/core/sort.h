@@ -12,7 +12,7 @@ struct KeyedRow {
 
 // Fast where keys are spread evenly over their range, as hashes and positions are. Equal keys
 // come in any order.
-inline void sort_by_key(PageVector<KeyedRow>& entries, const Checkpoint& checkpoint) {
+inline void sort_by_key(PageVector<KeyedRow>& entries) {
   uint64_t key_bits = 0;
   for (const KeyedRow& entry : entries) key_bits |= entry.key;
   const unsigned bucket_bits = std::min(bit_width(entries.size() / 64) + 1, 16u);
@@ -22,7 +22,7 @@ inline void sort_by_key(PageVector<KeyedRow>& entries, const Checkpoint& checkpo
   std::partial_sum(next.begin(), next.end(), next.begin());
 
   PageVector<KeyedRow> sorted(entries.size());
-  InterruptPoller poller(checkpoint);
+  InterruptPoller poller;
   for (const KeyedRow& entry : entries)
     sorted[next[entry.key >> shift]++] = entry, poller.advance(1);
   size_t first = 0;

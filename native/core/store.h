@@ -1,7 +1,8 @@
-// Rows in large blocks, with an index in reading order.
+// Rows in large blocks of memory, with an index that gives their reading order.
 #pragma once
 
 #include <memory>
+#include <tuple>
 #include <utility>
 
 #include "core/interrupt.h"
@@ -16,14 +17,16 @@ struct Storage {
     const uint8_t *first, *last;  // Rows back to back.
   };
 
-  std::vector<std::shared_ptr<void>> blocks;  // Whatever owns the extents.
+  std::vector<std::shared_ptr<void>> blocks;  // These own the memory of the extents.
   std::vector<Extent> extents;
   uint64_t bytes = 0;
 
+  // The block costs no physical memory until it is written.
   uint8_t* add_block(size_t size) {
-    const auto block = std::make_shared<Block>(size);
+    const auto release = [size](uint8_t* data) { PageAllocator<uint8_t>().deallocate(data, size); };
+    const std::shared_ptr<uint8_t> block(PageAllocator<uint8_t>().allocate(size), release);
     blocks.push_back(block);
-    return block->data();
+    return block.get();
   }
 
   void add_extent(const uint8_t* first, size_t size) {
@@ -37,40 +40,26 @@ struct Storage {
     extents.insert(extents.end(), other.extents.begin(), other.extents.end());
     bytes += other.bytes;
   }
-};
 
-// Meets every row in the order of memory, which is far faster than following a shuffled index.
-class Scan {
- public:
-  explicit Scan(const Storage& storage)
-      : next_extent_(storage.extents.begin()), no_extent_(storage.extents.end()) {}
-
-  // Returns how many rows it wrote: fewer than `most` only at the end.
-  size_t take(Row* rows, size_t most) {
+  // Visits every row in the order of memory, and returns how many there are.
+  template <class Visit>
+  size_t scan(Visit visit) const {
+    constexpr size_t kPrefetchDistance = 8 << 10;
+    InterruptPoller poller;
     size_t count = 0;
-    while (count < most) {
-      if (rest_.first != rest_.last) {
-        // Each size leads to the next row, so only a guess can run ahead of the misses.
-        for (size_t line = 0; line < 3; ++line) prefetch(rest_.first, kLookAhead + 64 * line);
-        rows[count] = Row(rest_.first);
-        rest_.first += rows[count++].size();
-      } else if (next_extent_ != no_extent_) {
-        rest_ = *next_extent_++;
-      } else {
-        break;
+    for (const Extent extent : extents) {
+      for (const uint8_t* at = extent.first; at != extent.last; at += Row(at).size(), ++count) {
+        // Only a row's size tells where the next one is, so the prefetch has to guess.
+        for (size_t line = 0; line < 3; ++line) prefetch(at, kPrefetchDistance + 64 * line);
+        visit(Row(at));
+        poller.advance(1);
       }
     }
     return count;
   }
-
- private:
-  static constexpr size_t kLookAhead = 8 << 10;
-
-  std::vector<Storage::Extent>::const_iterator next_extent_, no_extent_;
-  Storage::Extent rest_{};
 };
 
-// Immutable once built. Stores that differ only in order share their blocks.
+// A store never changes once it is built. Stores that differ only in order use the same blocks.
 struct Store {
   std::shared_ptr<const Schema> schema;
   Storage storage;
@@ -78,52 +67,47 @@ struct Store {
 
   uint64_t memory() const { return storage.bytes + rows.size() * sizeof(Row); }
 
-  // A `Scan` of the storage must meet the rows of the index and no others.
-  void require_scanned(size_t count) const {
-    if (count != rows.size()) throw std::logic_error("the index and the blocks differ");
+  // Far faster than following a shuffled index, for kernels that need the rows in no order.
+  template <class Visit>
+  void scan(Visit visit) const {
+    if (storage.scan(visit) != rows.size())
+      throw std::logic_error("the index and the blocks differ");
   }
 };
 
-// How many rows ahead a shuffled scan asks for memory.
+// How many rows ahead to prefetch, in a loop that follows a shuffled index.
 constexpr size_t kPrefetchRows = 16;
-
-inline void prefetch_header(Row row) { prefetch(row.data(), kSizeAt); }
 
 // The hardware follows a longer row by itself.
 inline void prefetch_start(Row row) {
   for (size_t at = 0; at < 256; at += 64) prefetch(row.data(), at);
 }
 
-// Consecutive rows of a store.
-struct RowRange {
-  const Store* store;
-  size_t first, last;
-};
+// A store, a first row, and the row after the last.
+using RowRange = std::tuple<std::shared_ptr<Store>, size_t, size_t>;
 
-// Strings the runs together, copying only the index.
-inline PageVector<Row> gather_rows(const Schema& schema, const std::vector<RowRange>& runs,
-                                   const Checkpoint& checkpoint) {
+// An index of the ranges' rows, one range after another. No row is copied.
+inline PageVector<Row> gather_rows(const Schema& schema, const std::vector<RowRange>& ranges) {
   size_t total = 0;
-  for (auto [store, first, last] : runs) {
+  for (const auto& [store, first, last] : ranges) {
     if (store->schema.get() != &schema) throw std::invalid_argument("the runs differ in schema");
     if (first > last || last > store->rows.size()) throw std::out_of_range("no such rows");
     total += last - first;
   }
   PageVector<Row> rows;
   rows.reserve(total);
-  InterruptPoller poller(checkpoint);
-  for (auto [store, first, last] : runs) {
+  InterruptPoller poller;
+  for (const auto& [store, first, last] : ranges) {
     rows.insert(rows.end(), store->rows.begin() + first, store->rows.begin() + last);
     poller.advance(last - first);
   }
   return rows;
 }
 
-// The runs must cover every row of the parts.
-inline Store concatenate(std::shared_ptr<const Schema> schema,
-                         const std::vector<const Store*>& parts, const std::vector<RowRange>& runs,
-                         const Checkpoint& checkpoint) {
-  Store whole{schema, {}, gather_rows(*schema, runs, checkpoint)};
+// The ranges give the order of the result, and must cover every row of the parts.
+inline Store concatenate(std::shared_ptr<Schema> schema, const std::vector<const Store*>& parts,
+                         const std::vector<RowRange>& ranges) {
+  Store whole{schema, {}, gather_rows(*schema, ranges)};
   size_t total = 0;
   for (const Store* part : parts) {
     whole.storage.add(part->storage);

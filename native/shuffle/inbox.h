@@ -85,7 +85,7 @@ class Inbox {
 
   // The new shard in order of position, if each sender's rows and bytes are as announced, and no
   // instance came twice.
-  Store finish(const Checkpoint& checkpoint) {
+  Store finish() {
     for (Sender& sender : senders_) {
       std::lock_guard lock(sender.mutex);
       if (!sender.refusal.empty()) throw InvalidRows(sender.refusal);
@@ -99,8 +99,7 @@ class Inbox {
     finished_ = true;
     // The block stays here too, since a late repeat is compared with it.
     Store shard{staged_.schema, staged_.storage, std::move(staged_.rows)};
-    if (router_.key)
-      return sort_by_position(shard, router_.permutation, Numbering{{0}}, checkpoint);
+    if (router_.key) return sort_by_position(shard, router_.permutation, {0});
     return shard;
   }
 

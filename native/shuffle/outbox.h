@@ -15,32 +15,23 @@ struct Tally {
 // A store's rows grouped by the rank that will hold them. No row is copied.
 class Outbox {
  public:
-  Outbox(std::shared_ptr<const Store> store, Numbering numbering, const Router& router,
-         const Checkpoint& checkpoint)
+  Outbox(std::shared_ptr<const Store> store, PieceStarts piece_starts, const Router& router)
       : store_(std::move(store)),
-        numbering_(std::move(numbering)),
+        piece_starts_(std::move(piece_starts)),
         tallies_(router.world_size),
         rows_by_rank_(router.world_size) {
     if (router.world_size == 0) throw std::invalid_argument("there is no rank to send to");
     const size_t mean = store_->rows.size() / router.world_size;
-    // Five standard deviations to spare, so that only skewed keys make one grow.
+    // With five standard deviations to spare, only skewed keys make one of these vectors grow.
     for (auto& rows : rows_by_rank_) rows.reserve(mean + 5 * size_t(std::sqrt(mean)));
 
-    Row rows[Permutation::kGroupSize];
-    Destination destinations[Permutation::kGroupSize];
-    InterruptPoller poller(checkpoint);
-    size_t total = 0;
-    for (Scan scan(store_->storage);
-         const size_t count = scan.take(rows, Permutation::kGroupSize);) {
-      router.route(*store_->schema, rows, count, numbering_, destinations);
-      for (size_t i = 0; i < count; ++i) {
-        rows_by_rank_[destinations[i].rank].push_back(rows[i]);
-        tallies_[destinations[i].rank].rows += 1;
-        tallies_[destinations[i].rank].bytes += rows[i].size();
-      }
-      total += count, poller.advance(count);
-    }
-    store_->require_scanned(total);
+    Row group[Permutation::kGroupSize];
+    size_t count = 0;
+    store_->scan([&](Row row) {
+      group[count++] = row;
+      if (count == Permutation::kGroupSize) add(router, group, std::exchange(count, 0));
+    });
+    add(router, group, count);
   }
 
   const std::vector<Tally>& tallies() const { return tallies_; }
@@ -48,8 +39,20 @@ class Outbox {
  private:
   friend class Packer;
 
+  void add(const Router& router, const Row* rows, size_t count) {
+    Destination destinations[Permutation::kGroupSize];
+    const auto number_of = [this](Row row) { return instance_number(row, piece_starts_); };
+    router.route(*store_->schema, rows, count, number_of, destinations);
+    for (size_t i = 0; i < count; ++i) {
+      const uint32_t rank = destinations[i].rank;
+      rows_by_rank_[rank].push_back(rows[i]);
+      tallies_[rank].rows += 1;
+      tallies_[rank].bytes += rows[i].size();
+    }
+  }
+
   std::shared_ptr<const Store> store_;
-  Numbering numbering_;
+  PieceStarts piece_starts_;
   std::vector<Tally> tallies_;
   std::vector<PageVector<Row>> rows_by_rank_;  // In the order of memory.
 };
@@ -88,10 +91,10 @@ class Packer {
       const size_t taken = std::min<size_t>(size, row.size() - packed_);
       std::memcpy(out, row.data() + packed_, taken);
       if (packed_ == 0 && taken >= kSizeAt) {
-        store(out, outbox_->numbering_(row));
+        store(out, instance_number(row, outbox_->piece_starts_));
       } else if (packed_ < kSizeAt) {
         uint8_t number[kSizeAt];
-        store(number, outbox_->numbering_(row));
+        store(number, instance_number(row, outbox_->piece_starts_));
         std::memcpy(out, number + packed_, std::min(taken, kSizeAt - packed_));
       }
       out += taken, size -= taken, packed_ += taken;

@@ -27,9 +27,9 @@ void check_numbers(const char* text) {
 
 void check_shuffle(const Store& store, size_t chunk_bytes) {
   const Permutation order(store.rows.size(), 1, 2, Purpose::kGlobalShuffle);
-  const Numbering numbering{{0}};
-  const auto outbox = std::make_shared<Outbox>(std::make_shared<Store>(store), numbering,
-                                               Router{order, 1, {}}, carry_on);
+  const PieceStarts piece_starts{0};
+  const auto outbox =
+      std::make_shared<Outbox>(std::make_shared<Store>(store), piece_starts, Router{order, 1, {}});
   Inbox inbox(store.schema, order, 0, outbox->tallies(), {});
   Packer packer(outbox, 0, 0);
   for (size_t offset = 0, size; (size = packer.measure(3, chunk_bytes)); offset += size) {
@@ -37,8 +37,7 @@ void check_shuffle(const Store& store, size_t chunk_bytes) {
     packer.pack(chunk.data(), size);
     inbox.accept(0, offset, chunk.data(), size);
   }
-  REQUIRE(batch_of(inbox.finish(carry_on)) ==
-          batch_of(permute(store, order, &numbering, carry_on)));
+  REQUIRE(batch_of(inbox.finish()) == batch_of(permute(store, order, piece_starts)));
 }
 
 // Rows and errors are the same with and without vector instructions.

@@ -36,15 +36,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       inbox.accept(world_size - 1, offset, stream.data() + offset,
                    std::min(chunk_bytes + overlap, stream.size() - offset));
     }
-    const auto shard = std::make_shared<Store>(inbox.finish(carry_on));
+    const auto shard = std::make_shared<Store>(inbox.finish());
     REQUIRE(shard->rows.size() == rows && !batch_of(*shard).empty());
 
-    Packer packer(std::make_shared<Outbox>(shard, Numbering{{0}}, Router{order, 1, key}, carry_on),
-                  0, 0);
+    Packer packer(std::make_shared<Outbox>(shard, PieceStarts{0}, Router{order, 1, key}), 0, 0);
     std::vector<uint8_t> again(packer.measure(rows, stream.size()));
     packer.pack(again.data(), again.size());
     REQUIRE(std::is_permutation(again.begin(), again.end(), stream.begin(), stream.end()));
-    if (key) batch_of(Merger(*shard, Numbering{{0}}, *key, 0).run(carry_on).first);
+    if (key) batch_of(merge(*shard, {0}, *key, 0).store);
   } catch (const InvalidRows&) {
   }
   return 0;

@@ -20,8 +20,6 @@
 
 namespace fleetfeed {
 
-inline void carry_on() {}
-
 inline std::shared_ptr<const Schema> draw_schema(FuzzedDataProvider& input) {
   std::vector<Column> columns(input.ConsumeIntegralInRange(1, 4));
   for (Column& column : columns) {
@@ -44,7 +42,8 @@ std::string bytes_of(const Buffer<T>& buffer) {
 
 // Reads every byte of the store's batch.
 inline std::string batch_of(const Store& store) {
-  const Columns columns = Transposer(*store.schema, store.rows).run();
+  const Columns columns =
+      transpose(*store.schema, {{std::make_shared<Store>(store), 0, store.rows.size()}}, 0);
   return bytes_of(columns.ids) + bytes_of(columns.floats) + bytes_of(columns.text) +
          bytes_of(columns.offsets);
 }

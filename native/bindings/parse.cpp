@@ -1,10 +1,5 @@
 // Python bindings of the row writer and the parsers.
-#pragma once
-
-#include <pybind11/numpy.h>
-#include <pybind11/stl.h>
-
-#include "bindings/gil.h"
+#include "bindings/bindings.h"
 #include "parse/delimited.h"
 #include "parse/instant.h"
 #include "parse/multislot.h"
@@ -12,16 +7,7 @@
 #include "parse/table.h"
 
 namespace fleetfeed {
-
-namespace py = pybind11;
-
-template <class T>
-using Array = py::array_t<T, py::array::c_style>;
-
-inline std::string_view bytes_of(const py::buffer_info& view) {
-  if (!PyBuffer_IsContiguous(view.view(), 'C')) throw std::invalid_argument("the bytes have gaps");
-  return {static_cast<const char*>(view.ptr), size_t(view.size * view.itemsize)};
-}
+namespace {
 
 template <class TextParser>
 std::pair<uint64_t, size_t> parse_lines(TextParser& parser, const py::buffer& buffer, size_t size) {
@@ -35,12 +21,12 @@ std::pair<uint64_t, size_t> parse_lines(TextParser& parser, const py::buffer& bu
   return {parsed.lines, parsed.bytes};
 }
 
-inline py::object to_python(const BadLine& bad) {
+py::object to_python(const BadLine& bad) {
   const py::object type = py::module_::import("fleetfeed._native").attr("BadLine");
   return type(bad.line, bad.input, bad.problem, py::bytes(bad.token), py::bytes(bad.text));
 }
 
-inline void translate_bad_line(std::exception_ptr error) {
+void translate_bad_line(std::exception_ptr error) {
   try {
     std::rethrow_exception(error);
   } catch (const BadLine& bad) {
@@ -53,7 +39,7 @@ using Offsets = std::optional<Array<int64_t>>;
 using Cells = std::tuple<py::array, Offsets, std::optional<Array<bool>>, Offsets>;
 
 // Returns how many items the offsets divide, having checked that they stay within `available`.
-inline size_t checked_items(const Offsets& offsets, size_t available) {
+size_t checked_items(const Offsets& offsets, size_t available) {
   if (!offsets) return available;
   const int64_t *first = offsets->data(), *last = first + offsets->size();
   if (first == last || *first < 0 || size_t(last[-1]) > available || !std::is_sorted(first, last)) {
@@ -62,7 +48,7 @@ inline size_t checked_items(const Offsets& offsets, size_t available) {
   return offsets->size() - 1;
 }
 
-inline TableColumn to_column(const Cells& cells, size_t rows) {
+TableColumn to_column(const Cells& cells, size_t rows) {
   const auto& [values, string_ends, valid, offsets] = cells;
   const char kind = values.dtype().kind();
   const size_t count = checked_items(string_ends, values.size());
@@ -83,8 +69,7 @@ inline TableColumn to_column(const Cells& cells, size_t rows) {
           data(string_ends), data(valid), data(offsets)};
 }
 
-inline void parse_table(TableParser& parser, const std::vector<std::vector<Cells>>& given,
-                        size_t rows) {
+void parse_table(TableParser& parser, const std::vector<std::vector<Cells>>& given, size_t rows) {
   std::vector<std::vector<TableColumn>> columns;
   for (const auto& sources : given) {
     columns.emplace_back();
@@ -94,7 +79,9 @@ inline void parse_table(TableParser& parser, const std::vector<std::vector<Cells
   parser.parse(columns, rows);
 }
 
-inline void bind_parsers(py::module_& module) {
+}  // namespace
+
+void bind_parsers(py::module_& module) {
   using Writer = std::shared_ptr<RowWriter>;
   using Inputs = std::vector<Input>;
   py::exception<BadLine>(module, "BadLine");

@@ -1,0 +1,198 @@
+// Rows are taken a tile at a time, and each column copies its values out of the tile in turn.
+#include "batch/transpose.h"
+
+namespace fleetfeed {
+namespace {
+
+class Transposer {
+ public:
+  Transposer(const Schema& schema, const PageVector<Row>& rows)
+      : schema_(schema), count_(rows.size()), rows_(rows.data()) {}
+
+  Columns run() && {
+    sum_lengths();
+    lay_out();
+    for (size_t first = 0; first < count_; first += kTile) {
+      copy_tile(first, std::min(kTile, count_ - first));
+    }
+    reduce_to_buckets();
+    return std::move(out_);
+  }
+
+ private:
+  // Rows that stay in the first-level cache while each column takes its values from them.
+  static constexpr size_t kTile = 32;
+  static constexpr size_t kIdsAtOnce = 4;
+  static_assert(kIdsAtOnce * sizeof(uint64_t) <= kPadding);
+
+  struct Cursor {
+    const uint8_t* at;
+    uint64_t id_mask;
+    size_t id_width;
+  };
+
+  int64_t* offsets_of(size_t ragged_index) const {
+    return out_.offsets.items.get() + ragged_index * (count_ + 1);
+  }
+
+  // A tile writes to every column, which is more places than the hardware follows by itself.
+  static void prefetch_next_tile(const int64_t* out) {
+    constexpr size_t kBytes = kTile * sizeof *out;
+    for (size_t at = kBytes; at < 2 * kBytes; at += 64) prefetch(out, at);
+  }
+
+  void sum_lengths() {
+    out_.offsets.size = schema_.ragged_count * (count_ + 1);
+    out_.offsets.allocate();
+    for (size_t index = 0; index < schema_.ragged_count; ++index) offsets_of(index)[0] = 0;
+    for (size_t first = 0; first < count_; first += kTile) {
+      const size_t last = std::min(first + kTile, count_);
+      for (size_t i = last; i < std::min(last + kTile, count_); ++i) prefetch_start(rows_[i]);
+      const auto sum = [&](auto length_of) {
+        for (size_t index = 0; index < schema_.ragged_count; ++index) {
+          int64_t* const offsets = offsets_of(index);
+          prefetch_next_tile(offsets + first);
+          int64_t total = offsets[first];
+          for (size_t i = first; i < last; ++i)
+            offsets[i + 1] = total += length_of(rows_[i], index);
+        }
+      };
+      if (all_have_length_width(first, last, 0)) {
+        sum([](Row, size_t) { return 1; });
+      } else if (all_have_length_width(first, last, 1)) {
+        sum([](Row row, size_t index) { return row.data()[kHeaderSize + index]; });
+      } else {
+        sum([](Row row, size_t index) { return row.length(index); });
+      }
+    }
+  }
+
+  bool all_have_length_width(size_t first, size_t last, unsigned width) const {
+    return std::all_of(rows_ + first, rows_ + last,
+                       [=](Row row) { return row.length_width() == width; });
+  }
+
+  void lay_out() {
+    size_t* const sizes[] = {&out_.ids.size, &out_.floats.size, &out_.text.size};
+    for (const Column& column : schema_.columns) {
+      size_t& size = *sizes[column.kind];
+      const size_t start = size;
+      size += column.ragged() ? offsets_of(column.ragged_index)[count_] : column.width * count_;
+      out_.spans.emplace_back(start, size);
+    }
+    out_.ids.allocate(), out_.floats.allocate(), out_.text.allocate();
+  }
+
+  void reduce_to_buckets() {
+    for (size_t index = 0; index < schema_.columns.size(); ++index) {
+      const uint64_t buckets = schema_.columns[index].buckets;
+      if (buckets == 0) continue;
+      for (auto [at, end] = out_.spans[index]; at != end; ++at) {
+        if (const uint64_t id = out_.ids.items[at]; id >= buckets)
+          out_.ids.items[at] = id % buckets;
+      }
+    }
+  }
+
+  void copy_tile(size_t first, size_t size) {
+    Cursor cursors[kTile];
+    for (size_t i = 0; i < size; ++i) {
+      const Row row = rows_[first + i];
+      cursors[i] = {row.data() + row.values_at(schema_), byte_mask(row.id_width()), row.id_width()};
+    }
+    const bool all_ones = all_have_length_width(first, first + size, 0);
+    for (uint32_t index : schema_.stored_order) {
+      const Column& column = schema_.columns[index];
+      const auto [start, end] = out_.spans[index];
+      int64_t* const ids = out_.ids.items.get() + (column.kind == kId ? start : 0);
+      const int64_t* offsets = column.ragged() ? offsets_of(column.ragged_index) + first : nullptr;
+      if (column.kind == kId && (offsets ? all_ones : column.width == 1)) {
+        copy_single_ids(cursors, size, ids + (offsets ? *offsets : first));
+      } else if (column.kind == kId && offsets && offsets[size] + kIdsAtOnce <= end - start) {
+        copy_ragged_ids(cursors, size, offsets, ids);
+      } else if (column.kind == kId) {
+        copy_column(column, first, size, cursors, ids);
+      } else if (column.kind == kFloat) {
+        copy_column(column, first, size, cursors, out_.floats.items.get() + start);
+      } else {
+        copy_column(column, first, size, cursors, out_.text.items.get() + start);
+      }
+    }
+  }
+
+  static void copy_single_ids(Cursor* __restrict cursors, size_t size, int64_t* __restrict out) {
+    prefetch_next_tile(out);
+    for (size_t i = 0; i < size; ++i) {
+      out[i] = load<uint64_t>(cursors[i].at) & cursors[i].id_mask;
+      cursors[i].at += cursors[i].id_width;
+    }
+  }
+
+  // Lengths are unpredictable, and copying too much is cheaper than a branch that guesses wrong.
+  // Later rows overwrite the surplus, so the column must have room for it.
+  static void copy_ragged_ids(Cursor* __restrict cursors, size_t size, const int64_t* offsets,
+                              int64_t* __restrict out) {
+    for (size_t i = 0; i < size; ++i) {
+      auto [at, mask, width] = cursors[i];
+      int64_t *next = out + offsets[i], *const end = out + offsets[i + 1];
+      cursors[i].at += (end - next) * width;
+      do {
+        for (size_t k = 0; k < kIdsAtOnce; ++k, at += width) *next++ = load<uint64_t>(at) & mask;
+      } while (next < end);
+    }
+  }
+
+  template <class T>
+  void copy_column(const Column& column, size_t first, size_t size, Cursor* cursors, T* out) const {
+    if (column.ragged()) {
+      const int64_t* offsets = offsets_of(column.ragged_index) + first;
+      for (size_t i = 0; i < size; ++i) {
+        copy_values(cursors[i], out + offsets[i], offsets[i + 1] - offsets[i]);
+      }
+    } else {
+      for (size_t i = 0; i < size; ++i) {
+        copy_values(cursors[i], out + (first + i) * column.width, column.width);
+      }
+    }
+  }
+
+  static void copy_values(Cursor& cursor, int64_t* out, size_t count) {
+    auto [at, mask, width] = cursor;
+    for (size_t i = 0; i < count; ++i, at += width) out[i] = load<uint64_t>(at) & mask;
+    cursor.at = at;
+  }
+
+  template <class T>
+  static void copy_values(Cursor& cursor, T* out, size_t count) {
+    std::memcpy(out, cursor.at, count * sizeof(T));
+    cursor.at += count * sizeof(T);
+  }
+
+  const Schema& schema_;
+  const size_t count_;
+  const Row* rows_;
+  Columns out_;
+};
+
+// The bytes of a row whose dense columns are zero and whose ragged ones are empty.
+std::vector<uint8_t> blank_row(const Schema& schema) {
+  size_t size = kHeaderSize + schema.ragged_count;
+  for (const Column& column : schema.columns) size += size_t{column.width} * sizeof(float);
+  std::vector<uint8_t> bytes(size + kPadding);
+  bytes[kWidthsAt] = sizeof(float) | 1 << 4;
+  return bytes;
+}
+
+}  // namespace
+
+Columns transpose(const Schema& schema, const std::vector<RowRange>& ranges, size_t least_rows) {
+  PageVector<Row> rows = gather_rows(schema, ranges);
+  std::vector<uint8_t> blank;
+  if (rows.size() < least_rows) {
+    blank = blank_row(schema);
+    rows.resize(least_rows, Row(blank.data()));
+  }
+  return Transposer(schema, rows).run();
+}
+
+}  // namespace fleetfeed
