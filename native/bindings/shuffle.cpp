@@ -15,9 +15,7 @@ Permutation make_permutation(uint64_t size, uint64_t seed, uint64_t epoch, bool 
 }
 
 std::vector<uint64_t> positions(const Permutation& permutation, std::vector<uint64_t> numbers) {
-  for_each_position(
-      permutation, numbers.size(), [&](size_t i) { return numbers[i]; },
-      [&](size_t i, uint64_t position) { numbers[i] = position; });
+  permutation.apply(numbers.data(), numbers.size());
   return numbers;
 }
 
@@ -56,12 +54,6 @@ void accept_chunk(Inbox& inbox, uint32_t sender, uint64_t offset, const py::buff
   inbox.accept(sender, offset, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
 }
 
-auto merge_to_tuple(const Store& store, const PieceStarts& piece_starts, uint32_t key,
-                    uint64_t size) {
-  auto [merged, wrong_size, conflicting, dropped_rows] = merge(store, piece_starts, key, size);
-  return std::tuple(std::move(merged), wrong_size, conflicting, dropped_rows);
-}
-
 }  // namespace
 
 void bind_shuffle(py::module_& module) {
@@ -83,7 +75,7 @@ void bind_shuffle(py::module_& module) {
       .def("finish", &Inbox::finish, WithoutGil());
   module.def("permute", permute, WithoutGil());
   module.def("draw_donors", draw_donors, WithoutGil());
-  module.def("merge", merge_to_tuple, WithoutGil());
+  module.def("merge", merge, WithoutGil());
   module.def("checksum", checksum, WithoutGil());
 }
 

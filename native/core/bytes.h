@@ -9,8 +9,8 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "rows are little-endian
 
 namespace fleetfeed {
 
-// Values are read and written as whole words or vectors, so every buffer of text or
-// rows has this many spare bytes after its end.
+// Values are read and written as whole words or vectors, so every buffer of text or rows has this
+// many spare bytes after its end.
 constexpr size_t kPadding = 64;
 
 template <class T>
@@ -31,7 +31,7 @@ inline uint8_t* append(uint8_t* target, const void* source, size_t size) {
   return target + size;
 }
 
-// The place may lie outside the buffer, where a pointer may not.
+// The address is computed as an integer, because a pointer may not go beyond its buffer.
 inline void prefetch(const void* start, size_t ahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(start) + ahead));
 }

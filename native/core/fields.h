@@ -7,7 +7,7 @@
 
 namespace fleetfeed {
 
-// One column's values in one instance, wherever they lie.
+// One column's values in one instance, in a packed row or in a parser's buffer.
 struct Field {
   const uint8_t* at = nullptr;
   uint32_t count = 0;
@@ -22,10 +22,6 @@ struct Field {
 };
 
 using Fields = std::vector<Field>;  // By column.
-
-inline Field field_of(const uint64_t* ids, size_t count) {
-  return {reinterpret_cast<const uint8_t*>(ids), uint32_t(count)};
-}
 
 // Calls visit(column index, field) in stored order, until it returns false.
 template <class Visit>
@@ -50,10 +46,12 @@ inline void split(const Schema& schema, Row row, Fields& fields) {
 
 inline Field find_field(const Schema& schema, Row row, uint32_t wanted) {
   Field found;
-  if (schema.columns[wanted].kind == kText) {  // It lies last, so it is sought from the end.
+  if (schema.columns[wanted].kind == kText) {
+    // Text is stored last, so it is quicker to walk back from the end of the row.
     found = {row.data() + row.size(), 0, 1};
     for (auto index = schema.stored_order.rbegin();; ++index) {
-      found.at -= found.count = row.count(schema.columns[*index]);
+      found.count = row.count(schema.columns[*index]);
+      found.at -= found.count;
       if (*index == wanted) return found;
     }
   }

@@ -24,7 +24,7 @@ struct Instance {
   Span<uint8_t> text;
 };
 
-// Like a vector, but adding to it is always inlined.
+// Like std::vector, whose push_back the compiler does not reliably inline into the parsers' loops.
 template <class T>
 class AppendBuffer {
  public:
@@ -49,7 +49,12 @@ struct InstanceBuffer {
   AppendBuffer<float> floats;
   AppendBuffer<uint8_t> text;
 
-  void clear() { lengths.clear(), ids.clear(), floats.clear(), text.clear(); }
+  void clear() {
+    lengths.clear();
+    ids.clear();
+    floats.clear();
+    text.clear();
+  }
   size_t count(Kind kind) const {
     return kind == kId ? ids.size() : kind == kFloat ? floats.size() : text.size();
   }

@@ -29,7 +29,7 @@ struct PageAllocator {
     void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) throw std::bad_alloc();
 #ifdef MADV_HUGEPAGE
-    madvise(pages, size, MADV_HUGEPAGE);  // Only a hint: shuffled reads miss the TLB less.
+    madvise(pages, size, MADV_HUGEPAGE);  // With huge pages, shuffled reads miss the TLB less.
 #endif
     return static_cast<T*>(pages);
   }

@@ -62,12 +62,13 @@ struct InvalidRows : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A row's value cannot be used as a uid, a target or a label.
 struct InvalidKey : InvalidRows {
   using InvalidRows::InvalidRows;
 };
 
-// Every other kernel trusts a row, so one from outside passes here first.
-// `row.size()` bytes, and at least a header, must be readable.
+// The other kernels trust a row's lengths, so a row from another process must be checked here
+// first. Its header and `row.size()` bytes must be readable.
 inline void validate(const Schema& schema, Row row) {
   if (row.id_width() < 1 || row.id_width() > 8 || row.length_width() > 4) {
     throw InvalidRows("a row has impossible value widths");

@@ -1,4 +1,4 @@
-// Handing a store to a worker process that was not forked, through a file in memory.
+// Hands a store to a worker process that was not forked, through a file in memory.
 #pragma once
 
 #include <unistd.h>
@@ -9,7 +9,7 @@
 
 namespace fleetfeed {
 
-// Writes the rows back to back, in order, followed by padding.
+// Writes the rows back to back, in reading order, followed by kPadding bytes.
 inline void save_rows(const Store& store, int descriptor) {
   std::vector<uint8_t> pending;
   const auto flush = [&] {
@@ -30,7 +30,7 @@ inline void save_rows(const Store& store, int descriptor) {
   flush();
 }
 
-// The file must be one that save_rows wrote.
+// The rows are not validated, so the file must be one that save_rows wrote.
 inline Store map_rows(std::shared_ptr<Schema> schema, int descriptor, size_t size) {
   void* const pages = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
   if (pages == MAP_FAILED) throw std::system_error(errno, std::generic_category());

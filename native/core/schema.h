@@ -9,14 +9,14 @@
 namespace fleetfeed {
 
 enum Kind : uint8_t { kId, kFloat, kText };
-constexpr uint32_t kValueSize[] = {sizeof(uint64_t), sizeof(float), 1};  // Before packing.
+constexpr uint32_t kValueSize[] = {sizeof(uint64_t), sizeof(float), 1};  // In bytes, unpacked.
 
 struct Column {
   Kind kind;
   uint32_t width;     // Values per row; 0 for a ragged column.
   uint32_t unit = 0;  // If not 0, the column is ragged but holds whole dense items of this width.
-  uint64_t buckets = 0;  // If not 0, a batch has the ids modulo this.
-  uint32_t ragged_index = 0;
+  uint64_t buckets = 0;       // If not 0, a batch has the ids modulo this.
+  uint32_t ragged_index = 0;  // Its index among the ragged columns.
 
   bool ragged() const { return width == 0; }
   bool sparse() const { return ragged() && !unit && kind != kText; }
@@ -26,7 +26,7 @@ struct Schema {
   std::vector<Column> columns;
   std::vector<uint32_t> stored_order;  // Column indices, grouped by kind.
   uint32_t ragged_count = 0;
-  // By kind, the values of a row whose lengths are all 1, as most are in many data sets.
+  // How many values of each kind a row has if all its lengths are 1, which is the common case.
   uint64_t single_counts[3] = {};
   bool has_units = false;
 

@@ -1,7 +1,10 @@
-// Code for AVX2 is chosen at run time, so that one build runs on every x86-64 processor.
+// Which vector instructions the fast paths may use. Every x86-64 processor has SSE2, and AVX2 is
+// chosen at run time, so one build runs on all of them. FLEETFEED_PORTABLE leaves out both, to test
+// the code that other processors run.
 #pragma once
 
-#if defined(__x86_64__) && defined(__SSE2__)
+#if defined(__x86_64__) && !defined(FLEETFEED_PORTABLE)
+#define FLEETFEED_SSE2
 #define FLEETFEED_AVX2 gnu::target("avx2,bmi,bmi2,popcnt")
 
 #include <immintrin.h>

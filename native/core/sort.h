@@ -1,4 +1,4 @@
-// Sorting rows by a 64-bit key, in steps short enough for Ctrl-C.
+// Sorts rows by a 64-bit key, in steps short enough for Ctrl-C.
 #pragma once
 
 #include "core/store.h"
@@ -10,8 +10,8 @@ struct KeyedRow {
   Row row;
 };
 
-// Fast where keys are spread evenly over their range, as hashes and positions are. Equal keys
-// come in any order.
+// A bucket sort on the keys' top bits, which is fast where keys are spread evenly over their range,
+// as hashes and positions are. Equal keys come in any order.
 inline void sort_by_key(PageVector<KeyedRow>& entries) {
   uint64_t key_bits = 0;
   for (const KeyedRow& entry : entries) key_bits |= entry.key;
@@ -23,13 +23,16 @@ inline void sort_by_key(PageVector<KeyedRow>& entries) {
 
   PageVector<KeyedRow> sorted(entries.size());
   InterruptPoller poller;
-  for (const KeyedRow& entry : entries)
-    sorted[next[entry.key >> shift]++] = entry, poller.advance(1);
+  for (const KeyedRow& entry : entries) {
+    sorted[next[entry.key >> shift]++] = entry;
+    poller.advance(1);
+  }
   size_t first = 0;
   for (size_t last : next) {
     std::sort(sorted.begin() + first, sorted.begin() + last,
-              [&](const KeyedRow& a, const KeyedRow& b) { return a.key < b.key; });
-    poller.advance(last - std::exchange(first, last));
+              [](const KeyedRow& a, const KeyedRow& b) { return a.key < b.key; });
+    poller.advance(last - first);
+    first = last;
   }
   entries = std::move(sorted);
 }

@@ -7,22 +7,20 @@
 
 namespace fleetfeed {
 
-// One thread uses one writer.
+// A writer is not thread-safe, so each loading thread has its own.
 class RowWriter {
  public:
   uint64_t next_number = 0;
 
   // `drop_zeros` removes the zeros of sparse columns, and puts one into a column left empty.
   explicit RowWriter(std::shared_ptr<const Schema> schema, bool drop_zeros = false)
-      : drop_zeros_(drop_zeros) {
-    store_.schema = std::move(schema);
-  }
+      : drop_zeros_(drop_zeros), store_{std::move(schema), {}, {}} {}
 
   const Schema& schema() const { return *store_.schema; }
   const Store& written() const { return store_; }
 
-  // The rows written since the last call. Later blocks stay small, since a reader that takes rows
-  // as they come wants their memory back as it goes.
+  // Returns the rows written since the last call. Later blocks are small, so that a caller who
+  // streams rows can free their memory soon after reading them.
   Store take() {
     Store taken = std::exchange(store_, {store_.schema, {}, {}});
     if (!taken.storage.blocks.empty()) store_.storage.blocks = {taken.storage.blocks.back()};
@@ -81,11 +79,25 @@ class RowWriter {
     return out.size() - start;
   }
 
+  // Each value is stored whole, and the next one overwrites its unused high bytes.
+  template <class T>
+  static uint8_t* append_narrowed(uint8_t* out, Span<T> values, unsigned width) {
+#pragma GCC unroll 4
+    for (const T* value = values.first; value != values.last; ++value) {
+      store(out, *value);
+      out += width;
+    }
+    return out;
+  }
+
   void pack(const Instance& instance) {
     uint64_t id_bits = 1;
     uint32_t length_bits = 0, not_one = 0;
     for (uint64_t id : instance.ids) id_bits |= id;
-    for (uint32_t length : instance.lengths) length_bits |= length, not_one |= length ^ 1;
+    for (uint32_t length : instance.lengths) {
+      length_bits |= length;
+      not_one |= length ^ 1;
+    }
     const unsigned id_width = byte_width(id_bits);
     const unsigned length_width = not_one ? byte_width(length_bits | 1) : 0;
     const size_t float_bytes = instance.floats.size() * sizeof(float);
@@ -100,14 +112,11 @@ class RowWriter {
     store<uint32_t>(out + kSizeAt, size);
     out[kWidthsAt] = id_width | length_width << 4;
     out += kHeaderSize;
-    if (length_width) {
-      for (uint32_t length : instance.lengths) store(out, length), out += length_width;
-    }
+    if (length_width) out = append_narrowed(out, instance.lengths, length_width);
     if (id_width == sizeof(uint64_t)) {
       out = append(out, instance.ids.begin(), instance.ids.size() * id_width);
     } else {
-#pragma GCC unroll 4
-      for (uint64_t id : instance.ids) store(out, id), out += id_width;
+      out = append_narrowed(out, instance.ids, id_width);
     }
     out = append(out, instance.floats.begin(), float_bytes);
     append(out, instance.text.begin(), instance.text.size());

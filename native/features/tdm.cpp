@@ -11,6 +11,10 @@
 namespace fleetfeed {
 namespace {
 
+Field field_of(const uint64_t* ids, size_t count) {
+  return {reinterpret_cast<const uint8_t*>(ids), uint32_t(count)};
+}
+
 class TdmSampler {
  public:
   TdmSampler(const Store& store, const Tree& tree, const TdmPlan& plan)
@@ -26,7 +30,7 @@ class TdmSampler {
     const Tree::Level& leaves = tree_.levels.back();
     for (size_t i = 0; i < leaves.ids.size(); ++i) leaf_codes_[leaves.ids[i]] = leaves.codes.at(i);
     for (uint32_t count : plan_.negatives) samples_per_row_ += 1 + uint64_t{count};
-    changed_.resize(store.schema->columns.size());
+    copies_.resize(store.schema->columns.size());
   }
 
   std::pair<Store, std::vector<uint64_t>> run(const PieceStarts& piece_identities) {
@@ -77,10 +81,10 @@ class TdmSampler {
       throw InvalidKey("the target " + std::to_string(item) + " is not a leaf of the tree");
     }
     fields_ = original_;
-    uint64_t& target = make_changeable(plan_.target).front();
+    uint64_t& target = copy_ids(plan_.target).front();
     for (size_t level = tree_.levels.size(); level--;) {
       for (uint32_t column : plan_.histories) {
-        for (uint64_t& id : make_changeable(column)) id = ancestor_id(id, level);
+        for (uint64_t& id : copy_ids(column)) id = ancestor_id(id, level);
       }
       const std::vector<uint64_t>& ids = tree_.levels[level].ids;
       const size_t positive = ancestor_index(leaf->second, level);
@@ -99,15 +103,16 @@ class TdmSampler {
     }
   }
 
-  std::vector<uint64_t>& make_changeable(uint32_t column) {
-    std::vector<uint64_t>& ids = changed_[column];
+  // Points the column's field at a fresh copy of its ids, which the caller may change.
+  std::vector<uint64_t>& copy_ids(uint32_t column) {
+    std::vector<uint64_t>& ids = copies_[column];
     ids.resize(original_[column].count);
     for (size_t i = 0; i < ids.size(); ++i) ids[i] = original_[column].id(i);
     fields_[column] = field_of(ids.data(), ids.size());
     return ids;
   }
 
-  // Among the level's nodes; their count if the tree lacks that one.
+  // The ancestor's index among the level's nodes, or their count if the tree lacks that node.
   size_t ancestor_index(uint64_t code, size_t level) const {
     for (size_t at = tree_.levels.size() - 1; at > level; --at) code = (code - 1) / tree_.branch;
     const std::vector<uint64_t>& codes = tree_.levels[level].codes;
@@ -129,7 +134,7 @@ class TdmSampler {
   uint64_t samples_per_row_ = 0;
   RowWriter writer_;
   Fields original_, fields_;
-  std::vector<std::vector<uint64_t>> changed_;
+  std::vector<std::vector<uint64_t>> copies_;
 };
 
 }  // namespace

@@ -22,20 +22,21 @@ class Inbox {
       if (tally.bytes > kMaxShardBytes - bytes || tally.rows > tally.bytes) {
         throw InvalidRows("the announced sizes are impossible");
       }
-      rows += tally.rows, bytes += tally.bytes;
+      rows += tally.rows;
+      bytes += tally.bytes;
     }
     if (!key && rows != (permutation.size() + world_size - 1 - rank) / world_size) {
       throw InvalidRows("the announced rows do not add up to this rank's shard");
     }
-    staged_.schema = std::move(schema);
-    staged_.rows.resize(rows);
+    staged_ = {std::move(schema), {}, PageVector<Row>(rows)};
     uint8_t* start = staged_.storage.add_block(bytes + kPadding);
     staged_.storage.add_extent(start, bytes);
     for (size_t i = 0, first_row = 0; i < world_size; ++i) {
       senders_[i].expected = expected[i];
       senders_[i].start = start;
       senders_[i].next_row = first_row;
-      start += expected[i].bytes, first_row += expected[i].rows;
+      start += expected[i].bytes;
+      first_row += expected[i].rows;
     }
   }
 

@@ -45,8 +45,9 @@ bool merge_group(const Schema& schema, Span<KeyedRow> group, Fields& merged, Fie
 
 }  // namespace
 
-Merged merge(const Store& store, const PieceStarts& piece_starts, uint32_t id_column,
-             uint64_t group_size) {
+std::tuple<Store, uint64_t, uint64_t, uint64_t> merge(const Store& store,
+                                                      const PieceStarts& piece_starts,
+                                                      uint32_t id_column, uint64_t group_size) {
   const Schema& schema = *store.schema;
   PageVector<KeyedRow> entries;
   entries.reserve(store.rows.size());
@@ -60,7 +61,7 @@ Merged merge(const Store& store, const PieceStarts& piece_starts, uint32_t id_co
     return std::pair(id_of(a), instance_number(a.row, piece_starts)) <
            std::pair(id_of(b), instance_number(b.row, piece_starts));
   };
-  Merged result;
+  uint64_t wrong_size_groups = 0, conflicting_groups = 0, dropped_rows = 0;
   RowWriter writer(store.schema);
   Fields merged, scratch;
   InterruptPoller poller;
@@ -82,14 +83,13 @@ Merged merge(const Store& store, const PieceStarts& piece_starts, uint32_t id_co
       writer.next_number = first->row.number();
       writer.write(merged);
     } else {
-      result.wrong_size_groups += !has_right_size;
-      result.conflicting_groups += has_right_size;
-      result.dropped_rows += group.size();
+      wrong_size_groups += !has_right_size;
+      conflicting_groups += has_right_size;
+      dropped_rows += group.size();
     }
     poller.advance(group.size());
   }
-  result.store = writer.take();
-  return result;
+  return {writer.take(), wrong_size_groups, conflicting_groups, dropped_rows};
 }
 
 }  // namespace fleetfeed

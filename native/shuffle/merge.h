@@ -5,14 +5,11 @@
 
 namespace fleetfeed {
 
-struct Merged {
-  Store store;
-  // The groups that were dropped, for each reason, and the rows that they had.
-  uint64_t wrong_size_groups = 0, conflicting_groups = 0, dropped_rows = 0;
-};
-
-// A merged row has the number of its group's first row. A `group_size` of 0 accepts every group.
-Merged merge(const Store& store, const PieceStarts& piece_starts, uint32_t id_column,
-             uint64_t group_size);
+// Returns the merged rows, how many groups were dropped for their size and how many for a conflict,
+// and the rows in those groups. A merged row has the number of its group's first row. A
+// `group_size` of 0 accepts groups of every size.
+std::tuple<Store, uint64_t, uint64_t, uint64_t> merge(const Store& store,
+                                                      const PieceStarts& piece_starts,
+                                                      uint32_t id_column, uint64_t group_size);
 
 }  // namespace fleetfeed

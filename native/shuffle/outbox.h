@@ -71,7 +71,7 @@ class Packer {
     }
   }
 
-  // The size of the next chunk: whole rows, unless one alone is over `max_bytes`; 0 at the end.
+  // The size of the next chunk, or 0 at the end. A row is cut only if it alone is over `max_bytes`.
   size_t measure(size_t max_rows, size_t max_bytes) const {
     if (next_ == end_) return 0;
     size_t size = next_->size() - packed_;
@@ -84,28 +84,32 @@ class Packer {
     return std::min(size, max_bytes);
   }
 
-  // Writes the next `size` bytes, which `measure` gave.
+  // Writes the next `size` bytes, a size that `measure` gave.
   void pack(uint8_t* out, size_t size) {
-    while (size) {
+    for (uint8_t* const end = out + size; out != end;) {
       const Row row = *next_;
-      const size_t taken = std::min<size_t>(size, row.size() - packed_);
+      const size_t taken = std::min<size_t>(end - out, row.size() - packed_);
       std::memcpy(out, row.data() + packed_, taken);
+      // The instance number replaces the stored one, even where a chunk ends inside it.
       if (packed_ == 0 && taken >= kSizeAt) {
         store(out, instance_number(row, outbox_->piece_starts_));
       } else if (packed_ < kSizeAt) {
-        uint8_t number[kSizeAt];
-        store(number, instance_number(row, outbox_->piece_starts_));
-        std::memcpy(out, number + packed_, std::min(taken, kSizeAt - packed_));
+        const uint64_t rest = instance_number(row, outbox_->piece_starts_) >> 8 * packed_;
+        std::memcpy(out, &rest, std::min(taken, kSizeAt - packed_));
       }
-      out += taken, size -= taken, packed_ += taken;
-      if (packed_ == row.size()) ++next_, packed_ = 0;
+      out += taken;
+      packed_ += taken;
+      if (packed_ == row.size()) {
+        ++next_;
+        packed_ = 0;
+      }
     }
   }
 
  private:
   std::shared_ptr<const Outbox> outbox_;
   const Row *next_, *end_;
-  size_t packed_;  // Bytes of *next_ already taken.
+  size_t packed_;  // How many bytes of the next row have been packed already.
 };
 
 }  // namespace fleetfeed

@@ -14,7 +14,8 @@ enum class Purpose : uint64_t { kGlobalShuffle = 0, kLocalShuffle = 1, kSlotsShu
 // few numbers land outside it and have to go through again.
 class Permutation {
  public:
-  static constexpr size_t kGroupSize = 32;  // Numbers mapped together, to overlap their multiplies.
+  // Numbers are best mapped this many at a time, so that their multiplications overlap.
+  static constexpr size_t kGroupSize = 32;
 
   Permutation(uint64_t size, uint64_t seed, uint64_t epoch, Purpose purpose) : size_(size) {
     if (size > uint64_t{1} << 62) throw std::invalid_argument("too many instances to permute");
@@ -34,7 +35,7 @@ class Permutation {
     if (number >= size_) throw InvalidRows("an instance number is out of range");
   }
 
-  // Replaces up to kGroupSize numbers by their positions.
+  // Replaces each number by its position.
   void apply(uint64_t* numbers, size_t count) const {
     for (size_t i = 0; i < count; ++i) require_in_range(numbers[i]);
     scramble_fastest(numbers, count);
@@ -80,7 +81,7 @@ class Permutation {
     return Lanes(_mm256_mul_epu32(__m256i(values), _mm256_set1_epi64x(factor)));
   }
 
-  // hash32 by long multiplication, since AVX2 has only factors of 32 bits.
+  // The same hash by long multiplication, since AVX2 multiplies only factors of 32 bits.
   [[FLEETFEED_AVX2]] static Lanes hash32(Lanes half, uint64_t key) {
     const Lanes keyed = half ^ key, low = times(keyed, uint32_t(kFirstFactor));
     const Lanes high = (low >> 32) + times(keyed, kFirstFactor >> 32) + (key >> 32) * kFirstFactor;
@@ -93,8 +94,10 @@ class Permutation {
     const uint64_t column_mask = (uint64_t{1} << column_bits_) - 1;
     Lanes rows[kVectors], columns[kVectors];
     std::memcpy(columns, cells, sizeof columns);
-    for (size_t i = 0; i < kVectors; ++i)
-      rows[i] = columns[i] >> column_bits_, columns[i] &= column_mask;
+    for (size_t i = 0; i < kVectors; ++i) {
+      rows[i] = columns[i] >> column_bits_;
+      columns[i] &= column_mask;
+    }
     for (size_t round = 0; round < kRounds; round += 2) {
       for (size_t i = 0; i < kVectors; ++i) {
         const Lanes row = rows[i] + (times(hash32(columns[i], keys_[round]), grid_rows_) >> 32);

@@ -8,36 +8,25 @@
 
 namespace fleetfeed {
 
-// Calls visit(i, the position of number_of(i)) for each i below `count`.
-template <class NumberOf, class Visit>
-void for_each_position(const Permutation& permutation, size_t count, NumberOf number_of,
-                       Visit visit) {
-  uint64_t group[Permutation::kGroupSize];
-  InterruptPoller poller;
-  for (size_t first = 0; first < count; first += Permutation::kGroupSize) {
-    const size_t size = std::min(Permutation::kGroupSize, count - first);
-    for (size_t i = 0; i < size; ++i) group[i] = number_of(first + i);
-    permutation.apply(group, size);
-    for (size_t i = 0; i < size; ++i) visit(first + i, group[i]);
-    poller.advance(size);
-  }
-}
-
-// Calls visit(row, its position) for each row. The position is that of the row's instance number,
-// or without piece starts that of its present index.
+// Calls visit(i, position) for each row i. The position is that of the row's instance number, or,
+// without piece starts, that of i itself.
 template <class Visit>
-void for_each_position(const Permutation& permutation, const Store& store,
+void for_each_position(const Store& store, const Permutation& permutation,
                        const std::optional<PieceStarts>& piece_starts, Visit visit) {
+  constexpr size_t kGroupSize = Permutation::kGroupSize;
   const PageVector<Row>& rows = store.rows;
-  const auto visit_row = [&](size_t i, uint64_t position) { visit(rows[i], position); };
-  const auto index_of = [](size_t i) { return i; };
-  const auto number_of = [&](size_t i) {
-    const size_t ahead = i + Permutation::kGroupSize;
-    if (ahead < rows.size()) prefetch(rows[ahead].data(), kSizeAt);
-    return instance_number(rows[i], *piece_starts);
-  };
-  if (piece_starts) return for_each_position(permutation, rows.size(), number_of, visit_row);
-  for_each_position(permutation, rows.size(), index_of, visit_row);
+  uint64_t group[kGroupSize];
+  InterruptPoller poller;
+  for (size_t first = 0; first < rows.size(); first += kGroupSize) {
+    const size_t last = std::min(first + kGroupSize, rows.size());
+    for (size_t i = first; i < last; ++i) {
+      if (piece_starts && i + kGroupSize < rows.size()) prefetch(rows[i + kGroupSize].data(), 0);
+      group[i - first] = piece_starts ? instance_number(rows[i], *piece_starts) : i;
+    }
+    permutation.apply(group, last - first);
+    for (size_t i = first; i < last; ++i) visit(i, group[i - first]);
+    poller.advance(kGroupSize);
+  }
 }
 
 // When an index was given as many rows as it has entries, no gap also means no repeat.
@@ -50,10 +39,9 @@ inline void require_no_gap(const PageVector<Row>& rows) {
 // The same rows in order of position, where they have only some of the permutation's numbers.
 inline Store sort_by_position(const Store& store, const Permutation& permutation,
                               const PieceStarts& piece_starts) {
-  PageVector<KeyedRow> entries;
-  entries.reserve(store.rows.size());
-  for_each_position(permutation, store, piece_starts,
-                    [&](Row row, uint64_t position) { entries.push_back({position, row}); });
+  PageVector<KeyedRow> entries(store.rows.size());
+  for_each_position(store, permutation, piece_starts,
+                    [&](size_t i, uint64_t position) { entries[i] = {position, store.rows[i]}; });
   sort_by_key(entries);
   Store result{store.schema, store.storage, PageVector<Row>(entries.size())};
   for (size_t i = 0; i < entries.size(); ++i) {
@@ -71,8 +59,8 @@ inline Store permute(const Store& store, const Permutation& permutation,
     return sort_by_position(store, permutation, *piece_starts);
   }
   Store result{store.schema, store.storage, PageVector<Row>(store.rows.size())};
-  for_each_position(permutation, store, piece_starts,
-                    [&](Row row, uint64_t position) { result.rows[position] = row; });
+  for_each_position(store, permutation, piece_starts,
+                    [&](size_t i, uint64_t position) { result.rows[position] = store.rows[i]; });
   require_no_gap(result.rows);
   return result;
 }
@@ -86,9 +74,9 @@ inline Store draw_donors(const Store& store, uint64_t seed, uint64_t pool) {
   const Permutation assignment(count, seed, 1, Purpose::kSlotsShuffle);
   const Store candidates = permute(store, sampling, std::nullopt);
   Store donors{store.schema, store.storage, PageVector<Row>(count)};
-  for_each_position(
-      assignment, count, [](size_t i) { return i; },
-      [&](size_t i, uint64_t position) { donors.rows[i] = candidates.rows[position % pool]; });
+  for_each_position(store, assignment, std::nullopt, [&](size_t i, uint64_t position) {
+    donors.rows[i] = candidates.rows[position % pool];
+  });
   return donors;
 }
 

@@ -21,12 +21,12 @@ inline uint64_t key_hash(const Schema& schema, Row row, uint32_t column) {
   return xxh64(&id, sizeof id, 0);
 }
 
-// By the hash of a key column if there is one, and otherwise by position.
+// Rows are routed by the hash of this column if there is one, and otherwise by their positions.
 using KeyColumn = std::optional<uint32_t>;
 
 struct Destination {
   uint32_t rank;
-  uint64_t index;  // Among that rank's rows. It means nothing with a key.
+  uint64_t index;  // The row's index in that rank's shard, if it is routed by position.
 };
 
 struct Router {
@@ -34,21 +34,23 @@ struct Router {
   uint32_t world_size;
   KeyColumn key;
 
-  // For up to Permutation::kGroupSize rows. `number_of` gives a row's number among all instances.
+  // Routes up to Permutation::kGroupSize rows. `number_of` gives a row's instance number.
   template <class NumberOf>
-  void route(const Schema& schema, const Row* rows, size_t count, const NumberOf& number_of,
+  void route(const Schema& schema, const Row* rows, size_t count, NumberOf number_of,
              Destination* destinations) const {
-    uint64_t lots[Permutation::kGroupSize];
+    uint64_t positions[Permutation::kGroupSize];
     if (key) {
-      for (size_t i = 0; i < count; ++i) lots[i] = key_hash(schema, rows[i], *key);
+      for (size_t i = 0; i < count; ++i) positions[i] = key_hash(schema, rows[i], *key);
     } else {
-      for (size_t i = 0; i < count; ++i) lots[i] = number_of(rows[i]);
-      permutation.apply(lots, count);
+      for (size_t i = 0; i < count; ++i) positions[i] = number_of(rows[i]);
+      permutation.apply(positions, count);
     }
     for (size_t i = 0; i < count; ++i) {
-      // On many processors a division of 64 bits costs more than the permutation.
-      const uint64_t index = lots[i] >> 32 ? lots[i] / world_size : uint32_t(lots[i]) / world_size;
-      destinations[i] = {uint32_t(lots[i] - index * world_size), index};
+      // A division of 32 bits is used where it can be, as one of 64 is slow on many processors.
+      const uint64_t position = positions[i];
+      const uint64_t index =
+          position >> 32 ? position / world_size : uint32_t(position) / world_size;
+      destinations[i] = {uint32_t(position - index * world_size), index};
     }
   }
 };

@@ -43,7 +43,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::vector<uint8_t> again(packer.measure(rows, stream.size()));
     packer.pack(again.data(), again.size());
     REQUIRE(std::is_permutation(again.begin(), again.end(), stream.begin(), stream.end()));
-    if (key) batch_of(merge(*shard, {0}, *key, 0).store);
+    if (key) batch_of(std::get<0>(merge(*shard, {0}, *key, 0)));
   } catch (const InvalidRows&) {
   }
   return 0;
