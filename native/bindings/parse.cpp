@@ -48,25 +48,24 @@ size_t checked_items(const Offsets& offsets, size_t available) {
   return offsets->size() - 1;
 }
 
+TableColumn::Type number_type(const py::dtype& dtype) {
+  if (dtype.kind() != 'f')
+    return dtype.kind() == 'i' ? TableColumn::kSigned : TableColumn::kUnsigned;
+  return dtype.itemsize() == 4 ? TableColumn::kFloat32 : TableColumn::kFloat64;
+}
+
 TableColumn to_column(const Cells& cells, size_t rows) {
   const auto& [values, string_ends, valid, offsets] = cells;
-  const char kind = values.dtype().kind();
+  const auto type = string_ends ? TableColumn::kString : number_type(values.dtype());
+  const int item_size = string_ends ? 1 : type == TableColumn::kFloat32 ? 4 : 8;
   const size_t count = checked_items(string_ends, values.size());
-  const bool single = kind == 'f' && values.itemsize() == 4;
-  if (values.itemsize() != (string_ends ? 1
-                            : single    ? 4
-                                        : 8) ||
-      !(values.flags() & py::array::c_style) || (valid && size_t(valid->size()) != count) ||
-      checked_items(offsets, count) != rows) {
+  if (values.itemsize() != item_size || !(values.flags() & py::array::c_style) ||
+      (valid && size_t(valid->size()) != count) || checked_items(offsets, count) != rows) {
     throw std::invalid_argument("the column does not fit the table");
   }
   const auto data = [](const auto& array) { return array ? array->data() : nullptr; };
-  const auto number = single        ? TableColumn::kSingle
-                      : kind == 'f' ? TableColumn::kDouble
-                      : kind == 'i' ? TableColumn::kSigned
-                                    : TableColumn::kUnsigned;
-  return {string_ends ? TableColumn::kString : number, static_cast<const uint8_t*>(values.data()),
-          data(string_ends), data(valid), data(offsets)};
+  return {type, static_cast<const uint8_t*>(values.data()), data(string_ends), data(valid),
+          data(offsets)};
 }
 
 void parse_table(TableParser& parser, const std::vector<std::vector<Cells>>& given, size_t rows) {

@@ -1,4 +1,4 @@
-// Lines of cells: CSV with its quoting, and Criteo's files.
+// Parses lines of cells: CSV with its quoting, and Criteo's files.
 #pragma once
 
 #include <deque>
@@ -27,10 +27,12 @@ class DelimitedParser : public NamedParser {
         if (cell >= dialect.cell_count) throw std::out_of_range("no such cell");
       }
     }
-    if (dialect.sources.size() != inputs_.size())
+    if (dialect.sources.size() != inputs_.size()) {
       throw std::invalid_argument("sources are missing");
+    }
     dialect_ = std::move(dialect);
-    takes_any_text_ = true, needs_a_cell_ = false;
+    takes_any_text_ = true;
+    needs_a_cell_ = false;
     for (const Input& input : inputs_) {
       takes_any_text_ &= input.hashed || input.kind == kText;
       needs_a_cell_ |= input.width && !(input.kind == kFloat && missing_value);
@@ -46,21 +48,22 @@ class DelimitedParser : public NamedParser {
  private:
   const char* read_record(const char* at) {
     const char* end = split_plain(at);
-    if (end) return write_record(), end;
-    if (!(end = split_quoted(at))) return nullptr;
+    const bool is_plain = end != nullptr;
+    if (!is_plain) end = split_quoted(at);
+    if (!end) return nullptr;
     try {
       write_record();
     } catch (BadLine& bad) {
       bad.spans_rows |= end != line_end();  // A stray quote may have swallowed good lines.
       throw;
     }
-    line_ += std::count(at, end, '\n');
+    if (!is_plain) line_ += std::count(at, end, '\n');
     return end;
   }
 
-  // Returns the newline, or null if the line has a quote.
+  // The fast path of split_quoted. Returns the newline, or null if the line has a quote.
   const char* split_plain([[maybe_unused]] const char* at) {
-#ifdef __SSE2__
+#ifdef FLEETFEED_SSE2
     cells_.clear();
     const __m128i delimiters = _mm_set1_epi8(dialect_.delimiter);
     bool has_blanks = false;  // Few lines have any, and the others need no trimming.
@@ -81,23 +84,28 @@ class DelimitedParser : public NamedParser {
     return nullptr;
   }
 
+  // Returns the record's last newline, or null if the text ends inside a quoted cell.
   const char* split_quoted(const char* at) {
-    cells_.clear(), unescaped_.clear();
+    cells_.clear();
+    unescaped_.clear();
     for (;; ++at) {
-      const char* const start = at = skip_padding(at);
-      if (*at != '"') {
-        while (*at != dialect_.delimiter && *at != '\n') ++at;
+      at = skip_cell_blanks(at);
+      const char* const start = at;
+      if (*at == '"') {
+        at = read_quoted(at + 1);
+        if (!at) return nullptr;
+        if (!ends_cell(*at)) {
+          reject(nullptr, "a quoted cell goes on after its closing quote:", between(start, at + 1));
+        }
+      } else {
+        while (!ends_cell(*at)) ++at;
         cells_.push_back(trimmed(between(start, at)));
-      } else if (!(at = read_quoted(at + 1))) {
-        return nullptr;
-      } else if (at = skip_padding(at); *at != dialect_.delimiter && *at != '\n') {
-        reject(nullptr, "a quoted cell goes on after its closing quote:", between(start, at + 1));
       }
       if (*at == '\n') return at;
     }
   }
 
-  // Returns what follows the closing quote.
+  // Returns what follows the closing quote and its blanks. Only a cell with "" in it is copied.
   const char* read_quoted(const char* const start) {
     std::string* copy = nullptr;
     for (const char* at = start;;) {
@@ -106,8 +114,10 @@ class DelimitedParser : public NamedParser {
       const bool doubled = quote[1] == '"';
       if (doubled && !copy) copy = &unescaped_.emplace_back();
       if (copy) copy->append(at, quote + doubled);
-      if (!doubled)
-        return cells_.push_back(copy ? padded(*copy) : between(start, quote)), quote + 1;
+      if (!doubled) {
+        cells_.push_back(copy ? padded(*copy) : between(start, quote));
+        return skip_cell_blanks(quote + 1);
+      }
       at = quote + 2;
     }
   }
@@ -121,11 +131,10 @@ class DelimitedParser : public NamedParser {
         std::is_permutation(cells.begin(), cells.end(), header.begin(), header.end())) {
       reject(nullptr, "the header comes again, with its columns in another order");
     }
-    // Spreadsheets save blank rows so. Unless a cell is needed, one may as well be an instance.
+    // Spreadsheets save a blank row as empty cells. It is skipped unless it is a valid instance.
     const auto is_empty = [](std::string_view cell) { return cell.empty(); };
-    if ((needs_a_cell_ || cells.size() != dialect_.cell_count) &&
-        std::all_of(cells.begin(), cells.end(), is_empty))
-      return;
+    const bool may_be_empty = !needs_a_cell_ && cells.size() == dialect_.cell_count;
+    if (!may_be_empty && std::all_of(cells.begin(), cells.end(), is_empty)) return;
     if (cells.size() != dialect_.cell_count) check_count();
     write_instance([&](const Input& input, size_t index) {
       for (auto [cell, hex] : dialect_.sources[index]) add_cell(input, cells.first[cell], hex);
@@ -158,8 +167,9 @@ class DelimitedParser : public NamedParser {
       // Text may have brackets of its own.
       in_brackets &= cell == "[]" || cell.find_first_of(",'\"") != cell.npos;
       if (separator.empty() && !in_brackets) return add_text(input, cell, hex);
-      if (separator.empty())
+      if (separator.empty()) {
         reject(&input, "set list_separator to split, and not hash whole,", cell);
+      }
     }
     if (in_brackets) {
       cell = trimmed(cell.substr(1, cell.size() - 2));
@@ -169,22 +179,26 @@ class DelimitedParser : public NamedParser {
     for (bool more = !cell.empty(); more;) {
       const size_t size = separator.empty() ? cell.npos : cell.find(separator);
       item_ = trimmed(cell.substr(0, size));
-      if ((more = size != cell.npos)) cell.remove_prefix(size + separator.size());
+      more = size != cell.npos;
+      if (more) cell.remove_prefix(size + separator.size());
       if (item_.empty() && separator == " ") continue;
       if (input.hashed && in_brackets && item_.size() > 1 && item_[0] == item_.back() &&
           (item_[0] == '"' || item_[0] == '\'')) {
         item_ = item_.substr(1, item_.size() - 2);
       }
       if (input.kind == kFloat && dialect_.decimal_comma) {
-        if (item_.find('.') != item_.npos)
+        if (item_.find('.') != item_.npos) {
           reject(&input, "with decimal=\",\" no point may be in", item_);
+        }
         std::replace(item_.begin(), item_.end(), ',', '.');
       }
       add_text(input, padded(item_), hex);
     }
   }
 
-  const char* skip_padding(const char* at) const {
+  bool ends_cell(char c) const { return c == dialect_.delimiter || c == '\n'; }
+
+  const char* skip_cell_blanks(const char* at) const {
     while (is_blank(*at) && *at != dialect_.delimiter) ++at;
     return at;
   }

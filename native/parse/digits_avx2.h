@@ -16,7 +16,7 @@ namespace fleetfeed {
   _mm256_storeu_si256(static_cast<__m256i*>(target), vector);
 }
 
-constexpr size_t kMaskedBytes = 64;  // Bytes of text, for each of which a mask has a bit.
+constexpr size_t kMaskedBytes = 64;  // A mask has one bit for each of this many bytes of text.
 
 [[FLEETFEED_AVX2]] inline uint64_t top_bits(__m256i first, __m256i second) {
   return uint32_t(_mm256_movemask_epi8(first)) | uint64_t(_mm256_movemask_epi8(second)) << 32;
@@ -28,13 +28,13 @@ constexpr size_t kMaskedBytes = 64;  // Bytes of text, for each of which a mask 
                   _mm256_cmpeq_epi8(load_vector(block + 32), space));
 }
 
-[[FLEETFEED_AVX2]] inline uint64_t mask_of_no_digits(const char* block) {
-  const __m256i zero = _mm256_set1_epi8('0'), reach = _mm256_set1_epi8(0x80 - 10);
-  return top_bits(_mm256_adds_epu8(load_vector(block) ^ zero, reach),
-                  _mm256_adds_epu8(load_vector(block + 32) ^ zero, reach));
+[[FLEETFEED_AVX2]] inline uint64_t mask_of_non_digits(const char* block) {
+  const __m256i zero = _mm256_set1_epi8('0'), bias = _mm256_set1_epi8(0x80 - 10);
+  return top_bits(_mm256_adds_epu8(load_vector(block) ^ zero, bias),
+                  _mm256_adds_epu8(load_vector(block + 32) ^ zero, bias));
 }
 
-// Each lane of 32 bits gets the value of its four digits, whose weights in pairs are given.
+// Each 32-bit lane gets the value of its four digits. `weights` joins the digits into pairs.
 [[FLEETFEED_AVX2]] inline __m256i merge_fours(__m256i digits,
                                               uint64_t weights = 0x010a010a010a010a) {
   return _mm256_madd_epi16(_mm256_maddubs_epi16(digits, _mm256_set1_epi64x(weights)),

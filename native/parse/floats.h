@@ -28,7 +28,7 @@ namespace fleetfeed {
   return true;
 }
 
-// Whatever the C library reads as a float, correctly rounded, whatever the process's locale.
+// The slow path, for every form that the C library reads. The process's locale has no effect.
 [[gnu::noinline]] inline ParseStatus read_float_with_libc(const char*& text, const char* stop,
                                                           float& value) {
   static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
@@ -50,43 +50,40 @@ ParseStatus read_float_in(End token, const char*& text, float& value) {
   static constexpr double kExactPowers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
                                             1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
                                             1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+  const auto fall_back = [&] { return read_float_with_libc(text, token.find_end(text), value); };
   const char* digits = text;
   const bool negative = read_sign(digits);
   uint64_t mantissa = 0;
   int64_t exponent = 0;
-  bool unusual = !is_digit(*digits);
+  bool needs_libc = !is_digit(*digits);
   const char* end = digits + 1;
-  if (!unusual && *end == '.') {
+  if (!needs_libc && *end == '.') {
     mantissa = *digits - '0';
   } else {
-    end = append_digits(digits, mantissa, unusual);
+    end = append_digits(digits, mantissa, needs_libc);
   }
   if (*end == '.') {
     const char* fraction = end + 1;
-    end = append_digits(fraction, mantissa, unusual);
+    end = append_digits(fraction, mantissa, needs_libc);
     exponent = fraction - end;
   }
-  if ((*end | 0x20) == 'e') {
+  if (*end == 'e' || *end == 'E') {
     const char* power_digits = end + 1;
-    const bool shrinks = read_sign(power_digits);
+    const bool is_negative_power = read_sign(power_digits);
     uint64_t power = 0;
-    end = append_digits(power_digits, power, unusual);
-    if (end == power_digits || power > 99)
-      return read_float_with_libc(text, token.after(text), value);
-    exponent += shrinks ? -int64_t(power) : int64_t(power);
+    end = append_digits(power_digits, power, needs_libc);
+    if (end == power_digits || power > 99) return fall_back();
+    exponent += is_negative_power ? -int64_t(power) : int64_t(power);
   }
   // Within these exponents the result is zero or a normal, finite float32.
-  if (unusual || !token.is(end) || exponent < -22 || exponent > 18) {
-    return read_float_with_libc(text, token.after(text), value);
-  }
+  if (needs_libc || !token.is_end(end) || exponent < -22 || exponent > 18) return fall_back();
   const double near = exponent < 0 ? double(mantissa) / kExactPowers[-exponent]
                                    : double(mantissa) * kExactPowers[exponent];
   // Two roundings leave `near` within 2 units in its last place of the truth. It therefore rounds
-  // to the right float32 unless the 29 bits that go are about that close to a tie.
+  // to the right float32 unless the 29 bits that float32 drops are about that close to a tie.
   constexpr uint64_t kTie = uint64_t{1} << 28, kMargin = 4;
   const uint64_t dropped_bits = load<uint64_t>(&near) & (2 * kTie - 1);
-  if (dropped_bits - (kTie - kMargin) <= 2 * kMargin)
-    return read_float_with_libc(text, token.after(text), value);
+  if (dropped_bits >= kTie - kMargin && dropped_bits <= kTie + kMargin) return fall_back();
   value = float(negative ? -near : near);
   text = end;
   return ParseStatus::kOk;

@@ -15,7 +15,7 @@ ParseStatus read_id_in(End token, const char*& text, uint64_t& id) {
   uint64_t value = 0;
   bool overflow = false;
   const char* end = append_digits(digits, value, overflow);
-  if (end == digits || !token.is(end)) return ParseStatus::kMalformed;
+  if (end == digits || !token.is_end(end)) return ParseStatus::kMalformed;
   if (overflow || (negative && value > uint64_t{1} << 63)) return ParseStatus::kOutOfRange;
   id = negative ? 0 - value : value;
   text = end;
@@ -37,11 +37,8 @@ inline ParseStatus read_id(const char*& text, uint64_t& id) {
       return false;
     }
     count += rest;
-  } else if (count - 1 < 8) {
-    value = value_of_digits(text, count);
-  } else if (count) {
-    value =
-        value_of_digits(text, count - 8) * kPowersOfTen[8] + value_of_digits(text + count - 8, 8);
+  } else if (count != 0) {
+    value = value_of_many_digits(text, count);
   } else {
     return false;
   }
@@ -57,7 +54,7 @@ inline ParseStatus read_hex(std::string_view text, uint64_t& id) {
   return error == std::errc() ? ParseStatus::kOk : ParseStatus::kOutOfRange;
 }
 
-// The fast path for Criteo's ids, with a byte of the word for each digit.
+// The fast path for Criteo's ids, which checks and converts all eight digits in one 64-bit word.
 inline bool read_eight_hex_digits(std::string_view text, uint64_t& id) {
   constexpr uint64_t kEach = 0x0101010101010101, kTop = 0x80 * kEach;
   if (text.size() != 8) return false;
@@ -76,9 +73,7 @@ inline bool read_eight_hex_digits(std::string_view text, uint64_t& id) {
 
 inline bool read_short_id(std::string_view text, uint64_t& id) {
   if (!is_digits(text, 15)) return false;
-  const size_t high = text.size() > 8 ? text.size() - 8 : 0;
-  id = value_of_digits(text.data() + high, text.size() - high);
-  if (high) id += value_of_digits(text.data(), high) * kPowersOfTen[8];
+  id = value_of_many_digits(text.data(), text.size());
   return true;
 }
 

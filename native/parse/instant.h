@@ -32,7 +32,7 @@ class InstantParser : public Parser {
     const Field sizes = take(input, input.sizes, sizeof(uint64_t));
     const Field field = take(input, count - input.sizes, kValueSize[input.kind]);
     if (!input.used) return;
-    // Where the width is fixed, the only size is that of the batch that the writer had in mind.
+    // A slot of fixed width has only one size, the writer's batch size, which is not kept.
     if (input.sizes > 1) fields_.push_back(sizes);
     fields_.push_back(field);
   }

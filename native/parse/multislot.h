@@ -10,7 +10,7 @@ namespace fleetfeed {
 
 class MultiSlotParser : public Parser {
  public:
-  bool uses_avx2 = true;  // The fuzzer compares both ways.
+  bool uses_avx2 = true;  // The fuzzer turns this off, to compare the results.
 
   MultiSlotParser(std::shared_ptr<RowWriter> writer, std::vector<Input> inputs,
                   bool ignore_extra_tokens)
@@ -29,16 +29,17 @@ class MultiSlotParser : public Parser {
       at = skip_blanks(at);
       if (*at == '\n') return at;
 #ifdef FLEETFEED_AVX2
-      if (uses_avx2 && at - text.data() >= RaggedIdReader::kLookBack && has_avx2())
+      if (uses_avx2 && at - text.data() >= RaggedIdReader::kLookBack && has_avx2()) {
         return read_line_avx2(at);
+      }
 #endif
       return read_line(at, NoFastPaths());
     });
   }
 
  private:
-  // A value takes two bytes of text, so no count, however false, can overrun this or enlarge it.
-  // The memory is not touched until a line needs it.
+  // A value takes at least two bytes of text, so a false count cannot overrun buffers of this size.
+  // They cost no physical memory until a line needs it.
   void make_room_for(size_t text_size) {
     if (text_size <= room_) return;
     lengths_.reset(new uint32_t[inputs_.size()]);
@@ -95,12 +96,14 @@ class MultiSlotParser : public Parser {
           if (!try_read_fast(at, *ids)) at = read_value<read_id>(input, start, at, *ids);
         }
       } else if (input.kind == kFloat) {
-        for (count -= fast_paths.read_floats(at, count, floats); count; --count, ++floats) {
+        count -= fast_paths.read_floats(at, count, floats);
+        for (; count; --count, ++floats) {
           if (!try_read_fast(at, *floats)) at = read_value<read_float>(input, start, at, *floats);
         }
       } else {
         const std::string_view word = read_word(input, start, at, count);
-        text = append(text, word.data(), lengths[-1] = word.size());
+        lengths[-1] = word.size();  // A text column's length counts bytes.
+        text = append(text, word.data(), word.size());
         at = word.data() + word.size();
       }
     }
@@ -117,17 +120,21 @@ class MultiSlotParser : public Parser {
                                                                 const char* at) const {
     uint64_t count;
     at = skip_blanks(at);
-    if (*at == '-' || read_id(at, count) != ParseStatus::kOk) reject_count(input, at);
+    if (*at == '\n') reject_at(&input, "the line ends before this slot", at);
+    if (*at == '-' || read_id(at, count) != ParseStatus::kOk) {
+      reject_at(&input, "expected a count of zero or more values, found", at);
+    }
     return {count, at + (*at == ' ')};
   }
 
-  // Any value that the fast paths decline. `start` is where the column began.
+  // Reads a value that the fast paths declined. `start` is where the slot's count is.
   template <auto read, class T>
   [[gnu::noinline]] const char* read_value(const Input& input, const char* start, const char* at,
                                            T& value) const {
     at = skip_blanks(at);
+    if (*at == '\n') reject_short(input, start);
     const ParseStatus status = read(at, value);
-    if (status != ParseStatus::kOk) reject_value(input, status, start, at);
+    if (status != ParseStatus::kOk) reject_at(&input, wrong_value(input, status), at);
     return at + (*at == ' ');
   }
 
@@ -162,23 +169,12 @@ class MultiSlotParser : public Parser {
     return line_end();
   }
 
-  [[noreturn, gnu::cold]] void reject_count(const Input& input, const char* at) const {
-    if (*at == '\n') reject_at(&input, "the line ends before this slot", at);
-    reject_at(&input, "expected a count of zero or more values, found", at);
-  }
-
   [[noreturn, gnu::cold]] void reject_width(const Input& input, const char* at) const {
     reject_at(&input, wrong_count(input), at);
   }
 
   [[noreturn, gnu::cold]] void reject_short(const Input& input, const char* start) const {
     reject_at(&input, "the line has fewer values left than the count", start);
-  }
-
-  [[noreturn, gnu::cold]] void reject_value(const Input& input, ParseStatus status,
-                                            const char* start, const char* at) const {
-    if (*at == '\n') reject_short(input, start);
-    reject_at(&input, wrong_value(input, status), at);
   }
 
   [[noreturn, gnu::cold]] void reject_at(const Input* input, std::string problem,
@@ -188,7 +184,7 @@ class MultiSlotParser : public Parser {
   }
 
   const bool ignore_extra_tokens_;
-  std::vector<size_t> sparse_id_runs_;  // By input: how many ragged slots of ids start there.
+  std::vector<size_t> sparse_id_runs_;  // How many sparse id slots in a row start at each input.
   // The instance being read.
   std::unique_ptr<uint32_t[]> lengths_;
   std::unique_ptr<uint64_t[]> ids_;

@@ -1,6 +1,5 @@
-// Vector readers of the commonest forms of MultiSlot text. Each reads up to `most` items, returns
-// how many, and moves `text` past them. Anything else, right or wrong, is left to the general
-// readers.
+// AVX2 fast paths for common MultiSlot text. Each reads up to `most` items, moves `text` past them
+// and returns their count. Other text is left to the general readers, which alone report errors.
 #pragma once
 
 #include "parse/ragged_avx2.h"
@@ -22,7 +21,8 @@ class Avx2FastPaths {
     size_t done = 0, read;
     do {
       read = read_short_floats(text, std::min(most - done, kFloatsAtOnce), values);
-      done += read, values += read;
+      done += read;
+      values += read;
     } while (read == kFloatsAtOnce);
     return done;
   }
@@ -31,9 +31,13 @@ class Avx2FastPaths {
   [[FLEETFEED_AVX2]] size_t read_slots(const char*& text, const char* readable_end, size_t most,
                                        uint32_t*& lengths, uint64_t*& ids) {
     size_t done = read_short_singles(text, most, ids);
-    lengths = std::fill_n(lengths, done, 1), ids += done;
-    for (size_t read = 1; read && done < most; done += read, lengths += read) {
-      read = ragged_reader_.read(text, readable_end, most - done, lengths, ids);
+    lengths = std::fill_n(lengths, done, 1);
+    ids += done;
+    while (done < most) {
+      const size_t read = ragged_reader_.read(text, readable_end, most - done, lengths, ids);
+      if (read == 0) break;
+      done += read;
+      lengths += read;
     }
     return done;
   }
@@ -41,31 +45,36 @@ class Avx2FastPaths {
  private:
   static constexpr size_t kFloatsAtOnce = 16;
 
-  // Reads items of two runs of digits, the first one digit long and the whole at most kLongest
-  // bytes, for as long as `take(index, start, size)` returns true. One mask serves several items,
-  // so that the processor need not wait for each to find the next.
+  // An item is one digit, a separator and more digits, in at most kLongest bytes. Items are read
+  // until `take(index, start, size)` declines one. A single mask locates several of them, so the
+  // processor need not finish one item to find the next.
   template <size_t kLongest, class Take>
   [[FLEETFEED_AVX2]] static size_t read_items(const char*& text, size_t most, Take take) {
     static_assert(kMaskedBytes <= kPadding);
     const char* at = text;
     for (size_t count = 0;;) {
       const char* const block = at;
-      uint64_t stops = mask_of_no_digits(block);
+      uint64_t stops = mask_of_non_digits(block);
       for (size_t i = 0; i < kMaskedBytes / (kLongest + 1); ++i, ++count) {
         stops = _blsr_u64(stops);
         const char* const end = block + _tzcnt_u64(stops);
         stops = _blsr_u64(stops);
         const size_t size = end - at;
         if (count == most || size < 3 || size > kLongest || !take(count, at, size)) {
-          return text = at, count;
+          text = at;
+          return count;
         }
-        if (*end != ' ') return ends_token(*end) ? (text = end, count + 1) : (text = at, count);
+        if (*end != ' ') {
+          const bool is_whole = ends_token(*end);
+          text = is_whole ? end : at;
+          return count + is_whole;
+        }
         at = end + 1;
       }
     }
   }
 
-  // Values like "0.123456 ". Zeros fill them up to millionths, which are exact in float32, so the
+  // Reads values like "0.123456 " as counts of millionths. These are exact in float32, so the
   // division is the only rounding.
   [[FLEETFEED_AVX2]] static size_t read_short_floats(const char*& text, size_t most,
                                                      float* values) {
@@ -78,16 +87,16 @@ class Avx2FastPaths {
     store_vector(words + count, __m256i{});
     for (size_t i = 0; i < count; i += 4) {
       const __m256i digits = load_vector(words + i) & _mm256_set1_epi8(0x0f);
+      constexpr uint64_t kWeights = 0x010a010a010a0001;  // The decimal point's byte has weight 0.
+      const __m256i wide = merge_halves(merge_fours(digits, kWeights), 10000);
       const __m256i millionths =
-          _mm256_permutevar8x32_epi32(merge_halves(merge_fours(digits, 0x010a010a010a0001),
-                                                   10000),  // The point weighs nothing.
-                                      _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0));
+          _mm256_permutevar8x32_epi32(wide, _mm256_setr_epi32(0, 2, 4, 6, 0, 0, 0, 0));
       _mm_storeu_ps(values + i, _mm_cvtepi32_ps(_mm256_castsi256_si128(millionths)) / 1e6f);
     }
     return count;
   }
 
-  // Slots of one id with up to eight digits, like "1 12345678 ".
+  // Reads slots of one id with up to eight digits, like "1 12345678 ".
   [[FLEETFEED_AVX2]] static size_t read_short_singles(const char*& text, size_t most,
                                                       uint64_t* ids) {
     const size_t count = read_items<10>(text, most, [=](size_t index, const char* at, size_t size) {

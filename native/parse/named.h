@@ -1,4 +1,4 @@
-// What the formats with named fields share: values of known extent, gathered input by input.
+// The base of the parsers of named fields, which find a value's text first and convert it later.
 #pragma once
 
 #include <optional>
@@ -30,15 +30,16 @@ class NamedParser : public Parser {
     writer_->write(instance_.view());
   }
 
-  // The byte after `value` cannot be part of a number, and kPadding bytes may be read from it on.
+  // `value` must be followed by kPadding readable bytes, of which the first is no part of a number.
   [[gnu::always_inline]] void add_text(const Input& input, std::string_view value, bool hex) {
     const char* at = value.data();
     const EndsAt end{at + value.size()};
     ParseStatus status = ParseStatus::kOk;
     if (input.kind == kFloat) {
       // Up to seven digits are exact in a float.
-      if (is_digits(value, 7))
+      if (is_digits(value, 7)) {
         return instance_.floats.push_back(int32_t(value_of_digits(at, value.size())));
+      }
       status = read_float_in(end, at, *instance_.floats.extend(1));
     } else if (input.kind == kText || input.hashed) {
       add_string(input, value);

@@ -1,4 +1,4 @@
-// Lines of slot:value or value:slot pairs, in any order.
+// Parses lines of slot:value or value:slot pairs, in any order.
 #pragma once
 
 #include <unordered_map>
@@ -9,7 +9,7 @@ namespace fleetfeed {
 
 class PairsParser : public NamedParser {
  public:
-  std::vector<uint8_t> seen;  // By name.
+  std::vector<uint8_t> seen;  // For each name, whether any line had it.
 
   // Each of `names` comes with the index of the input that it feeds, in the order of inputs.
   PairsParser(std::shared_ptr<RowWriter> writer, std::vector<Input> inputs,
@@ -18,14 +18,15 @@ class PairsParser : public NamedParser {
         seen(names.size()),
         names_(std::move(names)),
         value_first_(value_first),
-        starts_(names_.size() + 2) {
+        starts_(names_.size() + 1) {
     for (const auto& [name, input] : names_) {
       if (input >= inputs_.size()) throw std::out_of_range("no such input");
       name_indices_.emplace(name, name_indices_.size());
       name_words_.push_back(load<uint64_t>((name + std::string(8, '\0')).data()));
     }
-    if (name_indices_.size() != names_.size() || names_.empty())
+    if (name_indices_.size() != names_.size() || names_.empty()) {
       throw std::invalid_argument("bad names");
+    }
   }
 
   Parsed parse(std::string_view text) {
@@ -33,22 +34,26 @@ class PairsParser : public NamedParser {
   }
 
  private:
+  static constexpr size_t kUnknown = SIZE_MAX;
+
   struct Pair {
     uint32_t name;  // Its index in names_.
     std::string_view value;
   };
 
   const char* read_line(const char* at) {
-    if (*(at = skip_blanks(at)) == '\n') return at;
+    at = skip_blanks(at);
+    if (*at == '\n') return at;
     reject_lone_returns();
     pairs_.clear();
     bool in_order = true;
-    size_t previous = 0;
-    for (size_t last = 0; *at != '\n'; at = skip_blanks(at)) {
+    for (size_t previous = 0; *at != '\n'; at = skip_blanks(at)) {
       const auto [name, value] = take_pair(at);
-      if (!find(name, last)) continue;
-      in_order &= std::exchange(previous, last) <= last;
-      pairs_.push_back({uint32_t(last), value});
+      const size_t index = find_name(name, previous);
+      if (index == kUnknown) continue;
+      in_order &= previous <= index;
+      previous = index;
+      pairs_.push_back({uint32_t(index), value});
     }
     if (pairs_.size() == 0) require_plausible();
     if (!in_order) sort_by_name();
@@ -74,35 +79,31 @@ class PairsParser : public NamedParser {
   // The name and the value of the token at `at`, which moves past it.
   std::pair<std::string_view, std::string_view> take_pair(const char*& at) const {
     const char* const start = at;
-#ifdef __SSE2__
-    const auto mask_of = [start](auto is_wanted) {
-      const auto half = [&](int i) {
-        return _mm_movemask_epi8(is_wanted(load<__m128i>(start + i)));
-      };
-      return uint32_t(half(0)) | uint32_t(half(16)) << 16;
-    };
-    const uint32_t ends =
-        mask_of([](__m128i text) { return _mm_cmplt_epi8(text, _mm_set1_epi8('!')); });
-    const uint32_t colons =
-        mask_of([](__m128i text) { return _mm_cmpeq_epi8(text, _mm_set1_epi8(':')); }) &
-        (ends ^ (ends - 1));
+#ifdef FLEETFEED_SSE2
     // The usual token is short, and has one colon with something on either side.
+    uint32_t ends = 0, colons = 0;  // A bit for each of the next 32 bytes.
+    for (unsigned offset : {0, 16}) {
+      const __m128i text = load<__m128i>(start + offset);
+      ends |= uint32_t(_mm_movemask_epi8(_mm_cmplt_epi8(text, _mm_set1_epi8('!')))) << offset;
+      colons |= uint32_t(_mm_movemask_epi8(_mm_cmpeq_epi8(text, _mm_set1_epi8(':')))) << offset;
+    }
+    colons &= ends ^ (ends - 1);  // Drops those after the first end.
     if (ends && colons > 1 && (colons & (colons - 1)) == 0) {
-      const char *const end = start + __builtin_ctz(ends), *const colon =
-                                                               start + __builtin_ctz(colons);
-      if (ends_token(*end) && colon + 1 < end) {
-        const std::string_view left = between(start, colon), right = between(colon + 1, at = end);
+      const char* const colon = start + __builtin_ctz(colons);
+      at = start + __builtin_ctz(ends);
+      if (ends_token(*at) && colon + 1 < at) {
+        const std::string_view left = between(start, colon), right = between(colon + 1, at);
         return value_first_ ? std::pair(right, left) : std::pair(left, right);
       }
     }
 #endif
-    return split(between(start, at = token_end(start)), value_first_);
+    at = token_end(start);
+    return split(between(start, at), value_first_);
   }
 
-  // At the colon next to the name, so that a hashed value may hold more of them.
+  // Splits a token at the colon next to the name, so that a hashed value may hold more colons.
   std::pair<std::string_view, std::string_view> split(std::string_view token, bool swapped) const {
-    size_t colon = swapped ? token.size() - 1 : 0;
-    while (colon < token.size() && token[colon] != ':') colon += swapped ? -1 : 1;
+    const size_t colon = swapped ? token.rfind(':') : token.find(':');
     if (colon == 0 || colon >= token.size() - 1) {
       reject(nullptr, value_first_ ? "expected value:slot, found" : "expected slot:value, found",
              token);
@@ -111,13 +112,12 @@ class PairsParser : public NamedParser {
     return swapped ? std::pair(right, left) : std::pair(left, right);
   }
 
-  // Most names are the one after the last, or the last again.
-  bool find(std::string_view name, size_t& index) const {
-    if (index + 1 < names_.size() && is_named(name, index + 1)) return ++index;
-    if (is_named(name, index)) return true;
+  // A name usually follows the previous one or repeats it, which saves a look in the hash table.
+  size_t find_name(std::string_view name, size_t previous) const {
+    if (previous + 1 < names_.size() && is_named(name, previous + 1)) return previous + 1;
+    if (is_named(name, previous)) return previous;
     const auto found = name_indices_.find(name);
-    if (found != name_indices_.end()) index = found->second;
-    return found != name_indices_.end();
+    return found == name_indices_.end() ? kUnknown : found->second;
   }
 
   bool is_named(std::string_view name, size_t index) const {
@@ -126,6 +126,7 @@ class PairsParser : public NamedParser {
     return (load<uint64_t>(name.data()) & byte_mask(name.size())) == name_words_[index];
   }
 
+  // A counting sort, which keeps the values of each name in their order.
   void sort_by_name() {
     const Span<Pair> pairs = pairs_;
     std::fill(starts_.begin(), starts_.end(), 0);
@@ -140,8 +141,8 @@ class PairsParser : public NamedParser {
   // A line without any declared slot would be an empty instance, so it must look like data.
   [[gnu::cold]] void require_plausible() const {
     for (const char* at = skip_blanks(line_start_); *at != '\n'; at = skip_blanks(token_end(at))) {
-      const std::string_view token = between(at, token_end(at)),
-                             value = split(token, value_first_).second;
+      const std::string_view token = between(at, token_end(at));
+      const std::string_view value = split(token, value_first_).second;
       const char* number = value.data();
       float ignored;
       if (name_indices_.count(split(token, !value_first_).first) ||

@@ -1,4 +1,4 @@
-// What the parsers of all formats share.
+// The base of every parser, which walks over lines and reports the bad ones.
 #pragma once
 
 #include <cctype>
@@ -14,8 +14,7 @@ namespace fleetfeed {
 // A field of a record in a file. Those that are used become the schema's columns, in order.
 struct Input {
   Kind kind;
-  uint32_t width;  // As Column's.
-  uint32_t unit;
+  uint32_t width, unit;  // These mean the same as in Column.
   bool used;
   uint32_t sizes;  // In a binary record, the dimensions that come before the values.
   bool logkey;
@@ -28,7 +27,7 @@ struct BadLine {
   uint64_t line;  // Counted from 0 within the text given.
   int input;      // -1 if no field is to blame.
   std::string problem, token, text;
-  bool spans_rows = false;  // Then skipping it as one line could lose any number of them.
+  bool spans_rows = false;  // Such a line is never skipped, as it may hide many rows.
 };
 
 struct Parsed {
@@ -91,9 +90,11 @@ class Parser {
     end_ = at + text.size();
     for (line_ = 0; at != end_; ++line_, ++at) {
       // Files that were joined have a byte order mark at each seam.
-      line_start_ = at += std::memcmp(at, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+      if (std::memcmp(at, "\xef\xbb\xbf", 3) == 0) at += 3;
+      line_start_ = at;
       try {
-        if (!(at = read(at))) return {line_, size_t(line_start_ - text.data())};
+        at = read(at);
+        if (!at) return {line_, size_t(line_start_ - text.data())};
       } catch (BadLine& bad) {
         skip_or_rethrow(bad);
         at = line_end();
@@ -111,18 +112,14 @@ class Parser {
     return static_cast<const char*>(std::memchr(line_start_, '\n', end_ - line_start_));
   }
 
-  // Otherwise a file with bare CR line ends could pass as one long line.
+  // Without this check, a file whose lines end in a bare CR could pass as one long line.
   void reject_lone_returns() const {
     const char* const end = line_end();
     const void* found = std::memchr(line_start_, '\r', end - line_start_);
     const char* const after = found ? skip_blanks(static_cast<const char*>(found)) : end;
     if (after == end) return;
-    throw BadLine{line_,
-                  -1,
-                  kLoneReturn,
-                  excerpt(between(after, token_end(after))),
-                  excerpt(between(line_start_, end)),
-                  true};
+    const std::string token = excerpt(between(after, token_end(after)));
+    throw BadLine{line_, -1, kLoneReturn, token, excerpt(between(line_start_, end)), true};
   }
 
   [[noreturn, gnu::cold]] void reject(const Input* input, std::string problem,

@@ -30,12 +30,13 @@ class RaggedIdReader {
       }
       if (count >= tokens - token) break;
       locate_ids(token + 1, count, token - slots);
-      lengths[slots] = count, token += count + 1;
+      lengths[slots] = count;
+      token += count + 1;
     }
     if (slots == 0 || !convert_ids(text, token - slots, ids)) return 0;
     ids += token - slots;
     text += starts_[token];
-    text -= text[-1] != ' ';  // The end of the line stays unread.
+    if (text[-1] != ' ') --text;  // The end of the line stays unread.
     return slots;
   }
 
@@ -52,14 +53,14 @@ class RaggedIdReader {
     uint64_t after_space = 1;  // Here and below, a bit stands for a byte of the block.
     for (size_t at = 0; at < size; at += kMaskedBytes) {
       uint64_t spaces = mask_of_spaces(text + at);
-      const uint64_t digitless = mask_of_no_digits(text + at);
+      const uint64_t non_digits = mask_of_non_digits(text + at);
       after_space |= spaces << 1;
-      const uint64_t stops = digitless & (~spaces | after_space);
+      const uint64_t stops = non_digits & (~spaces | after_space);
       if (stops) {
         const unsigned stop = _tzcnt_u64(stops);
         const uint64_t ends_line = text[at + stop] == '\n' || text[at + stop] == '\r';
         spaces = _bzhi_u64(spaces, stop) | (ends_line << stop & ~after_space);
-        size = 0;
+        size = 0;  // This block is the last.
       }
       after_space = spaces >> 63;
       // Writing too many is cheaper than a loop whose end cannot be predicted.
@@ -74,7 +75,7 @@ class RaggedIdReader {
     return next - starts_ - 1;
   }
 
-  // Notes where the ids from `id` on lie. Later slots overwrite the surplus.
+  // Records the end and size of a slot's ids. It records too many, and later slots overwrite those.
   [[FLEETFEED_AVX2]] void locate_ids(size_t token, size_t count, size_t id) {
     size_t done = 0;
     do {
@@ -83,15 +84,17 @@ class RaggedIdReader {
       const __m256i sizes = _mm256_sub_epi16(ends, load_vector(starts_ + token + done));
       store_vector(id_ends_ + id + done, ends);
       store_vector(id_sizes_ + id + done, _mm256_min_epu16(sizes, _mm256_set1_epi16(32)));
-    } while ((done += kIdsAtOnce) < count);
+      done += kIdsAtOnce;
+    } while (done < count);
   }
 
-  // False if an id needs more than 64 bits, or has 32 digits or more.
+  // Returns false if an id needs more than 64 bits, or has 32 digits or more.
   [[FLEETFEED_AVX2]] bool convert_ids(const char* text, size_t count, uint64_t* ids) {
     constexpr uint64_t kDigitBits = 0x0f0f0f0f0f0f0f0f, kTenToTheSixteen = 10000000000000000;
     static constexpr uint64_t kKeepLast[] = {0,          0,          0,          0,
                                              kDigitBits, kDigitBits, kDigitBits, kDigitBits};
-    store<uint64_t>(id_ends_ + count, 0), store<uint64_t>(id_sizes_ + count, 0);
+    store<uint64_t>(id_ends_ + count, 0);
+    store<uint64_t>(id_sizes_ + count, 0);
     __m256i overflows{};
     uint64_t size_bits = 0;
     for (size_t first = 0; first < count; first += 4) {
@@ -112,7 +115,8 @@ class RaggedIdReader {
       const __m256i high = _mm256_mul_epu32(tops, _mm256_set1_epi64x(kTenToTheSixteen >> 32));
       const __m256i values =
           _mm256_add_epi64(_mm256_add_epi64(rests, low), _mm256_slli_epi64(high, 32));
-      // 2^64 is 1844 and sixteen more digits. Such an id has wrapped if its top bit is clear.
+      // 2^64 is 1844 followed by sixteen digits. An id overflows if it starts with more than that,
+      // or starts with 1844 and has lost its top bit.
       overflows |= (1844 - tops) | ((1843 - tops) & ~values);
       store_vector(ids + first, values);
     }
@@ -120,7 +124,7 @@ class RaggedIdReader {
     return !(size_bits & kThirtyTwos) && !_mm256_movemask_pd(__m256d(overflows));
   }
 
-  // As offsets in the window. A token ends one byte before the next starts.
+  // These are offsets in the window. A token ends one byte before the next starts.
   uint16_t starts_[kRoom + 1] = {}, id_ends_[kRoom] = {}, id_sizes_[kRoom] = {};
 };
 

@@ -1,4 +1,4 @@
-// Columns in memory, as Arrow and numpy hold them.
+// Parses columns that are in memory, as Arrow and numpy hold them.
 #pragma once
 
 #include "parse/named.h"
@@ -6,7 +6,7 @@
 namespace fleetfeed {
 
 struct TableColumn {
-  enum Type { kSigned, kUnsigned, kSingle, kDouble, kString } type;
+  enum Type { kSigned, kUnsigned, kFloat32, kFloat64, kString } type;
   const uint8_t* values;       // For strings, all their bytes.
   const int64_t* string_ends;  // Where each string begins, and the last ends.
   const bool* valid;           // By value; null if all are.
@@ -17,7 +17,7 @@ class TableParser : public NamedParser {
  public:
   using NamedParser::NamedParser;
 
-  // `columns` is by input.
+  // `columns[i]` lists the columns that feed input i.
   void parse(const std::vector<std::vector<TableColumn>>& columns, size_t rows) {
     if (columns.size() != inputs_.size()) throw std::invalid_argument("columns are missing");
     for (line_ = 0; line_ < rows; ++line_) {
@@ -49,15 +49,15 @@ class TableParser : public NamedParser {
       const std::string_view value =
           between(text + column.string_ends[at], text + column.string_ends[at + 1]);
       if (input.kind == kFloat) reject(&input, "expected a float, found the string", value);
-      // As in CSV, which cannot tell an empty string from none.
+      // An empty string counts as missing, so that a table gives the same rows as its CSV file.
       return value.empty() && !column.offsets ? add_missing(input) : add_string(input, value);
     }
     if (input.kind == kText) throw std::invalid_argument("a text field needs strings");
-    if (column.type == TableColumn::kSingle) {
+    if (column.type == TableColumn::kFloat32) {
       return add_real(input, load<float>(column.values + at * sizeof(float)), 0x1p24);
     }
     const uint8_t* const value = column.values + at * sizeof(uint64_t);
-    if (column.type == TableColumn::kDouble) return add_real(input, load<double>(value), 0x1p53);
+    if (column.type == TableColumn::kFloat64) return add_real(input, load<double>(value), 0x1p53);
     if (input.kind == kId) return instance_.ids.push_back(load<uint64_t>(value));
     const bool is_signed = column.type == TableColumn::kSigned;
     instance_.floats.push_back(is_signed ? float(load<int64_t>(value)) : load<uint64_t>(value));
@@ -72,8 +72,9 @@ class TableParser : public NamedParser {
       }
       return instance_.floats.push_back(value);
     }
-    if (value != std::trunc(value))
+    if (value != std::trunc(value)) {
       reject(&input, wrong_value(input, ParseStatus::kMalformed), text_of(value));
+    }
     if (std::abs(value) >= inexact_from) {
       reject(&input, "a column of floats may have rounded an id as large as", text_of(value));
     }

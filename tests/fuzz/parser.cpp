@@ -47,13 +47,15 @@ void check_avx2(std::shared_ptr<const Schema> schema, const std::vector<Input>& 
   for (bool uses_avx2 : {false, true}) {
     const auto writer = std::make_shared<RowWriter>(schema);
     MultiSlotParser parser(writer, inputs, false);
-    parser.uses_avx2 = uses_avx2, parser.skips_bad_lines = true;
+    parser.uses_avx2 = uses_avx2;
+    parser.skips_bad_lines = true;
     try {
       parser.parse(text);
     } catch (const BadLine& bad) {
       parser.skipped.push_back(bad);
     }
-    std::string& result = results[uses_avx2] = batch_of(writer->written());
+    std::string& result = results[uses_avx2];
+    result = batch_of(writer->written());
     for (const BadLine& bad : parser.skipped) {
       result += std::to_string(bad.line) + std::to_string(bad.input) + bad.problem + bad.token;
     }
@@ -79,11 +81,15 @@ std::vector<Input> draw_inputs(FuzzedDataProvider& input, const Schema& schema, 
 // Each bit of `flags` is an option.
 void parse(Format format, std::shared_ptr<RowWriter> writer, const std::vector<Input>& inputs,
            uint8_t flags, std::string_view text) {
-  const auto run = [&](auto&& parser) { parser.skips_bad_lines = flags & 1, parser.parse(text); };
+  const auto run = [&](auto&& parser) {
+    parser.skips_bad_lines = flags & 1;
+    parser.parse(text);
+  };
   if (format == kMultiSlot) return run(MultiSlotParser(writer, inputs, flags & 2));
   if (format == kInstant) {
     const std::vector<char> unpadded(text.begin(), text.end() - 1);
-    return void(InstantParser(writer, inputs).parse({unpadded.data(), unpadded.size()}, SIZE_MAX));
+    InstantParser(writer, inputs).parse({unpadded.data(), unpadded.size()}, SIZE_MAX);
+    return;
   }
   std::vector<std::pair<std::string, uint32_t>> names;
   Dialect dialect{flags & 4 ? ',' : '\t', inputs.size(),  {}, {}, flags & 8 ? " " : "",
