@@ -1,4 +1,4 @@
-// Transposes batches before they are asked for, on a thread that knows nothing of Python.
+// Transposes batches before they are asked for, on a thread that never takes the GIL.
 #pragma once
 
 #include <unistd.h>
@@ -18,22 +18,20 @@ class Lookahead {
   Lookahead(std::shared_ptr<const Schema> schema, size_t least_rows)
       : schema_(std::move(schema)), least_rows_(least_rows) {}
 
-  // A forked child has no such thread to wait for, and must not touch what that one had locked.
+  // A forked child leaks the worker, whose thread it cannot join and whose mutex may be locked.
   ~Lookahead() {
     if (getpid() != parent_) worker_.release();
   }
 
   void order(const std::vector<RowRange>& ranges) {
-    Task task([this, ranges] { return transpose(*schema_, ranges, least_rows_); });
-    worker_->results.push_back(task.get_future());
-    worker_->add(std::move(task));
+    worker_->add(Task([this, ranges] { return transpose(*schema_, ranges, least_rows_); }));
   }
 
   bool is_ready() const {
     return next().wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   }
 
-  // An error comes in its turn.
+  // Waits for the oldest batch, and throws if making that batch failed.
   Columns take() {
     std::future<Columns> result = std::move(next());
     worker_->results.pop_front();
@@ -45,39 +43,43 @@ class Lookahead {
 
   class Worker {
    public:
-    std::deque<std::future<Columns>> results;  // Of the tasks; not for the worker's own thread.
+    std::deque<std::future<Columns>> results;  // Only the caller's thread uses these.
 
     // Tasks that have not begun are dropped.
     ~Worker() {
-      add({});
+      std::unique_lock lock(mutex_);
+      stopping_ = true;
+      lock.unlock();
+      changed_.notify_one();
       thread_.join();
     }
 
-    // An empty task ends the work.
     void add(Task task) {
-      {
-        std::lock_guard lock(mutex_);
-        if (!task.valid()) tasks_.clear();
-        tasks_.push_back(std::move(task));
-      }
-      added_.notify_one();
+      results.push_back(task.get_future());
+      std::unique_lock lock(mutex_);
+      tasks_.push_back(std::move(task));
+      lock.unlock();
+      changed_.notify_one();
     }
 
    private:
-    Task await_task() {
-      std::unique_lock lock(mutex_);
-      added_.wait(lock, [&] { return !tasks_.empty(); });
-      Task task = std::move(tasks_.front());
-      tasks_.pop_front();
-      return task;
+    void run() {
+      while (true) {
+        std::unique_lock lock(mutex_);
+        changed_.wait(lock, [&] { return stopping_ || !tasks_.empty(); });
+        if (stopping_) return;
+        Task task = std::move(tasks_.front());
+        tasks_.pop_front();
+        lock.unlock();
+        task();
+      }
     }
 
     std::mutex mutex_;
-    std::condition_variable added_;
+    std::condition_variable changed_;
     std::deque<Task> tasks_;
-    std::thread thread_{[this] {
-      for (Task task; (task = await_task()).valid();) task();
-    }};
+    bool stopping_ = false;
+    std::thread thread_{&Worker::run, this};  // It starts last, once the other members exist.
   };
 
   std::future<Columns>& next() const { return worker_->results.at(0); }

@@ -20,7 +20,7 @@ class Transposer {
   }
 
  private:
-  // Rows that stay in the first-level cache while each column takes its values from them.
+  // A tile has this many rows, so that they stay in the L1 cache while every column reads them.
   static constexpr size_t kTile = 32;
   static constexpr size_t kIdsAtOnce = 4;
   static_assert(kIdsAtOnce * sizeof(uint64_t) <= kPadding);
@@ -35,15 +35,14 @@ class Transposer {
     return out_.offsets.items.get() + ragged_index * (count_ + 1);
   }
 
-  // A tile writes to every column, which is more places than the hardware follows by itself.
+  // A tile writes to every column, which is more streams than the hardware prefetcher tracks.
   static void prefetch_next_tile(const int64_t* out) {
     constexpr size_t kBytes = kTile * sizeof *out;
     for (size_t at = kBytes; at < 2 * kBytes; at += 64) prefetch(out, at);
   }
 
   void sum_lengths() {
-    out_.offsets.size = schema_.ragged_count * (count_ + 1);
-    out_.offsets.allocate();
+    out_.offsets.allocate(schema_.ragged_count * (count_ + 1));
     for (size_t index = 0; index < schema_.ragged_count; ++index) offsets_of(index)[0] = 0;
     for (size_t first = 0; first < count_; first += kTile) {
       const size_t last = std::min(first + kTile, count_);
@@ -53,8 +52,10 @@ class Transposer {
           int64_t* const offsets = offsets_of(index);
           prefetch_next_tile(offsets + first);
           int64_t total = offsets[first];
-          for (size_t i = first; i < last; ++i)
-            offsets[i + 1] = total += length_of(rows_[i], index);
+          for (size_t i = first; i < last; ++i) {
+            total += length_of(rows_[i], index);
+            offsets[i + 1] = total;
+          }
         }
       };
       if (all_have_length_width(first, last, 0)) {
@@ -73,14 +74,16 @@ class Transposer {
   }
 
   void lay_out() {
-    size_t* const sizes[] = {&out_.ids.size, &out_.floats.size, &out_.text.size};
+    size_t sizes[3] = {};  // By kind.
     for (const Column& column : schema_.columns) {
-      size_t& size = *sizes[column.kind];
+      size_t& size = sizes[column.kind];
       const size_t start = size;
       size += column.ragged() ? offsets_of(column.ragged_index)[count_] : column.width * count_;
       out_.spans.emplace_back(start, size);
     }
-    out_.ids.allocate(), out_.floats.allocate(), out_.text.allocate();
+    out_.ids.allocate(sizes[kId]);
+    out_.floats.allocate(sizes[kFloat]);
+    out_.text.allocate(sizes[kText]);
   }
 
   void reduce_to_buckets() {
@@ -88,8 +91,8 @@ class Transposer {
       const uint64_t buckets = schema_.columns[index].buckets;
       if (buckets == 0) continue;
       for (auto [at, end] = out_.spans[index]; at != end; ++at) {
-        if (const uint64_t id = out_.ids.items[at]; id >= buckets)
-          out_.ids.items[at] = id % buckets;
+        const uint64_t id = out_.ids.items[at];
+        if (id >= buckets) out_.ids.items[at] = id % buckets;
       }
     }
   }

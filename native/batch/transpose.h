@@ -10,14 +10,15 @@ struct Buffer {
   std::unique_ptr<T[]> items;
   size_t size = 0;
 
-  void allocate() { items.reset(new T[size]); }
+  // Unlike a vector's, the items are not zeroed first.
+  void allocate(size_t count) { *this = {std::unique_ptr<T[]>(new T[count]), count}; }
 };
 
 struct Columns {
   Buffer<int64_t> ids;
   Buffer<float> floats;
   Buffer<uint8_t> text;
-  Buffer<int64_t> offsets;                       // [ragged column][rows + 1], each from 0
+  Buffer<int64_t> offsets;                       // Each ragged column has rows + 1, starting at 0.
   std::vector<std::pair<size_t, size_t>> spans;  // Each column's part of its buffer.
 };
 

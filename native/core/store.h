@@ -70,15 +70,16 @@ struct Store {
   // Far faster than following a shuffled index, for kernels that need the rows in no order.
   template <class Visit>
   void scan(Visit visit) const {
-    if (storage.scan(visit) != rows.size())
+    if (storage.scan(visit) != rows.size()) {
       throw std::logic_error("the index and the blocks differ");
+    }
   }
 };
 
 // How many rows ahead to prefetch, in a loop that follows a shuffled index.
 constexpr size_t kPrefetchRows = 16;
 
-// The hardware follows a longer row by itself.
+// Only a row's first 256 bytes are prefetched, since the hardware then prefetches the rest.
 inline void prefetch_start(Row row) {
   for (size_t at = 0; at < 256; at += 64) prefetch(row.data(), at);
 }
