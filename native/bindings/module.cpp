@@ -1,5 +1,8 @@
-// The extension module, with the bindings of the types that every kernel uses.
-#include "bindings/bindings.h"
+// The extension module, with the bindings of the types that every kernel uses. Most other bindings
+// are headers, because each translation unit spends seconds on compiling pybind11 itself.
+#include "bindings/batch.h"
+#include "bindings/features.h"
+#include "bindings/shuffle.h"
 #include "core/row_file.h"
 #include "core/xxh64.h"
 

@@ -1,5 +1,5 @@
 // Python bindings of the row writer and the parsers.
-#include "bindings/bindings.h"
+#include "bindings/common.h"
 #include "parse/delimited.h"
 #include "parse/instant.h"
 #include "parse/multislot.h"

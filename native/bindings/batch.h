@@ -1,10 +1,10 @@
 // Python bindings of the kernels that make batches.
+#pragma once
+
 #include "batch/lookahead.h"
-#include "bindings/bindings.h"
+#include "bindings/common.h"
 
 namespace fleetfeed {
-
-namespace {
 
 // The array takes over the buffer's memory.
 template <class T>
@@ -13,15 +13,13 @@ py::array_t<T> to_array(Buffer<T>& buffer) {
   return py::array_t<T>(buffer.size, buffer.items.release(), owner);
 }
 
-py::tuple to_python(Columns columns) {
+inline py::tuple to_python(Columns columns) {
   const py::tuple values =
       py::make_tuple(to_array(columns.ids), to_array(columns.floats), to_array(columns.text));
   return py::make_tuple(values, to_array(columns.offsets), columns.spans);
 }
 
-}  // namespace
-
-void bind_batches(py::module_& module) {
+inline void bind_batches(py::module_& module) {
   module.def("transpose",
              [](const Schema& schema, const std::vector<RowRange>& ranges, size_t least_rows) {
                return to_python(without_gil([&] { return transpose(schema, ranges, least_rows); }));

@@ -21,8 +21,5 @@ inline std::string_view bytes_of(const py::buffer_info& view) {
 }
 
 void bind_parsers(py::module_& module);
-void bind_shuffle(py::module_& module);
-void bind_batches(py::module_& module);
-void bind_features(py::module_& module);
 
 }  // namespace fleetfeed

@@ -1,10 +1,12 @@
 // Python bindings of the kernels that compute new values from rows.
-#include "bindings/bindings.h"
+#pragma once
+
+#include "bindings/common.h"
 #include "features/tdm.h"
 
 namespace fleetfeed {
 
-void bind_features(py::module_& module) {
+inline void bind_features(py::module_& module) {
   using Levels = std::vector<std::pair<Array<uint64_t>, Array<uint64_t>>>;
   module.def(
       "tdm_sample",
