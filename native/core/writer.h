@@ -24,6 +24,8 @@ class RowWriter {
   Store take() {
     Store taken = std::exchange(store_, {store_.schema, {}, {}});
     if (!taken.storage.blocks.empty()) store_.storage.blocks = {taken.storage.blocks.back()};
+    // Another thread may read a little past the last row taken, so later rows leave a gap.
+    if (!taken.rows.empty()) advance(kPadding);
     largest_block_ = kStreamingBlock;
     return taken;
   }
@@ -128,9 +130,12 @@ class RowWriter {
       next_block_ = std::min(4 * next_block_, largest_block_);
       next_ = store_.storage.add_block(room_);
     }
+    return advance(size);
+  }
+
+  uint8_t* advance(size_t size) {
     room_ -= size;
-    next_ += size;
-    return next_ - size;
+    return std::exchange(next_, next_ + size);
   }
 
   const bool drop_zeros_;

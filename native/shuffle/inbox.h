@@ -29,13 +29,14 @@ class Inbox {
       throw InvalidRows("the announced rows do not add up to this rank's shard");
     }
     staged_ = {std::move(schema), {}, PageVector<Row>(rows)};
-    uint8_t* start = staged_.storage.add_block(bytes + kPadding);
-    staged_.storage.add_extent(start, bytes);
+    // Each sender's part is padded, so that a read past its end meets no other thread's writes.
+    uint8_t* start = staged_.storage.add_block(bytes + world_size * kPadding);
     for (size_t i = 0, first_row = 0; i < world_size; ++i) {
       senders_[i].expected = expected[i];
       senders_[i].start = start;
       senders_[i].next_row = first_row;
-      start += expected[i].bytes;
+      staged_.storage.add_extent(start, expected[i].bytes);
+      start += expected[i].bytes + kPadding;
       first_row += expected[i].rows;
     }
   }
