@@ -23,7 +23,8 @@ PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--grpc_python_out=$(1) $(patsubst %,src/fleetfeed/%,$(shell grep -l '^service' proto/*.proto))
 
-.PHONY: demo test test-heavy peers lint format proto check-proto bench bench-scale fuzz sanitize chaos
+.PHONY: demo test test-heavy peers lint format proto check-proto bench bench-scale fuzz sanitize chaos \
+	sanitize-threads test-portable
 
 demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
@@ -83,6 +84,15 @@ sanitize: build/sanitize/_native.so
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" && \
 		$(call test_kernels,$(<D)) || { cat $(<D)/report.*; exit 1; }
 
+sanitize-threads: build/threads/threads
+	TSAN_OPTIONS=halt_on_error=1 $<
+
+# The kernels as processors other than x86-64 run them: without the AVX2 and SSE2 code.
+test-portable: build/portable/_native.so
+	! objdump --disassemble $< | grep -q %ymm
+	$(call copy_package,$(<D))
+	export PYTHONPATH=$(<D) && $(call test_kernels,$(<D))
+
 # A copy of the package with other kernels, to come first on Python's path.
 copy_package = rm -rf $(1)/fleetfeed && cp -rL src/fleetfeed $(1)/ && rm -f $(1)/fleetfeed/*.so && \
 	cp $(1)/_native.so $(1)/fleetfeed/
@@ -93,20 +103,25 @@ test_kernels = $(BIN)/python -c 'import fleetfeed._native as n; assert "$(1)" in
 EXTENSION = -O0 -fPIC -fvisibility=hidden $$($(BIN)/pybind11-config --includes)
 build/fuzz/%: COMPILE = clang++ $(SANITIZE) -g -O1 -fsanitize=fuzzer
 build/sanitize/%: COMPILE = g++ $(SANITIZE) -g1 $(EXTENSION)
+build/portable/%: COMPILE = g++ -DFLEETFEED_PORTABLE -Wall -Wextra -Werror $(EXTENSION)
+build/threads/%: COMPILE = g++ -g1 -O1 -fsanitize=thread -pthread
 
 define object_rule
 build/$(1)/%.o: %.cpp $(HEADERS) Makefile | $(VENV)/.installed
 	mkdir -p $$(@D)
 	$$(COMPILE) -std=c++17 -Inative -c $$< -o $$@
 endef
-$(foreach build,fuzz sanitize,$(eval $(call object_rule,$(build))))
+$(foreach build,fuzz sanitize portable threads,$(eval $(call object_rule,$(build))))
 
-build/sanitize/_native.so: build/%/_native.so: \
+build/sanitize/_native.so build/portable/_native.so: build/%/_native.so: \
 		$(addprefix build/%/,$(BINDINGS) $(KERNELS))
 	$(COMPILE) -shared $^ -o $@
 
 build/fuzz/parser build/fuzz/rows: build/fuzz/%: build/fuzz/tests/fuzz/%.o \
 		$(addprefix build/fuzz/,$(KERNELS))
+	$(COMPILE) $^ -o $@
+
+build/threads/threads: $(addprefix build/threads/,tests/native/threads.o $(KERNELS))
 	$(COMPILE) $^ -o $@
 
 $(BIN)/pip:

@@ -1,0 +1,136 @@
+// Uses the kernels from several threads at once, as the Python code does, for ThreadSanitizer.
+#include <cstdio>
+#include <cstdlib>
+#include <functional>
+
+#include "batch/lookahead.h"
+#include "parse/multislot.h"
+#include "shuffle/checksum.h"
+#include "shuffle/inbox.h"
+
+using namespace fleetfeed;
+
+namespace {
+
+constexpr uint32_t kRanks = 3;
+constexpr size_t kRowsPerRank = 600, kBatchSize = 50;
+
+// Rows end in a narrow id, which is read as a whole word, and so together with what follows the
+// row.
+const auto schema = std::make_shared<Schema>(std::vector<Column>{{kId, 0}, {kId, 1}});
+
+void require(bool condition, const char* claim) {
+  if (condition) return;
+  std::fprintf(stderr, "failed: %s\n", claim);
+  std::abort();
+}
+
+void run_together(const std::vector<std::function<void()>>& jobs) {
+  std::vector<std::thread> threads(jobs.begin(), jobs.end());
+  for (std::thread& thread : threads) thread.join();
+}
+
+std::shared_ptr<Store> parse_rows(std::shared_ptr<RowWriter> writer, size_t count) {
+  std::string text;
+  for (size_t i = 0; i < count; ++i) {
+    const std::string id = std::to_string(writer->next_number + i);
+    text += "2 7 " + id + " 1 " + id + "\n";
+  }
+  text.append(kPadding, '\0');
+  const Input ragged{kId, 0, 0, true, 0, false, false}, dense{kId, 1, 0, true, 0, false, false};
+  MultiSlotParser(writer, {ragged, dense}, false).parse({text.data(), text.size() - kPadding});
+  return std::make_shared<Store>(writer->take());
+}
+
+std::shared_ptr<Store> load_shard(uint32_t rank) {
+  const auto writer = std::make_shared<RowWriter>(schema);
+  writer->next_number = rank * kRowsPerRank;
+  return parse_rows(writer, kRowsPerRank);
+}
+
+// A streaming pass makes batches of a writer's rows while the writer goes on filling their block.
+void test_batches_beside_the_writer() {
+  const auto writer = std::make_shared<RowWriter>(schema);
+  Lookahead lookahead(schema, 0);
+  auto rows = parse_rows(writer, kBatchSize);
+  for (size_t first = 0; first < kRowsPerRank; first += kBatchSize) {
+    lookahead.order({{rows, 0, kBatchSize}});
+    rows = parse_rows(writer, kBatchSize);
+    require(lookahead.take().ids.items[1] == int64_t(first), "batches come in order");
+  }
+}
+
+// Several passes read one store, and each is abandoned with batches still on order.
+void test_passes_over_one_store() {
+  const auto store = load_shard(0);
+  const auto pass = [&] {
+    Lookahead lookahead(schema, 2 * kBatchSize);
+    for (size_t first = 0; first < kRowsPerRank; first += kBatchSize) {
+      lookahead.order({{store, first, first + kBatchSize}});
+    }
+    while (!lookahead.is_ready()) std::this_thread::yield();
+    require(lookahead.take().ids.items[1] == 0, "the first batch comes first");
+  };
+  const Permutation order(kRowsPerRank, 1, 0, Purpose::kLocalShuffle);
+  run_together({pass, pass, [&] { permute(*store, order, PieceStarts{0}); }});
+}
+
+void send(std::shared_ptr<Outbox> outbox, uint32_t sender, Inbox& inbox, uint32_t receiver) {
+  Packer packer(outbox, receiver, 0);
+  for (uint64_t offset = 0;;) {
+    std::vector<uint8_t> chunk(packer.measure(20, 1000));
+    if (chunk.empty()) return;
+    packer.pack(chunk.data(), chunk.size());
+    inbox.accept(sender, offset, chunk.data(), chunk.size());
+    offset += chunk.size();
+    require(inbox.received(sender) >= offset, "an accepted chunk is counted");
+  }
+}
+
+// Every stream is sent twice at once, as it is when a sender retries after a broken connection.
+void test_shuffle(KeyColumn key) {
+  const Permutation order(kRanks * kRowsPerRank, 1, 0, Purpose::kGlobalShuffle);
+  std::vector<std::shared_ptr<Store>> shards(kRanks);
+  std::vector<std::shared_ptr<Outbox>> outboxes(kRanks);
+  std::vector<std::function<void()>> loads;
+  for (uint32_t rank = 0; rank < kRanks; ++rank) {
+    loads.push_back([&, rank] {
+      shards[rank] = load_shard(rank);
+      outboxes[rank] =
+          std::make_shared<Outbox>(shards[rank], PieceStarts{0}, Router{order, kRanks, key});
+    });
+  }
+  run_together(loads);
+
+  uint64_t before = 0, after = 0;
+  for (uint32_t rank = 0; rank < kRanks; ++rank) {
+    std::vector<Tally> expected;
+    for (const auto& outbox : outboxes) expected.push_back(outbox->tallies()[rank]);
+    Inbox inbox(schema, order, rank, expected, key);
+    std::vector<std::function<void()>> jobs;
+    jobs.push_back([&] { before += checksum(*shards[rank], {0}); });
+    jobs.push_back([&] {
+      Packer packer(outboxes[rank], rank, 0);
+      while (inbox.keep(packer, 1000)) std::this_thread::yield();
+    });
+    for (uint32_t sender = 0; sender < kRanks; ++sender) {
+      if (sender == rank) continue;
+      jobs.insert(jobs.end(), 2, [&, sender] { send(outboxes[sender], sender, inbox, rank); });
+    }
+    run_together(jobs);
+    after += checksum(inbox.finish(), {0});
+  }
+  require(before == after, "a shuffle keeps every row");
+}
+
+}  // namespace
+
+int main() {
+  // Which races show depends on how the threads happen to interleave.
+  for (int round = 0; round < 20; ++round) {
+    test_batches_beside_the_writer();
+    test_passes_over_one_store();
+    test_shuffle(std::nullopt);
+    test_shuffle(1);
+  }
+}
