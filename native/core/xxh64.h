@@ -1,4 +1,4 @@
-// The XXH64 hash function.
+// XXH64. It is written out because pip cannot install xxhash.h as a build dependency by itself.
 #pragma once
 
 #include "core/bytes.h"

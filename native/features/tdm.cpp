@@ -42,7 +42,8 @@ class TdmSampler {
     }
     PageVector<KeyedRow> by_number = kept;
     sort_by_key(by_number);
-    const auto rank_of = [&](uint64_t number) {
+    // Samples are numbered densely within each piece, in the order of their rows' numbers.
+    const auto find_row = [&](uint64_t number) {
       return std::partition_point(by_number.begin(), by_number.end(),
                                   [number](const KeyedRow& entry) { return entry.key < number; });
     };
@@ -50,7 +51,7 @@ class TdmSampler {
     for (auto [number, row] : kept) {
       const uint64_t piece = number >> kRecordBits, piece_start = piece << kRecordBits;
       writer_.next_number =
-          piece_start + (rank_of(number) - rank_of(piece_start)) * samples_per_row_;
+          piece_start + (find_row(number) - find_row(piece_start)) * samples_per_row_;
       samples_by_piece.at(piece) += samples_per_row_;
       sample(row, instance_number(row, piece_identities));
       poller.advance(samples_per_row_);

@@ -1,4 +1,5 @@
-// Floats from text, each rounded to the nearest float32.
+// Reads floats, each rounded to the nearest float32. fast_float has no package on PyPI, and both it
+// and std::from_chars are slower on the usual forms, such as 12.345678.
 #pragma once
 
 #include <locale.h>

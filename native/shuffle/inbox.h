@@ -107,7 +107,7 @@ class Inbox {
 
  private:
   static constexpr uint64_t kMaxShardBytes = uint64_t{1} << 56;
-  static constexpr size_t kCachedBytes = 64 << 10;  // Rows stay in cache from copy to check.
+  static constexpr size_t kCachedBytes = 64 << 10;  // So few rows stay cached until validated.
   static constexpr char kTooMuch[] = "more came than was announced";
 
   // Senders own separate parts of the block, so different threads may serve them.
@@ -144,7 +144,8 @@ class Inbox {
     Destination destinations[Permutation::kGroupSize];
     size_t count;
     do {
-      for (count = 0; count < Permutation::kGroupSize && take_row(sender, rows[count]);) ++count;
+      count = 0;
+      while (count < Permutation::kGroupSize && take_row(sender, rows[count])) ++count;
       router_.route(
           *staged_.schema, rows, count, [](Row row) { return row.number(); }, destinations);
       for (size_t i = 0; i < count; ++i) {
@@ -153,7 +154,7 @@ class Inbox {
         __builtin_prefetch(&staged_.rows[destinations[i].index], 1);
       }
       for (size_t i = 0; i < count; ++i) {
-        // Atomic only because two faulty senders could claim one position.
+        // The store is atomic only because two faulty senders could claim one position.
         __atomic_store(&staged_.rows[destinations[i].index], &rows[i], __ATOMIC_RELAXED);
       }
     } while (count == Permutation::kGroupSize);

@@ -21,8 +21,9 @@ void check_numbers(const char* text) {
   uint64_t plain_id, general_id;
   const bool is_id = read_id(general, general_id) == ParseStatus::kOk;
   REQUIRE(!is_id || general_id == std::strtoull(text, nullptr, 10));
-  if (try_read_fast(plain, plain_id))
+  if (try_read_fast(plain, plain_id)) {
     REQUIRE(is_id && plain == general + 1 && plain_id == general_id);
+  }
 }
 
 void check_shuffle(const Store& store, size_t chunk_bytes) {
@@ -115,13 +116,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const uint8_t flags = input.ConsumeIntegral<uint8_t>();
   const size_t chunk_bytes = input.ConsumeIntegralInRange(1, 200);
   const std::string lines = input.ConsumeRemainingBytesAsString() + '\n';
-  // Exactly the padding that is promised, and as tempting to read on into as can be.
+  // The padding is no longer than promised, and is all digits, so that reading on into it shows.
   std::vector<char> text(lines.size() + kPadding, '7');
   std::copy(lines.begin(), lines.end(), text.begin());
 
   check_numbers(text.data());
   if (format == kMultiSlot) {
-    // Blank lines first, since the fast paths leave the start of a text alone.
+    // Blank lines come first, since the fast paths are not used at the start of a text.
     std::vector<char> later(32 + text.size(), '\n');
     std::copy(text.begin(), text.end(), later.begin() + 32);
     check_avx2(schema, inputs, {later.data(), later.size() - kPadding});
