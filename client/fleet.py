@@ -52,11 +52,46 @@ def init(
     tls_name: str | None = None,
     tls_mutual: bool | None = None,
 ) -> "Fleet":
-    """Joins the fleet, and returns once every trainer has.
+    """Joins the fleet, and returns once every trainer has joined.
 
-    An argument that is not given comes from its variable, such as FLEETFEED_RANK, or else from the
-    launcher. With no launcher either, the fleet is this process alone. While a fleet is open,
-    `init()` returns it. docs/fleet.md describes each argument.
+    An argument that you leave out comes from its environment variable, such as `FLEETFEED_RANK`, or
+    else from the launcher. With no launcher either, the fleet is this process alone.
+
+    Args:
+        rank: This trainer's index, from 0.
+        world_size: The number of trainers.
+        coordinator: The `host:port` on which rank 0 listens.
+        directory: In place of `coordinator`, a directory that all ranks, and no other job, use.
+        all_gather: In place of `coordinator`, a function that takes a string and returns every
+            rank's.
+        listen: Where this trainer listens: `host`, `host:port`, `:port` or `:first-last`.
+        advertise: The `host` or `host:port` at which the others reach this trainer.
+        token: A secret that all trainers have.
+        timeout: Seconds that a collective call waits for other ranks or for a stalled transfer.
+            The default is 1800.
+        join_timeout: Seconds that `init` waits. The default is 600, or `timeout` if that is less.
+        liveness_timeout: Seconds within which a frozen or unreachable trainer is reported. The
+            default is 60.
+        insecure: Allows listening beyond loopback with neither a token nor mutual TLS.
+        tls_cert: The path of this trainer's PEM certificate chain.
+        tls_key: The path of its unencrypted PEM key.
+        tls_ca: The path of the PEM authorities to trust.
+        tls_name: The name for which every trainer's certificate is valid. The default is the host
+            of `coordinator`.
+        tls_mutual: Whether callers must show a certificate too. The default is True.
+
+    Returns:
+        The fleet. If one is already open in this process, it is that one.
+
+    Raises:
+        ConfigError: An argument or variable is wrong, or a fleet with other settings is open.
+        FleetError: Some trainers did not join in time, or they disagree, for example on the world
+            size or the protocol version.
+
+    Examples:
+        >>> with ff.init() as fleet:
+        ...     print(fleet)
+        Fleet(rank=0, world_size=1)
     """
     arguments = dict(locals())
     global _open_fleet
@@ -71,7 +106,19 @@ def init(
 
 
 class Fleet:
-    """What `init` returns. Every trainer makes the same collective calls in the same order."""
+    """All the trainers of a job, as seen from one of them. `init` returns it.
+
+    Every trainer must make the same collective calls in the same order. A `with` block closes the
+    fleet, and tells the other trainers of any exception that ended the block.
+
+    Attributes:
+        util (FleetUtil): `all_reduce`, `all_gather`, `barrier` and `get_file_shard`.
+
+    Examples:
+        >>> fleet = ff.init()
+        >>> fleet.util.all_reduce(3)
+        3
+    """
 
     def __init__(self, config: Config) -> None:
         self.util = FleetUtil(self)
@@ -90,20 +137,49 @@ class Fleet:
         _log.info("joined as rank %d of %d (from %s)", config.rank, config.world_size, source)
 
     def worker_index(self) -> int:
+        """Returns this trainer's rank.
+
+        Examples:
+            >>> fleet.worker_index()
+            0
+        """
         return self._config.rank
 
     def worker_num(self) -> int:
+        """Returns the number of trainers.
+
+        Examples:
+            >>> fleet.worker_num()
+            1
+        """
         return self._config.world_size
 
     def is_first_worker(self) -> bool:
+        """Returns whether this trainer is rank 0.
+
+        Examples:
+            >>> fleet.is_first_worker()
+            True
+        """
         return self._config.rank == 0
 
     def barrier_worker(self) -> None:
-        """Returns once every trainer has called it."""
+        """Waits until every trainer has called it.
+
+        Raises:
+            FleetError: A trainer failed, left, made another call or did not come in time.
+
+        Examples:
+            >>> fleet.barrier_worker()
+        """
         self._collective("barrier", Contribution(barrier=Barrier()))
 
     def close(self) -> None:
-        """Leaves the fleet without waiting for the others' work. Safe to repeat or to forget."""
+        """Leaves the fleet, without waiting for the others' work. It is safe to repeat or to omit.
+
+        Examples:
+            >>> fleet.close()
+        """
         self._close(None)
 
     def __enter__(self) -> "Fleet":
@@ -146,16 +222,36 @@ class Fleet:
 
 
 class FleetUtil:
-    """`fleet.util`."""
+    """The methods of `fleet.util`."""
 
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
 
     def barrier(self) -> None:
+        """Paddle's other name for `Fleet.barrier_worker`."""
         self._fleet.barrier_worker()
 
     def all_reduce(self, x: Any, mode: str = "sum") -> Any:
-        """The "sum", "min" or "max" over all trainers of a number or, elementwise, of an array."""
+        """Combines a number, or each element of an array, over all trainers.
+
+        Values are combined in rank order, so a float sum is the same in every run. Types are
+        promoted as in numpy. Integer sums use 64 bits.
+
+        Args:
+            x: A number, or an array or list that has the same shape on every rank.
+            mode: "sum", "min" or "max".
+
+        Returns:
+            A number for a number, and otherwise an array. Every rank gets the same.
+
+        Raises:
+            ConfigError: `x` is not numeric or is over 64 MiB, or `mode` is unknown.
+            FleetError: A trainer failed, the shapes or modes differ, or an integer sum overflows.
+
+        Examples:
+            >>> fleet.util.all_reduce([2, 5], "max")
+            array([2, 5])
+        """
         with self._fleet._peers().refusing_on_error("all_reduce"):
             checks.choice("mode", mode, steps.REDUCTIONS)
             array = values.encode_array(x)
@@ -166,7 +262,23 @@ class FleetUtil:
         return result.item() if isinstance(x, (int, float)) else result
 
     def all_gather(self, x: Any) -> list[Any]:
-        """Every trainer's `x`, by rank: numbers, strings, bytes, arrays, or containers of them."""
+        """Collects a value from every trainer.
+
+        Args:
+            x: None, a bool, int, float, string or bytes, a numeric numpy array or scalar, or a
+                list, tuple or dict of those.
+
+        Returns:
+            Every trainer's `x`, in order of rank.
+
+        Raises:
+            ConfigError: `x` has another type, or is over 64 MiB.
+            FleetError: A trainer failed, or the values together are over 64 MiB.
+
+        Examples:
+            >>> fleet.util.all_gather({"loss": 0.5})
+            [{'loss': 0.5}]
+        """
         with self._fleet._peers().refusing_on_error("all_gather"):
             value = values.encode(x)
             values.require_within_limit("the value", value.ByteSize())
@@ -174,6 +286,19 @@ class FleetUtil:
         return [values.decode(item) for item in gathered.items]
 
     def get_file_shard(self, files: Iterable[T]) -> list[T]:
-        """This trainer's run of `files`, which must be the same list on every trainer."""
+        """Divides a list of files among the trainers by count. It is not a collective call.
+
+        Args:
+            files: The same list, in the same order, on every rank.
+
+        Returns:
+            This trainer's consecutive part of the list. Lower ranks get the spare files.
+
+        Raises:
+            ConfigError: `files` is not a list.
+
+        Examples:
+            >>> ds.set_filelist(fleet.util.get_file_shard(["part-0", "part-1"]))
+        """
         every: list[Any] = checks.sequence("files", files)
         return self._fleet._file_shards.take(every)

@@ -21,6 +21,15 @@ _INIT_DEFAULTS = {"batch_size": 1, "thread_num": 1, "use_var": (), "pipe_command
 
 
 class DatasetBase(BaseAliases):
+    """The settings and the input files, which every kind of dataset has.
+
+    Use a subclass: `InMemoryDataset`, `QueueDataset` or `FileInstantDataset`.
+
+    Examples:
+        >>> isinstance(ff.QueueDataset(), ff.DatasetBase)
+        True
+    """
+
     _defaults = Settings()
 
     def __init__(self) -> None:
@@ -36,9 +45,24 @@ class DatasetBase(BaseAliases):
         pipe_command: str | None = None,
         **settings: Unpack[Options],
     ) -> None:
-        """Sets these four, and any other setting given. `use_var` lists the slots of a line.
+        """Configures the dataset.
 
-        One of the four that is not given comes from `data_feed_desc`, or else is 1, 1, none, "cat".
+        Any of the first four arguments that you leave out comes from `data_feed_desc`, or else is
+        reset to its default. Other settings keep their values unless you pass them.
+
+        Args:
+            batch_size: Rows per batch. The default is 1.
+            thread_num: Reader threads, which affect only the speed. The default is 1.
+            use_var: The `Slot`s or Paddle variables to read, in the order of a line.
+            pipe_command: A shell command that converts each file. The default, "cat", runs nothing.
+            **settings: Any of the other [settings][fleetfeed.dataset.options.Options].
+
+        Raises:
+            ConfigError: A name is unknown or a value is wrong. Nothing is changed.
+
+        Examples:
+            >>> ds = ff.InMemoryDataset()
+            >>> ds.init(batch_size=512, use_var=[ff.Slot("tags", "int64")], last_batch="pad")
         """
         first = zip(_INIT_DEFAULTS, (batch_size, thread_num, use_var, pipe_command), strict=True)
         given = {**{name: value for name, value in first if value is not None}, **settings}
@@ -48,9 +72,20 @@ class DatasetBase(BaseAliases):
         self._workers.note_change()
 
     def update_settings(self, **settings: Unpack[AllOptions]) -> None:
-        """Changes the settings given, or none if one is wrong.
+        """Changes only the given settings.
 
-        Those that concern reading files apply from the next load.
+        Settings for reading files apply from the next load. The others apply at once.
+
+        Args:
+            **settings: Any arguments of `init`.
+
+        Raises:
+            ConfigError: A name is unknown or a value is wrong. Nothing is changed.
+
+        Examples:
+            >>> ds.update_settings(batch_size=4)
+            >>> [batch.size for batch in ds]
+            [4, 1]
         """
         present = self._settings
         if settings.get("data_feed_desc") is not None:
@@ -61,10 +96,18 @@ class DatasetBase(BaseAliases):
     def set_filelist(
         self, filelist: FilePath | Iterable[FilePath], *, share_among: object = None
     ) -> None:
-        """Sets the files, globs, directories or URLs that this trainer reads.
+        """Sets the files to read. They are listed and opened only when they are read.
 
-        With `share_among=fleet`, they are those of all trainers, and this one reads a near-equal
-        part of their bytes.
+        Args:
+            filelist: A path, glob, directory or URL, or a list of them.
+            share_among: A fleet. Every trainer then passes the same list, and reads about the same
+                number of bytes of it. Without it, this trainer reads the whole list.
+
+        Raises:
+            ConfigError: An entry is not a path, or `share_among` is not a fleet.
+
+        Examples:
+            >>> ds.set_filelist("*.txt", share_among=fleet)
         """
         given = [filelist] if isinstance(filelist, (str, os.PathLike)) else filelist
         paths = (checks.path("a file name", path) for path in checks.sequence("filelist", given))
@@ -74,29 +117,56 @@ class DatasetBase(BaseAliases):
         self._workers.note_change()
 
     def set_data(self, data: Any) -> None:
-        """Sets this trainer's rows, in place of files: a table, or columns by name."""
+        """Sets a table in memory as this trainer's input, in place of files.
+
+        Args:
+            data: An Arrow table, a data frame that pyarrow can convert, a structured array, or a
+                mapping from column names to numpy arrays, `Ragged`s or lists.
+
+        Raises:
+            ConfigError: It is not a table, or its columns differ in length.
+
+        Examples:
+            >>> ds.set_data({"label": [1, 0], "tags": [[4, 5], []]})
+            >>> ds.load_into_memory()
+            >>> next(iter(ds))["tags"].tolist()
+            [[4, 5], []]
+        """
         self._listing = Listing(table=columns_of(data))
         self._workers.note_change()
 
     def get_filelist(self) -> list[str]:
+        """Returns the entries passed to `set_filelist`, with globs and directories unexpanded.
+
+        Examples:
+            >>> ds.get_filelist()
+            ['clicks.txt']
+        """
         return list(self._listing.paths)
 
     def get_thread_num(self) -> int:
+        """Returns the setting `thread_num`."""
         return self._settings.thread_num
 
     def get_trainer_num(self) -> int:
-        """The size of this process's fleet; 1 if none is open."""
+        """Returns `worker_num()` of this process's fleet, or 1 if none is open."""
         return process_peers().world_size
 
     def get_hdfs_config(self) -> tuple[str, str]:
-        """`fs_name` and `fs_ugi`."""
+        """Returns the settings `fs_name` and `fs_ugi`."""
         return self._settings.fs_name, self._settings.fs_ugi
 
     def get_download_cmd(self) -> str:
+        """Returns the setting `download_cmd`."""
         return self._settings.download_cmd
 
     def get_data_feed_desc(self) -> str:
-        """The settings as the text of a Paddle descriptor."""
+        """Returns the settings as the protobuf text of a Paddle descriptor.
+
+        Examples:
+            >>> "batch_size: 2" in ds.get_data_feed_desc()
+            True
+        """
         return describe(self._settings)
 
     _desc = get_data_feed_desc

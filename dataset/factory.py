@@ -45,6 +45,7 @@ class _CannotShuffle(ConfigError, NotImplementedError):
 
 class _LegacyQueueDataset(_Legacy, QueueDataset):
     def local_shuffle(self, *arguments: object, **keywords: object) -> NoReturn:
+        """Raises `ConfigError`, because only an `InMemoryDataset` can shuffle rows."""
         raise _CannotShuffle("a dataset that streams cannot shuffle: use an InMemoryDataset")
 
     global_shuffle = slots_shuffle = set_fea_eval = local_shuffle
@@ -62,6 +63,19 @@ _CLASSES: dict[str, type[DatasetBase]] = {
 
 
 class DatasetFactory:
+    """Makes datasets by name, as `paddle.base.DatasetFactory` does."""
+
     def create_dataset(self, datafeed_class: str = "QueueDataset") -> Any:
-        """A dataset of the class named, which also has Paddle's legacy `set_*` methods."""
+        """Returns a new dataset that has batches of 32 and Paddle's legacy `set_*` methods.
+
+        Args:
+            datafeed_class: "InMemoryDataset", "QueueDataset" or "FileInstantDataset".
+
+        Raises:
+            ConfigError: The name is none of those.
+
+        Examples:
+            >>> ds = ff.DatasetFactory().create_dataset("InMemoryDataset")
+            >>> ds.set_batch_size(64)
+        """
         return _CLASSES[checks.choice("datafeed_class", datafeed_class, _CLASSES)]()

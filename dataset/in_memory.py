@@ -39,7 +39,20 @@ _log = logging.getLogger("fleetfeed")
 
 
 class InMemoryDataset(DatasetBase, InMemoryAliases):
-    """Loads files into memory, shuffles them here or across trainers, and yields batches."""
+    """Loads files into memory, shuffles the rows across trainers, and yields batches.
+
+    Only one load, shuffle or release runs at a time, and a second raises `ConfigError`. So does
+    reading or shuffling files that are not loaded. A dataset with no files is empty.
+
+    Examples:
+        >>> ds = ff.InMemoryDataset()
+        >>> ds.init(batch_size=2, use_var=slots)
+        >>> ds.set_filelist("clicks.txt", share_among=fleet)
+        >>> ds.load_into_memory()
+        >>> report = ds.global_shuffle(fleet, seed=7)
+        >>> [batch.size for batch in ds]
+        [2, 2, 1]
+    """
 
     _defaults = Settings(data_feed_type=MEMORY_FEED)
 
@@ -50,15 +63,43 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         self._id_shards: int | None = None
 
     def load_into_memory(self, is_shuffle: bool = False) -> None:
-        """Reads this trainer's files; `is_shuffle` adds a local shuffle. Never a collective call.
+        """Reads this trainer's files, in list order. It never waits for other trainers.
 
-        The new data replaces the old only once all of it has been read.
+        The new data replaces the old only when all of it has been read. After a failed load you can
+        still read the old data, but collective calls on the dataset fail until a load succeeds.
+
+        Args:
+            is_shuffle: Whether to follow the load with a `local_shuffle`.
+
+        Raises:
+            DataError: A file cannot be read, a line is bad, or the rows do not fit in memory.
+            ConfigError: The settings do not fit together, or a preload is running.
+
+        Examples:
+            >>> ds.load_into_memory()
+            >>> ds.get_memory_data_size()
+            5
         """
         with self._state.changing("load_into_memory"):
             self._finish_load(self._new_load(self._settings), is_shuffle)
 
     def preload_into_memory(self, thread_num: int | None = None) -> None:
-        """Starts a load in the background. The old data stays until `wait_preload_done`."""
+        """Starts a load in the background, and returns at once.
+
+        The files are listed in the background too, so errors in the input, even a missing file,
+        come from `wait_preload_done`. Until then you can read the old data, but not change it.
+
+        Args:
+            thread_num: Reader threads for this load. The default is the dataset's setting.
+
+        Raises:
+            ConfigError: `thread_num` is wrong, or a preload is already running.
+
+        Examples:
+            >>> ds.preload_into_memory()
+            >>> labels = [batch["label"] for batch in ds]  # still the old data
+            >>> ds.wait_preload_done()
+        """
         settings = self._settings.updated({} if thread_num is None else {"thread_num": thread_num})
         with self._state.changing("preload_into_memory"):
             load = self._new_load(settings)
@@ -66,18 +107,48 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             load.begin_in_background()
 
     def wait_preload_done(self) -> None:
-        """Waits for the preload and puts its data to use, or raises its error."""
+        """Waits for the preload and switches to its data. Without a preload, it does nothing.
+
+        Raises:
+            DataError: The preload failed, as `load_into_memory` would have.
+            ConfigError: The settings do not fit together.
+
+        Examples:
+            >>> ds.set_filelist("missing.txt")
+            >>> ds.preload_into_memory()
+            >>> ds.wait_preload_done()
+            Traceback (most recent call last):
+            fleetfeed.errors.DataError: missing.txt: ...
+        """
         with self._state.changing("wait_preload_done", during_load=True):
             if isinstance(load := self._state.now.pending, Load):
                 self._finish_load(load, is_shuffle=False)
 
     def release_memory(self) -> None:
-        """Drops the data, and any preload. Its memory returns once no pass is still reading it."""
+        """Drops the data, and cancels any preload or prepared shuffle.
+
+        The memory returns to the system once no pass is reading it.
+
+        Examples:
+            >>> ds.release_memory()
+            >>> ds.get_memory_data_size()
+            0
+        """
         with self._state.changing("release_memory", during_load=True):
             self._state.release()
 
     def local_shuffle(self, seed: int | None = None) -> None:
-        """Permutes this trainer's present order; with no seed, differently every time."""
+        """Permutes this trainer's rows. No row moves to another trainer.
+
+        Args:
+            seed: From 0 to 2^64 - 1. Without one, the order is different every time.
+
+        Raises:
+            ConfigError: The files are not loaded, or the dataset is in a resumed epoch.
+
+        Examples:
+            >>> ds.local_shuffle(seed=1)
+        """
         seed = checks.optional_uint64("seed", seed)
         with self._state.changing("local_shuffle"):
             shard = self._shard_of(self._state.now)
@@ -93,12 +164,33 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         seed: int | None = None,
         epoch: int | None = None,
     ) -> ShuffleReport:
-        """Redistributes all trainers' instances, in an order fixed by `seed` and `epoch`.
+        """Shuffles all trainers' rows together, and gives each trainer a new shard.
 
-        Every trainer of `fleet` must call it. It sends to `thread_num` peers at a time (-1: the
-        dataset's `thread_num`). With no seed the last one is kept, or rank 0 draws one. With no
-        epoch it is the last one plus one, from 0. A `FleetError` other than `ShuffleInDoubt` leaves
-        every trainer's data as it was.
+        The order depends only on the files, `seed` and `epoch`. A keyed shuffle's also depends on
+        the number of trainers. The default seed and epoch carry over to the next load.
+
+        Args:
+            fleet: The fleet. Every trainer must make the call. Without it, only this trainer's rows
+                are shuffled, with a warning if the process is in a larger fleet.
+            thread_num: How many peers to send to at a time, or -1 for the dataset's `thread_num`.
+            seed: From 0 to 2^64 - 1. The default is the last seed, or one that rank 0 draws.
+            epoch: From 0 to 2^64 - 1. The default is the last committed epoch plus one, or 0.
+
+        Returns:
+            What the shuffle did on this trainer.
+
+        Raises:
+            FleetError: A trainer failed, disagrees or lacks memory. The data is unchanged.
+            ShuffleInDoubt: Rank 0 was lost during the vote. Every trainer must load again.
+            ConfigError: The files are not loaded, or the call does not fit a loaded state.
+            DataError: A row does not have exactly one id in the `uid_slot`.
+
+        Examples:
+            >>> ds.global_shuffle(fleet, seed=7).epoch
+            0
+            >>> report = ds.global_shuffle(fleet)
+            >>> report.seed, report.epoch
+            (7, 1)
         """
         with dropping_locals_on_error():
             report = self._shuffle_call(SHUFFLE, fleet, thread_num).run(seed, epoch)
@@ -113,14 +205,48 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         seed: int | None = None,
         epoch: int | None = None,
     ) -> None:
-        """Stages the next `global_shuffle` in the background, which then only has to commit it.
+        """Starts the next `global_shuffle` in the background, and returns at once.
 
-        Every trainer of `fleet` must call it. It returns at once, and changes nothing that is read.
+        The data that you read does not change. The next `global_shuffle` commits the prepared one,
+        or raises its error. Until then, the dataset holds both the old shard and the new.
+
+        Args:
+            fleet: The fleet. Every trainer must make the call, between the same two shuffles.
+            thread_num: As for `global_shuffle`.
+            seed: As for `global_shuffle`.
+            epoch: As for `global_shuffle`.
+
+        Raises:
+            ConfigError: The files are not loaded, or an argument is wrong.
+
+        Examples:
+            >>> for epoch in range(2):
+            ...     report = ds.global_shuffle(fleet, seed=7, epoch=epoch)
+            ...     ds.prepare_shuffle(fleet)
+            ...     labels = [batch["label"] for batch in ds]
         """
         self._shuffle_call(PREPARE, fleet, thread_num).prepare(seed, epoch)
 
     def state_dict(self, batch: Any = None) -> dict[str, Any]:
-        """Where the epoch stands after the last batch handed out, or after the one given."""
+        """Returns the position in the epoch, for a checkpoint.
+
+        Args:
+            batch: The last batch that you trained on. Pass it if something reads ahead, such as a
+                `DataLoader`'s workers. The default is the last batch that the dataset yielded.
+
+        Returns:
+            A small dict of JSON values. It is the same on every rank at the same step.
+
+        Raises:
+            ConfigError: There was no global shuffle, or a local one followed it. Or `batch` is from
+                another epoch, or is missing although workers read this one.
+
+        Examples:
+            >>> report = ds.global_shuffle(fleet, seed=7)
+            >>> batch = next(iter(ds))
+            >>> ds.state_dict()["position"]
+            2
+        """
         now = self._state.now.usable()
         if batch is None and now.loaded_state:
             return now.loaded_state.as_dict()
@@ -139,7 +265,25 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         return bookmark.state(shard.schema.descriptions).as_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next `global_shuffle` that of the state, and the next pass go on from it."""
+        """Resumes an epoch. Call `global_shuffle` next, which takes the state's seed and epoch.
+
+        Passes then start at the saved position, until one of them has run to its end.
+
+        Args:
+            state: What `state_dict` returned. After a keyed shuffle, it must come from a job with
+                the same number of trainers, `batch_size` and `last_batch`.
+
+        Raises:
+            ConfigError: The state is damaged, or is for other slots. The shuffle checks the rest.
+
+        Examples:
+            >>> report = ds.global_shuffle(fleet, seed=7)
+            >>> state = ds.state_dict(next(iter(ds)))
+            >>> ds.load_state_dict(state)
+            >>> report = ds.global_shuffle(fleet)
+            >>> [batch.size for batch in ds]  # the first batch is not repeated
+            [2, 1]
+        """
         saved = SavedState.parse(state)
         with self._state.changing("load_state_dict", during_load=True):
             now = self._state.now
@@ -149,9 +293,20 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             self._state.update(loaded_state=saved)
 
     def slots_shuffle(self, slots: Iterable[str], seed: int | None = None) -> None:
-        """From now on, each instance shows another's values in these slots. Needs `fea_eval`.
+        """Makes each row show another row's values in some slots, to measure their importance.
 
-        Each call starts from the true data, so an empty list restores it.
+        The stored rows do not change, so each call starts from the true data.
+
+        Args:
+            slots: The names of the slots. An empty list restores the true data.
+            seed: Fixes the choice of donor rows. Without one, it is different every time.
+
+        Raises:
+            ConfigError: The setting `fea_eval` is off, or a name is not a slot.
+
+        Examples:
+            >>> ds.update_settings(fea_eval=True)
+            >>> ds.slots_shuffle(["tags"], seed=1)
         """
         seed = checks.optional_uint64("seed", seed)
         if not self._settings.fea_eval:
@@ -178,7 +333,38 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         label_slot: int | str | None = None,
         history_slots: Iterable[int | str] | None = None,
     ) -> None:
-        """Replaces each instance by a positive and some negatives for each level of a tree."""
+        """Replaces each row with one positive and some negatives for each level of a tree.
+
+        Args:
+            tree_name: Not used.
+            tree_path: A tree file, as `write_tdm_tree` writes.
+            tdm_layer_counts: The number of negatives on each level, from `start_sample_layer` down.
+                Missing entries are 1.
+            start_sample_layer: The highest level to sample, from 1 to the height minus 1. The root
+                is level 0.
+            with_hierarchy: Whether items in `history_slots` become their ancestors on the sample's
+                level too. Without `history_slots`, it only warns.
+            seed: 0 draws one. For data as it was loaded, the samples depend only on the seed, the
+                paths, the files, and where `share_among` cut them.
+            id_slot: The slot whose first value is the target: a name, or an index among the slots
+                in use.
+            label_slot: An id slot with one value. The default is the slot named "label", or else
+                the first id slot after `id_slot`, and it must then hold only 0 or 1.
+            history_slots: The slots for `with_hierarchy`. Ids that are not leaves stay as they are.
+
+        Raises:
+            DataError: The tree is unusable, a target is not a leaf, or the samples do not fit in
+                memory. The data is unchanged.
+            ConfigError: An argument does not fit the tree or the slots.
+
+        Examples:
+            >>> nodes = ff.write_tdm_tree("items.tree", [7, 8, 9, 10])
+            >>> ds.set_data({"label": [1], "tags": [[9]]})
+            >>> ds.load_into_memory()
+            >>> ds.tdm_sample("items", "items.tree", [1, 2], 1, seed=7, id_slot="tags")
+            >>> ds.get_memory_data_size()  # 2 positives and 3 negatives
+            5
+        """
         hierarchy = checks.flag("with_hierarchy", with_hierarchy)
         with self._state.changing("tdm_sample"), dropping_locals_on_error():
             samples = tdm.sample(
@@ -195,11 +381,33 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             self._state.update(shard=samples, cursor=Cursor(), pending=None)
 
     def get_memory_data_size(self, fleet: object = None) -> int:
-        """The instances held now: by this trainer or, as a collective call, by all of `fleet`."""
+        """Returns the number of rows in memory.
+
+        Args:
+            fleet: With a fleet, this is a collective call that counts all trainers' rows.
+
+        Raises:
+            FleetError: The collective call failed.
+
+        Examples:
+            >>> ds.get_memory_data_size(fleet)
+            5
+        """
         return self._size("get_memory_data_size", fleet, lambda shard, now: len(shard.store))
 
     def get_shuffle_data_size(self, fleet: object = None) -> int:
-        """As `get_memory_data_size` once the data has been through a global shuffle; 0 before."""
+        """Returns the number of rows after a global shuffle, and 0 before one.
+
+        Args:
+            fleet: With a fleet, this is a collective call that counts all trainers' rows.
+
+        Raises:
+            FleetError: The collective call failed.
+
+        Examples:
+            >>> ds.get_shuffle_data_size(fleet)
+            0
+        """
         return self._size(
             "get_shuffle_data_size",
             fleet,
@@ -207,29 +415,73 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         )
 
     def get_left_out_size(self, fleet: object = None) -> int:
-        """The instances that a pass leaves out under `last_batch="drop"`, here or in `fleet`."""
+        """Returns the number of rows that a pass leaves out with `last_batch="drop"`.
+
+        Args:
+            fleet: With a fleet, this is a collective call that counts all trainers' rows.
+
+        Raises:
+            FleetError: The collective call failed.
+
+        Examples:
+            >>> ds.update_settings(last_batch="drop")
+            >>> ds.get_left_out_size()
+            1
+        """
         return self._size(
             "get_left_out_size", fleet, lambda shard, now: self._pass_over(shard, now).left_out
         )
 
     def get_skipped_lines(self) -> SkippedLines:
-        """What `on_error="skip"` left out of this trainer's last successful load."""
+        """Returns the lines that `on_error="skip"` left out of the last successful load.
+
+        Examples:
+            >>> ds.get_skipped_lines().count
+            0
+        """
         return self._state.now.skipped
 
     def set_date(self, date: str) -> None:
-        """Keeps a date of the form YYYYMMDD, for `get_date`."""
+        """Stores a date for `get_date`. It has no other effect, and exists for Paddle's scripts.
+
+        Args:
+            date: In the form YYYYMMDD.
+
+        Raises:
+            ConfigError: It is not such a date.
+
+        Examples:
+            >>> ds.set_date("20260301")
+            >>> ds.get_date()
+            '20260301'
+        """
         self._date = checks.date("date", date)
 
     def get_date(self) -> str | None:
+        """Returns the date passed to `set_date`, or None."""
         return self._date
 
     def __len__(self) -> int:
-        """The batches in one pass; after a global shuffle, the same on every trainer."""
+        """Returns the number of batches in a pass. A global shuffle makes it equal on all ranks.
+
+        Examples:
+            >>> len(ds)
+            3
+        """
         now = self._state.now.usable()
         return len(self._pass_over(now.shard, now)) if now.shard else 0
 
     def __iter__(self) -> Iterator[Batch]:
-        """One pass over the data as it is now, whatever is shuffled or released meanwhile."""
+        """Starts a pass over the data as it is now. Later shuffles and releases do not affect it.
+
+        Raises:
+            ConfigError: The files are not loaded, or a loaded state is waiting for its shuffle.
+            ShuffleInDoubt: The last shuffle ended in doubt.
+
+        Examples:
+            >>> [batch["label"].tolist() for batch in ds]
+            [[1, 0], [1, 0], [0]]
+        """
         now = self._state.now
         one_pass = self._pass_opener(now)(ALL)
         if one_pass.left_out:
@@ -237,6 +489,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         return now.cursor.follow(one_pass)
 
     def _set_generate_unique_feasigns(self, generate_uni_feasigns: bool, shard_num: int) -> None:
+        """Turns `_generate_local_tables_unlock` on or off, and sets its default `shard_num`."""
         wanted = checks.flag("generate_uni_feasigns", generate_uni_feasigns)
         self._id_shards = checks.integer("shard_num", shard_num, 1) if wanted else None
 
@@ -248,7 +501,18 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         consume_thread_num: int = 1,
         shard_num: int | None = None,
     ) -> list[NDArray[np.int64]]:
-        """This trainer's distinct ids, by shard. The first four arguments have no effect."""
+        """Returns this trainer's distinct ids: a sorted array per remainder modulo `shard_num`.
+
+        The first four arguments have no effect.
+
+        Raises:
+            ConfigError: `_set_generate_unique_feasigns` has not turned it on.
+
+        Examples:
+            >>> ds._set_generate_unique_feasigns(True, 2)
+            >>> [ids.tolist() for ids in ds._generate_local_tables_unlock()]
+            [[0, 8], [1, 7, 9]]
+        """
         if self._id_shards is None:
             raise ConfigError("call _set_generate_unique_feasigns(True, shard_num) first")
         count = self._id_shards if shard_num is None else checks.integer("shard_num", shard_num, 1)

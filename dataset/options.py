@@ -25,7 +25,56 @@ class Descriptor(Protocol):
 
 
 class Options(TypedDict, total=False):
-    """The settings that `init` takes besides its first four."""
+    """The settings that `init` and `update_settings` take as keywords.
+
+    Attributes:
+        data_feed_desc: A Paddle descriptor, or its path, that supplies slots and other settings.
+        data_format: How files are parsed: "multislot" (the default), "slot:value", "value:slot",
+            "criteo", "csv" or "parquet".
+        data_feed_type: "MultiSlotFileInstantDataFeed" reads binary records. Paddle's other three
+            names all read text. The default depends on the dataset's class.
+        delimiter: The character between CSV cells. By default, comma, semicolon, tab and `|` are
+            tried.
+        column_names: The names of the columns, for CSV files without a header.
+        list_separator: Splits each CSV cell into values, as "|" does for `1|2|3`. Unset by default.
+        decimal: The decimal mark in CSV: "." (the default) or ",".
+        multiline: Never split a CSV file among threads or ranks. Set it only if the first quoted
+            line break comes after the file's first MiB. False by default.
+        missing_value: The value of an empty cell or a null in a dense slot of floats. With None,
+            the default, that is an error, or 0 in Criteo's format.
+        on_error: What a bad line does: "raise" (the default) or "skip".
+        max_errors: The most lines that one trainer skips in a load or pass. 100 by default.
+        storage_options: Passed to fsspec for URLs, for example an endpoint or credentials.
+        input_type: With 1, each line is a whole batch. 0 by default.
+        extra_tokens: What to do with anything after a line's last slot or column: "error" (the
+            default) or "ignore".
+        drop_zeros: Remove the id 0, and floats below 1e-6 in magnitude, from ragged slots, and put
+            one 0 into a slot that is then empty, as Paddle does in memory. False by default.
+        parse_ins_id: Each row has an instance id, for `batch.ins_ids`. False by default.
+        parse_content: Each row has a content field, for `batch.contents`. False by default.
+        parse_logkey: Each row has a logkey, for `batch.search_ids` and others. False by default.
+        fs_name: Hadoop's `fs.default.name`, for `hdfs:` and `afs:` paths. Unset by default.
+        fs_ugi: Hadoop's `hadoop.job.ugi`. Unset by default.
+        download_cmd: A command that prints such a file. The default, "cat", uses hadoop.
+        last_batch: What to do with rows that do not fill a batch: "keep" (the default), "drop" or
+            "pad".
+        prefetch_batches: How many batches another thread builds ahead. 2 by default; 0 for none.
+        queue_num: Paddle's name for `prefetch_batches`.
+        memory_limit: The most bytes that the dataset may hold. By default, the available memory,
+            or 16 MiB per thread for a `QueueDataset`.
+        fleet_send_batch_size: The most rows in one message of a shuffle. 1024 by default. With
+            short rows, more is faster.
+        fleet_send_sleep_seconds: A pause after each message to a peer. 0 by default.
+        merge_size: Merge each group of this many rows with the same instance id, or of "any"
+            number, in the first global shuffle. Set it before the load. -1, the default, is off.
+        uid_slot: The slot that holds the user id, for `shuffle_by_uid`.
+        shuffle_by_uid: Send all rows with the same uid to the same trainer. False by default.
+        fea_eval: Allow `slots_shuffle`. False by default.
+        candidate_size: The number of donor rows in `slots_shuffle`. 10000 by default.
+
+    Examples:
+        >>> ds.init(use_var=slots, data_format="csv", list_separator="|", on_error="skip")
+    """
 
     data_feed_desc: Descriptor | str | os.PathLike[str] | None
     data_format: DataFormat
@@ -62,7 +111,14 @@ class Options(TypedDict, total=False):
 
 
 class AllOptions(Options, total=False):
-    """The settings that `update_settings` takes."""
+    """The settings that `update_settings` takes: those above, and the first four of `init`.
+
+    Attributes:
+        batch_size: Rows per batch. 1 by default.
+        thread_num: Reader threads, which affect only the speed. 1 by default.
+        use_var: The `Slot`s or Paddle variables to read, in the order of a line.
+        pipe_command: A shell command that converts each file. The default, "cat", runs nothing.
+    """
 
     batch_size: int
     thread_num: int

@@ -25,7 +25,17 @@ _log = logging.getLogger("fleetfeed")
 
 
 class QueueDataset(DatasetBase):
-    """Streams its files in bounded memory, in the order of the list and of their lines."""
+    """Streams files of any size in bounded memory. Each pass reads them again, in list order.
+
+    It has the same settings and batches as `InMemoryDataset`, but no `len` and no shuffle of rows.
+
+    Examples:
+        >>> stream = ff.QueueDataset()
+        >>> stream.init(batch_size=2, use_var=slots)
+        >>> stream.set_filelist("clicks.txt")
+        >>> [batch.size for batch in stream]
+        [2, 2, 1]
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,20 +49,54 @@ class QueueDataset(DatasetBase):
         vars(self).update(state)
 
     def shuffle_files(self, seed: int, epoch: int = 0) -> None:
-        """Later passes read this trainer's files in an order that `seed` and `epoch` fix."""
+        """Shuffles the order in which later passes read this trainer's files.
+
+        Args:
+            seed: From 0 to 2^64 - 1. The same seed and epoch give the same order.
+            epoch: From 0 to 2^64 - 1.
+
+        Raises:
+            ConfigError: An argument is out of range.
+
+        Examples:
+            >>> stream.shuffle_files(seed=7, epoch=1)
+        """
         self._file_order = checks.uint64("seed", seed), checks.uint64("epoch", epoch)
         self._workers.note_change()
 
     def __iter__(self) -> Iterator[Batch]:
-        """One pass. Leaving it early ends its threads and commands."""
+        """Starts a pass. Leaving the loop early ends its threads and pipe commands.
+
+        Raises:
+            DataError: A file cannot be read, or the pass has reached a bad line.
+            ConfigError: A setting, such as `merge_size`, needs an `InMemoryDataset`.
+
+        Examples:
+            >>> [batch["label"].tolist() for batch in stream]
+            [[1, 0], [1, 0], [0]]
+        """
         one_pass = self._pass_opener()(ALL)
         return self._follow(one_pass, one_pass.batches())
 
     def equal_steps(self, fleet: object) -> Iterator[Batch]:
-        """One pass with as many batches as on every other trainer, each of which must call it.
+        """Starts a pass that has the same number of batches on every trainer.
 
-        A trainer that runs out yields batches without instances until all have. Under
-        `last_batch="drop"` all stop with the first, and count what they leave out.
+        A trainer that runs out yields empty batches until all have. With `last_batch="drop"`, all
+        stop with the first that runs out.
+
+        Args:
+            fleet: The fleet. Every trainer must make the call.
+
+        Returns:
+            The batches. The iterator makes a collective call every 8 steps.
+
+        Raises:
+            FleetError: A trainer failed, or the ranks differ in their shared files or settings.
+            DataError: A file cannot be read, or the pass has reached a bad line.
+
+        Examples:
+            >>> [batch.size for batch in stream.equal_steps(fleet)]
+            [2, 2, 1]
         """
         if (peers := peers_of(fleet, "equal_steps")).world_size == 1:
             return iter(self)
@@ -61,13 +105,31 @@ class QueueDataset(DatasetBase):
         return self._follow(one_pass, one_pass.equal_steps(peers))
 
     def get_left_out_size(self, fleet: object = None) -> int:
-        """The instances that the last whole pass left out under `last_batch="drop"`."""
+        """Returns the number of rows that the last whole pass left out with `last_batch="drop"`.
+
+        Args:
+            fleet: With a fleet, this is a collective call that counts all trainers' rows.
+
+        Raises:
+            FleetError: A trainer failed, or the ranks passed different lists with `share_among`.
+
+        Examples:
+            >>> stream.update_settings(last_batch="drop")
+            >>> batches = list(stream)
+            >>> stream.get_left_out_size()
+            1
+        """
         peers = peers_of(fleet, "get_left_out_size")
         own = self._left_out if (by_workers := self._workers.left_out) is None else by_workers
         return peers.sizes("get_left_out_size", own, Terms(shared_files=self._shared_files)).total
 
     def get_skipped_lines(self) -> SkippedLines:
-        """What `on_error="skip"` left out of the last whole pass."""
+        """Returns the lines that `on_error="skip"` left out of the last whole pass.
+
+        Examples:
+            >>> stream.get_skipped_lines().count
+            0
+        """
         return self._skipped
 
     def _for_workers(self) -> WorkersPass:
@@ -89,7 +151,16 @@ class QueueDataset(DatasetBase):
 
 
 class FileInstantDataset(QueueDataset):
-    """Streams files of binary records, which it maps into memory."""
+    """A `QueueDataset` for local files of binary records, which it maps into memory.
+
+    Examples:
+        >>> records = ff.FileInstantDataset.write("clicks.bin", slots, ds)
+        >>> binary = ff.FileInstantDataset()
+        >>> binary.init(batch_size=4, use_var=slots)
+        >>> binary.set_filelist("clicks.bin")
+        >>> [batch.size for batch in binary]
+        [4, 1]
+    """
 
     _defaults = Settings(data_feed_type=BINARY_FEED)
 
@@ -97,9 +168,22 @@ class FileInstantDataset(QueueDataset):
     def write(
         path: str | os.PathLike[str], use_var: UseVar, batches: Iterable[Mapping[str, Any]]
     ) -> int:
-        """Writes such a file, whole or not at all, and returns the number of records.
+        """Writes a file of binary records, whole or not at all.
 
-        `batches` is a dataset, or mappings from each slot's name to an array, a `Ragged` or a list
-        of rows.
+        Args:
+            path: The file to write.
+            use_var: The slots of a record, in order.
+            batches: A dataset, or mappings from each slot's name to an array, a `Ragged` or a list
+                of rows.
+
+        Returns:
+            The number of records.
+
+        Raises:
+            ConfigError: A batch does not fit the slots, or a row has over 65,535 values in a slot.
+
+        Examples:
+            >>> ff.FileInstantDataset.write("one.bin", slots, [{"label": [1], "tags": [[7, 8]]}])
+            1
         """
         return write_records(checks.path("path", path), variable_list("use_var", use_var), batches)

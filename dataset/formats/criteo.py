@@ -12,7 +12,17 @@ _LAYOUTS = [[*first, *COUNTS, *CATEGORIES] for first in (["label"], [], ["Id", "
 
 
 def criteo_slots(buckets: int | None = None) -> list[Slot]:
-    """`label`, the 13 counts as `dense`, and `C1` to `C26`, each of one id or none."""
+    """Returns the slots of Criteo's click logs, for `data_format="criteo"`.
+
+    Args:
+        buckets: The `buckets` of each categorical slot.
+
+    Returns:
+        `label`, the 13 counts as `dense`, and the ragged `C1` to `C26`, each with one id or none.
+
+    Examples:
+        >>> ds.init(data_format="criteo", use_var=ff.criteo_slots(buckets=100_000))
+    """
     return [
         Slot("label", "int64", [1]),
         Slot("dense", "float32", [len(COUNTS)], columns=COUNTS),

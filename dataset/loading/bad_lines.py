@@ -16,7 +16,19 @@ _OTHER_ARCHIVES = re.compile(rb"(BZh[1-9]1AY)|\xfd7zXZ")
 
 @dataclass(frozen=True)
 class SkippedLines:
-    """What `on_error="skip"` left out: how many lines, and the errors of the first few."""
+    """The bad lines that `on_error="skip"` left out, as `get_skipped_lines` returns them.
+
+    Attributes:
+        count: How many lines were skipped.
+        first: The errors of the first 20.
+
+    Examples:
+        >>> ds.update_settings(on_error="skip", pipe_command="sed 2s/0/oops/")
+        >>> ds.load_into_memory()
+        >>> skipped = ds.get_skipped_lines()
+        >>> skipped.count, skipped.first[0].line
+        (1, 2)
+    """
 
     count: int = 0
     first: tuple[DataError, ...] = ()

@@ -17,7 +17,27 @@ _DTYPES = {"uint64": "int64", "uint32": "int64", "float": "float32"}
 
 
 class DataFeedDesc:
-    """A descriptor read from a file of protobuf text. `proto_desc` is the message itself."""
+    """Paddle's description of a dataset's slots, for the setting `data_feed_desc`.
+
+    Args:
+        proto_file: The path of a descriptor in protobuf text.
+
+    Attributes:
+        proto_desc: The protobuf message itself.
+
+    Raises:
+        ConfigError: The file cannot be read or parsed, or a slot lacks a name or a type.
+
+    Examples:
+        >>> written = Path("data.proto").write_text(ds.get_data_feed_desc())
+        >>> desc = ff.DataFeedDesc("data.proto")
+        >>> desc.set_batch_size(128)
+        >>> desc.set_use_slots(["label", "tags"])
+        >>> desc.set_dense_slots(["label"])
+        >>> "batch_size: 128" in desc.desc()
+        True
+        >>> ds.init(data_feed_desc=desc)
+    """
 
     def __init__(self, proto_file: str | os.PathLike[str]) -> None:
         path = checks.path("proto_file", proto_file)
@@ -30,20 +50,42 @@ class DataFeedDesc:
             raise ConfigError(f"each slot of the descriptor {path} needs a name and a type")
 
     def set_batch_size(self, batch_size: int) -> None:
+        """Sets the rows per batch.
+
+        Args:
+            batch_size: A positive integer.
+
+        Raises:
+            ConfigError: It is anything else.
+        """
         self.proto_desc.batch_size = checks.integer("batch_size", batch_size, 1)
 
     def set_dense_slots(self, dense_slots_name: Iterable[str]) -> None:
-        """Marks these slots as dense, and leaves the others as they are."""
+        """Marks some slots as dense, and leaves the others as they are.
+
+        Args:
+            dense_slots_name: Their names.
+
+        Raises:
+            ConfigError: The descriptor lacks one of them.
+        """
         for slot in self._named(dense_slots_name):
             slot.is_dense = True
 
     def set_use_slots(self, use_slots_name: Iterable[str]) -> None:
-        """Marks these slots as used, and leaves the others as they are."""
+        """Marks some slots as used, and leaves the others as they are.
+
+        Args:
+            use_slots_name: Their names.
+
+        Raises:
+            ConfigError: The descriptor lacks one of them.
+        """
         for slot in self._named(use_slots_name):
             slot.is_used = True
 
     def desc(self) -> str:
-        """The descriptor as protobuf text."""
+        """Returns the descriptor as protobuf text."""
         return text_format.MessageToString(self.proto_desc)
 
     def _named(self, names: Iterable[str]) -> list[data_feed_pb2.Slot]:

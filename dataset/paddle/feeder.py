@@ -18,7 +18,17 @@ from fleetfeed.errors import ConfigError, ConfigTypeError
 
 @dataclass(frozen=True)
 class FeedVar:
-    """Declares one of a `DataFeeder`'s inputs, as `paddle.static.data` would."""
+    """Declares one input of a `DataFeeder`, as `paddle.static.data` would.
+
+    Attributes:
+        name: The input's key in the feed.
+        shape: The shape of a whole batch. One size may be -1 or None.
+        dtype: Any numpy dtype.
+        lod_level: 0 for a dense input, 1 for sequences, 2 for sequences of sequences, and so on.
+
+    Examples:
+        >>> words = ff.FeedVar("words", [-1], "int32", lod_level=1)
+    """
 
     name: str
     shape: Sequence[int | None]
@@ -27,7 +37,21 @@ class FeedVar:
 
 
 class DataFeeder:
-    """`feed_list` holds `FeedVar`s, `Slot`s, Paddle variables, or names of those in `program`."""
+    """Turns Python samples into the inputs of one batch, as Paddle's `DataFeeder` does.
+
+    Args:
+        feed_list: The inputs: `FeedVar`s, `Slot`s, Paddle variables, or names of variables.
+        place: A Paddle place, to get tensors on it in place of numpy arrays.
+        program: The Paddle program in which names are looked up.
+
+    Raises:
+        ConfigError: An input is not valid, or two have the same name.
+
+    Examples:
+        >>> feeder = ff.DataFeeder([ff.FeedVar("x", [-1, 2], "float32")])
+        >>> feeder.feed([([1, 2],), ([3, 4],)])["x"].shape
+        (2, 2)
+    """
 
     def __init__(self, feed_list: Iterable[Any], place: Any = None, program: Any = None) -> None:
         declared = checks.sequence("feed_list", feed_list)
@@ -37,9 +61,20 @@ class DataFeeder:
             raise ConfigError("feed_list has two inputs of one name")
 
     def feed(self, iterable: Iterable[Sequence[Any]]) -> dict[str, Any]:
-        """Each input's values in these samples, by name.
+        """Joins samples into a batch.
 
-        They are arrays and `Ragged`s or, if the feeder has a Paddle place, tensors on that.
+        Args:
+            iterable: The samples. Each has one field for each input, in order.
+
+        Returns:
+            An array or a `Ragged` for each input's name or, with a Paddle place, a tensor.
+
+        Raises:
+            ConfigError: A sample does not fit the inputs.
+
+        Examples:
+            >>> ff.DataFeeder(slots).feed([(1, [7, 8]), (0, [])])["tags"].tolist()
+            [[7, 8], []]
         """
         samples = list(iterable)
         for number, sample in enumerate(samples):

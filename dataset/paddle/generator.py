@@ -21,28 +21,78 @@ class _DataGenerator:
     _slot_names: list[str] | None = None
 
     def set_batch(self, batch_size: int) -> None:
-        """Sets how many samples `generate_batch` gets at a time."""
+        """Sets `batch_size_`, the number of samples that `generate_batch` gets at a time.
+
+        Args:
+            batch_size: The default is 32. It is unrelated to the dataset's `batch_size`.
+
+        Raises:
+            ConfigError: It is not a positive integer.
+
+        Examples:
+            >>> ff.MultiSlotDataGenerator().set_batch(64)
+        """
         if not isinstance(batch_size, Integral) or batch_size < 1:
             raise ConfigError(f"set_batch needs a positive integer, not {batch_size!r}")
         self.batch_size_ = batch_size
 
     def generate_sample(self, line: Any) -> Samples:
-        """Override: the samples of one line, or a function that yields them.
+        """Override this to turn one line of input into samples.
 
-        A sample is a list of (slot name, values). None is skipped.
+        Args:
+            line: The line, with its newline. Under `run_from_memory` it is None.
+
+        Returns:
+            The samples: yield them or, as in Paddle, return a function that does. A sample is a
+            list, tuple or zip of `(name, values)`. A None in place of a sample is skipped.
+
+        Examples:
+            >>> class Words(ff.MultiSlotStringDataGenerator):
+            ...     def generate_sample(self, line):
+            ...         yield [("words", line.split())]
         """
         raise NotImplementedError(f"{type(self).__name__} must override generate_sample(line)")
 
     def generate_batch(self, samples: list[Sample]) -> Samples:
-        """May be overridden to rework a group of samples, for example to pad them."""
+        """Override this to rework a group of samples, for example to pad them.
+
+        Args:
+            samples: Up to `batch_size_` samples.
+
+        Returns:
+            The samples to print, in the same forms as from `generate_sample`.
+
+        Examples:
+            >>> class ShortestFirst(ff.MultiSlotDataGenerator):
+            ...     def generate_batch(self, samples):
+            ...         yield from sorted(samples, key=lambda sample: len(sample[0][1]))
+        """
         return lambda: iter(samples)
 
     def run_from_stdin(self) -> None:
-        """Passes each line of standard input, with its newline, to `generate_sample`."""
+        """Passes each line of standard input to `generate_sample`, and prints the samples.
+
+        Raises:
+            ConfigError: A sample is malformed.
+
+        Examples:
+            >>> Words().run_from_stdin()  # doctest: +SKIP
+        """
         self._run(sys.stdin)
 
     def run_from_memory(self) -> None:
-        """Calls `generate_sample(None)` once."""
+        """Calls `generate_sample(None)` once, and prints the samples.
+
+        Raises:
+            ConfigError: A sample is malformed.
+
+        Examples:
+            >>> class One(ff.MultiSlotDataGenerator):
+            ...     def generate_sample(self, line):
+            ...         yield [("id", [5])]
+            >>> One().run_from_memory()
+            1 5
+        """
         self._run([None])
 
     def _run(self, lines: Iterable[str | None]) -> None:
@@ -95,7 +145,18 @@ class _DataGenerator:
 
 
 class MultiSlotDataGenerator(_DataGenerator):
-    """Writes samples whose values are numbers."""
+    """The base class of a pipe command that prints numbers as MultiSlot text.
+
+    Values are ints, floats or bools, from Python or numpy. Every sample must have the same names as
+    the first. The names are not printed, so list the slots in the order of `use_var`.
+
+    Examples:
+        >>> class Clicks(ff.MultiSlotDataGenerator):
+        ...     def generate_sample(self, line):
+        ...         yield [("label", [1]), ("tags", [7, 8])]
+        >>> Clicks().run_from_memory()
+        1 1 2 7 8
+    """
 
     def _format(self, name: str, values: Any) -> list[str]:
         return [
@@ -105,7 +166,15 @@ class MultiSlotDataGenerator(_DataGenerator):
 
 
 class MultiSlotStringDataGenerator(_DataGenerator):
-    """Writes samples whose values are already strings."""
+    """Like `MultiSlotDataGenerator`, for values that are already strings of one word each.
+
+    Examples:
+        >>> class Clicks(ff.MultiSlotStringDataGenerator):
+        ...     def generate_sample(self, line):
+        ...         yield [("label", ["1"]), ("tags", ["7", "8"])]
+        >>> Clicks().run_from_memory()
+        1 1 2 7 8
+    """
 
     def _check_names(self, names: list[str]) -> None:
         """Paddle never looks at these names, so scripts pass anything."""

@@ -31,10 +31,26 @@ class Tree:
 def write_tdm_tree(
     path: str | os.PathLike[str], items: Iterable[int] | Mapping[int, int], branch: int = 2
 ) -> dict[int, int]:
-    """Writes a tree file for `tdm_sample`, and returns each node's id by its code.
+    """Writes a tree file for `tdm_sample`, in Paddle's format.
 
-    A list of item ids becomes the leaves, from left to right, and the inner nodes get the ids after
-    the largest. A mapping gives every node's id by its code.
+    Each node has a code. The root's is 0, and the parent of `c` is `(c - 1) // branch`. All leaves
+    are on the last level.
+
+    Args:
+        path: The file to write.
+        items: A list of item ids, which become the leaves from left to right. The inner nodes then
+            get the ids after the largest. Or a mapping from every node's code to its id.
+        branch: The number of children of a node.
+
+    Returns:
+        Each node's id, by its code.
+
+    Raises:
+        ConfigError: There are no items, or an id is 0 or is repeated.
+
+    Examples:
+        >>> ff.write_tdm_tree("items.tree", [7, 8])
+        {1: 7, 2: 8, 0: 9}
     """
     branch = checks.integer("branch", branch, 2)
     if isinstance(items, Mapping):

@@ -15,9 +15,18 @@ from fleetfeed.dataset.schema.schema import Column, Schema
 
 
 class Batch(Mapping[str, NDArray[Any] | Ragged]):
-    """Maps each slot's name to an array of `size` rows or to a `Ragged`.
+    """A mapping from each slot's name to a numpy array, or to a `Ragged` for a ragged slot.
 
-    Datasets make batches. The arrays are writable, and no other batch or dataset shares them.
+    Datasets make batches. The arrays are writable, and no later batch, shuffle or release changes
+    them. The ragged slots of a batch share buffers, so copy one that you keep for long.
+
+    Attributes:
+        size (int): The number of rows, including any padding. `len(batch)` counts the slots.
+
+    Examples:
+        >>> batch = next(iter(ds))
+        >>> batch.size, batch["label"], batch["tags"].values
+        (2, array([1, 0]), array([7, 8]))
     """
 
     def __init__(self, schema: Schema, columns: Columns, bookmark: Any = None) -> None:
@@ -50,17 +59,34 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
 
     @cached_property
     def mask(self) -> NDArray[np.bool_]:
-        """True for each row that is a real instance."""
+        """A bool for each row: True for a real one, and False for padding.
+
+        Examples:
+            >>> ds.update_settings(last_batch="pad")
+            >>> list(ds)[-1].mask.tolist()
+            [True, False]
+        """
         return np.arange(self.size) < self._columns.real_size
 
     @cached_property
     def ins_ids(self) -> list[str] | None:
-        """Each row's logkey if those are parsed, or else its instance id; None without either."""
+        """Each row's instance id, or None if it is not parsed.
+
+        With `parse_logkey` these are the logkeys, as in Paddle. In all text fields, bytes that are
+        not UTF-8 are kept by `surrogateescape`.
+
+        Examples:
+            >>> ds.update_settings(parse_ins_id=True)
+            >>> ds.set_data({"ins_id": ["a", "b"], "label": [1, 0], "tags": [[7], []]})
+            >>> ds.load_into_memory()
+            >>> next(iter(ds)).ins_ids
+            ['a', 'b']
+        """
         return self._strings(self._ins_id)
 
     @cached_property
     def line_ids(self) -> list[str] | None:
-        """Each row's instance id even beside a logkey, or None without `parse_ins_id`."""
+        """Each row's instance id, even with `parse_logkey`. None without `parse_ins_id`."""
         return self._strings(self._texts.get("ins_id"))
 
     @cached_property
@@ -70,15 +96,17 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
 
     @cached_property
     def search_ids(self) -> NDArray[np.int64] | None:
-        """From each row's logkey, or None without `parse_logkey`. So are `cmatches` and `ranks`."""
+        """The search id in each row's logkey, or None without `parse_logkey`."""
         return self._logkey_part(logkey.SEARCH_ID)
 
     @cached_property
     def cmatches(self) -> NDArray[np.int64] | None:
+        """The cmatch in each row's logkey, or None without `parse_logkey`."""
         return self._logkey_part(logkey.CMATCH)
 
     @cached_property
     def ranks(self) -> NDArray[np.int64] | None:
+        """The ad's rank in each row's logkey, or None without `parse_logkey`."""
         return self._logkey_part(logkey.RANK)
 
     def _logkey_part(self, characters: range) -> NDArray[np.int64] | None:

@@ -10,9 +10,17 @@ from numpy.typing import NDArray
 
 @dataclass(eq=False, slots=True)
 class Ragged:
-    """Row i is `values[offsets[i]:offsets[i + 1]]`.
+    """Rows of different lengths. Row i is `values[offsets[i]:offsets[i + 1]]`.
 
-    `values` is an array. For sequences of sequences, as `DataFeeder` makes, it is another `Ragged`.
+    Attributes:
+        values: All rows' values in one array. For sequences of sequences, as `DataFeeder` makes,
+            it is another `Ragged`.
+        offsets: Where each row starts, and then where the last one ends, as int64.
+
+    Examples:
+        >>> ragged = ff.Ragged(np.array([1, 2, 3]), np.array([0, 2, 2, 3]))
+        >>> len(ragged), ragged.tolist()
+        (3, [[1, 2], [], [3]])
     """
 
     values: Any
@@ -20,13 +28,24 @@ class Ragged:
 
     @property
     def lengths(self) -> NDArray[np.int64]:
+        """The number of values in each row. It is computed from `offsets` each time.
+
+        Examples:
+            >>> batch["tags"].lengths
+            array([2, 0])
+        """
         return self.offsets[1:] - self.offsets[:-1]
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
     def tolist(self) -> list[list[Any]]:
-        """A Python list per row."""
+        """Returns a Python list for each row.
+
+        Examples:
+            >>> batch["tags"].tolist()
+            [[7, 8], []]
+        """
         values = self.values.tolist()
         return [values[start:end] for start, end in pairwise(self.offsets.tolist())]
 

@@ -16,14 +16,26 @@ MAX_WIDTH = 2**26
 
 @dataclass(frozen=True, init=False)
 class Slot:
-    """A named feature of "int64" ids or "float32" values.
+    """Declares one feature of a row.
 
-    Without a shape it is ragged: an instance holds any number of values. With one it is dense, and
-    that is the shape of one instance; a leading -1 or None stands for the batch and is dropped.
-    With `buckets`, batches hold its ids modulo that, taken as unsigned numbers.
+    Args:
+        name: The slot's key in a batch.
+        dtype: "int64" for ids, or "float32".
+        shape: The shape of one row's values, which makes the slot dense. A leading -1 or None
+            stands for the batch. Without a shape, the slot is ragged.
+        buckets: Batches hold each id modulo this, so that it can index a table of that many rows.
+            Ids are taken as unsigned numbers.
+        columns: In formats with names, the columns to read, one after another. The default is the
+            column with the slot's name.
+        hashed: In formats with names, whether each value is text. Its id is then its XXH64.
 
-    In formats with names, it takes the values of `columns`, by default of the one with its own
-    name. With `hashed`, each value is text whose hash is the id.
+    Raises:
+        ConfigError: An argument is wrong, or a slot of floats has `buckets` or is `hashed`.
+
+    Examples:
+        >>> tags = ff.Slot("tags", "int64", buckets=1000)
+        >>> ff.Slot("dense", "float32", shape=[-1, 13]).shape
+        (13,)
     """
 
     name: str

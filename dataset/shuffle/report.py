@@ -5,7 +5,26 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, kw_only=True)
 class ShuffleReport:
-    """One trainer's view of a shuffle. Rows that stayed with it are neither sent nor received."""
+    """What a `global_shuffle` did on this trainer.
+
+    Attributes:
+        seed: The seed that was used.
+        epoch: The epoch that was used.
+        instances: The rows that this trainer now holds.
+        instances_sent: Rows sent to other trainers. Rows that stayed here do not count.
+        instances_received: Rows received from other trainers.
+        bytes_sent: Bytes of rows sent, not counting repeats after a broken connection.
+        messages_sent: Messages of rows sent, not counting such repeats.
+        seconds: The time of the whole call, including the wait for other trainers.
+        dropped: The number of groups that merging dropped here, by reason: "group_size" or
+            "slot_conflict". No other shuffle drops anything.
+        instances_dropped: The rows in those groups.
+
+    Examples:
+        >>> report = ds.global_shuffle(fleet, seed=7)
+        >>> report.instances, report.dropped
+        (5, {})
+    """
 
     seed: int
     epoch: int

@@ -18,15 +18,40 @@ __all__ = ["infer_from_dataset", "to_feed", "to_tensors", "train_from_dataset"]
 
 
 def to_feed(batch: Mapping[str, Any], program: Any = None, place: Any = None) -> dict[str, Any]:
-    """The `feed` of `Executor.run`. A ragged slot has the shape [total, 1], and its offsets as LoD.
+    """Converts a batch to the `feed` of `Executor.run`.
 
-    With a `program`, it has only the slots that the program takes, in the types that it declares.
+    Args:
+        batch: A batch, or a mapping from names to arrays and `Ragged`s.
+        program: If given, the feed has only the slots that it takes, in the types that it declares.
+        place: The Paddle place of the tensors. The default is the CPU.
+
+    Returns:
+        A tensor for each name. A ragged slot has the shape `[total, 1]`, and its offsets as LoD.
+
+    Raises:
+        ConfigError: A slot has values that the program's integer type cannot hold.
+
+    Examples:
+        >>> ff.paddle.to_feed(batch)["tags"].lod()
+        [[0, 2, 2]]
     """
     return feed_of(batch, None if program is None else dtypes_of(program), place)
 
 
 def to_tensors(batch: Mapping[str, Any], place: Any = None) -> dict[str, Any]:
-    """For dynamic graphs: a tensor per dense slot, and a `Ragged` of tensors per ragged one."""
+    """Converts a batch to tensors for a dynamic graph.
+
+    Args:
+        batch: A batch, or a mapping from names to arrays and `Ragged`s.
+        place: As for `paddle.to_tensor`.
+
+    Returns:
+        A tensor for each dense slot, and a `Ragged` of tensors for each ragged one.
+
+    Examples:
+        >>> ff.paddle.to_tensors(batch)["tags"].values.tolist()
+        [7, 8]
+    """
     return {name: _to_tensor(value, place) for name, value in batch.items()}
 
 
@@ -42,7 +67,36 @@ def train_from_dataset(
     print_period: int = 100,
     fetch_handler: Any = None,
 ) -> None:
-    """Stands in for the executor's method: it runs the program once per batch, on this thread."""
+    """Runs a program on each batch of one pass. It replaces `Executor.train_from_dataset`.
+
+    Args:
+        exe: The executor. Its `run` is called on this thread.
+        program: The program. The default is Paddle's default main program.
+        dataset: A dataset, or any iterable of batches. Empty batches are skipped.
+        scope: The scope to run in.
+        thread: Has no effect.
+        debug: Has no effect.
+        fetch_list: Variables to print.
+        fetch_info: A label for each of them.
+        print_period: They are printed once in this many batches.
+        fetch_handler: A Paddle `FetchHandler`, which is called every `period_secs`.
+
+    Raises:
+        ConfigError: There is no dataset, `fetch_info` does not match `fetch_list`, or a batch is
+            empty and the program has collective operations.
+
+    Examples:
+        >>> import paddle
+        >>> paddle.enable_static()
+        >>> with paddle.static.program_guard(program := paddle.static.Program()):
+        ...     clicks = paddle.static.data("label", [-1], "int64").sum()
+        >>> exe = paddle.static.Executor(paddle.CPUPlace())
+        >>> ff.paddle.train_from_dataset(
+        ...     exe, program, ds, fetch_list=[clicks], fetch_info=["clicks"], print_period=2
+        ... )
+        batch: [2], clicks:[1]
+        >>> paddle.disable_static()
+    """
     fetches = _Fetches(fetch_list, fetch_info, print_period, fetch_handler)
     _run(exe, program, dataset, scope, fetches, learn=True)
 
@@ -59,7 +113,19 @@ def infer_from_dataset(
     print_period: int = 100,
     fetch_handler: Any = None,
 ) -> None:
-    """As `train_from_dataset`, without the program's backward pass and optimizer."""
+    """Like `train_from_dataset`, but in test mode, without the backward pass and the optimizer.
+
+    It takes the same arguments and raises the same errors.
+
+    Examples:
+        >>> import paddle
+        >>> paddle.enable_static()
+        >>> with paddle.static.program_guard(program := paddle.static.Program()):
+        ...     clicks = paddle.static.data("label", [-1], "int64").sum()
+        >>> exe = paddle.static.Executor(paddle.CPUPlace())
+        >>> ff.paddle.infer_from_dataset(exe, program, ds, fetch_list=[clicks])
+        >>> paddle.disable_static()
+    """
     fetches = _Fetches(fetch_list, fetch_info, print_period, fetch_handler)
     _run(exe, program, dataset, scope, fetches, learn=False)
 

@@ -23,7 +23,17 @@ _COUNTERS = {
 
 
 def register(registry: CollectorRegistry = REGISTRY) -> None:
-    """Adds this process's totals to the registry. Calling it again changes nothing."""
+    """Exposes this process's metrics, whose names begin with `fleetfeed_`.
+
+    Args:
+        registry: The registry to add them to. Adding them again changes nothing.
+
+    Examples:
+        >>> import prometheus_client
+        >>> ff.prometheus.register()
+        >>> b"fleetfeed_loaded_rows_total" in prometheus_client.generate_latest()
+        True
+    """
     if registry.get_sample_value("fleetfeed_held_bytes") is None:
         registry.register(_Totals())
 

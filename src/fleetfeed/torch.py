@@ -21,7 +21,21 @@ __all__ = ["IterableDataset", "TensorBatch", "to_tensors"]
 
 
 def to_tensors(batch: Batch) -> "TensorBatch":
-    """The same batch as tensors, which share its memory."""
+    """Converts a batch to tensors, without a copy.
+
+    Args:
+        batch: A batch that a dataset yielded.
+
+    Returns:
+        The same slots as tensors, which share the batch's memory.
+
+    Raises:
+        ConfigError: `batch` is not a `Batch`.
+
+    Examples:
+        >>> ff.torch.to_tensors(batch)["label"]
+        tensor([1, 0])
+    """
     if not isinstance(batch, Batch):
         raise ConfigError(f"batch must be what a dataset yielded, not {batch!r:.200}")
     return TensorBatch(batch)
@@ -35,10 +49,16 @@ class _View(NamedTuple):
 
 
 class TensorBatch:
-    """Maps each slot's name to a tensor or a `Ragged` of tensors.
+    """Maps each slot's name to a tensor or a `Ragged` of tensors. `to_tensors` makes it.
 
-    The slots are views of a few buffers, so moving a batch takes a few copies however many there
-    are. It is no `Mapping` on purpose: a DataLoader would take one apart.
+    It has the attributes of a `Batch`, such as `size` and `ins_ids`. The slots are views of a few
+    buffers, so moving a batch takes a few copies however many slots it has. It is deliberately not
+    a `Mapping`, which a `DataLoader` would take apart.
+
+    Examples:
+        >>> tensors = ff.torch.to_tensors(batch)
+        >>> tensors.size, tensors["tags"].offsets
+        (2, tensor([0, 2, 2]))
     """
 
     def __init__(self, batch: Batch) -> None:
@@ -56,6 +76,7 @@ class TensorBatch:
 
     @property
     def mask(self) -> Any:
+        """`Batch.mask` as a tensor: True for a real row, and False for padding."""
         return self._tensor(self._mask)
 
     def __getitem__(self, name: str) -> "torch.Tensor | Ragged":
@@ -72,36 +93,93 @@ class TensorBatch:
         return f"TensorBatch(size={self.size}, slots={list(self)})"
 
     def get(self, name: str, default: Any = None) -> Any:
+        """Returns the slot with this name, or `default`, as a dict does."""
         return self[name] if name in self._views else default
 
     def keys(self) -> list[str]:
+        """Returns the slots' names."""
         return list(self)
 
     def values(self) -> list[Any]:
+        """Returns each slot's tensor or `Ragged`."""
         return [self[name] for name in self]
 
     def items(self) -> list[tuple[str, Any]]:
+        """Returns a pair of name and value for each slot."""
         return [(name, self[name]) for name in self]
 
     def to(self, device: Any, non_blocking: bool = False) -> "TensorBatch":
+        """Returns the batch on another device.
+
+        Args:
+            device: A torch device, or its name.
+            non_blocking: As for `torch.Tensor.to`.
+
+        Raises:
+            ConfigError: `device` is a dtype. Cast the slots one by one.
+
+        Examples:
+            >>> ff.torch.to_tensors(batch).to("cpu")["label"].device
+            device(type='cpu')
+        """
         if isinstance(device, torch.dtype):
             raise ConfigError("a batch moves to a device; cast its slots one by one")
         return self._with_buffers(lambda buffer: buffer.to(device, non_blocking=non_blocking))
 
     def pin_memory(self) -> "TensorBatch":
+        """Returns the batch in pinned memory. A `DataLoader` with `pin_memory=True` calls it.
+
+        Examples:
+            >>> pinned = ff.torch.to_tensors(batch).pin_memory()  # doctest: +SKIP
+        """
         return self._with_buffers(lambda buffer: buffer.pin_memory())
 
     def record_stream(self, stream: Any) -> None:
+        """Marks the batch's tensors as used on a CUDA stream, as `Tensor.record_stream` does.
+
+        Args:
+            stream: The stream.
+
+        Examples:
+            >>> on_gpu = ff.torch.to_tensors(batch).to("cuda")  # doctest: +SKIP
+            >>> on_gpu.record_stream(torch.cuda.current_stream())  # doctest: +SKIP
+        """
         for buffer in self._buffers:
             buffer.record_stream(stream)
 
     def embedding_bag_inputs(self, name: str, include_last_offset: bool = False) -> tuple[Any, Any]:
-        """`input` and `offsets` for an `nn.EmbeddingBag` that was made with the same flag."""
+        """Returns the `input` and `offsets` that an `nn.EmbeddingBag` takes.
+
+        Args:
+            name: An id slot, ragged or dense. Give it `buckets`, so that its ids are in range.
+            include_last_offset: The same flag that the `EmbeddingBag` was made with.
+
+        Raises:
+            ConfigError: The batch has no id slot with that name.
+
+        Examples:
+            >>> import torch
+            >>> bag = torch.nn.EmbeddingBag(10, 4)
+            >>> bag(*ff.torch.to_tensors(batch).embedding_bag_inputs("tags")).shape
+            torch.Size([2, 4])
+        """
         values, offsets = self._tensor(self._id_views(name)[0]).flatten(), self._offsets(name)
         return values, offsets if include_last_offset else offsets[:-1]
 
     def keyed_jagged_tensor(self, keys: Sequence[str] | None = None) -> Any:
-        """TorchRec's type, of these id slots; by default of all the ragged ones."""
+        """Returns id slots as TorchRec's `KeyedJaggedTensor`.
+
+        Args:
+            keys: The slots' names. The default is all ragged id slots. If they are consecutive
+                among the id slots, the ids are not copied.
+
+        Raises:
+            ConfigError: A name is not an id slot, or there are none.
+
+        Examples:
+            >>> ff.torch.to_tensors(batch).keyed_jagged_tensor().keys()
+            ['tags']
+        """
         from torchrec import KeyedJaggedTensor
 
         if keys is None:
@@ -167,7 +245,22 @@ def _view_of(array: NDArray[Any], owners: dict[int, tuple[int, NDArray[Any]]]) -
 
 
 class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
-    """A dataset's batches as `TensorBatch`es, for `DataLoader(..., batch_size=None)`."""
+    """Wraps a dataset for a `DataLoader`, which then yields `TensorBatch`es.
+
+    The dataset makes the batches, so the loader's `batch_size` must be None or 1.
+
+    Args:
+        dataset: One of fleetfeed's datasets.
+
+    Raises:
+        ConfigError: It is anything else.
+
+    Examples:
+        >>> from torch.utils.data import DataLoader
+        >>> loader = DataLoader(ff.torch.IterableDataset(ds), batch_size=None)
+        >>> [batch.size for batch in loader]
+        [2, 2, 1]
+    """
 
     def __init__(self, dataset: DatasetBase) -> None:
         if not isinstance(dataset, DatasetBase):

@@ -13,10 +13,28 @@ from fleetfeed.errors import ConfigError
 def train_from_dataset(
     step: Callable[[Batch], object], dataset: Iterable[Batch], thread: int = 1
 ) -> int:
-    """Calls `step(batch)` for each batch of one pass, and returns the number of calls.
+    """Calls a function for each batch of one pass.
 
-    With more than one `thread`, calls overlap, in no fixed order; 0 takes the dataset's
-    `thread_num`. The first error ends the pass, and is raised once the calls under way are over.
+    The first error ends the pass, and is raised once the calls in progress have finished.
+
+    Args:
+        step: The function, which takes a batch.
+        dataset: A dataset, or any iterable of batches.
+        thread: The number of threads, or 0 for the dataset's `thread_num`. With more than one, the
+            calls overlap, in no fixed order.
+
+    Returns:
+        The number of calls.
+
+    Raises:
+        ConfigError: `step` is not callable, or `thread` is out of range.
+
+    Examples:
+        >>> ff.train_from_dataset(lambda batch: print(batch["label"]), ds)
+        [1 0]
+        [1 0]
+        [0]
+        3
     """
     if not callable(step):
         raise ConfigError(
