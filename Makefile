@@ -24,7 +24,7 @@ PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--grpc_python_out=$(1) $(patsubst %,src/fleetfeed/%,$(shell grep -l '^service' proto/*.proto))
 
 .PHONY: demo test test-heavy peers lint format proto check-proto bench bench-scale fuzz sanitize chaos \
-	sanitize-threads test-portable
+	sanitize-threads test-portable docs
 
 demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
@@ -48,6 +48,10 @@ format: $(VENV)/.lint
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
 	$(BIN)/clang-format -i $(NATIVE) $(NATIVE_TESTS)
+
+# Without --quiet, which would turn --strict off.
+docs: .venv-docs/.installed
+	PATH="$(CURDIR)/.venv-docs/bin:$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build --strict
 
 proto: .venv-protoc/.installed
 	$(call PROTOC,src)
@@ -151,4 +155,9 @@ build/peers/bin/weed:
 .venv-protoc/.installed: Makefile
 	$(PYTHON) -m venv .venv-protoc
 	.venv-protoc/bin/pip install --quiet '$(GENERATOR)'
+	touch $@
+
+.venv-docs/.installed: requirements/docs.txt
+	$(PYTHON) -m venv .venv-docs
+	.venv-docs/bin/pip install --quiet --requirement $<
 	touch $@

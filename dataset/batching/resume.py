@@ -117,7 +117,7 @@ class SavedState:
         if key and self.keyed:
             setup = _keyed_setup(key, ranks, settings.batch_size, settings.last_batch)
             for name, present in setup.items():
-                subject = f"a keyed shuffle, which resumes only as it was: its {name}"
+                subject = f"a keyed shuffle, which cannot resume with other settings: its {name}"
                 _require_same(subject, self.keyed[name], present)
 
     def require_data(self, instances: int, checksum: int) -> None:

@@ -18,13 +18,13 @@ def main(path: str) -> None:
         dataset.set_filelist(path, share_among=fleet)
         dataset.load_into_memory()
         dataset.global_shuffle(fleet, seed=7)
-        shares = fleet.util.all_gather(np.concatenate([batch["id"] for batch in dataset]))
-        order = np.empty(sum(map(len, shares)), np.int64)
-        for rank, share in enumerate(shares):
-            order[rank :: len(shares)] = share
+        shards = fleet.util.all_gather(np.concatenate([batch["id"] for batch in dataset]))
+        order = np.empty(sum(map(len, shards)), np.int64)
+        for rank, shard in enumerate(shards):
+            order[rank :: len(shards)] = shard
         if fleet.is_first_worker():
             digest = hashlib.sha256(order.tobytes()).hexdigest()[:16]
-            print(f"order {digest} on {len(shares)} trainers", flush=True)
+            print(f"order {digest} on {len(shards)} trainers", flush=True)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def flag(name: str, value: object) -> bool:
 
 def text(name: str, value: object) -> str:
     if not isinstance(value, str):
-        raise ConfigError(f"{name} must be a string, not a {type(value).__name__}")
+        raise ConfigError(f"{name} must be a string, not {type(value).__name__}")
     if "\0" in value:
         raise ConfigError(f"{name} must not contain a NUL character")
     return value
@@ -57,7 +57,7 @@ def choice(name: str, value: object, options: Iterable[str]) -> str:
 def sequence(name: str, value: object) -> list[object]:
     """A set is refused because its order differs from process to process."""
     if isinstance(value, (str, bytes, set, frozenset)) or not isinstance(value, Iterable):
-        raise ConfigError(f"{name} must be a list, not a {type(value).__name__}")
+        raise ConfigError(f"{name} must be a list, not {type(value).__name__}")
     return list(value)
 
 
