@@ -97,7 +97,8 @@ class Transposer {
     }
   }
 
-  void copy_tile(size_t first, size_t size) {
+  // Inlining this into `transpose` made batches of short rows about 3% slower.
+  [[gnu::noinline]] void copy_tile(size_t first, size_t size) {
     Cursor cursors[kTile];
     for (size_t i = 0; i < size; ++i) {
       const Row row = rows_[first + i];
