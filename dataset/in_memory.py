@@ -29,7 +29,7 @@ from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.settings import MEMORY_FEED, Settings
 from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE
 from fleetfeed.dataset.shuffle.report import ShuffleReport
-from fleetfeed.dataset.shuffling import ShuffleCall
+from fleetfeed.dataset.shuffle_call import ShuffleCall
 from fleetfeed.dataset.state import DatasetState, Snapshot
 from fleetfeed.dataset.store import memory
 from fleetfeed.dataset.store.shard import Shard, ShuffledShard, draw_seed
