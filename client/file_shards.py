@@ -20,7 +20,7 @@ class FileShards:
         self._lists_by_shard[_digest(shard)] = f"{len(files)} files (hash {_digest(files)[:8]})"
         return shard
 
-    def list_behind(self, paths: Sequence[str | bytes]) -> str:
+    def describe_list(self, paths: Sequence[str | bytes]) -> str:
         """Describes the list of which these are this rank's shard; empty if there is none."""
         return self._lists_by_shard.get(_digest(paths), "") if paths else ""
 

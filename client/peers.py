@@ -71,16 +71,17 @@ class GrpcPeers(Peers):
         self._last_preparation = background.done
         return background
 
-    def file_list_behind(self, paths: Iterable[str | bytes]) -> str:
-        return self._file_shards.list_behind(list(paths))
+    def describe_file_list(self, paths: Iterable[str | bytes]) -> str:
+        return self._file_shards.describe_list(list(paths))
 
-    def refuse(self, operation: str, error: Exception) -> None:
+    def refuse(self, operation: str, error: BaseException) -> None:
+        reason = f"cannot take part: {str(error) or describe(error)}"
         if operation == PREPARE:
-            self._background_call().withdraw(f"cannot take part: {error}")
+            self._background_call().withdraw(reason)
             return
         # While another thread has the turn, the peers are not waiting for this call.
         with suppress(FleetError), self._turn(operation) as call:
-            call.abort(FleetError(f"rank {self.rank} cannot take part: {error}", ranks=[self.rank]))
+            call.abort(FleetError(f"rank {self.rank} {reason}", ranks=[self.rank]))
 
     def note_load(self, failure: str) -> None:
         self._load_failure = failure

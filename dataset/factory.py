@@ -40,7 +40,7 @@ class _LegacyInMemoryDataset(_Legacy, InMemoryDataset):
 
 
 class _CannotShuffle(ConfigError, NotImplementedError):
-    """Paddle raises the latter."""
+    """Paddle raises NotImplementedError here, which scripts may catch."""
 
 
 class _LegacyQueueDataset(_Legacy, QueueDataset):

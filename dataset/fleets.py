@@ -1,7 +1,8 @@
 """The one place that finds this process's fleet.
 
 A dataset is handed the fleet that it works with. But Paddle's programs pass Paddle's own fleet, or
-a module, and some of Paddle's methods take none, so those have to find ours.
+a module, and some of Paddle's methods take none, so those have to find ours. A load is one of them:
+it tells the fleet of its failure, and shows progress only on rank 0.
 """
 
 from typing import Any, Protocol, runtime_checkable
@@ -37,9 +38,10 @@ def peers_of(fleet: Any, operation: str | None) -> Peers:
         return fleet._peers()
     is_our_module = getattr(fleet, "__name__", None) == "fleetfeed"
     if not is_our_module and not (hasattr(fleet, "worker_index") and hasattr(fleet, "worker_num")):
-        raise ConfigError(
-            f"fleet must be what fleetfeed.init() returned, or Paddle's fleet, not {fleet!r}"
-        )
+        with (_process_peers if operation else ALONE).refusing_on_error(operation or ""):
+            raise ConfigError(
+                f"fleet must be what fleetfeed.init() returned, or Paddle's fleet, not {fleet!r}"
+            )
     from fleetfeed.client.fleet import init  # The only import that points up the layers.
 
     peers = init()._peers()

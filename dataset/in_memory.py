@@ -42,7 +42,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
     """Loads files into memory, shuffles the rows across trainers, and yields batches.
 
     Only one load, shuffle or release runs at a time, and a second raises `ConfigError`. So does
-    reading or shuffling files that are not loaded. A dataset with no files is empty.
+    reading or shuffling before the first load. A dataset with no files is empty.
 
     Examples:
         >>> ds = ff.InMemoryDataset()
@@ -80,6 +80,8 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             >>> ds.get_memory_data_size()
             5
         """
+        if isinstance(is_shuffle, (str, os.PathLike, list)):
+            raise ConfigError("is_shuffle must be True or False; files go to set_filelist")
         with self._state.changing("load_into_memory"):
             self._finish_load(self._new_load(self._settings), is_shuffle)
 

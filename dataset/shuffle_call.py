@@ -14,9 +14,9 @@ from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Peers, SendPace
 from fleetfeed.dataset.shuffle.protocol import Request, Staged
 from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle.routing import Routing, routing_of
-from fleetfeed.dataset.shuffle.terms import merged, reading_terms
+from fleetfeed.dataset.shuffle.terms import combined, reading_terms
 from fleetfeed.dataset.state import DatasetState, NextShuffle, Preparation
-from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, Shard
+from fleetfeed.dataset.store.shard import FileOrigin, Shard
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -46,14 +46,14 @@ class ShuffleCall:
                 stack.callback(state.discard_preparation)
                 request, prepared = self._request_and_preparation(seed, epoch)
             with self.peers.call(SHUFFLE) as exchange:
-                record_for = partial(state.record_for, self.settings)
-                report = protocol.shuffle(exchange, request, prepared, record_for)
+                outcomes_for = partial(state.outcomes_for, self.settings)
+                report = protocol.shuffle(exchange, request, prepared, outcomes_for)
         return replace(report, seconds=time.perf_counter() - started)
 
     def _request_and_preparation(
         self, seed: int | None, epoch: int | None
     ) -> tuple[Request, Background[Staged] | None]:
-        """A preparation serves a call that asks for nothing else. Any other call discards it."""
+        """Uses the prepared shuffle if its seed, epoch, fleet and routing fit, or discards it."""
         pending, defaults = self.state.now.pending, self.state.now.next_shuffle
         if (
             isinstance(pending, Preparation)
@@ -64,7 +64,8 @@ class ShuffleCall:
             prepared_for = defaults._replace(seed=pending.seed, epoch=pending.epoch)
             request = self._request(seed, epoch, prepared_for)
             if request.routing == pending.routing:
-                is_stale = pending.work.is_lost or self._is_partial(request.shard)
+                # A partial shuffle permutes the present order, which may have changed since.
+                is_stale = pending.work.is_lost or request.shard.is_partial(self.peers.world_size)
                 return request, None if is_stale else pending.work
         self.state.discard_preparation()
         return self._request(seed, epoch, defaults), None
@@ -79,16 +80,16 @@ class ShuffleCall:
             saved.require_arguments(seed, epoch)
             self._require_resumable(saved, shard, routing)
             seed, epoch = saved.seed, saved.epoch
-        # A rank that was in doubt may have other defaults than the rest, so it states none.
-        states_defaults = not defaults.may_be_behind or self.peers.rank == 0
-        states_seed, states_epoch = (states_defaults or each is not None for each in (seed, epoch))
+        # A rank that was in doubt may have other defaults than the rest, so it sends none.
+        sends_defaults = not defaults.may_be_behind or self.peers.rank == 0
+        sends_seed, sends_epoch = (sends_defaults or each is not None for each in (seed, epoch))
         seed = defaults.seed if seed is None else seed
         epoch = checks.uint64("epoch", defaults.epoch if epoch is None else epoch)
         terms, hints = self._terms(shard, routing)
         terms.loaded_state = "position {}, step {}".format(*saved.progress) if saved else "none"
-        if states_seed:
+        if sends_seed:
             terms.MergeFrom(Terms(has_seed=seed is not None, seed=seed))
-        if states_epoch:
+        if sends_epoch:
             terms.epoch = epoch
         threads = settings.thread_num if self.thread_num == -1 else self.thread_num
         streams = checks.integer("thread_num", threads, 1)
@@ -109,15 +110,11 @@ class ShuffleCall:
     def _require_resumable(self, saved: SavedState, shard: Shard, routing: Routing) -> None:
         saved.require_slots(shard.schema.descriptions)
         saved.require_routing(routing.key_of(shard), self.peers.world_size, self.settings)
-        if self._is_partial(shard):
+        if shard.is_partial(self.peers.world_size):
             raise ConfigError(
                 "a state is of all instances, and this trainer holds only its part of a shuffle "
                 "across trainers: call global_shuffle(fleet)"
             )
-
-    def _is_partial(self, shard: Shard) -> bool:
-        """Such a shuffle only permutes this trainer's present order, which may have changed."""
-        return self.peers.world_size == 1 and isinstance(shard.origin, FleetOrigin)
 
     def _terms(self, shard: Shard, routing: Routing) -> tuple[Terms, Terms]:
         """What must be the same on every rank, and what only should."""
@@ -133,6 +130,6 @@ class ShuffleCall:
         )
         reading, hints = Terms(), Terms()
         if isinstance(origin, FileOrigin):
-            file_list = self.peers.file_list_behind(each.path for each in origin.sources)
+            file_list = self.peers.describe_file_list(each.path for each in origin.sources)
             reading, hints = reading_terms(origin.settings, origin.shared_files, file_list)
-        return merged(self.state.identity(shard), terms, reading), hints
+        return combined(self.state.identity(shard), terms, reading), hints

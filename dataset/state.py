@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
 from operator import attrgetter, is_not
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from fleetfeed.dataset.loading.load import Load
 from fleetfeed.dataset.paddle.slots_shuffle import ShuffledSlots
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle.exchange import Peers
-from fleetfeed.dataset.shuffle.protocol import Outcome, Record, Staged
+from fleetfeed.dataset.shuffle.protocol import Outcomes, Staged
 from fleetfeed.dataset.shuffle.routing import Routing
 from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, LoadedShard, Shard, ShuffledShard
 from fleetfeed.errors import ConfigError, ShuffleInDoubt
@@ -59,7 +60,7 @@ class Snapshot:
     shard: Shard | None = None
     cursor: Cursor = field(default_factory=Cursor)
     pending: Load | Preparation | None = None
-    loaded_state: SavedState | None = None  # Until a shuffle takes it up.
+    loaded_state: SavedState | None = None  # From load_state_dict, for the next shuffle.
     next_shuffle: NextShuffle = field(default_factory=NextShuffle)
     shuffled_slots: ShuffledSlots | None = None
     skipped: SkippedLines = field(default_factory=SkippedLines)  # By the last successful load.
@@ -108,7 +109,7 @@ class DatasetState:
         return shard.store.memory if (shard := self.now.shard) else 0
 
     def identity(self, shard: Shard | None) -> Terms:
-        """Tells this dataset and its rows from others, in a collective call."""
+        """Tells this dataset and its rows from others. terms.proto explains each term."""
         origin = shard.origin if shard else None
         terms = Terms(dataset={self._created: self._number}, data="not yet shuffled")
         if isinstance(origin, FleetOrigin):
@@ -172,24 +173,18 @@ class DatasetState:
     def release(self) -> None:
         self._become(replace(self._afresh(), loaded_state=None))
 
-    def record_for(self, settings: Settings, shard: ShuffledShard) -> Record:
+    def outcomes_for(self, settings: Settings, shard: ShuffledShard) -> Outcomes:
         """Builds the snapshot for each outcome before the vote, so that committing cannot fail."""
         old, layout, resumed = self.now, shard.layout, None
         if saved := old.loaded_state:
             resumed = Bookmark(layout, saved.progress, settings.batch_size, settings.last_batch)
-        snapshots = {
-            Outcome.UNDECIDED: replace(old, status=Status.VOTING),
-            Outcome.ABORTED: old,
-            Outcome.COMMITTED: replace(
-                old,
-                shard=shard,
-                cursor=Cursor(resumed),
-                pending=None,
-                loaded_state=None,
-                next_shuffle=NextShuffle(layout.seed, layout.epoch + 1),
-            ),
-        }
-        return lambda outcome: self._become(snapshots[outcome])
+        following = NextShuffle(layout.seed, layout.epoch + 1)
+        new = replace(old, shard=shard, cursor=Cursor(resumed), next_shuffle=following)
+        return Outcomes(
+            undecided=partial(self._become, replace(old, status=Status.VOTING)),
+            aborted=partial(self._become, old),
+            committed=partial(self._become, replace(new, pending=None, loaded_state=None)),
+        )
 
     def _afresh(self) -> Snapshot:
         """A snapshot without rows, which keeps only what outlives them."""

@@ -22,7 +22,7 @@ class Cursor:
 
     @property
     def start(self) -> Progress:
-        """Where a pass begins. A resume holds until a pass is complete, so a peek repeats no row.
+        """Where a pass begins. A resume holds until a pass has handed out its last batch.
 
         Workers cannot end it: they run ahead, and do not know what the trainer has taken.
         """

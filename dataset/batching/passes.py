@@ -33,7 +33,7 @@ class Pass(ABC):
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         self.schema, self.settings = schema, settings
-        self._least_size = settings.batch_size if settings.last_batch == "pad" else 0
+        self._pad_to = settings.batch_size if settings.last_batch == "pad" else 0
 
     @abstractmethod
     def _steps(self) -> Generator[Step, None, None]: ...
@@ -43,35 +43,35 @@ class Pass(ABC):
         return True
 
     def batches(self, least_ahead: int = 0) -> Generator[Batch, None, None]:
-        ordered: deque[Step] = deque()
+        queued: deque[Step] = deque()
         with closing(self._steps()) as steps:
             if depth := max(self.settings.prefetch_batches, least_ahead):
-                yield from self._prefetched(steps, ordered, depth)
+                yield from self._prefetched(steps, queued, depth)
             # Steps are left only if nothing is prefetched, or in a forked child.
-            yield from map(self.batch_of, chain(ordered, steps))
+            yield from map(self.batch_of, chain(queued, steps))
 
     def batch_of(self, step: Step, transposed: "_native._Transposed | None" = None) -> Batch:
-        columns = Columns(self.schema, step.runs, self._least_size, transposed)
+        columns = Columns(self.schema, step.runs, self._pad_to, transposed)
         return Batch(self.schema, columns, step.bookmark)
 
     def _prefetched(
-        self, steps: Iterator[Step], ordered: deque[Step], depth: int
+        self, steps: Iterator[Step], queued: deque[Step], depth: int
     ) -> Iterator[Batch]:
-        """Keeps up to `depth` steps ordered from a native thread, which transposes them.
+        """Keeps up to `depth` steps queued for a native thread, which transposes them.
 
         A Python thread would cost more than it saves: while one waits for the GIL, each numpy or
         torch call of the trainer wakes it in vain.
         """
-        lookahead, owner = _native.Lookahead(self.schema.native, self._least_size), Owner()
+        lookahead, owner = _native.Lookahead(self.schema.native, self._pad_to), Owner()
         while not owner.forked:
-            # A batch that is ordered must not wait for later rows, nor be lost to their errors.
-            while not ordered or (len(ordered) <= depth and self._next_step_is_ready()):
+            # A batch that is queued must not wait for later rows, nor be lost to their errors.
+            while not queued or (len(queued) <= depth and self._next_step_is_ready()):
                 if (step := next(steps, None)) is None:
                     break
                 lookahead.order(step.runs)
-                ordered.append(step)
-            if not ordered:
+                queued.append(step)
+            if not queued:
                 return
             with nullcontext() if lookahead.is_ready else metrics.timing("batch_wait_seconds"):
                 transposed = lookahead.take()
-            yield self.batch_of(ordered.popleft(), transposed)
+            yield self.batch_of(queued.popleft(), transposed)

@@ -36,9 +36,9 @@ class StreamPass(Pass):
     def equal_steps(self, peers: Peers) -> Iterator[Batch]:
         """As many batches as the rank with the most has or, under "drop", that with the fewest."""
         inputs = self.stream.inputs
-        file_list = peers.file_list_behind(piece.path for piece in inputs.pieces)
+        file_list = peers.describe_file_list(piece.path for piece in inputs.pieces)
         terms, hints = reading_terms(self.settings, inputs.shared_files, file_list)
-        terms.last_batch = self.settings.last_batch
+        terms.last_batch, terms.steps_taken = self.settings.last_batch, 0
         steps = _STEPS_PER_AGREEMENT
         with closing(self.batches(least_ahead=_STEPS_PER_AGREEMENT)) as batches:
             while steps == _STEPS_PER_AGREEMENT:
@@ -46,6 +46,7 @@ class StreamPass(Pass):
                     ready = list(islice(batches, _STEPS_PER_AGREEMENT))
                 sizes = peers.sizes("equal_steps", len(ready), terms, hints)
                 hints.Clear()  # One warning is enough.
+                terms.steps_taken += _STEPS_PER_AGREEMENT
                 steps = sizes.smallest if self.settings.last_batch == "drop" else sizes.largest
                 yield from ready[:steps]
                 yield from (self.batch_of(Step([])) for _ in range(steps - len(ready)))

@@ -25,14 +25,14 @@ class Columns:
         self,
         schema: Schema,
         runs: Sequence[Run],
-        least_size: int = 0,
+        pad_to: int = 0,
         transposed: "_native._Transposed | None" = None,
     ) -> None:
-        """Blank rows pad it to `least_size`. `transposed` is given if that was done ahead."""
+        """Blank rows pad it to `pad_to`. `transposed` is given if that was done ahead."""
         self.real_size = count_rows(runs)
-        self.size = max(self.real_size, least_size)
+        self.size = max(self.real_size, pad_to)
         self._line_is_batch = schema.line_is_batch
-        transposed = transposed or _native.transpose(schema.native, runs, least_size)
+        transposed = transposed or _native.transpose(schema.native, runs, pad_to)
         self._values, offsets, self._spans = transposed
         self._offsets = offsets.reshape(-1, self.size + 1)
 

@@ -70,14 +70,14 @@ class Peers(ABC):
     def prepare(self, work: Callable[[Exchange], T]) -> Background[T]:
         """Makes a call in the background. Those have an order of their own, apart from the rest."""
 
-    def refuse(self, operation: str, error: Exception) -> None:  # noqa: B027
+    def refuse(self, operation: str, error: BaseException) -> None:  # noqa: B027
         """Stands in for a call that this rank cannot make, which then fails on the peers."""
 
     def note_load(self, failure: str) -> None:  # noqa: B027
         """Keeps why the latest load failed, if it did, to tell the peers should this rank leave."""
 
-    def file_list_behind(self, paths: Iterable[str | bytes]) -> str:
-        """Describes the list of which `get_file_shard` gave this rank these paths, if it did."""
+    def describe_file_list(self, paths: Iterable[str | bytes]) -> str:
+        """If `get_file_shard` gave this rank these paths, describes the list that it divided."""
         return ""
 
     def sizes(self, operation: str, size: int, terms: Terms, hints: Terms | None = None) -> Sizes:
@@ -93,6 +93,6 @@ class Peers(ABC):
         """
         try:
             yield
-        except Exception as error:
+        except BaseException as error:
             self.refuse(operation, error)
             raise

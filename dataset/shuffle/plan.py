@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.shuffle.routing import Routing
-from fleetfeed.dataset.store.shard import FleetOrigin, Shard
+from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.errors import DataError, FleetError
 from fleetfeed.proto.coordinator_pb2 import Agreement
 
@@ -19,8 +19,7 @@ class Plan:
         self.shard, self.routing, self.agreement = shard, routing, agreement
         self.order = _native.Permutation(agreement.numbers, agreement.seed, agreement.epoch)
         self.piece_starts = shard.origin.piece_starts(agreement.source_starts)
-        # A shard from a larger fleet holds only some of the numbers that the order permutes.
-        self.is_partial = ranks == 1 and isinstance(shard.origin, FleetOrigin)
+        self.is_partial = shard.is_partial(ranks)
         self.outgoing: Tallies = [(len(shard.store), shard.store.memory - shard.index_memory)]
         # Alone, all rows stay here, but keys are checked so that a bad one fails as in a fleet.
         if ranks > 1 or routing.key:

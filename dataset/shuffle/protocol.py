@@ -7,7 +7,6 @@ has the sequence, and docs/faults.md the guarantees.
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 from typing import NamedTuple
 
 from fleetfeed import _native
@@ -17,7 +16,7 @@ from fleetfeed.dataset.shuffle.exchange import Exchange, SendPace
 from fleetfeed.dataset.shuffle.plan import Plan, Tallies, decode_tallies, encode_tallies
 from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle.routing import Routing
-from fleetfeed.dataset.shuffle.terms import merged
+from fleetfeed.dataset.shuffle.terms import combined
 from fleetfeed.dataset.store import memory
 from fleetfeed.dataset.store.shard import (
     FleetOrigin,
@@ -34,14 +33,12 @@ _log = logging.getLogger("fleetfeed")
 _SORT_BYTES_PER_ROW = 40
 
 
-class Outcome(Enum):
-    UNDECIDED = auto()  # This rank's yes vote may have left.
-    ABORTED = auto()
-    COMMITTED = auto()
+class Outcomes(NamedTuple):
+    """Each makes an outcome the dataset's state. After a Ctrl-C, one may be called twice."""
 
-
-# Makes an outcome the dataset's state. After a Ctrl-C it may be called twice with the same one.
-Record = Callable[[Outcome], None]
+    undecided: Callable[[], None]  # This rank's yes may have been sent.
+    aborted: Callable[[], None]
+    committed: Callable[[], None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +66,10 @@ def shuffle(
     exchange: Exchange,
     request: Request,
     prepared: Background[Staged] | None,
-    record_for: Callable[[ShuffledShard], Record],
+    outcomes_for: Callable[[ShuffledShard], Outcomes],
 ) -> ShuffleReport:
     staged = _await(exchange, request, prepared) if prepared else _stage(exchange, request)
-    _vote(exchange, record_for(staged.shard))
+    _vote(exchange, outcomes_for(staged.shard))
     return staged.report
 
 
@@ -86,7 +83,7 @@ def prepare(request: Request, exchange: Exchange) -> Staged:
 def _await(exchange: Exchange, request: Request, prepared: Background[Staged]) -> Staged:
     exchange.phase = "agree"
     # A rank that prepared nothing is found out now, and not by waiting for its rows.
-    terms = merged(request.terms, Terms(preparation=prepared.name))
+    terms = combined(request.terms, Terms(preparation=prepared.name))
     exchange.step(Contribution(terms=terms, barrier=Barrier()))
     exchange.phase = "transfer"
     return prepared.result()
@@ -138,7 +135,7 @@ def _agree(exchange: Exchange, request: Request) -> Plan:
         numbered=old.origin.numbers if isinstance(old.origin, FleetOrigin) else 0,
         sources=[Source(path=s.path, start=s.start, rows=s.rows) for s in old.origin.sources],
     )
-    terms = merged(request.terms, Terms(preparation="nothing"))
+    terms = combined(request.terms, Terms(preparation="nothing"))
     agreed = exchange.step(Contribution(terms=terms, hints=request.hints, agree=offer))
     return Plan(old, request.routing, agreed.agreement, exchange.world_size)
 
@@ -146,8 +143,10 @@ def _agree(exchange: Exchange, request: Request) -> Plan:
 def _count(exchange: Exchange, request: Request, plan: Plan) -> tuple[Tallies, int]:
     """What each rank will send to this one, and the checksum of all ranks' rows."""
     old, routing = request.shard, request.routing
-    known = old.checksum_among(exchange.world_size)
-    copies = exchange.copies_rows + routing.merges
+    # An earlier shuffle of the same rows has already summed their checksum.
+    is_of_all = exchange.world_size == 1 or isinstance(old.origin, FleetOrigin)
+    known = old.layout.checksum if isinstance(old, ShuffledShard) and is_of_all else None
+    copies = [exchange.copies_rows, routing.merges].count(True)
     count = Count(
         outgoing=encode_tallies(plan.outgoing),
         # Routing the rows takes a second index of them.
@@ -182,24 +181,24 @@ def _layout(exchange: Exchange, plan: Plan, checksum: int, rows: int) -> Shuffle
     )
 
 
-def _vote(exchange: Exchange, record: Record) -> None:
+def _vote(exchange: Exchange, become: Outcomes) -> None:
     """After a yes only rank 0's word settles the matter: a rank that guessed could lose rows."""
     exchange.phase = "commit"
     exchange.require_coordinator()
     try:
-        record(Outcome.UNDECIDED)
+        become.undecided()
         exchange.step(Contribution(vote=Vote(), is_last=True))
-        record(Outcome.COMMITTED)
+        become.committed()
     except BaseException as error:
-        ending = exchange.abort(error)
+        ending = exchange.abort(error)  # If rank 0 has decided, this only asks how.
         if ending is None:
             if isinstance(error, FleetError):
                 raise ShuffleInDoubt(str(error), ranks=error.ranks) from None
             raise
         if ending.HasField("fault"):
-            record(Outcome.ABORTED)
+            become.aborted()
             raise
-        record(Outcome.COMMITTED)
+        become.committed()
         if not isinstance(error, FleetError):
             _log.warning("global_shuffle was committed before %s reached it", type(error).__name__)
             raise

@@ -13,7 +13,7 @@ _LABELS = {
     "operation": "the collective call",
     "dataset": "the dataset's number (of {} created)",
     "data": "the data",
-    "shared_files": "the files shared out",
+    "shared_files": "the list passed with share_among",
     "file_list": "the list passed to get_file_shard",
     "routing": "the routing",
     "field_count": "the number of fields",
@@ -22,6 +22,7 @@ _LABELS = {
     "columns": "the columns of slot {}",
     "loaded_state": "the loaded state",
     "preparation": "what prepare_shuffle has staged",
+    "steps_taken": "the steps taken in this pass",
     "has_seed": "having a seed",
 }
 
@@ -47,10 +48,10 @@ def reading_terms(settings: Settings, shared_files: str, file_list: str) -> tupl
         list_separator=repr(settings.list_separator),
         decimal=repr(settings.decimal),
     )
-    return (merged(terms, hints), Terms()) if shared_files else (terms, hints)
+    return (combined(terms, hints), Terms()) if shared_files else (terms, hints)
 
 
-def merged(*parts: Terms) -> Terms:
+def combined(*parts: Terms) -> Terms:
     return Terms.FromString(b"".join(part.SerializeToString() for part in parts))
 
 

@@ -18,7 +18,7 @@ S = TypeVar("S", bound="Shard")
 class FileOrigin:
     """Rows that this trainer read. Each knows only its piece, and its record in the piece."""
 
-    settings: Settings  # Those with which they were read.
+    settings: Settings  # As they were for the load.
     sources: tuple[Source, ...] = ()
     shared_files: str = ""  # Describes all trainers' files, if `share_among` divided them.
 
@@ -74,15 +74,15 @@ class Shard:
     schema: Schema
     store: _native.Store
     origin: FileOrigin | FleetOrigin
-    merge_size: int | None = None  # That with which the rows were merged, if they were.
+    merge_size: int | None = None  # The setting that merged the rows, or None.
 
     @property
     def index_memory(self) -> int:
         return len(self.store) * _native.INDEX_BYTES_PER_ROW
 
-    def checksum_among(self, world_size: int) -> int | None:
-        """That of all ranks' rows, if an earlier shuffle has summed it for such a fleet."""
-        return None
+    def is_partial(self, world_size: int) -> bool:
+        """Whether this trainer would shuffle alone rows that a shuffle across trainers brought."""
+        return world_size == 1 and isinstance(self.origin, FleetOrigin)
 
     def shuffled_locally(self: S, seed: int) -> S:
         order = _native.Permutation(len(self.store), seed, 0, local=True)
@@ -107,10 +107,6 @@ class ShuffledShard(Shard):
     """This trainer's part of a global shuffle. Only it has equal steps and can be resumed."""
 
     layout: ShuffleLayout
-
-    def checksum_among(self, world_size: int) -> int | None:
-        is_of_all = world_size == 1 or isinstance(self.origin, FleetOrigin)
-        return self.layout.checksum if is_of_all else None
 
     def shuffled_locally(self, seed: int) -> "ShuffledShard":
         return replace(super().shuffled_locally(seed), layout=replace(self.layout, in_order=False))

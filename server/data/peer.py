@@ -21,7 +21,7 @@ class PeerService:
         self._identity = identity
         self._farewell: Fault | None = None
         self._farewell_heard = False
-        self._attempts = dict.fromkeys(LANES, 0)  # The latest; over unless it has a delivery.
+        self._attempts = dict.fromkeys(LANES, 0)  # The newest. It is open if it has a delivery.
         self._deliveries: dict[int, Delivery] = {}
         self._changed = Condition()
 

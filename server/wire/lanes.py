@@ -9,7 +9,7 @@ def lane_of(call: int) -> int:
 
 
 def background_call(last_shuffle: int, count_since: int) -> int:
-    """Counting from the last global shuffle brings ranks that fell out of step back into it."""
+    """Counted from the last global shuffle, so a skipped preparation offsets no later ones."""
     return BACKGROUND << 63 | (last_shuffle << _COUNT_BITS) + count_since
 
 

@@ -158,6 +158,7 @@ def test_a_wrong_setting_changes_nothing(tmp_path, settings, words):
         (lambda: ff.Slot("a", "int64", buckets=0), "buckets of slot 'a' must be from 1"),
         (lambda: dataset_of({"one.txt"}), "filelist must be a list"),
         (lambda: ff.InMemoryDataset().load_into_memory(), "no slots"),
+        (lambda: dataset_of([]).load_into_memory("b.txt"), "files go to set_filelist"),
         (lambda: dataset_of([]).global_shuffle(seed=-1), "seed must be from 0"),
         (lambda: dataset_of([]).global_shuffle(7), r"what fleetfeed.init\(\) returned"),
     ],

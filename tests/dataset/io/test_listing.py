@@ -122,7 +122,7 @@ def test_ranks_must_share_out_the_same_files_and_lines_keep_their_numbers(cluste
     paths, _ = write_parts(tmp_path, [50, 50])
     (tmp_path / "bad").write_text(Path(paths[0]).read_text() + "oops\n")
     results = cluster.run(share_badly, 2, paths=paths, bad=str(tmp_path / "bad"))
-    assert all("differ in the files shared out: 1 files" in mismatch for mismatch, _ in results)
+    assert all("with share_among: 1 files" in mismatch for mismatch, _ in results)
     assert results[0][1] is None
     assert "bad, line 51," in results[1][1]
 

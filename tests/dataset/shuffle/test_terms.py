@@ -1,11 +1,14 @@
 """Ranks that list or read files differently are refused, or warned where that may be meant."""
 
 import warnings
+from contextlib import nullcontext
+from unittest import mock
 
 import pytest
 from cluster import outcome_of, own_rank
 
 import fleetfeed as ff
+from fleetfeed.dataset.loading.stream import Stream
 
 ID = ff.Slot("id", "int64", [1])
 CSV = {"data_format": "csv", "use_var": [ID], "missing_value": 0}
@@ -91,6 +94,35 @@ def list_differently(paths):
 
 def test_ranks_that_list_differently_are_told_by_every_collective_call(cluster, tmp_path):
     for *shared, by_shard in cluster.run(list_differently, 2, paths=write_tables(tmp_path)):
-        assert all("differ in the files shared out" in each["error"] for each in shared), shared
+        assert all("with share_among" in each["error"] for each in shared), shared
         (warning,) = by_shard["warnings"]
         assert "differ in the list passed to get_file_shard" in warning
+
+
+def fall_out_of_step(path):
+    fleet, is_odd = ff.init(), own_rank() == 1
+    stream, dataset = dataset_on([path], kind=ff.QueueDataset), dataset_on([path])
+
+    wrong_fleet = complaints(lambda: dataset.global_shuffle(7 if is_odd else fleet))
+    with (
+        mock.patch.object(Stream, "take", side_effect=KeyboardInterrupt)
+        if is_odd
+        else nullcontext()
+    ):
+        interrupted = complaints(lambda: list(stream.equal_steps(fleet)))
+    if is_odd:
+        next(stream.equal_steps(fleet))
+    left_early = complaints(lambda: list(stream.equal_steps(fleet)))
+    errors = [each["error"] for each in (wrong_fleet, interrupted, left_early)]
+    return errors, fleet.util.all_gather(own_rank())
+
+
+def test_a_rank_that_skips_a_call_is_never_paired_with_its_peers_next_one(cluster, tmp_path):
+    (tmp_path / "a").write_text("id\n" + "1\n" * 100)
+    ((wrong_fleet, interrupted, left_early), ranks), _ = cluster.run(
+        fall_out_of_step, 2, path=str(tmp_path / "a")
+    )
+    assert "rank 1 cannot take part: fleet must be" in wrong_fleet
+    assert "rank 1 cannot take part: KeyboardInterrupt" in interrupted
+    assert "differ in the steps taken in this pass: 8 on rank 0; 0 on rank 1" in left_early
+    assert ranks == [0, 1]
