@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from fleetfeed.client.bootstrap.config import Config, resolve
+from fleetfeed.client.bootstrap import process_group
+from fleetfeed.client.bootstrap.config import SETTINGS, Config, resolve
 from fleetfeed.client.bootstrap.exits import ExitHook
 from fleetfeed.client.file_shards import FileShards
 from fleetfeed.common import checks
@@ -29,7 +30,12 @@ T = TypeVar("T")
 FilePath = str | os.PathLike[str]
 
 _log = logging.getLogger("fleetfeed")
+_TOO_EARLY = (
+    "this fleet is one process alone, as init() came before torch's process group of %d: call it "
+    "after (with Lightning, in setup), or pass world_size=1 if that is meant"
+)
 _open_fleet: "Fleet | None" = None
+_open_arguments: dict[str, object] = {}
 
 
 def init(
@@ -55,7 +61,8 @@ def init(
     """Joins the fleet, and returns once every trainer has joined.
 
     An argument that you leave out comes from its environment variable, such as `FLEETFEED_RANK`, or
-    else from the launcher. With no launcher either, the fleet is this process alone.
+    else from the launcher or torch's process group. With none of those, the fleet is this process
+    alone.
 
     Args:
         rank: This trainer's index, from 0.
@@ -94,12 +101,13 @@ def init(
         Fleet(rank=0, world_size=1)
     """
     arguments = dict(locals())
-    global _open_fleet
+    global _open_fleet, _open_arguments
     if _open_fleet is None:
-        _open_fleet = Fleet(resolve(arguments))
+        _open_fleet, _open_arguments = Fleet(resolve(arguments)), arguments
         return _open_fleet
     _open_fleet._peers()
-    given = any(value is not None for value in arguments.values())
+    # The same arguments may resolve otherwise by now, if a process group has been started.
+    given = arguments != _open_arguments and any(each is not None for each in arguments.values())
     if given and resolve(arguments) != _open_fleet._config:
         raise ConfigError("this process already has a fleet with other settings: close() it first")
     return _open_fleet
@@ -126,6 +134,7 @@ class Fleet:
         self._file_shards = FileShards(config.rank, config.world_size)
         self._owner = Owner()
         self._closed = False
+        self._is_alone_by_default = config.world_size == 1 and config.launcher != SETTINGS
         self._grpc: GrpcPeers | None = None
         if config.world_size > 1:
             from fleetfeed.client import peers  # A fleet of one never imports gRPC.
@@ -207,6 +216,10 @@ class Fleet:
             )
         if self._closed:
             raise FleetError("the fleet is closed")
+        if self._is_alone_by_default and (group := process_group.current()):
+            self._is_alone_by_default = False
+            if group.world_size > 1:
+                _log.warning(_TOO_EARLY, group.world_size)
         return self._grpc or ALONE
 
     def _close(self, error: BaseException | None) -> None:

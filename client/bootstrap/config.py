@@ -13,6 +13,7 @@ from fleetfeed.client.bootstrap.launchers import Launch
 from fleetfeed.client.bootstrap.rendezvous import (
     AllGather,
     Directory,
+    GroupStore,
     Offer,
     Rendezvous,
     TorchStore,
@@ -22,6 +23,7 @@ from fleetfeed.errors import ConfigError
 from fleetfeed.server.wire.limits import MAX_WORLD_SIZE
 from fleetfeed.server.wire.tls import Tls, load_tls
 
+SETTINGS = "its settings"  # Stands for the launcher where the user gave the rank or the size.
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _PARSERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(["rank", "world_size"], int),
@@ -80,7 +82,7 @@ class Config:
         host = offer.host or (self.rendezvous.host if self.rendezvous else "")
         return replace(
             self,
-            coordinator=Endpoint(host, offer.port),
+            coordinator=Endpoint(endpoint.dialable(host), offer.port),
             one_machine=offer.one_machine,
             token=offer.token or self.token,
         )
@@ -160,16 +162,16 @@ def _from_environment(name: str) -> object:
 def _launch(given: Given) -> Launch:
     """The rank and the size come from one source."""
     has_meeting = any(name in given for name in _WAYS_TO_MEET)
-    launcher, stated = "its settings", dict(given)
+    launcher, stated = SETTINGS, dict(given)
     if "rank" not in given and "world_size" not in given and (found := launchers.detect()):
         _checked({"rank": found.rank, "world_size": found.world_size})
         return found
     if given.get("world_size") == 1:
         return Launch(launcher, *_checked({"rank": 0, **given}))
     if not has_meeting and "rank" in given and "world_size" in given:
-        found = launchers.detect()
-        if found and (found.rank, found.world_size) == _checked(given):
-            return found
+        for detect in launchers.detect, launchers.from_variables:
+            if (found := detect()) and (found.rank, found.world_size) == _checked(given):
+                return found
     if "rank" not in given and (index := launchers.kubernetes_index()) is not None:
         launcher, stated["rank"] = "Kubernetes", index
     if not has_meeting and "rank" not in stated and "world_size" not in stated:
@@ -202,6 +204,8 @@ def _meeting(
         if not callable(function := given["all_gather"]):
             raise ConfigError(f"all_gather must be a function, not {function!r}")
         return AllGather(function)
+    if launch.group_store is not None:
+        return GroupStore(launch.group_store)
     if launch.uses_torch_store:
         return _torch_store()
     if not launch.job:

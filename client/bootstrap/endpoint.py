@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import socket
 from typing import NamedTuple
 
 from fleetfeed.common import checks
@@ -35,6 +36,16 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def dialable(host: str) -> str:
+    """A machine reaches itself even if its own name resolves to nothing, as on many laptops."""
+    if host == socket.gethostname():
+        try:
+            socket.getaddrinfo(host, None)
+        except OSError:
+            return "127.0.0.1"
+    return host
 
 
 def parse_endpoint(name: str, address: object) -> Endpoint:

@@ -3,10 +3,12 @@
 import os
 import re
 import socket
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
+from fleetfeed.client.bootstrap import process_group
 from fleetfeed.errors import ConfigError
 
 # Slurm numbers the batch script and an interactive shell as steps from here on.
@@ -22,12 +24,30 @@ class Launch:
     job: str = ""  # The same on all ranks, and on no other job's.
     first_host: str = ""  # Rank 0's.
     uses_torch_store: bool = False
+    group_store: Any = None  # That of torch's process group.
 
 
 def detect() -> Launch | None:
+    """torch's process group or the launcher, whichever spans more processes."""
+    if not (group := _group()):
+        return from_variables()
+    with suppress(ConfigError):  # Programs that start their own group leave any variables behind.
+        launch = from_variables()
+        # In a tie, a launcher that names its job is surely the one that started these processes.
+        if launch and (launch.world_size, bool(launch.job)) > (group.world_size, False):
+            return launch
+    return group
+
+
+def from_variables() -> Launch | None:
     """The innermost launcher, since each leaves the variables of those around it in place."""
-    families: list[Callable[[], Launch | None]] = [_torch, _paddle, _open_mpi, _mpich, _slurm]
-    return next(filter(None, (family() for family in families)), None)
+    alone = None
+    for launch in _launches():
+        # A pod is given rank 0 of 1 whatever it goes on to start, and then no job is named.
+        if (launch.rank, launch.world_size) != (0, 1) or launch.job or _has_group_of_one():
+            return launch
+        alone = alone or launch
+    return alone
 
 
 def kubernetes_index() -> int | None:
@@ -35,11 +55,35 @@ def kubernetes_index() -> int | None:
     return _number("JOB_COMPLETION_INDEX") if _text("JOB_COMPLETION_INDEX") else None
 
 
+def _launches() -> Iterator[Launch]:
+    return filter(None, (family() for family in (_torch, _paddle, _open_mpi, _mpich, _slurm)))
+
+
+def _group() -> Launch | None:
+    if not (group := process_group.current()) or group.world_size == 1:
+        return None
+    rank, world_size, store = group
+    one_machine = _text("LOCAL_WORLD_SIZE") == str(world_size)
+    return Launch("torch.distributed", rank, world_size, one_machine, group_store=store)
+
+
+def _has_group_of_one() -> bool:
+    """Then the program trains alone, as its variables say."""
+    return bool((group := process_group.current()) and group.world_size == 1)
+
+
 def _torch() -> Launch | None:
-    if not (found := _rank_and_size("torchrun", "RANK", "WORLD_SIZE")):
+    if _text("WORLD_SIZE") and not _text("RANK"):
+        # Job scripts export the size for torch, and leave the rank to srun or mpirun.
+        outer = _paddle() or _open_mpi() or _mpich() or _slurm()
+        if outer and outer.world_size == _number("WORLD_SIZE"):
+            return None
+    advice = "call init() once torch's process group exists (with Lightning, in setup); "
+    if not (found := _rank_and_size("torchrun", "RANK", "WORLD_SIZE", advice)):
         return None
     one_machine = _text("LOCAL_WORLD_SIZE") == _text("WORLD_SIZE")
-    return Launch("torchrun", *found, one_machine, uses_torch_store=True)
+    job = _text("TORCHELASTIC_RUN_ID")
+    return Launch("torchrun", *found, one_machine, job, uses_torch_store=True)
 
 
 def _paddle() -> Launch | None:
@@ -106,14 +150,16 @@ def _hydra_proxy() -> int:
     return os.getppid()
 
 
-def _rank_and_size(launcher: str, rank: str, world_size: str) -> tuple[int, int] | None:
+def _rank_and_size(
+    launcher: str, rank: str, world_size: str, advice: str = ""
+) -> tuple[int, int] | None:
     if not _text(rank) and _text(world_size) in ("", "1"):
         return None
     for present, missing in (rank, world_size), (world_size, rank):
         if not _text(missing):
             raise ConfigError(
                 f"{present}={_text(present)} says that this is one of several trainers under "
-                f"{launcher}, but {missing} is not set; to run alone, pass world_size=1"
+                f"{launcher}, but {missing} is not set; {advice}to run alone, pass world_size=1"
             )
     return _number(rank), _number(world_size)
 

@@ -5,19 +5,20 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fleetfeed.client.bootstrap.endpoint import is_loopback
+from fleetfeed.client.bootstrap.endpoint import Endpoint, is_loopback
 from fleetfeed.client.waiting import Wait
 from fleetfeed.errors import ConfigError, FleetError
 
 _POLL_SECONDS = 0.05
+_UNSET = "-"
 
 
 class Offer(NamedTuple):
@@ -33,7 +34,7 @@ class Rendezvous:
     A store may outlive a job. Each rank asks with a fresh word, which only a live rank 0 answers.
     """
 
-    _advice = ""
+    advice = ""  # For when a rank does not come.
 
     @property
     def host(self) -> str:
@@ -66,7 +67,7 @@ class Rendezvous:
         self._set(f"ask-{rank}", word)
         try:
             while not (answer := self._get(f"answer-{rank}") or "").startswith(f'["{word}"'):
-                _pause(wait, f"rank 0 to answer in {self}{self._advice}")
+                _pause(wait, f"rank 0 to answer in {self}{self.advice}")
         finally:
             self._forget(f"ask-{rank}", f"answer-{rank}")
         return Offer(*json.loads(answer)[1:])
@@ -85,7 +86,7 @@ class Rendezvous:
 class Directory(Rendezvous):
     path: Path
     is_default: bool = False  # Then it lies where other users may write too.
-    _advice = "; ranks that share no directory need FLEETFEED_COORDINATOR and FLEETFEED_TOKEN"
+    advice = "; ranks that share no directory need FLEETFEED_COORDINATOR and FLEETFEED_TOKEN"
 
     def __str__(self) -> str:
         return f"the directory {self.path}"
@@ -127,8 +128,73 @@ class Directory(Rendezvous):
                 (self.path / key).unlink()
 
 
+class _InTorchStore(Rendezvous):
+    """Uses no collective, which would need a device, and would block if a rank stayed away."""
+
+    _store: Any
+
+    def own_host(self) -> str:
+        """That of the interface which leads to the store."""
+        if (address := self._address) is None:
+            return super().own_host()
+        with self._failing_as_fleet(), socket.create_connection(address) as link:
+            host: str = link.getsockname()[0]
+        return "" if is_loopback(host) else host
+
+    @property
+    def host(self) -> str:
+        return self._address.host if self._address else ""
+
+    @property
+    def _address(self) -> Endpoint | None:
+        raise NotImplementedError
+
+    def _get(self, key: str) -> str | None:
+        # `get` would wait for the key, and torch 2.1 has no `check`. This changes nothing, and
+        # returns the value, or the expected one if there is none.
+        with self._failing_as_fleet():
+            value: str = self._store.compare_set(f"fleetfeed/{key}", _UNSET, _UNSET).decode()
+        return None if value == _UNSET else value
+
+    def _set(self, key: str, value: str) -> None:
+        with self._failing_as_fleet():
+            self._store.set(f"fleetfeed/{key}", value)
+
+    def _forget(self, *keys: str) -> None:
+        for key in keys:
+            with suppress(FleetError):
+                self._set(key, "")
+
+    @contextmanager
+    def _failing_as_fleet(self) -> Iterator[None]:
+        try:
+            yield
+        except (RuntimeError, OSError) as error:
+            raise FleetError(f"{self} failed: {error}{self.advice}") from None
+
+
 @dataclass
-class TorchStore(Rendezvous):
+class GroupStore(_InTorchStore):
+    """The store through which torch's process group has met, of whatever kind it is."""
+
+    _store: Any
+    advice = "; every rank of torch's process group must call init(), or pass world_size=1"
+
+    def __str__(self) -> str:
+        return "the store of torch's process group"
+
+    @property
+    def _address(self) -> Endpoint | None:
+        store = self._store
+        while hasattr(store, "underlying_store"):
+            store = store.underlying_store
+        return Endpoint(store.host, store.port) if hasattr(store, "port") else None
+
+
+@dataclass
+class TorchStore(_InTorchStore):
+    """The store at MASTER_ADDR, for which no process group need exist."""
+
     master: str
     port: int
     is_agents: bool  # Otherwise rank 0 holds it, as it would for `init_process_group`.
@@ -137,47 +203,21 @@ class TorchStore(Rendezvous):
         return f"torch's store at {self.host}:{self.port}"
 
     @property
-    def host(self) -> str:
-        return self.master
-
-    def own_host(self) -> str:
-        """That of the interface which leads to the store."""
-        with socket.create_connection((self.host, self.port)) as link:
-            host: str = link.getsockname()[0]
-        return "" if is_loopback(host) else host
+    def _address(self) -> Endpoint:
+        return Endpoint(self.master, self.port)
 
     def open(self, rank: int, timeout: float) -> None:
         serves, wait = rank == 0 and not self.is_agents, Wait(rank, "init", timeout)
         # torch would wait too, but deaf to Ctrl-C.
         while not serves and not self._is_up():
             _pause(wait, str(self))
-        self._store = self._attempt(lambda: _connect(self.host, self.port, serves, timeout))
+        with self._failing_as_fleet():
+            self._store = _connect(self.host, self.port, serves, timeout)
 
     def _is_up(self) -> bool:
-        with suppress(OSError), socket.create_connection((self.host, self.port), timeout=1):
+        with suppress(OSError), socket.create_connection(self._address, timeout=1):
             return True
         return False
-
-    def _get(self, key: str) -> str | None:
-        name = f"fleetfeed/{key}"
-        value: str | None = self._attempt(
-            lambda: self._store.get(name).decode() if self._store.check([name]) else None
-        )
-        return value
-
-    def _set(self, key: str, value: str) -> None:
-        self._attempt(lambda: self._store.set(f"fleetfeed/{key}", value))
-
-    def _forget(self, *keys: str) -> None:
-        for key in keys:
-            with suppress(RuntimeError):
-                self._store.set(f"fleetfeed/{key}", "")
-
-    def _attempt(self, action: Callable[[], Any]) -> Any:
-        try:
-            return action()
-        except RuntimeError as error:
-            raise FleetError(f"{self} failed: {error}") from None
 
 
 @cache  # A store that rank 0 serves must last: the others may be using it for their process group.

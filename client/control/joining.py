@@ -58,7 +58,7 @@ async def join(config: Config, port: int, ask: AskToJoin, on_job: Callable[[str]
             if answer.addresses:
                 return answer
             missing = list(answer.missing)
-            awaited = name_ranks(missing)
+            awaited = name_ranks(missing) + (config.rendezvous.advice if config.rendezvous else "")
         wait.go_on_joining(awaited, missing)
 
 

@@ -1,6 +1,7 @@
 """How ranks find each other, without the launchers themselves."""
 
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,34 @@ def test_a_stray_size_of_one_hides_no_launcher_and_arguments_may_repeat_one(conf
     assert config_under(TORCH, "FLEETFEED_RANK=1 FLEETFEED_WORLD_SIZE=2") == config_under(TORCH)
     first = config_under(OWN, "FLEETFEED_RANK=0 FLEETFEED_LISTEN=:70-79")
     assert first.addresses_to_bind == ["[::]:1"]
+
+
+@pytest.mark.parametrize("inner", [PADDLE, OPEN_MPI, MPICH, SLURM])
+def test_a_pods_rank_0_of_1_hides_no_launcher_but_torchruns_own_does(config_under, inner):
+    pod, expected = "RANK=0 WORLD_SIZE=1", config_under(inner)
+    assert config_under(pod, inner) == expected
+    assert config_under("PADDLE_TRAINER_ID=0 PADDLE_TRAINERS_NUM=1", inner) == expected
+    assert config_under(pod, "TORCHELASTIC_RUN_ID=none", inner).world_size == 1
+    assert config_under(pod, POD).world_size == 1
+
+
+@pytest.mark.parametrize("launcher", [PADDLE, OPEN_MPI, MPICH, SLURM])
+def test_a_world_size_without_a_rank_may_repeat_the_launchers(config_under, launcher):
+    expected = config_under(launcher)
+    assert config_under(f"WORLD_SIZE={expected.world_size}", launcher) == expected
+    with pytest.raises(ff.ConfigError, match=r"RANK is not set; call init\(\) once torch"):
+        config_under("WORLD_SIZE=16", launcher)
+
+
+def join_and_look_for_torch():
+    with ff.init() as fleet:
+        fleet.barrier_worker()
+    return "torch" in sys.modules
+
+
+def test_looking_for_a_process_group_imports_no_torch(cluster):
+    settings = dict.fromkeys(["rank", "world_size", "coordinator"], "")
+    assert cluster.run(join_and_look_for_torch, 1, settings=settings) == [False]
 
 
 def test_where_ranks_on_several_machines_meet(config_under):

@@ -30,7 +30,8 @@ def script(tmp_path):
     ids=["fleetfeed", "paddle", "open-mpi", "mpich"],
 )
 def test_one_machine(tmp_path, script, name, launcher):
-    with Job(tmp_path, [*launcher, *script]) as job:
+    """In a pod, whose own variables say that it is alone."""
+    with Job(tmp_path, [*launcher, *script], RANK="0", WORLD_SIZE="1") as job:
         assert order_line(3) in job.finish()
         assert f"joined as rank 0 of 3 (from {name}" in job.output
 
