@@ -20,8 +20,10 @@ from fleetfeed.common.messages import describe
 from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Exchange, Peers, T
 from fleetfeed.errors import FleetError, ShuffleInDoubt
 from fleetfeed.proto.common_pb2 import Fault
+from fleetfeed.server.wire.access import Access
 from fleetfeed.server.wire.faults import error_of, fault
 from fleetfeed.server.wire.lanes import background_call
+from fleetfeed.server.wire.tls_trial import require_usable_tls
 
 _LINGER_SECONDS = 10.0
 _JOIN_LINGER_SECONDS = 3.0
@@ -96,6 +98,8 @@ class GrpcPeers(Peers):
             self._loop.stop(self._node.stop(), _SHUTDOWN_SECONDS)
 
     def _join(self, config: Config) -> None:
+        if config.tls:
+            result_of(self._loop.submit(require_usable_tls(Access(None, config.tls))))
         rendezvous = config.rendezvous
         if rendezvous:
             offer = _offer_of(config, rendezvous)
