@@ -6,3 +6,5 @@ import os
 # handlers can abort or hang a child that never uses it, and its logs repeat what our errors say.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+# Its own resolver reads only /etc/hosts and DNS, and many clusters name their hosts in LDAP or NIS.
+os.environ.setdefault("GRPC_DNS_RESOLVER", "native")

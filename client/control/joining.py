@@ -12,6 +12,7 @@ import grpc
 from fleetfeed.client.bootstrap.config import Config
 from fleetfeed.client.control.connection import PASSING_CODES, RETRY_SECONDS, Connection
 from fleetfeed.client.control.remote_ledger import RemoteLedger
+from fleetfeed.client.control.resolver_probe import resolver_problem
 from fleetfeed.client.control.tls_probe import tls_problem
 from fleetfeed.client.waiting import Wait
 from fleetfeed.common.messages import name_ranks, printable
@@ -90,7 +91,8 @@ class RemoteMembership:
         if error.code() not in (*PASSING_CODES, grpc.StatusCode.DEADLINE_EXCEEDED):
             problem = error.details()
         elif time.monotonic() > self._next_probe:
-            problem = await tls_problem(config)
+            problem = await resolver_problem(config.coordinator, error.details() or "")
+            problem = problem or await tls_problem(config)
             self._next_probe = time.monotonic() + _PROBE_PERIOD_SECONDS
         if problem:
             raise FleetError(

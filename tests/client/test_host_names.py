@@ -1,0 +1,60 @@
+"""Host names that only the system's name services know, as on clusters with LDAP or NIS."""
+
+import subprocess
+
+import pytest
+from checkout import SUPPORT
+from cluster import outcome_of
+
+import fleetfeed as ff
+
+pytestmark = pytest.mark.heavy
+
+
+@pytest.fixture
+def named_hosts(tmp_path, hosts, monkeypatch):
+    """On each, "head" is the first."""
+    library, switch = tmp_path / "libnss_site.so.2", tmp_path / "nsswitch.conf"
+    subprocess.run(["cc", "-shared", "-fPIC", SUPPORT / "nss_site.c", "-o", library], check=True)
+    switch.write_text("hosts: files site\n")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")
+    monkeypatch.delenv("GRPC_DNS_RESOLVER", raising=False)
+    mount = f'mount --bind {switch} /etc/nsswitch.conf && exec "$@"'
+    return [(*host, "unshare", "--mount", "sh", "-c", mount, "-") for host in hosts]
+
+
+def count_trainers():
+    with ff.init() as fleet:
+        return fleet.util.all_reduce(1)
+
+
+def test_such_a_name_can_be_dialled_and_listened_on(cluster, named_hosts):
+    settings = [{"listen": "head"}, {"advertise": "head"}, {}]
+    first, _, last = named_hosts
+    trainers = [
+        cluster.start(
+            count_trainers, rank, 3, settings={"coordinator": "head:7000", **own}, prefix=host
+        )
+        for rank, (own, host) in enumerate(zip(settings, [first, first, last], strict=True))
+    ]
+    assert [trainer.result() for trainer in trainers] == [3] * 3
+
+
+def join_with_grpcs_own_resolver():
+    return [
+        outcome_of(lambda name=name: ff.init(coordinator=f"{name}:7000", join_timeout=3))["message"]
+        for name in ("head", "not-yet")
+    ]
+
+
+def test_grpcs_own_resolver_is_named_if_it_is_the_cause(cluster, named_hosts, monkeypatch):
+    monkeypatch.setenv("GRPC_DNS_RESOLVER", "ares")
+    known, unknown = cluster.start(
+        join_with_grpcs_own_resolver, 1, 2, prefix=named_hosts[1]
+    ).result()
+    assert known == (
+        "init failed: rank 1 cannot join at head:7000: the system resolves head, but gRPC's own "
+        "resolver does not: set GRPC_DNS_RESOLVER=native before the program starts, or give an IP "
+        "address"
+    )
+    assert unknown.startswith("init failed: gave up after the join_timeout")
