@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from fleetfeed.client.bootstrap import process_group
+from fleetfeed.client.bootstrap import process_group, terminal
 from fleetfeed.errors import ConfigError
 
 # Slurm numbers the batch script and an interactive shell as steps from here on.
@@ -124,12 +124,24 @@ def _slurm() -> Launch | None:
         return None
     if _text("SLURM_STEP_ID") and not 0 <= _number("SLURM_STEP_ID") < _SLURM_SPECIAL_STEPS:
         return None
+    if _is_in_slurm_terminal():
+        return None
     size = "SLURM_STEP_NUM_TASKS" if _text("SLURM_STEP_NUM_TASKS") else "SLURM_NTASKS"
     if not (found := _rank_and_size("Slurm", "SLURM_PROCID", size)):
         return None
     one_machine = _text("SLURM_STEP_NUM_NODES") == "1"
     host = first_host(_text("SLURM_STEP_NODELIST"))
     return Launch("Slurm", *found, one_machine, _slurm_step(), host)
+
+
+def _is_in_slurm_terminal() -> bool:
+    """Of the tasks of `srun --pty bash` only the first has input, and the others end at once.
+
+    The port alone does not tell: `srun --pty python train.py` has it, as do steps started within.
+    """
+    if not (_text("SLURM_PTY_PORT") and _text("SLURM_TASK_PID") and _text("SLURM_PROCID") == "0"):
+        return False
+    return terminal.is_typed_within(_number("SLURM_TASK_PID"))
 
 
 def first_host(host_list: str) -> str:

@@ -1,5 +1,6 @@
 """One unchanged script gives one order under each real launcher."""
 
+import re
 import sys
 
 import pytest
@@ -96,7 +97,7 @@ ReturnToService=2
 NodeName=localhost CPUs=4 State=UNKNOWN
 PartitionName=all Nodes=ALL Default=YES State=UP
 """
-SLURM_SESSION = """set -e
+SLURM_START = """set -e
 # Slurm resolves no name where the only address is loopback's.
 ip address add 192.0.2.9/32 dev lo
 mungekey --create --keyfile=$PWD/munge.key
@@ -104,30 +105,54 @@ munged --force --socket=$PWD/munge.socket --key-file=$PWD/munge.key --pid-file=$
     --log-file=$PWD/munge.log --seed-file=$PWD/munge.seed
 slurmctld -D -L $PWD/slurmctld.log 2>/dev/null & slurmd -D -L $PWD/slurmd.log 2>/dev/null &
 until sinfo --noheader --format=%T | grep -q idle; do sleep 0.2; done
-recipe=$1; shift
+"""
+SLURM_STEPS = """recipe=$1; shift
 srun --mpi=pmi2 -n 3 "$@"
 salloc -n 4 srun -n 2 "$@"
 salloc -n 4 "$@"
 salloc -n 4 bash "$recipe" "$@"
 """
+# socat lends srun a terminal, and types its own input there.
+SLURM_TERMINALS = """echo "$@" > train.sh
+terminal() { socat -t 200 - "EXEC:srun -n 3 --pty $1,pty,setsid,ctty,stderr"; }
+printf '%s\\n' "sh train.sh; srun --overlap -n 2 sh train.sh; exit" | terminal "bash --norc"
+true | terminal "sh train.sh"
+"""
+SLURM_TORCH = """export WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 GLOO_SOCKET_IFNAME=lo
+srun -n 2 "$@"
+"""
 
 
-def test_slurm_counts_the_step_and_not_the_allocation(tmp_path_factory, script):
-    folder = tmp_path_factory.mktemp("s")  # A socket's path must be short.
-    (folder / "slurm.conf").write_text(SLURM_CONFIGURATION.format(folder))
-    command = [
-        "sh",
-        "-c",
-        SLURM_SESSION,
-        "-",
-        ROOT / "deploy/slurm/train.sbatch",
-        sys.executable,
-        *script,
-    ]
-    with Job(folder, command, SLURM_CONF=str(folder / "slurm.conf")) as job:
-        orders = [line for line in job.finish().splitlines() if line.startswith("order ")]
-        assert orders == list(map(order_line, [3, 2, 1, 4]))
-        assert "joined as rank 2 of 3 (from Slurm" in job.output
+@pytest.fixture
+def under_slurm(tmp_path_factory):
+    def output_of(session, *arguments):
+        folder = tmp_path_factory.mktemp("s")  # A socket's path must be short.
+        (folder / "slurm.conf").write_text(SLURM_CONFIGURATION.format(folder))
+        command = ["sh", "-c", SLURM_START + session, "-", *arguments]
+        with Job(folder, command, SLURM_CONF=str(folder / "slurm.conf")) as job:
+            return job.finish()
+
+    return output_of
+
+
+def orders_in(output):
+    return re.findall(r"order \w+ on \d+ trainers", output)
+
+
+def test_slurm_counts_the_step_and_not_the_allocation(under_slurm, script):
+    output = under_slurm(SLURM_STEPS, ROOT / "deploy/slurm/train.sbatch", sys.executable, *script)
+    assert orders_in(output) == list(map(order_line, [3, 2, 1, 4]))
+    assert "joined as rank 2 of 3 (from Slurm" in output
+
+
+def test_only_what_is_typed_into_a_slurm_terminal_runs_alone(under_slurm, script):
+    output = under_slurm(SLURM_TERMINALS, sys.executable, *script)
+    assert orders_in(output) == list(map(order_line, [1, 2, 3]))
+
+
+def test_slurm_with_torchs_world_size_and_no_rank(under_slurm, script):
+    output = under_slurm(SLURM_TORCH, sys.executable, SUPPORT / "torch_group.py", "slurm", *script)
+    assert orders_in(output) == [order_line(2)]
 
 
 def test_ray_actors(tmp_path, script):
