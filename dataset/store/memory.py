@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetfeed.common.messages import printable
+from fleetfeed.dataset.store import ecs
 from fleetfeed.proto.coordinator_pb2 import Budget
 
 
@@ -15,6 +16,12 @@ class _CgroupFiles(NamedTuple):
     limit: str
     usage: str
     cache: tuple[str, str]
+
+
+class _Cgroup(NamedTuple):
+    inode: int
+    limit: int | None
+    used: int  # Without the cache, which gives way.
 
 
 _CGROUPS = {
@@ -39,17 +46,25 @@ def budgets(memory_limit: int | None, held: int, root: Path = Path("/")) -> list
         return []  # Not Linux: a failed allocation is the only limit.
     # Restored snapshots of one virtual machine share a boot id, and clones share a host name.
     machine = printable(f"{socket.gethostname()} {boot}")
-    return [
-        Budget(name="the machine", pool=machine, available=free),
-        *_cgroup_budgets(root, machine),
-    ]
+    found = [Budget(name="the machine", pool=machine, available=free)]
+    cgroups = list(_cgroups(root))
+    for inode, limit, used in cgroups:
+        if limit is not None:
+            pool = f"{machine} {inode}"
+            found.append(Budget(name="the cgroup", pool=pool, available=max(0, limit - used)))
+    if task := ecs.limited_task():
+        # What the task's other containers use cannot be seen from this one.
+        left = task.memory_limit - (cgroups[0].used if cgroups else held)
+        found.append(Budget(name="the ECS task", pool=printable(task.arn), available=max(0, left)))
+    return found
 
 
 def tightest_budget(memory_limit: int | None, held: int) -> Budget | None:
     return min(budgets(memory_limit, held), key=lambda budget: budget.available, default=None)
 
 
-def _cgroup_budgets(root: Path, machine: str) -> Iterator[Budget]:
+def _cgroups(root: Path) -> Iterator[_Cgroup]:
+    """Those that this process is in and can see, the innermost first."""
     try:
         memberships = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:
@@ -61,13 +76,16 @@ def _cgroup_budgets(root: Path, machine: str) -> Iterator[Budget]:
         own = Path(path.lstrip("/"))
         for group in (own, *own.parents):
             folder = root / "sys/fs/cgroup" / files.mount / group
-            # A level has no such files, or "max" in them, unless it sets a limit.
-            with suppress(OSError, ValueError, KeyError):
-                limit = int((folder / files.limit).read_text())
-                stat = _table(folder / "memory.stat")
-                used = int((folder / files.usage).read_text()) - sum(stat[k] for k in files.cache)
-                pool = f"{machine} {folder.stat().st_ino}"
-                yield Budget(name="the cgroup", pool=pool, available=max(0, limit - used))
+            with suppress(OSError, ValueError, KeyError):  # Not every level has these files.
+                yield _read_cgroup(folder, files)
+
+
+def _read_cgroup(folder: Path, files: _CgroupFiles) -> _Cgroup:
+    stat, limit = _table(folder / "memory.stat"), (folder / files.limit).read_text().strip()
+    used = int((folder / files.usage).read_text()) - sum(stat[name] for name in files.cache)
+    # cgroup v1 also tells the tightest limit of the groups above, which a container cannot see.
+    tightest = stat.get("hierarchical_memory_limit", None if limit == "max" else int(limit))
+    return _Cgroup(folder.stat().st_ino, tightest, used)
 
 
 def _table(path: Path) -> dict[str, int]:
