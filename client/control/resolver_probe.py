@@ -5,8 +5,10 @@ import asyncio
 import grpc
 
 from fleetfeed.client.bootstrap.endpoint import Endpoint
+from fleetfeed.server.wire.knock import knock
 
 _PROBE_SECONDS = 5
+_LOOKUP_FAILURES = ("errors resolving", "DNS resolution failed")  # By gRPC's version.
 
 
 async def resolver_problem(endpoint: Endpoint, failure: str) -> str | None:
@@ -19,12 +21,9 @@ async def resolver_problem(endpoint: Endpoint, failure: str) -> str | None:
     except (OSError, asyncio.TimeoutError):
         return None  # A name may appear late, as a pod's does.
     # It may also have appeared just now, so a new channel looks it up again.
-    async with grpc.aio.insecure_channel(
-        f"dns:///{endpoint}", [("grpc.enable_http_proxy", 0)]
-    ) as channel:
-        call = channel.unary_unary("/none/None")(b"", timeout=_PROBE_SECONDS)
-        if not _is_from_own_resolver(await call.details()):
-            return None
+    channel = grpc.aio.insecure_channel(f"dns:///{endpoint}", [("grpc.enable_http_proxy", 0)])
+    if not _is_from_own_resolver(await knock(channel, _PROBE_SECONDS) or ""):
+        return None
     return (
         f"the system resolves {endpoint.host}, but gRPC's own resolver does not: set "
         "GRPC_DNS_RESOLVER=native before the program starts, or give an IP address"
@@ -32,4 +31,4 @@ async def resolver_problem(endpoint: Endpoint, failure: str) -> str | None:
 
 
 def _is_from_own_resolver(failure: str) -> bool:
-    return "errors resolving" in failure and "getaddrinfo" not in failure
+    return any(words in failure for words in _LOOKUP_FAILURES) and "getaddrinfo" not in failure

@@ -4,6 +4,7 @@ import grpc
 
 from fleetfeed.errors import ConfigError
 from fleetfeed.server.wire.access import Access
+from fleetfeed.server.wire.knock import knock
 
 _TRIAL_SECONDS = 10
 _OPTIONS = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
@@ -26,8 +27,7 @@ async def _reaches_itself(access: Access) -> bool:
         return False
     await server.start()
     try:
-        async with access.open_channel(f"ipv4:127.0.0.1:{port}", _OPTIONS) as channel:
-            call = channel.unary_unary("/none/None")(b"", timeout=_TRIAL_SECONDS)
-            return await call.code() != grpc.StatusCode.UNAVAILABLE
+        channel = access.open_channel(f"ipv4:127.0.0.1:{port}", _OPTIONS)
+        return await knock(channel, _TRIAL_SECONDS) is None
     finally:
         await server.stop(None)

@@ -4,9 +4,9 @@
 #include <nss.h>
 #include <string.h>
 
-enum nss_status _nss_site_gethostbyname2_r(const char *name, int family, struct hostent *host,
-                                           char *buffer, size_t size, int *error, int *host_error) {
-  struct hostent *found = NULL;
+enum nss_status _nss_site_gethostbyname2_r(const char* name, int family, struct hostent* host,
+                                           char* buffer, size_t size, int* error, int* host_error) {
+  struct hostent* found = NULL;
   *host_error = HOST_NOT_FOUND;
   if (family == AF_INET && strcmp(name, "head") == 0)
     gethostbyname2_r("192.0.2.1", family, host, buffer, size, &found, host_error);
