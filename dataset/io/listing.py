@@ -6,12 +6,13 @@ import os
 import re
 import stat
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fleetfeed.dataset.io.hadoop import download_command
 from fleetfeed.dataset.io.hidden import hides, is_hidden
+from fleetfeed.dataset.io.hive import partition_of
 from fleetfeed.dataset.io.local import LocalFile, Version
 from fleetfeed.dataset.io.pipe import Command, PipeCommand
 from fleetfeed.dataset.io.urls import Remote, find_remote
@@ -28,6 +29,10 @@ class File:
     download: Command | None = None
     remote: Remote | None = field(default=None, repr=False)
     version: Version | None = field(default=None, repr=False)  # Of a regular local file.
+    # Columns that are not in the file, and have one value in all its rows. None is null.
+    partition: Mapping[str, str | None] = field(default_factory=dict, hash=False)
+    # The columns of its table. One that was added after the file was written is null in it.
+    absent: frozenset[str] = frozenset()
 
     @property
     def is_local(self) -> bool:
@@ -54,7 +59,7 @@ def find_files(paths: Iterable[str], settings: Settings) -> list[File]:
             found = sorted(_find(path, settings), key=lambda file: os.fsencode(file.path))
         if not found:
             raise DataError("no file is there, but for hidden ones and markers", path=path)
-        files += found
+        files += [replace(file, partition=partition_of(file.path)) for file in found]
     return files
 
 
