@@ -2,15 +2,16 @@
 
 from urllib.parse import unquote, urlsplit
 
+from fleetfeed.dataset.io.redaction import is_web
+
+Partition = dict[str, str | None]
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def partition_of(path: str) -> dict[str, str | None]:
+def partition_of(path: str) -> Partition:
     """Of two folders for one column, the innermost counts."""
-    if "=" not in path and "%" not in path:
-        return {}
     folders = path.split("/")[:-1]
-    if path.lower().startswith(("http://", "https://")):
+    if is_web(path):
         # The web's own escapes lie on top of Hive's.
         folders = [unquote(folder) for folder in urlsplit(path).path.split("/")[:-1]]
     pairs = (folder.partition("=") for folder in folders)

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from fleetfeed.dataset.io import decoding
-from fleetfeed.dataset.io.listing import File, errors_named
+from fleetfeed.dataset.io.file import File, errors_named
 from fleetfeed.dataset.io.local import LocalFile
 from fleetfeed.dataset.io.pipe import Command, PipeCommand
-from fleetfeed.dataset.io.urls import RemoteFile
 from fleetfeed.errors import DataError
 
 MAX_LINE_BYTES = 128 << 20
@@ -64,8 +63,10 @@ class Text(NamedTuple):
 def open_file(piece: Piece, stop: threading.Event) -> Iterator[io.RawIOBase]:
     with errors_named(piece.path), piece.file.open(stop, not piece.is_whole) as source:
         yield source
-        if isinstance(source, (LocalFile, RemoteFile)):
+        if isinstance(source, LocalFile):
             source.require_unchanged()
+        elif piece.file.remote:
+            piece.file.remote.require_unchanged(stop)
 
 
 @contextmanager
@@ -84,15 +85,18 @@ def open_text(piece: Piece, command: Command | None, stop: threading.Event) -> I
             if path.endswith(".gz") and not file.download:
                 stream = decoding.decompressed(source, path)
             stream = stack.enter_context(PipeCommand(command, path, stream, stop))
-            stream = decoding.in_utf8(stream, path)
+            stream = decoding.in_utf8(stream, path, is_piped=True)
         size = piece.size
         yield Text(stream, offset, lambda: min(source.tell() - piece.start, size) if size else 0)
 
 
 def read_head(file: File, size: int) -> bytes:
     """Of a file that can be read again."""
-    with errors_named(file.path), io.BufferedReader(file.open(threading.Event())) as source:
-        return source.read(size)
+    head = bytearray()
+    with errors_named(file.path), file.open(threading.Event()) as source:
+        while len(head) < size and (more := source.read(size - len(head))):
+            head += more
+    return bytes(head)
 
 
 def count_lines_before(piece: Piece) -> int:
@@ -104,9 +108,15 @@ def count_lines_before(piece: Piece) -> int:
 
 
 def _range_of(source: io.RawIOBase, piece: Piece) -> tuple[int, io.RawIOBase]:
-    end = None if piece.end is None else _next_line_start(source, piece, piece.end)
-    start = source.seek(_next_line_start(source, piece, piece.start))
-    return start, source if end is None else _Range(source, end - start, piece)
+    # A search may give up in an overlong line: the piece where that line begins will refuse it.
+    if piece.end is None:
+        start = _next_line_start(source, piece, piece.start, piece.start + MAX_LINE_BYTES)
+        return source.seek(start), source
+    start = end = _next_line_start(source, piece, piece.start, piece.end)
+    # Otherwise no line begins here, and each piece of a long line would search all the rest of it.
+    if start < piece.end:
+        end = _next_line_start(source, piece, piece.end, piece.end + MAX_LINE_BYTES)
+    return source.seek(start), _Range(source, end - start, piece)
 
 
 class _Range(io.RawIOBase):
@@ -122,13 +132,12 @@ class _Range(io.RawIOBase):
         return count
 
 
-def _next_line_start(source: io.RawIOBase, piece: Piece, offset: int) -> int:
-    """The first offset from this one on where a line begins, or the end of the file."""
+def _next_line_start(source: io.RawIOBase, piece: Piece, offset: int, limit: int) -> int:
+    """Where a line next begins, from `offset` on. The search ends with the file, or at `limit`."""
     if offset == 0:
         return 0
     at = source.seek(offset - 1)
-    # The search may give up in an overlong line: the piece where that line begins will refuse it.
-    while at <= offset + MAX_LINE_BYTES and (text := source.read(_SCAN_BYTES)):
+    while at <= limit and (text := source.read(_SCAN_BYTES)):
         if (newline := text.find(b"\n")) >= 0:
             return at + newline + 1
         at += len(text)

@@ -1,10 +1,11 @@
-"""A command that fetches or converts one file."""
+"""A command that lists, fetches or converts files."""
 
 import atexit
 import os
 import selectors
 import signal
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import FileIO, RawIOBase
@@ -14,11 +15,12 @@ from typing import Any
 from fleetfeed.common.background import POLL_SECONDS
 from fleetfeed.common.forks import fork_safe_lock
 from fleetfeed.dataset.io.decoding import Prefixed
+from fleetfeed.dataset.io.redaction import scrubbed
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
 _BLOCK_BYTES = 64 << 10
-_STDERR_TAIL_BYTES = 2000
+_STDERR_TAIL_CHARACTERS = 2000
 
 # A process forked from this one would keep our ends of the pipes open, and a command would then
 # wait for ever for the end of its input. So a child closes them, and no fork splits their set-up.
@@ -73,6 +75,21 @@ def pipe_command_of(settings: Settings) -> Command | None:
     return shell_command("pipe_command", settings.pipe_command) if settings.pipes else None
 
 
+def run(command: Command, path: str, forgives: Callable[[str], bool] = lambda _: False) -> str:
+    """The command's output. It may fail if its standard error is one that the caller `forgives`."""
+    with _fork_lock:
+        process = _start(command, path, subprocess.DEVNULL)
+    with process:
+        try:
+            output, stderr = process.communicate()
+        finally:
+            _kill(process)
+            _running.discard(process)
+    if process.returncode and not forgives(os.fsdecode(stderr)):
+        raise _failure(command, process.returncode, stderr, path)
+    return os.fsdecode(output)
+
+
 class PipeCommand(RawIOBase):
     """Reads the command's output. Its end is reported only once the command has succeeded."""
 
@@ -83,19 +100,8 @@ class PipeCommand(RawIOBase):
         self._selector = selectors.PollSelector()
         stdin = subprocess.PIPE if source else subprocess.DEVNULL
         with _fork_lock:
-            try:
-                self._process = subprocess.Popen(
-                    command.arguments,
-                    stdin=source if isinstance(source, FileIO) else stdin,
-                    stdout=subprocess.PIPE,
-                    stderr=subprocess.PIPE,
-                    bufsize=0,
-                    start_new_session=True,
-                )
-            except OSError as error:
-                raise DataError(f"cannot start {command.name}: {error}", path=path) from None
-            process = self._process
-            _running.add(process)
+            given = source if isinstance(source, FileIO) else stdin
+            process = self._process = _start(command, path, given)
             for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
                 os.set_blocking(pipe.fileno(), False)
                 events = selectors.EVENT_WRITE if pipe is process.stdin else selectors.EVENT_READ
@@ -120,8 +126,9 @@ class PipeCommand(RawIOBase):
         while self._process.poll() is None:
             self._pump(buffer, 0.002)
         self._pump(buffer, 0)
-        if self._process.returncode:
-            raise DataError(self._describe_failure(), path=self._path)
+        if status := self._process.returncode:
+            note = " on the decompressed text" if isinstance(self._source, Prefixed) else ""
+            raise _failure(self._command, status, self._stderr_tail, self._path, note)
         return 0
 
     def _pump(self, buffer: memoryview, timeout: float) -> int:
@@ -142,7 +149,7 @@ class PipeCommand(RawIOBase):
 
     def _forward_stderr(self, descriptor: int) -> bool:
         text = os.read(descriptor, _BLOCK_BYTES)
-        self._stderr_tail = (self._stderr_tail + text)[-_STDERR_TAIL_BYTES:]
+        self._stderr_tail = (self._stderr_tail + text)[-_BLOCK_BYTES:]
         with suppress(OSError):
             os.write(2, text)
         return bool(text)
@@ -164,15 +171,33 @@ class PipeCommand(RawIOBase):
             _open_pipes.discard(key.fd)
             key.data.close()
 
-    def _describe_failure(self) -> str:
-        status = self._process.returncode
-        ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
-        if status == 128 + signal.SIGPIPE:
-            ending += " (SIGPIPE: under pipefail, no stage may stop reading early)"
-        if isinstance(self._source, Prefixed):
-            ending += " on the decompressed text"
-        tail = self._stderr_tail.decode(errors="replace").strip()
-        if self._command.secret:
-            tail = tail.replace(self._command.secret, "***")
-        ending += f"; its stderr ends with:\n{tail}" if tail else ""
-        return f"{self._command.name} {ending}"
+
+def _start(command: Command, path: str, stdin: FileIO | int) -> subprocess.Popen[bytes]:
+    """Call it with the fork lock held."""
+    # The token lets its holder into the fleet, and scripts print their environment.
+    environment = {name: value for name, value in os.environ.items() if name != "FLEETFEED_TOKEN"}
+    try:
+        process = subprocess.Popen(
+            command.arguments,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            env=environment,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise DataError(f"cannot start {command.name}: {error}", path=path) from None
+    _running.add(process)
+    return process
+
+
+def _failure(command: Command, status: int, stderr: bytes, path: str, note: str = "") -> DataError:
+    ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
+    if status == 128 + signal.SIGPIPE:
+        ending += " (SIGPIPE: under pipefail, no stage may stop reading early)"
+    # Cut after masking, or the end of a secret could remain.
+    text = scrubbed(stderr.decode(errors="replace"), [command.secret])
+    tail = text[-_STDERR_TAIL_CHARACTERS:].strip()
+    tail = f"; its stderr ends with:\n{tail}" if tail else ""
+    return DataError(f"{command.name} {ending}{note}{tail}", path=path)

@@ -1,181 +1,183 @@
-"""Files behind URLs, read through fsspec. A broken connection is taken up where it broke."""
+"""Object stores, and whatever else fsspec has a file system for."""
 
 import glob
 import io
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
-from fleetfeed.common.messages import describe
+from fleetfeed.dataset.io.decoding import decompressed
+from fleetfeed.dataset.io.file import File, folders_above
 from fleetfeed.dataset.io.hidden import hides
-from fleetfeed.dataset.io.pipe import Stopped
-from fleetfeed.errors import ConfigError, DataError, FleetFeedError
+from fleetfeed.dataset.io.redaction import order_key, redacted
+from fleetfeed.dataset.io.retries import Access, Resumed, changed, exactly
+from fleetfeed.dataset.io.streams import Ranges, Spooled
 
 T = TypeVar("T")
-RETRY_PAUSES = (0.1, 0.5, 2.0, 5.0, 10.0)
-_FIRST_BLOCK_BYTES, _BLOCK_BYTES = 64 << 10, 8 << 20
-_HOPELESS = (FileNotFoundError, PermissionError, IsADirectoryError, ValueError, TypeError)
+_Entry = Mapping[str, Any]
+# The last two are for names above a file system's root, such as a hub's list of users.
+_NOT_THERE = FileNotFoundError, NotADirectoryError, PermissionError, NotImplementedError, ValueError
+
+
+def server_of(url: str) -> tuple[str, ...]:
+    """URLs that agree in this lie in one storage. After :: comes the URL of an archive."""
+    return *url.split("/")[:3], url.partition("::")[2]
+
+
+class UrlStorage:
+    """Its names are those of the file system, such as bucket/key."""
+
+    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+        self._access = Access(url, options)
+        self._system, _ = self._access.retried(partial(_locate, self._access), redacted(url), None)
+
+    def match(self, path: str) -> dict[str, File | None]:
+        access = Access(path, self._access.options)
+
+        def attempt() -> dict[str, File | None]:
+            system, name = _locate(access)
+            system.invalidate_cache()
+            if glob.has_magic(name) and not system.exists(name):
+                entries = system.glob(name, detail=True).items()
+                return dict(self._matched(*each) for each in entries if not hides(name, each[0]))
+            if self._is_folder(name, entry := system.info(name)):
+                return {name.rstrip("/"): None}
+            return {name: _file_at(path, name, entry, access)}
+
+        return access.retried(attempt, redacted(path), None)
+
+    def walk(self, folders: Sequence[str], skips: Callable[[str], bool]) -> dict[str, File]:
+        files = {}
+        for folder in folders:
+            entries = self._retried(partial(self._system.find, folder, detail=True), folder)
+            # Some tools mark a folder with an empty object of its name, with or without a slash.
+            parents = {parent for name in entries for parent in folders_above(name)}
+            for name, entry in entries.items():
+                is_marker = name.endswith("/") or (name in parents and not entry.get("size"))
+                is_skipped = any(map(skips, name.removeprefix(folder).split("/")))
+                if not (is_marker or is_skipped or entry["type"] == "directory"):
+                    files[name] = self._file(name, entry)
+        return files
+
+    def existing(self, names: Sequence[str]) -> set[str]:
+        return {name for name in names if self._retried(partial(self._exists, name), name)}
+
+    def path_of(self, name: str) -> str:
+        return redacted(self._url_of(name))
+
+    def _matched(self, name: str, entry: _Entry) -> tuple[str, File | None]:
+        if self._is_folder(name, entry):
+            return name.rstrip("/"), None
+        return name, self._file(name, entry)
+
+    def _exists(self, name: str) -> bool:
+        # Not `exists`, which may take a broken connection for a missing file.
+        try:
+            return bool(self._system.info(name))
+        except Exception as error:
+            # gcsfs has no type for a refusal.
+            if isinstance(error, _NOT_THERE) or str(error).startswith("Forbidden"):
+                return False
+            raise
+
+    def _is_folder(self, name: str, entry: _Entry) -> bool:
+        if entry["type"] == "directory" or name.endswith("/"):
+            return True
+        if entry.get("size") != 0:
+            return False
+        # An empty object may only mark the folder of its name.
+        with suppress(*_NOT_THERE):
+            return any(each.startswith(f"{name}/") for each in self._system.find(name))
+        return False
+
+    def _file(self, name: str, entry: _Entry) -> File:
+        return _file_at(self._url_of(name), name, entry, self._access)
+
+    def _url_of(self, name: str) -> str:
+        """A file system's names leave out its host, and the archive that it lies in."""
+        scheme, _, host, archive = server_of(self._access.url)
+        url: str = self._system.unstrip_protocol(name)
+        if (known := self._system.storage_options.get("host")) and known in host.lower():
+            url = f"{scheme}//{host}/{name.lstrip('/')}"
+        return f"{url}::{archive}" if "://" in archive else url
+
+    def _retried(self, attempt: Callable[[], T], name: str) -> T:
+        return self._access.retried(attempt, self.path_of(name), None)
 
 
 @dataclass(frozen=True)
-class Remote:
-    options: Mapping[str, Any]
-    is_web: bool  # Web servers cannot be relied on to serve ranges.
-    version: str  # Changes with the file's contents.
+class _Object:
+    access: Access
+    name: str
+    path: str
+    size: int | None
+    version: str
+    is_gzipped: bool  # By GCS's `Content-Encoding: gzip`. Its size is then that of the gzip data.
 
-    def open(self, url: str, size: int | None, stop: threading.Event) -> "RemoteFile":
-        return RemoteFile(url, size, self, stop)
+    @property
+    def has_ranges(self) -> bool:
+        return not self.is_gzipped
 
+    def open(self, stop: threading.Event) -> io.RawIOBase:
+        if self.size is None:
+            return Spooled(partial(Resumed, self._download, None, self.access, self.path, stop))
 
-def find_remote(url: str, options: Mapping[str, Any]) -> list[tuple[str, int | None, Remote]]:
-    """The URL and the size of each file, and how to open it."""
-    system, path = _locate(url, options)
-    is_web = url.lower().startswith(("http://", "https://"))
+        def fetch(start: int, end: int) -> bytes:
+            return self.access.retried(partial(self._read_range, start, end), self.path, stop)
 
-    def entries() -> Iterator[tuple[str, dict[str, Any]]]:
-        system.invalidate_cache()
-        is_pattern = not is_web and glob.has_magic(path) and not system.exists(path)
-        matches = system.glob(path, detail=True) if is_pattern else {path: system.info(path)}
-        for match, info in matches.items():
-            found = system.find(match, detail=True) if _is_folder(info) else {match: info}
-            for name, entry in found.items():
-                if not (_is_folder(entry) or name.endswith("/") or hides(path, name)):
-                    yield url if name == path else system.unstrip_protocol(name), entry
+        stored = partial(Ranges, fetch, self.size)
+        return Spooled(lambda: decompressed(stored(), self.path)) if self.is_gzipped else stored()
 
-    found = _retried(lambda: dict(entries()), url, threading.Event())
-    return [
-        (name, entry.get("size"), Remote(options, is_web, _version_of(entry)))
-        for name, entry in found.items()
-    ]
-
-
-class RemoteFile(io.RawIOBase):
-    def __init__(self, url: str, size: int | None, remote: Remote, stop: threading.Event) -> None:
-        self._stream: Any = None
-        self._url, self._size, self._remote, self._stop = url, size, remote, stop
-        self._system, self._path = _locate(url, remote.options)
-        self._position = self._stream_position = self._block_start = 0
-        self._block = b""
-        self._streams = remote.is_web or size is None
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return self._size is not None
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + [0, self._position, self._size or 0][whence]
-        self._streams = self._size is None
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        skipped = self._position - self._block_start
-        if not 0 <= skipped < len(self._block):
-            # Blocks grow while the reads are in sequence, so a look at a header stays cheap.
-            grown = min(4 * len(self._block), _BLOCK_BYTES) if skipped == len(self._block) else 0
-            size = max(len(buffer), grown, _FIRST_BLOCK_BYTES)
-            fetch = self._read_stream if self._streams else self._read_range
-            self._block = _retried(lambda: fetch(size), self._url, self._stop)
-            self._block_start, skipped = self._position, 0
-        data = memoryview(self._block)[skipped : skipped + len(buffer)]
-        memoryview(buffer).cast("B")[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-    def require_unchanged(self) -> None:
+    def require_unchanged(self, stop: threading.Event) -> None:
         """Its blocks came by separate requests, which a new upload could have come between."""
-        self._system.invalidate_cache()
-        info = _retried(lambda: self._system.info(self._path), self._url, self._stop)
-        if _version_of(info) != self._remote.version:
-            raise DataError("the file changed while it was being read", path=self._url)
+        if self.access.retried(self._version_now, self.path, stop) != self.version:
+            raise changed(self.path)
 
-    def close(self) -> None:
-        self._close_stream()
-        super().close()
+    def _version_now(self) -> str:
+        system, _ = _locate(self.access)
+        system.invalidate_cache()
+        return _version_of(system.info(self.name))
 
-    def _read_range(self, size: int) -> bytes:
-        start, end = self._position, min(self._position + size, self._size or 0)
-        if start >= end:
-            return b""
-        data: bytes = self._system.cat_file(self._path, start=start, end=end)
-        if len(data) > end - start:
-            raise DataError("the server does not serve ranges, which this needs", path=self._url)
-        if len(data) < end - start:
-            raise ConnectionError(f"only {len(data)} of {end - start} bytes came")
-        return data
+    def _download(self) -> Any:
+        return _locate(self.access)[0].open(self.name, block_size=0)
 
-    def _read_stream(self, size: int) -> bytes:
-        try:
-            if self._stream is None:
-                self._stream, self._stream_position = self._system.open(self._path, block_size=0), 0
-            while True:
-                behind = self._position - self._stream_position
-                data: bytes = self._stream.read(min(behind, _BLOCK_BYTES) or size)
-                self._stream_position += len(data)
-                if not data and self._stream_position < max(self._position, self._size or 0):
-                    raise ConnectionError(f"the data ends early, at byte {self._stream_position}")
-                if not behind:
-                    return data
-                if self._stop.is_set():
-                    raise Stopped
-        except BaseException:
-            self._close_stream()
-            raise
-
-    def _close_stream(self) -> None:
-        stream, self._stream = self._stream, None
-        if stream:
-            with suppress(Exception):
-                stream.close()
+    def _read_range(self, start: int, end: int) -> bytes:
+        options = dict(self.access.options)
+        if self.is_gzipped:
+            # GCS sends the stored bytes, and gcsfs would try to unzip each range of them by itself.
+            session = options.get("session_kwargs") or {}
+            options["session_kwargs"] = {**session, "auto_decompress": False}
+        system, _ = _locate(Access(self.access.url, options))
+        return exactly(end - start, system.cat_file(self.name, start=start, end=end), self.path)
 
 
-def _locate(url: str, options: Mapping[str, Any]) -> tuple[Any, str]:
-    try:
+def _file_at(url: str, name: str, entry: _Entry, access: Access) -> File:
+    path, size, is_gzipped = (
+        redacted(url),
+        entry.get("size"),
+        entry.get("contentEncoding") == "gzip",
+    )
+    remote = _Object(access, name, path, size, _version_of(entry), is_gzipped)
+    return File(path, size, remote=remote, order_key=order_key(url))
+
+
+def _locate(access: Access) -> tuple[Any, str]:
+    """fsspec keeps a file system for each process and thread, so none is held on to here."""
+
+    def connect() -> tuple[Any, str]:
         from fsspec.core import url_to_fs
 
-        system, path = url_to_fs(url, **options)
-    except (ImportError, ValueError, TypeError) as error:
-        raise ConfigError(
-            f"{url} needs fleetfeed[remote], the fsspec package for its scheme, and "
-            f"storage_options that this takes: {error}"
-        ) from None
-    return system, path
+        system, name = url_to_fs(access.url, **access.options)
+        return system, name
+
+    return access.connected(connect)
 
 
-def _is_folder(info: Mapping[str, Any]) -> bool:
-    return bool(info["type"] == "directory")
-
-
-def _version_of(info: Mapping[str, Any]) -> str:
-    tag = next((info[key] for key in ("ETag", "etag", "generation", "mtime") if info.get(key)), "")
-    return f"{info.get('size')} {str(tag).strip(chr(34))}"
-
-
-def _retried(attempt: Callable[[], T], url: str, stop: threading.Event) -> T:
-    pauses = iter(RETRY_PAUSES)
-    while True:
-        try:
-            return attempt()
-        except (FleetFeedError, Stopped):
-            raise
-        except Exception as error:
-            # fsspec reports whatever a web server's client raised as a missing file.
-            cause = error.__cause__ or error if isinstance(error, FileNotFoundError) else error
-            pause = next(pauses, None) if _may_pass(error, cause) else None
-            if pause is None:
-                raise DataError(f"cannot read the file: {describe(cause)}", path=url) from error
-        if stop.wait(pause):
-            raise Stopped
-
-
-def _may_pass(error: Exception, cause: BaseException) -> bool:
-    if status := getattr(cause, "status", None):
-        return status in (408, 429) or status >= 500
-    is_web_failure = type(cause).__module__.startswith("aiohttp")
-    return is_web_failure or not (isinstance(error, _HOPELESS) or "Credentials" in describe(error))
+def _version_of(entry: _Entry) -> str:
+    tag = next(
+        (entry[key] for key in ("ETag", "etag", "generation", "mtime") if entry.get(key)), ""
+    )
+    return f"{entry.get('size')} {str(tag).strip(chr(34))}"

@@ -2,15 +2,17 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fleetfeed.dataset.formats.instant import InstantReader
 from fleetfeed.dataset.formats.reader import Reader
 from fleetfeed.dataset.formats.registry import READERS
 from fleetfeed.dataset.formats.tables import TableReader
-from fleetfeed.dataset.io.listing import File, find_files
+from fleetfeed.dataset.io.file import File
+from fleetfeed.dataset.io.listing import find_files
 from fleetfeed.dataset.io.pieces import Piece
+from fleetfeed.dataset.io.redaction import MASK
 from fleetfeed.dataset.io.sharing import share_of
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError
@@ -25,7 +27,7 @@ class Inputs(NamedTuple):
 
 @dataclass(frozen=True)
 class Listing:
-    paths: tuple[str, ...] = ()
+    paths: tuple[str, ...] = field(default=(), repr=False)  # A URL may hold a secret.
     place: tuple[int, int] | None = None  # This rank and the world size, under `share_among`.
     table: dict[str, Any] | None = None
 
@@ -49,8 +51,9 @@ class Listing:
             return answers[-1]
 
         own = share_of(pieces, *self.place, can_split)
-        # Without their folders, which ranks may have mounted in different places.
-        facts = [(os.path.basename(file.path), file.size) for file in files], answers, self.place[1]
+        # Without folders and signatures: each rank may have mounts and credentials of its own.
+        names = (os.path.basename(file.key).partition(MASK)[0] for file in files)
+        facts = list(names), [file.size for file in files], answers, self.place[1]
         digest = hashlib.sha256(ascii(facts).encode()).hexdigest()[:8]
         size = sum(file.size or 0 for file in files)
         return Inputs(reader_type, own, f"{len(files)} files of {size} bytes (hash {digest})")

@@ -21,7 +21,7 @@ _log = logging.getLogger("fleetfeed")
 class Source(NamedTuple):
     """A file, or a byte range of one, that a trainer loaded."""
 
-    path: bytes
+    path: bytes  # The file's key, which goes to other ranks.
     start: int
     piece_rows: tuple[int, ...]  # The rows in each piece that the readers cut it into.
 
@@ -54,7 +54,7 @@ class Load(Pipeline):
         finally:
             self.stop()
         sources = tuple(
-            Source(os.fsencode(piece.path), piece.start, tuple(task.rows for task in tasks))
+            Source(os.fsencode(piece.file.key), piece.start, tuple(task.rows for task in tasks))
             for piece, tasks in zip(self.inputs.pieces, self._tasks_by_file, strict=True)
         )
         message = "loaded %d instances from %d files in %.2f s, holding %d bytes"
