@@ -12,11 +12,12 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 from cluster import outcome_of, wait_until
+from deltalake import write_deltalake
 from format_samples import table_of
 from samples import dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
-from fleetfeed.dataset.io import urls
+from fleetfeed.dataset.io import retries
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(300), pytest.mark.xdist_group("s3")]
 
@@ -101,7 +102,7 @@ def test_a_connection_that_breaks_in_mid_file_loses_nothing(store, proxy, monkey
     link = proxy(target=port, cut_replies_at=[100_000, 500_000, 30_000])
     assert rows_of(loaded("s3://data/parts", storage_options=options_for(link.port))) == rows
     assert link.cuts_left == []
-    monkeypatch.setattr(urls, "RETRY_PAUSES", (0,))
+    monkeypatch.setattr(retries, "RETRY_PAUSES", (0,))
     link = proxy(target=port, cut_replies_at=[30_000] * 99)
     with pytest.raises(ff.DataError, match="s3://data/parts/0 a: cannot read the file"):
         loaded("s3://data/parts", storage_options=options_for(link.port))
@@ -124,3 +125,15 @@ def test_a_missing_or_replaced_object_and_a_wrong_key_are_named(store, tmp_path)
     s3.pipe("data/changing", Path(path).read_bytes().replace(b"id-", b"ID-"))
     with pytest.raises(ff.DataError, match="changed while it was being read"):
         list(batches)
+
+
+def test_a_delta_table_is_read_with_the_same_storage_options(store, tmp_path):
+    import s3fs
+
+    port, rows = store
+    for part in rows[:9], rows[9:99]:
+        write_deltalake(tmp_path, table_of(part), mode="overwrite")
+    s3fs.S3FileSystem(**options_for(port)).put(str(tmp_path), "data/lake/t", recursive=True)
+    for url in "s3://data/lake", "s3://data/lake/t/", "s3://data/lake/t/*.parquet":
+        dataset = loaded(url, data_format="parquet", storage_options=options_for(port))
+        assert rows_of(dataset) == rows[9:99]

@@ -1,10 +1,12 @@
 """Globs, directories and web servers, and sharing files out by bytes."""
 
 import gzip
-import http.server
+import io
+import os
 import random
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import pyarrow.parquet as pq
 import pytest
@@ -13,10 +15,13 @@ from format_samples import draw_rows, settings_for, table_of, text_of
 from samples import dataset_of, loaded, make_rows, rows_of, shards, write_parts, write_rows
 
 import fleetfeed as ff
-from fleetfeed.dataset.io import urls
-from fleetfeed.dataset.io.listing import File
+from fleetfeed.dataset.io import pieces
+from fleetfeed.dataset.io.hive import partition_of
+from fleetfeed.dataset.io.listing import File, find_files
+from fleetfeed.dataset.io.local import LocalFile
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.io.sharing import share_of
+from fleetfeed.dataset.settings import Settings
 
 
 @pytest.mark.parametrize("scheme", ["", "file://"])
@@ -127,45 +132,61 @@ def test_ranks_must_share_out_the_same_files_and_lines_keep_their_numbers(cluste
     assert "bad, line 51," in results[1][1]
 
 
-@pytest.fixture
-def web(monkeypatch):
-    """Serves `files`, without ranges. Each of `faults` spoils one GET: a status, or a cut."""
-    monkeypatch.setattr(urls, "RETRY_PAUSES", (0, 0, 0))
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self, status=200):
-            body = server.files.get(self.path)
-            self.send_response(404 if body is None else status)
-            self.send_header("Content-Length", str(len(body or b"")))
-            self.end_headers()
-            return body or b""
-
-        def do_GET(self):
-            fault = server.faults.pop(0) if server.faults else None
-            body = self.do_HEAD(fault if isinstance(fault, int) else 200)
-            self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
-
-        def log_message(self, *arguments):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files, server.faults, server.url = {}, [], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_unfinished_files_are_left_out_unless_they_are_asked_for(tmp_path, scheme, caplog):
+    (tmp_path / "run.tmp").mkdir()
+    names = ["a", "b.part", "c._COPYING_", "d.tmp", "e_.gstmp", "f.1a2b3c4d.partial", "g_$folder$"]
+    for number, name in enumerate(names):
+        write_rows(tmp_path / "run.tmp" / name, make_rows(1, number))
+    for pattern, expected in ("", [0, 1]), ("/*", [0, 1]), ("/*.tmp", [3]), ("/c._COPYING_", [2]):
+        rows = rows_of(loaded(f"{scheme}{tmp_path}/run.tmp{pattern}"))
+        assert rows == [make_rows(1, number)[0] for number in expected]
+    assert "left out 4 files whose names say that they are unfinished" in caplog.text
 
 
-@pytest.mark.parametrize("encode", [bytes, gzip.compress])
-def test_a_download_goes_on_after_breaks_or_says_why_not(web, tmp_path, encode):
-    (path,), rows = write_parts(tmp_path, [9000])
-    web.files["/a?key=1"] = encode(Path(path).read_bytes())
-    web.faults += [503, "cut"]
-    assert (rows_of(loaded(f"{web.url}/a?key=1")), web.faults) == (rows, [])
-    web.faults += ["cut"] * 99
-    with pytest.raises(ff.DataError, match="cannot read the file"):
-        loaded(f"{web.url}/a?key=1")
-    with pytest.raises(ff.DataError, match="404"):
-        loaded(f"{web.url}/missing")
+@pytest.mark.parametrize(
+    ("path", "partition"),
+    [
+        ("day=4/x/day=5/a%3Db=c%2F%C3%A9+d/name=no", {"day": "5", "a=b": "c/é+d"}),
+        ("s3://b/day=__HIVE_DEFAULT_PARTITION__/at=/=1/a", {"day": None, "at": ""}),
+        ("https://h/day%3D5/c=a%252Fb/a?hour=1/b=2/c", {"day": "5", "c": "a/b"}),
+    ],
+)
+def test_hives_folders_are_decoded(path, partition):
+    assert partition_of(path) == partition
+
+
+def test_each_file_has_the_partition_of_its_path(tmp_path):
+    (tmp_path / "day=5").mkdir()
+    (tmp_path / "day=5/a").touch()
+    paths = [f"{tmp_path}", f"{tmp_path}/day=5/a", f"file://{tmp_path}/*", "afs:/day=5/a"]
+    assert [file.partition for file in find_files(paths, Settings())] == [{"day": "5"}] * 4
+
+
+def test_a_folder_is_walked_once_however_many_matches_lie_in_it(tmp_path, monkeypatch):
+    (deep := tmp_path.joinpath(*"abcdefgh")).mkdir(parents=True)
+    (deep / "file").touch()
+    monkeypatch.setattr(os, "listdir", listdir := Mock(wraps=os.listdir))
+    assert [file.path for file in find_files([f"{tmp_path}/**"], Settings())] == [f"{deep}/file"]
+    assert listdir.call_count == 9
+
+
+def test_the_pieces_of_a_long_line_do_not_each_read_the_rest_of_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 1 << 16)
+    (tmp_path / "a").write_bytes(text := b"a\n" + b"b" * (4 << 20) + b"\nc\n")
+    searched = []
+
+    def read(file, size):
+        searched.append(size)
+        return io.FileIO.read(file, size)
+
+    monkeypatch.setattr(LocalFile, "read", read)
+    (file,), parts = find_files([str(tmp_path)], Settings()), []
+    for piece in Piece(file).cut():
+        with pieces.open_text(piece, None, threading.Event()) as own:
+            parts.append(own.stream.readall())
+    assert b"".join(parts) == text
+    assert sum(searched) < 3 * len(text)
 
 
 def test_an_unknown_scheme_names_what_it_needs():
