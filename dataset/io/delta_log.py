@@ -52,6 +52,6 @@ def _describe(folder: str) -> dict[str, Any]:
 
 
 def _may_have_deletions(actions: Any) -> bool:
-    """An older deltalake does not tell which files have a deletion vector."""
+    """Before 1.7, deltalake does not tell which files have a deletion vector."""
     name = "deletion_vector"
     return name not in actions.column_names or actions[name].null_count < actions.num_rows
