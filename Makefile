@@ -18,13 +18,18 @@ unexport PYTHONDONTWRITEBYTECODE
 SANITIZE := -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
 KERNEL_TESTS := tests/native tests/dataset/formats $(patsubst %,tests/dataset/%.py,test_dataset \
 	test_streaming loading/test_loading batching/test_prefetch paddle/test_slots_shuffle paddle/test_tdm)
+LOWEST_TESTS := tests/client tests/server tests/dataset/formats tests/dataset/io tests/cli \
+	tests/heavy/test_s3.py tests/heavy/test_process_group.py::test_a_group_on_two_hosts \
+	tests/heavy/test_launchers.py::test_torchs_variables_without_an_agent \
+	$(addprefix tests/heavy/test_torch.py::test_,tensors_share_the_batchs_memory_and_move_together \
+		embedding_bags_sum_each_rows_ids persistent_workers_never_serve_a_stale_epoch)
 PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--python_out=$(1) --pyi_out=$(1) $(patsubst %,src/fleetfeed/%,$(wildcard proto/*.proto)) && \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--grpc_python_out=$(1) $(patsubst %,src/fleetfeed/%,$(shell grep -l '^service' proto/*.proto))
 
 .PHONY: demo test test-heavy peers lint format proto check-proto bench bench-scale fuzz sanitize chaos \
-	sanitize-threads test-portable docs
+	sanitize-threads test-portable docs test-lowest
 
 demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
@@ -34,6 +39,10 @@ test: $(VENV)/.installed
 
 test-heavy: peers
 	PATH="$$PATH:$(CURDIR)/build/peers/bin" $(BIN)/pytest -n $(JOBS) --dist loadgroup -m heavy --durations 10
+
+test-lowest: $(VENV)/.installed .venv-lowest/.installed build/peers/bin/weed
+	PYTHONPATH=$(CURDIR)/src PATH="$$PATH:$(CURDIR)/build/peers/bin" \
+		.venv-lowest/bin/pytest -n $(JOBS) --dist loadgroup -m '' $(LOWEST_TESTS)
 
 peers: $(VENV)/.peers build/peers/bin/weed
 
@@ -62,9 +71,11 @@ check-proto: .venv-protoc/.installed
 	diff -r -x '*.proto' -x '__*' build/stubs/fleetfeed/proto proto || \
 		{ echo 'The stubs are stale: run make proto'; exit 1; }
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench .venv-tensorflow/.installed
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/formats.py
+	$(BIN)/python benchmarks/sparse_formats.py
+	$(BIN)/python benchmarks/growth.py
 
 bench-scale: $(VENV)/.installed
 	$(BIN)/python benchmarks/scale.py
@@ -160,4 +171,15 @@ build/peers/bin/weed:
 .venv-docs/.installed: requirements/docs.txt
 	$(PYTHON) -m venv .venv-docs
 	.venv-docs/bin/pip install --quiet --requirement $<
+	touch $@
+
+.venv-lowest/.installed: requirements/lowest.txt
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install --quiet --no-compile --requirement $<
+	touch $@
+
+# TensorFlow narrows the versions of protobuf and numpy, which the other figures should not depend on.
+.venv-tensorflow/.installed:
+	$(PYTHON) -m venv .venv-tensorflow
+	.venv-tensorflow/bin/pip install --quiet --no-compile tensorflow-cpu
 	touch $@

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
+from fleetfeed.dataset.io.redaction import redacted
+
 T = TypeVar("T")
 
 
@@ -27,4 +29,5 @@ class FileShards:
 
 def _digest(files: Iterable[object]) -> str:
     names = (file if isinstance(file, (bytes, os.PathLike)) else str(file) for file in files)
-    return hashlib.sha256(b"\0".join(map(os.fsencode, names))).hexdigest()
+    shown = (redacted(os.fsdecode(name)) for name in names)  # As the dataset will name them.
+    return hashlib.sha256(b"\0".join(map(os.fsencode, shown))).hexdigest()

@@ -37,12 +37,12 @@ class File:
     partition: Mapping[str, str | None] = field(default_factory=dict, hash=False)
     # The columns of its table. One that was added after the file was written is null in it.
     absent: frozenset[str] = frozenset()
-    order_key: str = field(default="", repr=False)  # Of a URL, whose masked path may not be unique.
+    url: str = field(default="", repr=False)  # With its secrets, if it is one.
 
     @property
     def key(self) -> str:
         """Decides the file's place in the order of instances."""
-        return self.order_key or self.path
+        return self.url or self.path
 
     @property
     def is_local(self) -> bool:

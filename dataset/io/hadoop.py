@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from fleetfeed.dataset.io.file import File, folders_above
 from fleetfeed.dataset.io.hidden import hides
 from fleetfeed.dataset.io.pipe import Command, run, shell_command
-from fleetfeed.dataset.io.redaction import order_key, redacted
+from fleetfeed.dataset.io.redaction import redacted
 from fleetfeed.dataset.settings import Settings
 
 _SERVER = re.compile(r"hdfs:(//[^/]*)?")
@@ -34,7 +34,7 @@ def download(path: str, settings: Settings, size: int | None = None, argument: s
         command = shell_command("download_cmd", settings.download_cmd, path)
     else:
         command = _hadoop(settings, ["-text" if path.endswith(".gz") else "-cat", argument or path])
-    return File(redacted(path), size, command, order_key=order_key(path))
+    return File(redacted(path), size, command, url=path)
 
 
 class HadoopStorage:

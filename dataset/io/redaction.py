@@ -1,9 +1,9 @@
 """Keeping the secrets of URLs and of storage options out of messages."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 from urllib.parse import unquote
 
 MASK = "***"
@@ -39,19 +39,10 @@ def redacted(path: str) -> str:
     return start + MASK if query else start
 
 
-def order_key(path: str) -> str:
-    """What stands for the path among the ranks, who number the instances by sorting these.
-
-    A query may be all that tells files apart, as in ?part=2. So it stays as far as its first
-    parameter that looks like a credential, and a digest stands for the rest.
-    """
+def unsigned(path: str) -> str:
+    """The URL up to the first parameter that looks like a credential, so ?part=2 stays."""
     start, query = _split_query(path)
-    parameters = query.split("&") if query else []
-    for index, parameter in enumerate(parameters):
-        if _CREDENTIAL.search(parameter):
-            digest = hashlib.sha256(os.fsencode(query)).hexdigest()[:16]
-            return start + "&".join([*parameters[:index], MASK + digest])
-    return start + query
+    return start + "&".join(takewhile(lambda each: not _CREDENTIAL.search(each), query.split("&")))
 
 
 def secrets_of(path: str, options: Mapping[str, object]) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from fleetfeed.dataset.io.decoding import decompressed
 from fleetfeed.dataset.io.file import File, folders_above
 from fleetfeed.dataset.io.hidden import hides
-from fleetfeed.dataset.io.redaction import order_key, redacted
+from fleetfeed.dataset.io.redaction import redacted
 from fleetfeed.dataset.io.retries import Access, Resumed, changed, exactly
 from fleetfeed.dataset.io.streams import Ranges, Spooled
 
@@ -161,7 +161,7 @@ def _file_at(url: str, name: str, entry: _Entry, access: Access) -> File:
         entry.get("contentEncoding") == "gzip",
     )
     remote = _Object(access, name, path, size, _version_of(entry), is_gzipped)
-    return File(path, size, remote=remote, order_key=order_key(url))
+    return File(path, size, remote=remote, url=url)
 
 
 def _locate(access: Access) -> tuple[Any, str]:

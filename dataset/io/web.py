@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from fleetfeed.dataset.io.file import File
-from fleetfeed.dataset.io.redaction import order_key, redacted
+from fleetfeed.dataset.io.redaction import redacted
 from fleetfeed.dataset.io.retries import Access, Resumed, changed, exactly
 from fleetfeed.dataset.io.streams import Ranges, Spooled
 
@@ -30,7 +30,7 @@ def find_on_web(access: Access) -> File:
     path = redacted(access.url)
     version = access.retried(partial(_version_at, access), path, None)
     remote = _WebFile(access, path, version)
-    return File(path, version.size, remote=remote, order_key=order_key(access.url))
+    return File(path, version.size, remote=remote, url=access.url)
 
 
 @dataclass(frozen=True)

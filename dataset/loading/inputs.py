@@ -12,7 +12,7 @@ from fleetfeed.dataset.formats.tables import TableReader
 from fleetfeed.dataset.io.file import File
 from fleetfeed.dataset.io.listing import find_files
 from fleetfeed.dataset.io.pieces import Piece
-from fleetfeed.dataset.io.redaction import MASK
+from fleetfeed.dataset.io.redaction import unsigned
 from fleetfeed.dataset.io.sharing import share_of
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError
@@ -52,7 +52,7 @@ class Listing:
 
         own = share_of(pieces, *self.place, can_split)
         # Without folders and signatures: each rank may have mounts and credentials of its own.
-        names = (os.path.basename(file.key).partition(MASK)[0] for file in files)
+        names = (os.path.basename(unsigned(file.key)) for file in files)
         facts = list(names), [file.size for file in files], answers, self.place[1]
         digest = hashlib.sha256(ascii(facts).encode()).hexdigest()[:8]
         size = sum(file.size or 0 for file in files)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fleetfeed import _native
 from fleetfeed.common.background import POLL_SECONDS, Background
 from fleetfeed.common.progress import progress_bar
+from fleetfeed.dataset.io.redaction import redacted
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.pipeline import Pipeline, Task
 from fleetfeed.dataset.schema.columns import Run
@@ -28,6 +29,9 @@ class Source(NamedTuple):
     @property
     def rows(self) -> int:
         return sum(self.piece_rows)
+
+    def __repr__(self) -> str:
+        return f"Source({redacted(os.fsdecode(self.path))!r}, {self.start}, {self.piece_rows})"
 
 
 class Load(Pipeline):

@@ -9,6 +9,7 @@ import numpy as np
 
 from fleetfeed import _native
 from fleetfeed.common.messages import name_ranks, printable
+from fleetfeed.dataset.io.redaction import redacted
 from fleetfeed.dataset.shuffle.plan import decode_tallies, encode_tallies
 from fleetfeed.dataset.shuffle.terms import differences
 from fleetfeed.errors import FleetError
@@ -58,9 +59,10 @@ def _repeated_files(sources_by_rank: Sequence[Sequence[pb.Source]]) -> list[list
     for rank, files in enumerate(files_by_rank):
         if repeated := [file for file in files if len(readers[file]) > 1]:
             more = f" (and {len(repeated) - 1} more)" if len(repeated) > 1 else ""
+            path = printable(redacted(os.fsdecode(repeated[0][0])))
             warnings[rank].append(
                 f"{name_ranks(readers[repeated[0]])} loaded the same file "
-                f"{printable(os.fsdecode(repeated[0][0]))}{more}, so its instances are repeated; "
+                f"{path}{more}, so its instances are repeated; "
                 "fleet.util.get_file_shard(files) gives each rank its own files"
             )
     return warnings

@@ -14,7 +14,7 @@ from samples import dataset_of, loaded, rows_of, shards, write_parts
 import fleetfeed as ff
 from fleetfeed.dataset.io import retries
 from fleetfeed.dataset.io.listing import find_files
-from fleetfeed.dataset.io.redaction import order_key, redacted
+from fleetfeed.dataset.io.redaction import redacted, unsigned
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.settings import Settings
 
@@ -43,8 +43,8 @@ def all_said_by(error):
     ],
 )
 def test_only_passwords_and_queries_are_masked(path, shown):
-    assert redacted(path) == redacted(order_key(path)) == (shown or path)
-    assert SECRET not in order_key(path)
+    assert redacted(path) == (shown or path)
+    assert SECRET not in unsigned(path)
 
 
 @pytest.mark.parametrize("name", ["bad", "missing", "cut", "moved", "zip", "port", "closed"])
@@ -99,7 +99,7 @@ def shuffle_signed(urls):
     return rows_of(shared), rows_of(own)
 
 
-def test_a_query_orders_files_as_ever_and_its_signature_stays_at_home(web, cluster, tmp_path):
+def test_a_query_orders_files_as_ever_and_each_rank_may_sign_for_itself(web, cluster, tmp_path):
     paths, rows = write_parts(tmp_path, [10, 20, 30, 40, 50])
     for part, path in enumerate(paths):
         for rank in range(2):
@@ -110,8 +110,13 @@ def test_a_query_orders_files_as_ever_and_its_signature_stays_at_home(web, clust
     ]
 
 
-def test_files_that_differ_only_in_a_secret_keep_apart():
-    assert order_key("https://host/get?token=a") != order_key("https://host/get?token=b")
+def test_urls_that_differ_only_in_a_secret_keep_their_order(web, tmp_path):
+    paths, rows = write_parts(tmp_path, [3] * 6)
+    web.files |= {f"/get?key={n}": Path(path).read_bytes() for n, path in enumerate(paths)}
+    dataset = dataset_of([f"{web.url}/get?key={n}" for n in (3, 0, 5, 4, 2, 1)])
+    dataset.load_into_memory()
+    dataset.global_shuffle(seed=7)
+    assert [rows_of(dataset)] == shards(rows, 7, 0, 1)
 
 
 @pytest.mark.parametrize(
