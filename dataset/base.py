@@ -120,8 +120,8 @@ class DatasetBase(BaseAliases):
         """Sets a table in memory as this trainer's input, in place of files.
 
         Args:
-            data: An Arrow table, a data frame that pyarrow can convert, a structured array, or a
-                mapping from column names to numpy arrays, `Ragged`s or lists.
+            data: An Arrow table, a data frame that pyarrow can convert, a `Batch`, a structured
+                array, or a mapping from column names to numpy arrays, `Ragged`s or lists.
 
         Raises:
             ConfigError: It is not a table, or its columns differ in length.

@@ -7,7 +7,20 @@ from typing import Any, Literal, Protocol, TypedDict
 from fleetfeed.dataset.schema.slot import Slot
 from fleetfeed.dataset.schema.variables import PaddleVariable
 
-DataFormat = Literal["multislot", "slot:value", "value:slot", "criteo", "csv", "parquet"]
+DataFormat = Literal[
+    "multislot",
+    "slot:value",
+    "value:slot",
+    "criteo",
+    "csv",
+    "libsvm",
+    "libffm",
+    "jsonl",
+    "parquet",
+    "orc",
+    "arrow",
+    "tfrecord",
+]
 DataFeedType = Literal[
     "MultiSlotDataFeed",
     "MultiSlotInMemoryDataFeed",
@@ -30,18 +43,29 @@ class Options(TypedDict, total=False):
     Attributes:
         data_feed_desc: A Paddle descriptor, or its path, that supplies slots and other settings.
         data_format: How files are parsed: "multislot" (the default), "slot:value", "value:slot",
-            "criteo", "csv" or "parquet".
+            "criteo", "csv", "libsvm", "libffm", "jsonl", "parquet", "orc", "arrow" or "tfrecord".
         data_feed_type: "MultiSlotFileInstantDataFeed" reads binary records. Paddle's other three
             names all read text. The default depends on the dataset's class.
-        delimiter: The character between CSV cells. By default, comma, semicolon, tab and `|` are
-            tried.
+        delimiter: What stands between CSV cells: up to eight characters. By default, comma,
+            semicolon, tab, `|` and `::` are tried.
+        quote: The character around CSV cells. `"` by default; "" if quotes are plain text.
+        escape: The character before a quote inside a quoted cell, such as Spark's backslash. By
+            default, such a quote is doubled. With `quote=""`, it escapes delimiters.
         column_names: The names of the columns, for CSV files without a header.
-        list_separator: Splits each CSV cell into values, as "|" does for `1|2|3`. Unset by default.
-        decimal: The decimal mark in CSV: "." (the default) or ",".
-        multiline: Never split a CSV file among threads or ranks. Set it only if the first quoted
-            line break comes after the file's first MiB. False by default.
-        missing_value: The value of an empty cell or a null in a dense slot of floats. With None,
-            the default, that is an error, or 0 in Criteo's format.
+        index_column: Whether CSV rows begin with an index that has no name in the header, as R
+            writes them. With None, the default, the first rows decide.
+        list_separator: Splits each cell into values, as "|" does for `1|2|3`. Unset by default.
+        decimal: The decimal mark in text: "." (the default) or ",".
+        multiline: Quoted CSV cells may hold line breaks anywhere. Such a file is never split among
+            threads or ranks. Set it only if an error asks for it. False by default.
+        missing_value: Stands for a missing value in a dense slot of floats. With None, the
+            default, that is an error, or 0 in Criteo's format.
+        null_values: The words that mean a missing value in any slot, besides an empty cell and
+            `\\N`. By default, `NA`, `NULL` and their kin do, but not in hashed slots.
+        time_format: How times are spelt besides ISO 8601, as for `strptime`: "%d/%m/%Y %H:%M".
+            For times of digits alone, map slots to their formats: `{"hour": "%y%m%d%H"}`.
+        parse_strings: In Parquet, ORC, Arrow and tables in memory, read the strings in an id slot
+            as CSV would, unless the slot is `hashed`. With False, the default, they are hashed.
         on_error: What a bad line does: "raise" (the default) or "skip".
         max_errors: The most lines that one trainer skips in a load or pass. 100 by default.
         storage_options: Passed to fsspec for URLs, for example an endpoint or credentials.
@@ -80,11 +104,17 @@ class Options(TypedDict, total=False):
     data_format: DataFormat
     data_feed_type: DataFeedType
     delimiter: str
+    quote: str
+    escape: str
     column_names: Sequence[str]
+    index_column: bool | None
     list_separator: str
     decimal: Literal[".", ","]
     multiline: bool
     missing_value: float | None
+    null_values: Sequence[str] | None
+    time_format: str | Mapping[str, str]
+    parse_strings: bool
     on_error: Literal["raise", "skip"]
     max_errors: int
     storage_options: Mapping[str, Any]

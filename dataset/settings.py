@@ -28,11 +28,17 @@ class Settings:
     data_format: DataFormat = "multislot"
     data_feed_type: DataFeedType = "MultiSlotDataFeed"
     delimiter: str = ""
+    quote: str = '"'
+    escape: str = ""
     column_names: tuple[str, ...] = ()
+    index_column: bool | None = None
     list_separator: str = ""
     decimal: str = "."
     multiline: bool = False
     missing_value: float | None = None
+    null_values: tuple[str, ...] | None = None
+    time_format: str | Mapping[str, str] = ""
+    parse_strings: bool = False
     on_error: str = "raise"
     max_errors: int = 100
     storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
@@ -108,6 +114,11 @@ class Settings:
             )
         if self.input_type == 1 and (self.merges or self.last_batch == "pad"):
             raise ConfigError("with input_type=1 a line is a batch, and cannot be merged or padded")
+        if set(self.delimiter) & {self.quote, self.escape}:
+            raise ConfigError("the delimiter must not hold the quote or the escape")
+        ids = {each.name for each in self.use_var if each.dtype == "int64" and not each.hashed}
+        if not isinstance(self.time_format, str) and (others := self.time_format.keys() - ids):
+            raise ConfigError(f"time_format names {min(others)!r}, which is no unhashed int64 slot")
         if self.merges and (guessed := [each.name for each in self.use_var if each.guessed]):
             raise ConfigError(
                 "merging treats dense and ragged slots differently, and Paddle 3's variable "
@@ -127,8 +138,38 @@ def _download_cmd(name: str, value: object) -> str:
 
 
 def _delimiter(name: str, value: object) -> str:
-    if not re.fullmatch(r"[\x01-\x09!#-*,/:-@\\^`|~ ]?", text := checks.text(name, value)):
-        raise ConfigError(f"{name} must be one ASCII character that no number holds, not {text!r}")
+    if not re.fullmatch(r"[\x01-\x09!#-*,/:-@\\^`|~ ]{0,8}", text := checks.text(name, value)):
+        raise ConfigError(f"{name} must be a few ASCII characters that no number holds: {text!r}")
+    return text
+
+
+def _quoting_mark(name: str, value: object) -> str:
+    if not re.fullmatch(r"""["'`\\^~%$#@!]?""", text := checks.text(name, value)):
+        raise ConfigError(
+            f"{name} must be one mark such as a quote or a backslash, or empty: {text!r}"
+        )
+    return text
+
+
+def _time_format(name: str, value: object) -> str | dict[str, str]:
+    if isinstance(value, Mapping):
+        return {
+            checks.text("a slot", slot): _strptime_format(name, each)
+            for slot, each in value.items()
+        }
+    if value and re.fullmatch(r"(%[YymdjHMSf])+", text := _strptime_format(name, value)):
+        raise ConfigError(f"{name}={text!r} fits ids too, so name its slots: {{'day': {text!r}}}")
+    return checks.text(name, value)
+
+
+def _strptime_format(name: str, value: object) -> str:
+    """The C library would skip a zone's name, and has no value for a year that is left out."""
+    text = checks.text(name, value)
+    if not re.fullmatch(r"([^%]|%[YymdejbBaAHIpMSfzTF%])*", text) or not re.search("%[YyF]", text):
+        directives = "%Y %y %m %b %B %d %e %j %a %A %H %I %p %M %S %f %z %F %T"
+        raise ConfigError(
+            f"{name} must have a year, and only the directives {directives}: {text!r}"
+        )
     return text
 
 
@@ -161,7 +202,12 @@ _CHECKS: dict[str, Callable[[str, object], Any]] = {
     "thread_num": lambda name, value: max(1, checks.integer(name, value, 0, 1024)),
     "use_var": variable_list,
     "delimiter": _delimiter,
+    "quote": _quoting_mark,
+    "escape": _quoting_mark,
     "column_names": checks.names,
+    "index_column": lambda name, value: None if value is None else checks.flag(name, value),
+    "null_values": lambda name, value: None if value is None else checks.names(name, value),
+    "time_format": _time_format,
     "missing_value": _missing_value,
     "max_errors": partial(checks.integer, least=0, most=2**62),
     "storage_options": _storage_options,

@@ -132,4 +132,5 @@ class ShuffleCall:
         if isinstance(origin, FileOrigin):
             file_list = self.peers.describe_file_list(each.path for each in origin.sources)
             reading, hints = reading_terms(origin.settings, origin.shared_files, file_list)
+            reading.hashed_strings.update(origin.hashed_strings)
         return combined(self.state.identity(shard), terms, reading), hints

@@ -160,7 +160,9 @@ class DatasetState:
         try:
             self.update(pending=load)
             store, sources = load.finish(show_progress)
-            origin = FileOrigin(load.settings, sources, load.inputs.shared_files)
+            origin = FileOrigin(
+                load.settings, sources, load.inputs.shared_files, load.findings.hashed_strings
+            )
             shard = LoadedShard(load.schema, store, origin)
             if shuffle_seed is not None:
                 shard = shard.shuffled_locally(shuffle_seed)

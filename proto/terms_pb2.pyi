@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Terms(_message.Message):
-    __slots__ = ("operation", "mode", "shape", "dataset", "data", "shared_files", "file_list", "routing", "field_count", "fields", "hashed", "missing_value", "input_type", "drop_zeros", "data_format", "columns", "column_names", "list_separator", "decimal", "batch_size", "last_batch", "steps_taken", "loaded_state", "preparation", "has_seed", "seed", "epoch")
+    __slots__ = ("operation", "mode", "shape", "dataset", "data", "shared_files", "file_list", "routing", "field_count", "fields", "hashed", "missing_value", "input_type", "drop_zeros", "data_format", "columns", "column_names", "list_separator", "decimal", "null_values", "time_format", "quoting", "index_column", "batch_size", "last_batch", "steps_taken", "hashed_strings", "loaded_state", "preparation", "has_seed", "seed", "epoch")
     class DatasetEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -35,6 +35,13 @@ class Terms(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class HashedStringsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: bool
+        def __init__(self, key: _Optional[str] = ..., value: bool = ...) -> None: ...
     OPERATION_FIELD_NUMBER: _ClassVar[int]
     MODE_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -54,9 +61,14 @@ class Terms(_message.Message):
     COLUMN_NAMES_FIELD_NUMBER: _ClassVar[int]
     LIST_SEPARATOR_FIELD_NUMBER: _ClassVar[int]
     DECIMAL_FIELD_NUMBER: _ClassVar[int]
+    NULL_VALUES_FIELD_NUMBER: _ClassVar[int]
+    TIME_FORMAT_FIELD_NUMBER: _ClassVar[int]
+    QUOTING_FIELD_NUMBER: _ClassVar[int]
+    INDEX_COLUMN_FIELD_NUMBER: _ClassVar[int]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     LAST_BATCH_FIELD_NUMBER: _ClassVar[int]
     STEPS_TAKEN_FIELD_NUMBER: _ClassVar[int]
+    HASHED_STRINGS_FIELD_NUMBER: _ClassVar[int]
     LOADED_STATE_FIELD_NUMBER: _ClassVar[int]
     PREPARATION_FIELD_NUMBER: _ClassVar[int]
     HAS_SEED_FIELD_NUMBER: _ClassVar[int]
@@ -81,12 +93,17 @@ class Terms(_message.Message):
     column_names: str
     list_separator: str
     decimal: str
+    null_values: str
+    time_format: str
+    quoting: str
+    index_column: str
     batch_size: int
     last_batch: str
     steps_taken: int
+    hashed_strings: _containers.ScalarMap[str, bool]
     loaded_state: str
     preparation: str
     has_seed: bool
     seed: int
     epoch: int
-    def __init__(self, operation: _Optional[str] = ..., mode: _Optional[str] = ..., shape: _Optional[str] = ..., dataset: _Optional[_Mapping[int, int]] = ..., data: _Optional[str] = ..., shared_files: _Optional[str] = ..., file_list: _Optional[str] = ..., routing: _Optional[str] = ..., field_count: _Optional[int] = ..., fields: _Optional[_Mapping[int, str]] = ..., hashed: _Optional[_Mapping[str, bool]] = ..., missing_value: _Optional[float] = ..., input_type: _Optional[int] = ..., drop_zeros: bool = ..., data_format: _Optional[str] = ..., columns: _Optional[_Mapping[str, str]] = ..., column_names: _Optional[str] = ..., list_separator: _Optional[str] = ..., decimal: _Optional[str] = ..., batch_size: _Optional[int] = ..., last_batch: _Optional[str] = ..., steps_taken: _Optional[int] = ..., loaded_state: _Optional[str] = ..., preparation: _Optional[str] = ..., has_seed: bool = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ...) -> None: ...
+    def __init__(self, operation: _Optional[str] = ..., mode: _Optional[str] = ..., shape: _Optional[str] = ..., dataset: _Optional[_Mapping[int, int]] = ..., data: _Optional[str] = ..., shared_files: _Optional[str] = ..., file_list: _Optional[str] = ..., routing: _Optional[str] = ..., field_count: _Optional[int] = ..., fields: _Optional[_Mapping[int, str]] = ..., hashed: _Optional[_Mapping[str, bool]] = ..., missing_value: _Optional[float] = ..., input_type: _Optional[int] = ..., drop_zeros: bool = ..., data_format: _Optional[str] = ..., columns: _Optional[_Mapping[str, str]] = ..., column_names: _Optional[str] = ..., list_separator: _Optional[str] = ..., decimal: _Optional[str] = ..., null_values: _Optional[str] = ..., time_format: _Optional[str] = ..., quoting: _Optional[str] = ..., index_column: _Optional[str] = ..., batch_size: _Optional[int] = ..., last_batch: _Optional[str] = ..., steps_taken: _Optional[int] = ..., hashed_strings: _Optional[_Mapping[str, bool]] = ..., loaded_state: _Optional[str] = ..., preparation: _Optional[str] = ..., has_seed: bool = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ...) -> None: ...

@@ -44,6 +44,7 @@ class StreamPass(Pass):
             while steps == _STEPS_PER_AGREEMENT:
                 with peers.refusing_on_error("equal_steps"):
                     ready = list(islice(batches, _STEPS_PER_AGREEMENT))
+                terms.hashed_strings.update(self.stream.findings.hashed_strings)
                 sizes = peers.sizes("equal_steps", len(ready), terms, hints)
                 hints.Clear()  # One warning is enough.
                 terms.steps_taken += _STEPS_PER_AGREEMENT

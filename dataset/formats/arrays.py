@@ -1,48 +1,88 @@
 """Arrays, `Ragged`s and lists as cells."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetfeed.dataset.formats.cells import Cells
+from fleetfeed.dataset.formats.cells import Cells, Path
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets, offsets_of
 from fleetfeed.dataset.schema.schema import Field
 from fleetfeed.errors import ConfigError
 
-_WIDE_TYPES = {"b": np.int64, "i": np.int64, "u": np.uint64, "f": np.float64}
+_WIDE_TYPES: dict[str, Any] = {
+    "b": np.int64,
+    "i": np.int64,
+    "u": np.uint64,
+    "f": np.float64,
+    "M": "datetime64[s]",
+}
 _LISTS = (list, tuple, np.ndarray)
 
 
-def cells_of(column: Any, first: int, last: int, field: Field) -> Cells:
+def arrow() -> Any:
+    """The module for Arrow's columns, which also takes whatever plain numpy cannot."""
+    try:
+        from fleetfeed.dataset.formats import arrow
+    except ImportError:
+        raise ConfigError("strings, nulls and objects in a table need fleetfeed[arrow]") from None
+    return arrow
+
+
+def length_of(name: object, column: Any) -> int:
+    with suppress(TypeError):
+        if not isinstance(column, (str, bytes, Set, Mapping)):
+            return len(column)
+    raise ConfigError(f"the column {name!r} must be an array or a list, not {column!r:.200}")
+
+
+def arrow_type_of(column: Any) -> Any:
+    """None unless the column is Arrow's."""
+    return column.type if type(column).__module__.startswith("pyarrow") else None
+
+
+def decoded_bytes(column: Any) -> int:
+    """About what the column takes as cells."""
+    if arrow_type_of(column) is not None:
+        return int(arrow().decoded_bytes(column))
+    if isinstance(column, Ragged):
+        return decoded_bytes(column.values)
+    return 8 * (column.size if isinstance(column, np.ndarray) else len(column))
+
+
+def without_last(column: Any, rows: int) -> Any:
+    if isinstance(column, Ragged):
+        return Ragged(column.values, column.offsets[: len(column.offsets) - rows])
+    return column[: len(column) - rows]
+
+
+def cells_of(column: Any, path: Path, first: int, last: int, field: Field) -> Cells:
     """Those rows of an array, a `Ragged`, a list or an Arrow column.
 
     Raises TypeError or ValueError.
     """
-    as_text = field.is_text or field.hashed  # Integers then stand for their decimal strings.
     if isinstance(column, Ragged):
         offsets = checked_offsets(column, first, last)
         start, end = int(offsets[0]), int(offsets[-1])
-        return cells_of(column.values, start, end, field).nested(offsets - start)
+        return cells_of(column.values, path, start, end, field).nested(offsets - start)
     rows = column[first:last]
     if isinstance(rows, (list, tuple)) and rows and all(isinstance(row, _LISTS) for row in rows):
-        values = list(chain.from_iterable(rows))
-        return cells_of(values, 0, len(values), field).nested(offsets_of(list(map(len, rows))))
+        items, offsets = list(chain.from_iterable(rows)), offsets_of(list(map(len, rows)))
+        return cells_of(items, path, 0, len(items), field).nested(offsets)
     if isinstance(rows, (list, tuple)):
-        rows = _array_of(rows, as_text, field.holds_floats)
-    if type(rows) is np.ndarray and rows.dtype.kind in _WIDE_TYPES and not as_text:
+        rows = _array_of(rows, field.is_text or field.hashed, field.holds_floats)
+    if type(rows) is np.ndarray and rows.dtype.kind in _WIDE_TYPES:
         is_single = rows.dtype.kind == "f" and rows.itemsize <= 4
         dtype = np.float32 if is_single else _WIDE_TYPES[rows.dtype.kind]
-        return Cells(np.ascontiguousarray(rows, dtype).ravel(), offsets=_even_offsets(rows))
-    try:
-        from fleetfeed.dataset.formats import arrow
-    except ImportError:
-        raise ConfigError("strings, nulls and hashing in a table need fleetfeed[arrow]") from None
-    if isinstance(rows, np.ndarray) and rows.ndim > 1:
-        return arrow.cells_of(rows.ravel(), as_text)._replace(offsets=_even_offsets(rows))
-    return arrow.cells_of(rows, as_text)
+        values = np.ascontiguousarray(rows, dtype).ravel()
+        valid = ~np.isnat(values) if rows.dtype.kind == "M" else None
+        return Cells(values, None, valid, _even_offsets(rows) if rows.ndim > 1 else None)
+    is_matrix = isinstance(rows, np.ndarray) and rows.ndim > 1
+    cells: Cells = arrow().cells_of(rows.ravel() if is_matrix else rows, path)
+    return cells.nested(_even_offsets(rows)) if is_matrix else cells
 
 
 def exact_integers(values: Sequence[Any]) -> NDArray[Any] | None:
@@ -69,7 +109,5 @@ def _array_of(values: Any, as_text: bool, as_floats: bool) -> Any:
     return values
 
 
-def _even_offsets(rows: NDArray[Any]) -> NDArray[np.int64] | None:
-    if rows.ndim == 1:
-        return None
+def _even_offsets(rows: NDArray[Any]) -> NDArray[np.int64]:
     return np.arange(len(rows) + 1, dtype=np.int64) * int(np.prod(rows.shape[1:]))

@@ -1,6 +1,6 @@
 """The columns of Criteo's click logs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from fleetfeed.dataset.formats import header
 from fleetfeed.dataset.schema.slot import Slot
@@ -30,9 +30,20 @@ def criteo_slots(buckets: int | None = None) -> list[Slot]:
     ]
 
 
-def find_header(lines: Iterable[bytes], delimiters: str) -> header.Header | None:
-    return header.find_header(lines, delimiters, is_header, _LAYOUTS)
+def find_header(lines: Iterable[bytes], dialects: Sequence[header.Dialect]) -> header.Header | None:
+    return header.find_header(lines, dialects, is_header, _LAYOUTS)
 
 
 def is_header(line: header.Line) -> bool:
     return {"I1", "I13", "C1"} <= {cell.upper() for cell in line.cells}
+
+
+def are_decimal(ids: Iterable[str]) -> bool:
+    """Criteo's own ids have eight hexadecimal digits, but benchmarks like Criteo_x1 number them."""
+    numbers = set()
+    for text in filter(None, ids):
+        if not text.isdecimal() or (text.startswith("0") and text != "0"):
+            return False
+        numbers.add(text)
+    # One hexadecimal id in 48 looks decimal.
+    return len(numbers) >= 8 or any(len(text) != 8 for text in numbers)

@@ -1,29 +1,51 @@
-"""The first lines of a delimited file: its delimiter, its header, and where its data begins."""
+"""The first lines of a delimited file: its dialect, its header, and where its data begins."""
 
-import csv
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from fleetfeed import _native
 from fleetfeed.dataset.formats.lines import BOM, BadText
+from fleetfeed.dataset.io.pieces import MAX_LINE_BYTES
+from fleetfeed.dataset.settings import Settings
 
-DELIMITERS = ",;\t|"
-_MAX_LINES, _MAX_LINE_BYTES = 100, 4 << 20
+_DELIMITERS = ",", ";", "\t", "|", "::"
+_MAX_LINES, _MAX_BYTES = 100, 4 << 20
+_NUMBER = re.compile(
+    r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|[-+]?(nan|inf(inity)?)", re.I
+)
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    quote: str
+    escape: str
+
+    def split(self, line: bytes) -> list[str]:
+        text = line.removeprefix(BOM).rstrip(b"\r\n")
+        cells = _native.split_cells(text, _native.Dialect(*self))
+        return [cell.strip(b" \t").decode(errors="surrogateescape") for cell in cells]
 
 
 class Line(NamedTuple):
-    """One of a file's first lines, split at a delimiter."""
+    """One of a file's first lines, split in a dialect."""
 
     number: int  # From 0.
-    delimiter: str
+    dialect: Dialect
     cells: list[str]
 
 
 class Header(NamedTuple):
-    delimiter: str
+    dialect: Dialect
     names: list[str]
     lines: int = 0  # Those up to the first line of data; 0 if the names are not in the file.
+
+    def rows_in(self, head: Iterable[bytes]) -> Iterator[list[str]]:
+        """The cells of each line below the header that has any."""
+        rows = map(self.dialect.split, islice(head, self.lines, None))
+        return (cells for cells in rows if any(cells) and cells != self.names)
 
 
 class HeadLines:
@@ -31,30 +53,43 @@ class HeadLines:
 
     def __init__(self, stream: io.RawIOBase) -> None:
         self._stream = stream
-        self.taken = b""
+        self.taken = bytearray()
 
     def __iter__(self) -> Iterator[bytes]:
-        return islice(self._lines(), _MAX_LINES)
+        """Blank lines count towards no limit, so only the stream's end can follow a run of them."""
+        start = count = size = 0
+        while count < _MAX_LINES and (size < _MAX_BYTES or count < 3):
+            if not (line := bytes(self.taken[start : self._end_of_line(start)])):
+                return
+            yield line
+            start += len(line)
+            if line.removeprefix(BOM).strip(b", \t\r\n;"):
+                count, size = count + 1, size + len(line)
 
-    def _lines(self) -> Iterator[bytes]:
-        start = 0
-        while True:
-            while not (end := self.taken.find(b"\n", start) + 1):
-                more = len(self.taken) - start < _MAX_LINE_BYTES and self._stream.read(64 << 10)
-                if not more:
-                    yield from filter(None, [self.taken[start:]])
-                    return
-                self.taken += more
-            yield self.taken[start:end]
-            start = end
+    def _end_of_line(self, start: int) -> int:
+        searched = start
+        while not (end := self.taken.find(b"\n", searched) + 1):
+            searched = len(self.taken)
+            if searched - start > MAX_LINE_BYTES or not (more := self._stream.read(64 << 10)):
+                return searched
+            self.taken += more
+        return end
+
+
+def dialects_for(settings: Settings) -> list[Dialect]:
+    """Those that a file may have."""
+    delimiters = [settings.delimiter] if settings.delimiter else _DELIMITERS
+    return [Dialect(each, settings.quote, settings.escape) for each in delimiters]
 
 
 def find_line(
-    lines: Iterable[bytes], delimiters: str, fits: Callable[[Line], object] = lambda line: True
+    lines: Iterable[bytes],
+    dialects: Sequence[Dialect],
+    fits: Callable[[Line], object] = lambda line: True,
 ) -> Line | None:
-    """The first line that is not blank and fits, split at the delimiter that gives most cells."""
+    """The first line that is not blank and fits, split in the dialect that gives most cells."""
     for number, text in enumerate(lines):
-        splits = (Line(number, each, split_cells(text, each)) for each in delimiters)
+        splits = (Line(number, dialect, dialect.split(text)) for dialect in dialects)
         if not is_blank(text) and (fitting := list(filter(fits, splits))):
             return max(fitting, key=lambda line: len(line.cells))
     return None
@@ -62,7 +97,7 @@ def find_line(
 
 def find_header(
     lines: Iterable[bytes],
-    delimiters: str,
+    dialects: Sequence[Dialect],
     is_header: Callable[[Line], object] | None,
     layouts: Sequence[list[str]] = (),
 ) -> Header | None:
@@ -70,22 +105,13 @@ def find_header(
 
     Lines above a header are taken for a title, unless they look like rows.
     """
-    if is_header and (line := find_line(_as_text(lines), delimiters, is_header)):
+    if is_header and (line := find_line(_as_text(lines), dialects, is_header)):
         _require_title(islice(lines, line.number), line)
-        return Header(line.delimiter, line.cells, line.number + 1)
+        return Header(line.dialect, line.cells, line.number + 1)
     by_width = {len(names): names for names in layouts}
-    if layouts and (line := find_line(lines, delimiters, lambda each: len(each.cells) in by_width)):
-        return Header(line.delimiter, by_width[len(line.cells)])
+    if layouts and (line := find_line(lines, dialects, lambda each: len(each.cells) in by_width)):
+        return Header(line.dialect, by_width[len(line.cells)])
     return None
-
-
-def split_cells(line: bytes, delimiter: str) -> list[str]:
-    text = line.removeprefix(BOM).decode(errors="surrogateescape").rstrip("\r\n")
-    try:
-        cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
-    except csv.Error:
-        return [text]
-    return [cell.strip(" \t") for cell in cells]
 
 
 def is_blank(line: bytes) -> bool:
@@ -93,26 +119,22 @@ def is_blank(line: bytes) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return True
+    return bool(_NUMBER.fullmatch(cell.strip()))
 
 
 def _as_text(lines: Iterable[bytes]) -> Iterator[bytes]:
     for number, line in enumerate(lines):
-        if line.startswith(b"PAR1\x15"):
-            raise BadText("this is not text", number, line[:5])
+        if line.startswith(b"PAR1\x15") or b"\0" in line[:64]:
+            raise BadText("this is not text", 0, next(iter(lines)))
         if b"\r" in line.rstrip():
-            raise BadText("lines must end in LF or CRLF, not in a lone CR", number, line)
+            raise BadText("some lines end in LF, and others in a lone CR", number, line)
         yield line
 
 
 def _require_title(lines: Iterable[bytes], header: Line) -> None:
     width = len(header.cells)
     for number, line in enumerate(lines):
-        cells = split_cells(line, header.delimiter)
+        cells = header.dialect.split(line)
         filled = list(filter(None, cells))
         numbers = sum(map(is_number, filled))
         is_as_wide = len(cells) == width and (2 * len(filled) > max(width, 2) or numbers)

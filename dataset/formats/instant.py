@@ -6,11 +6,9 @@ import threading
 from fleetfeed import _native
 from fleetfeed.dataset.formats.lines import CHUNK_BYTES
 from fleetfeed.dataset.formats.reader import Chunk, Chunks, Reader
-from fleetfeed.dataset.io.listing import errors_named
+from fleetfeed.dataset.io.file import errors_named
 from fleetfeed.dataset.io.local import LocalFile
 from fleetfeed.dataset.io.pieces import Piece
-from fleetfeed.dataset.schema.schema import Schema
-from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError, DataError
 
 
@@ -18,13 +16,13 @@ class InstantReader(Reader):
     has_names = False
     parser: _native.InstantParser
 
-    def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
-        super().__init__(schema, settings, writer)
+    def _new_parser(self) -> _native.Parser:
+        schema, settings = self._schema, self._settings
         if schema.texts:
             raise ConfigError(f"binary records have no {next(iter(schema.texts))} field to parse")
         if settings.pipes or settings.data_format != "multislot" or settings.on_error == "skip":
             raise ConfigError("binary records take no pipe_command, data_format or on_error")
-        self.parser = _native.InstantParser(writer, [field.input for field in schema.fields])
+        return _native.InstantParser(self._writer, [field.input for field in schema.fields])
 
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:
         if piece.size is None or not piece.file.is_local or piece.path.endswith(".gz"):

@@ -5,9 +5,16 @@ from collections.abc import Generator
 from typing import ClassVar, NamedTuple
 
 from fleetfeed import _native
+from fleetfeed.dataset.formats.findings import Findings
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
+
+# The settings that only some formats use.
+CELL_SETTINGS = {"missing_value", "null_values", "list_separator", "decimal", "time_format"}
+CELL_SETTINGS |= {"parse_strings"}  # Formats of text do that in any case.
+CSV_SETTINGS = {"delimiter", "quote", "escape", "multiline", "column_names", "index_column"}
+_FORMAT_SETTINGS = CELL_SETTINGS | CSV_SETTINGS | {"extra_tokens"}
 
 
 class Chunk(NamedTuple):
@@ -24,10 +31,20 @@ class Reader:
     """Turns pieces into rows, on one thread."""
 
     has_names: ClassVar[bool] = True  # If not, a record's slots are told apart by their order.
+    settings_used: ClassVar[set[str]] = set()  # Of those above. Any other gets a warning.
     parser: _native.Parser
 
-    def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
+    def __init__(
+        self, schema: Schema, settings: Settings, writer: _native.RowWriter, findings: Findings
+    ) -> None:
         self._schema, self._settings = schema, settings
+        self._writer, self._findings = writer, findings
+        self._use(self._new_parser())
+
+    @classmethod
+    def settings_ignored(cls, settings: Settings) -> list[str]:
+        unused = sorted(_FORMAT_SETTINGS - cls.settings_used)
+        return [name for name in unused if getattr(settings, name) != getattr(Settings, name)]
 
     @classmethod
     def can_split(cls, piece: Piece, settings: Settings) -> bool:
@@ -46,3 +63,11 @@ class Reader:
     def unseen_names(self) -> set[str]:
         """Names that a slot wants and no record had, in a format where one may be absent."""
         return set()
+
+    def _new_parser(self) -> _native.Parser:
+        """Raises ConfigError if the format cannot go with the settings."""
+        raise NotImplementedError
+
+    def _use(self, parser: _native.Parser) -> None:
+        self.parser = parser
+        parser.skips_bad_lines = self._settings.on_error == "skip"

@@ -4,24 +4,44 @@ import re
 from collections.abc import Collection
 
 from fleetfeed.dataset.formats import criteo
-from fleetfeed.dataset.formats.header import DELIMITERS, find_line, is_number
+from fleetfeed.dataset.formats.header import dialects_for, find_line, is_number
 from fleetfeed.dataset.formats.lines import BOM
+from fleetfeed.dataset.formats.tfrecord import is_tfrecord
 from fleetfeed.dataset.settings import Settings
 
-_NOT_CATEGORIES = ("null", "none", "na", "n/a", "\\n", "true", "false")
+_BINARY_MARKS = {
+    "parquet": re.compile(rb"PAR1"),
+    "orc": re.compile(rb"ORC(?![\t\r -~])"),
+    "arrow": re.compile(rb"ARROW1|\xff\xff\xff\xff"),
+}
 _CRITEO_START = re.compile(r"([01]\t)?(-?[0-9]*\t){13}([0-9a-f]{8})?\t([0-9a-f]{8})?\t")
+_SVM_LINE = r"[-+.,0-9eE]+( qid:\S+)?( {}:[-+.0-9eE]+)+( ?#.*)?"
+_SVM_LINES = {"libsvm": _SVM_LINE.format("[0-9]+"), "libffm": _SVM_LINE.format("[0-9]+:[0-9]+")}
+_TIME = re.compile(r".*([0-9][-/.]\w+[-/.][0-9]|[0-9]:[0-9]{2}|[0-9] [A-Z][a-z]{2,}|\w [0-9]+, ).*")
+_MARK_OF_A_GAP = re.compile(r"\W{1,3}|missing|unknown|undefined|nil|null|none|na|n/a", re.I)
+
+
+def binary_format_of(head: bytes) -> str | None:
+    if is_tfrecord(head):
+        return "tfrecord"
+    return next((name for name, mark in _BINARY_MARKS.items() if mark.match(head)), None)
 
 
 def format_of(line: bytes, slot_names: Collection[str] = ()) -> str | None:
     """The line may be cut short."""
-    if line.startswith(b"PAR1"):
-        return "parquet"
+    if binary := binary_format_of(line):
+        return binary
     text = line.removeprefix(BOM).decode(errors="replace").lstrip(" ")
-    if (split := find_line([line], DELIMITERS)) is None:
+    if (split := find_line([line], dialects_for(Settings()))) is None:
         return None
     tokens = text.split()[:-1] if text.endswith("...") else text.split()
     if criteo.is_header(split) or _CRITEO_START.match(text):
         return "criteo"
+    if re.match(r'\{\s*["}]', text):
+        return "jsonl"
+    for name, pattern in _SVM_LINES.items():
+        if re.fullmatch(pattern, " ".join(tokens[:4])):
+            return name
     if tokens and all(re.fullmatch(r"[^:,;]+:[^:,;]+", token) for token in tokens):
         return _order_of_pairs(tokens, slot_names)
     if len(tokens) > 1 and tokens[0].isdecimal() and all(map(is_number, tokens)):
@@ -30,19 +50,25 @@ def format_of(line: bytes, slot_names: Collection[str] = ()) -> str | None:
 
 
 def advice_on_value(token: str, problem: str, settings: Settings) -> str:
+    """Where a value could mean several things, it names the setting for each."""
     wants_number = problem.startswith(("expected a f", "expected an i"))
-    if settings.data_format == "multislot" or not wants_number:
+    if settings.data_format in ("multislot", "libsvm", "libffm") or not wants_number:
         return ""
-    is_float, in_cells = "float" in problem, settings.data_format in ("csv", "criteo")
-    if in_cells and is_float and re.fullmatch(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?", token):
+    is_float = "float" in problem
+    if _MARK_OF_A_GAP.fullmatch(token):
+        return f"if that marks a missing value, add {token!r} to null_values=[...]"
+    if re.fullmatch(r"[-+]?[0-9]{1,3}(,[0-9]{3})+(\.[0-9]+)?", token):
+        advice = "if those commas separate thousands, save the file without them"
+        return f'{advice}; decimal="," and list_separator="," are for the other meanings'
+    if is_float and re.fullmatch(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?", token):
         return 'set decimal="," if that is one number, or list_separator="," if it is two'
-    if re.fullmatch(r"[-+]?[0-9]{1,3}(,[0-9]{3})+\.[0-9]+", token):
-        return "save the file without separators of thousands"
-    if in_cells and (listed := re.fullmatch(r"[-+.0-9eE]+([^-+.\w])[-+.0-9eE\W]+", token)):
+    if _TIME.fullmatch(token):
+        if is_float:
+            return "a time needs an int64 slot"
+        return "if that is a time, time_format= gives its spelling; if a name, set hashed=True"
+    if listed := re.fullmatch(r"[-+.0-9eE]+([^-+.\w])[-+.0-9eE\W]+", token):
         return f"if that is a list, set list_separator={listed[1]!r}"
-    if not is_float and not is_number(token) and token.lower() not in _NOT_CATEGORIES:
-        return "Slot(..., hashed=True) makes ids of strings"
-    return ""
+    return "" if is_float or is_number(token) else "Slot(..., hashed=True) makes ids of strings"
 
 
 def _order_of_pairs(tokens: list[str], slot_names: Collection[str]) -> str:

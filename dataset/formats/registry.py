@@ -1,9 +1,11 @@
 """The reader of each `data_format`."""
 
+from fleetfeed.dataset.formats.columnar import ArrowReader, OrcReader, ParquetReader
 from fleetfeed.dataset.formats.delimited import CriteoReader, CsvReader
+from fleetfeed.dataset.formats.json_lines import JsonLinesReader
 from fleetfeed.dataset.formats.reader import Reader
-from fleetfeed.dataset.formats.tables import ParquetReader
-from fleetfeed.dataset.formats.text import MultiSlotReader, PairsReader
+from fleetfeed.dataset.formats.text import LibsvmReader, MultiSlotReader, PairsReader
+from fleetfeed.dataset.formats.tfrecord import TfRecordReader
 from fleetfeed.dataset.options import DataFormat
 
 READERS: dict[DataFormat, type[Reader]] = {
@@ -12,5 +14,11 @@ READERS: dict[DataFormat, type[Reader]] = {
     "value:slot": PairsReader,
     "criteo": CriteoReader,
     "csv": CsvReader,
+    "libsvm": LibsvmReader,
+    "libffm": LibsvmReader,
+    "jsonl": JsonLinesReader,
     "parquet": ParquetReader,
+    "orc": OrcReader,
+    "arrow": ArrowReader,
+    "tfrecord": TfRecordReader,
 }

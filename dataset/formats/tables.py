@@ -1,145 +1,194 @@
-"""The readers of Parquet files and of tables in memory."""
+"""The reader of tables in memory, and what all formats with typed columns share."""
 
-import io
+import re
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 from fleetfeed import _native
-from fleetfeed.dataset.formats.arrays import cells_of
-from fleetfeed.dataset.formats.lines import BadText
-from fleetfeed.dataset.formats.names import NoColumn, indices_of
-from fleetfeed.dataset.formats.reader import Chunk, Chunks, Reader
-from fleetfeed.dataset.io.pieces import Piece, open_file, read_head
-from fleetfeed.dataset.schema.schema import Field, Schema
+from fleetfeed.dataset.formats import arrays
+from fleetfeed.dataset.formats.cells import Cells, Path
+from fleetfeed.dataset.formats.names import Names, NoColumn, WantedColumns
+from fleetfeed.dataset.formats.reader import CELL_SETTINGS, Chunk, Chunks, Reader
+from fleetfeed.dataset.io.pieces import Piece
+from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.schema.schema import Field
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError, DataError
 
 ROWS_PER_CHUNK = 4096
+_BYTES_PER_CHUNK, _LEAST_BYTES_PER_COLUMN = 4 << 20, 16 << 10
+_NUMBER_OR_DATE = re.compile(rb"\[?[-+]?[0-9][-+0-9.,|:TZ \]]*")
+
+
+class BatchColumns(dict[str, Any]):
+    """The slots of one of our own batches. They are named after the slots, and already hashed."""
 
 
 def columns_of(data: Any) -> dict[str, Any]:
-    """Of a mapping, a structured array, or anything that pyarrow makes a table of."""
+    """Of a batch, a mapping, a structured array, or anything that pyarrow makes a table of."""
+    if isinstance(data, Batch):
+        return _columns_of_batch(data)
     if names := getattr(getattr(data, "dtype", None), "names", None):
         data = {name: data[name] for name in names}
     elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
-        table = _import_arrow().table(data)
-        if len(set(table.column_names)) < table.num_columns:
-            raise ConfigError(f"the table repeats a name among its columns {table.column_names}")
-        data = dict(zip(table.column_names, table.columns, strict=True))
-    if not isinstance(data, Mapping) or not all(hasattr(c, "__len__") for c in data.values()):
+        data = _columns_of_table(data)
+    if not isinstance(data, Mapping):
         raise ConfigError(f"data must be a table, or map names to columns, not be {data!r:.200}")
-    if len(sizes := {len(column) for column in data.values()}) > 1:
+    if len(sizes := {arrays.length_of(name, column) for name, column in data.items()}) > 1:
         raise ConfigError(f"the columns of the data have {sorted(sizes)} rows")
     return {str(name): column for name, column in data.items()}
 
 
+def _columns_of_batch(batch: Batch) -> BatchColumns:
+    logkeys = None if batch.search_ids is None else batch.ins_ids
+    texts = {"ins_id": batch.line_ids, "content": batch.contents, "logkey": logkeys}
+    columns = {**{name: each for name, each in texts.items() if each is not None}, **batch}
+    padding = batch.size - int(batch.mask.sum())
+    return BatchColumns(
+        {name: arrays.without_last(each, padding) for name, each in columns.items()}
+    )
+
+
+def _columns_of_table(data: Any) -> dict[str, Any]:
+    arrow = import_arrow()
+    try:
+        table = arrow.table(data)
+    except (arrow.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise ConfigError(f"pyarrow cannot convert the table: {error}") from None
+    if len(set(table.column_names)) < table.num_columns:
+        raise ConfigError(f"the table repeats a name among its columns {table.column_names}")
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def import_arrow(module: str = "pyarrow") -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ConfigError("this format, like a table of Arrow's, needs fleetfeed[arrow]") from None
+
+
 class TableReader(Reader):
+    settings_used = CELL_SETTINGS
     parser: _native.TableParser
 
-    def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
-        super().__init__(schema, settings, writer)
-        if settings.pipes:
-            raise ConfigError("a pipe_command prints text, so it cannot go with tables or Parquet")
-        self.parser = _native.TableParser(writer, [field.input for field in schema.fields])
-        self.parser.missing_value = settings.missing_value
-
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:
-        sources = self._sources_among(list(piece.data), piece)
-        rows = len(piece.data[sources[0][0]])
-        for first in range(0, rows, ROWS_PER_CHUNK):
-            last = min(first + ROWS_PER_CHUNK, rows)
-            self._parse(piece.data, sources, range(first, last), piece)
-            yield Chunk(last - first, 0)
+        table = piece.data
+        self._begin(piece, [(name, arrays.arrow_type_of(each)) for name, each in table.items()])
+        for rows in self._parse(table, len(next(iter(table.values()))), piece):
+            yield Chunk(rows, 0)
 
-    def _sources_among(self, names: list[str], piece: Piece) -> list[list[str]]:
-        sources = []
-        for field in self._schema.fields:
-            try:
-                sources.append([names[index] for index in indices_of(field, names)])
-            except NoColumn as error:
-                raise DataError(str(error), path=piece.path or None, slot=field.name) from None
-        return sources
+    def _new_parser(self) -> _native.Parser:
+        if self._settings.pipes:
+            raise ConfigError("a pipe_command prints text, so it cannot go with this format")
+        return self._parser_for(self._schema.fields, self._settings)
 
-    def _parse(self, table: Any, sources: list[list[str]], rows: range, piece: Piece) -> None:
-        def convert(field: Field, name: str) -> Any:
-            try:
-                return cells_of(table[name], rows.start, rows.stop, field)
-            except (TypeError, ValueError, IndexError) as error:
-                problem = f"cannot use the column {name!r}: {error}"
-                raise DataError(problem, path=piece.path or None, slot=field.name) from None
+    def _parser_for(self, fields: Sequence[Field], settings: Settings) -> _native.Parser:
+        self._wanted = wanted = WantedColumns(fields, settings)
+        # Times in text are of no use as hashes.
+        has_times = bool(settings.time_format) and isinstance(settings.time_format, str)
+        self._hashes_strings = not (settings.parse_strings or has_times)
+        return _native.TableParser(self._writer, wanted.targets, wanted.rules, self._hashes_strings)
 
-        fields = zip(self._schema.fields, sources, strict=True)
-        cells = [[convert(field, name) for name in names] for field, names in fields]
+    def _begin(self, piece: Piece, types: Sequence[tuple[str, Any]]) -> None:
+        """Sets the parser up for a table whose columns have these names and Arrow types."""
+        paths = self._paths_in(types)
+        available = [".".join(path) for path in paths]
+        fields, settings = self._schema.fields, self._settings
         try:
-            self.parser.parse(cells, len(rows))
-        except ValueError as error:
-            raise DataError(f"a column is damaged: {error}", path=piece.path or None) from None
+            if isinstance(piece.data, BatchColumns):
+                fields = [field._replace(columns=(field.name,), hashed=False) for field in fields]
+                settings = replace(settings, time_format="", null_values=None)
+            self._use(self._parser_for(_joined_already(fields, Names(available)), settings))
+            indices = self._wanted.find(available, piece.file)
+        except NoColumn as error:
+            raise error.in_file(piece.path) from None
+        self._sources = [None if index is None else paths[index] for index in indices]
+        cells = zip(self._wanted.partition_cells(piece.file), indices, strict=True)
+        self.parser.absent_cells = [cell if index is None else b"" for cell, index in cells]
+        # The columns that would be hashed if they held strings, until a value shows if they do.
+        by_slot = () if isinstance(settings.time_format, str) else settings.time_format
+        self._untyped = {
+            number
+            for number, (field, _) in enumerate(self._wanted.columns)
+            if field.holds_ids and not field.hashed and field.name not in by_slot
+        }
 
+    def _paths_in(self, types: Sequence[tuple[str, Any]]) -> list[Path]:
+        paths: list[Path] = [(name,) for name, _ in types]
+        if any("." in name for field in self._schema.fields for name in field.columns):
+            taken = {name for name, _ in types}
+            for name, kind in types:
+                nested = () if kind is None else arrays.arrow().fields_in(kind, (name,))
+                paths += [path for path, _ in nested if ".".join(path) not in taken]
+        return paths
 
-class ParquetReader(TableReader):
-    """A piece has the row groups whose middle it holds."""
+    def _rows_per_chunk(self, table: Any, rows: int) -> int:
+        """As many as fit a few megabytes, however long they are."""
+        columns = {path[0] for path in self._sources if path}
+        size = sum(arrays.decoded_bytes(table[name]) for name in columns)
+        return self._rows_that_fit(size, rows)
 
-    @classmethod
-    def can_split(cls, piece: Piece, settings: Settings) -> bool:
-        return piece.file.seekable
+    def _rows_that_fit(self, size: int, rows: int) -> int:
+        room = max(_BYTES_PER_CHUNK, _LEAST_BYTES_PER_COLUMN * len(self._sources))
+        return max(1, min(ROWS_PER_CHUNK, rows * room // max(1, size)))
 
-    @classmethod
-    def lines_before(cls, piece: Piece) -> int:
-        if piece.start == 0:
-            return 0
-        with open_parquet(piece, threading.Event()) as file:
-            earlier = _row_groups(file, Piece(piece.file, 0, piece.start))
-            return sum(file.metadata.row_group(group).num_rows for group in earlier)
+    def _parse(self, table: Any, rows: int, piece: Piece) -> Iterator[int]:
+        """Yields the number of rows in each chunk, once it is parsed."""
+        step = self._rows_per_chunk(table, rows)
+        for first in range(0, rows, step):
+            last = min(first + step, rows)
+            numbers = range(len(self._sources))
+            cells = [self._cells_of(table, number, first, last, piece) for number in numbers]
+            try:
+                self.parser.parse(cells, last - first, None)
+            except ValueError as error:
+                raise DataError(f"a column is damaged: {error}", path=piece.path or None) from None
+            yield last - first
 
-    def read(self, piece: Piece, stop: threading.Event) -> Chunks:
-        with open_parquet(piece, stop) as file:
-            sources = self._sources_among(file.schema_arrow.names, piece)
-            names = sorted({name for each in sources for name in each})
-            groups = _row_groups(file, piece)
-            total, done = sum(file.metadata.row_group(group).num_rows for group in groups), 0
-            for group in groups:
-                for batch in file.iter_batches(ROWS_PER_CHUNK, [group], names, use_threads=False):
-                    self._parse(batch, sources, range(batch.num_rows), piece)
-                    done += batch.num_rows
-                    yield Chunk(batch.num_rows, (piece.size or 0) * done // total)
-
-
-@contextmanager
-def open_parquet(piece: Piece, stop: threading.Event) -> Iterator[Any]:
-    arrow = _import_arrow()
-    if piece.file.size is None:
-        raise DataError("Parquet is read from its end, so it cannot be streamed", path=piece.path)
-    with open_file(piece, stop) as source:
+    def _cells_of(
+        self, table: Any, number: int, first: int, last: int, piece: Piece
+    ) -> Cells | None:
+        if (path := self._sources[number]) is None:
+            return None
+        field, name = self._wanted.columns[number]
         try:
-            buffered = io.BufferedReader(source)
-            yield arrow.parquet.ParquetFile(
-                buffered, pre_buffer=False, page_checksum_verification=True
+            cells = arrays.cells_of(table[path[0]], path[1:], first, last, field)
+            if cells.values.dtype.kind == "M" and (field.hashed or not field.holds_ids):
+                raise TypeError("it holds times, which need an int64 slot that is not hashed")
+        except (TypeError, ValueError, LookupError) as error:
+            problem = f"cannot use the column {name!r}: {error}"
+            raise DataError(problem, path=piece.path or None, slot=field.name) from None
+        if number in self._untyped and cells.has_values:
+            self._untyped.remove(number)
+            self._note_type(field, name, cells, piece)
+        return cells
+
+    def _note_type(self, field: Field, name: str, cells: Cells, piece: Piece) -> None:
+        is_hashed = self._hashes_strings and cells.string_ends is not None
+        if is_hashed and not cells.values.size:
+            return  # Empty strings are only missing values.
+        self._findings.note_strings(field.name, name, is_hashed, piece.path)
+        strings = cells.first_strings(20) if is_hashed else []
+        if strings and all(map(_NUMBER_OR_DATE.fullmatch, strings)):
+            self._findings.warn_once(
+                f"strings in {field.name}",
+                f"slot {field.name!r} gets the hashes of strings such as {strings[0].decode()!r}, "
+                "not their values. Set parse_strings=True to read them as CSV would, or "
+                "Slot(..., hashed=True) to keep the hashes",
             )
-            buffered.detach()
-        except (arrow.ArrowException, OSError) as error:
-            if not (head := read_head(piece.file, 4096)).startswith(b"PAR1") and piece.start == 0:
-                raise BadText("this is not a Parquet file", text=head.partition(b"\n")[0]) from None
-            raise DataError(f"the Parquet data is damaged: {error}", path=piece.path) from None
 
 
-def _row_groups(file: Any, piece: Piece) -> list[int]:
-    """Placed by their share of the rows, which is near enough and owes nothing to the writer."""
-    metadata, groups, before = file.metadata, [], 0
-    counts = [metadata.row_group(group).num_rows for group in range(metadata.num_row_groups)]
-    total = sum(counts)
-    for group, rows in enumerate(counts):
-        middle = (piece.file.size or 0) * (2 * before + rows) // (2 * total + 1)
-        before += rows
-        if rows and piece.start <= middle and (piece.end is None or middle < piece.end):
-            groups.append(group)
-    return groups
+def _joined_already(fields: Sequence[Field], names: Names) -> list[Field]:
+    """A table that was made of batches has one column for a slot that was read from several."""
 
+    def is_joined(field: Field) -> bool:
+        if len(field.columns) < 2 or field.hashed or names.index_of(field.name, field) is None:
+            return False
+        return all(names.index_of(name, field) is None for name in field.columns)
 
-def _import_arrow() -> Any:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise ConfigError("Parquet files and Arrow tables need fleetfeed[arrow]") from None
-    return pyarrow
+    return [
+        field._replace(columns=(field.name,)) if is_joined(field) else field for field in fields
+    ]

@@ -1,24 +1,21 @@
-"""The readers of MultiSlot text and of pairs, and what all text formats share."""
+"""The readers of MultiSlot text, of pairs and of libsvm, and what all text formats share."""
 
 import threading
+from typing import ClassVar
 
 from fleetfeed import _native
 from fleetfeed.dataset.formats.lines import parse_in_chunks
-from fleetfeed.dataset.formats.reader import Chunk, Chunks, Reader
+from fleetfeed.dataset.formats.names import NoColumn, WantedColumns
+from fleetfeed.dataset.formats.reader import CELL_SETTINGS, Chunk, Chunks, Reader
 from fleetfeed.dataset.io import decoding
 from fleetfeed.dataset.io.pieces import Piece, count_lines_before, open_text, read_head
 from fleetfeed.dataset.io.pipe import pipe_command_of
-from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError
 
 
 class TextReader(Reader):
-    parser: _native.MultiSlotParser | _native.PairsParser | _native.DelimitedParser
-
-    def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
-        super().__init__(schema, settings, writer)
-        self._command = pipe_command_of(settings)
+    parser: "_native._LineParser"
 
     @classmethod
     def can_split(cls, piece: Piece, settings: Settings) -> bool:
@@ -32,38 +29,63 @@ class TextReader(Reader):
         return count_lines_before(piece)
 
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:
-        with open_text(piece, self._command, stop) as text:
+        with open_text(piece, pipe_command_of(self._settings), stop) as text:
             for lines in parse_in_chunks(text.stream, self.parser.parse):
                 yield Chunk(lines, text.bytes_read())
 
 
 class MultiSlotReader(TextReader):
     has_names = False
+    settings_used: ClassVar = {"extra_tokens"}
 
-    def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
-        super().__init__(schema, settings, writer)
-        inputs = [field.input for field in schema.fields]
-        self.parser = _native.MultiSlotParser(writer, inputs, settings.extra_tokens == "ignore")
+    def _new_parser(self) -> _native.Parser:
+        inputs = [field.input for field in self._schema.fields]
+        ignores_extra_tokens = self._settings.extra_tokens == "ignore"
+        return _native.MultiSlotParser(self._writer, inputs, ignores_extra_tokens)
 
 
 class PairsReader(TextReader):
+    settings_used = CELL_SETTINGS
     parser: _native.PairsParser
 
-    def __init__(self, schema: Schema, settings: Settings, writer: _native.RowWriter) -> None:
-        super().__init__(schema, settings, writer)
-        indices: dict[str, int] = {}
-        for index, field in enumerate(schema.fields):
-            for name in field.columns:
-                if name in indices or ":" in name or name.split() != [name]:
-                    raise ConfigError(
-                        f"pairs cannot be named {name!r}: a name feeds one slot, and has no colon "
-                        "or blank"
-                    )
-                indices[name] = index
-        self._names = list(indices)
-        inputs = [field.input for field in schema.fields]
-        value_first = settings.data_format == "value:slot"
-        self.parser = _native.PairsParser(writer, inputs, list(indices.items()), value_first)
+    def _new_parser(self) -> _native.Parser:
+        self._wanted = wanted = WantedColumns(self._schema.fields, self._settings)
+        earlier: set[str] = set()
+        for name in wanted.names:
+            if name in earlier or ":" in name or name.split() != [name]:
+                rule = "a name feeds one slot, and has no colon or blank"
+                raise ConfigError(f"pairs cannot be named {name!r}: {rule}")
+            earlier.add(name)
+        swapped = self._settings.data_format == "value:slot"
+        return _native.PairsParser(
+            self._writer, wanted.targets, wanted.rules, wanted.names, swapped
+        )
+
+    def read(self, piece: Piece, stop: threading.Event) -> Chunks:
+        self.parser.absent_cells = self._wanted.partition_cells(piece.file)
+        return super().read(piece, stop)
 
     def unseen_names(self) -> set[str]:
-        return {name for name, seen in zip(self._names, self.parser.seen, strict=True) if not seen}
+        return self._wanted.unseen(self.parser.seen)
+
+
+class LibsvmReader(TextReader):
+    settings_used: ClassVar = {"missing_value", "null_values"}
+    parser: _native.LibsvmParser
+
+    def _new_parser(self) -> _native.Parser:
+        if self._settings.drop_zeros:
+            raise ConfigError("with drop_zeros, indices and values would no longer line up")
+        self._wanted = wanted = WantedColumns(self._schema.fields, self._settings)
+        has_fields = self._settings.data_format == "libffm"
+        self._parts = ["label", "qid", "indices", "values", *["fields"] * has_fields]
+        return _native.LibsvmParser(self._writer, wanted.targets, wanted.rules, has_fields)
+
+    def read(self, piece: Piece, stop: threading.Event) -> Chunks:
+        try:
+            parts = self._wanted.find(self._parts, piece.file)
+        except NoColumn as error:
+            raise error.in_file(piece.path) from None
+        self.parser.sources = [-1 if part is None else part for part in parts]
+        self.parser.absent_cells = self._wanted.partition_cells(piece.file)
+        return super().read(piece, stop)

@@ -1,6 +1,5 @@
 """From what a reader raised or skipped to the error that users see."""
 
-import re
 from dataclasses import dataclass
 
 from fleetfeed import _native
@@ -11,7 +10,6 @@ from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
 _EXCERPT_BYTES = 200
-_OTHER_ARCHIVES = re.compile(rb"(BZh[1-9]1AY)|\xfd7zXZ")
 
 
 @dataclass(frozen=True)
@@ -50,10 +48,7 @@ def explain(
     else:
         ahead, field_number, problem, token, text = error.args
     advice = recognise.advice_on_value(token.decode(errors="replace"), problem, settings)
-    if line_is_archive := _OTHER_ARCHIVES.match(text):
-        tool = "bzcat" if line_is_archive[1] else "xzcat"
-        problem, advice, token, text = "this is compressed", f'set pipe_command="{tool}"', b"", b""
-    elif not among_good_lines:
+    if not among_good_lines and not advice:
         names = {name for field in schema.fields for name in field.columns}
         found = recognise.format_of(text, names)
         if found not in (None, settings.data_format):

@@ -12,6 +12,7 @@ from fleetfeed import _native
 from fleetfeed.common import metrics
 from fleetfeed.common.forks import Owner
 from fleetfeed.common.frames import caller_level, dropping_locals_on_error
+from fleetfeed.dataset.formats.findings import Findings
 from fleetfeed.dataset.formats.lines import BadText
 from fleetfeed.dataset.io import pieces
 from fleetfeed.dataset.io.pieces import Piece
@@ -52,6 +53,7 @@ class Pipeline:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.skipped = SkippedLines()  # Set once all is read.
+        self.findings = Findings()
         self._tasks: list[Task] = []
         self._tasks_by_file: list[list[Task]] = []
         self._skipped_count = 0
@@ -86,9 +88,11 @@ class Pipeline:
             _native.RowWriter(self.schema.native, settings.drop_zeros)
             for _ in range(min(settings.thread_num, len(self._tasks)))
         ]
-        self._readers = [inputs.reader_type(self.schema, settings, each) for each in self._writers]
-        for reader in self._readers:
-            reader.parser.skips_bad_lines = settings.on_error == "skip"
+        self._readers = [
+            inputs.reader_type(self.schema, settings, each, self.findings) for each in self._writers
+        ]
+        for name in inputs.reader_type.settings_ignored(settings) if self._readers else ():
+            _warn(f"the setting {name} has no effect on this format")
         self._bytes_by_worker = [0] * len(self._writers)
         self._unclaimed = iter(self._tasks)
 
@@ -175,7 +179,7 @@ class Pipeline:
             shown = "\n".join(map(str, self.skipped.first[:_SKIPPED_LINES_SHOWN]))
             _warn(f"skipped {self._skipped_count} bad lines and kept {rows}. The first:\n{shown}")
         if rows and (unseen := set.intersection(*(each.unseen_names() for each in self._readers))):
-            _warn(f"no line has a pair for the slots {sorted(unseen)}, so they are always empty")
+            _warn(f"no record has a value named {sorted(unseen)}, so those are always missing")
         # A generator that forgets to run exits with 0, like one that filters every line out.
         silent = [t.piece.path for t in self._tasks if t.piece.size != 0 and not t.rows]
         if silent and self.settings.pipes:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
-from fleetfeed.dataset.io.listing import errors_named
+from fleetfeed.dataset.io.file import errors_named
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import ConfigError, ConfigTypeError
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fleetfeed.common import checks
 from fleetfeed.dataset.io.atomic import written_whole
-from fleetfeed.dataset.io.listing import errors_named
+from fleetfeed.dataset.io.file import errors_named
 from fleetfeed.errors import ConfigError, DataError
 from fleetfeed.proto.tree_pb2 import Entry, Meta, Node
 

@@ -28,6 +28,10 @@ class Field(NamedTuple):
     hashed: bool = False
     holds_floats: bool = False
 
+    @property
+    def holds_ids(self) -> bool:
+        return not (self.is_text or self.holds_floats)
+
 
 class Schema:
     """The columns in the order of a record: text fields, then the slots that are used."""
@@ -104,7 +108,7 @@ class Schema:
         sizes = self._add_column(variable.name, _native.ID, unknown) if unknown > 1 else None
         column = self._add_column(variable.name, kind, width, unit, variable.buckets or 0)
         self.slots[variable.name] = column._replace(dims=dims, sizes=sizes)
-        read = _native.Input(kind, width, unit, sizes=unknown, hashed=variable.hashed)
+        read = _native.Input(kind, width, unit, sizes=unknown)
         sources = variable.columns or (variable.name,)
         floats = kind == _native.FLOAT
         self.fields.append(

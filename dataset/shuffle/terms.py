@@ -19,6 +19,7 @@ _LABELS = {
     "field_count": "the number of fields",
     "fields": "field {}",
     "hashed": "hashed, for slot {}",
+    "hashed_strings": "hashing the strings of column {!r} (see parse_strings)",
     "columns": "the columns of slot {}",
     "loaded_state": "the loaded state",
     "preparation": "what prepare_shuffle has staged",
@@ -47,6 +48,10 @@ def reading_terms(settings: Settings, shared_files: str, file_list: str) -> tupl
         column_names=str(list(settings.column_names)),
         list_separator=repr(settings.list_separator),
         decimal=repr(settings.decimal),
+        null_values=repr(settings.null_values),
+        time_format=repr(settings.time_format),
+        quoting=f"quote={settings.quote!r}, escape={settings.escape!r}",
+        index_column=repr(settings.index_column),
     )
     return (combined(terms, hints), Terms()) if shared_files else (terms, hints)
 

@@ -1,8 +1,8 @@
 """The instances that one trainer holds, and how they are numbered among all trainers'."""
 
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from fleetfeed import _native
@@ -21,6 +21,8 @@ class FileOrigin:
     settings: Settings  # As they were for the load.
     sources: tuple[Source, ...] = ()
     shared_files: str = ""  # Describes all trainers' files, if `share_among` divided them.
+    # By column of an id slot that is not hashed: whether it held strings, which then were.
+    hashed_strings: Mapping[str, bool] = field(default_factory=dict)
 
     def piece_starts(self, source_starts: Sequence[int]) -> list[int]:
         """The number of each piece's first row, given that of each source's."""

@@ -2,9 +2,11 @@
 #include "bindings/common.h"
 #include "parse/delimited.h"
 #include "parse/instant.h"
+#include "parse/libsvm.h"
 #include "parse/multislot.h"
 #include "parse/pairs.h"
 #include "parse/table.h"
+#include "parse/tfrecord.h"
 
 namespace fleetfeed {
 namespace {
@@ -49,8 +51,9 @@ size_t checked_items(const Offsets& offsets, size_t available) {
 }
 
 TableColumn::Type number_type(const py::dtype& dtype) {
-  if (dtype.kind() != 'f')
-    return dtype.kind() == 'i' ? TableColumn::kSigned : TableColumn::kUnsigned;
+  if (dtype.kind() == 'i') return TableColumn::kSigned;
+  if (dtype.kind() == 'M') return TableColumn::kSeconds;
+  if (dtype.kind() != 'f') return TableColumn::kUnsigned;
   return dtype.itemsize() == 4 ? TableColumn::kFloat32 : TableColumn::kFloat64;
 }
 
@@ -68,14 +71,77 @@ TableColumn to_column(const Cells& cells, size_t rows) {
           data(offsets)};
 }
 
-void parse_table(TableParser& parser, const std::vector<std::vector<Cells>>& given, size_t rows) {
-  std::vector<std::vector<TableColumn>> columns;
-  for (const auto& sources : given) {
-    columns.emplace_back();
-    for (const Cells& cells : sources) columns.back().push_back(to_column(cells, rows));
-  }
+void parse_table(TableParser& parser, const std::vector<std::optional<Cells>>& given, size_t rows,
+                 const Offsets& lines) {
+  std::vector<TableColumn> columns;
+  for (const auto& cells : given)
+    columns.push_back(cells ? to_column(*cells, rows) : TableColumn{});
+  if (lines && size_t(lines->size()) != rows) throw std::invalid_argument("lines are missing");
+  const int64_t* const numbers = lines ? lines->data() : nullptr;
   GilRelease released;
-  parser.parse(columns, rows);
+  parser.parse(columns, rows, numbers);
+}
+
+Dialect to_dialect(std::string delimiter, const std::string& quote, const std::string& escape) {
+  return {std::move(delimiter), quote.c_str()[0], escape.c_str()[0]};
+}
+
+// A line whose quotes are out of order is split as if it had none.
+std::vector<py::bytes> split_cells(std::string line, const Dialect& dialect) {
+  const std::string_view text = padded(line += '\n');
+  RecordSplitter quoted(dialect), plain({dialect.delimiter, 0, 0});
+  const char* const end = text.data() + text.size();
+  const bool is_sound = quoted.split(text.data(), end) && quoted.overrun.empty();
+  if (!is_sound) plain.split(text.data(), end);
+  const Span<std::string_view> cells = (is_sound ? quoted : plain).cells();
+  return {cells.begin(), cells.end()};
+}
+
+void bind_cell_parsers(py::module_& module) {
+  using Writer = std::shared_ptr<RowWriter>;
+  using Targets = std::vector<Target>;
+  using Names = std::vector<std::string>;
+  py::class_<Target>(module, "Target").def(py::init<Input, bool, uint32_t, std::string, bool>());
+  py::class_<CellRules>(module, "CellRules")
+      .def(py::init<std::optional<float>, std::optional<Names>, std::string, bool>());
+  py::class_<CellParser, Parser>(module, "CellParser")
+      .def_readwrite("absent_cells", &CellParser::absent_cells);
+
+  py::class_<PairsParser, CellParser>(module, "PairsParser")
+      .def(py::init<Writer, Targets, CellRules, Names, bool>())
+      .def_readonly("seen", &PairsParser::seen)
+      .def("parse", parse_lines<PairsParser>);
+
+  py::class_<Dialect>(module, "Dialect").def(py::init(&to_dialect));
+  py::class_<Layout>(module, "Layout")
+      .def(py::init<size_t, decltype(Layout::sources), Names, bool, bool>());
+  module.def("split_cells", split_cells);
+  py::class_<DelimitedParser, CellParser>(module, "DelimitedParser")
+      .def(py::init<Writer, Targets, CellRules>())
+      .def("begin_file", &DelimitedParser::begin_file)
+      .def("parse", parse_lines<DelimitedParser>);
+
+  py::class_<LibsvmParser, CellParser>(module, "LibsvmParser")
+      .def(py::init<Writer, Targets, CellRules, bool>())
+      .def_readwrite("sources", &LibsvmParser::sources)
+      .def("parse", parse_lines<LibsvmParser>);
+
+  py::class_<TableParser, CellParser>(module, "TableParser")
+      .def(py::init<Writer, Targets, CellRules, bool>())
+      .def("parse", parse_table)
+      .def("refuse_line", &TableParser::refuse_line);
+
+  module.def("find_record", find_record);
+  py::class_<TfRecordParser, CellParser>(module, "TfRecordParser")
+      .def(py::init<Writer, Targets, CellRules, Names>())
+      .def_readonly("seen", &TfRecordParser::seen)
+      .def("parse", [](TfRecordParser& parser, const py::buffer& data) {
+        const py::buffer_info view = data.request();
+        const std::string_view records = bytes_of(view);
+        GilRelease released;
+        const Parsed parsed = parser.parse(records);
+        return std::pair(parsed.lines, parsed.bytes);
+      });
 }
 
 }  // namespace
@@ -94,12 +160,11 @@ void bind_parsers(py::module_& module) {
       .def_property_readonly("memory", [](const RowWriter& w) { return w.written().memory(); });
 
   py::class_<Input>(module, "Input")
-      .def(py::init([](uint8_t kind, uint32_t width, uint32_t unit, bool used, uint32_t sizes,
-                       bool logkey, bool hashed) {
-             return Input{Kind(kind), width, unit, used, sizes, logkey, hashed};
-           }),
-           py::arg("kind"), py::arg("width") = 0, py::arg("unit") = 0, py::arg("used") = true,
-           py::arg("sizes") = 0, py::arg("logkey") = false, py::arg("hashed") = false);
+      .def(
+          py::init([](uint8_t kind, uint32_t width, uint32_t unit, bool used, uint32_t sizes,
+                      bool logkey) { return Input{Kind(kind), width, unit, used, sizes, logkey}; }),
+          py::arg("kind"), py::arg("width") = 0, py::arg("unit") = 0, py::arg("used") = true,
+          py::arg("sizes") = 0, py::arg("logkey") = false);
 
   py::class_<Parser>(module, "Parser")
       .def_readwrite("skips_bad_lines", &Parser::skips_bad_lines)
@@ -123,26 +188,7 @@ void bind_parsers(py::module_& module) {
         return std::pair(parsed.lines, parsed.bytes);
       });
 
-  py::class_<PairsParser, Parser>(module, "PairsParser")
-      .def(py::init<Writer, Inputs, std::vector<std::pair<std::string, uint32_t>>, bool>())
-      .def_readonly("seen", &PairsParser::seen)
-      .def("parse", parse_lines<PairsParser>);
-
-  py::class_<DelimitedParser, Parser>(module, "DelimitedParser")
-      .def(py::init<Writer, Inputs>())
-      .def_readwrite("missing_value", &DelimitedParser::missing_value)
-      .def("set_dialect",
-           [](DelimitedParser& parser, char delimiter, size_t count,
-              decltype(Dialect::sources) sources, std::vector<std::string> header,
-              std::string separator, bool comma, bool ignore) {
-             parser.set_dialect({delimiter, count, sources, header, separator, comma, ignore});
-           })
-      .def("parse", parse_lines<DelimitedParser>);
-
-  py::class_<TableParser, Parser>(module, "TableParser")
-      .def(py::init<Writer, Inputs>())
-      .def_readwrite("missing_value", &TableParser::missing_value)
-      .def("parse", parse_table);
+  bind_cell_parsers(module);
 }
 
 }  // namespace fleetfeed

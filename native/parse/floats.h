@@ -29,16 +29,21 @@ namespace fleetfeed {
   return true;
 }
 
-// The slow path, for every form that the C library reads. The process's locale has no effect.
+// With this, the process's locale has no effect on the C library's number readers.
+inline locale_t c_locale() {
+  static const locale_t locale = newlocale(LC_ALL_MASK, "C", nullptr);
+  return locale;
+}
+
+// The slow path, for every form that the C library reads.
 [[gnu::noinline]] inline ParseStatus read_float_with_libc(const char*& text, const char* stop,
                                                           float& value) {
-  static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", nullptr);
   const std::string token(text, stop);
   // strtof would skip a control character and swallow the tail of "nan(...)".
   if (token.empty() || token.front() <= ' ' || token.back() == ')') return ParseStatus::kMalformed;
   char* end;
   errno = 0;
-  value = strtof_l(token.c_str(), &end, c_locale);
+  value = strtof_l(token.c_str(), &end, c_locale());
   if (end != token.c_str() + token.size()) return ParseStatus::kMalformed;
   if (errno == ERANGE && std::isinf(value)) return ParseStatus::kOutOfRange;
   text += token.size();

@@ -3,28 +3,27 @@
 
 #include <unordered_map>
 
-#include "parse/named.h"
+#include "parse/cells.h"
 
 namespace fleetfeed {
 
-class PairsParser : public NamedParser {
+class PairsParser : public CellParser {
  public:
-  std::vector<uint8_t> seen;  // For each name, whether any line had it.
+  std::vector<uint8_t> seen;  // By column, whether any line had it.
 
-  // Each of `names` comes with the index of the input that it feeds, in the order of inputs.
-  PairsParser(std::shared_ptr<RowWriter> writer, std::vector<Input> inputs,
-              std::vector<std::pair<std::string, uint32_t>> names, bool value_first)
-      : NamedParser(std::move(writer), std::move(inputs)),
+  // `names` are those of the columns, and must all differ.
+  PairsParser(std::shared_ptr<RowWriter> writer, std::vector<Target> targets, CellRules rules,
+              std::vector<std::string> names, bool value_first)
+      : CellParser(std::move(writer), std::move(targets), std::move(rules)),
         seen(names.size()),
         names_(std::move(names)),
         value_first_(value_first),
         starts_(names_.size() + 1) {
-    for (const auto& [name, input] : names_) {
-      if (input >= inputs_.size()) throw std::out_of_range("no such input");
+    for (const std::string& name : names_) {
       name_indices_.emplace(name, name_indices_.size());
       name_words_.push_back(load<uint64_t>((name + std::string(8, '\0')).data()));
     }
-    if (name_indices_.size() != names_.size() || names_.empty()) {
+    if (name_indices_.size() != column_count_ || names_.size() != column_count_ || names_.empty()) {
       throw std::invalid_argument("bad names");
     }
   }
@@ -59,19 +58,21 @@ class PairsParser : public NamedParser {
     if (!in_order) sort_by_name();
     const Span<Pair> pairs = pairs_;
     const Pair *next = pairs.first, *const end = pairs.last;
-    size_t name = 0;
-    write_instance([&](const Input& input, size_t index) {
+    write_instance([&](const Target& target, size_t column) {
       const Pair* const first = next;
-      for (; name != names_.size() && names_[name].second == index; ++name) {
-        const Pair* const first_of_name = next;
-        for (; next != end && next->name == name; ++next) add_text(input, next->value, false);
-        if (next != first_of_name) {
-          seen[name] = true;
-        } else if (input.width) {
-          reject(&input, "the slot is dense, but the line has no pair named", names_[name].first);
-        }
+      for (; next != end && next->name == column; ++next) {
+        if (target.is_plain && try_add_usual(target, next->value, false)) continue;
+        const bool is_alone = next == first && (next + 1 == end || next[1].name != column);
+        add_any_cell(target, next->value, false, is_alone);
       }
-      if (input.kind == kText && next - first != 1) reject(&input, "a line needs one such pair");
+      const size_t count = next - first;
+      if (count || has_absent_cell(column)) {
+        seen[column] = true;
+      } else if (target.width && (target.kind != kFloat || !rules_.missing_value)) {
+        refuse(target, "the slot is dense, but the line has no pair named", names_[column]);
+      }
+      if (target.kind == kText && count != 1) refuse(target, "a line needs one such pair");
+      return count != 0;
     });
     return at;
   }
@@ -121,7 +122,7 @@ class PairsParser : public NamedParser {
   }
 
   bool is_named(std::string_view name, size_t index) const {
-    const std::string& known = names_[index].first;
+    const std::string& known = names_[index];
     if (name.size() != known.size() || name.size() > 8) return name == known;
     return (load<uint64_t>(name.data()) & byte_mask(name.size())) == name_words_[index];
   }
@@ -152,7 +153,7 @@ class PairsParser : public NamedParser {
     }
   }
 
-  const std::vector<std::pair<std::string, uint32_t>> names_;
+  const std::vector<std::string> names_;
   std::unordered_map<std::string_view, size_t> name_indices_;  // In names_.
   std::vector<uint64_t> name_words_;                           // The first eight bytes of each.
   const bool value_first_;

@@ -18,7 +18,6 @@ struct Input {
   bool used;
   uint32_t sizes;  // In a binary record, the dimensions that come before the values.
   bool logkey;
-  bool hashed;  // Each value is text, whose XXH64 is the id.
 
   bool allows(size_t count) const { return width ? count == width : !unit || count % unit == 0; }
 };

@@ -1,29 +1,42 @@
 // Parses columns that are in memory, as Arrow and numpy hold them.
 #pragma once
 
-#include "parse/named.h"
+#include "parse/cells.h"
 
 namespace fleetfeed {
 
 struct TableColumn {
-  enum Type { kSigned, kUnsigned, kFloat32, kFloat64, kString } type;
-  const uint8_t* values;       // For strings, all their bytes.
-  const int64_t* string_ends;  // Where each string begins, and the last ends.
-  const bool* valid;           // By value; null if all are.
-  const int64_t* offsets;      // Each row's values; null if each has one.
+  enum Type { kAbsent, kSigned, kUnsigned, kFloat32, kFloat64, kSeconds, kString } type = kAbsent;
+  const uint8_t* values = nullptr;       // For strings, all their bytes.
+  const int64_t* string_ends = nullptr;  // Where each string begins, and the last ends.
+  const bool* valid = nullptr;           // By value; null if all are.
+  const int64_t* offsets = nullptr;      // Each row's values; null if each has one.
 };
 
-class TableParser : public NamedParser {
+class TableParser : public CellParser {
  public:
-  using NamedParser::NamedParser;
+  // With `hashes_strings`, even an id slot that is not hashed takes the hashes of strings.
+  TableParser(std::shared_ptr<RowWriter> writer, std::vector<Target> targets, CellRules rules,
+              bool hashes_strings)
+      : CellParser(std::move(writer), std::move(targets), std::move(rules)),
+        string_targets_(targets_) {
+    for (Target& target : string_targets_) {
+      target.hashed |= hashes_strings && target.kind == kId && !target.holds_only_times;
+    }
+  }
 
-  // `columns[i]` lists the columns that feed input i.
-  void parse(const std::vector<std::vector<TableColumn>>& columns, size_t rows) {
-    if (columns.size() != inputs_.size()) throw std::invalid_argument("columns are missing");
-    for (line_ = 0; line_ < rows; ++line_) {
+  // `lines` gives each row's line for errors, unless it is null.
+  void parse(const std::vector<TableColumn>& columns, size_t rows, const int64_t* lines) {
+    if (columns.size() != column_count_) throw std::invalid_argument("columns are missing");
+    for (size_t row = 0; row < rows; ++row) {
+      line_ = lines ? lines[row] : row;
       try {
-        write_instance([&](const Input& input, size_t index) {
-          for (const TableColumn& column : columns[index]) add_row(input, column);
+        write_instance([&](const Target& target, size_t column) {
+          const TableColumn& cells = columns[column];
+          const bool is_there = cells.offsets || !cells.valid || cells.valid[row];
+          if (cells.type == TableColumn::kAbsent || !is_there) return false;
+          add_row(target, cells, row);
+          return true;
         });
       } catch (BadLine& bad) {
         skip_or_rethrow(bad);
@@ -31,60 +44,58 @@ class TableParser : public NamedParser {
     }
   }
 
- private:
-  void add_row(const Input& input, const TableColumn& column) {
-    if (!column.offsets) {
-      const bool missing = column.valid && !column.valid[line_];
-      return missing ? add_missing(input) : add_value(input, column, line_);
-    }
-    for (int64_t at = column.offsets[line_]; at < column.offsets[line_ + 1]; ++at) {
-      if (column.valid && !column.valid[at]) reject(&input, "a list holds a null");
-      add_value(input, column, at);
+  // For a line from which no row could be made.
+  void refuse_line(uint64_t line, const std::string& problem, std::string_view text) {
+    try {
+      throw BadLine{line, -1, problem, "", excerpt(text)};
+    } catch (BadLine& bad) {
+      skip_or_rethrow(bad);
     }
   }
 
-  void add_value(const Input& input, const TableColumn& column, size_t at) {
-    if (column.type == TableColumn::kString) {
-      const auto* text = reinterpret_cast<const char*>(column.values);
-      const std::string_view value =
-          between(text + column.string_ends[at], text + column.string_ends[at + 1]);
-      if (input.kind == kFloat) reject(&input, "expected a float, found the string", value);
-      // An empty string counts as missing, so that a table gives the same rows as its CSV file.
-      return value.empty() && !column.offsets ? add_missing(input) : add_string(input, value);
+ private:
+  void add_row(const Target& target, const TableColumn& column, size_t row) {
+    if (!column.offsets) {
+      if (column.type != TableColumn::kString) return add_number(target, column, row);
+      return add_string_cell(string_targets_[target.index], string_at(column, row));
     }
-    if (input.kind == kText) throw std::invalid_argument("a text field needs strings");
+    if (column.offsets[row] == column.offsets[row + 1]) add_empty_list(target);
+    for (int64_t at = column.offsets[row]; at < column.offsets[row + 1]; ++at) {
+      if (column.valid && !column.valid[at]) {
+        add_missing(target);
+      } else if (column.type == TableColumn::kString) {
+        add_item(string_targets_[target.index], string_at(column, at), false);
+      } else {
+        add_number(target, column, at);
+      }
+    }
+  }
+
+  // Arrow's strings have no padding, which only numbers need.
+  void add_string_cell(const Target& target, std::string_view cell) {
+    target.takes_text() ? add_cell(target, cell, false) : add_any_cell(target, cell, false);
+  }
+
+  static std::string_view string_at(const TableColumn& column, size_t at) {
+    const auto* text = reinterpret_cast<const char*>(column.values);
+    return between(text + column.string_ends[at], text + column.string_ends[at + 1]);
+  }
+
+  void add_number(const Target& target, const TableColumn& column, size_t at) {
     if (column.type == TableColumn::kFloat32) {
-      return add_real(input, load<float>(column.values + at * sizeof(float)), 0x1p24);
+      return add_real(target, load<float>(column.values + at * sizeof(float)), 0x1p24);
     }
     const uint8_t* const value = column.values + at * sizeof(uint64_t);
-    if (column.type == TableColumn::kFloat64) return add_real(input, load<double>(value), 0x1p53);
-    if (input.kind == kId) return instance_.ids.push_back(load<uint64_t>(value));
-    const bool is_signed = column.type == TableColumn::kSigned;
-    instance_.floats.push_back(is_signed ? float(load<int64_t>(value)) : load<uint64_t>(value));
+    if (column.type == TableColumn::kSigned) return add_integer(target, load<int64_t>(value));
+    if (column.type == TableColumn::kUnsigned) return add_integer(target, load<uint64_t>(value));
+    if (column.type == TableColumn::kFloat64) return add_real(target, load<double>(value), 0x1p53);
+    if (target.kind != kId || target.hashed) {
+      throw std::invalid_argument("it holds times, which need an int64 slot that is not hashed");
+    }
+    instance_.ids.push_back(load<uint64_t>(value));
   }
 
-  // From `inexact_from` on, the column's type does not hold every integer.
-  void add_real(const Input& input, double value, double inexact_from) {
-    constexpr double kFloatOverflow = 0x1.ffffffp127;
-    if (input.kind == kFloat) {
-      if (std::isfinite(value) && std::abs(value) >= kFloatOverflow) {
-        reject(&input, wrong_value(input, ParseStatus::kOutOfRange), text_of(value));
-      }
-      return instance_.floats.push_back(value);
-    }
-    if (value != std::trunc(value)) {
-      reject(&input, wrong_value(input, ParseStatus::kMalformed), text_of(value));
-    }
-    if (std::abs(value) >= inexact_from) {
-      reject(&input, "a column of floats may have rounded an id as large as", text_of(value));
-    }
-    instance_.ids.push_back(int64_t(value));
-  }
-
-  static std::string text_of(double value) {
-    char text[32];
-    return {text, size_t(std::snprintf(text, sizeof text, "%.15g", value))};
-  }
+  std::vector<Target> string_targets_;
 };
 
 }  // namespace fleetfeed

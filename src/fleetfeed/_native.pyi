@@ -68,53 +68,124 @@ class Input:
         used: bool = True,
         sizes: int = 0,
         logkey: bool = False,
-        hashed: bool = False,
     ) -> None: ...
 
 class Parser:
     skips_bad_lines: bool
     def take_skipped(self) -> list[BadLine]: ...
 
-class MultiSlotParser(Parser):
-    def __init__(
-        self, writer: RowWriter, inputs: Sequence[Input], ignore_extra_tokens: bool, /
-    ) -> None: ...
+class _LineParser(Parser):
+    """What the parsers of lines have in common."""
+
     def parse(self, text: bytearray, size: int, /) -> tuple[int, int]:
         """The lines and bytes used. `text[:size]` ends in a newline; PADDING bytes follow."""
 
-class PairsParser(Parser):
+class MultiSlotParser(_LineParser):
+    def __init__(
+        self, writer: RowWriter, inputs: Sequence[Input], ignore_extra_tokens: bool, /
+    ) -> None: ...
+
+class Target:
+    def __init__(
+        self,
+        input: Input,
+        hashed: bool,
+        column_count: int,
+        time_format: str,
+        holds_only_times: bool,
+        /,
+    ) -> None: ...
+
+class CellRules:
+    def __init__(
+        self,
+        missing_value: float | None,
+        null_values: Sequence[str] | None,
+        list_separator: str,
+        decimal_comma: bool,
+        /,
+    ) -> None: ...
+
+class CellParser(Parser):
+    """Its columns are numbered through all targets."""
+
+    absent_cells: Sequence[bytes]
+
+class PairsParser(CellParser, _LineParser):
+    seen: list[int]
     def __init__(
         self,
         writer: RowWriter,
-        inputs: Sequence[Input],
-        names: Sequence[tuple[str, int]],
+        targets: Sequence[Target],
+        rules: CellRules,
+        names: Sequence[str],
         value_first: bool,
         /,
     ) -> None: ...
-    @property
-    def seen(self) -> list[int]: ...
-    def parse(self, text: bytearray, size: int, /) -> tuple[int, int]: ...
 
-class DelimitedParser(Parser):
-    missing_value: float | None
-    def __init__(self, writer: RowWriter, inputs: Sequence[Input], /) -> None: ...
-    def set_dialect(
+class Dialect:
+    def __init__(self, delimiter: str, quote: str, escape: str, /) -> None: ...
+
+class Layout:
+    def __init__(
         self,
-        delimiter: str,
         cell_count: int,
-        sources: Sequence[Sequence[tuple[int, bool]]],
+        sources: Sequence[tuple[int, bool]],
         header: Sequence[bytes],
-        list_separator: str,
-        decimal_comma: bool,
-        ignore_extra_cells: bool,
+        ignores_extra_cells: bool,
+        trusts_line_breaks: bool,
+        /,
+    ) -> None:
+        """A column's source is its cell or -1, and whether that is hexadecimal."""
+
+def split_cells(line: bytes, dialect: Dialect, /) -> list[bytes]: ...
+
+class DelimitedParser(CellParser, _LineParser):
+    def __init__(
+        self, writer: RowWriter, targets: Sequence[Target], rules: CellRules, /
+    ) -> None: ...
+    def begin_file(self, dialect: Dialect, layout: Layout, /) -> None: ...
+
+class LibsvmParser(CellParser, _LineParser):
+    sources: Sequence[int]
+    def __init__(
+        self, writer: RowWriter, targets: Sequence[Target], rules: CellRules, has_fields: bool, /
+    ) -> None: ...
+
+class TableParser(CellParser):
+    def __init__(
+        self,
+        writer: RowWriter,
+        targets: Sequence[Target],
+        rules: CellRules,
+        hashes_strings: bool,
         /,
     ) -> None: ...
-    def parse(self, text: bytearray, size: int, /) -> tuple[int, int]: ...
+    def parse(
+        self,
+        columns: Sequence[tuple[Any, ...] | None],
+        rows: int,
+        lines: NDArray[np.int64] | None,
+        /,
+    ) -> None: ...
+    def refuse_line(self, line: int, problem: str, text: bytes, /) -> None:
+        """Raises `BadLine`, or notes it as skipped."""
 
-class TableParser(Parser):
-    missing_value: float | None
-    def __init__(self, writer: RowWriter, inputs: Sequence[Input], /) -> None: ...
-    def parse(self, cells_by_input: Sequence[Sequence[tuple[Any, ...]]], rows: int, /) -> None: ...
+def find_record(data: bytes, /) -> int:
+    """The offset of the first header of a TFRecord, or -1."""
+
+class TfRecordParser(CellParser):
+    seen: list[int]
+    def __init__(
+        self,
+        writer: RowWriter,
+        targets: Sequence[Target],
+        rules: CellRules,
+        names: Sequence[str],
+        /,
+    ) -> None: ...
+    def parse(self, data: bytearray, /) -> tuple[int, int]:
+        """Parses the whole records that the data begins with: their number and bytes."""
 
 class InstantParser(Parser):
     def __init__(self, writer: RowWriter, inputs: Sequence[Input], /) -> None: ...

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import re
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -45,6 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return launch(options.n, [sys.executable, *options.script])
     try:
         return {"demo": _demo, "health": _health, "inspect": _inspect}[options.command](options)
+    except BrokenPipeError:
+        # Our reader has left, as `head` does. Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except FleetFeedError as error:
         print(f"fleetfeed {options.command}: {error}", file=sys.stderr)
         return 2 if options.command == "inspect" else 1
@@ -107,7 +112,7 @@ def _inspect(options: argparse.Namespace) -> int:
     infer_format = "data_format" not in settings
     report = inspection.inspect(options.files, dataset._settings, infer_format, options.trainers)
     text = json.dumps(report, indent=2) if options.json else inspection.as_text(report)
-    print(text.encode(errors="backslashreplace").decode())
+    print(text.encode(errors="backslashreplace").decode(), flush=True)
     return int(report["bad_lines"] > 0)
 
 

@@ -57,11 +57,7 @@ def inspect(paths: Sequence[str], settings: Settings, infer_format: bool, traine
     files = find_files(paths, settings)
     if not settings.binary and (infer_format or not settings.use_var):
         first = next((file for file in files if file.size != 0), files[0])
-        lines = inference.sample_lines(first, settings)
-        if infer_format:
-            settings = settings.updated({"data_format": inference.infer_format(lines)})
-        if not settings.use_var:
-            settings = settings.updated({"use_var": inference.infer_slots(first, lines, settings)})
+        settings = inference.inferred(first, settings, infer_format)
     if not settings.binary:
         settings = settings.updated({"on_error": "skip", "max_errors": 2**62})
     stream = Stream(Listing(tuple(paths)).resolve(settings), settings)

@@ -1,0 +1,181 @@
+// Splits a cell into its items: at a separator, or as Python, numpy, JSON and Spark print lists.
+#pragma once
+
+#include <charconv>
+#include <deque>
+#include <string>
+
+#include "core/instance.h"
+#include "parse/digits.h"
+
+namespace fleetfeed {
+
+inline std::string_view trimmed(std::string_view text) {
+  const auto is_space = [](char c) { return uint8_t(c) <= ' ' && ends_token(c); };
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+inline bool starts_with(std::string_view text, std::string_view start) {
+  return text.substr(0, start.size()) == start;
+}
+
+inline bool equals_in_any_case(std::string_view left, std::string_view right) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c | 32 : c; };
+  return std::equal(left.begin(), left.end(), right.begin(), right.end(),
+                    [&](char a, char b) { return lower(a) == lower(b); });
+}
+
+inline bool is_any_case_of(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::any_of(words.begin(), words.end(),
+                     [&](std::string_view word) { return equals_in_any_case(text, word); });
+}
+
+class ListSplitter {
+ public:
+  struct Item {
+    std::string_view text;
+    bool is_bare = false;  // It stood in brackets without quotes, where `None` is not a name.
+  };
+
+  ListSplitter(std::string separator, bool decimal_comma)
+      : separator_(std::move(separator)), decimal_comma_(decimal_comma) {}
+
+  Span<Item> items() const { return items_; }
+
+  // Whether the cell is in brackets and holds only numbers, quoted strings and words like `None`.
+  bool split_printed(std::string_view cell) {
+    if (!is_in_brackets(cell)) return false;
+    const bool has_own = !separator_.empty() && separator_ != " ";
+    return (has_own && split_inside(cell, separator_)) ||
+           split_inside(cell, decimal_comma_ ? ", " : ",") || split_inside(cell, " ");
+  }
+
+  // Any cell, at the separator. Without one, brackets stand for one that is a comma or a blank.
+  void split(std::string_view cell) {
+    if (is_in_brackets(cell) && cell.find('[', 1) == cell.npos) {
+      const bool has_commas = !decimal_comma_ && cell.find(',') != cell.npos;
+      split_inside(cell,
+                   separator_.empty() ? std::string_view(has_commas ? "," : " ") : separator_);
+      return;
+    }
+    items_.clear();
+    for (size_t size = 0; size != cell.npos;) {
+      size = separator_.empty() ? cell.npos : cell.find(separator_);
+      const std::string_view text = trimmed(cell.substr(0, size));
+      if (!text.empty() || separator_ != " ") items_.push_back({text});
+      if (size != cell.npos) cell.remove_prefix(size + separator_.size());
+    }
+  }
+
+  static bool is_in_brackets(std::string_view cell) {
+    return cell.size() > 1 && cell.front() == '[' && cell.back() == ']';
+  }
+
+ private:
+  // Returns whether all items are literals. Inner brackets, as a matrix has them, are dropped.
+  bool split_inside(std::string_view cell, std::string_view separator) {
+    items_.clear();
+    unescaped_.clear();
+    bool are_literals = true;
+    std::string_view rest = trimmed(cell.substr(1, cell.size() - 2));
+    for (bool has_more = !rest.empty(); has_more;) {
+      rest.remove_prefix(std::min(rest.find_first_not_of("[ \t\r\n"), rest.size()));
+      // numpy 2 prints its scalars like np.int64(7).
+      const bool is_wrapped = starts_with(rest, "np.") && rest.substr(0, 12).find('(') != rest.npos;
+      if (is_wrapped) rest.remove_prefix(rest.find('(') + 1);
+      const size_t quoted = quoted_size(rest);
+      const size_t size =
+          separator == " " ? rest.find_first_of(" \t\r\n", quoted) : rest.find(separator, quoted);
+      std::string_view text = rest.substr(0, size);
+      text = text.substr(0, text.find_last_not_of(is_wrapped ? ")] \t\r\n" : "] \t\r\n") + 1);
+      if (quoted && quoted == text.size()) {
+        items_.push_back({unescape(text.substr(1, quoted - 2))});
+      } else {
+        are_literals = are_literals && is_literal(text);
+        if (!text.empty() || separator != " ") items_.push_back({text, true});
+      }
+      has_more = size != rest.npos;
+      if (has_more) rest.remove_prefix(size + separator.size());
+    }
+    return are_literals;
+  }
+
+  // Of the quoted string that the text begins with, or else 0.
+  static size_t quoted_size(std::string_view text) {
+    if (text.empty() || (text[0] != '"' && text[0] != '\'')) return 0;
+    for (size_t at = 1; at < text.size(); at += 1 + (text[at] == '\\')) {
+      if (text[at] == text[0]) return at + 1;
+    }
+    return 0;
+  }
+
+  bool is_literal(std::string_view text) const {
+    const auto skip = [&](std::string_view characters, size_t most) {
+      const size_t count = std::min({text.find_first_not_of(characters), text.size(), most});
+      text.remove_prefix(count);
+      return count;
+    };
+    const auto skip_digits = [&] {
+      const size_t count = std::find_if_not(text.begin(), text.end(), is_digit) - text.begin();
+      text.remove_prefix(count);
+      return count;
+    };
+    if (text == "...") return items_.size() != 0;
+    skip("+-", 1);
+    if (!skip_digits()) {
+      return is_any_case_of(text, {"", "none", "null", "nan", "<na>", "inf", "true", "false"});
+    }
+    if (!text.empty() && skip(decimal_comma_ ? ".," : ".", 1)) skip_digits();
+    if (!text.empty() && skip("eE", 1)) {
+      skip("+-", 1);
+      if (!skip_digits()) return false;
+    }
+    return text.empty();
+  }
+
+  // Undoes the backslash escapes of Python and JSON.
+  std::string_view unescape(std::string_view text) {
+    if (text.find('\\') == text.npos) return text;
+    constexpr std::string_view kLetters = "nrtbf\\/'\"", kMeanings = "\n\r\t\b\f\\/'\"";
+    std::string& out = unescaped_.emplace_back();
+    while (!text.empty()) {
+      uint32_t code = 0, low = 0;
+      if (take_code(text, code)) {
+        // JSON writes a character beyond 16 bits as two surrogates.
+        if (code >> 10 == 0x36 && take_code(text, low)) code = (code << 10) + low - 0x35fdc00;
+        append_utf8(out, code);
+        continue;
+      }
+      const size_t letter = text[0] == '\\' && text.size() > 1 ? kLetters.find(text[1]) : text.npos;
+      out += letter == text.npos ? text[0] : kMeanings[letter];
+      text.remove_prefix(letter == text.npos ? 1 : 2);
+    }
+    return out;
+  }
+
+  // Reads a character's code, if the text begins with \x, \u or \U.
+  static bool take_code(std::string_view& text, uint32_t& code) {
+    if (text.size() < 4 || text[0] != '\\') return false;
+    const size_t size = text[1] == 'x' ? 4 : text[1] == 'u' ? 6 : text[1] == 'U' ? 10 : 0;
+    if (size == 0 || size > text.size()) return false;
+    const char* const end = text.data() + size;
+    if (std::from_chars(text.data() + 2, end, code, 16).ptr != end) return false;
+    text.remove_prefix(size);
+    return true;
+  }
+
+  static void append_utf8(std::string& out, uint32_t code) {
+    const unsigned more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    out += char(more ? 0xff80 >> more | code >> 6 * more : code);
+    for (unsigned left = more; left--;) out += char(0x80 | (code >> 6 * left & 0x3f));
+  }
+
+  const std::string separator_;
+  const bool decimal_comma_;
+  AppendBuffer<Item> items_;
+  std::deque<std::string> unescaped_;
+};
+
+}  // namespace fleetfeed
