@@ -64,45 +64,99 @@ void check_avx2(std::shared_ptr<const Schema> schema, const std::vector<Input>& 
   REQUIRE(results[0] == results[1]);
 }
 
-enum Format { kMultiSlot, kInstant, kPairs, kDelimited };
+enum Format { kMultiSlot, kInstant, kPairs, kDelimited, kLibsvm, kTfRecord, kTable };
 
 std::vector<Input> draw_inputs(FuzzedDataProvider& input, const Schema& schema, Format format) {
   std::vector<Input> inputs;
   for (const Column& column : schema.columns) {
     if (format < kPairs && input.ConsumeIntegralInRange(0, 7) == 7) {
-      inputs.push_back({kId, 0, 0, false, 0, false, false});
+      inputs.push_back({kId, 0, 0, false, 0, false});
     }
     const bool flag = input.ConsumeBool();
     inputs.push_back({column.kind, column.width, column.unit, true, flag && format == kInstant,
-                      flag && column.kind == kText, flag && format >= kPairs});
+                      flag && column.kind == kText});
   }
   return inputs;
 }
 
+// Gives each piece of the text a true header and footer, which no fuzzer would find.
+std::vector<char> as_records(std::string_view text) {
+  std::vector<char> records;
+  const auto append_with_checksum = [&](std::string_view data) {
+    const uint32_t crc = crc32c(data), masked = (crc >> 15 | crc << 17) + 0xa282ead8;
+    REQUIRE(crc == crc32c_by_table(data));
+    records.insert(records.end(), data.begin(), data.end());
+    records.resize(records.size() + 4);
+    store(&records.back() - 3, masked);
+  };
+  const uint64_t size = text.size() - 1;
+  append_with_checksum({reinterpret_cast<const char*>(&size), 8});
+  append_with_checksum(text.substr(0, size));
+  records.insert(records.end(), text.begin(), text.end());
+  return records;
+}
+
+// Each line is a row, and has no padding.
+void parse_as_strings(TableParser& parser, size_t columns, std::string_view text) {
+  std::vector<uint8_t> bytes;
+  std::vector<int64_t> ends{0};
+  for (const char c : text) c == '\n' ? ends.push_back(bytes.size()) : bytes.push_back(c);
+  bytes.shrink_to_fit();
+  const TableColumn strings{TableColumn::kString, bytes.data(), ends.data()};
+  parser.parse(std::vector<TableColumn>(columns, strings), ends.size() - 1, nullptr);
+}
+
 // Each bit of `flags` is an option.
 void parse(Format format, std::shared_ptr<RowWriter> writer, const std::vector<Input>& inputs,
-           uint8_t flags, std::string_view text) {
-  const auto run = [&](auto&& parser) {
-    parser.skips_bad_lines = flags & 1;
-    parser.parse(text);
+           uint16_t flags, std::string_view text) {
+  const auto bit = [flags](int number) { return bool(flags >> number & 1); };
+  const auto run = [&](auto&& parser, std::string_view data) {
+    parser.skips_bad_lines = bit(0);
+    parser.parse(data);
   };
-  if (format == kMultiSlot) return run(MultiSlotParser(writer, inputs, flags & 2));
+  if (format == kMultiSlot) return run(MultiSlotParser(writer, inputs, bit(1)), text);
   if (format == kInstant) {
     const std::vector<char> unpadded(text.begin(), text.end() - 1);
     InstantParser(writer, inputs).parse({unpadded.data(), unpadded.size()}, SIZE_MAX);
     return;
   }
-  std::vector<std::pair<std::string, uint32_t>> names;
-  Dialect dialect{flags & 4 ? ',' : '\t', inputs.size(),  {}, {}, flags & 8 ? " " : "",
-                  bool(flags & 16),       bool(flags & 2)};
-  for (uint32_t i = 0; i < inputs.size(); ++i) {
-    names.emplace_back(std::to_string(i), i);
-    dialect.sources.push_back({{i, flags & 32}});
+  CellRules rules{{}, {}, bit(2) ? " " : bit(3) ? "|" : "", bit(4)};
+  if (bit(5)) rules.missing_value = 0;
+  if (bit(6)) rules.null_values = {"-1", "x"};
+  std::vector<Target> targets;
+  std::vector<std::string> names;
+  Layout layout{inputs.size(), {}, {}, bit(1), bit(7)};
+  for (const Input& input : inputs) {
+    const bool is_id = input.kind == kId, hashed = is_id && bit(8), has_format = is_id && bit(9);
+    targets.push_back(
+        {input, hashed, 1, has_format ? "%d/%m/%y %S.%f" : "", has_format && bit(10)});
+    layout.sources.emplace_back(names.size(), bit(11));
+    names.push_back(std::to_string(names.size()));
   }
-  if (format == kPairs) return run(PairsParser(writer, inputs, names, flags & 2));
-  DelimitedParser parser(writer, inputs);
-  parser.set_dialect(dialect);
-  run(parser);
+  if (format == kPairs) return run(PairsParser(writer, targets, rules, names, bit(1)), text);
+  if (format == kTfRecord) {
+    const std::vector<char> records = as_records(text);
+    REQUIRE(find_record({records.data(), records.size()}) == 0);
+    return run(TfRecordParser(writer, targets, rules, names), {records.data(), records.size()});
+  }
+  if (format == kTable) {
+    TableParser parser(writer, targets, rules, bit(1));
+    parser.skips_bad_lines = true;
+    return parse_as_strings(parser, targets.size(), text);
+  }
+  if (format == kLibsvm) {
+    LibsvmParser parser(writer, targets, rules, bit(1));
+    for (size_t i = 0; i < targets.size(); ++i) parser.sources.push_back((i + bit(7) * 2) % 5);
+    return run(parser, text);
+  }
+  layout.header = names;
+  DelimitedParser parser(writer, targets, rules);
+  parser.begin_file({bit(12)   ? "::"
+                     : bit(13) ? ","
+                               : "\t",
+                     bit(14) ? '\0' : '"', bit(15) ? '\\' : '\0'},
+                    layout);
+  run(parser, text);
 }
 
 }  // namespace
@@ -111,9 +165,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   FuzzedDataProvider input(data, size);
   const auto schema = draw_schema(input);
   const auto writer = std::make_shared<RowWriter>(schema, input.ConsumeBool());
-  const auto format = Format(input.ConsumeIntegralInRange<int>(kMultiSlot, kDelimited));
+  const auto format = Format(input.ConsumeIntegralInRange<int>(kMultiSlot, kTable));
   const std::vector<Input> inputs = draw_inputs(input, *schema, format);
-  const uint8_t flags = input.ConsumeIntegral<uint8_t>();
+  const auto flags = input.ConsumeIntegral<uint16_t>();
   const size_t chunk_bytes = input.ConsumeIntegralInRange(1, 200);
   const std::string lines = input.ConsumeRemainingBytesAsString() + '\n';
   // The padding is no longer than promised, and is all digits, so that reading on into it shows.

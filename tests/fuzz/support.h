@@ -10,8 +10,11 @@
 #include "batch/transpose.h"
 #include "parse/delimited.h"
 #include "parse/instant.h"
+#include "parse/libsvm.h"
 #include "parse/multislot.h"
 #include "parse/pairs.h"
+#include "parse/table.h"
+#include "parse/tfrecord.h"
 #include "shuffle/inbox.h"
 #include "shuffle/merge.h"
 

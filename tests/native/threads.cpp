@@ -37,7 +37,7 @@ std::shared_ptr<Store> parse_rows(std::shared_ptr<RowWriter> writer, size_t coun
     text += "2 7 " + id + " 1 " + id + "\n";
   }
   text.append(kPadding, '\0');
-  const Input ragged{kId, 0, 0, true, 0, false, false}, dense{kId, 1, 0, true, 0, false, false};
+  const Input ragged{kId, 0, 0, true, 0, false}, dense{kId, 1, 0, true, 0, false};
   MultiSlotParser(writer, {ragged, dense}, false).parse({text.data(), text.size() - kPadding});
   return std::make_shared<Store>(writer->take());
 }

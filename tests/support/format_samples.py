@@ -1,12 +1,16 @@
 """The same rows in each text format."""
 
 import random
+import struct
 
+import google_crc32c
 import numpy as np
 import pyarrow as pa
+import xxhash
 from samples import NO_TEXT, loaded, rows_of
 
 import fleetfeed as ff
+from fleetfeed.proto.example_pb2 import Example
 
 SLOTS = [
     ff.Slot("label", "int64", [1]),
@@ -55,6 +59,32 @@ def settings_for(kind, **settings):
 def read(path, data, kind, **settings):
     path.write_bytes(data if isinstance(data, bytes) else data.encode())
     return rows_of(loaded([path], **settings_for(kind, **settings)))
+
+
+def hashes(*words):
+    unsigned = [xxhash.xxh64_intdigest(str(word).encode()) for word in words]
+    return np.array(unsigned, np.uint64).view(np.int64).tolist()
+
+
+def tfrecord_of(payloads):
+    def with_checksum(data):
+        crc = google_crc32c.value(data)
+        return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
+
+    return b"".join(with_checksum(struct.pack("<Q", len(p))) + with_checksum(p) for p in payloads)
+
+
+def example_of(**lists):
+    example = Example()
+    for name, values in lists.items():
+        feature = example.features.by_name[name]
+        if values and isinstance(values[0], str):
+            feature.strings.values.extend(value.encode() for value in values)
+        elif values:
+            (feature.floats if isinstance(values[0], float) else feature.integers).values.extend(
+                values
+            )
+    return example.SerializeToString()
 
 
 def as_float32(text):

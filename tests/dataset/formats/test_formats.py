@@ -78,7 +78,7 @@ def test_hundreds_of_slots_in_any_order_with_undeclared_ones(tmp_path, kind):
         )
         expected.append([*([signed(v) for n, v in pairs if n == slot] for slot in range(300)), []])
     slots = [ff.Slot(str(name), "int64") for name in [*range(300), "typo"]]
-    with pytest.warns(RuntimeWarning, match=r"no line has a pair for the slots \['typo'\]"):
+    with pytest.warns(RuntimeWarning, match=r"no record has a value named \['typo'\]"):
         assert read(tmp_path / "a", text, kind, use_var=slots) == expected
 
 
@@ -108,7 +108,11 @@ UNTIDY_CSV = {
     "case": lambda text: text.swapcase(),
     "title": lambda text: f"sep=,\nClicks, exported today{',' * 38}\n\n{text}",
     "blank rows": lambda text: text.replace("\n", f"\n{',' * 39}\n", 2),
-    "joined": lambda text: text + text.partition("\n")[0],
+    "joined": lambda text: text + text.partition("\n")[0].upper(),
+    "lone cr": lambda text: text.replace("\n", "\r"),
+    "double colons": lambda text: text.replace(",", "::"),
+    "many blank lines": lambda text: "\n" * 300 + ",,\n" * 300 + text,
+    "gaps as words": lambda text: re.sub(r",(?=[,\n])", ",NULL", text),
 }
 
 
@@ -195,7 +199,7 @@ def test_broken_lines_are_named_or_skipped_on_request(tmp_path, monkeypatch, kin
     assert ROWS[-2][-1]
     path, count = tmp_path / "a", len(lines_of(ROWS, kind))
     too_large = format(2**64, "x" if "criteo" in kind else "d")
-    changes = [(-2, replacing_last_id(kind, token)) for token in ("NULL", "0.9", too_large)]
+    changes = [(-2, replacing_last_id(kind, token)) for token in ("oops", "0.9", too_large)]
     changes += [
         (-1, lambda line: line[:25]),
         (9, lambda line: "DEBUG: starting"),
@@ -243,7 +247,7 @@ def test_a_file_of_another_format_is_recognised(tmp_path, actual, declared):
         ("csv", "1,2\na,b,c\n", 1, "stands above the header"),
         ("csv", "PAR1\x15\r\n", 1, 'data_format="parquet"'),
         ("multislot", "BZh91AY&SY", 1, 'pipe_command="bzcat"'),
-        ("csv", "a,b\r1,2\r", 1, "lone CR"),
+        ("csv", "a,b\n1,2\r3,4\n", 2, "lone CR"),
         ("csv", 'a,b\n1,2\n"3,4\n5,6\n', 3, "never closed"),
         ("csv", 'a,b,c\n1,2,"x\n\ny"\n"3"4,5,6\n', 5, "goes on after its closing quote"),
         ("csv", "a,A,b\n1,2,3\nuser,5,6\n", 3, "hashed=True"),
@@ -286,7 +290,7 @@ def test_hashed_slots_take_no_header_or_list_for_a_word(tmp_path):
     ((x, y),) = hashed("a,b\nx,y\n")
     assert hashed("a,b\nx,y\n", column_names=["a", "b"]) == [[x, y]]
     assert hashed("a,b\n\"['x', 'y']\",[]\n", list_separator=",") == [[x + y, []]]
-    for text, words in ("a,b\nb,a\n", "another order"), ("a,b\n['x'],y\n", "set list_separator"):
+    for text, words in ("a,b\nB,a\n", "another order"), ('a,b\n"[x, y]",y\n', "set list_separator"):
         with pytest.raises(ff.DataError, match=words):
             hashed(text)
 

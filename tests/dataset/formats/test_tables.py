@@ -3,6 +3,7 @@
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -93,7 +94,7 @@ def test_strings_hash_alike_in_every_format(tmp_path):
     [
         (ff.Slot("x", "int64"), [1.0, 0.9], "expected an integer id, found '0.9'"),
         (ff.Slot("x", "int64"), [1.0, 2.0**60], "may have rounded"),
-        (ff.Slot("x", "int64"), [[1], [2, None]], "a list holds a null"),
+        (ff.Slot("x", "int64", [2]), [[1, 2], [2, None]], "is missing"),
         (ff.Slot("x", "int64", [1]), [1, None], "is missing"),
         (ff.Slot("x", "float32", [1]), [1.0, None], "missing_value="),
         (ff.Slot("x", "float32", [2]), [[1, 2], [3]], "width 2, but its count is 1"),
@@ -117,7 +118,13 @@ def test_a_bad_row_is_named_by_its_number_or_skipped(tmp_path, monkeypatch, slot
         ({"x": [1], "y": [1, 2]}, ff.ConfigError, r"have \[1, 2\] rows"),
         ({"x": np.array([123456789], "float32")}, ff.DataError, "may have rounded"),
         ({"x": [2**64]}, ff.DataError, "does not fit in 64 bits"),
-        ({"x": np.array(["2020-01-01"], "datetime64[s]")}, ff.DataError, "neither numbers nor"),
+        ({"x": np.array([1], "timedelta64[s]")}, ff.DataError, "neither numbers, strings nor"),
+        ({"x": np.array([1j])}, ff.DataError, "cannot use the column 'x'"),
+        ({"x": [1, "a", {}]}, ff.DataError, "cannot use the column 'x'"),
+        ({"x": np.array([[1], 2], object)}, ff.DataError, "cannot use the column 'x'"),
+        ({"x": np.array(1)}, ff.ConfigError, "must be an array or a list"),
+        ({"x": "123"}, ff.ConfigError, "must be an array or a list"),
+        (pd.DataFrame({"x": [1, 2], "y": [1, "a"]}), ff.ConfigError, "cannot convert .* column y"),
         ({"x": ff.Ragged(np.array([1]), np.array([0, 2]))}, ff.DataError, "offsets do not fit"),
         ([1, 2], ff.ConfigError, "must be a table"),
     ],

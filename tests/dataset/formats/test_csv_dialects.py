@@ -1,0 +1,164 @@
+"""CSV as R, pandas, Spark, Hive and plain logs write it."""
+
+import csv
+import io
+import random
+
+import pytest
+from format_samples import NAMES, hashes, read
+from samples import NO_TEXT, loaded, rows_of
+
+import fleetfeed as ff
+from fleetfeed.dataset.formats import lines
+from fleetfeed.dataset.io import pieces
+
+ID, ITEM, TITLE = (
+    ff.Slot("id", "int64"),
+    ff.Slot("item", "int64"),
+    ff.Slot("title", "int64", hashed=True),
+)
+
+
+def read_csv(tmp_path, text, *slots, **settings):
+    return read(tmp_path / "a", text, "csv", use_var=slots, **settings)
+
+
+@pytest.mark.parametrize(
+    "dialect",
+    [
+        {"escapechar": "\\", "doublequote": False, "quoting": csv.QUOTE_ALL},
+        {"quotechar": "'"},
+        {"escapechar": "\\", "quotechar": None, "quoting": csv.QUOTE_NONE},
+    ],
+)
+def test_cells_are_what_pythons_writer_meant_in_each_dialect(tmp_path, monkeypatch, dialect):
+    monkeypatch.setattr(lines, "CHUNK_BYTES", 30)
+    draw, out = random.Random(1), io.StringIO()
+    titles = ["a" + "".join(draw.choices(",;\"'\n\\b", k=n % 7)) + "z" for n in range(300)]
+    csv.writer(out, lineterminator="\n", **dialect).writerows([["id", "title"], *enumerate(titles)])
+    settings = {
+        "quote": dialect.get("quotechar", '"') or "",
+        "escape": dialect.get("escapechar", ""),
+    }
+    assert read_csv(tmp_path, out.getvalue(), ID, TITLE, multiline=True, **settings) == [
+        [[number], hashes(title)] for number, title in enumerate(titles)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cure", "titles"),
+    [
+        ('id\ttitle\n0\t"Quiet" fan\n', {"quote": ""}, ['"Quiet" fan']),
+        ('id\ttitle\n0\t"red\n1\tlamp\n', {"quote": ""}, ['"red', "lamp"]),
+        ('id\ttitle\n0\t"red\n1\t24"\n', {"quote": ""}, ['"red', '24"']),
+        ('id,title\n0,"a\n1,b\n2,c\n3,d"\n', {"quote": ""}, ['"a', "b", "c", 'd"']),
+        ('id\ttitle\n0\t"red\n1\t24"\n', {"multiline": True}, ["red\n1\t24"]),
+        ('id,title\n0,"a \\"b\\" c"\n', {"escape": "\\"}, ['a "b" c']),
+        ('id,title\n0,"a\\",b"\n', {"escape": "\\"}, ['a",b']),
+    ],
+)
+def test_quotes_that_could_mean_two_things_name_their_setting(tmp_path, text, cure, titles):
+    with pytest.raises(ff.DataError, match=f"line 2: .*{next(iter(cure))}="):
+        read_csv(tmp_path, text, ID, TITLE)
+    expected = [[[number], hashes(title)] for number, title in enumerate(titles)]
+    assert read_csv(tmp_path, text, ID, TITLE, **cure) == expected
+
+
+def test_an_address_of_two_lines_is_one_cell(tmp_path):
+    rows = read_csv(tmp_path, 'id,title\n1,"Main St\nRome, Italy"\n', ID, TITLE)
+    assert rows == [[[1], hashes("Main St\nRome, Italy")]]
+
+
+@pytest.mark.parametrize("piece_bytes", [1 << 20, 9])
+@pytest.mark.parametrize("row", ['"{}",7{},90{}', "{},7{},90{}"])
+@pytest.mark.parametrize("start", [0, 1])
+def test_an_index_without_a_name_is_left_out(tmp_path, monkeypatch, piece_bytes, row, start):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", piece_bytes)
+    text = "\n".join(['"id","item"', *(row.format(n + start, n, n) for n in range(5))])
+    assert read_csv(tmp_path, text, ID, ITEM) == [[[70 + n], [900 + n]] for n in range(5)]
+    with pytest.warns(RuntimeWarning, match="index_column=True"):
+        read_csv(tmp_path, text, ID, extra_tokens="ignore")
+
+
+@pytest.mark.parametrize("rows", ["3,70,900\n17,71,901", "0,70,900", "1,70,\n2,71,"])
+def test_a_cell_without_a_name_that_could_be_first_or_last_is_refused(tmp_path, rows):
+    cells = [line.split(",") for line in rows.splitlines()]
+    with pytest.raises(ff.DataError, match=r"index_column=True if .* extra_tokens=\"ignore\" if"):
+        read_csv(tmp_path, text := f"id,item\n{rows}", ID)
+    assert read_csv(tmp_path, text, ID, index_column=True) == [[[int(c[1])]] for c in cells]
+    last = {"index_column": False, "extra_tokens": "ignore"}
+    assert read_csv(tmp_path, text, ID, **last) == [[[int(c[0])]] for c in cells]
+
+
+def test_a_stray_delimiter_gets_no_advice_that_would_shift_cells(tmp_path):
+    with pytest.raises(ff.DataError, match="line 3: the line has 3 cells") as raised:
+        read_csv(tmp_path, "title,id\nlamp,1\nchair, 4,2\n", TITLE, ID)
+    assert "extra_tokens" not in str(raised.value)
+
+
+def test_a_header_is_no_row_of_hashed_slots_under_column_names(tmp_path):
+    names = {"column_names": ["title", "mine"]}
+    assert read_csv(tmp_path, "\nTitle,theirs\n5,x\n", TITLE, **names) == [[hashes(5)]]
+    with pytest.warns(RuntimeWarning, match="looks like a header"):
+        assert len(read_csv(tmp_path, "name,theirs\n5,x\n6,y\n", TITLE, **names)) == 3
+
+
+@pytest.mark.parametrize("delimiter", ["::", "|~|", "\t\t"])
+def test_delimiters_of_several_characters(tmp_path, delimiter):
+    text = f'1{delimiter}a:b|c\n2{delimiter}"d{delimiter}"\n'
+    rows = read_csv(tmp_path, text, ID, TITLE, delimiter=delimiter, column_names=["id", "title"])
+    assert rows == [[[1], hashes("a:b|c")], [[2], hashes(f"d{delimiter}")]]
+
+
+def test_the_delimiter_is_found_beside_very_long_cells(tmp_path):
+    options = {"column_names": ["id", "item"], "list_separator": "|"}
+    rows = read_csv(tmp_path, "1\t" + "1234|" * 40_000 + "1\n", ID, ITEM, **options)
+    assert rows == [[[1], [1234] * 40_000 + [1]]]
+
+
+def test_a_cell_of_many_lines_is_not_parsed_again_for_each_read():
+    text, tried = b'"' + b"line\n" * 100_000 + b'"\n', []
+
+    class Trickle(io.BytesIO):
+        def readinto(self, buffer):
+            return super().readinto(buffer[:1000])
+
+    def parse(buffer, size):
+        tried.append(size)
+        return (1, size) if size == len(text) else (0, 0)
+
+    assert sum(lines.parse_in_chunks(Trickle(text), parse)) == 1
+    assert sum(tried) < 4 * len(text)
+
+
+@pytest.mark.parametrize(
+    ("ids", "base"), [(["1475", "9"], 10), (["00001475", "12345678"], 16), (["1475", "a9"], 16)]
+)
+def test_criteos_ids_are_decimal_where_the_first_rows_show_it(tmp_path, ids, base):
+    text = "\n".join([",".join(NAMES), *(",".join(["1", *["0.5"] * 13, *[i] * 26]) for i in ids)])
+    rows = read(tmp_path / "a", text, "criteo", use_var=[ff.Slot("C26", "int64")])
+    assert rows == [[[int(each, base)]] for each in ids]
+
+
+@pytest.mark.parametrize(
+    ("data_format", "text"),
+    [
+        ("csv", "label\n1\n"),
+        ("slot:value", "label:1\n"),
+        ("libsvm", "1 2:3\n"),
+        ("jsonl", '{"label": 1}\n'),
+    ],
+)
+def test_hives_folders_are_columns(tmp_path, data_format, text):
+    for folder in "day=1970-01-02/Site=a%2Fb", "day=__HIVE_DEFAULT_PARTITION__/Site=7":
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "part-0").write_text(text)
+    slots = [
+        ff.Slot("label", "int64"),
+        ff.Slot("day", "int64"),
+        ff.Slot("site", "int64", hashed=True),
+    ]
+    assert rows_of(loaded([tmp_path], data_format=data_format, use_var=slots, **NO_TEXT)) == [
+        [[1], [86400], hashes("a/b")],
+        [[1], [], hashes(7)],
+    ]
