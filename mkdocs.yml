@@ -25,6 +25,7 @@ nav:
       - Faults: faults.md
       - Security: security.md
       - Limits: limits.md
+      - Upgrading: upgrading.md
   - API reference:
       - Overview: reference/index.md
       - reference/datasets.md
