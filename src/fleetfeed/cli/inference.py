@@ -45,6 +45,8 @@ def inferred(file: File, settings: Settings, infers_format: bool) -> Settings:
         slots = _slots_in(file, sample, settings)
     except BadText as error:
         raise DataError(str(error), path=file.path) from None
+    if not slots:
+        raise ConfigError(f"found no columns in this {settings.data_format} file: give --slot")
     if any(slot.name.endswith((":token_seq", ":float_seq")) for slot in slots):
         settings = settings.updated({"list_separator": settings.list_separator or " "})
     names = {slot.name.casefold() for slot in slots}
