@@ -9,7 +9,7 @@ from typing_extensions import Unpack
 from fleetfeed.common import checks
 from fleetfeed.dataset.batching.workers import WorkerCounters
 from fleetfeed.dataset.fleets import peers_of, process_peers
-from fleetfeed.dataset.formats.tables import columns_of
+from fleetfeed.dataset.formats.user_tables import columns_of
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.options import AllOptions, Options, UseVar
 from fleetfeed.dataset.paddle.aliases import BaseAliases

@@ -47,7 +47,7 @@ class Options(TypedDict, total=False):
         data_feed_type: "MultiSlotFileInstantDataFeed" reads binary records. Paddle's other three
             names all read text. The default depends on the dataset's class.
         delimiter: What stands between CSV cells: up to eight characters. By default, comma,
-            semicolon, tab, `|` and `::` are tried.
+            semicolon, tab, `|`, `::` and Hive's Ctrl-A are tried.
         quote: The character around CSV cells. `"` by default; "" if quotes are plain text.
         escape: The character before a quote inside a quoted cell, such as Spark's backslash. By
             default, such a quote is doubled. With `quote=""`, it escapes delimiters.

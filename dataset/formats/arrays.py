@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
+from importlib import import_module
 from itertools import chain
 from typing import Any
 
@@ -23,8 +24,15 @@ _WIDE_TYPES: dict[str, Any] = {
 _LISTS = (list, tuple, np.ndarray)
 
 
+def import_pyarrow(module: str = "pyarrow") -> Any:
+    try:
+        return import_module(module)
+    except ImportError:
+        raise ConfigError("this format, like a table of Arrow's, needs fleetfeed[arrow]") from None
+
+
 def arrow() -> Any:
-    """The module for Arrow's columns, which also takes whatever plain numpy cannot."""
+    """Our module for Arrow's columns, which also takes whatever plain numpy cannot."""
     try:
         from fleetfeed.dataset.formats import arrow
     except ImportError:

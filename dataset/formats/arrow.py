@@ -63,7 +63,8 @@ def _cells_of(array: Any, path: Path) -> Cells:
     kind = array.type
     if pa.types.is_dictionary(kind):
         return _cells_of(array.dictionary_decode(), path)
-    if isinstance(kind, pa.BaseExtensionType):
+    # pandas' periods and intervals are stored as numbers that mean nothing by themselves.
+    if isinstance(kind, pa.BaseExtensionType) and not kind.extension_name.startswith("pandas."):
         return _cells_of(array.storage, path)
     if is_list(kind):
         offsets = offsets_of(pc.list_value_length(array).fill_null(0).to_numpy())

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, ClassVar
 
+from fleetfeed.dataset.formats.arrays import import_pyarrow
 from fleetfeed.dataset.formats.lines import BadText
 from fleetfeed.dataset.formats.reader import Chunk, Chunks
-from fleetfeed.dataset.formats.tables import TableReader, import_arrow
+from fleetfeed.dataset.formats.tables import TableReader
 from fleetfeed.dataset.io.file import File
 from fleetfeed.dataset.io.pieces import Piece, open_file, read_head
 from fleetfeed.dataset.settings import Settings
@@ -53,7 +54,7 @@ class ColumnarReader(TableReader):
     @contextmanager
     def opened(cls, piece: Piece, stop: threading.Event, footer: Any = None) -> Iterator[Any]:
         """pyarrow's reader of the file."""
-        arrow = import_arrow()
+        arrow = import_pyarrow()
         with open_file(piece, stop) as source:
             buffered = io.BufferedReader(source)
             try:
@@ -127,7 +128,7 @@ class ParquetReader(ColumnarReader):
 
     @classmethod
     def _open(cls, source: Any, footer: Any) -> Any:
-        return import_arrow("pyarrow.parquet").ParquetFile(
+        return import_pyarrow("pyarrow.parquet").ParquetFile(
             source,
             metadata=footer,
             buffer_size=1 << 20,
@@ -169,7 +170,7 @@ class OrcReader(ColumnarReader):
 
     @classmethod
     def _open(cls, source: Any, footer: Any) -> Any:
-        return import_arrow("pyarrow.orc").ORCFile(source)
+        return import_pyarrow("pyarrow.orc").ORCFile(source)
 
     @classmethod
     def _groups_in(cls, file: Any, listed: File) -> Groups:
@@ -196,7 +197,7 @@ class ArrowReader(ColumnarReader):
 
     @classmethod
     def _open(cls, source: Any, footer: Any) -> Any:
-        ipc, is_stream = import_arrow("pyarrow.ipc"), source.peek(4).startswith(cls.marks[1])
+        ipc, is_stream = import_pyarrow("pyarrow.ipc"), source.peek(4).startswith(cls.marks[1])
         options = ipc.IpcReadOptions(use_threads=False)
         return (ipc.open_stream if is_stream else ipc.open_file)(source, options=options)
 

@@ -1,5 +1,6 @@
 """The columns of Criteo's click logs."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 from fleetfeed.dataset.formats import header
@@ -41,9 +42,10 @@ def is_header(line: header.Line) -> bool:
 def are_decimal(ids: Iterable[str]) -> bool:
     """Criteo's own ids have eight hexadecimal digits, but benchmarks like Criteo_x1 number them."""
     numbers = set()
-    for text in filter(None, ids):
-        if not text.isdecimal() or (text.startswith("0") and text != "0"):
+    for text in ids:
+        if re.fullmatch("0|[1-9][0-9]*", text):
+            numbers.add(text)
+        elif re.fullmatch("[0-9a-fA-F]+", text):
             return False
-        numbers.add(text)
     # One hexadecimal id in 48 looks decimal.
     return len(numbers) >= 8 or any(len(text) != 8 for text in numbers)

@@ -22,6 +22,10 @@ from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
 _SAMPLE_BYTES = 1 << 20
+_REPEATED_HEADER = (
+    "{} has a line like its header, which is skipped as the seam of joined files. If it is a row, "
+    "rename a column"
+)
 
 
 class CsvReader(TextReader):
@@ -61,6 +65,8 @@ class CsvReader(TextReader):
                 unwanted -= len(skipped)
                 yield Chunk(skipped.count(b"\n"), text.bytes_read())
             for lines in parse_in_chunks(stream, self.parser.parse):
+                if self.parser.doubtful_headers:
+                    self._findings.warn_once("repeat", _REPEATED_HEADER.format(piece.path))
                 yield Chunk(lines, text.bytes_read())
 
     def _new_parser(self) -> _native.Parser:
@@ -100,7 +106,7 @@ class CsvReader(TextReader):
                 (-1, False) if index is None else (index + shift, index in in_hex)
                 for index in indices
             ],
-            [name.encode(errors="surrogateescape") for name in header.names],
+            [name.encode(errors="surrogateescape") for name in header.repeatable_names],
             settings.extra_tokens == "ignore",
             settings.multiline,
         )
@@ -112,6 +118,7 @@ class CsvReader(TextReader):
         if not (names := list(self._settings.column_names)):
             return headers.find_header(head, self._dialects, partial(self._has_every_column, file))
         if found := headers.find_header(head, self._dialects, None, [names]):
+            first_rows.require_one_delimiter(found, head, self._dialects)
             return found
         for dialect in self._dialects:
             if headers.find_line(head, [dialect], lambda line: len(line.cells) > len(names)):

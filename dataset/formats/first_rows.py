@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice, takewhile
 
 from fleetfeed.dataset.formats.findings import Findings
-from fleetfeed.dataset.formats.header import Header, find_line, is_number
+from fleetfeed.dataset.formats.header import Dialect, Header, find_line, is_number
 from fleetfeed.dataset.formats.lines import BadText
 from fleetfeed.dataset.settings import Settings
 
@@ -25,13 +25,18 @@ def has_index_column(
     rows = list(header.rows_in(head))
     firsts = [row[0] for row in rows]
     counts_up = firsts in ([str(start + n) for n in range(len(rows))] for start in (0, 1))
-    could_be_index = len(first_row) == width + 1 and len(set(firsts)) == len(rows)
     ends_in_delimiter = not any(row[-1] for row in rows)
+    is_likely = (
+        len(first_row) == width + 1 and counts_up and len(rows) > 1 and not ends_in_delimiter
+    )
     if settings.extra_tokens == "ignore":
-        if could_be_index and counts_up and len(rows) > 1 and not ends_in_delimiter:
-            findings.warn_once("index", f"{_surplus(1)}. Until index_column is set, it is the last")
+        if is_likely:
+            findings.warn_once("index", f"{_surplus(1)}. Until then, the last is left out")
         return False
-    if could_be_index and counts_up and len(rows) > 1 and header.lines and not ends_in_delimiter:
+    if is_likely and header.lines:
+        # R puts its row names in quotes. Bare numbers could also be ids.
+        if not any(line.startswith((b'"0"', b'"1"')) for line in head):
+            findings.warn_once("index", f"{_surplus(1)}. Until then, the first is left out")
         return True
     raise BadText(_surplus(len(first_row) - width), max(0, header.lines - 1))
 
@@ -39,7 +44,7 @@ def has_index_column(
 def _surplus(count: int) -> str:
     if count > 1:
         return (
-            f"each row has {count} cells more than there are names: name them all in column_names, "
+            f"each row has {count} cells more than there are names: add their names to the header, "
             'or set extra_tokens="ignore" if the cells without a name are the last'
         )
     return (
@@ -56,7 +61,8 @@ def below_own_header(
     first = find_line(head, [header.dialect])
     if first is None or len(first.cells) != len(header.names) or not wanted:
         return header
-    if all(first.cells[index].casefold() == header.names[index].casefold() for index in wanted):
+    has_names = all(first.cells[i].casefold() == header.names[i].casefold() for i in wanted)
+    if has_names and not any(map(is_number, first.cells)):
         return header._replace(lines=first.number + 1)
     words = [first.cells[index] for index in wanted]
     if all(word and not is_number(word) for word in words):
@@ -73,3 +79,13 @@ def below_own_header(
                 "with a header, leave column_names out, and pick with Slot(columns=[...])",
             )
     return header
+
+
+def require_one_delimiter(header: Header, head: Iterable[bytes], others: Sequence[Dialect]) -> None:
+    """Without a header to tell, commas in a cell could pass for the delimiters of a TSV file."""
+    for other in others:
+        if other.delimiter in ("\t", "::", "\x01") and other != header.dialect:
+            rows = header._replace(dialect=other).rows_in(head)
+            if len(header.names) > 1 and all(len(row) == len(header.names) for row in rows):
+                both = f"{header.dialect.delimiter!r} and {other.delimiter!r}"
+                raise BadText(f"both {both} could divide these lines: set delimiter")

@@ -11,7 +11,7 @@ from fleetfeed.dataset.formats.lines import BOM, BadText
 from fleetfeed.dataset.io.pieces import MAX_LINE_BYTES
 from fleetfeed.dataset.settings import Settings
 
-_DELIMITERS = ",", ";", "\t", "|", "::"
+_DELIMITERS = ",", ";", "\t", "|", "::", "\x01"
 _MAX_LINES, _MAX_BYTES = 100, 4 << 20
 _NUMBER = re.compile(
     r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|[-+]?(nan|inf(inity)?)", re.I
@@ -42,10 +42,15 @@ class Header(NamedTuple):
     names: list[str]
     lines: int = 0  # Those up to the first line of data; 0 if the names are not in the file.
 
+    @property
+    def repeatable_names(self) -> list[str]:
+        """What a repeat of the header would hold. A line of numbers is always a row."""
+        return [] if all(map(is_number, filter(None, self.names))) else self.names
+
     def rows_in(self, head: Iterable[bytes]) -> Iterator[list[str]]:
         """The cells of each line below the header that has any."""
         rows = map(self.dialect.split, islice(head, self.lines, None))
-        return (cells for cells in rows if any(cells) and cells != self.names)
+        return (cells for cells in rows if any(cells) and cells != self.repeatable_names)
 
 
 class HeadLines:

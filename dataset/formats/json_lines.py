@@ -18,10 +18,10 @@ import numpy as np
 
 from fleetfeed import _native
 from fleetfeed.dataset.formats import arrays, lines
+from fleetfeed.dataset.formats.arrays import import_pyarrow
 from fleetfeed.dataset.formats.cells import Cells, Path
 from fleetfeed.dataset.formats.names import WantedColumns
 from fleetfeed.dataset.formats.reader import CELL_SETTINGS, Chunk, Chunks
-from fleetfeed.dataset.formats.tables import import_arrow
 from fleetfeed.dataset.formats.text import TextReader
 from fleetfeed.dataset.io.decoding import Prefixed
 from fleetfeed.dataset.io.pieces import Piece, open_text
@@ -55,7 +55,7 @@ class JsonLinesReader(TextReader):
         return self._wanted.unseen(self._seen)
 
     def _new_parser(self) -> _native.Parser:
-        self._json = import_arrow("pyarrow.json")
+        self._json = import_pyarrow("pyarrow.json")
         self._wanted = WantedColumns(self._schema.fields, replace(self._settings, decimal="."))
         self._seen = [False] * len(self._wanted.names)
         self._types: Any = None
@@ -96,16 +96,19 @@ class JsonLinesReader(TextReader):
         # pyarrow would take two objects on one line, or one object on two.
         if self._types is None or (b"\n" + text).count(b"\n{") != rows:
             return None
-        arrow, columns = import_arrow(), []
+        arrow, columns = import_pyarrow(), []
         try:
             table = self._json.read_json(
                 arrow.BufferReader(text),
                 self._json.ReadOptions(use_threads=False, block_size=len(text) + 1),
                 self._json.ParseOptions(arrow.schema(self._types), False, "ignore"),
             )
-            for name in self._wanted.names:
+            for field, name in self._wanted.columns:
                 every = [arrays.arrow().cells_of(table[p[0]], p[1:]) for p in _paths_for(name)]
                 (cells,) = [each for each in every if each.has_values] or every[:1]
+                is_real = cells.values.dtype.kind == "f" and not field.holds_floats
+                if is_real and (abs(cells.values) >= 2**53).any():
+                    return None  # It may have been an exact integer in the text.
                 columns.append(cells)
         except (arrow.ArrowException, TypeError, ValueError):
             return None
@@ -173,7 +176,7 @@ def _printed(value: Any, field: Field) -> str:
 
 def _type_of(values: Iterable[Any], names: Sequence[str]) -> Any:
     """The Arrow type of these values, with only these names if they are objects."""
-    arrow, present = import_arrow(), [value for value in values if value is not None]
+    arrow, present = import_pyarrow(), [value for value in values if value is not None]
     kinds = set(map(type, present))
     if kinds == {list}:
         return arrow.list_(_type_of(chain.from_iterable(present), names))

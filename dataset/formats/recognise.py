@@ -37,8 +37,8 @@ def format_of(line: bytes, slot_names: Collection[str] = ()) -> str | None:
     tokens = text.split()[:-1] if text.endswith("...") else text.split()
     if criteo.is_header(split) or _CRITEO_START.match(text):
         return "criteo"
-    if re.match(r'\{\s*["}]', text):
-        return "jsonl"
+    if re.match(r'\[?\s*\{\s*["}]', text):
+        return None if text.startswith("[") else "jsonl"
     for name, pattern in _SVM_LINES.items():
         if re.fullmatch(pattern, " ".join(tokens[:4])):
             return name
@@ -62,7 +62,7 @@ def advice_on_value(token: str, problem: str, settings: Settings) -> str:
         return f'{advice}; decimal="," and list_separator="," are for the other meanings'
     if is_float and re.fullmatch(r"[-+]?[0-9]+,[0-9]+([eE][-+]?[0-9]+)?", token):
         return 'set decimal="," if that is one number, or list_separator="," if it is two'
-    if _TIME.fullmatch(token):
+    if _TIME.fullmatch(token) or re.fullmatch("[0-9]{4}-[0-9]{2}", token):
         if is_float:
             return "a time needs an int64 slot"
         return "if that is a time, time_format= gives its spelling; if a name, set hashed=True"

@@ -2,9 +2,8 @@
 
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib import import_module
 from typing import Any
 
 from fleetfeed import _native
@@ -12,62 +11,15 @@ from fleetfeed.dataset.formats import arrays
 from fleetfeed.dataset.formats.cells import Cells, Path
 from fleetfeed.dataset.formats.names import Names, NoColumn, WantedColumns
 from fleetfeed.dataset.formats.reader import CELL_SETTINGS, Chunk, Chunks, Reader
+from fleetfeed.dataset.formats.user_tables import BatchColumns
 from fleetfeed.dataset.io.pieces import Piece
-from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.schema import Field
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError, DataError
 
 ROWS_PER_CHUNK = 4096
 _BYTES_PER_CHUNK, _LEAST_BYTES_PER_COLUMN = 4 << 20, 16 << 10
-_NUMBER_OR_DATE = re.compile(rb"\[?[-+]?[0-9][-+0-9.,|:TZ \]]*")
-
-
-class BatchColumns(dict[str, Any]):
-    """The slots of one of our own batches. They are named after the slots, and already hashed."""
-
-
-def columns_of(data: Any) -> dict[str, Any]:
-    """Of a batch, a mapping, a structured array, or anything that pyarrow makes a table of."""
-    if isinstance(data, Batch):
-        return _columns_of_batch(data)
-    if names := getattr(getattr(data, "dtype", None), "names", None):
-        data = {name: data[name] for name in names}
-    elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
-        data = _columns_of_table(data)
-    if not isinstance(data, Mapping):
-        raise ConfigError(f"data must be a table, or map names to columns, not be {data!r:.200}")
-    if len(sizes := {arrays.length_of(name, column) for name, column in data.items()}) > 1:
-        raise ConfigError(f"the columns of the data have {sorted(sizes)} rows")
-    return {str(name): column for name, column in data.items()}
-
-
-def _columns_of_batch(batch: Batch) -> BatchColumns:
-    logkeys = None if batch.search_ids is None else batch.ins_ids
-    texts = {"ins_id": batch.line_ids, "content": batch.contents, "logkey": logkeys}
-    columns = {**{name: each for name, each in texts.items() if each is not None}, **batch}
-    padding = batch.size - int(batch.mask.sum())
-    return BatchColumns(
-        {name: arrays.without_last(each, padding) for name, each in columns.items()}
-    )
-
-
-def _columns_of_table(data: Any) -> dict[str, Any]:
-    arrow = import_arrow()
-    try:
-        table = arrow.table(data)
-    except (arrow.ArrowException, TypeError, ValueError, OverflowError) as error:
-        raise ConfigError(f"pyarrow cannot convert the table: {error}") from None
-    if len(set(table.column_names)) < table.num_columns:
-        raise ConfigError(f"the table repeats a name among its columns {table.column_names}")
-    return dict(zip(table.column_names, table.columns, strict=True))
-
-
-def import_arrow(module: str = "pyarrow") -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise ConfigError("this format, like a table of Arrow's, needs fleetfeed[arrow]") from None
+_NUMBER_OR_DATE = re.compile(rb"(?i)\[?([-+]?[0-9][-+0-9.,|:etz \]]*|\]|true|false|\\n|na|null)")
 
 
 class TableReader(Reader):
@@ -106,8 +58,9 @@ class TableReader(Reader):
         except NoColumn as error:
             raise error.in_file(piece.path) from None
         self._sources = [None if index is None else paths[index] for index in indices]
-        cells = zip(self._wanted.partition_cells(piece.file), indices, strict=True)
-        self.parser.absent_cells = [cell if index is None else b"" for cell, index in cells]
+        from_folders = zip(self._wanted.partition_cells(piece.file), indices, strict=True)
+        cells = [cell if index is None else b"" for cell, index in from_folders]
+        self.parser.absent_cells = cells
         # The columns that would be hashed if they held strings, until a value shows if they do.
         by_slot = () if isinstance(settings.time_format, str) else settings.time_format
         self._untyped = {
@@ -115,6 +68,10 @@ class TableReader(Reader):
             for number, (field, _) in enumerate(self._wanted.columns)
             if field.holds_ids and not field.hashed and field.name not in by_slot
         }
+        for number in self._untyped:
+            if indices[number] is None and cells[number]:  # A folder's value is never hashed.
+                field, name = self._wanted.columns[number]
+                self._findings.note_strings(field.name, name, False, piece.path)
 
     def _paths_in(self, types: Sequence[tuple[str, Any]]) -> list[Path]:
         paths: list[Path] = [(name,) for name, _ in types]
@@ -172,10 +129,11 @@ class TableReader(Reader):
             return  # Empty strings are only missing values.
         self._findings.note_strings(field.name, name, is_hashed, piece.path)
         strings = cells.first_strings(20) if is_hashed else []
-        if strings and all(map(_NUMBER_OR_DATE.fullmatch, strings)):
+        numbers = list(filter(_NUMBER_OR_DATE.fullmatch, strings))
+        if 2 * len(numbers) > len(strings):
             self._findings.warn_once(
                 f"strings in {field.name}",
-                f"slot {field.name!r} gets the hashes of strings such as {strings[0].decode()!r}, "
+                f"slot {field.name!r} gets the hashes of strings such as {numbers[-1].decode()!r}, "
                 "not their values. Set parse_strings=True to read them as CSV would, or "
                 "Slot(..., hashed=True) to keep the hashes",
             )

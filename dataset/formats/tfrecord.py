@@ -51,7 +51,7 @@ class TfRecordReader(Reader):
                 unparsed += more
                 done += len(more)
                 if len(unparsed) == done >= _HEADER.size and not is_tfrecord(unparsed):
-                    problem = "this is not a TFRecord file, plain or compressed with gzip or zstd"
+                    problem = "this is not a TFRecord file, plain or in gzip or zstd (not ZLIB)"
                     head = bytes(unparsed[:1000]) + (stream.read(1000) or b"")
                     raise BadText(problem, text=head.partition(b"\n")[0])
                 records, used = self.parser.parse(unparsed)

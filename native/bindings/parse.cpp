@@ -118,6 +118,7 @@ void bind_cell_parsers(py::module_& module) {
   module.def("split_cells", split_cells);
   py::class_<DelimitedParser, CellParser>(module, "DelimitedParser")
       .def(py::init<Writer, Targets, CellRules>())
+      .def_readonly("doubtful_headers", &DelimitedParser::doubtful_headers)
       .def("begin_file", &DelimitedParser::begin_file)
       .def("parse", parse_lines<DelimitedParser>);
 

@@ -32,12 +32,6 @@ struct CellRules {
   bool decimal_comma;
 };
 
-// A copy that may be read past its end, as the number readers do.
-inline std::string_view padded(std::string& text) {
-  text.append(kPadding + 1, '\n');
-  return {text.data(), text.size() - kPadding - 1};
-}
-
 class CellParser : public Parser {
  public:
   // By column, the cell of a record that lacks it, such as the 5 of a folder named day=5. Columns
@@ -94,15 +88,20 @@ class CellParser : public Parser {
     if (!target.hashed) cell = trimmed(cell);
     if (is_null(target, cell)) return is_alone ? add_missing_cell(target) : add_missing(target);
     // A time comes first, since its blank may also be the list separator.
-    if (target.kind == kId && !target.hashed && try_add_time(target, cell)) return;
-    if (!splitter_.split_printed(cell)) {
+    const bool may_be_time = rules_.list_separator != "-" && rules_.list_separator != "/";
+    if (target.kind == kId && !target.hashed && may_be_time && try_add_time(target, cell)) return;
+    const bool is_printed = splitter_.split_printed(cell);
+    if (!is_printed) {
       if (target.hashed && rules_.list_separator.empty()) return add_whole_word(target, cell);
       splitter_.split(cell);
     }
     if (splitter_.items().size() == 0 && is_alone) add_empty_list(target);
     for (const auto [text, is_bare] : splitter_.items()) {
-      if (is_bare && text == "...") refuse(target, "numpy left out items of this list:", cell);
-      if (is_bare && target.hashed && is_any_case_of(text, {"none", "null", "nan", "<na>"})) {
+      if (is_bare && is_printed) check_printed(target, text, cell);
+      // Spark prints words without quotes, and null among them.
+      const bool is_gap = is_printed ? is_any_case_of(text, {"none", "null", "nan", "<na>"})
+                                     : text == "null" && rules_.list_separator == ",";
+      if (is_bare && is_gap && target.hashed) {
         add_missing(target);
       } else {
         add_item(target, text, hex);
@@ -252,10 +251,17 @@ class CellParser : public Parser {
     }
   }
 
+  void check_printed(const Target& target, std::string_view item, std::string_view cell) const {
+    if (item == "...") refuse(target, "numpy left out items of this list:", cell);
+    if (target.kind == kId && !target.hashed && item.find(',') != item.npos) {
+      refuse(target, "with decimal=\",\" a list of ids needs a blank after each comma:", cell);
+    }
+  }
+
   void add_whole_word(const Target& target, std::string_view cell) {
     const bool has_marks = cell.find_first_of(",'\"") != cell.npos;
     if (doubts_brackets_ && ListSplitter::is_in_brackets(cell) && has_marks) {
-      refuse(target, "set list_separator to split, and not hash whole,", cell);
+      refuse(target, "if this is a list, set list_separator, which splits every column:", cell);
     }
     add_text(target, cell);
   }
@@ -277,11 +283,28 @@ class CellParser : public Parser {
     if (!is_decimal || (!has_exponent && number.find('.') == number.npos)) return false;
     const double value = real_of(number).value_or(NAN);
     if (value != std::trunc(value)) return false;
-    // A spreadsheet saves an id of 12 digits or more like 1.23457E+11.
-    const bool is_abridged = has_exponent && number.size() <= 12;
-    if (std::abs(value) >= (is_abridged ? 1e11 : 0x1p53)) refuse(target, kMayBeRounded, number);
+    if (!has_exponent && may_group_thousands(number)) return false;
+    if (std::abs(value) >= 0x1p53 || (has_exponent && may_be_abridged(number, value))) {
+      refuse(target, kMayBeRounded, number);
+    }
     instance_.ids.push_back(int64_t(value));
     return true;
+  }
+
+  // Such as the 12.000 of a German spreadsheet.
+  static bool may_group_thousands(std::string_view number) {
+    const size_t point = number.find('.');
+    return point <= 3 && number[0] != '0' && number.size() == point + 4;
+  }
+
+  // Whether digits before the point may have been left out, as numpy and spreadsheets do. R and
+  // Spark leave out only zeros, in round numbers such as 1e+05 and 1.2E7.
+  static bool may_be_abridged(std::string_view number, double value) {
+    const size_t mark = number.find_first_of("eE");
+    const int digits = std::count_if(number.begin(), number.begin() + mark, is_digit);
+    if (std::abs(value) < std::pow(10, digits)) return false;
+    const bool is_as_written = number[mark] == 'E' || number[mark + 1] == '+';
+    return !is_as_written || digits > 5 || std::abs(value) >= 1e11;
   }
 
   void use_decimal_point(const Target& target, std::string_view value) {

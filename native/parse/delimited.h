@@ -1,6 +1,7 @@
 // Parses lines of cells: CSV, and Criteo's files.
 #pragma once
 
+#include "parse/cells.h"
 #include "parse/records.h"
 
 namespace fleetfeed {
@@ -16,6 +17,9 @@ struct Layout {
 
 class DelimitedParser : public CellParser {
  public:
+  // Repeats of the header that were skipped, but could also have been rows.
+  uint64_t doubtful_headers = 0;
+
   using CellParser::CellParser;
 
   void begin_file(Dialect dialect, Layout layout) {
@@ -67,7 +71,10 @@ class DelimitedParser : public CellParser {
   void write_record() {
     const Span<std::string_view> cells = splitter_->cells();
     if (cells.size() == 1 && *skip_blanks(line_start_) == '\n') return;
-    if (is_header(cells)) return;
+    if (is_header(cells)) {
+      doubtful_headers += takes_any_text_;
+      return;
+    }
     // Spreadsheets save a blank row as empty cells. It is skipped unless it is a valid instance.
     const auto is_empty = [](std::string_view cell) { return cell.empty(); };
     const bool may_be_empty = !needs_a_cell_ && cells.size() == layout_.cell_count;
@@ -102,17 +109,23 @@ class DelimitedParser : public CellParser {
 
   // Two stray quotes in a log that quotes nothing would make one record of the lines between them.
   [[gnu::cold]] void require_one_record(std::string_view record) const {
-    size_t lines = 0;
-    for (size_t start = 0, end = 0; end != record.npos; start = end + 1, ++lines) {
+    size_t lines = 0, rows = 0, numbered_rows = 0;
+    for (size_t start = 0, end = 0; end != record.npos; start = end + 1) {
       end = record.find('\n', start);
-      if (splitter_->count_unquoted(record.substr(start, end - start)) != layout_.cell_count)
-        return;
+      const std::string_view line = record.substr(start, end - start);
+      const size_t count = splitter_->count_unquoted(line);
+      const bool is_row =
+          layout_.ignores_extra_cells ? count >= layout_.cell_count : count == layout_.cell_count;
+      lines += !trimmed(line).empty();
+      rows += is_row;
+      numbered_rows += is_row && !line.empty() && is_digit(line[0]);
     }
-    // Prose has a comma or two by chance, but no tab.
+    if (layout_.cell_count == 1 || rows < 2 || 2 * rows <= lines) return;
+    // Prose has a comma or two by chance, but no tab, and its lines rarely begin with a digit.
     const std::string& delimiter = splitter_->dialect().delimiter;
-    const size_t by_chance = delimiter == "," || delimiter == ";" || delimiter == " " ? 2 : 0;
-    if ((lines - 1) * (layout_.cell_count - 1) <= by_chance) return;
-    reject(nullptr, "a quoted cell joins " + std::to_string(lines) +
+    const bool is_in_prose = delimiter == "," || delimiter == ";" || delimiter == " ";
+    if (is_in_prose && (rows - 1) * (layout_.cell_count - 1) <= 2 && numbered_rows < rows) return;
+    reject(nullptr, "a quoted cell joins " + std::to_string(rows) +
                         " lines that each look like a row (set quote=\"\" if quotes are plain text "
                         "in this file, or multiline=True if this is one row)");
   }

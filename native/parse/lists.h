@@ -1,36 +1,14 @@
 // Splits a cell into its items: at a separator, or as Python, numpy, JSON and Spark print lists.
 #pragma once
 
-#include <charconv>
 #include <deque>
 #include <string>
 
 #include "core/instance.h"
-#include "parse/digits.h"
+#include "parse/escapes.h"
+#include "parse/text.h"
 
 namespace fleetfeed {
-
-inline std::string_view trimmed(std::string_view text) {
-  const auto is_space = [](char c) { return uint8_t(c) <= ' ' && ends_token(c); };
-  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
-  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
-  return text;
-}
-
-inline bool starts_with(std::string_view text, std::string_view start) {
-  return text.substr(0, start.size()) == start;
-}
-
-inline bool equals_in_any_case(std::string_view left, std::string_view right) {
-  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c | 32 : c; };
-  return std::equal(left.begin(), left.end(), right.begin(), right.end(),
-                    [&](char a, char b) { return lower(a) == lower(b); });
-}
-
-inline bool is_any_case_of(std::string_view text, std::initializer_list<std::string_view> words) {
-  return std::any_of(words.begin(), words.end(),
-                     [&](std::string_view word) { return equals_in_any_case(text, word); });
-}
 
 class ListSplitter {
  public:
@@ -91,9 +69,12 @@ class ListSplitter {
       std::string_view text = rest.substr(0, size);
       text = text.substr(0, text.find_last_not_of(is_wrapped ? ")] \t\r\n" : "] \t\r\n") + 1);
       if (quoted && quoted == text.size()) {
-        items_.push_back({unescape(text.substr(1, quoted - 2))});
+        text = text.substr(1, quoted - 2);
+        if (text.find('\\') != text.npos) text = unescaped_.emplace_back(unescaped(text));
+        items_.push_back({text});
       } else {
-        are_literals = are_literals && is_literal(text);
+        const bool is_ellipsis = text == "..." && items_.size() != 0 && size != rest.npos;
+        are_literals = are_literals && (is_ellipsis || is_literal(text));
         if (!text.empty() || separator != " ") items_.push_back({text, true});
       }
       has_more = size != rest.npos;
@@ -122,10 +103,10 @@ class ListSplitter {
       text.remove_prefix(count);
       return count;
     };
-    if (text == "...") return items_.size() != 0;
+    if (text.empty()) return true;
     skip("+-", 1);
     if (!skip_digits()) {
-      return is_any_case_of(text, {"", "none", "null", "nan", "<na>", "inf", "true", "false"});
+      return is_any_case_of(text, {"none", "null", "nan", "<na>", "inf", "true", "false"});
     }
     if (!text.empty() && skip(decimal_comma_ ? ".," : ".", 1)) skip_digits();
     if (!text.empty() && skip("eE", 1)) {
@@ -133,43 +114,6 @@ class ListSplitter {
       if (!skip_digits()) return false;
     }
     return text.empty();
-  }
-
-  // Undoes the backslash escapes of Python and JSON.
-  std::string_view unescape(std::string_view text) {
-    if (text.find('\\') == text.npos) return text;
-    constexpr std::string_view kLetters = "nrtbf\\/'\"", kMeanings = "\n\r\t\b\f\\/'\"";
-    std::string& out = unescaped_.emplace_back();
-    while (!text.empty()) {
-      uint32_t code = 0, low = 0;
-      if (take_code(text, code)) {
-        // JSON writes a character beyond 16 bits as two surrogates.
-        if (code >> 10 == 0x36 && take_code(text, low)) code = (code << 10) + low - 0x35fdc00;
-        append_utf8(out, code);
-        continue;
-      }
-      const size_t letter = text[0] == '\\' && text.size() > 1 ? kLetters.find(text[1]) : text.npos;
-      out += letter == text.npos ? text[0] : kMeanings[letter];
-      text.remove_prefix(letter == text.npos ? 1 : 2);
-    }
-    return out;
-  }
-
-  // Reads a character's code, if the text begins with \x, \u or \U.
-  static bool take_code(std::string_view& text, uint32_t& code) {
-    if (text.size() < 4 || text[0] != '\\') return false;
-    const size_t size = text[1] == 'x' ? 4 : text[1] == 'u' ? 6 : text[1] == 'U' ? 10 : 0;
-    if (size == 0 || size > text.size()) return false;
-    const char* const end = text.data() + size;
-    if (std::from_chars(text.data() + 2, end, code, 16).ptr != end) return false;
-    text.remove_prefix(size);
-    return true;
-  }
-
-  static void append_utf8(std::string& out, uint32_t code) {
-    const unsigned more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    out += char(more ? 0xff80 >> more | code >> 6 * more : code);
-    for (unsigned left = more; left--;) out += char(0x80 | (code >> 6 * left & 0x3f));
   }
 
   const std::string separator_;

@@ -8,6 +8,7 @@
 #include "core/writer.h"
 #include "parse/floats.h"
 #include "parse/ids.h"
+#include "parse/text.h"
 
 namespace fleetfeed {
 
@@ -37,10 +38,6 @@ struct Parsed {
 inline std::string excerpt(std::string_view text) {
   constexpr size_t kLongest = 200;
   return std::string(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
-}
-
-inline std::string_view between(const char* from, const char* to) {
-  return {from, size_t(to - from)};
 }
 
 inline const char* skip_blanks(const char* at) {

@@ -1,7 +1,11 @@
 // Splits the records of a delimited file into cells, and undoes their quoting.
 #pragma once
 
-#include "parse/cells.h"
+#include <deque>
+#include <stdexcept>
+
+#include "core/instance.h"
+#include "parse/text.h"
 
 namespace fleetfeed {
 

@@ -141,6 +141,7 @@ class Layout:
 def split_cells(line: bytes, dialect: Dialect, /) -> list[bytes]: ...
 
 class DelimitedParser(CellParser, _LineParser):
+    doubtful_headers: int
     def __init__(
         self, writer: RowWriter, targets: Sequence[Target], rules: CellRules, /
     ) -> None: ...

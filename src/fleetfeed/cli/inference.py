@@ -117,7 +117,7 @@ def _slot_for(name: str, values: Sequence[str]) -> Slot:
     ids = sum(bool(_ID.fullmatch(value)) for value in present)
     floats = sum(header.is_number(value) and not _ID.fullmatch(value) for value in present)
     if declared := _RECBOLE_NAME.fullmatch(name):
-        is_float = declared[1] == "float"
+        is_float = declared[1] == "float" and not name.startswith("timestamp")
         return Slot(name, "float32") if is_float else Slot(name, "int64", hashed=ids < len(present))
     if 2 * (ids + floats) < len(present):
         return Slot(name, "int64", hashed=True)

@@ -119,7 +119,7 @@ WRITERS = [
 
 
 @pytest.mark.parametrize("seed", range(20))
-@pytest.mark.filterwarnings("ignore:no record has a value")
+@pytest.mark.filterwarnings("ignore:no record has a value", "ignore:each row has one cell more")
 def test_a_random_table_gives_the_same_rows_however_it_is_saved(tmp_path, monkeypatch, seed):
     monkeypatch.setattr("fleetfeed.dataset.formats.lines.CHUNK_BYTES", 900 if seed % 2 else 1 << 19)
     columns, slots, expected = draw_table(seed)
@@ -176,6 +176,10 @@ IDS, FLOATS, HASHED = (
         ("-1.0", IDS, {"null_values": ["-1"]}, []),
         *((text, IDS, {}, [100000]) for text in ["100000.0", "1e+05", "1.0E5", " 100000 "]),
         ("1.234567890120000000e+11", IDS, {}, [123456789012]),
+        ("1001-10-12", IDS, {"list_separator": "-"}, [1001, 10, 12]),
+        ("[none of ... it]", HASHED, {"list_separator": " "}, hashes("none", "of", "...", "it")),
+        ("[red, null]", HASHED, {"list_separator": ","}, hashes("red")),
+        *((text, HASHED, {}, hashes(text)) for text in ["[-]", "[...]", "[1 ...]"]),
         ("[TRUE, false]", IDS, {}, [1, 0]),
         ("True", FLOATS, {}, [1]),
         ("[[1. 2.]\n [3. 4.]]", FLOATS, {}, [1, 2, 3, 4]),
@@ -220,7 +224,11 @@ def test_what_a_text_means(tmp_path, text, slot, settings, expected):
     [
         ("1.5", IDS, {}, "expected an integer id"),
         ("9007199254740993.0", IDS, {}, "may have rounded"),
-        ("1.23457E+11", IDS, {}, "may have rounded"),
+        *(
+            (text, IDS, {}, "may have rounded")
+            for text in ["1.23457E+11", "1.23456789e+09", "12e3"]
+        ),
+        ("12.000", IDS, {}, "expected an integer id"),
         ("[1 2 3 ... 7 8 9]", HASHED, {}, "numpy left out"),
         ("-", FLOATS, {}, "null_values="),
         ("NA", IDS, {"null_values": []}, "null_values="),

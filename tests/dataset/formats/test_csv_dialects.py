@@ -3,6 +3,7 @@
 import csv
 import io
 import random
+from contextlib import nullcontext
 
 import pytest
 from format_samples import NAMES, hashes, read
@@ -51,6 +52,8 @@ def test_cells_are_what_pythons_writer_meant_in_each_dialect(tmp_path, monkeypat
         ('id\ttitle\n0\t"Quiet" fan\n', {"quote": ""}, ['"Quiet" fan']),
         ('id\ttitle\n0\t"red\n1\tlamp\n', {"quote": ""}, ['"red', "lamp"]),
         ('id\ttitle\n0\t"red\n1\t24"\n', {"quote": ""}, ['"red', '24"']),
+        ('id\ttitle\n0\t"red\n\n1\t24"\n', {"quote": ""}, ['"red', '24"']),
+        ('id,title\n0,"red\n1,24"\n', {"quote": ""}, ['"red', '24"']),
         ('id,title\n0,"a\n1,b\n2,c\n3,d"\n', {"quote": ""}, ['"a', "b", "c", 'd"']),
         ('id\ttitle\n0\t"red\n1\t24"\n', {"multiline": True}, ["red\n1\t24"]),
         ('id,title\n0,"a \\"b\\" c"\n', {"escape": "\\"}, ['a "b" c']),
@@ -75,7 +78,8 @@ def test_an_address_of_two_lines_is_one_cell(tmp_path):
 def test_an_index_without_a_name_is_left_out(tmp_path, monkeypatch, piece_bytes, row, start):
     monkeypatch.setattr(pieces, "PIECE_BYTES", piece_bytes)
     text = "\n".join(['"id","item"', *(row.format(n + start, n, n) for n in range(5))])
-    assert read_csv(tmp_path, text, ID, ITEM) == [[[70 + n], [900 + n]] for n in range(5)]
+    with nullcontext() if '"' in row else pytest.warns(RuntimeWarning, match="first is left out"):
+        assert read_csv(tmp_path, text, ID, ITEM) == [[[70 + n], [900 + n]] for n in range(5)]
     with pytest.warns(RuntimeWarning, match="index_column=True"):
         read_csv(tmp_path, text, ID, extra_tokens="ignore")
 
@@ -162,3 +166,34 @@ def test_hives_folders_are_columns(tmp_path, data_format, text):
         [[1], [86400], hashes("a/b")],
         [[1], [], hashes(7)],
     ]
+
+
+def test_no_row_that_looks_like_the_header_is_lost_in_silence(tmp_path):
+    numbered = [ff.Slot(name, "int64") for name in "01"]
+    assert read_csv(tmp_path, "0,1\n0,1\n1,0\n", *numbered) == [[[0], [1]], [[1], [0]]]
+    with pytest.warns(RuntimeWarning, match="looks like a header"):
+        rows = read_csv(tmp_path, "1,Title\n0,x\n", TITLE, column_names=["id", "title"])
+    assert rows == [[hashes("Title")], [hashes("x")]]
+    with pytest.warns(RuntimeWarning, match="a line like its header"):
+        assert read_csv(tmp_path, "title\nx\ntitle\n", TITLE) == [[hashes("x")]]
+
+
+def test_stray_quotes_around_a_bad_line_are_never_skipped_as_one_row(tmp_path):
+    text = 'id\ttitle\n1\t"a\n' + "2\tb\n" * 9 + 'short\n3\tc"\n'
+    with pytest.raises(ff.DataError, match="joins 11 lines"):
+        read_csv(tmp_path, text, ID, TITLE, on_error="skip")
+
+
+def test_two_delimiters_that_both_fit_are_refused(tmp_path):
+    with pytest.raises(ff.DataError, match="set delimiter"):
+        read_csv(tmp_path, "u\ta,b\nv\tc,d\n", TITLE, column_names=["title", "tags"])
+
+
+def test_a_list_of_ids_is_not_taken_for_a_decimal_comma(tmp_path):
+    with pytest.raises(ff.DataError, match="a blank after each comma"):
+        read_csv(tmp_path, "id;x\n[1,0];1\n", ID, decimal=",")
+
+
+def test_a_gap_does_not_make_criteos_decimal_ids_hexadecimal(tmp_path):
+    text = ",".join(["1", *["0"] * 13, "10", *["NA", "-1", "7.0", "\\N", "3"] * 5])
+    assert read(tmp_path / "a", text, "criteo", use_var=[ff.Slot("C1", "int64")]) == [[[10]]]

@@ -240,7 +240,7 @@ def test_records_inside_records_are_never_read_as_rows(tmp_path, monkeypatch):
 
 
 def test_strings_of_digits_are_hashed_with_a_warning_unless_parsed(tmp_path):
-    pq.write_table(pa.table({"x": [None, "7", "12"]}), strings := tmp_path / "strings")
+    pq.write_table(pa.table({"x": ["\\N", "7", "12"]}), strings := tmp_path / "strings")
     pq.write_table(pa.table({"x": [7]}), numbers := tmp_path / "numbers")
     options = options_for("parquet", use_var=[X])
     with pytest.warns(RuntimeWarning, match=r"slot 'x' gets the hashes .* parse_strings=True"):
@@ -365,3 +365,16 @@ def test_inspect_is_quiet_when_its_reader_leaves(tmp_path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_large_integer_after_floats_stays_exact(tmp_path):
+    rows = read(tmp_path / "a", '{"x": 1.0}\n' * 25 + f'{{"x": {2**53 + 1}}}', "jsonl", use_var=[X])
+    assert rows == [[[1]]] * 25 + [[[2**53 + 1]]]
+
+
+def test_a_folders_number_and_a_files_string_disagree(tmp_path):
+    (tmp_path / "x=7").mkdir()
+    pq.write_table(pa.table({"y": [1]}), tmp_path / "x=7/a")
+    pq.write_table(pa.table({"x": ["seven"]}), tmp_path / "a")
+    with pytest.raises(ff.DataError, match="parse_strings=True"):
+        loaded([tmp_path], **options_for("parquet", use_var=[X]))

@@ -119,6 +119,7 @@ def test_a_bad_row_is_named_by_its_number_or_skipped(tmp_path, monkeypatch, slot
         ({"x": np.array([123456789], "float32")}, ff.DataError, "may have rounded"),
         ({"x": [2**64]}, ff.DataError, "does not fit in 64 bits"),
         ({"x": np.array([1], "timedelta64[s]")}, ff.DataError, "neither numbers, strings nor"),
+        (pd.DataFrame({"x": pd.period_range("2024", periods=1)}), ff.DataError, "pandas.period"),
         ({"x": np.array([1j])}, ff.DataError, "cannot use the column 'x'"),
         ({"x": [1, "a", {}]}, ff.DataError, "cannot use the column 'x'"),
         ({"x": np.array([[1], 2], object)}, ff.DataError, "cannot use the column 'x'"),

@@ -1,0 +1,48 @@
+"""What `set_data` is given, as columns by name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fleetfeed.dataset.formats import arrays
+from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.errors import ConfigError
+
+
+class BatchColumns(dict[str, Any]):
+    """The slots of one of our own batches. They are named after the slots, and already hashed."""
+
+
+def columns_of(data: Any) -> dict[str, Any]:
+    """Of a batch, a mapping, a structured array, or anything that pyarrow makes a table of."""
+    if isinstance(data, Batch):
+        return _columns_of_batch(data)
+    if names := getattr(getattr(data, "dtype", None), "names", None):
+        data = {name: data[name] for name in names}
+    elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
+        data = _columns_of_table(data)
+    if not isinstance(data, Mapping):
+        raise ConfigError(f"data must be a table, or map names to columns, not be {data!r:.200}")
+    if len(sizes := {arrays.length_of(name, column) for name, column in data.items()}) > 1:
+        raise ConfigError(f"the columns of the data have {sorted(sizes)} rows")
+    return {str(name): column for name, column in data.items()}
+
+
+def _columns_of_batch(batch: Batch) -> BatchColumns:
+    logkeys = None if batch.search_ids is None else batch.ins_ids
+    texts = {"ins_id": batch.line_ids, "content": batch.contents, "logkey": logkeys}
+    columns = {**{name: each for name, each in texts.items() if each is not None}, **batch}
+    padding = batch.size - int(batch.mask.sum())
+    return BatchColumns(
+        {name: arrays.without_last(each, padding) for name, each in columns.items()}
+    )
+
+
+def _columns_of_table(data: Any) -> dict[str, Any]:
+    arrow = arrays.import_pyarrow()
+    try:
+        table = arrow.table(data)
+    except (arrow.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise ConfigError(f"pyarrow cannot convert the table: {error}") from None
+    if len(set(table.column_names)) < table.num_columns:
+        raise ConfigError(f"the table repeats a name among its columns {table.column_names}")
+    return dict(zip(table.column_names, table.columns, strict=True))
