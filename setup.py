@@ -9,8 +9,11 @@ from setuptools import find_packages, setup
 # One compiler runs on each core, unless the variable gives their number.
 ParallelCompile("FLEETFEED_BUILD_JOBS").install()
 
+# A source archive lacks the links from src/fleetfeed to these folders.
+linked = find_packages(include=["client*", "dataset*", "proto", "server*"])
+
 setup(
-    packages=find_packages("src"),
+    packages=sorted({*find_packages("src"), *(f"fleetfeed.{name}" for name in linked)}),
     ext_modules=[
         Pybind11Extension(
             "fleetfeed._native",

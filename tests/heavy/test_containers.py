@@ -19,13 +19,14 @@ COMPOSE_V1, COMPOSE_V2 = "/usr/bin/docker-compose", ROOT / "build/peers/bin/dock
 MANIFESTS = sorted((ROOT / "deploy/kubernetes").iterdir())
 STALLING = """
 import time, fleetfeed as ff
+from fleetfeed.common import metrics
 fleet, dataset = ff.init(), ff.InMemoryDataset()
 dataset.init(use_var=[ff.Slot("id", "int64")], fleet_send_batch_size=1, fleet_send_sleep_seconds=5)
 dataset.set_filelist("ids.txt", share_among=fleet)
 dataset.load_into_memory()
 
 def announce():
-    while not ff.dataset.metrics.totals["received_bytes"]:
+    while not metrics.totals["received_bytes"]:
         time.sleep(0.01)
     print(f"rank {fleet.worker_index()} is receiving", flush=True)
 
