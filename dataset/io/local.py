@@ -17,6 +17,10 @@ class Version:
         self._size, self._modified = status.st_size, status.st_mtime_ns
         self._sample: int | None = None
 
+    def seems_in(self, descriptor: int) -> bool:
+        status = os.fstat(descriptor)
+        return (status.st_size, status.st_mtime_ns) == (self._size, self._modified)
+
     def require_in(self, descriptor: int, path: str) -> None:
         status = os.fstat(descriptor)
         if status.st_size < self._size:
@@ -48,7 +52,9 @@ class LocalFile(io.FileIO):
 
     def readinto(self, buffer: Any) -> int:
         count = super().readinto(buffer)
-        self.require_unchanged()  # Now, since a stream hands rows out long before the file ends.
+        # Now, since a stream hands rows out long before the file ends.
+        if not self._version.seems_in(self.fileno()):
+            self.require_unchanged()
         return count
 
     def require_unchanged(self) -> None:

@@ -1,6 +1,7 @@
 """A command that lists, fetches or converts files."""
 
 import atexit
+import fcntl
 import os
 import selectors
 import signal
@@ -20,6 +21,7 @@ from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
 _BLOCK_BYTES = 64 << 10
+_OUTPUT_PIPE_BYTES = 256 << 10  # Each read takes the GIL several times, so fewer are faster.
 _STDERR_TAIL_CHARACTERS = 2000
 
 # A process forked from this one would keep our ends of the pipes open, and a command would then
@@ -104,6 +106,9 @@ class PipeCommand(RawIOBase):
             process = self._process = _start(command, path, given)
             for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
                 os.set_blocking(pipe.fileno(), False)
+                if pipe is process.stdout:
+                    with suppress(OSError):  # The user may have too many large pipes already.
+                        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _OUTPUT_PIPE_BYTES)
                 events = selectors.EVENT_WRITE if pipe is process.stdin else selectors.EVENT_READ
                 self._selector.register(pipe, events, pipe)
                 _open_pipes.add(pipe.fileno())

@@ -3,10 +3,12 @@
 import logging
 import os
 import time
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from fleetfeed import _native
 from fleetfeed.common.background import POLL_SECONDS, Background
+from fleetfeed.common.gil import prompt_handovers
 from fleetfeed.common.progress import progress_bar
 from fleetfeed.dataset.io.redaction import redacted
 from fleetfeed.dataset.loading.inputs import Listing
@@ -39,10 +41,12 @@ class Load(Pipeline):
         super().__init__(settings)
         self._listing, self._budget = listing, budget
         self._started = time.monotonic()
+        self._is_preload = False
         self._beginning: Background[None] | None = None
 
     def begin_in_background(self) -> None:
         """Listing and opening files can be slow too, as in an object store."""
+        self._is_preload = True
         self._beginning = Background("the preload", self._begin)
 
     def finish(self, show_progress: bool) -> tuple[_native.Store, tuple[Source, ...]]:
@@ -74,6 +78,10 @@ class Load(Pipeline):
         self._open(self._listing.resolve(self.settings))
         self._memory_by_worker = [0] * len(self._writers)
         self._start()
+
+    def _work(self, worker: int) -> None:
+        with prompt_handovers() if self._is_preload else nullcontext():
+            super()._work(worker)
 
     def _await_tasks(self, show_progress: bool) -> None:
         """The calling thread only waits, so that Ctrl-C reaches it at once."""

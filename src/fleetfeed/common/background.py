@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from fleetfeed.common.forks import Owner
 from fleetfeed.common.frames import dropping_locals_on_error
+from fleetfeed.common.gil import prompt_handovers
 from fleetfeed.errors import ConfigError
 
 T = TypeVar("T")
@@ -48,7 +49,7 @@ class Background(Generic[T]):
 
     def _run(self, work: Callable[[], T]) -> None:
         try:
-            with dropping_locals_on_error():
+            with prompt_handovers(), dropping_locals_on_error():
                 self._outcome = work()
         except BaseException as error:
             self._outcome = error
