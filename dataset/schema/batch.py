@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed.dataset.schema import logkey
-from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.schema.columns import Columns, Span
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.schema import Column, Schema
 
@@ -108,6 +108,10 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
     def ranks(self) -> NDArray[np.int64] | None:
         """The ad's rank in each row's logkey, or None without `parse_logkey`."""
         return self._logkey_part(logkey.RANK)
+
+    def _ragged_spans(self, name: str) -> list[Span] | None:
+        """Where a ragged slot lies, without building it. One that is built may be replaced."""
+        return None if name in self._built else self._columns.ragged_spans(self._slots[name])
 
     def _logkey_part(self, characters: range) -> NDArray[np.int64] | None:
         column = self._texts.get("logkey")

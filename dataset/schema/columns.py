@@ -14,6 +14,7 @@ from fleetfeed.errors import DataError
 
 # Consecutive rows: their store, the first row, and the row after the last.
 Run = tuple[_native.Store, int, int]
+Span = tuple[NDArray[Any], int, int]  # An array, and a range of its items as if it were flat.
 
 
 def count_rows(runs: Sequence[Run]) -> int:
@@ -43,6 +44,16 @@ class Columns:
     def ragged(self, column: Column) -> Ragged:
         start, end = self._spans[column.number]  # Not through `flat`: this runs for every slot.
         return Ragged(self._values[column.kind][start:end], self._offsets[column.ragged_number])
+
+    def ragged_spans(self, column: Column) -> list[Span] | None:
+        """Where `slot` would find its values and its offsets. None if it is not that simple."""
+        if column.ragged_number is None or column.dims is not None or self._line_is_batch:
+            return None
+        first = column.ragged_number * (self.size + 1)
+        return [
+            (self._values[column.kind], *self._spans[column.number]),
+            (self._offsets, first, first + self.size + 1),
+        ]
 
     def slot(self, column: Column) -> NDArray[Any] | Ragged:
         if column.dims is None and not self._line_is_batch:

@@ -1,8 +1,10 @@
 """Batches for PyTorch and TorchRec. Importing this imports torch."""
 
 import copy
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
+from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data._utils.collate import default_collate_fn_map
 
-from fleetfeed.common import checks
+from fleetfeed.common import checks, parcels
 from fleetfeed.dataset.base import DatasetBase
 from fleetfeed.dataset.batching.workers import MAX_WORKERS
 from fleetfeed.dataset.schema.batch import Batch
@@ -42,10 +44,16 @@ def to_tensors(batch: Batch) -> "TensorBatch":
 
 
 class _View(NamedTuple):
+    """Where a tensor lies. Batches hold plain tuples, which are faster to make and to send."""
+
     buffer: int
     start: int
     end: int
-    shape: tuple[int, ...]
+    shape: tuple[int, ...] | None  # None if it is flat.
+
+
+_PlainView = tuple[int, int, int, tuple[int, ...] | None]
+_Owners = dict[int, tuple[int, NDArray[Any]]]  # By id: each buffer's number, and its array.
 
 
 class TensorBatch:
@@ -66,12 +74,9 @@ class TensorBatch:
         self.ins_ids, self.line_ids, self.contents = batch.ins_ids, batch.line_ids, batch.contents
         self.search_ids, self.cmatches, self.ranks = batch.search_ids, batch.cmatches, batch.ranks
         self._bookmark = batch._bookmark
-        owners: dict[int, tuple[int, NDArray[Any]]] = {}
+        owners: _Owners = {}
         self._mask = _view_of(batch.mask, owners)
-        self._views = {
-            name: [_view_of(array, owners) for array in _arrays_of(value)]
-            for name, value in batch.items()
-        }
+        self._views = {name: _views_of(batch, name, owners) for name in batch}
         self._buffers = [torch.from_numpy(owner.reshape(-1)) for _, owner in owners.values()]
 
     @property
@@ -163,7 +168,7 @@ class TensorBatch:
             >>> bag(*ff.torch.to_tensors(batch).embedding_bag_inputs("tags")).shape
             torch.Size([2, 4])
         """
-        values, offsets = self._tensor(self._id_views(name)[0]).flatten(), self._offsets(name)
+        values, offsets = self._tensor(self._id_view(name)).flatten(), self._offsets(name)
         return values, offsets if include_last_offset else offsets[:-1]
 
     def keyed_jagged_tensor(self, keys: Sequence[str] | None = None) -> Any:
@@ -186,7 +191,7 @@ class TensorBatch:
             keys = [name for name in self if len(self._views[name]) > 1 and self._has_ids(name)]
         if not (names := list(checks.names("keys", keys))):
             raise ConfigError("a KeyedJaggedTensor needs at least one id slot")
-        views = [self._id_views(name)[0] for name in names]
+        views = [self._id_view(name) for name in names]
         if all((a.buffer, a.end) == (b.buffer, b.start) for a, b in pairwise(views)):
             values = self._buffers[views[0].buffer][views[0].start : views[-1].end]
         else:
@@ -203,25 +208,27 @@ class TensorBatch:
             offset_per_key=[0, *accumulate(sizes)],
         )
 
-    def _tensor(self, view: _View) -> Any:
-        return self._buffers[view.buffer][view.start : view.end].view(view.shape)
+    def _tensor(self, view: _PlainView) -> Any:
+        buffer, start, end, shape = view
+        flat = self._buffers[buffer][start:end]
+        return flat if shape is None else flat.view(shape)
 
     def _has_ids(self, name: str) -> bool:
-        return bool(self._buffers[self._views[name][0].buffer].dtype == torch.int64)
+        return bool(self._buffers[_View(*self._views[name][0]).buffer].dtype == torch.int64)
 
-    def _id_views(self, name: str) -> list[_View]:
+    def _id_view(self, name: str) -> _View:
         if name not in self._views or not self._has_ids(name):
             raise ConfigError(
                 f"{name!r} is not an id slot of this batch, whose slots are {list(self)}"
             )
-        return self._views[name]
+        return _View(*self._views[name][0])
 
     def _offsets(self, name: str) -> Any:
         values, *offsets = self._views[name]
         if offsets:
             return self._tensor(offsets[0])
-        rows = torch.arange(values.shape[0] + 1, device=self._buffers[values.buffer].device)
-        return rows * int(np.prod(values.shape[1:]))
+        dense = self._tensor(values)
+        return torch.arange(len(dense) + 1, device=dense.device) * math.prod(dense.shape[1:])
 
     def _with_buffers(self, change: Callable[[Any], Any]) -> "TensorBatch":
         changed = copy.copy(self)
@@ -229,19 +236,26 @@ class TensorBatch:
         return changed
 
 
-def _arrays_of(value: Any) -> list[NDArray[Any]]:
-    return [value.values, value.offsets] if isinstance(value, Ragged) else [value]
+def _views_of(batch: Batch, name: str, owners: _Owners) -> list[_PlainView]:
+    if spans := batch._ragged_spans(name):
+        return [(_number_of(owner, owners), start, end, None) for owner, start, end in spans]
+    value = batch[name]
+    arrays = [value.values, value.offsets] if isinstance(value, Ragged) else [value]
+    return [_view_of(array, owners) for array in arrays]
 
 
-def _view_of(array: NDArray[Any], owners: dict[int, tuple[int, NDArray[Any]]]) -> _View:
+def _number_of(owner: NDArray[Any], owners: _Owners) -> int:
+    return owners.setdefault(id(owner), (len(owners), owner))[0]
+
+
+def _view_of(array: NDArray[Any], owners: _Owners) -> _PlainView:
     """Finds the array in the one that owns its memory, which it adds to `owners`."""
     array = np.ascontiguousarray(array)
     owner = array.base
     if not (isinstance(owner, np.ndarray) and owner.dtype == array.dtype and owner.flags["C"]):
         owner = array
-    buffer, _ = owners.setdefault(id(owner), (len(owners), owner))
     start = (array.ctypes.data - owner.ctypes.data) // array.itemsize
-    return _View(buffer, start, start + array.size, array.shape)
+    return _number_of(owner, owners), start, start + array.size, array.shape
 
 
 class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
@@ -301,3 +315,23 @@ def _collate(batches: list[TensorBatch], **options: object) -> TensorBatch:
 
 
 default_collate_fn_map[TensorBatch] = _collate
+
+
+def _pack_in_worker(batch: TensorBatch) -> tuple[Any, ...]:
+    """How multiprocessing pickles a batch. Anywhere but in a worker, torch shares its tensors."""
+    is_plain = all(each.is_cpu and not each.requires_grad for each in batch._buffers)
+    if not (is_plain and torch.utils.data.get_worker_info() and parcels.can_send()):
+        return _unpack, (vars(batch), None)
+    parcel = parcels.send([buffer.numpy() for buffer in batch._buffers])
+    return _unpack, ({**vars(batch), "_buffers": None}, parcel)
+
+
+def _unpack(attributes: dict[str, Any], parcel: parcels.Parcel | None) -> TensorBatch:
+    batch = TensorBatch.__new__(TensorBatch)
+    vars(batch).update(attributes)
+    if parcel:
+        batch._buffers = [torch.from_numpy(array) for array in parcel.open()]
+    return batch
+
+
+ForkingPickler.register(TensorBatch, _pack_in_worker)

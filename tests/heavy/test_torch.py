@@ -154,3 +154,8 @@ def test_persistent_workers_never_serve_a_stale_epoch(tmp_path):
     assert dataset.state_dict()["position"] == 40
     with pytest.raises(ff.ConfigError, match="batch_size=None"):
         list(loader_of(dataset, batch_size=2))
+
+
+def test_batches_that_are_kept_stay_whole_while_the_workers_go_on(tmp_path):
+    paths, rows = write_parts(tmp_path, [2000])
+    assert rows_of(list(loader_of(loaded(paths), num_workers=2))) == rows
