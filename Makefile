@@ -9,6 +9,8 @@ NATIVE_TESTS := $(wildcard tests/fuzz/*.cpp tests/fuzz/*.h tests/native/*.cpp)
 HEADERS := $(filter %.h,$(NATIVE) $(NATIVE_TESTS))
 BINDINGS := $(patsubst %.cpp,%.o,$(filter native/bindings/%.cpp,$(NATIVE)))
 KERNELS := $(filter-out $(BINDINGS),$(patsubst %.cpp,%.o,$(filter %.cpp,$(NATIVE))))
+# The benchmarks compare gRPC's speed with that of this commit.
+BASELINE := c2ac80f
 FUZZ_SECONDS ?= 60
 SHUFFLES ?= 200
 SEED ?= 0
@@ -71,7 +73,7 @@ check-proto: .venv-protoc/.installed
 	diff -r -x '*.proto' -x '__*' build/stubs/fleetfeed/proto proto || \
 		{ echo 'The stubs are stale: run make proto'; exit 1; }
 
-bench: $(VENV)/.bench .venv-tensorflow/.installed
+bench: $(VENV)/.bench .venv-tensorflow/.installed build/baseline/.installed
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/formats.py
 	$(BIN)/python benchmarks/sparse_formats.py
@@ -83,7 +85,7 @@ bench-scale: $(VENV)/.installed
 chaos: $(VENV)/.installed
 	$(BIN)/python tests/support/chaos.py $(SHUFFLES) $(SEED)
 
-fuzz: build/fuzz/parser build/fuzz/rows
+fuzz: build/fuzz/parser build/fuzz/rows build/fuzz/shared
 	for fuzzer in $^; do mkdir -p $$fuzzer.corpus && \
 		$$fuzzer $$fuzzer.corpus -max_total_time=$(FUZZ_SECONDS) -seed=$(SEED) -max_len=600 -use_value_profile=1 \
 			-dict=tests/fuzz/tokens.dict -artifact_prefix=$$fuzzer. -verbosity=0 -print_funcs=0 \
@@ -132,7 +134,7 @@ build/sanitize/_native.so build/portable/_native.so: build/%/_native.so: \
 		$(addprefix build/%/,$(BINDINGS) $(KERNELS))
 	$(COMPILE) -shared $^ -o $@
 
-build/fuzz/parser build/fuzz/rows: build/fuzz/%: build/fuzz/tests/fuzz/%.o \
+build/fuzz/parser build/fuzz/rows build/fuzz/shared: build/fuzz/%: build/fuzz/tests/fuzz/%.o \
 		$(addprefix build/fuzz/,$(KERNELS))
 	$(COMPILE) $^ -o $@
 
@@ -158,6 +160,12 @@ $(VENV)/.peers: requirements/peers.txt | $(VENV)/.lint
 
 $(VENV)/.bench: requirements/bench.txt | $(VENV)/.peers
 	$(BIN)/pip install --quiet --requirement $<
+	touch $@
+
+build/baseline/.installed: | $(BIN)/pip
+	rm -rf $(@D) && mkdir -p $(@D)/source
+	git archive $(BASELINE) | tar -x -C $(@D)/source
+	$(BIN)/pip install --quiet --no-deps --target $(@D) $(@D)/source
 	touch $@
 
 build/peers/bin/weed:

@@ -13,7 +13,7 @@ from fleetfeed.client.bootstrap.rendezvous import Offer, Rendezvous
 from fleetfeed.client.control.call import Call
 from fleetfeed.client.control.loop import BackgroundLoop, is_done, result_of
 from fleetfeed.client.control.node import Node
-from fleetfeed.client.exchange.grpc_exchange import GrpcExchange
+from fleetfeed.client.exchange.fleet_exchange import FleetExchange
 from fleetfeed.client.file_shards import FileShards
 from fleetfeed.common.background import Background
 from fleetfeed.common.messages import describe
@@ -50,7 +50,7 @@ class GrpcPeers(Peers):
             raise FleetError(f"init failed: {error}", ranks=error.ranks) from None
 
     @contextmanager
-    def call(self, operation: str) -> Iterator[GrpcExchange]:
+    def call(self, operation: str) -> Iterator[FleetExchange]:
         with self._turn(operation) as call:
             try:
                 with _failing_for_all(call):
@@ -131,13 +131,13 @@ class GrpcPeers(Peers):
             return fault(f"{left} after {failure.message}", failure.ranks or [self.rank])
         return fault(f"{left}: it closed it, or its script ended", [self.rank])
 
-    def _background_call(self) -> GrpcExchange:
+    def _background_call(self) -> FleetExchange:
         self._preparations_since += 1
         number = background_call(self._last_shuffle, self._preparations_since)
-        return GrpcExchange(self._node, self._loop, PREPARE, number)
+        return FleetExchange(self._node, self._loop, PREPARE, number)
 
     @contextmanager
-    def _turn(self, operation: str) -> Iterator[GrpcExchange]:
+    def _turn(self, operation: str) -> Iterator[FleetExchange]:
         if not self._call_lock.acquire(blocking=False):
             raise FleetError(
                 f"{operation} cannot start while another thread is in {self._operation}: a fleet "
@@ -149,7 +149,7 @@ class GrpcPeers(Peers):
             self._calls_made += 1
             if operation == SHUFFLE:
                 self._last_shuffle, self._preparations_since = self._calls_made, 0
-            yield GrpcExchange(self._node, self._loop, operation, self._calls_made)
+            yield FleetExchange(self._node, self._loop, operation, self._calls_made)
         finally:
             self._call_lock.release()
 
@@ -164,7 +164,7 @@ def _offer_of(config: Config, rendezvous: Rendezvous) -> Offer:
 
 
 @contextmanager
-def _failing_for_all(call: GrpcExchange) -> Iterator[None]:
+def _failing_for_all(call: FleetExchange) -> Iterator[None]:
     """However the call fails here, the peers are told."""
     try:
         yield
@@ -176,7 +176,7 @@ def _failing_for_all(call: GrpcExchange) -> Iterator[None]:
         raise
     finally:
         if call.phase:  # Only a shuffle has phases.
-            call.refuse_more_rows()
+            call.end_transfer()
 
 
 def _explain(call: Call, error: FleetError) -> FleetError:

@@ -3,6 +3,7 @@
 import logging
 import time
 
+from fleetfeed.common.messages import name_ranks
 from fleetfeed.errors import FleetError
 
 _log = logging.getLogger("fleetfeed")
@@ -32,6 +33,14 @@ class Wait:
         self._next_report = 2 * waited if is_long else min(2 * waited, _WARNING_SECONDS)
         log = _log.warning if is_long else _log.info
         log("rank %d has waited %.0f s in %s for %s", self._rank, waited, self._activity, awaited)
+
+    def standstill(self, awaited: set[int], note: str = "") -> FleetError:
+        """The error once a wait for rows has expired."""
+        return FleetError(
+            f"no rows moved between rank {self._rank} and {name_ranks(awaited)} within the "
+            f"timeout of {self._timeout:g} s{note}",
+            ranks=awaited,
+        )
 
     def go_on_joining(self, awaited: str, ranks: list[int]) -> None:
         """Reports the wait if that is due, and raises once it is over."""

@@ -28,6 +28,7 @@ DataFeedType = Literal[
     "MultiSlotFileInstantDataFeed",
 ]
 LastBatch = Literal["keep", "drop", "pad"]
+Transport = Literal["auto", "grpc"]
 UseVar = Iterable[Slot | PaddleVariable]
 
 
@@ -86,8 +87,11 @@ class Options(TypedDict, total=False):
         queue_num: Paddle's name for `prefetch_batches`.
         memory_limit: The most bytes that the dataset may hold. By default, the available memory,
             or 16 MiB per thread for a `QueueDataset`.
-        fleet_send_batch_size: The most rows in one message of a shuffle. 1024 by default. With
-            short rows, more is faster.
+        transport: With "grpc", a shuffle sends every row by gRPC. With "auto", the trainers of one
+            host share memory instead, unless one of the next two settings was given. The default
+            is the variable FLEETFEED_TRANSPORT, or else "auto".
+        fleet_send_batch_size: The most rows in one gRPC message of a shuffle. 1024 by default.
+            "auto" fills each message, which is faster with short rows.
         fleet_send_sleep_seconds: A pause after each message to a peer. 0 by default.
         merge_size: Merge each group of this many rows with the same instance id, or of "any"
             number, in the first global shuffle. Set it before the load. -1, the default, is off.
@@ -131,7 +135,8 @@ class Options(TypedDict, total=False):
     prefetch_batches: int
     queue_num: int
     memory_limit: int | None
-    fleet_send_batch_size: int
+    transport: Transport
+    fleet_send_batch_size: int | Literal["auto"]
     fleet_send_sleep_seconds: float
     merge_size: int | Literal["any"]
     uid_slot: str

@@ -1,6 +1,8 @@
 """A dataset's settings once they are checked, with their defaults. options.py describes each."""
 
+import os
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -9,7 +11,7 @@ from numbers import Real
 from typing import Any, Final, Literal, get_args, get_origin, get_type_hints
 
 from fleetfeed.common import checks
-from fleetfeed.dataset.options import AllOptions, DataFeedType, DataFormat, LastBatch
+from fleetfeed.dataset.options import AllOptions, DataFeedType, DataFormat, LastBatch, Transport
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable, variable_list, within_layout
 from fleetfeed.errors import ConfigError
@@ -17,6 +19,7 @@ from fleetfeed.errors import ConfigError
 MEMORY_FEED: Final = "MultiSlotInMemoryDataFeed"
 BINARY_FEED: Final = "MultiSlotFileInstantDataFeed"
 ANY_GROUP_SIZE = 0
+_ROWS_PER_MESSAGE = 1024
 
 
 @dataclass(frozen=True)
@@ -54,8 +57,10 @@ class Settings:
     last_batch: LastBatch = "keep"
     prefetch_batches: int = 2
     memory_limit: int | None = None
-    fleet_send_batch_size: int = 1024
-    fleet_send_sleep_seconds: float = 0
+    # These three are None until they are given.
+    transport: Transport | None = None
+    fleet_send_batch_size: int | Literal["auto"] | None = None
+    fleet_send_sleep_seconds: float | None = None
     merge_size: int | None = None  # None for no merging.
     uid_slot: str = ""
     shuffle_by_uid: bool = False
@@ -73,6 +78,19 @@ class Settings:
     @property
     def merges(self) -> bool:
         return self.merge_size is not None
+
+    @property
+    def rows_per_message(self) -> int:
+        size = self.fleet_send_batch_size or _ROWS_PER_MESSAGE
+        return sys.maxsize if size == "auto" else size
+
+    @property
+    def may_share_memory(self) -> bool:
+        """Whoever sets the size or the pace of messages expects messages."""
+        variable = os.environ.get("FLEETFEED_TRANSPORT", "").strip().lower() or "auto"
+        transport = self.transport or _check_for("transport")("FLEETFEED_TRANSPORT", variable)
+        pace = self.fleet_send_batch_size, self.fleet_send_sleep_seconds
+        return transport == "auto" and pace == (None, None)
 
     def updated(self, changes: Mapping[str, object]) -> "Settings":
         checked: dict[str, Any] = {}
@@ -185,6 +203,12 @@ def _storage_options(name: str, value: object) -> dict[str, Any]:
     return dict(value)
 
 
+def _send_batch_size(name: str, value: object) -> int | str:
+    if isinstance(value, str):
+        return checks.choice(f"{name}, if not a number,", value, ["auto"])
+    return checks.integer(name, value, 1)
+
+
 def _merge_size(name: str, value: object) -> int | None:
     if isinstance(value, str):
         checks.choice(f"{name}, if not a number,", value, ["any"])
@@ -215,7 +239,7 @@ _CHECKS: dict[str, Callable[[str, object], Any]] = {
     "download_cmd": _download_cmd,
     "prefetch_batches": partial(checks.integer, least=0),
     "memory_limit": _memory_limit,
-    "fleet_send_batch_size": partial(checks.integer, least=1),
+    "fleet_send_batch_size": _send_batch_size,
     "fleet_send_sleep_seconds": checks.seconds,
     "merge_size": _merge_size,
     "candidate_size": partial(checks.integer, least=1, most=2**62),

@@ -102,8 +102,9 @@ class ShuffleCall:
             hints=hints,
             memory_limit=settings.memory_limit,
             pace=SendPace(
-                streams, settings.fleet_send_batch_size, settings.fleet_send_sleep_seconds
+                streams, settings.rows_per_message, settings.fleet_send_sleep_seconds or 0
             ),
+            may_share_memory=settings.may_share_memory,
             check_data=saved.require_data if saved else None,
         )
 

@@ -27,7 +27,7 @@ from fleetfeed.proto import terms_pb2 as fleetfeed_dot_proto_dot_terms__pb2
 from fleetfeed.proto import value_pb2 as fleetfeed_dot_proto_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fleetfeed/proto/coordinator.proto\x12\x0c\x66leetfeed.v1\x1a\x1c\x66leetfeed/proto/common.proto\x1a\x1b\x66leetfeed/proto/terms.proto\x1a\x1b\x66leetfeed/proto/value.proto\"\x98\x01\n\x0bJoinRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12\x12\n\nworld_size\x18\x03 \x01(\r\x12\r\n\x05nonce\x18\x04 \x01(\t\x12\x0f\n\x07process\x18\x05 \x01(\t\x12\x0c\n\x04port\x18\x06 \x01(\r\x12\x0c\n\x04host\x18\x08 \x01(\t\x12\x11\n\thas_token\x18\x07 \x01(\x08\"t\n\x06Roster\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x0f\n\x07missing\x18\x03 \x03(\r\x12(\n\taddresses\x18\x04 \x03(\x0b\x32\x15.fleetfeed.v1.Address\"%\n\x07\x41\x64\x64ress\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\"\xa5\x03\n\x0c\x43ontribution\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12\x12\n\nstep_index\x18\x02 \x01(\r\x12\x0f\n\x07is_last\x18\x0c \x01(\x08\x12\"\n\x05terms\x18\x03 \x01(\x0b\x32\x13.fleetfeed.v1.Terms\x12\"\n\x05hints\x18\x0b \x01(\x0b\x32\x13.fleetfeed.v1.Terms\x12(\n\x07\x62\x61rrier\x18\x04 \x01(\x0b\x32\x15.fleetfeed.v1.BarrierH\x00\x12%\n\x06reduce\x18\x05 \x01(\x0b\x32\x13.fleetfeed.v1.ArrayH\x00\x12%\n\x06gather\x18\x06 \x01(\x0b\x32\x13.fleetfeed.v1.ValueH\x00\x12$\n\x05\x61gree\x18\x07 \x01(\x0b\x32\x13.fleetfeed.v1.AgreeH\x00\x12$\n\x05\x63ount\x18\x08 \x01(\x0b\x32\x13.fleetfeed.v1.CountH\x00\x12\"\n\x04vote\x18\t \x01(\x0b\x32\x12.fleetfeed.v1.VoteH\x00\x12\x0e\n\x04size\x18\n \x01(\x04H\x00\x42\x06\n\x04step\"\x9e\x02\n\nStepResult\x12$\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12&\n\x07reduced\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.ArrayH\x00\x12(\n\x08gathered\x18\x03 \x01(\x0b\x32\x14.fleetfeed.v1.ValuesH\x00\x12,\n\tagreement\x18\x04 \x01(\x0b\x32\x17.fleetfeed.v1.AgreementH\x00\x12(\n\x08incoming\x18\x05 \x01(\x0b\x32\x14.fleetfeed.v1.CountsH\x00\x12$\n\x05sizes\x18\x06 \x01(\x0b\x32\x13.fleetfeed.v1.SizesH\x00\x12\x10\n\x08warnings\x18\x07 \x03(\tB\x08\n\x06result\"\t\n\x07\x42\x61rrier\"]\n\x05\x41gree\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\x12\x10\n\x08numbered\x18\x02 \x01(\x04\x12%\n\x07sources\x18\x03 \x03(\x0b\x32\x14.fleetfeed.v1.Source\"3\n\x06Source\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x0c\n\x04rows\x18\x03 \x01(\x04\"P\n\tAgreement\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\x12\x0f\n\x07numbers\x18\x02 \x01(\x04\x12\x15\n\rsource_starts\x18\x03 \x03(\x04\"\x81\x01\n\x05\x43ount\x12\x10\n\x08outgoing\x18\x01 \x01(\x0c\x12%\n\x07\x62udgets\x18\x02 \x03(\x0b\x32\x14.fleetfeed.v1.Budget\x12\x0e\n\x06\x63opies\x18\x03 \x01(\r\x12\x1d\n\x15working_bytes_per_row\x18\x04 \x01(\r\x12\x10\n\x08\x63hecksum\x18\x05 \x01(\x06\"7\n\x06\x42udget\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04pool\x18\x02 \x01(\t\x12\x11\n\tavailable\x18\x03 \x01(\x04\"+\n\x06\x43ounts\x12\x0f\n\x07tallies\x18\x01 \x01(\x0c\x12\x10\n\x08\x63hecksum\x18\x02 \x01(\x06\"9\n\x05Sizes\x12\x10\n\x08smallest\x18\x01 \x01(\x04\x12\x0f\n\x07largest\x18\x02 \x01(\x04\x12\r\n\x05total\x18\x03 \x01(\x04\"\x06\n\x04Vote\"y\n\x0c\x41\x62ortRequest\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12$\n\x05\x66\x61ult\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12\x10\n\x06waited\x18\x03 \x01(\x01H\x00\x42\x07\n\x05\x63\x61use\",\n\x06\x45nding\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\"\x16\n\x05Ranks\x12\r\n\x05ranks\x18\x01 \x03(\r2\xbd\x02\n\x0b\x43oordinator\x12\x37\n\x04Join\x12\x19.fleetfeed.v1.JoinRequest\x1a\x14.fleetfeed.v1.Roster\x12\x42\n\nContribute\x12\x1a.fleetfeed.v1.Contribution\x1a\x18.fleetfeed.v1.StepResult\x12\x39\n\x05\x41\x62ort\x12\x1a.fleetfeed.v1.AbortRequest\x1a\x14.fleetfeed.v1.Ending\x12;\n\x0b\x41waitEnding\x12\x16.fleetfeed.v1.Envelope\x1a\x14.fleetfeed.v1.Ending\x12\x39\n\nListAbsent\x12\x16.fleetfeed.v1.Envelope\x1a\x13.fleetfeed.v1.Ranksb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n!fleetfeed/proto/coordinator.proto\x12\x0c\x66leetfeed.v1\x1a\x1c\x66leetfeed/proto/common.proto\x1a\x1b\x66leetfeed/proto/terms.proto\x1a\x1b\x66leetfeed/proto/value.proto\"\xb1\x01\n\x0bJoinRequest\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12\x12\n\nworld_size\x18\x03 \x01(\r\x12\r\n\x05nonce\x18\x04 \x01(\t\x12\x0f\n\x07process\x18\x05 \x01(\t\x12\x0c\n\x04port\x18\x06 \x01(\r\x12\x0c\n\x04host\x18\x08 \x01(\t\x12\x11\n\thas_token\x18\x07 \x01(\x08\x12\x17\n\x0fhandover_socket\x18\t \x01(\t\"t\n\x06Roster\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\x12\x0b\n\x03job\x18\x02 \x01(\t\x12\x0f\n\x07missing\x18\x03 \x03(\r\x12(\n\taddresses\x18\x04 \x03(\x0b\x32\x15.fleetfeed.v1.Address\">\n\x07\x41\x64\x64ress\x12\x0c\n\x04host\x18\x01 \x01(\t\x12\x0c\n\x04port\x18\x02 \x01(\r\x12\x17\n\x0fhandover_socket\x18\x03 \x01(\t\"\xa5\x03\n\x0c\x43ontribution\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12\x12\n\nstep_index\x18\x02 \x01(\r\x12\x0f\n\x07is_last\x18\x0c \x01(\x08\x12\"\n\x05terms\x18\x03 \x01(\x0b\x32\x13.fleetfeed.v1.Terms\x12\"\n\x05hints\x18\x0b \x01(\x0b\x32\x13.fleetfeed.v1.Terms\x12(\n\x07\x62\x61rrier\x18\x04 \x01(\x0b\x32\x15.fleetfeed.v1.BarrierH\x00\x12%\n\x06reduce\x18\x05 \x01(\x0b\x32\x13.fleetfeed.v1.ArrayH\x00\x12%\n\x06gather\x18\x06 \x01(\x0b\x32\x13.fleetfeed.v1.ValueH\x00\x12$\n\x05\x61gree\x18\x07 \x01(\x0b\x32\x13.fleetfeed.v1.AgreeH\x00\x12$\n\x05\x63ount\x18\x08 \x01(\x0b\x32\x13.fleetfeed.v1.CountH\x00\x12\"\n\x04vote\x18\t \x01(\x0b\x32\x12.fleetfeed.v1.VoteH\x00\x12\x0e\n\x04size\x18\n \x01(\x04H\x00\x42\x06\n\x04step\"\x9e\x02\n\nStepResult\x12$\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12&\n\x07reduced\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.ArrayH\x00\x12(\n\x08gathered\x18\x03 \x01(\x0b\x32\x14.fleetfeed.v1.ValuesH\x00\x12,\n\tagreement\x18\x04 \x01(\x0b\x32\x17.fleetfeed.v1.AgreementH\x00\x12(\n\x08incoming\x18\x05 \x01(\x0b\x32\x14.fleetfeed.v1.CountsH\x00\x12$\n\x05sizes\x18\x06 \x01(\x0b\x32\x13.fleetfeed.v1.SizesH\x00\x12\x10\n\x08warnings\x18\x07 \x03(\tB\x08\n\x06result\"\t\n\x07\x42\x61rrier\"q\n\x05\x41gree\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\x12\x10\n\x08numbered\x18\x02 \x01(\x04\x12%\n\x07sources\x18\x03 \x03(\x0b\x32\x14.fleetfeed.v1.Source\x12\x12\n\nneighbours\x18\x06 \x03(\r\"3\n\x06Source\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x0c\n\x04rows\x18\x03 \x01(\x04\"y\n\tAgreement\x12\x0c\n\x04seed\x18\x01 \x01(\x04\x12\r\n\x05\x65poch\x18\x05 \x01(\x04\x12\x0f\n\x07numbers\x18\x02 \x01(\x04\x12\x15\n\rsource_starts\x18\x03 \x03(\x04\x12\x12\n\nneighbours\x18\x06 \x03(\r\x12\x13\n\x0bon_one_host\x18\x07 \x01(\x08\"\x94\x01\n\x05\x43ount\x12\x10\n\x08outgoing\x18\x01 \x01(\x0c\x12%\n\x07\x62udgets\x18\x02 \x03(\x0b\x32\x14.fleetfeed.v1.Budget\x12\x0e\n\x06\x63opies\x18\x03 \x01(\r\x12\x1d\n\x15working_bytes_per_row\x18\x04 \x01(\r\x12\x10\n\x08\x63hecksum\x18\x05 \x01(\x06\x12\x11\n\tmaps_rows\x18\x06 \x01(\x08\"7\n\x06\x42udget\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04pool\x18\x02 \x01(\t\x12\x11\n\tavailable\x18\x03 \x01(\x04\"+\n\x06\x43ounts\x12\x0f\n\x07tallies\x18\x01 \x01(\x0c\x12\x10\n\x08\x63hecksum\x18\x02 \x01(\x06\"9\n\x05Sizes\x12\x10\n\x08smallest\x18\x01 \x01(\x04\x12\x0f\n\x07largest\x18\x02 \x01(\x04\x12\r\n\x05total\x18\x03 \x01(\x04\"\x06\n\x04Vote\"y\n\x0c\x41\x62ortRequest\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12$\n\x05\x66\x61ult\x18\x02 \x01(\x0b\x32\x13.fleetfeed.v1.FaultH\x00\x12\x10\n\x06waited\x18\x03 \x01(\x01H\x00\x42\x07\n\x05\x63\x61use\",\n\x06\x45nding\x12\"\n\x05\x66\x61ult\x18\x01 \x01(\x0b\x32\x13.fleetfeed.v1.Fault\"\x16\n\x05Ranks\x12\r\n\x05ranks\x18\x01 \x03(\r2\xbd\x02\n\x0b\x43oordinator\x12\x37\n\x04Join\x12\x19.fleetfeed.v1.JoinRequest\x1a\x14.fleetfeed.v1.Roster\x12\x42\n\nContribute\x12\x1a.fleetfeed.v1.Contribution\x1a\x18.fleetfeed.v1.StepResult\x12\x39\n\x05\x41\x62ort\x12\x1a.fleetfeed.v1.AbortRequest\x1a\x14.fleetfeed.v1.Ending\x12;\n\x0b\x41waitEnding\x12\x16.fleetfeed.v1.Envelope\x1a\x14.fleetfeed.v1.Ending\x12\x39\n\nListAbsent\x12\x16.fleetfeed.v1.Envelope\x1a\x13.fleetfeed.v1.Ranksb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,39 +35,39 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fleetfeed.proto.coordinator
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_JOINREQUEST']._serialized_start=140
-  _globals['_JOINREQUEST']._serialized_end=292
-  _globals['_ROSTER']._serialized_start=294
-  _globals['_ROSTER']._serialized_end=410
-  _globals['_ADDRESS']._serialized_start=412
-  _globals['_ADDRESS']._serialized_end=449
-  _globals['_CONTRIBUTION']._serialized_start=452
-  _globals['_CONTRIBUTION']._serialized_end=873
-  _globals['_STEPRESULT']._serialized_start=876
-  _globals['_STEPRESULT']._serialized_end=1162
-  _globals['_BARRIER']._serialized_start=1164
-  _globals['_BARRIER']._serialized_end=1173
-  _globals['_AGREE']._serialized_start=1175
-  _globals['_AGREE']._serialized_end=1268
-  _globals['_SOURCE']._serialized_start=1270
-  _globals['_SOURCE']._serialized_end=1321
-  _globals['_AGREEMENT']._serialized_start=1323
-  _globals['_AGREEMENT']._serialized_end=1403
-  _globals['_COUNT']._serialized_start=1406
-  _globals['_COUNT']._serialized_end=1535
-  _globals['_BUDGET']._serialized_start=1537
-  _globals['_BUDGET']._serialized_end=1592
-  _globals['_COUNTS']._serialized_start=1594
-  _globals['_COUNTS']._serialized_end=1637
-  _globals['_SIZES']._serialized_start=1639
-  _globals['_SIZES']._serialized_end=1696
-  _globals['_VOTE']._serialized_start=1698
-  _globals['_VOTE']._serialized_end=1704
-  _globals['_ABORTREQUEST']._serialized_start=1706
-  _globals['_ABORTREQUEST']._serialized_end=1827
-  _globals['_ENDING']._serialized_start=1829
-  _globals['_ENDING']._serialized_end=1873
-  _globals['_RANKS']._serialized_start=1875
-  _globals['_RANKS']._serialized_end=1897
-  _globals['_COORDINATOR']._serialized_start=1900
-  _globals['_COORDINATOR']._serialized_end=2217
+  _globals['_JOINREQUEST']._serialized_end=317
+  _globals['_ROSTER']._serialized_start=319
+  _globals['_ROSTER']._serialized_end=435
+  _globals['_ADDRESS']._serialized_start=437
+  _globals['_ADDRESS']._serialized_end=499
+  _globals['_CONTRIBUTION']._serialized_start=502
+  _globals['_CONTRIBUTION']._serialized_end=923
+  _globals['_STEPRESULT']._serialized_start=926
+  _globals['_STEPRESULT']._serialized_end=1212
+  _globals['_BARRIER']._serialized_start=1214
+  _globals['_BARRIER']._serialized_end=1223
+  _globals['_AGREE']._serialized_start=1225
+  _globals['_AGREE']._serialized_end=1338
+  _globals['_SOURCE']._serialized_start=1340
+  _globals['_SOURCE']._serialized_end=1391
+  _globals['_AGREEMENT']._serialized_start=1393
+  _globals['_AGREEMENT']._serialized_end=1514
+  _globals['_COUNT']._serialized_start=1517
+  _globals['_COUNT']._serialized_end=1665
+  _globals['_BUDGET']._serialized_start=1667
+  _globals['_BUDGET']._serialized_end=1722
+  _globals['_COUNTS']._serialized_start=1724
+  _globals['_COUNTS']._serialized_end=1767
+  _globals['_SIZES']._serialized_start=1769
+  _globals['_SIZES']._serialized_end=1826
+  _globals['_VOTE']._serialized_start=1828
+  _globals['_VOTE']._serialized_end=1834
+  _globals['_ABORTREQUEST']._serialized_start=1836
+  _globals['_ABORTREQUEST']._serialized_end=1957
+  _globals['_ENDING']._serialized_start=1959
+  _globals['_ENDING']._serialized_end=2003
+  _globals['_RANKS']._serialized_start=2005
+  _globals['_RANKS']._serialized_end=2027
+  _globals['_COORDINATOR']._serialized_start=2030
+  _globals['_COORDINATOR']._serialized_end=2347
 # @@protoc_insertion_point(module_scope)

@@ -9,7 +9,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class JoinRequest(_message.Message):
-    __slots__ = ("protocol_version", "rank", "world_size", "nonce", "process", "port", "host", "has_token")
+    __slots__ = ("protocol_version", "rank", "world_size", "nonce", "process", "port", "host", "has_token", "handover_socket")
     PROTOCOL_VERSION_FIELD_NUMBER: _ClassVar[int]
     RANK_FIELD_NUMBER: _ClassVar[int]
     WORLD_SIZE_FIELD_NUMBER: _ClassVar[int]
@@ -18,6 +18,7 @@ class JoinRequest(_message.Message):
     PORT_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     HAS_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    HANDOVER_SOCKET_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     rank: int
     world_size: int
@@ -26,7 +27,8 @@ class JoinRequest(_message.Message):
     port: int
     host: str
     has_token: bool
-    def __init__(self, protocol_version: _Optional[int] = ..., rank: _Optional[int] = ..., world_size: _Optional[int] = ..., nonce: _Optional[str] = ..., process: _Optional[str] = ..., port: _Optional[int] = ..., host: _Optional[str] = ..., has_token: bool = ...) -> None: ...
+    handover_socket: str
+    def __init__(self, protocol_version: _Optional[int] = ..., rank: _Optional[int] = ..., world_size: _Optional[int] = ..., nonce: _Optional[str] = ..., process: _Optional[str] = ..., port: _Optional[int] = ..., host: _Optional[str] = ..., has_token: bool = ..., handover_socket: _Optional[str] = ...) -> None: ...
 
 class Roster(_message.Message):
     __slots__ = ("fault", "job", "missing", "addresses")
@@ -41,12 +43,14 @@ class Roster(_message.Message):
     def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., job: _Optional[str] = ..., missing: _Optional[_Iterable[int]] = ..., addresses: _Optional[_Iterable[_Union[Address, _Mapping]]] = ...) -> None: ...
 
 class Address(_message.Message):
-    __slots__ = ("host", "port")
+    __slots__ = ("host", "port", "handover_socket")
     HOST_FIELD_NUMBER: _ClassVar[int]
     PORT_FIELD_NUMBER: _ClassVar[int]
+    HANDOVER_SOCKET_FIELD_NUMBER: _ClassVar[int]
     host: str
     port: int
-    def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
+    handover_socket: str
+    def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ..., handover_socket: _Optional[str] = ...) -> None: ...
 
 class Contribution(_message.Message):
     __slots__ = ("envelope", "step_index", "is_last", "terms", "hints", "barrier", "reduce", "gather", "agree", "count", "vote", "size")
@@ -99,16 +103,18 @@ class Barrier(_message.Message):
     def __init__(self) -> None: ...
 
 class Agree(_message.Message):
-    __slots__ = ("seed", "epoch", "numbered", "sources")
+    __slots__ = ("seed", "epoch", "numbered", "sources", "neighbours")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     NUMBERED_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
     numbered: int
     sources: _containers.RepeatedCompositeFieldContainer[Source]
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbered: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ...) -> None: ...
+    neighbours: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbered: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., neighbours: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("path", "start", "rows")
@@ -121,30 +127,36 @@ class Source(_message.Message):
     def __init__(self, path: _Optional[bytes] = ..., start: _Optional[int] = ..., rows: _Optional[int] = ...) -> None: ...
 
 class Agreement(_message.Message):
-    __slots__ = ("seed", "epoch", "numbers", "source_starts")
+    __slots__ = ("seed", "epoch", "numbers", "source_starts", "neighbours", "on_one_host")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
     SOURCE_STARTS_FIELD_NUMBER: _ClassVar[int]
+    NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
+    ON_ONE_HOST_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
     numbers: int
     source_starts: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ...) -> None: ...
+    neighbours: _containers.RepeatedScalarFieldContainer[int]
+    on_one_host: bool
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[int]] = ..., on_one_host: bool = ...) -> None: ...
 
 class Count(_message.Message):
-    __slots__ = ("outgoing", "budgets", "copies", "working_bytes_per_row", "checksum")
+    __slots__ = ("outgoing", "budgets", "copies", "working_bytes_per_row", "checksum", "maps_rows")
     OUTGOING_FIELD_NUMBER: _ClassVar[int]
     BUDGETS_FIELD_NUMBER: _ClassVar[int]
     COPIES_FIELD_NUMBER: _ClassVar[int]
     WORKING_BYTES_PER_ROW_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    MAPS_ROWS_FIELD_NUMBER: _ClassVar[int]
     outgoing: bytes
     budgets: _containers.RepeatedCompositeFieldContainer[Budget]
     copies: int
     working_bytes_per_row: int
     checksum: int
-    def __init__(self, outgoing: _Optional[bytes] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
+    maps_rows: bool
+    def __init__(self, outgoing: _Optional[bytes] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ..., maps_rows: bool = ...) -> None: ...
 
 class Budget(_message.Message):
     __slots__ = ("name", "pool", "available")

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from fleetfeed.proto import common_pb2 as fleetfeed_dot_proto_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66leetfeed/proto/peer.proto\x12\x0c\x66leetfeed.v1\x1a\x1c\x66leetfeed/proto/common.proto\"a\n\x05\x43hunk\x12\x0c\n\x04rows\x18\x01 \x01(\x0c\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x06\x12(\n\x08\x65nvelope\x18\x04 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\"\x18\n\x07Receipt\x12\r\n\x05\x62ytes\x18\x01 \x01(\x04\x32\xb2\x01\n\x04Peer\x12\x34\n\x05Watch\x12\x16.fleetfeed.v1.Envelope\x1a\x13.fleetfeed.v1.Fault\x12;\n\nGetReceipt\x12\x16.fleetfeed.v1.Envelope\x1a\x15.fleetfeed.v1.Receipt\x12\x37\n\x07\x44\x65liver\x12\x13.fleetfeed.v1.Chunk\x1a\x15.fleetfeed.v1.Receipt(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66leetfeed/proto/peer.proto\x12\x0c\x66leetfeed.v1\x1a\x1c\x66leetfeed/proto/common.proto\"a\n\x05\x43hunk\x12\x0c\n\x04rows\x18\x01 \x01(\x0c\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x06\x12(\n\x08\x65nvelope\x18\x04 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\"\x18\n\x07Receipt\x12\r\n\x05\x62ytes\x18\x01 \x01(\x04\x32w\n\x04Peer\x12\x34\n\x05Watch\x12\x16.fleetfeed.v1.Envelope\x1a\x13.fleetfeed.v1.Fault\x12\x39\n\x07\x44\x65liver\x12\x13.fleetfeed.v1.Chunk\x1a\x15.fleetfeed.v1.Receipt(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,6 +36,6 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CHUNK']._serialized_end=171
   _globals['_RECEIPT']._serialized_start=173
   _globals['_RECEIPT']._serialized_end=197
-  _globals['_PEER']._serialized_start=200
-  _globals['_PEER']._serialized_end=378
+  _globals['_PEER']._serialized_start=199
+  _globals['_PEER']._serialized_end=318
 # @@protoc_insertion_point(module_scope)

@@ -40,12 +40,7 @@ class PeerStub(object):
                 request_serializer=fleetfeed_dot_proto_dot_common__pb2.Envelope.SerializeToString,
                 response_deserializer=fleetfeed_dot_proto_dot_common__pb2.Fault.FromString,
                 _registered_method=True)
-        self.GetReceipt = channel.unary_unary(
-                '/fleetfeed.v1.Peer/GetReceipt',
-                request_serializer=fleetfeed_dot_proto_dot_common__pb2.Envelope.SerializeToString,
-                response_deserializer=fleetfeed_dot_proto_dot_peer__pb2.Receipt.FromString,
-                _registered_method=True)
-        self.Deliver = channel.stream_unary(
+        self.Deliver = channel.stream_stream(
                 '/fleetfeed.v1.Peer/Deliver',
                 request_serializer=fleetfeed_dot_proto_dot_peer__pb2.Chunk.SerializeToString,
                 response_deserializer=fleetfeed_dot_proto_dot_peer__pb2.Receipt.FromString,
@@ -64,22 +59,19 @@ class PeerServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def GetReceipt(self, request, context):
-        """How much of the sender's stream has come. A sender asks this to resume after a break.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
     def Deliver(self, request_iterator, context):
-        """The client-to-client message handler. A sender's rows for one recipient form one stream of
-        bytes: packed rows (native/core/row.h) back to back, of the size agreed in the Count step.
+        """The client-to-client message handler. In each shuffle, a sender's rows for one recipient form
+        one stream of bytes: packed rows (native/core/row.h) back to back, of the size agreed in the
+        Count step. One call carries many shuffles, since starting one costs as much as four messages.
 
-        The first chunk has only an envelope, and asks for a turn. The response's headers grant it,
-        once the recipient is ready and has room for one more sender.
+        Two kinds of chunk are answered by a receipt:
+        One with only an envelope, which asks for a turn and for where to go on after a break. The
+        answer waits until the recipient is ready and has room for one more sender. A stream that is
+        one short chunk, as most are in a large fleet, needs no turn.
+        The one that ends the stream.
 
-        A chunk that repeats earlier bytes is dropped. The RPC ends with
-        DATA_LOSS         for a wrong checksum: resume from the receipt;
+        A chunk that repeats earlier bytes is dropped. The call ends with
+        DATA_LOSS         for a wrong checksum: ask where to go on;
         ABORTED           if the attempt is over on the recipient;
         INVALID_ARGUMENT  for a gap, a differing repeat or an invalid row: the attempt must fail.
         """
@@ -95,12 +87,7 @@ def add_PeerServicer_to_server(servicer, server):
                     request_deserializer=fleetfeed_dot_proto_dot_common__pb2.Envelope.FromString,
                     response_serializer=fleetfeed_dot_proto_dot_common__pb2.Fault.SerializeToString,
             ),
-            'GetReceipt': grpc.unary_unary_rpc_method_handler(
-                    servicer.GetReceipt,
-                    request_deserializer=fleetfeed_dot_proto_dot_common__pb2.Envelope.FromString,
-                    response_serializer=fleetfeed_dot_proto_dot_peer__pb2.Receipt.SerializeToString,
-            ),
-            'Deliver': grpc.stream_unary_rpc_method_handler(
+            'Deliver': grpc.stream_stream_rpc_method_handler(
                     servicer.Deliver,
                     request_deserializer=fleetfeed_dot_proto_dot_peer__pb2.Chunk.FromString,
                     response_serializer=fleetfeed_dot_proto_dot_peer__pb2.Receipt.SerializeToString,
@@ -144,33 +131,6 @@ class Peer(object):
             _registered_method=True)
 
     @staticmethod
-    def GetReceipt(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/fleetfeed.v1.Peer/GetReceipt',
-            fleetfeed_dot_proto_dot_common__pb2.Envelope.SerializeToString,
-            fleetfeed_dot_proto_dot_peer__pb2.Receipt.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
     def Deliver(request_iterator,
             target,
             options=(),
@@ -181,7 +141,7 @@ class Peer(object):
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.stream_unary(
+        return grpc.experimental.stream_stream(
             request_iterator,
             target,
             '/fleetfeed.v1.Peer/Deliver',

@@ -19,6 +19,13 @@ def _no_inherited_fleet(monkeypatch):
             monkeypatch.delenv(name)
 
 
+@pytest.fixture(params=["grpc", "auto"])
+def transport(request, monkeypatch, _no_inherited_fleet):
+    """Runs a test on each transport. Its trainers inherit the variable."""
+    monkeypatch.setenv("FLEETFEED_TRANSPORT", request.param)
+    return request.param
+
+
 @pytest.fixture
 def cluster(tmp_path):
     cluster = Cluster(tmp_path / "cluster")

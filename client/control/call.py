@@ -70,6 +70,10 @@ class Call:
         self._send_abort(AbortRequest(envelope=self._envelope, fault=cause), seconds)
         return self.ending
 
+    async def await_failure(self) -> None:
+        """Raises once the call fails. It tells a rank in mid-transfer of a failure elsewhere."""
+        raise error_of((await self.node.ledger.await_ending(self._envelope)).fault)
+
     def require_coordinator(self) -> None:
         if isinstance(ledger := self.node.ledger, RemoteLedger) and ledger.gone:
             raise error_of(ledger.gone)

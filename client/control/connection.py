@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypeVar
 
 import grpc
 
@@ -16,6 +17,7 @@ from fleetfeed.server.wire.access import Access
 from fleetfeed.server.wire.limits import MAX_MESSAGE_BYTES
 
 T = TypeVar("T")
+ChunkStream: TypeAlias = "grpc.aio.StreamStreamCall[bytes, Receipt]"
 
 RETRY_SECONDS = 0.05
 # An RPC that lasted this long shows that the peer was there, and the break is a new one.
@@ -42,9 +44,25 @@ class Connection:
         self.metadata = access.metadata
         self.peer = PeerStub(self.channel)
         # Unlike the stub's, it takes chunks that are already encoded.
-        self.deliver: grpc.aio.StreamUnaryMultiCallable[bytes, Receipt] = self.channel.stream_unary(
-            f"/{peer.SERVICE}/Deliver", response_deserializer=Receipt.FromString
+        self._deliver: grpc.aio.StreamStreamMultiCallable[bytes, Receipt] = (
+            self.channel.stream_stream(
+                f"/{peer.SERVICE}/Deliver", response_deserializer=Receipt.FromString
+            )
         )
+        self._idle_streams: list[ChunkStream] = []
+
+    @contextmanager
+    def chunk_stream(self) -> Iterator[ChunkStream]:
+        """A call of Deliver. Unless the block raises, it stays open for the next shuffle."""
+        self._idle_streams = [each for each in self._idle_streams if not each.done()]
+        idle = self._idle_streams
+        stream = idle.pop() if idle else self._deliver(metadata=self.metadata)
+        try:
+            yield stream
+        except BaseException:
+            stream.cancel()
+            raise
+        self._idle_streams.append(stream)
 
     async def ask(self, method: Callable[..., Awaitable[T]], request: object, patience: float) -> T:
         return await self.persist(lambda: method(request, metadata=self.metadata), patience)

@@ -29,7 +29,9 @@ _ASK_SECONDS = 5
 _PROBE_PERIOD_SECONDS = 1
 
 
-async def join(config: Config, port: int, ask: AskToJoin, on_job: Callable[[str], None]) -> Roster:
+async def join(
+    config: Config, port: int, handover_socket: str, ask: AskToJoin, on_job: Callable[[str], None]
+) -> Roster:
     """Returns the full roster. `on_job` is called once this trainer is registered."""
     request = JoinRequest(
         protocol_version=limits.PROTOCOL_VERSION,
@@ -40,6 +42,7 @@ async def join(config: Config, port: int, ask: AskToJoin, on_job: Callable[[str]
         host=config.announced_host,
         port=config.announced_port(port),
         has_token=bool(config.token),
+        handover_socket=handover_socket,
     )
     wait = Wait(config.rank, "init", config.join_timeout)
     job, missing = "", [0]

@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
 from functools import cache
 from typing import Any, TypeVar
@@ -59,6 +59,12 @@ class BackgroundLoop:
                 self._unfinished.add(future)
                 future.add_done_callback(self._unfinished.discard)
         return future
+
+    def call_soon(self, function: Callable[..., object], *arguments: object) -> None:
+        """Runs on the loop, after what was submitted earlier has begun. Not after `stop`."""
+        with self._lock:
+            if not self._stopped:
+                self._loop.call_soon_threadsafe(function, *arguments)
 
     def stop(self, last: Coroutine[Any, Any, None], timeout: float) -> None:
         """Cancels all that was submitted, and runs one last coroutine."""

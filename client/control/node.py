@@ -10,16 +10,19 @@ from fleetfeed.client.bootstrap.config import Config
 from fleetfeed.client.bootstrap.endpoint import Endpoint
 from fleetfeed.client.control import joining
 from fleetfeed.client.control.connection import Connection, Unreachable
+from fleetfeed.client.control.neighbourhood import Neighbourhood
 from fleetfeed.client.control.remote_ledger import RemoteLedger, lost
 from fleetfeed.proto.common_pb2 import Fault
 from fleetfeed.proto.coordinator_pb2 import Address
 from fleetfeed.server.control.coordinator import CoordinatorService
 from fleetfeed.server.control.ledger import Ledger
+from fleetfeed.server.data.handover import HandoverService
 from fleetfeed.server.data.peer import PeerService
 from fleetfeed.server.listener import listen
 from fleetfeed.server.wire.access import Access
 from fleetfeed.server.wire.health import HealthService
 from fleetfeed.server.wire.identity import Identity
+from fleetfeed.server.wire.local import Claims
 
 # For the answers already given to leave a stopping server.
 _FLUSH_SECONDS = 0.3
@@ -32,6 +35,9 @@ class Node:
         self.config = config
         self.identity = Identity(config.rank, config.world_size)
         self.peer = PeerService(self.identity)
+        self.claims = Claims(self.identity, config.token)
+        self.handover = HandoverService(self.claims)
+        self.neighbourhood = Neighbourhood({})
         self._health = HealthService()
         self._access = Access(config.token, config.tls)
         self._coordinator: CoordinatorService | None = None
@@ -51,6 +57,7 @@ class Node:
             self.ledger = RemoteLedger(self.connection(0), config.reconnect_seconds)
         addresses, services = config.addresses_to_bind, (self.peer, self._coordinator, self._health)
         self._server, port = await listen(addresses, self._access, config.rank, *services)
+        self.handover.start()
         return port
 
     async def join(self, port: int) -> None:
@@ -59,9 +66,13 @@ class Node:
             ask: joining.AskToJoin = membership.ask
         elif self._coordinator:
             ask = self._coordinator.membership.join
-        roster = await joining.join(self.config, port, ask, self._on_job)
+        roster = await joining.join(self.config, port, self.handover.socket_name, ask, self._on_job)
         for rank, announced in enumerate(roster.addresses):
             self._endpoints.setdefault(rank, self._endpoint_of(announced))
+        if self.handover.socket_name:
+            names = {rank: each.handover_socket for rank, each in enumerate(roster.addresses)}
+            del names[self.config.rank]
+            self.neighbourhood = Neighbourhood(names)
         self._health.note_joined()
 
     def connection(self, rank: int) -> Connection:
@@ -85,6 +96,7 @@ class Node:
     async def stop(self) -> None:
         for watch in self._watches:
             watch.cancel()
+        await self.handover.stop()
         if self._server:
             await self._server.stop(_FLUSH_SECONDS)
         for connection in self._connections.values():

@@ -1,4 +1,4 @@
-"""The phase of a shuffle in which rows move."""
+"""The part of a shuffle in which rows move by gRPC."""
 
 import asyncio
 from collections.abc import Coroutine, Iterator, Sequence
@@ -13,35 +13,31 @@ from fleetfeed.client.waiting import Wait
 from fleetfeed.common.messages import name_ranks
 from fleetfeed.common.progress import progress_bar
 from fleetfeed.dataset.shuffle.exchange import SendPace
-from fleetfeed.errors import FleetError
+from fleetfeed.dataset.shuffle.plan import Plan, Tallies
 from fleetfeed.server.data.delivery import Delivery
-from fleetfeed.server.wire.faults import error_of
 
 _OWN_BYTES_PER_STEP = 16 << 20
 
 
 class Transfer:
     def __init__(
-        self,
-        call: Call,
-        pace: SendPace,
-        outbox: _native.Outbox,
-        inbox: _native.Inbox,
-        incoming_bytes: Sequence[int],
+        self, call: Call, pace: SendPace, plan: Plan, inbox: _native.Inbox, incoming: Tallies
     ) -> None:
         self._call, self._streams = call, pace.peers_at_once
-        self._outbox, self._inbox = outbox, inbox
+        self._outbox, self._inbox = plan.outbox, inbox
         self._rank, world_size = call.rank, call.world_size
-        self._delivery = Delivery(inbox, self._rank, incoming_bytes)
-        sizes = [size for _, size in outbox.tallies]
+        on_this_host = {self._rank, *plan.neighbours}
+        sizes, incoming_sizes = (
+            [0 if rank in on_this_host else size for rank, (_, size) in enumerate(tallies)]
+            for tallies in (plan.outgoing, incoming)
+        )
+        self._delivery = Delivery(inbox, self._rank, incoming_sizes)
         # Each rank starts with its right-hand neighbour, so that no rank is everybody's first.
         recipients = [(self._rank + distance) % world_size for distance in range(1, world_size)]
         self.senders = [
-            Sender(call.node, call.number, rank, sizes[rank], pace)
-            for rank in recipients
-            if sizes[rank]
+            Sender(call.node, call.number, rank, plan, pace) for rank in recipients if sizes[rank]
         ]
-        self._total_bytes = sum(sizes) + sum(incoming_bytes) - 2 * sizes[self._rank]
+        self._total_bytes = sum(sizes) + sum(incoming_sizes)
 
     def run(self) -> None:
         """Returns once all rows have come and all that were sent are confirmed."""
@@ -74,11 +70,7 @@ class Transfer:
                 moved = now
                 wait.restart()
             elif wait.expired and (awaited := self._awaited()):
-                raise FleetError(
-                    f"no rows moved between rank {self._rank} and {name_ranks(awaited)} within the "
-                    f"timeout of {config.timeout:g} s{self._note_on_turns()}",
-                    ranks=awaited,
-                )
+                raise wait.standstill(awaited, self._note_on_turns())
             elif wait.report_due:
                 wait.report(name_ranks(self._awaited()))
             yield moved
@@ -99,16 +91,11 @@ class Transfer:
         self._call.node.peer.expect(self._call.number, self._delivery)
         unstarted = iter(self.senders)
         work = [self._send_in_turn(unstarted) for _ in self.senders[: self._streams]]
-        await _finish_all([*work, self._delivery.wait_until_complete()], self._fail_with_call())
+        await _finish_all([*work, self._delivery.wait_until_complete()], self._call.await_failure())
 
     async def _send_in_turn(self, unstarted: Iterator[Sender]) -> None:
         for sender in unstarted:
-            await sender.send(self._outbox)
-
-    async def _fail_with_call(self) -> None:
-        node = self._call.node
-        ending = await node.ledger.await_ending(node.identity.envelope(0, self._call.number))
-        raise error_of(ending.fault)
+            await sender.send()
 
 
 async def _finish_all(

@@ -13,7 +13,6 @@ from fleetfeed.proto.coordinator_pb2 import Contribution, Ending, StepResult
 
 class _AloneExchange(Exchange):
     rank, world_size, name = 0, 1, ""
-    copies_rows = False
     _has_voted = False
 
     def step(self, contribution: Contribution) -> StepResult:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from fleetfeed import _native
 from fleetfeed.common.background import Background
@@ -27,14 +27,12 @@ class Received(NamedTuple):
     store: _native.Store
     bytes_sent: int = 0
     messages_sent: int = 0
+    bytes_shared: int = 0
 
 
 class Exchange(ABC):
     """One rank's end of one collective call, such as an attempt at a shuffle."""
 
-    # Whether `transfer` builds new rows, in order and with their final numbers. Otherwise it
-    # returns this rank's rows as they are.
-    copies_rows: ClassVar[bool] = True
     rank: int
     world_size: int
     name: str  # The same on every rank, and for no other call.
@@ -46,11 +44,18 @@ class Exchange(ABC):
 
     @abstractmethod
     def transfer(self, plan: Plan, incoming: Tallies, pace: SendPace) -> Received:
-        """Sends the rows that the plan gives to other ranks, and takes this rank's from them."""
+        """Sends the rows that the plan gives to other ranks, and takes this rank's from them.
+
+        In a fleet, the result is in order and knows its final numbers. Alone, it is the old store.
+        """
 
     @abstractmethod
     def abort(self, error: BaseException) -> Ending | None:
         """Fails the call for all unless it has ended. Returns how it ended, if rank 0 tells."""
+
+    def neighbours(self) -> list[int]:
+        """The other ranks that this one can share memory with."""
+        return []
 
     def require_coordinator(self) -> None:  # noqa: B027
         """Raises if rank 0 is known to be gone."""

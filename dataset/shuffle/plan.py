@@ -19,6 +19,9 @@ class Plan:
         self.shard, self.routing, self.agreement = shard, routing, agreement
         self.order = _native.Permutation(agreement.numbers, agreement.seed, agreement.epoch)
         self.piece_starts = shard.origin.piece_starts(agreement.source_starts)
+        self.neighbours = list(agreement.neighbours)
+        self.maps_rows = ranks > 1 and agreement.on_one_host
+        self.copies_rows = not agreement.on_one_host
         self.is_partial = shard.is_partial(ranks)
         self.outgoing: Tallies = [(len(shard.store), shard.store.memory - shard.index_memory)]
         # Alone, all rows stay here, but keys are checked so that a bad one fails as in a fleet.
@@ -28,13 +31,18 @@ class Plan:
 
     def inbox(self, rank: int, incoming: Tallies) -> _native.Inbox:
         """Room for the rows that this rank will receive, which checks them as they come."""
-        schema = self.shard.schema.native
+        schema, key = self.shard.schema.native, self.routing.key_number
         try:
-            return _native.Inbox(schema, self.order, rank, incoming, self.routing.key_number)
+            return _native.Inbox(schema, self.order, rank, incoming, key, self.neighbours)
         except MemoryError:
             needed = sum(size + rows * _native.INDEX_BYTES_PER_ROW for rows, size in incoming)
             message = f"the system refused rank {rank} the {needed} bytes for its new rows"
             raise FleetError(message, ranks=[rank]) from None
+
+    def shared_inbox(self, rank: int, incoming: Tallies) -> _native.SharedInbox:
+        """The same for rows that stay where they are."""
+        key = self.routing.key_number
+        return _native.SharedInbox(self.shard.store, self.order, rank, incoming, key)
 
     def in_order(self, store: _native.Store, piece_starts: Sequence[int]) -> _native.Store:
         """The same rows by rising position. Only the index is new."""

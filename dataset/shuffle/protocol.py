@@ -51,6 +51,7 @@ class Request:
     hints: Terms
     memory_limit: int | None
     pace: SendPace
+    may_share_memory: bool
     # Given the number and the checksum of all instances, raises if a loaded state is not of them.
     check_data: Callable[[int, int], None] | None
 
@@ -100,11 +101,11 @@ def _stage(exchange: Exchange, request: Request) -> Staged:
     received = exchange.transfer(plan, incoming, request.pace)
 
     exchange.phase = "verify"
-    agreement = plan.agreement
-    origin = FleetOrigin(exchange.name, agreement.numbers) if exchange.copies_rows else old.origin
+    agreement, is_alone = plan.agreement, exchange.world_size == 1
+    origin = old.origin if is_alone else FleetOrigin(exchange.name, agreement.numbers)
     piece_starts = origin.piece_starts(agreement.source_starts)
     store, groups_dropped, instances_dropped = routing.merge(received.store, piece_starts)
-    if routing.merges or not exchange.copies_rows:
+    if routing.merges or is_alone:
         store = plan.in_order(store, piece_starts)
     layout = _layout(exchange, plan, checksum, len(store))
     shard = ShuffledShard(old.schema, store, origin, routing.merge_size_after(old), layout=layout)
@@ -117,6 +118,7 @@ def _stage(exchange: Exchange, request: Request) -> Staged:
         instances_sent=len(old.store) - kept,
         instances_received=len(received.store) - kept,
         bytes_sent=received.bytes_sent,
+        bytes_shared=received.bytes_shared,
         messages_sent=received.messages_sent,
         seconds=0,
         dropped=groups_dropped,
@@ -134,6 +136,7 @@ def _agree(exchange: Exchange, request: Request) -> Plan:
         epoch=request.epoch,
         numbered=old.origin.numbers if isinstance(old.origin, FleetOrigin) else 0,
         sources=[Source(path=s.path, start=s.start, rows=s.rows) for s in old.origin.sources],
+        neighbours=exchange.neighbours() if request.may_share_memory else [],
     )
     terms = combined(request.terms, Terms(preparation="nothing"))
     agreed = exchange.step(Contribution(terms=terms, hints=request.hints, agree=offer))
@@ -146,13 +149,16 @@ def _count(exchange: Exchange, request: Request, plan: Plan) -> tuple[Tallies, i
     # An earlier shuffle of the same rows has already summed their checksum.
     is_of_all = exchange.world_size == 1 or isinstance(old.origin, FleetOrigin)
     known = old.layout.checksum if isinstance(old, ShuffledShard) and is_of_all else None
-    copies = [exchange.copies_rows, routing.merges].count(True)
+    copies = [plan.copies_rows, routing.merges].count(True)
+    working_bytes = _SORT_BYTES_PER_ROW if routing.key and (copies or plan.maps_rows) else 0
+    # Routing the rows takes a second index of them, and handing that to the neighbours a third.
+    held = old.store.memory + old.index_memory * (2 if plan.maps_rows else 1)
     count = Count(
         outgoing=encode_tallies(plan.outgoing),
-        # Routing the rows takes a second index of them.
-        budgets=memory.budgets(request.memory_limit, old.store.memory + old.index_memory),
+        budgets=memory.budgets(request.memory_limit, held),
         copies=copies,
-        working_bytes_per_row=_SORT_BYTES_PER_ROW if copies and routing.key else 0,
+        working_bytes_per_row=working_bytes + plan.maps_rows * _native.INDEX_BYTES_PER_ROW,
+        maps_rows=plan.maps_rows,
         checksum=_native.checksum(old.store, plan.piece_starts) if known is None else 0,
     )
     counts = exchange.step(Contribution(count=count)).incoming

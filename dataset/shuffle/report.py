@@ -14,7 +14,9 @@ class ShuffleReport:
         instances_sent: Rows sent to other trainers. Rows that stayed here do not count.
         instances_received: Rows received from other trainers.
         bytes_sent: Bytes of rows sent, not counting repeats after a broken connection.
-        messages_sent: Messages of rows sent, not counting such repeats.
+        bytes_shared: The part of `bytes_sent` that trainers of this host mapped, and did not copy.
+        messages_sent: Messages of rows sent, not counting such repeats. All that goes to a trainer
+            of this host through memory counts as one.
         seconds: The time of the whole call, including the wait for other trainers.
         dropped: The number of groups that merging dropped here, by reason: "group_size" or
             "slot_conflict". No other shuffle drops anything.
@@ -32,6 +34,7 @@ class ShuffleReport:
     instances_sent: int = 0
     instances_received: int = 0
     bytes_sent: int = 0
+    bytes_shared: int = 0
     messages_sent: int = 0
     seconds: float
     dropped: dict[str, int] = field(default_factory=dict)  # Groups that merging left out.

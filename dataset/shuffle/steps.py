@@ -25,9 +25,22 @@ def _agree(contributions: Contributions) -> list[pb.StepResult]:
     if numbers > 1 << _native.RECORD_BITS:
         raise FleetError(f"{numbers} instances are over the limit of 2^{_native.RECORD_BITS}")
     agreement = partial(pb.Agreement, seed=first.seed, epoch=first.epoch, numbers=numbers)
+    neighbours = _mutual([set(each.agree.neighbours) for each in contributions])
+    on_one_host = all(len(own) == len(contributions) - 1 for own in neighbours)
+    agreement = partial(agreement, on_one_host=on_one_host)
     return [
-        pb.StepResult(agreement=agreement(source_starts=starts), warnings=warnings)
-        for starts, warnings in zip(_number(sources), _repeated_files(sources), strict=True)
+        pb.StepResult(agreement=agreement(source_starts=starts, neighbours=own), warnings=warnings)
+        for starts, own, warnings in zip(
+            _number(sources), neighbours, _repeated_files(sources), strict=True
+        )
+    ]
+
+
+def _mutual(named_by_rank: Sequence[set[int]]) -> list[list[int]]:
+    """For each rank, those that it named and that named it."""
+    return [
+        sorted(other for other in named if rank in named_by_rank[other])
+        for rank, named in enumerate(named_by_rank)
     ]
 
 
@@ -78,8 +91,10 @@ def _count(contributions: Contributions) -> list[pb.StepResult]:
     for rank, contribution in enumerate(contributions):
         for budget in contribution.count.budgets:
             pools[budget.pool or rank][rank] = budget
-    for pool in pools.values():
+    for owner, pool in pools.items():
         needed = sum(needs[rank] for rank in pool)
+        if isinstance(owner, int) and contributions[owner].count.maps_rows:
+            needed += max(0, totals[owner][1] - int(incoming[:, owner, 1].sum()))
         tightest = min(pool.values(), key=lambda budget: budget.available)
         if needed > tightest.available:
             raise FleetError(

@@ -9,7 +9,7 @@ from fleetfeed import _native
 from fleetfeed.dataset.loading.load import Source
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store.shared_rows import SharedRows
+from fleetfeed.dataset.store.sharing import StoreForWorker
 
 S = TypeVar("S", bound="Shard")
 
@@ -36,7 +36,7 @@ class FileOrigin:
 
 @dataclass(frozen=True)
 class FleetOrigin:
-    """Rows that a shuffle across trainers brought. Each holds its number among all instances."""
+    """Rows that a shuffle across trainers brought. Their store knows their final numbers."""
 
     shuffle: str
     numbers: int  # How many instances that shuffle numbered.
@@ -92,7 +92,7 @@ class Shard:
 
     def __getstate__(self) -> dict[str, Any]:
         """For a spawned worker, which maps the rows rather than receiving them."""
-        return {**vars(self), "store": SharedRows(self.schema, self.store)}
+        return {**vars(self), "store": StoreForWorker(self.schema, self.store)}
 
 
 class LoadedShard(Shard):

@@ -3,7 +3,7 @@
 #include "bindings/batch.h"
 #include "bindings/features.h"
 #include "bindings/shuffle.h"
-#include "core/row_file.h"
+#include "core/sharing.h"
 #include "core/xxh64.h"
 
 namespace fleetfeed {
@@ -22,6 +22,15 @@ Schema make_schema(const std::vector<std::tuple<uint8_t, uint32_t, uint32_t, uin
   return Schema(std::move(columns));
 }
 
+void translate_system_error(std::exception_ptr error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::system_error& failure) {
+    errno = failure.code().value();
+    PyErr_SetFromErrno(PyExc_OSError);
+  }
+}
+
 void bind_core(py::module_& module) {
   module.attr("ID") = int(kId);
   module.attr("FLOAT") = int(kFloat);
@@ -31,13 +40,18 @@ void bind_core(py::module_& module) {
   module.attr("INDEX_BYTES_PER_ROW") = sizeof(Row);
   const auto invalid_rows = py::register_local_exception<InvalidRows>(module, "InvalidRows");
   py::register_local_exception<InvalidKey>(module, "InvalidKey", invalid_rows);
+  py::register_local_exception_translator(translate_system_error);
 
   SharedClass<Schema>(module, "Schema").def(py::init(&make_schema));
   SharedClass<Store>(module, "Store")
       .def("__len__", [](const Store& store) { return store.rows.size(); })
       .def_property_readonly("memory", &Store::memory);
-  module.def("save_rows", save_rows, WithoutGil());
-  module.def("map_rows", map_rows, WithoutGil());
+  SharedClass<MemoryFile>(module, "MemoryFile")
+      .def(py::init(&MemoryFile::adopt))
+      .def("fileno", &MemoryFile::descriptor);
+  module.def("seal", [](const Store& store) { seal(store.storage); }, WithoutGil());
+  module.def("export_store", export_store, WithoutGil());
+  module.def("import_store", import_store, WithoutGil());
   module.def("concatenate", concatenate, WithoutGil());
   module.def("xxh64", [](const py::buffer& data, uint64_t seed) {
     const py::buffer_info view = data.request();

@@ -5,6 +5,7 @@
 #include "shuffle/checksum.h"
 #include "shuffle/inbox.h"
 #include "shuffle/merge.h"
+#include "shuffle/same_host.h"
 
 namespace fleetfeed {
 
@@ -32,20 +33,41 @@ inline Tallies tallies_of(const Outbox& outbox) {
   return tallies;
 }
 
-inline py::bytes pack(Packer& packer, size_t max_rows, size_t max_bytes) {
+// The next rows as a field of a protobuf message, between `before` and `after`, and then their
+// checksum. Building the whole message here saves a copy of the rows.
+inline py::tuple pack(Packer& packer, size_t max_rows, size_t max_bytes, std::string before,
+                      const std::string& after, uint64_t seed) {
   const size_t size = packer.measure(max_rows, max_bytes);
-  py::bytes chunk(nullptr, size);
-  auto* out = reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(chunk.ptr()));
-  without_gil([&] { packer.pack(out, size); });
-  return chunk;
+  size_t varint = size;
+  for (; varint > 0x7f; varint >>= 7) before += char(varint | 0x80);
+  before += char(varint);
+  const py::bytes message(nullptr, before.size() + size + after.size() + sizeof(uint64_t));
+  auto* const start = reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(message.ptr()));
+  without_gil([&] {
+    uint8_t* const rows = append(start, before.data(), before.size());
+    packer.pack(rows, size);
+    store(append(rows + size, after.data(), after.size()), xxh64(rows, size, seed));
+  });
+  return py::make_tuple(message, size);
+}
+
+inline std::vector<Tally> to_native(const Tallies& tallies) {
+  std::vector<Tally> converted;
+  for (auto [rows, bytes] : tallies) converted.push_back({rows, bytes});
+  return converted;
 }
 
 inline auto make_inbox(std::shared_ptr<Schema> schema, const Permutation& permutation,
-                       uint32_t rank, const Tallies& tallies, KeyColumn key) {
+                       uint32_t rank, const Tallies& tallies, KeyColumn key,
+                       const std::vector<uint32_t>& neighbours) {
   GilRelease released;
-  std::vector<Tally> expected;
-  for (auto [rows, bytes] : tallies) expected.push_back({rows, bytes});
-  return std::make_shared<Inbox>(schema, permutation, rank, expected, key);
+  return std::make_shared<Inbox>(schema, permutation, rank, to_native(tallies), key, neighbours);
+}
+
+inline auto make_shared_inbox(const Store& old, const Permutation& permutation, uint32_t rank,
+                              const Tallies& tallies, KeyColumn key) {
+  GilRelease released;
+  return std::make_shared<SharedInbox>(old, permutation, rank, to_native(tallies), key);
 }
 
 inline void accept_chunk(Inbox& inbox, uint32_t sender, uint64_t offset, const py::buffer& chunk) {
@@ -67,11 +89,22 @@ inline void bind_shuffle(py::module_& module) {
       .def(py::init<std::shared_ptr<Outbox>, uint32_t, uint64_t>())
       .def("pack", pack);
   SharedClass<Inbox>(module, "Inbox")
-      .def(py::init(&make_inbox))
+      .def(py::init(&make_inbox), py::arg("schema"), py::arg("permutation"), py::arg("rank"),
+           py::arg("tallies"), py::arg("key"), py::arg("neighbours") = std::vector<uint32_t>())
       .def("received", &Inbox::received)
       .def("accept", accept_chunk)
       .def("keep", &Inbox::keep, WithoutGil())
+      .def("adopt", &Inbox::adopt, WithoutGil())
       .def("finish", &Inbox::finish, WithoutGil());
+  SharedClass<SharedInbox>(module, "SharedInbox")
+      .def(py::init(&make_shared_inbox))
+      .def("add", &SharedInbox::add, WithoutGil())
+      .def("finish", &SharedInbox::finish, WithoutGil());
+  module.def(
+      "pack_into_file",
+      [](std::shared_ptr<Outbox> outbox, uint32_t rank) { return pack_into_file(outbox, rank); },
+      WithoutGil());
+  module.def("share_rows", share_rows, WithoutGil());
   module.def("permute", permute, WithoutGil());
   module.def("draw_donors", draw_donors, WithoutGil());
   module.def("merge", merge, WithoutGil());

@@ -51,16 +51,17 @@ class Row {
 constexpr unsigned kRecordBits = 40;
 using PieceStarts = std::vector<uint64_t>;  // How many instances precede each piece.
 
-// The row's number among all instances. A row that has been sent holds it already, as a record of
-// piece 0, so its piece starts are {0}.
-inline uint64_t instance_number(Row row, const PieceStarts& piece_starts) {
-  const uint64_t record = row.number() & ((uint64_t{1} << kRecordBits) - 1);
-  return piece_starts.at(row.number() >> kRecordBits) + record;
-}
-
 struct InvalidRows : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+// A row's number among all instances. A row that has been sent holds it already, as a record of
+// piece 0, so its piece starts are {0}.
+inline uint64_t instance_number(uint64_t stored, const PieceStarts& piece_starts) {
+  const uint64_t piece = stored >> kRecordBits, record = stored - (piece << kRecordBits);
+  if (piece >= piece_starts.size()) throw InvalidRows("an instance number is out of range");
+  return piece_starts[piece] + record;
+}
 
 // A row's value cannot be used as a uid, a target or a label.
 struct InvalidKey : InvalidRows {
@@ -75,10 +76,11 @@ inline void validate(const Schema& schema, Row row) {
   }
   uint64_t size = row.values_at(schema);
   if (size > row.size()) throw InvalidRows("a row is too short for its lengths");
-  const uint64_t value_size[] = {row.id_width(), sizeof(float), 1};
   if (row.length_width() == 0 && !schema.has_units) {
-    for (Kind kind : {kId, kFloat, kText}) size += value_size[kind] * schema.single_counts[kind];
+    const uint64_t* const counts = schema.single_counts;
+    size += row.id_width() * counts[kId] + sizeof(float) * counts[kFloat] + counts[kText];
   } else {
+    const uint64_t value_size[] = {row.id_width(), sizeof(float), 1};
     for (const Column& column : schema.columns) {
       const uint32_t count = row.count(column);
       if (column.unit && count % column.unit) throw InvalidRows("a row has part of a dense item");

@@ -1,15 +1,24 @@
-// Rows in large blocks of memory, with an index that gives their reading order.
+// Rows in large segments of memory, with an index that gives their reading order.
 #pragma once
 
 #include <memory>
 #include <tuple>
 #include <utility>
 
-#include "core/interrupt.h"
-#include "core/pages.h"
-#include "core/row.h"
+#include "core/segment.h"
 
 namespace fleetfeed {
+
+// Rows that several trainers share keep the numbers that each one's load gave them, since nobody
+// may write to them. So each segment has the piece starts of the trainer that filled it.
+struct SharedNumbering {
+  SegmentFinder finder;
+  std::vector<PieceStarts> piece_starts;  // By segment.
+
+  uint64_t number_of(Row row) const {
+    return instance_number(row.number(), piece_starts[finder.index_of(row.data())]);
+  }
+};
 
 // Where rows lie, whatever the order they are read in.
 struct Storage {
@@ -17,17 +26,18 @@ struct Storage {
     const uint8_t *first, *last;  // Rows back to back.
   };
 
-  std::vector<std::shared_ptr<void>> blocks;  // These own the memory of the extents.
+  Segments segments;
+  // Empty if the segments also hold other trainers' rows. Only the index then tells which are ours.
   std::vector<Extent> extents;
-  uint64_t bytes = 0;
+  uint64_t bytes = 0;  // Of our rows alone, so that the trainers of a host count each row once.
+  std::shared_ptr<const SharedNumbering> numbering;
 
-  // The block costs no physical memory until it is written.
-  uint8_t* add_block(size_t size) {
-    const auto release = [size](uint8_t* data) { PageAllocator<uint8_t>().deallocate(data, size); };
-    const std::shared_ptr<uint8_t> block(PageAllocator<uint8_t>().allocate(size), release);
-    blocks.push_back(block);
-    return block.get();
+  uint8_t* add_segment(size_t size) {
+    return segments.emplace_back(std::make_shared<Segment>(size))->data();
   }
+
+  // The number that the row holds, or would hold if the shuffle that shared it had copied it.
+  uint64_t number_of(Row row) const { return numbering ? numbering->number_of(row) : row.number(); }
 
   void add_extent(const uint8_t* first, size_t size) {
     if (extents.empty() || extents.back().last != first) extents.push_back({first, first});
@@ -36,7 +46,7 @@ struct Storage {
   }
 
   void add(const Storage& other) {
-    blocks.insert(blocks.end(), other.blocks.begin(), other.blocks.end());
+    segments.insert(segments.end(), other.segments.begin(), other.segments.end());
     extents.insert(extents.end(), other.extents.begin(), other.extents.end());
     bytes += other.bytes;
   }
@@ -59,23 +69,6 @@ struct Storage {
   }
 };
 
-// A store never changes once it is built. Stores that differ only in order use the same blocks.
-struct Store {
-  std::shared_ptr<const Schema> schema;
-  Storage storage;
-  PageVector<Row> rows;
-
-  uint64_t memory() const { return storage.bytes + rows.size() * sizeof(Row); }
-
-  // Far faster than following a shuffled index, for kernels that need the rows in no order.
-  template <class Visit>
-  void scan(Visit visit) const {
-    if (storage.scan(visit) != rows.size()) {
-      throw std::logic_error("the index and the blocks differ");
-    }
-  }
-};
-
 // How many rows ahead to prefetch, in a loop that follows a shuffled index.
 constexpr size_t kPrefetchRows = 16;
 
@@ -83,6 +76,40 @@ constexpr size_t kPrefetchRows = 16;
 inline void prefetch_start(Row row) {
   for (size_t at = 0; at < 256; at += 64) prefetch(row.data(), at);
 }
+
+inline void prefetch_header(Row row) {
+  prefetch(row.data(), 0);
+  prefetch(row.data(), kWidthsAt);
+}
+
+// A store never changes once it is built. Stores that differ only in order use the same segments.
+struct Store {
+  std::shared_ptr<const Schema> schema;
+  Storage storage;
+  PageVector<Row> rows;
+
+  uint64_t memory() const { return storage.bytes + rows.size() * sizeof(Row); }
+
+  uint64_t instance_number(Row row, const PieceStarts& piece_starts) const {
+    return fleetfeed::instance_number(storage.number_of(row), piece_starts);
+  }
+
+  // For kernels that need the rows in no order. That of memory is the fastest, where it is known.
+  template <class Visit>
+  void scan(Visit visit) const {
+    if (!storage.extents.empty()) {
+      if (storage.scan(visit) == rows.size()) return;
+      throw std::logic_error("the index and the segments differ");
+    }
+    constexpr size_t kAhead = 4 * kPrefetchRows;
+    InterruptPoller poller;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (i + kAhead < rows.size()) prefetch_header(rows[i + kAhead]);
+      visit(rows[i]);
+      poller.advance(1);
+    }
+  }
+};
 
 // A store, a first row, and the row after the last.
 using RowRange = std::tuple<std::shared_ptr<Store>, size_t, size_t>;

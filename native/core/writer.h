@@ -19,14 +19,14 @@ class RowWriter {
   const Schema& schema() const { return *store_.schema; }
   const Store& written() const { return store_; }
 
-  // Returns the rows written since the last call. Later blocks are small, so that a caller who
+  // Returns the rows written since the last call. Later segments are small, so that a caller who
   // streams rows can free their memory soon after reading them.
   Store take() {
     Store taken = std::exchange(store_, {store_.schema, {}, {}});
-    if (!taken.storage.blocks.empty()) store_.storage.blocks = {taken.storage.blocks.back()};
+    if (!taken.storage.segments.empty()) store_.storage.segments = {taken.storage.segments.back()};
     // Another thread may read a little past the last row taken, so later rows leave a gap.
     if (!taken.rows.empty()) advance(kPadding);
-    largest_block_ = kStreamingBlock;
+    largest_segment_ = kStreamingSegment;
     return taken;
   }
 
@@ -65,7 +65,7 @@ class RowWriter {
   }
 
  private:
-  static constexpr size_t kFirstBlock = 64 << 10, kStreamingBlock = 1 << 20;
+  static constexpr size_t kFirstSegment = 64 << 10, kStreamingSegment = 1 << 20;
 
   static bool is_zero(uint64_t id) { return id == 0; }
   static bool is_zero(float value) { return is_negligible(value); }
@@ -126,9 +126,9 @@ class RowWriter {
 
   uint8_t* reserve(size_t size) {
     if (size + kPadding > room_) {
-      room_ = std::max(size + kPadding, next_block_);
-      next_block_ = std::min(4 * next_block_, largest_block_);
-      next_ = store_.storage.add_block(room_);
+      room_ = std::max(size + kPadding, next_segment_);
+      next_segment_ = std::min(4 * next_segment_, largest_segment_);
+      next_ = store_.storage.add_segment(room_);
     }
     return advance(size);
   }
@@ -141,7 +141,7 @@ class RowWriter {
   const bool drop_zeros_;
   Store store_;
   uint8_t* next_ = nullptr;
-  size_t room_ = 0, next_block_ = kFirstBlock, largest_block_ = 64 << 20;
+  size_t room_ = 0, next_segment_ = kFirstSegment, largest_segment_ = 64 << 20;
   // Scratch space for one instance.
   Fields fields_;
   InstanceBuffer buffer_;

@@ -37,7 +37,7 @@ class TdmSampler {
     InterruptPoller poller;
     PageVector<KeyedRow> kept;
     for (Row row : store_.rows) {
-      if (has_target(row)) kept.push_back({row.number(), row});
+      if (has_target(row)) kept.push_back({store_.storage.number_of(row), row});
       poller.advance(1);
     }
     PageVector<KeyedRow> by_number = kept;
@@ -53,7 +53,7 @@ class TdmSampler {
       writer_.next_number =
           piece_start + (find_row(number) - find_row(piece_start)) * samples_per_row_;
       samples_by_piece.at(piece) += samples_per_row_;
-      sample(row, instance_number(row, piece_identities));
+      sample(row, instance_number(number, piece_identities));
       poller.advance(samples_per_row_);
     }
     return {writer_.take(), std::move(samples_by_piece)};

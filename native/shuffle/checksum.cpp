@@ -68,7 +68,7 @@ uint64_t checksum(const Store& store, const PieceStarts& piece_starts) {
     const Row row = store.rows[i];
     const bool has_singles = row.length_width() == 0 && !salts.empty();
     const uint64_t sum = has_singles ? sum_singles(schema, row, salts) : sum_values(schema, row);
-    total += xxh64(&sum, sizeof sum, instance_number(row, piece_starts));
+    total += xxh64(&sum, sizeof sum, store.instance_number(row, piece_starts));
     poller.advance(1);
   }
   return total;

@@ -58,8 +58,8 @@ std::tuple<Store, uint64_t, uint64_t, uint64_t> merge(const Store& store,
     return find_field(schema, entry.row, id_column).text();
   };
   const auto by_id_and_number = [&](const KeyedRow& a, const KeyedRow& b) {
-    return std::pair(id_of(a), instance_number(a.row, piece_starts)) <
-           std::pair(id_of(b), instance_number(b.row, piece_starts));
+    return std::pair(id_of(a), store.instance_number(a.row, piece_starts)) <
+           std::pair(id_of(b), store.instance_number(b.row, piece_starts));
   };
   uint64_t wrong_size_groups = 0, conflicting_groups = 0, dropped_rows = 0;
   RowWriter writer(store.schema);
@@ -80,7 +80,7 @@ std::tuple<Store, uint64_t, uint64_t, uint64_t> merge(const Store& store,
     const Span<KeyedRow> group{first, last};
     const bool has_right_size = group_size == 0 || group.size() == group_size;
     if (has_right_size && merge_group(schema, group, merged, scratch)) {
-      writer.next_number = first->row.number();
+      writer.next_number = store.storage.number_of(first->row);
       writer.write(merged);
     } else {
       wrong_size_groups += !has_right_size;

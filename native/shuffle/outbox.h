@@ -34,15 +34,17 @@ class Outbox {
     add(router, group, count);
   }
 
+  const Store& store() const { return *store_; }
+  const PieceStarts& piece_starts() const { return piece_starts_; }
   const std::vector<Tally>& tallies() const { return tallies_; }
+  const PageVector<Row>& rows_for(uint32_t rank) const { return rows_by_rank_.at(rank); }
+  uint64_t number_of(Row row) const { return store_->instance_number(row, piece_starts_); }
 
  private:
-  friend class Packer;
-
   void add(const Router& router, const Row* rows, size_t count) {
     Destination destinations[Permutation::kGroupSize];
-    const auto number_of = [this](Row row) { return instance_number(row, piece_starts_); };
-    router.route(*store_->schema, rows, count, number_of, destinations);
+    const auto number = [this](Row row) { return number_of(row); };
+    router.route(*store_->schema, rows, count, number, destinations);
     for (size_t i = 0; i < count; ++i) {
       const uint32_t rank = destinations[i].rank;
       rows_by_rank_[rank].push_back(rows[i]);
@@ -54,7 +56,7 @@ class Outbox {
   std::shared_ptr<const Store> store_;
   PieceStarts piece_starts_;
   std::vector<Tally> tallies_;
-  std::vector<PageVector<Row>> rows_by_rank_;  // In the order of memory.
+  std::vector<PageVector<Row>> rows_by_rank_;
 };
 
 // Reads one rank's rows, back to back and with their final numbers, as a stream of bytes.
@@ -62,9 +64,9 @@ class Packer {
  public:
   Packer(std::shared_ptr<const Outbox> outbox, uint32_t rank, uint64_t offset)
       : outbox_(std::move(outbox)) {
-    const Tally& tally = outbox_->tallies_.at(rank);
+    const Tally& tally = outbox_->tallies().at(rank);
     if (offset > tally.bytes) throw std::out_of_range("the offset is past the end of the rows");
-    next_ = outbox_->rows_by_rank_[rank].data();
+    next_ = outbox_->rows_for(rank).data();
     end_ = next_ + tally.rows;
     for (packed_ = offset; next_ != end_ && packed_ >= next_->size(); ++next_) {
       packed_ -= next_->size();
@@ -92,9 +94,9 @@ class Packer {
       std::memcpy(out, row.data() + packed_, taken);
       // The instance number replaces the stored one, even where a chunk ends inside it.
       if (packed_ == 0 && taken >= kSizeAt) {
-        store(out, instance_number(row, outbox_->piece_starts_));
+        store(out, outbox_->number_of(row));
       } else if (packed_ < kSizeAt) {
-        const uint64_t rest = instance_number(row, outbox_->piece_starts_) >> 8 * packed_;
+        const uint64_t rest = outbox_->number_of(row) >> 8 * packed_;
         std::memcpy(out, &rest, std::min(taken, kSizeAt - packed_));
       }
       out += taken;

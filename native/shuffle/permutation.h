@@ -53,7 +53,7 @@ class Permutation {
     return (x ^ x >> 32) * kSecondFactor >> 32;
   }
 
-  void scramble(uint64_t* cells, size_t count) const {
+  [[gnu::always_inline]] void scramble(uint64_t* __restrict cells, size_t count) const {
     const uint64_t column_mask = (uint64_t{1} << column_bits_) - 1;
     for (size_t round = 0; round < kRounds; round += 2) {
       for (size_t i = 0; i < count; ++i) {
@@ -68,12 +68,18 @@ class Permutation {
 
   void scramble_fastest(uint64_t* cells, size_t count) const {
 #ifdef FLEETFEED_AVX2
+    if (count == kGroupSize && has_avx512()) return scramble_group_avx512(cells);
     if (count == kGroupSize && has_avx2()) return scramble_group_avx2(cells);
 #endif
     scramble(cells, count);
   }
 
 #ifdef FLEETFEED_AVX2
+  // AVX-512 multiplies whole words, so the compiler can vectorise the plain code.
+  [[FLEETFEED_AVX512]] void scramble_group_avx512(uint64_t* __restrict cells) const {
+    scramble(cells, kGroupSize);
+  }
+
   // Four values of 32 bits, each in a lane of 64 whose upper half may hold anything.
   using Lanes = uint64_t __attribute__((vector_size(32)));
 

@@ -21,7 +21,7 @@ void for_each_position(const Store& store, const Permutation& permutation,
     const size_t last = std::min(first + kGroupSize, rows.size());
     for (size_t i = first; i < last; ++i) {
       if (piece_starts && i + kGroupSize < rows.size()) prefetch(rows[i + kGroupSize].data(), 0);
-      group[i - first] = piece_starts ? instance_number(rows[i], *piece_starts) : i;
+      group[i - first] = piece_starts ? store.instance_number(rows[i], *piece_starts) : i;
     }
     permutation.apply(group, last - first);
     for (size_t i = first; i < last; ++i) visit(i, group[i - first]);

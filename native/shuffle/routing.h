@@ -45,11 +45,11 @@ struct Router {
       for (size_t i = 0; i < count; ++i) positions[i] = number_of(rows[i]);
       permutation.apply(positions, count);
     }
+    // A multiplication stands for the slow division wherever that is exact: below 2^32.
+    const __uint128_t inverse = __uint128_t{UINT64_MAX / world_size} + 1;
     for (size_t i = 0; i < count; ++i) {
-      // A division of 32 bits is used where it can be, as one of 64 is slow on many processors.
       const uint64_t position = positions[i];
-      const uint64_t index =
-          position >> 32 ? position / world_size : uint32_t(position) / world_size;
+      const uint64_t index = position >> 32 ? position / world_size : position * inverse >> 64;
       destinations[i] = {uint32_t(position - index * world_size), index};
     }
   }

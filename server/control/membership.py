@@ -43,7 +43,9 @@ class Membership:
         elif self.broken:
             self.leave(request.rank, self.broken)
         else:
-            self._admit(request, Address(host=request.host or host, port=request.port))
+            address = Address(host=request.host or host, port=request.port)
+            address.handover_socket = request.handover_socket
+            self._admit(request, address)
         return self._roster()
 
     def leave(self, rank: int, cause: Fault) -> None:

@@ -1,5 +1,6 @@
 """`Chunk` messages, made and read without the copies of their rows that protobuf would make."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from fleetfeed import _native
@@ -8,6 +9,7 @@ from fleetfeed.proto.peer_pb2 import Chunk
 
 # In protobuf's encoding, a field of bytes is its tag, its size as a varint, and the bytes.
 _ROWS_TAG = bytes([Chunk.ROWS_FIELD_NUMBER << 3 | 2])
+_CHECKSUM_TAG = bytes([Chunk.CHECKSUM_FIELD_NUMBER << 3 | 1])  # Eight bytes follow it.
 _MOST_SIZE_BYTES = 5
 
 
@@ -18,9 +20,17 @@ class Arrival(NamedTuple):
     is_intact: bool
 
 
-def encode(envelope: Envelope, offset: int, rows: bytes) -> bytes:
-    rest = Chunk(envelope=envelope, offset=offset, checksum=_native.xxh64(rows, offset))
-    return b"".join([_ROWS_TAG, _varint(len(rows)), rows, rest.SerializeToString()])
+def encode(
+    packer: _native.Packer, envelope: Envelope, offset: int, max_rows: int, max_bytes: int
+) -> Iterator[tuple[bytes, int]]:
+    """The messages of a stream from `offset` on, each with the offset at which its rows end."""
+    while True:
+        rest = Chunk(envelope=envelope, offset=offset).SerializeToString() + _CHECKSUM_TAG
+        message, size = packer.pack(max_rows, max_bytes, _ROWS_TAG, rest, offset)
+        if not size:
+            return
+        offset += size
+        yield message, offset
 
 
 def decode(message: bytes) -> Arrival:
@@ -29,15 +39,6 @@ def decode(message: bytes) -> Arrival:
     rows = rest.rows or memoryview(message)[start:end]
     is_intact = _native.xxh64(rows, rest.offset) == rest.checksum
     return Arrival(rest.envelope, rest.offset, rows, is_intact)
-
-
-def _varint(number: int) -> bytes:
-    septets = bytearray()
-    while number > 0x7F:
-        septets.append(number & 0x7F | 0x80)
-        number >>= 7
-    septets.append(number)
-    return bytes(septets)
 
 
 def _span_of_leading_rows(message: bytes) -> tuple[int, int]:

@@ -14,9 +14,9 @@ from fleetfeed.server.wire.condition import Condition
 
 class Delivery:
     def __init__(self, inbox: _native.Inbox, rank: int, expected_bytes: Sequence[int]) -> None:
-        self._inbox, self._rank, self._expected_bytes = inbox, rank, expected_bytes
+        self._inbox, self._rank, self.expected_bytes = inbox, rank, expected_bytes
         self.received_bytes = [0] * len(expected_bytes)
-        self.awaited = {peer for peer, size in enumerate(expected_bytes) if size and peer != rank}
+        self.awaited = {peer for peer, size in enumerate(expected_bytes) if size}
         self._refusal: str | None = None
         self._refused_rank = rank
         self._turns: dict[int, asyncio.Event] = {}  # By unfinished sender, in order of asking.
@@ -42,7 +42,7 @@ class Delivery:
         received = self._inbox.received(sender)
         metrics.add(received_bytes=received - self.received_bytes[sender])
         self.received_bytes[sender] = received
-        if received == self._expected_bytes[sender]:
+        if received == self.expected_bytes[sender]:
             self.awaited.discard(sender)
             self._turns.pop(sender, None)
             self._grant_turns()

@@ -1,6 +1,5 @@
 """The Peer service, which every trainer runs."""
 
-from collections.abc import AsyncIterator
 from typing import Any
 
 import grpc
@@ -8,10 +7,10 @@ import grpc
 from fleetfeed.proto.common_pb2 import Envelope, Fault
 from fleetfeed.proto.peer_pb2 import DESCRIPTOR, Receipt
 from fleetfeed.server.data import chunks
+from fleetfeed.server.data.attempts import Attempts
 from fleetfeed.server.data.delivery import Delivery
 from fleetfeed.server.wire.condition import Condition
 from fleetfeed.server.wire.identity import Context, Identity
-from fleetfeed.server.wire.lanes import LANES, lane_of
 
 SERVICE = DESCRIPTOR.services_by_name["Peer"].full_name
 
@@ -21,12 +20,12 @@ class PeerService:
         self._identity = identity
         self._farewell: Fault | None = None
         self._farewell_heard = False
-        self._attempts = dict.fromkeys(LANES, 0)  # The newest. It is open if it has a delivery.
-        self._deliveries: dict[int, Delivery] = {}
+        self._deliveries = Attempts[Delivery]()
         self._changed = Condition()
 
     def say_farewell(self, cause: Fault) -> None:
         self._farewell = self._farewell or cause
+        self._deliveries.expect_no_more()
         self._changed.notify()
 
     async def wait_until_watched(self, timeout: float) -> None:
@@ -35,20 +34,14 @@ class PeerService:
 
     def expect(self, attempt: int, delivery: Delivery | None) -> None:
         """Opens an attempt to chunks or, with no delivery, closes it."""
-        lane = lane_of(attempt)
-        if earlier := self._deliveries.pop(self._attempts[lane], None):
+        if earlier := self._deliveries.advance(attempt, delivery):
             earlier.discard()
-        self._attempts[lane] = attempt
-        if delivery:
-            self._deliveries[attempt] = delivery
-        self._changed.notify()
 
     def handler(self) -> grpc.GenericRpcHandler:
         """Not the generated one, which has no place for `chunks.decode`."""
-        unary, stream = grpc.unary_unary_rpc_method_handler, grpc.stream_unary_rpc_method_handler
+        unary, stream = grpc.unary_unary_rpc_method_handler, grpc.stream_stream_rpc_method_handler
         methods: dict[str, grpc.RpcMethodHandler[Any, Any]] = {
             "Watch": unary(self.Watch, Envelope.FromString, Fault.SerializeToString),
-            "GetReceipt": unary(self.GetReceipt, Envelope.FromString, Receipt.SerializeToString),
             "Deliver": stream(self.Deliver, chunks.decode, Receipt.SerializeToString),
         }
         return grpc.method_handlers_generic_handler(SERVICE, methods)
@@ -60,29 +53,27 @@ class PeerService:
         self._changed.notify()
         return self._farewell
 
-    async def GetReceipt(self, envelope: Envelope, context: Context) -> Receipt:
-        delivery = await self._delivery_for(envelope, context)
-        return Receipt(bytes=delivery.received_bytes[envelope.sender])
+    async def Deliver(self, requests: object, context: Context) -> None:
+        while await self._serve_chunk(context):
+            pass
 
-    async def Deliver(self, arrivals: AsyncIterator[chunks.Arrival], context: Context) -> Receipt:
-        received = 0
-        async for chunk in arrivals:
-            delivery = await self._delivery_for(chunk.envelope, context)
-            if not chunk.rows:  # A stream's first chunk, which asks for a turn.
-                await delivery.await_turn(chunk.envelope.sender)
-                await context.send_initial_metadata(())
-                continue
-            if not chunk.is_intact:
-                await context.abort(grpc.StatusCode.DATA_LOSS, "a chunk was damaged on the way")
-            if refusal := delivery.accept(chunk):
-                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, refusal)
-            received = delivery.received_bytes[chunk.envelope.sender]
-        return Receipt(bytes=received)
+    async def _serve_chunk(self, context: Context) -> bool:
+        """False at the end. A loop over the requests would hold its last chunk between shuffles."""
+        if not isinstance(chunk := await context.read(), chunks.Arrival):
+            return False
+        delivery, sender = await self._delivery_for(chunk.envelope, context), chunk.envelope.sender
+        if not chunk.rows:
+            await delivery.await_turn(sender)
+        elif not chunk.is_intact:
+            await context.abort(grpc.StatusCode.DATA_LOSS, "a chunk was damaged on the way")
+        elif refusal := delivery.accept(chunk):
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, refusal)
+        if not chunk.rows or chunk.offset + len(chunk.rows) == delivery.expected_bytes[sender]:
+            await context.write(Receipt(bytes=delivery.received_bytes[sender]))
+        return True
 
     async def _delivery_for(self, envelope: Envelope, context: Context) -> Delivery:
         await self._identity.admit(envelope, context)
-        lane = lane_of(envelope.call)
-        await self._changed.until(lambda: self._attempts[lane] >= envelope.call or self._farewell)
-        if envelope.call not in self._deliveries:
-            await context.abort(grpc.StatusCode.ABORTED, "the attempt is over")
-        return self._deliveries[envelope.call]
+        if delivery := await self._deliveries.find(envelope.call):
+            return delivery
+        return await context.abort(grpc.StatusCode.ABORTED, "the attempt is over")

@@ -21,10 +21,10 @@ class Access:
 
     @property
     def metadata(self) -> tuple[tuple[str, bytes], ...]:
-        return ((_TOKEN_KEY, _token_bytes(self.token)),) if self.token else ()
+        return ((_TOKEN_KEY, token_bytes(self.token)),) if self.token else ()
 
     def interceptors(self) -> list[grpc.aio.ServerInterceptor]:
-        return [_TokenCheck(_token_bytes(self.token))] if self.token else []
+        return [_TokenCheck(token_bytes(self.token))] if self.token else []
 
     def add_port(self, server: grpc.aio.Server, address: str) -> int:
         if self.tls is None:
@@ -48,7 +48,7 @@ class Access:
         )
 
 
-def _token_bytes(token: str) -> bytes:
+def token_bytes(token: str) -> bytes:
     return token.encode(errors="surrogateescape")
 
 

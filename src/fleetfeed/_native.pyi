@@ -31,6 +31,18 @@ class Store:
     @property
     def memory(self) -> int: ...
 
+class MemoryFile:
+    def __init__(self, descriptor: int, /) -> None:
+        """Takes a duplicate of the descriptor. Raises InvalidRows unless its file is sealed."""
+
+    def fileno(self) -> int: ...
+
+def seal(store: Store, /) -> None:
+    """Moves the rows into memory files. Only one thread may do so at a time."""
+
+def export_store(sealed: Store, /) -> list[MemoryFile]: ...
+def import_store(schema: Schema, files: Sequence[MemoryFile], /) -> Store: ...
+
 # The values by kind, every ragged column's offsets, and each column's span of values.
 _Transposed = tuple[tuple[NDArray[Any], ...], NDArray[np.int64], list[tuple[int, int]]]
 
@@ -46,8 +58,6 @@ class Lookahead:
     def take(self) -> _Transposed: ...
 
 def checksum(store: Store, piece_starts: Sequence[int], /) -> int: ...
-def save_rows(store: Store, descriptor: int, /) -> None: ...
-def map_rows(schema: Schema, descriptor: int, size: int, /) -> Store: ...
 def concatenate(schema: Schema, parts: Sequence[Store], runs: Sequence[_Run], /) -> Store: ...
 
 class RowWriter:
@@ -238,8 +248,13 @@ class Outbox:
 
 class Packer:
     def __init__(self, outbox: Outbox, rank: int, offset: int, /) -> None: ...
-    def pack(self, max_rows: int, max_bytes: int, /) -> bytes:
-        """The next chunk; empty at the end."""
+    def pack(
+        self, max_rows: int, max_bytes: int, before: bytes, after: bytes, seed: int, /
+    ) -> tuple[bytes, int]:
+        """`before`, the rows' size as a varint, the rows, `after`, and the rows' XXH64.
+
+        Also that size, which is 0 at the end.
+        """
 
 class Inbox:
     def __init__(
@@ -249,12 +264,31 @@ class Inbox:
         rank: int,
         tallies: Sequence[tuple[int, int]],
         key: int | None,
-        /,
+        neighbours: Sequence[int] = (),
     ) -> None: ...
+    def adopt(self, neighbour: int, rows: MemoryFile, /) -> None: ...
     def received(self, sender: int, /) -> int: ...
     def accept(self, sender: int, offset: int, rows: bytes | memoryview, /) -> None: ...
     def keep(self, own_rows: Packer, enough_bytes: int, /) -> bool:
         """Whether more may be left."""
+
+    def finish(self) -> Store: ...
+
+def pack_into_file(outbox: Outbox, rank: int, /) -> MemoryFile: ...
+def share_rows(of_sealed_store: Outbox, /) -> list[MemoryFile]: ...
+
+class SharedInbox:
+    def __init__(
+        self,
+        old: Store,
+        permutation: Permutation,
+        rank: int,
+        tallies: Sequence[tuple[int, int]],
+        key: int | None,
+        /,
+    ) -> None: ...
+    def add(self, sender: int, files: Sequence[MemoryFile], /) -> None:
+        """Takes what `share_rows` gave. Every rank must add the senders in the same order."""
 
     def finish(self) -> Store: ...
 

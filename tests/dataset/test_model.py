@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 from model import Batch, Model, Report, row_of, table_of
-from samples import SLOTS, rows_of
+from samples import SLOTS, in_messages_of, rows_of
 
 import fleetfeed as ff
 
@@ -30,7 +30,7 @@ class Walk:
         self.fleet, self.calls = fleet, []
         self.rank, self.ranks = fleet.worker_index(), fleet.worker_num()
         self.dataset, self.model = ff.InMemoryDataset(), Model(fleet, FILES)
-        self.dataset.init(use_var=SLOTS, uid_slot="id", thread_num=2, fleet_send_batch_size=3)
+        self.dataset.init(use_var=SLOTS, uid_slot="id", thread_num=2, **in_messages_of(3))
         self.open_pass = self.last_batch = self.saved = None
 
     def run(self, seed):
@@ -211,8 +211,12 @@ def take_walks(folder, seeds):
                 raise
 
 
-@pytest.mark.parametrize(("ranks", "walks"), [(1, 30), (3, 18)])
-def test_random_calls_do_what_the_docs_say(cluster, tmp_path, ranks, walks):
+@pytest.mark.parametrize(
+    ("ranks", "walks", "transport"),
+    [(1, 30, "auto"), (3, 12, "grpc"), (3, 18, "auto")],
+    indirect=["transport"],
+)
+def test_random_calls_do_what_the_docs_say(cluster, tmp_path, transport, ranks, walks):
     for name, ids in {**FILES, "damaged": range(3)}.items():
         lines = (" ".join(str(t) for v in row_of(id) for t in (len(v), *v)) + "\n" for id in ids)
         (tmp_path / name).write_text("".join(lines) + "oops" * (name == "damaged"))

@@ -29,6 +29,10 @@ def status_of(method, request, metadata=RIGHT_TOKEN):
     return raised.value.code()
 
 
+def deliver_on(channel):
+    return lambda chunks, **options: list(PeerStub(channel).Deliver(chunks, **options))
+
+
 def spoiling_chunk(envelope):
     rows = b"\xff" * 50
     return peer_pb2.Chunk(envelope=envelope, rows=rows, checksum=_native.xxh64(rows, 0))
@@ -151,7 +155,7 @@ def test_row_12_an_older_job_or_attempt_is_refused(trial):
             (Envelope(job=job, sender=1, recipient=0, call=SHUFFLE_CALL), denied),
             (Envelope(job=job, sender=1, recipient=2, call=SHUFFLE_CALL - 1), over),
         ]:
-            assert status_of(PeerStub(channel).Deliver, iter([spoiling_chunk(envelope)])) == code
+            assert status_of(deliver_on(channel), iter([spoiling_chunk(envelope)])) == code
     with channel_to(0) as channel:
         abort = coordinator_pb2.AbortRequest(
             envelope=Envelope(job="older", sender=1, call=SHUFFLE_CALL), fault=Fault(message="no")
@@ -204,6 +208,6 @@ def test_an_oversize_message_is_refused(trial):
         # Only a message that is read at all gets as far as the check of its envelope.
         for size, code in [(64, "PERMISSION_DENIED"), (66, "RESOURCE_EXHAUSTED")]:
             chunks = iter([peer_pb2.Chunk(rows=bytes(size << 20))])
-            assert status_of(PeerStub(channel).Deliver, chunks).name == code
+            assert status_of(deliver_on(channel), chunks).name == code
     trial.release("transfer", 1)
     assert trial.states() == [COMMITTED] * 3

@@ -23,14 +23,14 @@ def others(rank):
     return [other for other in range(3) if other != rank]
 
 
-def test_row_01_peer_killed_before_the_shuffle(trial):
+def test_row_01_peer_killed_before_the_shuffle(trial, transport):
     trial.start({2: {"point": "start"}})
     trial.reached("start", 2)
     trial.assert_aborted([0, 1], [2], "rank 2 (127.0.0.1", since=trial.kill(2), within=5)
     trial.assert_quiet_exits(0, 1)
 
 
-def test_row_01_a_killed_peers_child_holds_its_sockets(trial):
+def test_row_01_a_killed_peers_child_holds_its_sockets(trial, transport):
     trial.start({2: {"point": "start", "fork": True}}, settings=IMPATIENT)
     try:
         trial.reached("start", 2)
@@ -40,14 +40,14 @@ def test_row_01_a_killed_peers_child_holds_its_sockets(trial):
 
 
 @pytest.mark.parametrize("point", ["count", "transfer", "vote"])
-def test_row_02_peer_killed_before_its_vote(trial, point):
+def test_row_02_peer_killed_before_its_vote(trial, transport, point):
     trial.start({1: {"point": point}})
     trial.reached(point, 1)
     trial.assert_aborted([0, 2], [1], DEAD, since=trial.kill(1), within=5)
     trial.assert_quiet_exits(0, 2)
 
 
-def test_row_03_peer_killed_after_its_vote_and_rank_0_commits(trial):
+def test_row_03_peer_killed_after_its_vote_and_rank_0_commits(trial, transport):
     trial.start({0: {"point": "vote"}}, then="barrier")
     trial.reached("voted", 1, 2)
     trial.freeze(2)
@@ -57,7 +57,7 @@ def test_row_03_peer_killed_after_its_vote_and_rank_0_commits(trial):
     assert [trial.outcome(rank, "second")["ranks"] for rank in (0, 1)] == [[2], [2]]
 
 
-def test_row_03_peer_killed_after_its_vote_and_rank_0_aborts(trial):
+def test_row_03_peer_killed_after_its_vote_and_rank_0_aborts(trial, transport):
     trial.start({0: {"point": "vote"}}, settings=IMPATIENT)
     trial.reached("voted", 1, 2)
     trial.kill(2)
@@ -66,14 +66,14 @@ def test_row_03_peer_killed_after_its_vote_and_rank_0_aborts(trial):
     trial.assert_aborted([0, 1], [2], DEAD)
 
 
-def test_row_04_rank_0_killed_in_mid_transfer(trial):
+def test_row_04_rank_0_killed_in_mid_transfer(trial, transport):
     trial.start({0: {"point": "transfer"}})
     trial.reached("transfer", 0)
     trial.assert_aborted([1, 2], [0], DEAD, since=trial.kill(0), within=5)
     trial.assert_quiet_exits(1, 2)
 
 
-def test_row_04_rank_0_killed_before_deciding(trial):
+def test_row_04_rank_0_killed_before_deciding(trial, transport):
     trial.start({1: {"then": "reload"}, 2: {"point": "vote"}}, settings=IMPATIENT)
     trial.reached("voted", 0, 1)
     trial.kill(0)
@@ -88,7 +88,7 @@ def test_row_04_rank_0_killed_before_deciding(trial):
 
 
 @pytest.mark.parametrize("told", [0, 1, 2])
-def test_row_05_rank_0_killed_after_telling_some(trial, told):
+def test_row_05_rank_0_killed_after_telling_some(trial, transport, told):
     unanswered = [1, 2][told:]
     trial.start({0: {"unanswered": unanswered, "then": "stay"}}, settings=IMPATIENT)
     assert trial.states(*range(told + 1)) == [COMMITTED] * (told + 1)
@@ -97,7 +97,7 @@ def test_row_05_rank_0_killed_after_telling_some(trial, told):
     trial.assert_quiet_exits(1, 2)
 
 
-def test_row_05_after_doubt_all_load_again_and_go_on(trial, proxy):
+def test_row_05_after_doubt_all_load_again_and_go_on(trial, transport, proxy):
     link = proxy()
     trial.start({0: {"point": "vote"}, 1: {"routes": {0: link.port}}}, then="recover")
     trial.reached("voted", 1, 2)
@@ -115,7 +115,7 @@ def test_row_05_after_doubt_all_load_again_and_go_on(trial, proxy):
 
 @pytest.mark.parametrize("victim", [0, 1])
 @pytest.mark.parametrize("point", ["count", "transfer", "vote"])
-def test_row_07_a_short_pause_changes_nothing(trial, victim, point):
+def test_row_07_a_short_pause_changes_nothing(trial, transport, victim, point):
     trial.start({victim: {"point": point}}, settings={"liveness_timeout": 6})
     trial.reached(point, victim)
     trial.freeze(victim)
@@ -127,7 +127,7 @@ def test_row_07_a_short_pause_changes_nothing(trial, victim, point):
 
 @pytest.mark.parametrize("victim", [0, 1])
 @pytest.mark.parametrize("point", ["count", "transfer", "vote"])
-def test_row_07_a_long_pause_is_a_death(trial, victim, point):
+def test_row_07_a_long_pause_is_a_death(trial, transport, victim, point):
     trial.start({victim: {"point": point}}, settings=IMPATIENT)
     trial.reached(point, victim)
     if point == "vote":
@@ -215,7 +215,7 @@ def test_row_10_a_stuck_recipient_holds_back_its_sender(cluster, tmp_path):
         send_to_a_stuck_rank,
         3,
         path=str(tmp_path / "wide"),
-        settings={"timeout": 4, "join_timeout": 60},
+        settings={"timeout": 4, "join_timeout": 60, "transport": "grpc"},
     )
     assert all(2 in result["ranks"] for result in results)
     sent, size = results[0]["sent"]["2"]
@@ -223,7 +223,7 @@ def test_row_10_a_stuck_recipient_holds_back_its_sender(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("victim", [0, 1])
-def test_row_18_ctrl_c_before_the_vote(trial, victim):
+def test_row_18_ctrl_c_before_the_vote(trial, transport, victim):
     trial.start({2: {"point": "transfer"}, victim: {"then": "stay"}})
     trial.reached("transfer", 2)
     sent = time.monotonic()
@@ -242,7 +242,7 @@ def test_row_18_ctrl_c_before_the_vote(trial, victim):
         ({"point": "vote"}, True, IN_DOUBT),
     ],
 )
-def test_row_18_ctrl_c_after_the_vote(trial, rank_0, frozen, expected):
+def test_row_18_ctrl_c_after_the_vote(trial, transport, rank_0, frozen, expected):
     trial.start({0: rank_0})
     trial.reached("voted", 1, 2)
     trial.reached(rank_0.get("point", "reply"), 0)
@@ -257,7 +257,7 @@ def test_row_18_ctrl_c_after_the_vote(trial, rank_0, frozen, expected):
     trial.states()
 
 
-def test_row_18_ctrl_c_on_all(trial):
+def test_row_18_ctrl_c_on_all(trial, transport):
     trial.start(point="transfer", then="stay")
     trial.reached("transfer", 0, 1, 2)
     for rank in range(3):

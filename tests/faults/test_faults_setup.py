@@ -11,7 +11,7 @@ from trial import COMMITTED
 
 import fleetfeed as ff
 from fleetfeed.client.control import joining
-from fleetfeed.client.exchange.transfer import Transfer
+from fleetfeed.client.exchange.fleet_exchange import FleetExchange
 from fleetfeed.server.control import membership
 from fleetfeed.server.wire import limits
 
@@ -87,7 +87,7 @@ def test_row_14_a_difference_at_joining(cluster, world_size, version, words):
 
 def disagree_in_every_way(paths):
     transfers = []
-    wrap(Transfer, "run")(lambda original, self: transfers.append(original(self)))
+    wrap(FleetExchange, "transfer")(lambda original, *args: transfers.append(1) or original(*args))
     fleet, odd = ff.init(), own_rank() == 1
     renamed = [*SLOTS[:3], ff.Slot("other", "float32")]
     swapped = [SLOTS[0], SLOTS[3], SLOTS[2], SLOTS[1]]
@@ -279,7 +279,7 @@ def test_row_17_a_failed_load_reaches_the_peers(cluster, tmp_path, leaves):
     assert [outcome["ranks"] for outcome in [*results[0], *results[2]]] == [[1]] * 4
 
 
-def test_row_20_a_rank_without_the_memory_refuses(trial):
+def test_row_20_a_rank_without_the_memory_refuses(trial, transport):
     trial.start({2: {"dataset_settings": {"memory_limit": 40_000}}})
     trial.assert_aborted([0, 1, 2], [2], "more bytes of memory")
     assert "global_shuffle (agree) failed: rank 2 would need " in trial.outcome(0)["message"]

@@ -31,7 +31,7 @@ def shuffle_huge_instances(path):
     return int(ids[0]), np.array_equal(ids, expected), report.messages_sent
 
 
-def test_row_21_an_instance_far_larger_than_a_message_arrives_whole(cluster, tmp_path):
+def test_row_21_an_instance_far_larger_than_a_message_arrives_whole(cluster, tmp_path, transport):
     path = tmp_path / "huge"
     with path.open("w") as file:
         for row in range(3):
@@ -41,7 +41,7 @@ def test_row_21_an_instance_far_larger_than_a_message_arrives_whole(cluster, tmp
         *cluster.run(shuffle_huge_instances, 3, path=str(path)), strict=True
     )
     assert (sorted(heads), intact) == ([10**19 + row for row in range(3)], (True,) * 3)
-    assert messages[0] > 50
+    assert messages[0] > 50 if transport == "grpc" else messages[0] == 2
 
 
 def shuffle_with_few_files(paths, hard_limit):
@@ -55,7 +55,9 @@ def shuffle_with_few_files(paths, hard_limit):
 
 
 @pytest.mark.parametrize("hard_limit", [1000, 60])
-def test_the_limit_on_open_files_is_raised_for_the_sockets(cluster, tmp_path, hard_limit):
+def test_the_limit_on_open_files_is_raised_for_the_sockets(
+    cluster, tmp_path, transport, hard_limit
+):
     paths, rows = write_parts(tmp_path, [50] * 4)
     results = cluster.run(shuffle_with_few_files, 4, paths=paths, hard_limit=hard_limit)
     assert [held for held, _ in results] == shards(rows, 0, 0, 4)
@@ -91,7 +93,7 @@ def shuffle_with_no_turns_at_rank_1(paths):
     if own_rank() == 1:
         limits.MAX_SENDERS_AT_ONCE = 0
     fleet = ff.init(timeout=600 if own_rank() else 5, join_timeout=60)
-    dataset = loaded([paths[own_rank()]])
+    dataset = loaded([paths[own_rank()]], fleet_send_batch_size=5)
     with pytest.raises(ff.FleetError) as raised:
         dataset.global_shuffle(fleet, seed=0)
     return str(raised.value), rows_of(dataset)

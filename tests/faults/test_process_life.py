@@ -26,6 +26,7 @@ from samples import NO_TEXT, dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 from fleetfeed.client.control import joining
+from fleetfeed.client.exchange.handover import Handover
 from fleetfeed.client.exchange.transfer import Transfer
 from fleetfeed.dataset.shuffle import protocol
 
@@ -187,12 +188,16 @@ def resources():
     }
 
 
-ABORT_POINTS = {"vote": (protocol, "_vote"), "transfer": (Transfer, "_watch")}
+ABORT_POINTS = {
+    "vote": [(protocol, "_vote")],
+    "transfer": [(Transfer, "_watch"), (Handover, "_fetch")],
+}
 
 
 def load_shuffle_release(path, aborts):
     if aborts and own_rank() == 1:
-        wrap(*ABORT_POINTS[aborts])(lambda *_: 1 / 0)
+        for point in ABORT_POINTS[aborts]:
+            wrap(*point)(lambda *_: 1 / 0)
     fleet, errors, seen = ff.init(), [], []
     dataset = dataset_of([path], use_var=[ff.Slot("a", "float32")], thread_num=2, **NO_TEXT)
     gc.disable()  # Memory must return on release, not whenever a collection happens to run.
@@ -211,7 +216,7 @@ def load_shuffle_release(path, aborts):
 
 
 @pytest.mark.parametrize("aborts", [None, *ABORT_POINTS])
-def test_row_23_fifty_rounds_leak_nothing(cluster, tmp_path, aborts):
+def test_row_23_fifty_rounds_leak_nothing(cluster, tmp_path, transport, aborts):
     share_bytes = 4_000_000
     paths = [tmp_path / f"part-{rank}" for rank in range(3)]
     for path in paths:

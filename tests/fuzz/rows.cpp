@@ -3,17 +3,10 @@
 
 using namespace fleetfeed;
 
-// Mostly rows with a plausible number and size, since few raw bytes get past those two.
 static std::vector<uint8_t> draw_stream(FuzzedDataProvider& input, uint64_t rows) {
   if (input.ConsumeIntegralInRange(0, 3) == 3) return input.ConsumeRemainingBytes<uint8_t>();
   std::vector<uint8_t> stream;
-  for (uint64_t i = 0; i < rows; ++i) {
-    const size_t start = stream.size(), size = kHeaderSize + input.ConsumeIntegralInRange(0, 40);
-    stream.resize(start + size);
-    store<uint64_t>(&stream[start], input.ConsumeIntegralInRange<uint64_t>(0, 2 * rows));
-    store<uint32_t>(&stream[start + kSizeAt], size);
-    input.ConsumeData(&stream[start + kWidthsAt], size - kWidthsAt);
-  }
+  for (uint64_t i = 0; i < rows; ++i) draw_row(input, rows, stream);
   return stream;
 }
 

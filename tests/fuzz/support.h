@@ -38,6 +38,15 @@ inline KeyColumn draw_key(FuzzedDataProvider& input, const Schema& schema) {
   return input.ConsumeIntegralInRange<uint32_t>(0, schema.columns.size() - 1);
 }
 
+// Appends a row with a plausible number and size, since few raw bytes get past those two.
+inline void draw_row(FuzzedDataProvider& input, uint64_t rows, std::vector<uint8_t>& stream) {
+  const size_t start = stream.size(), size = kHeaderSize + input.ConsumeIntegralInRange(0, 40);
+  stream.resize(start + size);
+  store<uint64_t>(&stream[start], input.ConsumeIntegralInRange<uint64_t>(0, 2 * rows));
+  store<uint32_t>(&stream[start + kSizeAt], size);
+  input.ConsumeData(&stream[start + kWidthsAt], size - kWidthsAt);
+}
+
 template <class T>
 std::string bytes_of(const Buffer<T>& buffer) {
   return {reinterpret_cast<const char*>(buffer.items.get()), buffer.size * sizeof(T)};

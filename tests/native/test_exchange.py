@@ -3,7 +3,7 @@
 import struct
 
 import pytest
-from samples import loaded, rows_of, shards, write_parts
+from samples import loaded, packed_rows, rows_of, shards, write_parts
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.batch import Batch
@@ -26,8 +26,7 @@ def inbox_for(sample, rank=0):
 
 
 def chunks_of(outbox, rank=0, max_rows=1, max_bytes=1 << 20, offset=0):
-    packer = _native.Packer(outbox, rank, offset)
-    return list(iter(lambda: packer.pack(max_rows, max_bytes), b""))
+    return packed_rows(outbox, rank, max_rows, max_bytes, offset)
 
 
 def finished_rows(sample, inbox):

@@ -7,6 +7,7 @@
 #include "parse/multislot.h"
 #include "shuffle/checksum.h"
 #include "shuffle/inbox.h"
+#include "shuffle/same_host.h"
 
 using namespace fleetfeed;
 
@@ -123,6 +124,21 @@ void test_shuffle(KeyColumn key) {
   require(before == after, "a shuffle keeps every row");
 }
 
+// A prepared shuffle shares the rows that a pass is reading.
+void test_sharing_beside_a_pass() {
+  const auto store = load_shard(0);
+  const Permutation order(kRowsPerRank, 1, 0, Purpose::kGlobalShuffle);
+  const uint64_t before = checksum(*store, {0});
+  const auto share = [&] {
+    const Outbox outbox(store, {0}, Router{order, 1, {}});
+    SharedInbox inbox(*store, order, 0, outbox.tallies(), {});
+    inbox.add(0, share_rows(outbox));
+    require(checksum(inbox.finish(), {0}) == before, "sharing keeps every row");
+  };
+  seal(store->storage);
+  run_together({share, share, [&] { transpose(*schema, {{store, 0, kRowsPerRank}}, 0); }});
+}
+
 }  // namespace
 
 int main() {
@@ -132,5 +148,6 @@ int main() {
     test_passes_over_one_store();
     test_shuffle(std::nullopt);
     test_shuffle(1);
+    test_sharing_beside_a_pass();
   }
 }

@@ -1,11 +1,15 @@
 """The shortcuts for chunks agree with protobuf."""
 
 import random
+import struct
 
 import pytest
 import xxhash
 from google.protobuf.message import DecodeError
+from samples import load_text
 
+import fleetfeed as ff
+from fleetfeed import _native
 from fleetfeed.proto.common_pb2 import Envelope
 from fleetfeed.proto.peer_pb2 import Chunk
 from fleetfeed.server.data import chunks
@@ -18,13 +22,20 @@ def chunk_of(rows, offset):
     return Chunk(rows=rows, offset=offset, checksum=checksum, envelope=ENVELOPE)
 
 
-@pytest.mark.parametrize("offset", [0, 2**40])
-@pytest.mark.parametrize("size", [1, 127, 128, 16383, 16384, 1 << 20, 1 << 21])
-def test_a_chunk_has_the_bytes_that_protobuf_gives(size, offset):
-    rows = random.Random(size).randbytes(size)
-    message = chunks.encode(ENVELOPE, offset, rows)
-    assert message == chunk_of(rows, offset).SerializeToString()
-    assert chunks.decode(message) == (ENVELOPE, offset, rows, True)
+@pytest.mark.parametrize("size", [1, 127, 128, 16383, 16384, 1 << 20])
+def test_protobuf_reads_the_chunks_that_are_made_without_it(tmp_path, size):
+    ids = [2**62 + 977 * number for number in range(size // 4 + 1)]
+    text = f"{len(ids)} {' '.join(map(str, ids))}"
+    store = load_text(tmp_path, text, [ff.Slot("ids", "int64")])._state.now.shard.store
+    outbox = _native.Outbox(store, [0], _native.Permutation(1, 0, 0), 1, None)
+    stream = b""
+    for message, end in chunks.encode(_native.Packer(outbox, 0, 0), ENVELOPE, 0, 1, size):
+        chunk = Chunk.FromString(message)
+        assert chunk == chunk_of(chunk.rows, len(stream))
+        assert chunks.decode(message) == (ENVELOPE, len(stream), chunk.rows, True)
+        stream += chunk.rows
+        assert len(stream) == end
+    assert stream.endswith(struct.pack(f"<{len(ids)}Q", *ids))
 
 
 def test_any_message_is_read_or_refused_as_protobuf_would():

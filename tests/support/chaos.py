@@ -4,6 +4,7 @@ A hang, a lost or repeated row, or a commit beside an abort ends the run with an
 """
 
 import itertools
+import os
 import random
 import sys
 import tempfile
@@ -19,9 +20,12 @@ from trial import ABORTED, COMMITTED, IN_DOUBT, Trial
 FAULTS = ["kill", "short pause", "long pause", "reset"]
 POINTS = ["start", "count", "inbox", "transfer", "vote"]
 LIVENESS = 3
+SHARED, GRPC = {"transport": "auto"}, {"transport": "grpc", "fleet_send_batch_size": 20}
+# By rank. The third stands for a fleet of two hosts.
+TRANSPORTS = {"grpc": [GRPC] * 3, "shared": [SHARED] * 3, "mixed": [SHARED, SHARED, GRPC]}
 
 
-def run_one(folder, draw):
+def run_one(folder, draw, transport):
     """The fault, and the state of each trainer that lived; None if the fault did not strike."""
     fault, victim, point = draw.choice(FAULTS), draw.randrange(3), draw.choice(POINTS)
     # The rank that is held may be another, so the victim can be anywhere, even past its vote.
@@ -30,7 +34,7 @@ def run_one(folder, draw):
     other = draw.choice([rank for rank in range(3) if rank != victim])
     with closing(Cluster(folder / "cluster")) as cluster, closing(Proxy()) as link:
         trial = Trial(cluster, folder, [draw.randrange(300, 1200) for _ in range(3)])
-        by_rank = {rank: {} for rank in range(3)}
+        by_rank = {rank: {"dataset_settings": TRANSPORTS[transport][rank]} for rank in range(3)}
         by_rank[held]["point"] = point
         by_rank[victim]["routes"] = {other: link.port}
         trial.start(by_rank, then="stay", settings={"liveness_timeout": LIVENESS})
@@ -78,19 +82,21 @@ def strike(trial, fault, victim, link, release, draw):
 
 def run(count, seed):
     """Counts shuffles by fault and ending. One with any trainer in doubt counts as in doubt."""
+    os.environ["FLEETFEED_TRANSPORT"] = "auto"  # Each trainer is given its settings.
     tally = Counter()
     for number in itertools.count():
         if tally.total() == count:
             break
+        transport = list(TRANSPORTS)[number % len(TRANSPORTS)]
         with tempfile.TemporaryDirectory() as folder:
             try:
-                ending = run_one(Path(folder), random.Random(f"{seed}/{number}"))
+                ending = run_one(Path(folder), random.Random(f"{seed}/{number}"), transport)
             except BaseException:
-                print(f"shuffle {number} of seed {seed} failed", file=sys.stderr)
+                print(f"shuffle {number} of seed {seed} ({transport}) failed", file=sys.stderr)
                 raise
         if ending:
             fault, states = ending
-            tally[fault, IN_DOUBT if IN_DOUBT in states else states[0]] += 1
+            tally[f"{transport}, {fault}", IN_DOUBT if IN_DOUBT in states else states[0]] += 1
     return tally
 
 

@@ -5,7 +5,8 @@ It wraps the product's internals inside the trainer's process, so the product ha
   start     before global_shuffle is called
   count     agreed; before the counts are exchanged
   inbox     counted; before rows are accepted
-  transfer  after two chunks to each peer
+  transfer  after two chunks to each peer, and before any file is offered to a neighbour
+  collect   its files are on offer; before it fetches a neighbour's
   vote      verified; before the vote is sent
   reply     (rank 0) decided; before it answers the ranks listed
 
@@ -22,12 +23,11 @@ from cluster import await_mark, is_marked, mark, own_rank
 from fleetfeed import _native
 from fleetfeed.client.bootstrap.endpoint import Endpoint
 from fleetfeed.client.control import node, remote_ledger
-from fleetfeed.client.exchange import sender, transfer
+from fleetfeed.client.exchange import fleet_exchange, handover, sender
 from fleetfeed.dataset.shuffle import protocol
 from fleetfeed.proto.peer_pb2 import Chunk
 from fleetfeed.server.control import coordinator, ledger
 from fleetfeed.server.data import delivery, peer
-from fleetfeed.server.wire import lanes
 
 
 def hold(point):
@@ -59,19 +59,33 @@ def inject(point=None, unanswered=(), tamper=None, routes=None):
     _route(routes or {})
     blocking = {
         "count": (protocol, "_count"),
-        "inbox": (transfer.Transfer, "run"),
+        "inbox": (fleet_exchange.FleetExchange, "transfer"),
+        "collect": (handover.Handover, "_fetch"),
         "vote": (protocol, "_vote"),
     }
     if point in blocking:
         wrap(*blocking[point])(lambda original, *args: (hold(point), original(*args))[1])
+    if point == "transfer":
+        _hold_offers()
     if point == "transfer" or tamper:
         wrap(sender.Sender, "_write_chunks")(
-            lambda original, self, stream, outbox: original(
-                self, _Meddler(stream, point == "transfer", tamper), outbox
+            lambda original, self, stream: original(
+                self, _Meddler(stream, point == "transfer", tamper)
             )
         )
     if unanswered:
         _withhold_decision(unanswered)
+
+
+def _hold_offers():
+    @wrap(handover.Handover, "offer")
+    def offer(original, self, offers):
+        async def offer_once_released():
+            await _hold_on_loop("transfer")
+            original(self, offers)
+
+        if offers:
+            self._call.loop.submit(offer_once_released())
 
 
 def _mark_votes():
@@ -93,7 +107,7 @@ def _mark_arrivals():
 def _mark_early_chunks():
     @wrap(peer.PeerService, "_delivery_for")
     def delivery_for(original, self, envelope, context):
-        if envelope.call > self._attempts[lanes.lane_of(envelope.call)]:
+        if not self._deliveries.has_reached(envelope.call):
             mark(f"early-from-{envelope.sender}-{own_rank()}")
         return original(self, envelope, context)
 

@@ -1,9 +1,12 @@
 """Rows with unique contents, files that hold them, and datasets that read them."""
 
+import os
 import random
 
 import fleetfeed as ff
 from fleetfeed import _native
+from fleetfeed.proto.common_pb2 import Envelope
+from fleetfeed.server.data import chunks
 
 SLOTS = [
     ff.Slot("id", "int64", shape=[1]),
@@ -45,6 +48,12 @@ def write_parts(folder, counts):
     return paths, rows
 
 
+def in_messages_of(rows):
+    """That setting, unless the test is of shared memory, which the setting would turn off."""
+    shares_memory = os.environ.get("FLEETFEED_TRANSPORT") == "auto"
+    return {} if shares_memory else {"fleet_send_batch_size": rows}
+
+
 def dataset_of(paths, kind=ff.InMemoryDataset, **settings):
     dataset = kind()
     defaults = {"batch_size": 16, "use_var": SLOTS, "parse_ins_id": True, "parse_content": True}
@@ -76,6 +85,13 @@ def rows_of(batches):
                 columns.append([row.ravel().tolist() for row in values])
         rows += map(list, zip(*columns, strict=True))
     return rows
+
+
+def packed_rows(outbox, rank, max_rows, max_bytes=1 << 20, offset=0):
+    """The rows of each message that would go to that rank."""
+    packer = _native.Packer(outbox, rank, offset)
+    messages = chunks.encode(packer, Envelope(), offset, max_rows, max_bytes)
+    return [bytes(chunks.decode(message).rows) for message, _ in messages]
 
 
 def global_order(rows, seed, epoch):

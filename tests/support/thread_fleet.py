@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from itertools import count
 
 from cluster import DEADLINE, outcome_of
+from samples import packed_rows
 
-from fleetfeed import _native
 from fleetfeed.common.background import Background
 from fleetfeed.dataset.shuffle import steps
 from fleetfeed.dataset.shuffle.exchange import Exchange, Peers, Received
@@ -63,8 +63,7 @@ class ThreadExchange(Exchange):
         self._fleet.reach("transfer")
         inbox = plan.inbox(self.rank, incoming)
         for sender, outbox in enumerate(self._meet(plan.outbox)):
-            packer = _native.Packer(outbox, self.rank, 0)
-            while rows := packer.pack(pace.rows_per_message, 1 << 20):
+            for rows in packed_rows(outbox, self.rank, pace.rows_per_message):
                 inbox.accept(sender, inbox.received(sender), self._fleet.tamper(rows))
         return Received(inbox.finish())
 

@@ -6,7 +6,7 @@ import time
 
 from cluster import await_mark, mark, outcome_of, own_rank
 from injection import hold, inject
-from samples import loaded, rows_of, shards, write_parts
+from samples import in_messages_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 
@@ -18,11 +18,15 @@ def take_part(path, point=None, then=None, fork=False, dataset_settings=None, **
     inject(point, **injections)
     fleet = ff.init()
     node = fleet._grpc._node
-    mark(f"node-{own_rank()}", {"job": node.identity.job, "port": node._endpoints[own_rank()].port})
+    addresses = {
+        "port": node._endpoints[own_rank()].port,
+        "handover_socket": node.handover.socket_name,
+    }
+    mark(f"node-{own_rank()}", {"job": node.identity.job, **addresses})
     if fork and os.fork() == 0:
         outcome_of(lambda: await_mark("finish"))
         os._exit(0)
-    dataset = loaded([path], **{"fleet_send_batch_size": 20, **(dataset_settings or {})})
+    dataset = loaded([path], **{**in_messages_of(20), **(dataset_settings or {})})
     fleet.barrier_worker()
 
     def attempt(**arguments):

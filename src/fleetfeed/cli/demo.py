@@ -90,7 +90,7 @@ def _summarise(dataset: ff.InMemoryDataset) -> _Summary:
 
 def _train(fleet: ff.Fleet, path: Path) -> int:
     dataset = ff.InMemoryDataset()
-    dataset.init(batch_size=1024, thread_num=2, use_var=_SLOTS)
+    dataset.init(batch_size=1024, thread_num=2, use_var=_SLOTS, transport="grpc")
     dataset.set_filelist([path])
     started = time.perf_counter()
     dataset.load_into_memory()

@@ -66,6 +66,7 @@ def inspect(paths: Sequence[str], settings: Settings, infer_format: bool, traine
         rows, held, slots = _summarise(stream, [each for each in settings.use_var if each.used])
     index = rows * _native.INDEX_BYTES_PER_ROW
     sums = {"held": held, "load": held + index, "shuffle": 2 * held + index}
+    sums["shuffle_on_one_host"] = held + 3 * index
     return {
         "files": len(files),
         "bytes": sum(file.size or 0 for file in files),
@@ -127,7 +128,8 @@ def as_text(report: Any) -> str:
             f"\nbad lines: {report['bad_lines']:,}",
             *(f"  {each['message']}" for each in report["first_bad_lines"]),
             f"memory per trainer, with {report['trainers']}: {memory['held']} held, "
-            f"{memory['load']} during a load, {memory['shuffle']} during a shuffle",
+            f"{memory['load']} during a load, {memory['shuffle']} during a shuffle "
+            f"({memory['shuffle_on_one_host']} on one host)",
         ]
     )
 

@@ -6,14 +6,14 @@ from dataclasses import asdict
 import pytest
 from cluster import outcome_of, own_rank
 from keyed_samples import dealt, draw_fragments, merged, rank_of, write_in_three
-from samples import load_text, loaded, rows_of, write_parts
+from samples import in_messages_of, load_text, loaded, rows_of, write_parts
 
 import fleetfeed as ff
 
 
 def shuffle_twice(paths, options):
     fleet = ff.init()
-    dataset = loaded(fleet.util.get_file_shard(paths[::-1]), fleet_send_batch_size=9, **options)
+    dataset = loaded(fleet.util.get_file_shard(paths[::-1]), **in_messages_of(9), **options)
     epochs = []
     for _ in range(2):
         dataset.local_shuffle()
@@ -30,7 +30,9 @@ def run_epochs(cluster, world_size, paths, **options):
 
 
 @pytest.mark.parametrize(("world_size", "size"), [(1, 2), (3, 2), (3, "any"), (2, 3)])
-def test_groups_merge_once_on_the_rank_of_their_hash(cluster, tmp_path, world_size, size):
+def test_groups_merge_once_on_the_rank_of_their_hash(
+    cluster, tmp_path, transport, world_size, size
+):
     rows = draw_fragments(world_size)
     kept, dropped = merged(rows, size)
     assert kept
@@ -52,7 +54,7 @@ def test_groups_merge_once_on_the_rank_of_their_hash(cluster, tmp_path, world_si
 
 
 @pytest.mark.parametrize("uids", [[n << 56 for n in range(-20, 20)], [5]], ids=["high", "row_20"])
-def test_equal_uids_land_together_by_all_64_bits(cluster, tmp_path, uids):
+def test_equal_uids_land_together_by_all_64_bits(cluster, tmp_path, transport, uids):
     rows = [[f"i{n}", "c", [uids[n % len(uids)]], [n], [n, 0.5], []] for n in range(400)]
     paths = write_in_three(tmp_path, rows)
     for epoch, ranks in enumerate(
@@ -92,7 +94,7 @@ def test_row_14_differing_or_impossible_routing_moves_nothing(cluster, tmp_path,
         assert words in outcome["message"]
 
 
-def test_row_20_a_hot_key_is_refused_before_it_is_sent(cluster, tmp_path):
+def test_row_20_a_hot_key_is_refused_before_it_is_sent(cluster, tmp_path, transport):
     paths = write_in_three(tmp_path, [["i", "c", [5], [n], [0, 0], []] for n in range(3000)])
     options = [{**BY_UID, "memory_limit": 200_000}] * 3
     for outcome in cluster.run(try_once, 3, paths=paths, options_by_rank=options):

@@ -6,14 +6,14 @@ import signal
 import pytest
 from cluster import await_mark, mark, outcome_of, own_rank, wait_until
 from injection import inject
-from samples import global_order, loaded, rows_of, shards, write_parts
+from samples import global_order, in_messages_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 
 
 def joined_with(paths, **options):
     fleet = ff.init()
-    dataset = loaded([paths[own_rank()]], fleet_send_batch_size=20, **options)
+    dataset = loaded([paths[own_rank()]], **in_messages_of(20), **options)
     return fleet, dataset
 
 
@@ -39,7 +39,7 @@ def train_while_staging(paths):
     return first, sums, rows_of(dataset), report.epoch, report.instances_sent
 
 
-def test_the_next_epoch_is_staged_beside_the_trainers_own_collectives(cluster, tmp_path):
+def test_the_next_epoch_is_staged_beside_the_trainers_own_collectives(cluster, tmp_path, transport):
     paths, rows = write_parts(tmp_path, [500, 300, 100])
     first, sums, second, epochs, sent = zip(
         *cluster.run(train_while_staging, 3, paths=paths), strict=True
@@ -79,7 +79,7 @@ def change_plans(paths):
     return held, rows_of(other)
 
 
-def test_a_preparation_serves_only_the_shuffle_that_it_was_for(cluster, tmp_path):
+def test_a_preparation_serves_only_the_shuffle_that_it_was_for(cluster, tmp_path, transport):
     paths, rows = write_parts(tmp_path, [300, 100])
     results = cluster.run(change_plans, 2, paths=paths)
     assert sorted(results[0][1] + results[1][1]) == sorted(rows)
@@ -105,7 +105,7 @@ def lose_a_peer(paths):
     return outcome_of(lambda: dataset.global_shuffle(fleet)), rows_of(dataset) == before
 
 
-def test_a_failure_in_the_background_surfaces_at_the_shuffle(cluster, tmp_path):
+def test_a_failure_in_the_background_surfaces_at_the_shuffle(cluster, tmp_path, transport):
     paths, _ = write_parts(tmp_path, [300, 300, 300])
     for trainer in cluster.start_all(lose_a_peer, 3, paths=paths)[:2]:
         outcome, kept = trainer.result()

@@ -30,16 +30,17 @@ def shuffle_epochs(paths, epochs, settings_of_dataset, streams=12, seed=7):
 
 
 @pytest.mark.parametrize("world_size", [1, 2, 3, 5])
-@pytest.mark.parametrize(("threads", "message_rows"), [(1, 1024), (3, 1), (12, 17)])
+@pytest.mark.parametrize(("threads", "message_rows"), [(1, "auto"), (3, 1), (12, 17), (2, None)])
 def test_one_order_whatever_the_cluster(cluster, tmp_path, world_size, threads, message_rows):
     paths, rows = write_parts(tmp_path, [700, 3, 0, 250, 48, 200])
+    messages = {"fleet_send_batch_size": message_rows} if message_rows else {}
     results = cluster.run(
         shuffle_epochs,
         world_size,
         paths=paths,
         epochs=3,
         streams=threads,
-        settings_of_dataset={"thread_num": threads, "fleet_send_batch_size": message_rows},
+        settings_of_dataset={"thread_num": threads, **messages},
     )
     assert sorted(row for result in results for row in result["before"]) == sorted(rows)
     assert all(result["sizes"] == [1201, 0, 1201, 1201] for result in results)
@@ -64,7 +65,7 @@ def test_one_order_whatever_the_cluster(cluster, tmp_path, world_size, threads, 
         ([4], 1, [[1, 1], [1, 0], [1, 0]]),
     ],
 )
-def test_row_19_few_rows_and_empty_ranks(cluster, tmp_path, counts, batch_size, batches):
+def test_row_19_few_rows_and_empty_ranks(cluster, tmp_path, transport, counts, batch_size, batches):
     paths, rows = write_parts(tmp_path, counts)
     settings = {"batch_size": batch_size}
     results = cluster.run(shuffle_epochs, 3, paths=paths, epochs=2, settings_of_dataset=settings)

@@ -1,0 +1,54 @@
+"""Who may take or give memory files: members of the fleet that run as this user on this host."""
+
+import hmac
+import os
+import socket
+import struct
+
+from google.protobuf.message import DecodeError
+
+from fleetfeed.proto.handover_pb2 import Claim
+from fleetfeed.server.wire.access import token_bytes
+from fleetfeed.server.wire.identity import Identity
+
+MAX_CLAIM_BYTES = 256
+MAX_FILES = 253  # Linux passes no more in one message.
+_CREDENTIALS = struct.Struct("iII")  # Process, user and group.
+
+
+def local_socket() -> socket.socket:
+    return socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET | socket.SOCK_NONBLOCK)
+
+
+def abstract_address(name: str) -> str:
+    """It is in no file system, ends with its socket, and exists in one network namespace only."""
+    return f"\0{name}"
+
+
+def is_same_user(connection: socket.socket) -> bool:
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+    return bool(_CREDENTIALS.unpack(credentials)[1] == os.geteuid())
+
+
+class Claims:
+    """Makes and checks the messages of handover.proto."""
+
+    def __init__(self, identity: Identity, token: str | None) -> None:
+        self._identity, self._token = identity, token_bytes(token or "")
+
+    def make(self, other: int, attempt: int) -> bytes:
+        rank = self._identity.rank
+        claim = Claim(rank=rank, attempt=attempt, proof=self._proof(rank, other, attempt))
+        return claim.SerializeToString()
+
+    def verified(self, message: bytes) -> Claim | None:
+        try:
+            claim = Claim.FromString(message)
+        except DecodeError:
+            return None
+        proof = self._proof(claim.rank, self._identity.rank, claim.attempt)
+        return claim if self._identity.job and hmac.compare_digest(claim.proof, proof) else None
+
+    def _proof(self, speaker: int, listener: int, attempt: int) -> bytes:
+        key = self._identity.job.encode() + self._token
+        return hmac.digest(key, f"{speaker} to {listener} in {attempt}".encode(), "sha256")
