@@ -88,6 +88,8 @@ def with_ray(workload: str, path: str) -> Result:
 
 
 def with_dask(workload: str, path: str) -> Result:
+    """With its buffers in memory, which is faster than its default of the disk."""
+    import dask
     import dask.dataframe as dd
     import pandas as pd
     from distributed import Client, wait
@@ -96,6 +98,7 @@ def with_dask(workload: str, path: str) -> Result:
     columns = [*id_matrix(batch).T, *batch["dense"].T]
     frame = pd.DataFrame({str(place): column for place, column in enumerate(columns)})
     frame["key"] = np.random.default_rng(0).integers(2**31, size=len(frame), dtype=np.int32)
+    dask.config.set({"distributed.p2p.storage.disk": False})
     with Client(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1"):
         wait(data := dd.from_pandas(frame, npartitions=2).persist())
 

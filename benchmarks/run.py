@@ -9,7 +9,9 @@ import chart
 from measuring import ISOLATED, launched, measure_in_turn, script, show
 from workloads import WORKLOADS, generate, generate_halves
 
-OURS = "fleetfeed"
+OURS, GRPC, FULL_MESSAGES = "fleetfeed", "by gRPC", 'by gRPC, "auto"'
+BASELINE = "the baseline commit"
+ON_BASELINE = ["env", "PYTHONPATH=build/baseline"]  # `make bench` installs it there.
 
 
 def compare_loads(workload: str, folder: Path, rounds: int) -> dict[str, float]:
@@ -37,8 +39,12 @@ def compare_shuffles(workload: str, folder: Path, rounds: int) -> dict[str, floa
     def peer(name: str) -> list[object]:
         return list(script("peer_shuffles.py", name, workload, path))
 
+    ours = launched(2, script("shuffle.py", workload, path))
     commands = {
-        OURS: launched(2, script("shuffle.py", workload, path)),
+        OURS: ours,
+        GRPC: [*ours, "--transport=grpc"],
+        FULL_MESSAGES: [*ours, "--fleet_send_batch_size=auto"],
+        BASELINE: [*ON_BASELINE, *ours],
         "Ray Data": ISOLATED + peer("ray"),
     }
     if workload == "criteo":
@@ -49,17 +55,22 @@ def compare_shuffles(workload: str, folder: Path, rounds: int) -> dict[str, floa
             *launched(2, peer("gloo")),
         ]
         commands["Dask P2P"] = ISOLATED + peer("dask")
-        commands["fleetfeed, 8192 a message"] = [*commands[OURS], "--fleet_send_batch_size=8192"]
     results = measure_in_turn(commands, [path], expected, rounds)
     shuffles = show("warm shuffle on two trainers, seconds", results, "seconds")
     show("first shuffle, seconds", results, "first_seconds")
-    show("load, shuffle and one pass, seconds", results, "whole_seconds")
-    show("held by a trainer, MB", results, "held", 1e6)
-    show("its peak in a shuffle, MB", results, "peak", 1e6)
-    rates = {OURS: [{"bytes_per_second": r["bytes_sent"] / r["seconds"]} for r in results[OURS]]}
+    show("load, seconds", results, "load_seconds")
+    show("first shuffle and one pass, seconds", results, "first_epoch_seconds")
+    show("warm shuffle and one pass, seconds", results, "epoch_seconds")
+    memory = {
+        name: launched(2, script("host_memory.py", workload, path, transport))
+        for name, transport in [(OURS, "auto"), (GRPC, "grpc")]
+    }
+    peaks = measure_in_turn(memory, [path], expected, rounds)
+    show("peak memory of both trainers, over the rows held", peaks, "peak_over_held")
+    rates = {GRPC: [{"bytes_per_second": r["bytes_sent"] / r["seconds"]} for r in results[GRPC]]}
     bare = {
         f"bare gRPC, {size / 1e3:.0f} kB": launched(2, script("raw_grpc.py", size))
-        for size in (results[OURS][0]["bytes_per_message"], 1 << 20)
+        for size in (results[GRPC][0]["bytes_per_message"], 1 << 20)
     }
     show(
         "over the wire, MB/s",
@@ -68,6 +79,39 @@ def compare_shuffles(workload: str, folder: Path, rounds: int) -> dict[str, floa
         1e6,
     )
     return {"Shuffle, beside Ray Data": shuffles["Ray Data"] / shuffles[OURS]}
+
+
+def compare_workers(workload: str, folder: Path, rounds: int) -> None:
+    path, expected = generate(workload, folder)
+    commands = {f"{n} workers": script("data_loader.py", workload, path, n) for n in (0, 2)}
+    commands[BASELINE] = [*ON_BASELINE, *commands["2 workers"]]
+    empty = {"2 workers, empty items": [*commands["2 workers"], "empty"]}
+    results = measure_in_turn(commands, [path], expected, rounds)
+    results |= measure_in_turn(empty, [path], None, rounds)
+    show("a pass through a DataLoader, seconds", results, "seconds")
+
+
+def measure_many_trainers(folder: Path) -> None:
+    path, expected = generate("criteo", folder)
+    ours = launched(64, script("shuffle.py", "criteo", path, "--repeats=3"))
+    commands = {GRPC: [*ours, "--transport=grpc"], BASELINE: [*ON_BASELINE, *ours], OURS: ours}
+    results = measure_in_turn(commands, [path], expected, 1)
+    show("warm shuffle on 64 trainers, seconds", results, "seconds")
+    show("first shuffle, seconds", results, "first_seconds")
+
+
+def measure_background(folder: Path, rounds: int) -> None:
+    path, expected = generate("criteo", folder)
+    commands = {
+        "preload": script("background.py", "preload", "criteo", path),
+        "preload through cat": script("background.py", "cat -", "criteo", path),
+        "prepare_shuffle": launched(2, script("background.py", "auto", "criteo", path)),
+        "prepare_shuffle by gRPC": launched(2, script("background.py", "grpc", "criteo", path)),
+    }
+    results = measure_in_turn(commands, [path], expected, rounds)
+    show("in the background, seconds", results, "idle")
+    show("beside a busy Python loop, over that", results, "over_idle")
+    show("the same, over the time beside a busy process", results, "over_process")
 
 
 def measure_others(folder: Path, rounds: int) -> None:
@@ -96,6 +140,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--loads", type=int, default=9, help="rounds of loads and passes")
     parser.add_argument("--shuffles", type=int, default=5, help="rounds of shuffles")
+    parser.add_argument("--others", type=int, default=3, help="rounds of the rest")
     parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
     options = parser.parse_args()
     speedups = {}
@@ -103,8 +148,11 @@ def main() -> None:
         print(f"\n{workload.title}, {workload.rows:,} rows")
         speedups[workload.title] = compare_loads(name, options.data, options.loads)
         speedups[workload.title] |= compare_shuffles(name, options.data, options.shuffles)
-    print("\nCriteo-shaped, read in other ways")
-    measure_others(options.data, options.shuffles)
+        compare_workers(name, options.data, options.others)
+    print("\nCriteo-shaped, in other ways")
+    measure_many_trainers(options.data)
+    measure_background(options.data, options.others)
+    measure_others(options.data, options.others)
     (options.data / "speed.svg").write_text(chart.as_svg(speedups))
 
 

@@ -17,33 +17,34 @@ def measure(command: Command, path: Path, expected_sum: int) -> dict[str, Any]:
     return measure_in_turn({"": command}, [path], expected_sum % 2**64, 1)[""][0]
 
 
-def measure_fleet(folder: Path, trainers: int, copies: int) -> dict[str, Any]:
+def measure_fleet(folder: Path, trainers: int, copies: int, transport: str) -> dict[str, Any]:
     """A file that is listed ten times stands for ten times the rows."""
     path, expected = generate("criteo", folder)
-    command = script("shuffle.py", "criteo", *[path] * copies, "--repeats=3")
+    command = script(
+        "shuffle.py", "criteo", *[path] * copies, "--repeats=3", f"--transport={transport}"
+    )
     return measure(launched(trainers, command), path, expected * copies)
 
 
 def more_rows(folder: Path) -> None:
-    results: Results = {"1M rows": [], "10M rows": []}
-    for _ in range(5):
-        for rounds, copies in zip(results.values(), (1, 10), strict=True):
-            r = measure_fleet(folder, 2, copies)
-            rounds.append({key: value / r["rows"] for key, value in r.items()})
+    cases = {f"{n}M rows, {way}": (n, way) for way in ("auto", "grpc") for n in (1, 10)}
+    results: Results = {name: [] for name in cases}
+    for _ in range(3):
+        for name, case in cases.items():
+            r = measure_fleet(folder, 2, *case)
+            results[name].append({key: value / r["rows"] for key, value in r.items()})
     print("\nTwo trainers")
     show("load, ns a row", results, "load_seconds", 1e-9)
     show("shuffle, ns a row", results, "seconds", 1e-9)
     show("pass, ns a row", results, "pass_seconds", 1e-9)
-    show("held, bytes a row", results, "held", 0.5)
-    show("peak, bytes a row", results, "peak", 0.5)
 
 
 def more_trainers(folder: Path) -> None:
-    print("\ntrainers, rows; a shuffle's seconds, and its CPU in ns a row; barrier ms;")
+    print("\nBy gRPC: trainers, rows; a shuffle's seconds, and its CPU in ns a row; barrier ms;")
     print("on the busiest trainer: threads, sockets, MB of buffers; rows a message")
     results = {}
     for trainers, copies in (2, 10), (8, 10), (32, 10), (64, 10), (64, 1):
-        r = results[trainers, copies] = measure_fleet(folder, trainers, copies)
+        r = results[trainers, copies] = measure_fleet(folder, trainers, copies, "grpc")
         buffers = r["peak"] - 2 * r["held"] - INDEX_BYTES_PER_ROW * r["rows"] / trainers
         print(
             f"{trainers:4} {r['rows']:12,} {r['seconds']:6.2f}",
@@ -52,7 +53,13 @@ def more_trainers(folder: Path) -> None:
             f"{r['rows_per_message']:6.0f}",
             flush=True,
         )
-    model.show(model.fit(64, results[64, 1], results[64, 10]))
+    for trainers in 2, 8, 32, 64:
+        r = measure_fleet(folder, trainers, 10, "auto")
+        cpu = r["cpu_seconds"] / r["rows"] * 1e9
+        print(
+            f"{trainers:4} sharing memory: {r['seconds']:6.2f} s, {cpu:4.0f} ns a row", flush=True
+        )
+    model.show(model.fit(64, results[64, 1], results[64, 10], generate("criteo", folder)[0]))
 
 
 def more_than_4_gib(folder: Path) -> None:

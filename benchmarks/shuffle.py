@@ -13,8 +13,8 @@ from workloads import WORKLOADS, bit_sum
 
 import fleetfeed as ff
 
-BARRIERS = 20
-SETTINGS = "merge_size", "fleet_send_batch_size"
+BARRIERS, PASSES = 20, 3
+SETTINGS = "merge_size", "fleet_send_batch_size", "transport"
 
 
 def main(options: argparse.Namespace) -> None:
@@ -43,6 +43,7 @@ def main(options: argparse.Namespace) -> None:
     result["first_seconds"] = timed(lambda: reports.append(dataset.global_shuffle(fleet)))
     result["pass_seconds"] = timed(lambda: sums.append(sum(map(bit_sum, arrays()))))
     result["whole_seconds"] = sum(result.values())
+    result["first_epoch_seconds"] = result["first_seconds"] + result["pass_seconds"]
     if options.repeats:
         processor = time.process_time()
         times = [
@@ -51,7 +52,8 @@ def main(options: argparse.Namespace) -> None:
         ]
         result["cpu_seconds"] = reduce(time.process_time() - processor) / options.repeats
         result["seconds"] = median(times)
-        sums.append(sum(map(bit_sum, arrays())))
+        passes = [timed(lambda: sums.append(sum(map(bit_sum, arrays())))) for _ in range(PASSES)]
+        result["epoch_seconds"] = result["seconds"] + median(passes)
     peak = process_status("VmHWM") - idle
     messages = max(1, reduce(reports[-1].messages_sent))
     barriers = timed(lambda: [fleet.barrier_worker() for _ in range(BARRIERS)])
@@ -78,6 +80,6 @@ if __name__ == "__main__":
     parser.add_argument("files", nargs="+")
     parser.add_argument("--repeats", type=int, default=5, help="shuffles after the first")
     for setting in SETTINGS:
-        parser.add_argument(f"--{setting}", type=int)
+        parser.add_argument(f"--{setting}", type=lambda text: int(text) if text.isdigit() else text)
     parser.add_argument("--on-rank-0", action="store_true", help="it loads every file")
     main(parser.parse_args())
