@@ -75,6 +75,7 @@ check-proto: .venv-protoc/.installed
 
 bench: $(VENV)/.bench .venv-tensorflow/.installed build/baseline/.installed
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/cache.py
 	$(BIN)/python benchmarks/formats.py
 	$(BIN)/python benchmarks/sparse_formats.py
 	$(BIN)/python benchmarks/growth.py

@@ -15,6 +15,7 @@ nav:
       - Datasets: datasets.md
       - Formats: formats.md
       - Input: input.md
+      - Cache: cache.md
       - Training: training.md
       - Frameworks: frameworks.md
       - Coming from Paddle: paddle.md

@@ -87,6 +87,12 @@ class Options(TypedDict, total=False):
         queue_num: Paddle's name for `prefetch_batches`.
         memory_limit: The most bytes that the dataset may hold. By default, the available memory,
             or 16 MiB per thread for a `QueueDataset`.
+        cache_dir: A folder that keeps each file's parsed rows, so that later loads and passes, in
+            this job or another, need not parse it again. None by default.
+        cache_limit: The most bytes in that folder. The least recently used entries go first. With
+            None, the default, there is no limit.
+        cache_tag: Any text, which becomes part of an entry's key. A `pipe_command` needs one:
+            change it whenever the command's script does.
         transport: With "grpc", a shuffle sends every row by gRPC. With "auto", the trainers of one
             host share memory instead, unless one of the next two settings was given. The default
             is the variable FLEETFEED_TRANSPORT, or else "auto".
@@ -135,6 +141,9 @@ class Options(TypedDict, total=False):
     prefetch_batches: int
     queue_num: int
     memory_limit: int | None
+    cache_dir: str | os.PathLike[str] | None
+    cache_limit: int | None
+    cache_tag: str
     transport: Transport
     fleet_send_batch_size: int | Literal["auto"]
     fleet_send_sleep_seconds: float

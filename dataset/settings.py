@@ -57,6 +57,9 @@ class Settings:
     last_batch: LastBatch = "keep"
     prefetch_batches: int = 2
     memory_limit: int | None = None
+    cache_dir: str | None = None
+    cache_limit: int | None = None
+    cache_tag: str = ""
     # These three are None until they are given.
     transport: Transport | None = None
     fleet_send_batch_size: int | Literal["auto"] | None = None
@@ -144,8 +147,17 @@ class Settings:
             )
 
 
-def _memory_limit(name: str, value: object) -> int | None:
+def _byte_limit(name: str, value: object) -> int | None:
     return None if value is None else checks.integer(f"{name} (in bytes)", value, 1, 2**62)
+
+
+def _folder(name: str, value: object) -> str | None:
+    """Absolute, so that it stays the same folder if the process changes its own."""
+    if value is None:
+        return None
+    if not (path := checks.path(name, value)) or "://" in path:
+        raise ConfigError(f"{name} must be a folder on a disk, or None")
+    return os.path.abspath(os.path.expanduser(path))
 
 
 def _download_cmd(name: str, value: object) -> str:
@@ -238,7 +250,9 @@ _CHECKS: dict[str, Callable[[str, object], Any]] = {
     "input_type": partial(checks.integer, least=0, most=1),
     "download_cmd": _download_cmd,
     "prefetch_batches": partial(checks.integer, least=0),
-    "memory_limit": _memory_limit,
+    "memory_limit": _byte_limit,
+    "cache_dir": _folder,
+    "cache_limit": _byte_limit,
     "fleet_send_batch_size": _send_batch_size,
     "fleet_send_sleep_seconds": checks.seconds,
     "merge_size": _merge_size,

@@ -60,6 +60,10 @@ class Reader:
         """Gives the piece to `parser`, and yields after each chunk."""
         raise NotImplementedError
 
+    def take_skipped(self) -> list[_native.BadLine]:
+        """The bad lines of the last chunk."""
+        return self.parser.take_skipped()
+
     def unseen_names(self) -> set[str]:
         """Names that a slot wants and no record had, in a format where one may be absent."""
         return set()

@@ -21,6 +21,10 @@ class Remote(Protocol):
     def has_ranges(self) -> bool:
         """Whether a part of them can be read without all that comes before it."""
 
+    @property
+    def stamp(self) -> str | None:
+        """Tells them from the URL's other contents, if the server says enough for that."""
+
     def open(self, stop: threading.Event) -> io.RawIOBase: ...
 
     def require_unchanged(self, stop: threading.Event) -> None: ...
@@ -43,6 +47,12 @@ class File:
     def key(self) -> str:
         """Decides the file's place in the order of instances."""
         return self.url or self.path
+
+    @property
+    def stamp(self) -> str | None:
+        """Changes whenever the contents do. None if nothing tells."""
+        known = self.version or self.remote
+        return known.stamp if known else None
 
     @property
     def is_local(self) -> bool:

@@ -2,12 +2,14 @@
 
 import io
 import os
+import time
 from typing import Any
 
 from fleetfeed import _native
 from fleetfeed.errors import DataError
 
 _SAMPLE_BYTES = 4096
+_TICK_SECONDS, _COARSEST_TICK_SECONDS = 0.02, 2
 
 
 class Version:
@@ -16,6 +18,14 @@ class Version:
     def __init__(self, status: os.stat_result) -> None:
         self._size, self._modified = status.st_size, status.st_mtime_ns
         self._sample: int | None = None
+        # A copy can keep a file's size and its time of modification, but not its time of change.
+        self.stamp = f"{status.st_ino} {self._size} {self._modified} {status.st_ctime_ns}"
+        self._changed = status.st_ctime_ns
+
+    def wait_until_settled(self) -> None:
+        """Until a write would give the file another stamp. File systems' clocks are coarse."""
+        tick = _TICK_SECONDS if self._changed % 10**9 else _COARSEST_TICK_SECONDS
+        time.sleep(min(tick, max(0, self._changed / 1e9 + tick - time.time())))
 
     def seems_in(self, descriptor: int) -> bool:
         status = os.fstat(descriptor)

@@ -46,8 +46,10 @@ class Piece:
         return replace(self, start=start, end=end if is_inside else self.end)
 
     def cut(self) -> list["Piece"]:
-        starts = range(self.start, self.start + (self.size or 0), PIECE_BYTES)
-        return [self.part(start, start + PIECE_BYTES) for start in starts]
+        """At the same offsets however the file is shared out, so that cached pieces fit again."""
+        end = self.start + (self.size or 0)
+        starts = range(self.start - self.start % PIECE_BYTES, end, PIECE_BYTES)
+        return [self.part(max(start, self.start), start + PIECE_BYTES) for start in starts]
 
     def shrank(self) -> DataError:
         return DataError("the file became shorter while it was being read", path=self.path)

@@ -121,6 +121,11 @@ class _Object:
     def has_ranges(self) -> bool:
         return not self.is_gzipped
 
+    @property
+    def stamp(self) -> str | None:
+        size, _, tag = self.version.partition(" ")
+        return f"{size} {tag}" if tag else None
+
     def open(self, stop: threading.Event) -> io.RawIOBase:
         if self.size is None:
             return Spooled(partial(Resumed, self._download, None, self.access, self.path, stop))

@@ -40,6 +40,11 @@ class _WebFile:
     version: _Version
     has_ranges = False  # Web servers cannot be relied on to serve them.
 
+    @property
+    def stamp(self) -> str | None:
+        size, etag, modified = self.version
+        return f"{size} {etag or modified}" if etag or modified else None
+
     def open(self, stop: threading.Event) -> io.RawIOBase:
         start = partial(_Reply, self.access, "GET", {})
         stream = partial(Resumed, start, self.version.size, self.access, self.path, stop)

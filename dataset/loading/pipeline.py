@@ -6,6 +6,7 @@ import time
 import warnings
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 
 from fleetfeed import _native
@@ -14,9 +15,11 @@ from fleetfeed.common.forks import Owner
 from fleetfeed.common.frames import caller_level, dropping_locals_on_error
 from fleetfeed.dataset.formats.findings import Findings
 from fleetfeed.dataset.formats.lines import BadText
-from fleetfeed.dataset.io import pieces
+from fleetfeed.dataset.formats.reader import Reader
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.loading.bad_lines import SkippedLines, explain
+from fleetfeed.dataset.loading.cache import Cache
+from fleetfeed.dataset.loading.caching_reader import CachingReader
 from fleetfeed.dataset.loading.inputs import Inputs
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError, DataError
@@ -88,13 +91,18 @@ class Pipeline:
             _native.RowWriter(self.schema.native, settings.drop_zeros)
             for _ in range(min(settings.thread_num, len(self._tasks)))
         ]
-        self._readers = [
-            inputs.reader_type(self.schema, settings, each, self.findings) for each in self._writers
-        ]
+        self._cache = Cache.of(settings, self.schema, self.findings)
+        self._readers = list(map(self._new_reader, self._writers))
         for name in inputs.reader_type.settings_ignored(settings) if self._readers else ():
             _warn(f"the setting {name} has no effect on this format")
         self._bytes_by_worker = [0] * len(self._writers)
         self._unclaimed = iter(self._tasks)
+
+    def _new_reader(self, writer: _native.RowWriter) -> Reader | CachingReader:
+        make = partial(self.inputs.reader_type, self.schema, self.settings, writer)
+        if self._cache:
+            return CachingReader(self._cache, make, writer, self.findings)
+        return make(self.findings)
 
     def _start(self) -> None:
         for worker in range(len(self._readers)):
@@ -107,10 +115,10 @@ class Pipeline:
         raise NotImplementedError
 
     def _add_tasks(self, whole: Piece) -> None:
-        is_large = (whole.size or 0) > pieces.PIECE_BYTES
-        splits = is_large and self.inputs.reader_type.can_split(whole, self.settings)
+        parts = whole.cut()
+        splits = len(parts) > 1 and self.inputs.reader_type.can_split(whole, self.settings)
         tasks: list[Task] = []
-        for number, piece in enumerate(whole.cut() if splits else [whole], len(self._tasks)):
+        for number, piece in enumerate(parts if splits else [whole], len(self._tasks)):
             tasks.append(Task(number, piece, tasks))
         self._tasks += tasks
         self._tasks_by_file.append(tasks)
@@ -152,7 +160,7 @@ class Pipeline:
                     metrics.add(loaded_rows=rows - task.rows, loaded_bytes=size - task.bytes)
                     self._bytes_by_worker[worker] += size - task.bytes
                     task.rows, task.bytes = rows, size
-                    if skipped := reader.parser.take_skipped():
+                    if skipped := reader.take_skipped():
                         self._note_skipped(task, skipped)
                     task.lines += chunk.lines
                     self._collect(task, writer)
@@ -173,6 +181,8 @@ class Pipeline:
 
     def _conclude(self) -> None:
         """Once every piece is read: warns of whatever may have gone unnoticed."""
+        if self._cache:
+            self._cache.trim()
         rows = sum(task.rows for task in self._tasks)
         if self._skipped_count:
             self.skipped = SkippedLines(self._skipped_count, self._first_skipped(len(self._tasks)))

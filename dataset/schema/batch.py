@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed.dataset.schema import logkey
+from fleetfeed.dataset.schema.arrow_table import arrow_table
 from fleetfeed.dataset.schema.columns import Columns, Span
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.schema import Column, Schema
@@ -108,6 +109,24 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
     def ranks(self) -> NDArray[np.int64] | None:
         """The ad's rank in each row's logkey, or None without `parse_logkey`."""
         return self._logkey_part(logkey.RANK)
+
+    def to_arrow(self) -> Any:
+        """Returns the rows as a `pyarrow.Table`, to write to Parquet or turn into a data frame.
+
+        The text fields come first, and padding rows are left out. A dense slot of one value is a
+        plain column, a wider one holds lists of a fixed size, and a ragged one holds large lists.
+        The table may share the batch's memory.
+
+        Raises:
+            ConfigError: pyarrow is missing, or the slots do not have one entry for each row.
+            DataError: A text field is not UTF-8.
+
+        Examples:
+            >>> batch.to_arrow().to_pydict()
+            {'label': [1, 0], 'tags': [[7, 8], []]}
+        """
+        texts = {name: self._columns.ragged(column) for name, column in self._texts.items()}
+        return arrow_table(texts, self, self.size).slice(0, self._columns.real_size)
 
     def _ragged_spans(self, name: str) -> list[Span] | None:
         """Where a ragged slot lies, without building it. One that is built may be replaced."""

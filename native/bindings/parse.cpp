@@ -1,5 +1,6 @@
 // Python bindings of the row writer and the parsers.
 #include "bindings/common.h"
+#include "core/saved_rows.h"
 #include "parse/delimited.h"
 #include "parse/instant.h"
 #include "parse/libsvm.h"
@@ -156,7 +157,11 @@ void bind_parsers(py::module_& module) {
   py::class_<RowWriter, Writer>(module, "RowWriter")
       .def(py::init<std::shared_ptr<Schema>, bool>())
       .def_readwrite("next_number", &RowWriter::next_number)
+      .def_readwrite("rows_to_skip", &RowWriter::rows_to_skip)
       .def("take", &RowWriter::take)
+      .def("last_rows",
+           [](const RowWriter& w, size_t count) { return py::bytes(last_rows(w, count)); })
+      .def("read_rows", read_rows, WithoutGil())
       .def_property_readonly("rows", [](const RowWriter& w) { return w.written().rows.size(); })
       .def_property_readonly("memory", [](const RowWriter& w) { return w.written().memory(); });
 

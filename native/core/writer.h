@@ -11,6 +11,7 @@ namespace fleetfeed {
 class RowWriter {
  public:
   uint64_t next_number = 0;
+  uint64_t rows_to_skip = 0;  // For reading again a piece whose first rows were written before.
 
   // `drop_zeros` removes the zeros of sparse columns, and puts one into a column left empty.
   explicit RowWriter(std::shared_ptr<const Schema> schema, bool drop_zeros = false)
@@ -64,6 +65,25 @@ class RowWriter {
     pack(buffer_.view());
   }
 
+  // Takes `size` bytes of packed rows from `fill`, and numbers them anew. If they are not valid, or
+  // `fill` throws, none is written.
+  template <class Fill>
+  void write_packed(size_t size, Fill fill) {
+    uint8_t* const start = room_for(size);
+    fill(start);
+    for (size_t at = 0; at < size; at += Row(start + at).size()) {
+      if (size - at < kHeaderSize || Row(start + at).size() > size - at) {
+        throw InvalidRows("a row is cut short");
+      }
+      validate(schema(), Row(start + at));
+    }
+    for (size_t at = 0; at < size; at += Row(start + at).size()) {
+      store<uint64_t>(start + at, next_number++);
+      store_.rows.emplace_back(start + at);
+    }
+    store_.storage.add_extent(advance(size), size);
+  }
+
  private:
   static constexpr size_t kFirstSegment = 64 << 10, kStreamingSegment = 1 << 20;
 
@@ -93,6 +113,10 @@ class RowWriter {
   }
 
   void pack(const Instance& instance) {
+    if (rows_to_skip) {
+      --rows_to_skip;
+      return;
+    }
     uint64_t id_bits = 1;
     uint32_t length_bits = 0, not_one = 0;
     for (uint64_t id : instance.ids) id_bits |= id;
@@ -107,7 +131,8 @@ class RowWriter {
                         instance.ids.size() * id_width + float_bytes + instance.text.size();
     if (size > kMaxRowSize) throw std::length_error("an instance is larger than 1 GiB");
 
-    uint8_t* out = reserve(size);
+    uint8_t* out = room_for(size);
+    advance(size);
     store_.rows.emplace_back(out);
     store_.storage.add_extent(out, size);
     store<uint64_t>(out, next_number++);
@@ -124,13 +149,13 @@ class RowWriter {
     append(out, instance.text.begin(), instance.text.size());
   }
 
-  uint8_t* reserve(size_t size) {
+  uint8_t* room_for(size_t size) {
     if (size + kPadding > room_) {
       room_ = std::max(size + kPadding, next_segment_);
       next_segment_ = std::min(4 * next_segment_, largest_segment_);
       next_ = store_.storage.add_segment(room_);
     }
-    return advance(size);
+    return next_;
   }
 
   uint8_t* advance(size_t size) {

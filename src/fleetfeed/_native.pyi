@@ -62,8 +62,13 @@ def concatenate(schema: Schema, parts: Sequence[Store], runs: Sequence[_Run], /)
 
 class RowWriter:
     next_number: int
+    rows_to_skip: int
     def __init__(self, schema: Schema, drop_zeros: bool, /) -> None: ...
     def take(self) -> Store: ...
+    def last_rows(self, count: int, /) -> bytes: ...
+    def read_rows(self, descriptor: int, offset: int, size: int, checksum: int, /) -> None:
+        """Writes what `last_rows` gave, or raises InvalidRows or OSError and writes nothing."""
+
     @property
     def rows(self) -> int: ...
     @property

@@ -14,7 +14,7 @@ import pytest
 from cluster import outcome_of, wait_until
 from deltalake import write_deltalake
 from format_samples import table_of
-from samples import dataset_of, loaded, rows_of, shards, write_parts
+from samples import NO_TEXT, dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
 from fleetfeed.dataset.io import retries
@@ -137,3 +137,15 @@ def test_a_delta_table_is_read_with_the_same_storage_options(store, tmp_path):
     for url in "s3://data/lake", "s3://data/lake/t/", "s3://data/lake/t/*.parquet":
         dataset = loaded(url, data_format="parquet", storage_options=options_for(port))
         assert rows_of(dataset) == rows[9:99]
+
+
+def test_an_object_is_cached_until_it_is_replaced(store, tmp_path):
+    import s3fs
+
+    options, entries = options_for(store[0]), []
+    settings = {"use_var": [ff.Slot("a", "int64")], **NO_TEXT, "storage_options": options}
+    for value in 1, 1, 2:
+        s3fs.S3FileSystem(**options).pipe("data/cached", b"1 %d\n" % value)
+        assert rows_of(loaded(["s3://data/cached"], cache_dir=tmp_path, **settings)) == [[[value]]]
+        entries += [entry.stat().st_ino for entry in tmp_path.iterdir()]
+    assert entries[0] == entries[1] != entries[2]

@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from fleetfeed import __version__
 from fleetfeed.cli.launch import launch
@@ -39,13 +40,18 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     _add_inspect(commands.add_parser("inspect", help="summarise data files, and find bad lines"))
 
+    cache = commands.add_parser("cache", help="list or clear a cache_dir")
+    cache.add_argument("folder", type=Path)
+    cache.add_argument("--clear", action="store_true", help="remove every entry")
+
     options = parser.parse_args(argv)
     if options.command == "launch":
         if not os.path.exists(options.script[0]):
             launcher.error(f"there is no script {options.script[0]!r}")
         return launch(options.n, [sys.executable, *options.script])
     try:
-        return {"demo": _demo, "health": _health, "inspect": _inspect}[options.command](options)
+        actions = {"demo": _demo, "health": _health, "inspect": _inspect, "cache": _cache}
+        return actions[options.command](options)
     except BrokenPipeError:
         # Our reader has left, as `head` does. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -68,6 +74,13 @@ def _health(options: argparse.Namespace) -> int:
 
     require_healthy(options.address, options.service)
     print("SERVING")
+    return 0
+
+
+def _cache(options: argparse.Namespace) -> int:
+    from fleetfeed.cli import caches
+
+    print((caches.clear if options.clear else caches.listing)(options.folder), flush=True)
     return 0
 
 

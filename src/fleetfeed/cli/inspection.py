@@ -86,6 +86,7 @@ def inspect(paths: Sequence[str], settings: Settings, infer_format: bool, traine
             for error in stream.skipped.first
         ],
         "trainers": trainers,
+        "cache_bytes": held - index,
         "bytes_per_trainer": {name: math.ceil(size / trainers) for name, size in sums.items()},
     }
 
@@ -119,17 +120,18 @@ def as_text(report: Any) -> str:
             )
         )
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    memory = {name: _size(size) for name, size in report["bytes_per_trainer"].items()}
+    memory = {name: readable_size(size) for name, size in report["bytes_per_trainer"].items()}
     return "\n".join(
         [
-            f"rows: {report['rows']:,}   files: {report['files']:,} ({_size(report['bytes'])})   "
-            f"format: {report['format']}\n",
+            f"rows: {report['rows']:,}   files: {report['files']:,} "
+            f"({readable_size(report['bytes'])})   format: {report['format']}\n",
             *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table),
             f"\nbad lines: {report['bad_lines']:,}",
             *(f"  {each['message']}" for each in report["first_bad_lines"]),
             f"memory per trainer, with {report['trainers']}: {memory['held']} held, "
             f"{memory['load']} during a load, {memory['shuffle']} during a shuffle "
             f"({memory['shuffle_on_one_host']} on one host)",
+            f"disk for a cache_dir: {readable_size(report['cache_bytes'])} in all",
         ]
     )
 
@@ -139,6 +141,6 @@ def _span(least: float | None, greatest: float | None) -> str:
     return "-" if least is None else " to ".join(dict.fromkeys(ends))
 
 
-def _size(count: int) -> str:
+def readable_size(count: int) -> str:
     power = min(4, max(0, count.bit_length() - 1) // 10)
     return f"{count / 1024**power:.4g} {['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}"

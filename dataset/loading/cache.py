@@ -1,0 +1,111 @@
+"""The cache as one load or pass sees it: which entry a piece has, and the room for new ones."""
+
+import functools
+import hashlib
+import os
+import threading
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+
+from fleetfeed import _native
+from fleetfeed.dataset.formats.findings import Findings
+from fleetfeed.dataset.io.file import File
+from fleetfeed.dataset.io.pieces import Piece
+from fleetfeed.dataset.loading import cache_folder
+from fleetfeed.dataset.loading.cache_entry import Label
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import ConfigError
+
+# Every other setting is part of the key, so a new one is safe by default. Those that matter only
+# through the schema, such as `batch_size`, are covered by that.
+_LEAVE_ROWS_ALONE = {
+    *("batch_size", "last_batch", "prefetch_batches", "thread_num", "memory_limit", "max_errors"),
+    *("transport", "fleet_send_batch_size", "fleet_send_sleep_seconds", "merge_size"),
+    *("uid_slot", "shuffle_by_uid", "fea_eval", "candidate_size", "data_feed_type"),
+    *("storage_options", "fs_ugi", "cache_dir", "cache_limit"),
+}
+# Evicting more than is needed spares a look at the whole folder after every entry.
+_KEPT_SHARE = 0.9
+
+
+class Cache:
+    def __init__(self, settings: Settings, schema: Schema, findings: Findings) -> None:
+        self._folder, self.limit = Path(settings.cache_dir or ""), settings.cache_limit
+        self._has_tag, self._findings = bool(settings.cache_tag), findings
+        # Two runs of a command may differ, so damage must be found before any row is used.
+        self.schema_to_check = schema if settings.pipes else None
+        names = [each.name for each in fields(settings) if each.name not in _LEAVE_ROWS_ALONE]
+        chosen = {name: getattr(settings, name) for name in names}
+        self._reading = ascii([chosen, settings.binary, schema.descriptions])
+        self._bytes: int | None = None  # In the folder, as far as this process knows.
+        self._lock = threading.Lock()
+
+    @classmethod
+    def of(cls, settings: Settings, schema: Schema, findings: Findings) -> "Cache | None":
+        if settings.cache_dir is None:
+            return None
+        if settings.pipes and not settings.cache_tag:
+            raise ConfigError(
+                "the cache cannot see a pipe_command's script change: set cache_tag, such as "
+                '"v1", and change it whenever the script does'
+            )
+        try:
+            os.makedirs(settings.cache_dir, exist_ok=True)
+        except OSError as error:
+            message = f"cache_dir={settings.cache_dir!r} cannot be a folder: {error.strerror}"
+            raise ConfigError(message) from None
+        return cls(settings, schema, findings)
+
+    def entry_of(self, piece: Piece) -> tuple[Path, Label] | None:
+        """Where its entry belongs, and the label that this must have. None if it can have none."""
+        file = piece.file
+        if (stamp := self._stamp_of(file)) is None:
+            return None
+        name = os.path.join(os.getcwd(), file.path) if file.is_local else file.key
+        facts = ascii([name, sorted(file.partition.items()), sorted(file.absent), self._reading])
+        key = hashlib.sha256(facts.encode()).hexdigest()[:32]
+        path = cache_folder.entry_path(self._folder, key, piece.start, piece.end)
+        return path, Label(_build(), path.name, stamp, name if file.is_local else file.path)
+
+    def note_added(self, size: int) -> None:
+        if self.limit is None:
+            return
+        with self._lock:
+            if self._bytes is None:
+                self._bytes = cache_folder.evict(self._folder, None)
+            else:
+                self._bytes += size
+            if self._bytes > self.limit:
+                goal = max(size, int(self.limit * _KEPT_SHARE))
+                self._bytes = cache_folder.evict(self._folder, goal)
+
+    def trim(self) -> None:
+        """Other jobs may have added entries meanwhile, or the limit may be new."""
+        with suppress(OSError):
+            cache_folder.evict(self._folder, self.limit)
+
+    def _stamp_of(self, file: File) -> str | None:
+        if file.stamp or file.is_local:
+            return file.stamp
+        if self._has_tag:
+            return f"{file.size}"
+        self._findings.warn_once(
+            "no stamp",
+            f"{file.path} is not cached, as its storage would not tell of a change; if such files "
+            "never change, set cache_tag",
+        )
+        return None
+
+
+@functools.cache
+def _build() -> str:
+    """Names the code that turns files into rows. A correction there must not be served stale."""
+    dataset = Path(__file__).parents[1]
+    folders = [dataset / name for name in ("schema", "io", "formats", "loading")]
+    sources = sorted(path for folder in folders for path in folder.glob("*.py"))
+    checksum = 0
+    for path in Path(_native.__file__), *sources:
+        checksum = _native.xxh64(path.read_bytes(), checksum)
+    return f"{checksum:016x}"

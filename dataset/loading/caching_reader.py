@@ -1,0 +1,151 @@
+"""A reader that serves pieces from the cache, and adds those that it has to parse."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from fleetfeed import _native
+from fleetfeed.dataset.formats.findings import Findings
+from fleetfeed.dataset.formats.reader import Chunk, Chunks, Reader
+from fleetfeed.dataset.io.local import Version
+from fleetfeed.dataset.io.pieces import Piece
+from fleetfeed.dataset.loading import cache_folder
+from fleetfeed.dataset.loading.cache import Cache
+from fleetfeed.dataset.loading.cache_draft import Draft
+from fleetfeed.dataset.loading.cache_entry import Block, Damaged, EntryReader, Label
+from fleetfeed.errors import DataError
+
+
+class _Journal(Findings):
+    """Passes one reader's findings on, and keeps them so that a cached load can repeat them."""
+
+    def __init__(self, shared: Findings) -> None:
+        self._shared = shared
+        self.calls: dict[tuple[Any, ...], None] = {}
+
+    def warn_once(self, topic: str, message: str) -> None:
+        self.calls["warn_once", topic, message] = None
+        self._shared.warn_once(topic, message)
+
+    def note_strings(self, slot: str, column: str, is_hashed: bool, path: str) -> None:
+        self.calls["note_strings", slot, column, is_hashed, path] = None
+        self._shared.note_strings(slot, column, is_hashed, path)
+
+    def repeat(self, method: str, *arguments: Any) -> None:
+        (self._shared.warn_once if method == "warn_once" else self._shared.note_strings)(*arguments)
+
+
+class CachingReader:
+    """The pipeline uses it as it would a `Reader`."""
+
+    def __init__(
+        self,
+        cache: Cache,
+        make_reader: Callable[[Findings], Reader],
+        writer: _native.RowWriter,
+        findings: Findings,
+    ) -> None:
+        self._cache, self._writer, self._findings = cache, writer, findings
+        self._journal = _Journal(findings)
+        self._reader = make_reader(self._journal)
+        self._skipped: list[_native.BadLine] = []
+        self._unseen_in_entries: list[set[str]] = []
+
+    def read(self, piece: Piece, stop: threading.Event) -> Chunks:
+        if (entry := self._cache.entry_of(piece)) is None:
+            yield from self._parse(piece, stop)
+            return
+        path, label = entry
+        first_number, lines, skipped = self._writer.next_number, 0, 0
+        try:
+            for block in self._cached_blocks(path, label):
+                self._skipped = block.skipped
+                yield Chunk(block.lines, block.piece_bytes)
+                lines, skipped = lines + block.lines, skipped + len(block.skipped)
+                if block.unseen is not None:
+                    self._unseen_in_entries.append(set(block.unseen))
+                    return
+        except Damaged as error:
+            message = f"the cache's entry for {piece.path} is not used, as {error}: parsing again"
+            self._findings.warn_once("damaged entry", message)
+            with suppress(OSError):
+                path.unlink()
+        if (rows := self._writer.next_number - first_number) or lines:
+            # A stream may have handed out the rows before the damage, so those stand.
+            if not _is_as_listed(piece):
+                raise DataError("the file changed while it was being read", path=piece.path)
+            self._writer.rows_to_skip = rows
+            yield Chunk(-lines, 0)
+            yield from self._parse(piece, stop, skipped)
+        else:
+            yield from self._parse_into(Draft(path, label, self._cache), piece, stop)
+
+    def take_skipped(self) -> list[_native.BadLine]:
+        taken, self._skipped = self._skipped, []
+        return taken
+
+    def unseen_names(self) -> set[str]:
+        return self._reader.unseen_names().intersection(*self._unseen_in_entries)
+
+    def _cached_blocks(self, path: Path, label: Label) -> Iterator[Block]:
+        """None if there is no entry, or the input file has changed since."""
+        try:
+            file = path.open("rb")
+        except OSError:
+            return
+        with file:
+            entry = EntryReader(file)
+            if entry.label.build != label.build:
+                raise Damaged("another build of fleetfeed wrote it")
+            if entry.label.key != label.key:
+                raise Damaged("it belongs under another name")
+            if entry.label.stamp == label.stamp:
+                cache_folder.note_use(path)
+                if schema := self._cache.schema_to_check:
+                    entry.check(_native.RowWriter(schema.native, False))
+                for block in entry.blocks(self._writer):
+                    for call in block.findings:
+                        self._journal.repeat(*call)
+                    yield block
+
+    def _parse(self, piece: Piece, stop: threading.Event, known_bad_lines: int = 0) -> Chunks:
+        with closing(self._reader.read(piece, stop)) as chunks:
+            try:
+                for chunk in chunks:
+                    skipped = self._reader.take_skipped()
+                    self._skipped = skipped[known_bad_lines:]
+                    known_bad_lines = max(0, known_bad_lines - len(skipped))
+                    yield chunk
+            finally:
+                self._writer.rows_to_skip = 0
+
+    def _parse_into(self, draft: Draft, piece: Piece, stop: threading.Event) -> Chunks:
+        if piece.file.version:
+            piece.file.version.wait_until_settled()
+        self._journal.calls.clear()
+        with closing(draft), closing(self._parse(piece, stop)) as chunks:
+            next_number = self._writer.next_number
+            for chunk in chunks:
+                rows = self._writer.last_rows(self._writer.next_number - next_number)
+                draft.add(chunk, rows, self._skipped, self._take_findings())
+                next_number = self._writer.next_number
+                yield chunk
+            if not stop.is_set() and _is_as_listed(piece):
+                draft.publish(self._take_findings(), sorted(self._reader.unseen_names()))
+        if draft.failure:
+            self._findings.warn_once("no entry", f"{piece.path} is not cached: {draft.failure}")
+
+    def _take_findings(self) -> list[Any]:
+        calls, self._journal.calls = self._journal.calls, {}
+        return list(calls)
+
+
+def _is_as_listed(piece: Piece) -> bool:
+    """A log may have grown. Reading a remote file fails by itself if that has changed."""
+    try:
+        return not piece.file.version or Version(os.stat(piece.path)).stamp == piece.file.stamp
+    except OSError:
+        return False

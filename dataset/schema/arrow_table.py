@@ -1,0 +1,37 @@
+"""A batch as a table of Arrow's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.errors import ConfigError, DataError
+
+
+def arrow_table(
+    texts: Mapping[str, Ragged], slots: Mapping[str, NDArray[Any] | Ragged], rows: int
+) -> Any:
+    try:
+        import pyarrow as pa
+    except ImportError:
+        raise ConfigError("to_arrow needs fleetfeed[arrow]") from None
+    columns = []
+    for name, text in texts.items():
+        buffers = [None, pa.py_buffer(text.offsets), pa.py_buffer(text.values)]
+        try:
+            binary = pa.Array.from_buffers(pa.large_binary(), rows, buffers)
+            columns.append(binary.cast(pa.large_string()))
+        except pa.ArrowInvalid:
+            raise DataError("Arrow's strings must be UTF-8, and this is not", slot=name) from None
+    for name, slot in slots.items():
+        if len(slot) != rows:
+            raise ConfigError(f"slot {name!r} has {len(slot)} entries for a batch of {rows} rows")
+        if isinstance(slot, Ragged):
+            columns.append(pa.LargeListArray.from_arrays(slot.offsets, slot.values))
+            continue
+        column = pa.array(slot.reshape(-1))
+        for size in reversed(slot.shape[1:]) if slot.shape[1:] != (1,) else ():
+            column = pa.FixedSizeListArray.from_arrays(column, size)
+        columns.append(column)
+    return pa.table(columns, names=[*texts, *slots])
