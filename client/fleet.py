@@ -24,7 +24,7 @@ from fleetfeed.server.control import steps
 from fleetfeed.server.wire import values
 
 if TYPE_CHECKING:
-    from fleetfeed.client.peers import GrpcPeers
+    from fleetfeed.client.peers import FleetPeers
 
 T = TypeVar("T")
 FilePath = str | os.PathLike[str]
@@ -135,11 +135,11 @@ class Fleet:
         self._owner = Owner()
         self._closed = False
         self._is_alone_by_default = config.world_size == 1 and config.launcher != SETTINGS
-        self._grpc: GrpcPeers | None = None
+        self._grpc: FleetPeers | None = None
         if config.world_size > 1:
             from fleetfeed.client import peers  # A fleet of one never imports gRPC.
 
-            self._grpc = peers.GrpcPeers(config, self._file_shards)
+            self._grpc = peers.FleetPeers(config, self._file_shards)
             self._exit_hook = ExitHook(self._close)
             set_process_peers(self._grpc)
         source = config.launcher + (f", through {config.rendezvous}" if config.rendezvous else "")

@@ -31,7 +31,7 @@ _INTERRUPTED_LINGER_SECONDS = 0.3
 _SHUTDOWN_SECONDS = 2.0
 
 
-class GrpcPeers(Peers):
+class FleetPeers(Peers):
     def __init__(self, config: Config, file_shards: FileShards) -> None:
         open_files.make_room_for(config.world_size)
         self._file_shards = file_shards

@@ -97,7 +97,8 @@ class Options(TypedDict, total=False):
             host share memory instead, unless one of the next two settings was given. The default
             is the variable FLEETFEED_TRANSPORT, or else "auto".
         fleet_send_batch_size: The most rows in one gRPC message of a shuffle. 1024 by default.
-            "auto" fills each message, which is faster with short rows.
+            "auto" fills each message. Like the next, it turns shared memory off until it is set
+            to None again.
         fleet_send_sleep_seconds: A pause after each message to a peer. 0 by default.
         merge_size: Merge each group of this many rows with the same instance id, or of "any"
             number, in the first global shuffle. Set it before the load. -1, the default, is off.
@@ -145,8 +146,8 @@ class Options(TypedDict, total=False):
     cache_limit: int | None
     cache_tag: str
     transport: Transport
-    fleet_send_batch_size: int | Literal["auto"]
-    fleet_send_sleep_seconds: float
+    fleet_send_batch_size: int | Literal["auto"] | None
+    fleet_send_sleep_seconds: float | None
     merge_size: int | Literal["any"]
     uid_slot: str
     shuffle_by_uid: bool

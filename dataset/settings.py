@@ -90,8 +90,7 @@ class Settings:
     @property
     def may_share_memory(self) -> bool:
         """Whoever sets the size or the pace of messages expects messages."""
-        variable = os.environ.get("FLEETFEED_TRANSPORT", "").strip().lower() or "auto"
-        transport = self.transport or _check_for("transport")("FLEETFEED_TRANSPORT", variable)
+        transport = self.transport or _default_transport()
         pace = self.fleet_send_batch_size, self.fleet_send_sleep_seconds
         return transport == "auto" and pace == (None, None)
 
@@ -129,6 +128,7 @@ class Settings:
 
     def require_consistent(self) -> None:
         """Not part of `updated`, since Paddle's setters change one setting at a time."""
+        _default_transport()  # A misspelt variable should fail before the load, not after it.
         if self.input_type == 1 and self.batch_size != 1:
             raise ConfigError(
                 f"with input_type=1 a line is a batch, so batch_size must be 1: {self.batch_size}"
@@ -145,6 +145,11 @@ class Settings:
                 "merging treats dense and ragged slots differently, and Paddle 3's variable "
                 f"{guessed[0]!r} does not say which it is: declare it with fleetfeed.Slot"
             )
+
+
+def _default_transport() -> object:
+    variable = os.environ.get("FLEETFEED_TRANSPORT", "").strip().lower() or "auto"
+    return _check_for("transport")("FLEETFEED_TRANSPORT", variable)
 
 
 def _byte_limit(name: str, value: object) -> int | None:
@@ -215,7 +220,9 @@ def _storage_options(name: str, value: object) -> dict[str, Any]:
     return dict(value)
 
 
-def _send_batch_size(name: str, value: object) -> int | str:
+def _send_batch_size(name: str, value: object) -> int | str | None:
+    if value is None:
+        return None
     if isinstance(value, str):
         return checks.choice(f"{name}, if not a number,", value, ["auto"])
     return checks.integer(name, value, 1)
@@ -254,7 +261,9 @@ _CHECKS: dict[str, Callable[[str, object], Any]] = {
     "cache_dir": _folder,
     "cache_limit": _byte_limit,
     "fleet_send_batch_size": _send_batch_size,
-    "fleet_send_sleep_seconds": checks.seconds,
+    "fleet_send_sleep_seconds": lambda name, value: (
+        None if value is None else checks.seconds(name, value)
+    ),
     "merge_size": _merge_size,
     "candidate_size": partial(checks.integer, least=1, most=2**62),
 }

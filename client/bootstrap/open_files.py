@@ -7,6 +7,7 @@ from contextlib import suppress
 from fleetfeed.common.frames import caller_level
 
 _SOCKETS_PER_PEER = 2
+# A dataset also has a memory file for each trainer of its host.
 _AMPLE_OTHER_FILES, _FEWEST_OTHER_FILES = 512, 64
 
 

@@ -14,7 +14,10 @@ class Neighbourhood:
 
     @cached_property
     def ranks(self) -> list[int]:
-        """Host names would mislead, as containers share or hide them. Connecting takes no wait."""
+        """Host names would mislead, as containers share or hide them. Connecting takes no wait.
+
+        It raises OSError for what may pass, such as too many open files.
+        """
         return [rank for rank, name in self._names.items() if name and self._answers(rank)]
 
     @contextmanager
@@ -29,5 +32,5 @@ class Neighbourhood:
         try:
             with self.connect(rank):
                 return True
-        except OSError:
+        except (ConnectionError, PermissionError):
             return False

@@ -18,7 +18,8 @@ from fleetfeed.errors import FleetError
 
 class FleetExchange(Call, Exchange):
     def neighbours(self) -> list[int]:
-        return self.node.neighbourhood.ranks
+        with self._explaining_refusals():
+            return self.node.neighbourhood.ranks
 
     def transfer(self, plan: Plan, incoming: Tallies, pace: SendPace) -> Received:
         inbox: _native.Inbox | _native.SharedInbox
@@ -83,6 +84,6 @@ class FleetExchange(Call, Exchange):
         except (OSError, MemoryError) as error:
             raise FleetError(
                 f"the system refused rank {self.rank} what it needs to share memory "
-                f'({describe(error)}); with transport="grpc" it shares none',
+                f'({describe(error)}); raise that limit, or set transport="grpc"',
                 ranks=[self.rank],
             ) from None

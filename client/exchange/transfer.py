@@ -32,7 +32,7 @@ class Transfer:
             for tallies in (plan.outgoing, incoming)
         )
         self._delivery = Delivery(inbox, self._rank, incoming_sizes)
-        # Each rank starts with its right-hand neighbour, so that no rank is everybody's first.
+        # Each rank starts with the one after it, so that no rank is everybody's first.
         recipients = [(self._rank + distance) % world_size for distance in range(1, world_size)]
         self.senders = [
             Sender(call.node, call.number, rank, plan, pace) for rank in recipients if sizes[rank]

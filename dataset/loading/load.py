@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fleetfeed import _native
 from fleetfeed.common.background import POLL_SECONDS, Background
-from fleetfeed.common.gil import prompt_handovers
+from fleetfeed.common.gil import short_switch_interval
 from fleetfeed.common.progress import progress_bar
 from fleetfeed.dataset.io.redaction import redacted
 from fleetfeed.dataset.loading.inputs import Listing
@@ -80,7 +80,7 @@ class Load(Pipeline):
         self._start()
 
     def _work(self, worker: int) -> None:
-        with prompt_handovers() if self._is_preload else nullcontext():
+        with short_switch_interval() if self._is_preload else nullcontext():
             super()._work(worker)
 
     def _await_tasks(self, show_progress: bool) -> None:

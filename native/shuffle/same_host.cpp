@@ -96,6 +96,7 @@ void SharedInbox::add(uint32_t sender, const MemoryFiles& files) {
   const Directory directory(files[0], world_size_);
   const uint8_t* const references = directory.references(rank_, index_.expected(sender).rows);
   if (const SharedNumbering* numbering = storage_.numbering.get()) {
+    if (files.size() > 1) throw InvalidRows("its rows are not those that the others share");
     const auto number_of = [numbering](Row row) { return numbering->number_of(row); };
     return index_rows(sender, references, storage_.segments, number_of);
   }

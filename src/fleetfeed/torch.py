@@ -320,10 +320,10 @@ default_collate_fn_map[TensorBatch] = _collate
 def _pack_in_worker(batch: TensorBatch) -> tuple[Any, ...]:
     """How multiprocessing pickles a batch. Anywhere but in a worker, torch shares its tensors."""
     is_plain = all(each.is_cpu and not each.requires_grad for each in batch._buffers)
-    if not (is_plain and torch.utils.data.get_worker_info() and parcels.can_send()):
-        return _unpack, (vars(batch), None)
-    parcel = parcels.send([buffer.numpy() for buffer in batch._buffers])
-    return _unpack, ({**vars(batch), "_buffers": None}, parcel)
+    if is_plain and torch.utils.data.get_worker_info():
+        parcel = parcels.send([buffer.numpy() for buffer in batch._buffers])
+        return _unpack, ({**vars(batch), "_buffers": None} if parcel else vars(batch), parcel)
+    return _unpack, (vars(batch), None)
 
 
 def _unpack(attributes: dict[str, Any], parcel: parcels.Parcel | None) -> TensorBatch:

@@ -5,7 +5,7 @@ import pytest
 from cluster import wait_until
 from samples import dataset_of, make_rows, rows_of, write_rows
 
-from fleetfeed.common.gil import prompt_handovers
+from fleetfeed.common.gil import short_switch_interval
 
 
 @pytest.fixture
@@ -27,8 +27,8 @@ def test_the_interval_is_short_only_while_a_preload_reads(tmp_path, usual):
 
 
 def test_the_programs_own_interval_stands(usual):
-    with prompt_handovers():
-        with prompt_handovers():
+    with short_switch_interval():
+        with short_switch_interval():
             pass
         assert sys.getswitchinterval() < usual
         sys.setswitchinterval(0.25)
@@ -37,7 +37,7 @@ def test_the_programs_own_interval_stands(usual):
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
 def test_a_forked_child_gets_the_usual_interval(usual):
-    with prompt_handovers():
+    with short_switch_interval():
         if (child := os.fork()) == 0:
             os._exit(sys.getswitchinterval() != usual)
     assert os.waitpid(child, 0)[1] == 0

@@ -156,6 +156,13 @@ def test_persistent_workers_never_serve_a_stale_epoch(tmp_path):
         list(loader_of(dataset, batch_size=2))
 
 
-def test_batches_that_are_kept_stay_whole_while_the_workers_go_on(tmp_path):
+@pytest.mark.parametrize("memory_files", ["present", "missing", "refused"])
+def test_batches_that_are_kept_stay_whole_while_the_workers_go_on(
+    tmp_path, monkeypatch, memory_files
+):
+    if memory_files == "missing":
+        monkeypatch.delattr("os.memfd_create")
+    elif memory_files == "refused":
+        monkeypatch.setattr("os.memfd_create", lambda name: open(tmp_path))  # noqa: SIM115
     paths, rows = write_parts(tmp_path, [2000])
     assert rows_of(list(loader_of(loaded(paths), num_workers=2))) == rows

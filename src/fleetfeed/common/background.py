@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from fleetfeed.common.forks import Owner
 from fleetfeed.common.frames import dropping_locals_on_error
-from fleetfeed.common.gil import prompt_handovers
+from fleetfeed.common.gil import short_switch_interval
 from fleetfeed.errors import ConfigError
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ class Background(Generic[T]):
         self.name, self._interrupt = name, interrupt
         self.done = threading.Event()
         self._outcome: T | BaseException = ConfigError(f"{name} was cancelled")
+        self._is_cancelled = False
         self._owner = Owner()
         threading.Thread(target=self._run, args=[work], name=name, daemon=True).start()
 
@@ -43,15 +44,20 @@ class Background(Generic[T]):
 
     def cancel(self) -> None:
         """Interrupts the work, or frees its result."""
+        self._is_cancelled = True
         self._outcome = ConfigError(f"{self.name} was cancelled")
         if not self.done.is_set() and not self.is_lost:
             self._interrupt()
 
     def _run(self, work: Callable[[], T]) -> None:
         try:
-            with prompt_handovers(), dropping_locals_on_error():
+            with short_switch_interval(), dropping_locals_on_error():
                 self._outcome = work()
         except BaseException as error:
             self._outcome = error
+        if (
+            self._is_cancelled
+        ):  # An error would keep this object, and so itself, until a collection.
+            self._outcome = ConfigError(f"{self.name} was cancelled")
         del work  # An error's traceback keeps this frame, and `work` may hold a whole shard.
         self.done.set()

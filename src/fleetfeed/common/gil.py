@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 from fleetfeed.common.forks import fork_safe_lock
 
-_PROMPT_SECONDS = 1e-5
+_SHORT_SECONDS = 1e-5
 _askers = 0
 _usual_seconds = 0.0
 
 
 @contextmanager
-def prompt_handovers() -> Iterator[None]:
+def short_switch_interval() -> Iterator[None]:
     """Shortens Python's switch interval while any thread is in such a block.
 
     By default a thread waits 5 ms for the GIL after every read, write or kernel, which is ten times
@@ -22,7 +22,7 @@ def prompt_handovers() -> Iterator[None]:
     with _lock:
         if not _askers:
             _usual_seconds = sys.getswitchinterval()
-            sys.setswitchinterval(min(_usual_seconds, _PROMPT_SECONDS))
+            sys.setswitchinterval(min(_usual_seconds, _SHORT_SECONDS))
         _askers += 1
     try:
         yield
@@ -37,7 +37,7 @@ def prompt_handovers() -> Iterator[None]:
 def _restore() -> None:
     """Unless the program has set an interval of its own meanwhile."""
     global _askers
-    if _askers and sys.getswitchinterval() <= min(_usual_seconds, _PROMPT_SECONDS):
+    if _askers and sys.getswitchinterval() <= min(_usual_seconds, _SHORT_SECONDS):
         sys.setswitchinterval(_usual_seconds)
     _askers = 0
 

@@ -17,7 +17,6 @@ from fleetfeed.errors import FleetFeedError
 
 # A file begins with its parcel's random ticket, which the recipient erases once it has the arrays.
 _TICKET_BYTES = 16
-_ERASED = bytes(_TICKET_BYTES)
 _descriptors: list[int] = []
 _lock = fork_safe_lock(_descriptors.clear)
 
@@ -36,28 +35,31 @@ class Parcel(NamedTuple):
                 file.readinto(array.data) != array.nbytes for array in arrays
             ):
                 raise FleetFeedError("a worker's batch was taken twice, or the worker is gone")
-            os.pwrite(file.fileno(), _ERASED, 0)
+            os.pwrite(file.fileno(), bytes(_TICKET_BYTES), 0)
         return arrays
 
 
-def can_send() -> bool:
-    """Not where /proc is missing, or hides this process because it has gained privileges."""
-    return os.path.isdir("/proc/self/fd") and os.stat("/proc/self/fd").st_uid == os.geteuid()
-
-
-def send(arrays: Sequence[NDArray[Any]]) -> Parcel:
-    """The arrays must be flat and contiguous."""
-    ticket = secrets.token_bytes(_TICKET_BYTES)
-    with _lock, open(descriptor := _free_file(), "wb", closefd=False) as file:
-        file.seek(0)
-        file.writelines([ticket, *(array.data for array in arrays)])
-    path = f"/proc/{os.readlink('/proc/self')}/fd/{descriptor}"
-    return Parcel(path, ticket, [(array.dtype.str, array.size) for array in arrays])
+def send(arrays: Sequence[NDArray[Any]]) -> Parcel | None:
+    """The arrays must be flat and contiguous. None where this way is closed."""
+    ticket, descriptor = secrets.token_bytes(_TICKET_BYTES), None
+    try:
+        # /proc hides a process that has gained privileges, and some Pythons lack memory files.
+        if os.stat("/proc/self/fd").st_uid != os.geteuid() or not hasattr(os, "memfd_create"):
+            return None
+        folder = f"/proc/{os.readlink('/proc/self')}/fd"
+        with _lock, open(descriptor := _free_file(), "wb", closefd=False) as file:
+            file.seek(0)
+            file.writelines([ticket, *(array.data for array in arrays)])
+    except OSError:
+        if descriptor is not None:
+            os.ftruncate(descriptor, 0)  # It is free again.
+        return None
+    return Parcel(f"{folder}/{descriptor}", ticket, [(a.dtype.str, a.size) for a in arrays])
 
 
 def _free_file() -> int:
     for descriptor in _descriptors:
-        if os.pread(descriptor, _TICKET_BYTES, 0) == _ERASED:
+        if not any(os.pread(descriptor, _TICKET_BYTES, 0)):
             return descriptor
     _descriptors.append(os.memfd_create("fleetfeed-batch"))
     return _descriptors[-1]

@@ -1,9 +1,11 @@
 """Shuffles in which trainers share memory."""
 
 import fcntl
+import gc
 import os
 import resource
 import socket
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -74,9 +76,12 @@ def bytes_shared_with(paths, cases):
     fleet, shared = ff.init(), []
     for variable, settings in cases:
         os.environ["FLEETFEED_TRANSPORT"] = variable
-        dataset = loaded([paths[own_rank()]], **settings)
-        outcome = outcome_of(lambda: dataset.global_shuffle(fleet).bytes_shared > 0)  # noqa: B023
-        shared.append(outcome.get("value", outcome.get("message")))
+        try:
+            shared.append(
+                loaded([paths[own_rank()]], **settings).global_shuffle(fleet).bytes_shared > 0
+            )
+        except ff.ConfigError as error:
+            shared.append(str(error))
     return shared
 
 
@@ -85,6 +90,7 @@ def test_which_settings_turn_sharing_off(cluster, tmp_path):
         ("", {}, True),
         ("grpc", {"transport": "auto"}, True),
         (" GRPC", {}, False),
+        ("", {"fleet_send_batch_size": None}, True),
         ("", GRPC, False),
         ("", {"fleet_send_batch_size": 1024}, False),
         ("", {"fleet_send_batch_size": "auto"}, False),
@@ -130,10 +136,11 @@ def test_a_trainer_that_ends_takes_no_rows_with_it(cluster, tmp_path):
 
 def memory_files():
     """The size of each that this process has open or mapped, by inode."""
-    opened = [path for path in Path("/proc/self/fd").iterdir() if path.exists()]
-    sizes = {
-        p.stat().st_ino: p.stat().st_size for p in opened if "fleetfeed-rows" in os.readlink(p)
-    }
+    sizes = {}
+    for path in Path("/proc/self/fd").iterdir():
+        with suppress(FileNotFoundError):  # Another thread has closed it.
+            if "fleetfeed-rows" in os.readlink(path):
+                sizes[path.stat().st_ino] = path.stat().st_size
     maps = Path("/proc/self/maps").read_text().splitlines()
     return {int(line.split()[4]): None for line in maps if "fleetfeed-rows" in line} | sizes
 
@@ -164,6 +171,22 @@ def test_rows_exist_once_on_a_host_and_go_with_the_last_reader(cluster, tmp_path
     for held, refusal, left in results:
         assert (held, left) == ([files] * 3, {})
         assert "more bytes of memory" in refusal
+
+
+def release_while_preparing(paths):
+    gc.disable()
+    fleet = ff.init()
+    dataset = loaded([paths[own_rank()]])
+    dataset.global_shuffle(fleet)
+    if own_rank() == 0:  # Alone, so that it cannot finish.
+        dataset.prepare_shuffle(fleet)
+    dataset.release_memory()
+    wait_until(lambda: not memory_files(), "the rows to be freed", 20)
+    fleet.barrier_worker()
+
+
+def test_a_cancelled_preparation_keeps_no_rows(cluster, tmp_path):
+    cluster.run(release_while_preparing, 2, paths=write_parts(tmp_path, [50, 50])[0])
 
 
 def spoil_the_offer(paths, how):
