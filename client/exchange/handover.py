@@ -44,6 +44,7 @@ class Handover:
         finally:
             if self._failure:
                 self._failure.cancel()
+                self._failure = None
 
     def _fetch(self, sender: int) -> Files:
         config = self._node.config

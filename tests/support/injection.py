@@ -12,7 +12,7 @@ It wraps the product's internals inside the trainer's process, so the product ha
 
 A trainer marks "<point>-<rank>" there and waits for "go-<point>-<rank>". It also marks, without
 waiting, "early-from-<sender>-<rank>", "receiving-from-<sender>-<rank>",
-"missed-0-<rank>" once it knows that rank 0 is gone and,
+"waiting-for-<sender>-<rank>", "missed-0-<rank>" once it knows that rank 0 is gone and,
 on rank 0, "voted-<rank>" once that rank's yes is recorded.
 """
 
@@ -55,6 +55,7 @@ def inject(point=None, unanswered=(), tamper=None, routes=None):
     _mark_votes()
     _mark_arrivals()
     _mark_early_chunks()
+    _mark_waits_for_files()
     _mark_loss_of_rank_0()
     _route(routes or {})
     blocking = {
@@ -110,6 +111,13 @@ def _mark_early_chunks():
         if not self._deliveries.has_reached(envelope.call):
             mark(f"early-from-{envelope.sender}-{own_rank()}")
         return original(self, envelope, context)
+
+
+def _mark_waits_for_files():
+    @wrap(handover.Handover, "_go_on_waiting")
+    def go_on_waiting(original, self, sender, wait):
+        mark(f"waiting-for-{sender}-{own_rank()}")
+        original(self, sender, wait)
 
 
 def _mark_loss_of_rank_0():

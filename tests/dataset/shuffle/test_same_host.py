@@ -304,12 +304,11 @@ def test_row_10_a_stuck_neighbour_is_named(shared_trial):
     shared_trial.assert_aborted([0, 1], [2], "and rank 2 within the timeout of 2 s")
 
 
-def test_row_11_a_late_neighbour_is_waited_for(shared_trial):
-    shared_trial.start({0: {"point": "collect"}, 2: {"point": "inbox"}})
-    shared_trial.reached("inbox", 2)
-    shared_trial.reached("collect", 0)
-    shared_trial.release("collect", 0)
-    shared_trial.release("inbox", 2)
+def test_row_11_late_neighbours_are_waited_for_one_after_another(shared_trial):
+    shared_trial.start({0: {"point": "inbox"}, 2: {"point": "inbox"}})
+    for late in 0, 2:
+        shared_trial.reached(f"waiting-for-{late}", 1)
+        shared_trial.release("inbox", late)
     assert shared_trial.states() == [COMMITTED] * 3
 
 
