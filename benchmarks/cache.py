@@ -1,4 +1,4 @@
-"""Loads from a cache, beside parsing the same files. All use one thread."""
+"""Loading from a cache and writing binary records, beside parsing the same rows on one thread."""
 
 import argparse
 import json
@@ -11,14 +11,21 @@ from load import fleetfeed_reader
 from measuring import measure_in_turn, script, show
 from workloads import WORKLOADS, bit_sum, generate
 
+import fleetfeed as ff
+
 
 def load(workload: str, path: str, cache_dir: str | None = None) -> None:
     dataset, arrays = fleetfeed_reader(WORKLOADS[workload], cache_dir=cache_dir)
     dataset.set_filelist(path)
     started = time.perf_counter()
     dataset.load_into_memory()
-    seconds = time.perf_counter() - started
-    print(json.dumps({"seconds": seconds, "bit_sum": sum(map(bit_sum, arrays())) % 2**64}))
+    result = {"seconds": time.perf_counter() - started}
+    if cache_dir is None:
+        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+            slots, started = [ff.Slot(*s) for s in WORKLOADS[workload].slots], time.perf_counter()
+            ff.FileInstantDataset.write(Path(folder, "records"), slots, dataset)
+            result["write_seconds"] = time.perf_counter() - started
+    print(json.dumps({**result, "bit_sum": sum(map(bit_sum, arrays())) % 2**64}))
 
 
 def main() -> None:
@@ -36,6 +43,7 @@ def main() -> None:
             results = measure_in_turn(commands, files, expected, options.rounds)
         print(workload.title)
         show("load, seconds", results | filling, "seconds")
+        show("writing the parsed rows as binary records, seconds", results, "write_seconds")
 
 
 if __name__ == "__main__":

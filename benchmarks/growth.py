@@ -38,10 +38,14 @@ DIMENSIONS = {
     "slots": (Shape(slots=300, files=5), ["slots"]),
     "groups": (Shape(rows=150_000, slots=20, groups=150), ["rows", "groups"]),
     "length": (Shape(rows=10, length=30_000), ["length"]),
+    "longer": (Shape(rows=2, length=150_000), ["length"]),
 }
 TEXT_FORMATS = ["multislot", "slot:value", "csv", "libsvm", "jsonl"]
 COLUMNAR_FORMATS = ["parquet", "orc", "arrow"]
 WORST_RATIO = 20
+# JSON lines over 1 MB go to a slower parser. "length" crosses that step, and is shown but not
+# judged. "longer" lies beyond it.
+STEP = "jsonl", "length"
 
 
 def write(path: Path, data_format: str, shape: Shape) -> None:
@@ -132,6 +136,8 @@ def main() -> None:
             for dimension, (shape, growing) in DIMENSIONS.items():
                 if dimension == "groups" and data_format not in COLUMNAR_FORMATS:
                     continue
+                if dimension == "longer" and data_format != "jsonl":
+                    continue
                 larger = shape._replace(**{name: 10 * getattr(shape, name) for name in growing})
                 small, large = (measure(data_format, command, each) for each in (shape, larger))
                 ratios = {key: large[key] / small[key] for key in small}
@@ -140,7 +146,8 @@ def main() -> None:
                 )
                 way = "through a pipe" * (command != "cat")
                 print(f"{data_format:11}{way:15}{dimension:7}", *shown, sep="  ", flush=True)
-                worst = max(worst, *ratios.values())
+                if (data_format, dimension) != STEP:
+                    worst = max(worst, *ratios.values())
     sys.exit(worst > WORST_RATIO)
 
 

@@ -1,5 +1,6 @@
 """Batches to the binary records that FileInstantDataset reads."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -7,13 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fleetfeed import _native
 from fleetfeed.dataset.formats.arrays import exact_integers
 from fleetfeed.dataset.io.atomic import written_whole
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets, offsets_of
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import ConfigError
 
-_MAX_COUNT = 2**16 - 1
+# Its quoted name, its values and offsets, and the sizes that each record states.
+_Slot = tuple[str, NDArray[Any], NDArray[np.int64], Sequence[int]]
+_INT64 = np.dtype(np.int64)
+_DTYPES = {"int64": _INT64, "float32": np.dtype(np.float32)}
 
 
 def write_records(
@@ -26,44 +31,44 @@ def write_records(
         for batch in batches:
             if not isinstance(batch, Mapping):
                 raise ConfigError(f"a batch must map slot names to rows, not be {batch!r:.200}")
-            parts = [part for each in variables for part in _parts_of(each, batch)]
-            if len(sizes := {len(part) for part in parts}) > 1:
-                raise ConfigError(f"the slots of one batch have {sorted(sizes)} rows")
-            file.write(_interleave(parts).data)
-            written += len(parts[0])
+            slots = [_slot_of(each, batch) for each in variables]
+            rows, *others = sorted({len(offsets) - 1 for _, _, offsets, _ in slots})
+            if others:
+                raise ConfigError(f"the slots of one batch have {[rows, *others]} rows")
+            try:
+                file.write(_native.instant_records(slots, rows))
+            except ValueError as error:
+                raise ConfigError(str(error)) from None
+            written += rows
     return written
 
 
-def _parts_of(variable: Variable, batch: Mapping[str, Any]) -> list[Ragged]:
-    """The slot's count, sizes and values in each record."""
-    if variable.name not in batch:
-        raise ConfigError(f"a batch lacks the slot {variable.name!r}")
-    sizes: list[int] = []
+def _slot_of(variable: Variable, batch: Mapping[str, Any]) -> _Slot:
+    name = variable.name
+    if name not in batch:
+        raise ConfigError(f"a batch lacks the slot {name!r}")
     try:
-        if variable.shape is None:
-            rows = _ragged_rows(batch[variable.name], variable.dtype)
-        else:
-            rows, sizes = _dense_rows(batch[variable.name], variable)
+        if variable.dims is None:
+            return repr(name), *_ragged_rows(batch[name], variable.dtype), ()
+        return repr(name), *_dense_rows(batch[name], variable)
     except (TypeError, ValueError, ArithmeticError) as error:
-        raise ConfigError(f"cannot write slot {variable.name!r}: {error}") from None
-    counts = rows.lengths + len(sizes)
-    if counts.max(initial=0) > _MAX_COUNT:
-        raise ConfigError(f"slot {variable.name!r} has more than {_MAX_COUNT} values in one record")
-    stated = np.tile(np.array(sizes, np.uint64), (len(rows), 1))
-    return [_even(counts.astype(np.uint16)[:, None]), _even(stated), rows]
+        raise ConfigError(f"cannot write slot {name!r}: {error}") from None
 
 
-def _ragged_rows(rows: Any, dtype: str) -> Ragged:
-    if isinstance(rows, Ragged):
-        values = _converted(rows.values, dtype).ravel()
-        offsets = checked_offsets(Ragged(values, rows.offsets))
-        return Ragged(values[offsets[0] : offsets[-1]], offsets - offsets[0])
-    lengths = [len(row) for row in rows]
-    values = _converted(list(chain.from_iterable(rows)), dtype)
-    return Ragged(values.reshape(sum(lengths)), offsets_of(lengths))
+def _ragged_rows(rows: Any, dtype: str) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    if not isinstance(rows, Ragged):
+        lengths = [len(row) for row in rows]
+        values = _converted(list(chain.from_iterable(rows)), dtype)
+        return values.reshape(sum(lengths)), offsets_of(lengths)
+    values, offsets = _converted(rows.values, dtype).ravel(), rows.offsets
+    # The kernel checks offsets that need no conversion.
+    is_plain = isinstance(offsets, np.ndarray) and offsets.dtype == _INT64 and offsets.ndim == 1
+    return values, offsets if is_plain and offsets.size else checked_offsets(
+        Ragged(values, offsets)
+    )
 
 
-def _dense_rows(rows: Any, variable: Variable) -> tuple[Ragged, list[int]]:
+def _dense_rows(rows: Any, variable: Variable) -> tuple[NDArray[Any], NDArray[np.int64], list[int]]:
     array, dims, shape = _converted(rows, variable.dtype), variable.dims or (), variable.shape or ()
     if -1 not in shape:
         array = array.reshape(len(array), *shape)
@@ -73,11 +78,16 @@ def _dense_rows(rows: Any, variable: Variable) -> tuple[Ragged, list[int]]:
     if any(size not in (-1, found) for size, found in zip(dims, actual, strict=True)):
         raise ValueError(f"the shape {array.shape} is not {list(dims)}")
     sizes = [found for size, found in zip(dims, actual, strict=True) if size == -1]
-    return _even(array.reshape(len(array), int(np.prod(array.shape[1:])))), sizes
+    return (
+        array.ravel(),
+        np.arange(len(array) + 1, dtype=np.int64) * math.prod(array.shape[1:]),
+        sizes,
+    )
 
 
 def _converted(values: Any, dtype: str) -> NDArray[Any]:
-    array = np.asarray(values)
+    if (array := np.asarray(values)).dtype == _DTYPES[dtype]:
+        return array
     if dtype == "float32":
         with np.errstate(over="raise"):
             return array.astype(np.float32, casting="same_kind")
@@ -86,19 +96,3 @@ def _converted(values: Any, dtype: str) -> NDArray[Any]:
     if (ids := exact_integers(np.asarray(values, object).ravel().tolist())) is None:
         raise ValueError("ids must be integers of 64 bits")
     return ids.view(np.int64).reshape(array.shape)
-
-
-def _even(rows: NDArray[Any]) -> Ragged:
-    return Ragged(rows.ravel(), np.arange(len(rows) + 1, dtype=np.int64) * rows.shape[1])
-
-
-def _interleave(parts: Sequence[Ragged]) -> NDArray[np.uint16]:
-    """Row by row, in units of two bytes, which every value is a multiple of."""
-    lengths = np.stack([part.lengths * (part.values.itemsize // 2) for part in parts], axis=1)
-    starts = offsets_of(lengths.ravel())
-    records = np.empty(starts[-1], np.uint16)
-    for index, part in enumerate(parts):
-        units = np.ascontiguousarray(part.values).view(np.uint16)
-        shifts = starts[index : -1 : len(parts)] - offsets_of(lengths[:, index])[:-1]
-        records[np.repeat(shifts, lengths[:, index]) + np.arange(len(units))] = units
-    return records

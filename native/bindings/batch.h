@@ -1,6 +1,7 @@
 // Python bindings of the kernels that make batches.
 #pragma once
 
+#include "batch/instant_records.h"
 #include "batch/lookahead.h"
 #include "bindings/common.h"
 
@@ -19,7 +20,26 @@ inline py::tuple to_python(Columns columns) {
   return py::make_tuple(values, to_array(columns.offsets), columns.spans);
 }
 
+using SlotToWrite = std::tuple<std::string, py::array, Array<int64_t>, std::vector<uint64_t>>;
+
+// It keeps the GIL, so that no other thread changes the offsets once they are checked.
+inline py::bytes instant_records(const std::vector<SlotToWrite>& given, size_t rows) {
+  std::vector<InstantRecords::Slot> slots;
+  for (const auto& [name, values, offsets, stated] : given) {
+    if (!(values.flags() & py::array::c_style) || size_t(offsets.size()) != rows + 1) {
+      throw std::invalid_argument("slot " + name + " does not fit the batch");
+    }
+    slots.push_back({name, static_cast<const uint8_t*>(values.data()), size_t(values.size()),
+                     size_t(values.itemsize()), offsets.data(), stated});
+  }
+  const InstantRecords records(std::move(slots), rows);
+  const py::bytes out(nullptr, records.size());
+  records.write(reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(out.ptr())));
+  return out;
+}
+
 inline void bind_batches(py::module_& module) {
+  module.def("instant_records", instant_records);
   module.def("transpose",
              [](const Schema& schema, const std::vector<RowRange>& ranges, size_t least_rows) {
                return to_python(without_gil([&] { return transpose(schema, ranges, least_rows); }));

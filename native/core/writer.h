@@ -71,15 +71,21 @@ class RowWriter {
   void write_packed(size_t size, Fill fill) {
     uint8_t* const start = room_for(size);
     fill(start);
-    for (size_t at = 0; at < size; at += Row(start + at).size()) {
-      if (size - at < kHeaderSize || Row(start + at).size() > size - at) {
-        throw InvalidRows("a row is cut short");
+    const size_t rows_before = store_.rows.size();
+    try {
+      uint64_t number = next_number;
+      for (size_t at = 0; at < size; at += Row(start + at).size()) {
+        const Row row(start + at);
+        if (size - at < kHeaderSize || row.size() > size - at)
+          throw InvalidRows("a row is cut short");
+        validate(schema(), row);
+        store(start + at, number++);
+        store_.rows.push_back(row);
       }
-      validate(schema(), Row(start + at));
-    }
-    for (size_t at = 0; at < size; at += Row(start + at).size()) {
-      store<uint64_t>(start + at, next_number++);
-      store_.rows.emplace_back(start + at);
+      next_number = number;
+    } catch (...) {
+      store_.rows.resize(rows_before);
+      throw;
     }
     store_.storage.add_extent(advance(size), size);
   }

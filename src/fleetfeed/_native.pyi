@@ -47,6 +47,10 @@ def import_store(schema: Schema, files: Sequence[MemoryFile], /) -> Store: ...
 _Transposed = tuple[tuple[NDArray[Any], ...], NDArray[np.int64], list[tuple[int, int]]]
 
 def transpose(schema: Schema, runs: Sequence[_Run], least_rows: int, /) -> _Transposed: ...
+def instant_records(
+    slots: Sequence[tuple[str, NDArray[Any], NDArray[np.int64], Sequence[int]]], rows: int, /
+) -> bytes:
+    """Takes each slot's name, values, offsets and stated sizes. Raises ValueError for bad ones."""
 
 class Lookahead:
     """Transposes on a thread of its own. `take` gives the oldest order."""
