@@ -40,6 +40,8 @@ class JsonLinesReader(TextReader):
     _seen: list[bool]  # By column, whether any line had a value.
 
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:
+        # Learnt anew, so that no value depends on what this thread has read before.
+        self._types: Any = None
         self.parser.absent_cells = from_folders = self._wanted.partition_cells(piece.file)
         self._seen = [
             bool(seen or cell) for seen, cell in zip(self._seen, from_folders, strict=True)
@@ -58,7 +60,6 @@ class JsonLinesReader(TextReader):
         self._json = import_pyarrow("pyarrow.json")
         self._wanted = WantedColumns(self._schema.fields, replace(self._settings, decimal="."))
         self._seen = [False] * len(self._wanted.names)
-        self._types: Any = None
         return _native.TableParser(self._writer, self._wanted.targets, self._wanted.rules, False)
 
     def _parse(self, buffer: bytearray, size: int) -> tuple[int, int]:

@@ -6,11 +6,11 @@ import os
 import threading
 from contextlib import suppress
 from dataclasses import fields
+from importlib import metadata
 from pathlib import Path
 
 from fleetfeed import _native
 from fleetfeed.dataset.formats.findings import Findings
-from fleetfeed.dataset.io.file import File
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.loading import cache_folder
 from fleetfeed.dataset.loading.cache_entry import Label
@@ -24,7 +24,7 @@ _LEAVE_ROWS_ALONE = {
     *("batch_size", "last_batch", "prefetch_batches", "thread_num", "memory_limit", "max_errors"),
     *("transport", "fleet_send_batch_size", "fleet_send_sleep_seconds", "merge_size"),
     *("uid_slot", "shuffle_by_uid", "fea_eval", "candidate_size", "data_feed_type"),
-    *("storage_options", "fs_ugi", "cache_dir", "cache_limit"),
+    *("storage_options", "fs_name", "fs_ugi", "cache_dir", "cache_limit"),
 }
 # Evicting more than is needed spares a look at the whole folder after every entry.
 _KEPT_SHARE = 0.9
@@ -33,7 +33,7 @@ _KEPT_SHARE = 0.9
 class Cache:
     def __init__(self, settings: Settings, schema: Schema, findings: Findings) -> None:
         self._folder, self.limit = Path(settings.cache_dir or ""), settings.cache_limit
-        self._has_tag, self._findings = bool(settings.cache_tag), findings
+        self._findings = findings
         # Two runs of a command may differ, so damage must be found before any row is used.
         self.schema_to_check = schema if settings.pipes else None
         names = [each.name for each in fields(settings) if each.name not in _LEAVE_ROWS_ALONE]
@@ -61,9 +61,12 @@ class Cache:
     def entry_of(self, piece: Piece) -> tuple[Path, Label] | None:
         """Where its entry belongs, and the label that this must have. None if it can have none."""
         file = piece.file
-        if (stamp := self._stamp_of(file)) is None:
+        if (stamp := file.stamp) is None:
+            if not file.is_local:
+                message = f"{file.path} is not cached, as its storage would not tell of a change"
+                self._findings.warn_once("no stamp", message)
             return None
-        name = os.path.join(os.getcwd(), file.path) if file.is_local else file.key
+        name = os.path.abspath(file.path) if file.is_local else file.key
         facts = ascii([name, sorted(file.partition.items()), sorted(file.absent), self._reading])
         key = hashlib.sha256(facts.encode()).hexdigest()[:32]
         path = cache_folder.entry_path(self._folder, key, piece.start, piece.end)
@@ -74,7 +77,7 @@ class Cache:
             return
         with self._lock:
             if self._bytes is None:
-                self._bytes = cache_folder.evict(self._folder, None)
+                self._bytes = sum(each.size for each in cache_folder.stored_in(self._folder))
             else:
                 self._bytes += size
             if self._bytes > self.limit:
@@ -86,18 +89,6 @@ class Cache:
         with suppress(OSError):
             cache_folder.evict(self._folder, self.limit)
 
-    def _stamp_of(self, file: File) -> str | None:
-        if file.stamp or file.is_local:
-            return file.stamp
-        if self._has_tag:
-            return f"{file.size}"
-        self._findings.warn_once(
-            "no stamp",
-            f"{file.path} is not cached, as its storage would not tell of a change; if such files "
-            "never change, set cache_tag",
-        )
-        return None
-
 
 @functools.cache
 def _build() -> str:
@@ -108,4 +99,6 @@ def _build() -> str:
     checksum = 0
     for path in Path(_native.__file__), *sources:
         checksum = _native.xxh64(path.read_bytes(), checksum)
+    with suppress(metadata.PackageNotFoundError):
+        checksum = _native.xxh64(metadata.version("pyarrow").encode(), checksum)
     return f"{checksum:016x}"

@@ -22,7 +22,7 @@ class Damaged(Exception):
 
 class Label(NamedTuple):
     build: str  # The code that parsed the rows.
-    key: str
+    name: str  # Of this file.
     stamp: str  # Of the input file.
     path: str  # For people, and so without secrets.
 
@@ -34,7 +34,7 @@ class Block(NamedTuple):
     piece_bytes: int
     skipped: list[_native.BadLine]
     findings: list[Any]
-    unseen: list[str] | None  # Only the last block has the names that no record had.
+    unseen: list[str] | None  # The names that no record had. None in every block but the last.
 
 
 class EntryWriter:
@@ -77,7 +77,7 @@ class EntryReader:
                 return
 
     def check(self, scratch: _native.RowWriter) -> None:
-        """Reads all blocks in vain, and then goes back to the first."""
+        """Verifies every block without keeping its rows, and goes back to the first."""
         start, checksum = self._file.tell(), self._checksum
         for _ in self.blocks(scratch):
             scratch.take()

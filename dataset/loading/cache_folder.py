@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-# Nothing with another name is ever removed.
-_NAME = re.compile(r"(?P<key>[0-9a-f]{32})-\d+-(\d+|end)\.rows(?P<draft>\.[0-9a-f]{16})?")
+# Nothing with another name is ever removed. The underscore hides entries from a listing of input.
+_NAME = re.compile(r"_(?P<key>[0-9a-f]{32})-\d+-(\d+|end)\.rows(?P<draft>\.[0-9a-f]{16})?")
 _ABANDONED_SECONDS = 24 * 3600
 
 
@@ -22,7 +22,7 @@ class Stored(NamedTuple):
 
 
 def entry_path(folder: Path, key: str, start: int, end: int | None) -> Path:
-    return folder / f"{key}-{start}-{'end' if end is None else end}.rows"
+    return folder / f"_{key}-{start}-{'end' if end is None else end}.rows"
 
 
 def draft_path(entry: Path) -> Path:

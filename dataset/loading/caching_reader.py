@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +51,10 @@ class CachingReader:
     ) -> None:
         self._cache, self._writer, self._findings = cache, writer, findings
         self._journal = _Journal(findings)
-        self._reader = make_reader(self._journal)
+        self._make_reader = partial(make_reader, self._journal)
+        self._reader, self._last_file = self._make_reader(), ""
         self._skipped: list[_native.BadLine] = []
-        self._unseen_in_entries: list[set[str]] = []
+        self._unseen_earlier: list[set[str]] = []
 
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:
         if (entry := self._cache.entry_of(piece)) is None:
@@ -66,7 +68,7 @@ class CachingReader:
                 yield Chunk(block.lines, block.piece_bytes)
                 lines, skipped = lines + block.lines, skipped + len(block.skipped)
                 if block.unseen is not None:
-                    self._unseen_in_entries.append(set(block.unseen))
+                    self._unseen_earlier.append(set(block.unseen))
                     return
         except Damaged as error:
             message = f"the cache's entry for {piece.path} is not used, as {error}: parsing again"
@@ -78,7 +80,7 @@ class CachingReader:
             if not _is_as_listed(piece):
                 raise DataError("the file changed while it was being read", path=piece.path)
             self._writer.rows_to_skip = rows
-            yield Chunk(-lines, 0)
+            yield Chunk(-lines, 0)  # The parser counts lines from the start again.
             yield from self._parse(piece, stop, skipped)
         else:
             yield from self._parse_into(Draft(path, label, self._cache), piece, stop)
@@ -88,10 +90,10 @@ class CachingReader:
         return taken
 
     def unseen_names(self) -> set[str]:
-        return self._reader.unseen_names().intersection(*self._unseen_in_entries)
+        return self._reader.unseen_names().intersection(*self._unseen_earlier)
 
     def _cached_blocks(self, path: Path, label: Label) -> Iterator[Block]:
-        """None if there is no entry, or the input file has changed since."""
+        """Yields nothing if there is no entry, or the input file has changed since."""
         try:
             file = path.open("rb")
         except OSError:
@@ -100,7 +102,7 @@ class CachingReader:
             entry = EntryReader(file)
             if entry.label.build != label.build:
                 raise Damaged("another build of fleetfeed wrote it")
-            if entry.label.key != label.key:
+            if entry.label.name != label.name:
                 raise Damaged("it belongs under another name")
             if entry.label.stamp == label.stamp:
                 cache_folder.note_use(path)
@@ -112,6 +114,11 @@ class CachingReader:
                     yield block
 
     def _parse(self, piece: Piece, stop: threading.Event, known_bad_lines: int = 0) -> Chunks:
+        if self._last_file not in ("", piece.file.key):
+            # What a reader remembers of one file must not get into another's entry.
+            self._unseen_earlier.append(self._reader.unseen_names())
+            self._reader = self._make_reader()
+        self._last_file = piece.file.key
         with closing(self._reader.read(piece, stop)) as chunks:
             try:
                 for chunk in chunks:

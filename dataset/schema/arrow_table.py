@@ -26,7 +26,10 @@ def arrow_table(
             raise DataError("Arrow's strings must be UTF-8, and this is not", slot=name) from None
     for name, slot in slots.items():
         if len(slot) != rows:
-            raise ConfigError(f"slot {name!r} has {len(slot)} entries for a batch of {rows} rows")
+            raise ConfigError(
+                f"slot {name!r} has {len(slot)} entries for a batch of {rows} rows: a table cannot "
+                "hold slots whose records are batches themselves, as with input_type=1"
+            )
         if isinstance(slot, Ragged):
             columns.append(pa.LargeListArray.from_arrays(slot.offsets, slot.values))
             continue

@@ -300,14 +300,25 @@ def test_a_commands_output_is_never_mixed_with_that_of_another_run(tmp_path, fol
     assert sorted(read(paths, **settings)[0]) == sorted(rows)
 
 
-def test_a_download_is_cached_only_with_a_tag(tmp_path, folder, parsed):
-    settings = {"download_cmd": "echo 1 5; true", "cache_dir": folder, **IDS}
+def test_a_download_is_not_cached_since_a_change_would_not_show(folder):
+    settings = {"download_cmd": "echo 1 5; true", "cache_dir": folder, "cache_tag": "1", **IDS}
     rows, _, (warning,) = read(["afs:/logs/day"], **settings)
-    assert (rows, "set cache_tag" in warning, os.listdir(folder)) == ([[[5]]], True, [])
-    parsed.clear()
-    for expected in ["day"], []:
-        assert read(["afs:/logs/day"], cache_tag="final", **settings) == ([[[5]]], (0, []), [])
-        assert names(parsed) == expected
+    assert (rows, "is not cached" in warning, os.listdir(folder)) == ([[[5]]], True, [])
+
+
+def test_an_entry_holds_nothing_of_the_files_before_it(tmp_path, folder):
+    (first := tmp_path / "1").write_text('{"a": 1.5, "b": 1}\n')
+    (second := tmp_path / "2").write_text('{"a": -0}\n')
+    settings = {**IDS, "data_format": "jsonl", "use_var": [ff.Slot(n, "float32") for n in "ab"]}
+    for paths in [first, second], [second]:
+        expected = read(paths, **settings)
+        assert repr(read(paths, cache_dir=folder, **settings)) == repr(expected)
+    assert "named ['b']" in expected[2][0]
+
+
+def test_a_cache_inside_the_input_is_not_input(tmp_path, folder):
+    _, rows = write_parts(tmp_path, [10])
+    assert [read([tmp_path], cache_dir=folder) for _ in range(2)] == [(rows, (0, []), [])] * 2
 
 
 @pytest.mark.parametrize(
