@@ -20,7 +20,6 @@ from fleetfeed.dataset.batching.shard_pass import ShardPass
 from fleetfeed.dataset.batching.workers import WorkersPass
 from fleetfeed.dataset.fleets import peers_of, process_peers
 from fleetfeed.dataset.loading.bad_lines import SkippedLines
-from fleetfeed.dataset.loading.load import Load
 from fleetfeed.dataset.paddle import tdm, tree
 from fleetfeed.dataset.paddle.aliases import InMemoryAliases
 from fleetfeed.dataset.paddle.slots_shuffle import ShuffledSlots, ShuffledSlotsPass
@@ -32,6 +31,7 @@ from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle_call import ShuffleCall
 from fleetfeed.dataset.state import DatasetState, Snapshot
 from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.store.load import Load
 from fleetfeed.dataset.store.shard import Shard, ShuffledShard, draw_seed
 from fleetfeed.errors import ConfigError
 

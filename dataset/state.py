@@ -16,12 +16,12 @@ from fleetfeed.dataset.batching.cursor import Cursor
 from fleetfeed.dataset.batching.resume import Bookmark, SavedState
 from fleetfeed.dataset.batching.workers import WorkerCounters
 from fleetfeed.dataset.loading.bad_lines import SkippedLines
-from fleetfeed.dataset.loading.load import Load
 from fleetfeed.dataset.paddle.slots_shuffle import ShuffledSlots
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.dataset.shuffle.protocol import Outcomes, Staged
 from fleetfeed.dataset.shuffle.routing import Routing
+from fleetfeed.dataset.store.load import Load
 from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, LoadedShard, Shard, ShuffledShard
 from fleetfeed.errors import ConfigError, ShuffleInDoubt
 from fleetfeed.proto.terms_pb2 import Terms

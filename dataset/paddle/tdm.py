@@ -8,11 +8,11 @@ from itertools import chain, islice
 from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.common.frames import caller_level
-from fleetfeed.dataset.loading.load import Source
 from fleetfeed.dataset.paddle.tree import Tree
 from fleetfeed.dataset.schema.schema import Column, Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.store.load import Source
 from fleetfeed.dataset.store.shard import FileOrigin, LoadedShard, Shard
 from fleetfeed.errors import ConfigError, DataError
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from fleetfeed import _native
-from fleetfeed.dataset.loading.load import Source
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.store.load import Source
 from fleetfeed.dataset.store.sharing import StoreForWorker
 
 S = TypeVar("S", bound="Shard")
