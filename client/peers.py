@@ -49,6 +49,12 @@ class FleetPeers(Peers):
         except FleetError as error:
             raise FleetError(f"init failed: {error}", ranks=error.ranks) from None
 
+    @property
+    def trainers_on_host(self) -> int:
+        with suppress(OSError):
+            return 1 + len(self._node.neighbourhood.ranks)
+        return self.world_size
+
     @contextmanager
     def call(self, operation: str) -> Iterator[FleetExchange]:
         with self._turn(operation) as call:

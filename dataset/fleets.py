@@ -7,6 +7,7 @@ it tells the fleet of its failure, and shows progress only on rank 0.
 
 from typing import Any, Protocol, runtime_checkable
 
+from fleetfeed.common import progress
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.errors import ConfigError
@@ -28,6 +29,7 @@ def process_peers() -> Peers:
 def set_process_peers(peers: Peers) -> None:
     global _process_peers
     _process_peers = peers
+    progress.mute(peers.rank != 0)
 
 
 def peers_of(fleet: Any, operation: str | None) -> Peers:

@@ -30,9 +30,9 @@ from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE
 from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle_call import ShuffleCall
 from fleetfeed.dataset.state import DatasetState, Snapshot
-from fleetfeed.dataset.store import memory
 from fleetfeed.dataset.store.load import Load
 from fleetfeed.dataset.store.shard import Shard, ShuffledShard, draw_seed
+from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.errors import ConfigError
 
 _log = logging.getLogger("fleetfeed")
@@ -72,7 +72,8 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             is_shuffle: Whether to follow the load with a `local_shuffle`.
 
         Raises:
-            DataError: A file cannot be read, a line is bad, or the rows do not fit in memory.
+            DataError: A file cannot be read, a line is bad, or the rows do not fit in memory,
+                or with `spill_dir` on disk.
             ConfigError: The settings do not fit together, or a preload is running.
 
         Examples:
@@ -147,6 +148,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
 
         Raises:
             ConfigError: The files are not loaded, or the dataset is in a resumed epoch.
+            DataError: The rows are spilled, and the disk has no room for them a second time.
 
         Examples:
             >>> ds.local_shuffle(seed=1)
@@ -156,7 +158,9 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             shard = self._shard_of(self._state.now)
             if self._state.now.cursor.start != Progress():
                 raise ConfigError("a local shuffle in a resumed epoch would repeat and skip rows")
-            self._state.update(shard=shard.shuffled_locally(draw_seed() if seed is None else seed))
+            seed, space = draw_seed() if seed is None else seed, self._spill_space()
+            with dropping_locals_on_error():
+                self._state.update(shard=shard.shuffled_locally(seed, space))
 
     def global_shuffle(
         self,
@@ -182,10 +186,11 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             What the shuffle did on this trainer.
 
         Raises:
-            FleetError: A trainer failed, disagrees or lacks memory. The data is unchanged.
+            FleetError: A trainer failed, disagrees, or lacks memory or disk. The data is unchanged.
             ShuffleInDoubt: Rank 0 was lost during the vote. Every trainer must load again.
             ConfigError: The files are not loaded, or the call does not fit a loaded state.
-            DataError: A row does not have exactly one id in the `uid_slot`.
+            DataError: A row does not have exactly one id in the `uid_slot`, or spilled rows are
+                damaged.
 
         Examples:
             >>> ds.global_shuffle(fleet, seed=7).epoch
@@ -304,7 +309,8 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             seed: Fixes the choice of donor rows. Without one, it is different every time.
 
         Raises:
-            ConfigError: The setting `fea_eval` is off, or a name is not a slot.
+            ConfigError: The setting `fea_eval` is off, or a name is not a slot. Or the rows are
+                spilled, and `candidate_size` of them do not fit in memory.
 
         Examples:
             >>> ds.update_settings(fea_eval=True)
@@ -314,12 +320,14 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         if not self._settings.fea_eval:
             raise ConfigError("slots_shuffle needs the setting fea_eval=True")
         with self._state.changing("slots_shuffle"):
-            schema = self._shard_of(self._state.now).schema
+            shard = self._shard_of(self._state.now)
             given = checks.sequence("slots", list(slots) if isinstance(slots, Set) else slots)
-            names = [schema.slot("slots", name).name for name in given]
+            names = [shard.schema.slot("slots", name).name for name in given]
             shuffled = ShuffledSlots(
                 tuple(names), draw_seed() if seed is None else seed, self._settings.candidate_size
             )
+            if names:
+                shuffled.require_room(shard, self._spill_space())
             self._state.update(shuffled_slots=shuffled if names else None)
 
     def tdm_sample(
@@ -373,6 +381,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
                 self._shard_of(self._state.now),
                 tree.read_tree(checks.path("tree_path", tree_path)),
                 self._settings,
+                self._spill_space(),
                 layer_counts=tdm_layer_counts,
                 start_layer=start_sample_layer,
                 seed=checks.optional_uint64("seed", seed) or draw_seed(),
@@ -542,14 +551,16 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         return now.usable().loaded_shard(self._settings, bool(self._listing))
 
     def _new_load(self, settings: Settings) -> Load:
-        budget = memory.tightest_budget(settings.memory_limit, self._state.memory)
-        return Load(self._listing, settings, budget)
+        return Load(self._listing, settings, self._state.memory, self._spill_space())
+
+    def _spill_space(self) -> SpillSpace | None:
+        return self._state.spill_space(self._settings)
 
     def _finish_load(self, load: Load, is_shuffle: bool) -> None:
         peers = process_peers()
         try:
             with dropping_locals_on_error():
-                self._state.finish_load(load, draw_seed() if is_shuffle else None, peers.rank == 0)
+                self._state.finish_load(load, draw_seed() if is_shuffle else None)
         finally:
             peers.note_load(self._state.now.load_failure)
 

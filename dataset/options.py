@@ -87,6 +87,9 @@ class Options(TypedDict, total=False):
         queue_num: Paddle's name for `prefetch_batches`.
         memory_limit: The most bytes that the dataset may hold. By default, the available memory,
             or 16 MiB per thread for a `QueueDataset`.
+        spill_dir: A folder on a disk, for the rows of an `InMemoryDataset` that pass
+            `memory_limit`. That is then by default half of this trainer's part of the available
+            memory. With None, the default, such rows are an error.
         cache_dir: A folder that keeps each file's parsed rows, so that later loads and passes, in
             this job or another, need not parse it again. None by default.
         cache_limit: The most bytes in that folder. The least recently used entries go first. With
@@ -142,6 +145,7 @@ class Options(TypedDict, total=False):
     prefetch_batches: int
     queue_num: int
     memory_limit: int | None
+    spill_dir: str | os.PathLike[str] | None
     cache_dir: str | os.PathLike[str] | None
     cache_limit: int | None
     cache_tag: str

@@ -57,6 +57,7 @@ class Settings:
     last_batch: LastBatch = "keep"
     prefetch_batches: int = 2
     memory_limit: int | None = None
+    spill_dir: str | None = None
     cache_dir: str | None = None
     cache_limit: int | None = None
     cache_tag: str = ""
@@ -258,6 +259,7 @@ _CHECKS: dict[str, Callable[[str, object], Any]] = {
     "download_cmd": _download_cmd,
     "prefetch_batches": partial(checks.integer, least=0),
     "memory_limit": _byte_limit,
+    "spill_dir": _folder,
     "cache_dir": _folder,
     "cache_limit": _byte_limit,
     "fleet_send_batch_size": _send_batch_size,

@@ -11,8 +11,9 @@ from fleetfeed.dataset.batching.resume import SavedState
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import protocol
 from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Peers, SendPace
-from fleetfeed.dataset.shuffle.protocol import Request, Staged
+from fleetfeed.dataset.shuffle.protocol import Staged
 from fleetfeed.dataset.shuffle.report import ShuffleReport
+from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import Routing, routing_of
 from fleetfeed.dataset.shuffle.terms import combined, reading_terms
 from fleetfeed.dataset.state import DatasetState, NextShuffle, Preparation
@@ -93,6 +94,7 @@ class ShuffleCall:
             terms.epoch = epoch
         threads = settings.thread_num if self.thread_num == -1 else self.thread_num
         streams = checks.integer("thread_num", threads, 1)
+        space = self.state.spill_space(settings)
         return Request(
             shard=shard,
             routing=routing,
@@ -100,7 +102,8 @@ class ShuffleCall:
             epoch=epoch,
             terms=terms,
             hints=hints,
-            memory_limit=settings.memory_limit,
+            memory_limit=space.limit if space else settings.memory_limit,
+            space=space,
             pace=SendPace(
                 streams, settings.rows_per_message, settings.fleet_send_sleep_seconds or 0
             ),

@@ -15,6 +15,7 @@ from fleetfeed.common.messages import describe
 from fleetfeed.dataset.batching.cursor import Cursor
 from fleetfeed.dataset.batching.resume import Bookmark, SavedState
 from fleetfeed.dataset.batching.workers import WorkerCounters
+from fleetfeed.dataset.fleets import process_peers
 from fleetfeed.dataset.loading.bad_lines import SkippedLines
 from fleetfeed.dataset.paddle.slots_shuffle import ShuffledSlots
 from fleetfeed.dataset.settings import Settings
@@ -22,7 +23,9 @@ from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.dataset.shuffle.protocol import Outcomes, Staged
 from fleetfeed.dataset.shuffle.routing import Routing
 from fleetfeed.dataset.store.load import Load
+from fleetfeed.dataset.store.memory import safe_limit
 from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, LoadedShard, Shard, ShuffledShard
+from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.errors import ConfigError, ShuffleInDoubt
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -108,6 +111,14 @@ class DatasetState:
     def memory(self) -> int:
         return shard.store.memory if (shard := self.now.shard) else 0
 
+    def spill_space(self, settings: Settings) -> SpillSpace | None:
+        """What is left beside the present rows, if the dataset may spill."""
+        if settings.spill_dir is None:
+            return None
+        held = self.memory
+        limit = settings.memory_limit or safe_limit(held, process_peers().trainers_on_host)
+        return SpillSpace(settings.spill_dir, limit, held)
+
     def identity(self, shard: Shard | None) -> Terms:
         """Tells this dataset and its rows from others. terms.proto explains each term."""
         origin = shard.origin if shard else None
@@ -155,17 +166,17 @@ class DatasetState:
         if isinstance(self.now.pending, Preparation):
             self.update(pending=None)
 
-    def finish_load(self, load: Load, shuffle_seed: int | None, show_progress: bool) -> None:
+    def finish_load(self, load: Load, shuffle_seed: int | None) -> None:
         """Puts the load's rows to use, or keeps the old ones and raises its error."""
         try:
             self.update(pending=load)
-            store, sources = load.finish(show_progress)
+            store, sources = load.finish()
             origin = FileOrigin(
                 load.settings, sources, load.inputs.shared_files, load.findings.hashed_strings
             )
             shard = LoadedShard(load.schema, store, origin)
             if shuffle_seed is not None:
-                shard = shard.shuffled_locally(shuffle_seed)
+                shard = shard.shuffled_locally(shuffle_seed, load.space)
             self._become(replace(self._afresh(), shard=shard, skipped=load.skipped))
         except BaseException as error:
             status = Status.IN_DOUBT if self.now.status is Status.IN_DOUBT else Status.LOAD_FAILED

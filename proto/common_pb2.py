@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x66leetfeed/proto/common.proto\x12\x0c\x66leetfeed.v1\"H\n\x08\x45nvelope\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0e\n\x06sender\x18\x02 \x01(\r\x12\x11\n\trecipient\x18\x03 \x01(\r\x12\x0c\n\x04\x63\x61ll\x18\x04 \x01(\x04\"\'\n\x05\x46\x61ult\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\r\n\x05ranks\x18\x02 \x03(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x66leetfeed/proto/common.proto\x12\x0c\x66leetfeed.v1\"W\n\x08\x45nvelope\x12\x0b\n\x03job\x18\x01 \x01(\t\x12\x0e\n\x06sender\x18\x02 \x01(\r\x12\x11\n\trecipient\x18\x03 \x01(\r\x12\x0c\n\x04\x63\x61ll\x18\x04 \x01(\x04\x12\r\n\x05round\x18\x05 \x01(\r\"\'\n\x05\x46\x61ult\x12\x0f\n\x07message\x18\x01 \x01(\t\x12\r\n\x05ranks\x18\x02 \x03(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,7 +32,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fleetfeed.proto.common_pb2'
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_ENVELOPE']._serialized_start=46
-  _globals['_ENVELOPE']._serialized_end=118
-  _globals['_FAULT']._serialized_start=120
-  _globals['_FAULT']._serialized_end=159
+  _globals['_ENVELOPE']._serialized_end=133
+  _globals['_FAULT']._serialized_start=135
+  _globals['_FAULT']._serialized_end=174
 # @@protoc_insertion_point(module_scope)

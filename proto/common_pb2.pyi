@@ -6,16 +6,18 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Optional as _Op
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Envelope(_message.Message):
-    __slots__ = ("job", "sender", "recipient", "call")
+    __slots__ = ("job", "sender", "recipient", "call", "round")
     JOB_FIELD_NUMBER: _ClassVar[int]
     SENDER_FIELD_NUMBER: _ClassVar[int]
     RECIPIENT_FIELD_NUMBER: _ClassVar[int]
     CALL_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
     job: str
     sender: int
     recipient: int
     call: int
-    def __init__(self, job: _Optional[str] = ..., sender: _Optional[int] = ..., recipient: _Optional[int] = ..., call: _Optional[int] = ...) -> None: ...
+    round: int
+    def __init__(self, job: _Optional[str] = ..., sender: _Optional[int] = ..., recipient: _Optional[int] = ..., call: _Optional[int] = ..., round: _Optional[int] = ...) -> None: ...
 
 class Fault(_message.Message):
     __slots__ = ("message", "ranks")

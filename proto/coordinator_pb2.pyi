@@ -53,7 +53,7 @@ class Address(_message.Message):
     def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ..., handover_socket: _Optional[str] = ...) -> None: ...
 
 class Contribution(_message.Message):
-    __slots__ = ("envelope", "step_index", "is_last", "terms", "hints", "barrier", "reduce", "gather", "agree", "count", "vote", "size")
+    __slots__ = ("envelope", "step_index", "is_last", "terms", "hints", "barrier", "reduce", "gather", "agree", "count", "vote", "size", "round")
     ENVELOPE_FIELD_NUMBER: _ClassVar[int]
     STEP_INDEX_FIELD_NUMBER: _ClassVar[int]
     IS_LAST_FIELD_NUMBER: _ClassVar[int]
@@ -66,6 +66,7 @@ class Contribution(_message.Message):
     COUNT_FIELD_NUMBER: _ClassVar[int]
     VOTE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
     envelope: _common_pb2.Envelope
     step_index: int
     is_last: bool
@@ -78,16 +79,18 @@ class Contribution(_message.Message):
     count: Count
     vote: Vote
     size: int
-    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., step_index: _Optional[int] = ..., is_last: bool = ..., terms: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., hints: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., size: _Optional[int] = ...) -> None: ...
+    round: Round
+    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., step_index: _Optional[int] = ..., is_last: bool = ..., terms: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., hints: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., size: _Optional[int] = ..., round: _Optional[_Union[Round, _Mapping]] = ...) -> None: ...
 
 class StepResult(_message.Message):
-    __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming", "sizes", "warnings")
+    __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming", "sizes", "round", "warnings")
     FAULT_FIELD_NUMBER: _ClassVar[int]
     REDUCED_FIELD_NUMBER: _ClassVar[int]
     GATHERED_FIELD_NUMBER: _ClassVar[int]
     AGREEMENT_FIELD_NUMBER: _ClassVar[int]
     INCOMING_FIELD_NUMBER: _ClassVar[int]
     SIZES_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     fault: _common_pb2.Fault
     reduced: _value_pb2.Array
@@ -95,8 +98,9 @@ class StepResult(_message.Message):
     agreement: Agreement
     incoming: Counts
     sizes: Sizes
+    round: RoundResult
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., reduced: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gathered: _Optional[_Union[_value_pb2.Values, _Mapping]] = ..., agreement: _Optional[_Union[Agreement, _Mapping]] = ..., incoming: _Optional[_Union[Counts, _Mapping]] = ..., sizes: _Optional[_Union[Sizes, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., reduced: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gathered: _Optional[_Union[_value_pb2.Values, _Mapping]] = ..., agreement: _Optional[_Union[Agreement, _Mapping]] = ..., incoming: _Optional[_Union[Counts, _Mapping]] = ..., sizes: _Optional[_Union[Sizes, _Mapping]] = ..., round: _Optional[_Union[RoundResult, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Barrier(_message.Message):
     __slots__ = ()
@@ -143,38 +147,72 @@ class Agreement(_message.Message):
     def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[int]] = ..., on_one_host: bool = ...) -> None: ...
 
 class Count(_message.Message):
-    __slots__ = ("outgoing", "budgets", "copies", "working_bytes_per_row", "checksum", "maps_rows")
+    __slots__ = ("outgoing", "budgets", "copies", "working_bytes_per_row", "checksum", "maps_rows", "may_spill", "is_spilled", "slice_bytes")
     OUTGOING_FIELD_NUMBER: _ClassVar[int]
     BUDGETS_FIELD_NUMBER: _ClassVar[int]
     COPIES_FIELD_NUMBER: _ClassVar[int]
     WORKING_BYTES_PER_ROW_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     MAPS_ROWS_FIELD_NUMBER: _ClassVar[int]
+    MAY_SPILL_FIELD_NUMBER: _ClassVar[int]
+    IS_SPILLED_FIELD_NUMBER: _ClassVar[int]
+    SLICE_BYTES_FIELD_NUMBER: _ClassVar[int]
     outgoing: bytes
     budgets: _containers.RepeatedCompositeFieldContainer[Budget]
     copies: int
     working_bytes_per_row: int
     checksum: int
     maps_rows: bool
-    def __init__(self, outgoing: _Optional[bytes] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ..., maps_rows: bool = ...) -> None: ...
+    may_spill: bool
+    is_spilled: bool
+    slice_bytes: int
+    def __init__(self, outgoing: _Optional[bytes] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ..., maps_rows: bool = ..., may_spill: bool = ..., is_spilled: bool = ..., slice_bytes: _Optional[int] = ...) -> None: ...
 
 class Budget(_message.Message):
-    __slots__ = ("name", "pool", "available")
+    __slots__ = ("name", "pool", "available", "is_disk")
     NAME_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
     AVAILABLE_FIELD_NUMBER: _ClassVar[int]
+    IS_DISK_FIELD_NUMBER: _ClassVar[int]
     name: str
     pool: str
     available: int
-    def __init__(self, name: _Optional[str] = ..., pool: _Optional[str] = ..., available: _Optional[int] = ...) -> None: ...
+    is_disk: bool
+    def __init__(self, name: _Optional[str] = ..., pool: _Optional[str] = ..., available: _Optional[int] = ..., is_disk: bool = ...) -> None: ...
 
 class Counts(_message.Message):
-    __slots__ = ("tallies", "checksum")
+    __slots__ = ("tallies", "checksum", "in_rounds", "slice_bytes")
     TALLIES_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    IN_ROUNDS_FIELD_NUMBER: _ClassVar[int]
+    SLICE_BYTES_FIELD_NUMBER: _ClassVar[int]
     tallies: bytes
     checksum: int
-    def __init__(self, tallies: _Optional[bytes] = ..., checksum: _Optional[int] = ...) -> None: ...
+    in_rounds: bool
+    slice_bytes: int
+    def __init__(self, tallies: _Optional[bytes] = ..., checksum: _Optional[int] = ..., in_rounds: bool = ..., slice_bytes: _Optional[int] = ...) -> None: ...
+
+class Round(_message.Message):
+    __slots__ = ("outgoing", "room", "checksum")
+    OUTGOING_FIELD_NUMBER: _ClassVar[int]
+    ROOM_FIELD_NUMBER: _ClassVar[int]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    outgoing: bytes
+    room: int
+    checksum: int
+    def __init__(self, outgoing: _Optional[bytes] = ..., room: _Optional[int] = ..., checksum: _Optional[int] = ...) -> None: ...
+
+class RoundResult(_message.Message):
+    __slots__ = ("incoming", "may_send", "is_over", "checksum")
+    INCOMING_FIELD_NUMBER: _ClassVar[int]
+    MAY_SEND_FIELD_NUMBER: _ClassVar[int]
+    IS_OVER_FIELD_NUMBER: _ClassVar[int]
+    CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    incoming: bytes
+    may_send: bool
+    is_over: bool
+    checksum: int
+    def __init__(self, incoming: _Optional[bytes] = ..., may_send: bool = ..., is_over: bool = ..., checksum: _Optional[int] = ...) -> None: ...
 
 class Sizes(_message.Message):
     __slots__ = ("smallest", "largest", "total")

@@ -5,11 +5,13 @@ from typing import ClassVar as _ClassVar, Optional as _Optional
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Claim(_message.Message):
-    __slots__ = ("rank", "attempt", "proof")
+    __slots__ = ("rank", "attempt", "proof", "round")
     RANK_FIELD_NUMBER: _ClassVar[int]
     ATTEMPT_FIELD_NUMBER: _ClassVar[int]
     PROOF_FIELD_NUMBER: _ClassVar[int]
+    ROUND_FIELD_NUMBER: _ClassVar[int]
     rank: int
     attempt: int
     proof: bytes
-    def __init__(self, rank: _Optional[int] = ..., attempt: _Optional[int] = ..., proof: _Optional[bytes] = ...) -> None: ...
+    round: int
+    def __init__(self, rank: _Optional[int] = ..., attempt: _Optional[int] = ..., proof: _Optional[bytes] = ..., round: _Optional[int] = ...) -> None: ...

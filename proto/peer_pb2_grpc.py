@@ -60,9 +60,10 @@ class PeerServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Deliver(self, request_iterator, context):
-        """The client-to-client message handler. In each shuffle, a sender's rows for one recipient form
-        one stream of bytes: packed rows (native/core/row.h) back to back, of the size agreed in the
-        Count step. One call carries many shuffles, since starting one costs as much as four messages.
+        """The client-to-client message handler. In each shuffle, or each round of one, a sender's rows for
+        one recipient form one stream of bytes: packed rows (native/core/row.h) back to back, of the
+        size agreed in the Count or Round step. One call carries many of those, since starting one
+        costs as much as four messages.
 
         Two kinds of chunk are answered by a receipt:
         One with only an envelope, which asks for a turn and for where to go on after a break. The

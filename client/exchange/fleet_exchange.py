@@ -10,58 +10,71 @@ from fleetfeed.client.exchange.sender import Sender
 from fleetfeed.client.exchange.transfer import Transfer
 from fleetfeed.common import metrics
 from fleetfeed.common.messages import describe
-from fleetfeed.dataset.shuffle.exchange import Exchange, Received, SendPace
-from fleetfeed.dataset.shuffle.plan import Plan, Tallies
+from fleetfeed.common.progress import progress_bar
+from fleetfeed.dataset.shuffle.dispatch import Dispatch
+from fleetfeed.dataset.shuffle.exchange import Exchange, Received, SendPace, Traffic
+from fleetfeed.dataset.shuffle.plan import Tallies
 from fleetfeed.dataset.store import sharing
 from fleetfeed.errors import FleetError
+from fleetfeed.server.wire.lanes import Attempt
 
 
 class FleetExchange(Call, Exchange):
+    _rounds = 0
+
     def neighbours(self) -> list[int]:
         with self._explaining_refusals():
             return self.node.neighbourhood.ranks
 
-    def transfer(self, plan: Plan, incoming: Tallies, pace: SendPace) -> Received:
+    def transfer(self, dispatch: Dispatch, incoming: Tallies, pace: SendPace) -> Received:
         inbox: _native.Inbox | _native.SharedInbox
         senders: list[Sender] = []
-        if plan.maps_rows:
-            inbox = self._map_rows(plan, incoming)
+        attempt, self._rounds = Attempt(self.number, self._rounds), self._rounds + 1
+        if dispatch.maps_rows:
+            inbox = self._map_rows(attempt, dispatch, incoming)
         else:
-            inbox, senders = self._copy_rows(plan, incoming, pace)
+            inbox, senders = self._copy_rows(attempt, dispatch, incoming, pace)
         self.phase = "verify"
-        shared = [size for rank in plan.neighbours if (size := plan.outgoing[rank][1])]
-        mapped = sum(incoming[rank][1] for rank in plan.neighbours)
+        shared = [size for rank in dispatch.neighbours if (size := dispatch.outgoing[rank][1])]
+        mapped = sum(incoming[rank][1] for rank in dispatch.neighbours)
         metrics.add(sent_bytes=sum(shared), received_bytes=mapped)
-        return Received(
-            inbox.finish(),
+        traffic = Traffic(
             bytes_sent=sum(shared) + sum(sender.bytes_sent for sender in senders),
             messages_sent=len(shared) + sum(sender.messages_sent for sender in senders),
             bytes_shared=sum(shared),
         )
+        return Received(inbox.finish(), traffic)
 
     def end_transfer(self) -> None:
         """Only after the call's last step: until then a peer may still need a receipt or a file."""
-        self.loop.call_soon(self.node.peer.expect, self.number, None)
-        self.loop.call_soon(self.node.handover.offers.advance, self.number, None)
+        end = Attempt(self.number).after_last_round
+        self.loop.call_soon(self.node.peer.expect, end, None)
+        self.loop.call_soon(self.node.handover.offers.advance, end, None)
 
-    def _map_rows(self, plan: Plan, incoming: Tallies) -> _native.SharedInbox:
+    def _map_rows(
+        self, attempt: Attempt, dispatch: Dispatch, incoming: Tallies
+    ) -> _native.SharedInbox:
         """On one host, every rank maps all rows and builds only an index."""
-        handover = Handover(self)
-        with self._explaining_refusals():
-            sharing.seal(plan.shard.store)
-            own_files = _native.share_rows(plan.outbox)
-            handover.offer(dict.fromkeys(plan.neighbours, own_files))
-            inbox = plan.shared_inbox(self.rank, incoming)
-            handover.collect(range(self.rank), inbox.add)
-            inbox.add(self.rank, own_files)
-            handover.collect(range(self.rank + 1, self.world_size), inbox.add)
+        handover = Handover(self, attempt)
+        total = sum(size for _, size in incoming)
+        with self._explaining_refusals(), progress_bar("shuffle", total) as show:
+            sharing.seal(dispatch.store)
+            own_files = _native.share_rows(dispatch.outbox)
+            handover.offer(dict.fromkeys(dispatch.neighbours, own_files))
+            inbox, done = dispatch.shared_inbox(incoming), 0
+            for sender, (_, size) in enumerate(incoming):
+                if sender == self.rank:
+                    inbox.add(sender, own_files)
+                else:
+                    handover.collect([sender], inbox.add)
+                show(done := done + size)
         return inbox
 
     def _copy_rows(
-        self, plan: Plan, incoming: Tallies, pace: SendPace
+        self, attempt: Attempt, dispatch: Dispatch, incoming: Tallies, pace: SendPace
     ) -> tuple[_native.Inbox, list[Sender]]:
         """Neighbours get a file each, which they fetch once gRPC has served the other hosts."""
-        handover, inbox = Handover(self), plan.inbox(self.rank, incoming)
+        handover, inbox = Handover(self, attempt), dispatch.inbox(incoming)
 
         def adopt(sender: int, files: Files) -> None:
             if len(files) != 1:
@@ -69,12 +82,12 @@ class FleetExchange(Call, Exchange):
             inbox.adopt(sender, files[0])
 
         with self._explaining_refusals():
-            recipients = [rank for rank in plan.neighbours if plan.outgoing[rank][0]]
-            handover.offer({r: [_native.pack_into_file(plan.outbox, r)] for r in recipients})
-        transfer = Transfer(self, pace, plan, inbox, incoming)
+            recipients = [rank for rank in dispatch.neighbours if dispatch.outgoing[rank][0]]
+            handover.offer({r: [_native.pack_into_file(dispatch.outbox, r)] for r in recipients})
+        transfer = Transfer(self, attempt, pace, dispatch, inbox, incoming)
         transfer.run()
         with self._explaining_refusals():
-            handover.collect([rank for rank in plan.neighbours if incoming[rank][0]], adopt)
+            handover.collect([rank for rank in dispatch.neighbours if incoming[rank][0]], adopt)
         return inbox, transfer.senders
 
     @contextmanager

@@ -18,18 +18,19 @@ from fleetfeed.dataset.store import sharing
 from fleetfeed.errors import FleetError
 from fleetfeed.server.data.handover import Offers
 from fleetfeed.server.wire import local
+from fleetfeed.server.wire.lanes import Attempt
 
 Files = Sequence[_native.MemoryFile]
 
 
 class Handover:
-    def __init__(self, call: Call) -> None:
-        self._call, self._node = call, call.node
+    def __init__(self, call: Call, attempt: Attempt) -> None:
+        self._call, self._node, self._attempt = call, call.node, attempt
         self._failure: Future[None] | None = None
 
     def offer(self, offers: Offers) -> None:
-        """They stand until the call ends, and no receipt is needed: the recipients' votes tell."""
-        self._call.loop.call_soon(self._node.handover.offers.advance, self._call.number, offers)
+        """They stand until the next round or the end. The recipients' next steps are receipts."""
+        self._call.loop.call_soon(self._node.handover.offers.advance, self._attempt, offers)
 
     def collect(self, senders: Iterable[int], take: Callable[[int, Files], None]) -> None:
         """Gives each sender's files to `take`, which checks them."""
@@ -61,15 +62,14 @@ class Handover:
         raise FleetError(message, ranks=[config.rank, sender])
 
     def _ask(self, sender: int, wait: Wait) -> Files:
-        claims, attempt = self._node.claims, self._call.number
+        claims, attempt = self._node.claims, self._attempt
         with self._node.neighbourhood.connect(sender) as connection:
             connection.settimeout(POLL_SECONDS)
             connection.send(claims.make(sender, attempt), socket.MSG_NOSIGNAL)
             while (answer := _receive(connection)) is None:
                 self._go_on_waiting(sender, wait)
         message, files = answer
-        claim = claims.verified(message)
-        if claim is None or (claim.rank, claim.attempt) != (sender, attempt):
+        if claims.verified(message) != (sender, attempt):
             raise ConnectionError(
                 "it did not prove that it is a member" if message else "it hung up"
             )

@@ -10,20 +10,21 @@ from fleetfeed import _native
 from fleetfeed.client.control.connection import ChunkStream, Unreachable
 from fleetfeed.client.control.node import Node
 from fleetfeed.common import metrics
+from fleetfeed.dataset.shuffle.dispatch import Dispatch
 from fleetfeed.dataset.shuffle.exchange import SendPace
-from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.peer_pb2 import Chunk, Receipt
 from fleetfeed.server.data import chunks
+from fleetfeed.server.wire.lanes import Attempt
 from fleetfeed.server.wire.limits import MAX_CHUNK_BYTES, MAX_SHORT_STREAMS_BYTES
 
 
 class Sender:
     def __init__(
-        self, node: Node, attempt: int, recipient: int, plan: Plan, pace: SendPace
+        self, node: Node, attempt: Attempt, recipient: int, dispatch: Dispatch, pace: SendPace
     ) -> None:
-        self.recipient, self._outbox = recipient, plan.outbox
-        rows, self.size = plan.outgoing[recipient]
+        self.recipient, self._outbox = recipient, dispatch.outbox
+        rows, self.size = dispatch.outgoing[recipient]
         short_bytes = min(MAX_CHUNK_BYTES, MAX_SHORT_STREAMS_BYTES // node.config.world_size)
         self._is_short = rows <= pace.rows_per_message and self.size <= short_bytes
         # Repeats after a break count towards neither.
@@ -31,7 +32,7 @@ class Sender:
         self.in_progress, self.has_turn = False, self._is_short
         self._confirmed = 0
         self._node, self._pace = node, pace
-        self._envelope = node.identity.envelope(recipient, attempt)
+        self._envelope = node.identity.envelope(recipient, *attempt)
 
     async def send(self) -> None:
         connection, config = self._node.connection(self.recipient), self._node.config

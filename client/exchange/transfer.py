@@ -12,39 +12,46 @@ from fleetfeed.client.exchange.sender import Sender
 from fleetfeed.client.waiting import Wait
 from fleetfeed.common.messages import name_ranks
 from fleetfeed.common.progress import progress_bar
+from fleetfeed.dataset.shuffle.dispatch import Dispatch
 from fleetfeed.dataset.shuffle.exchange import SendPace
-from fleetfeed.dataset.shuffle.plan import Plan, Tallies
+from fleetfeed.dataset.shuffle.plan import Tallies
 from fleetfeed.server.data.delivery import Delivery
+from fleetfeed.server.wire.lanes import Attempt
 
 _OWN_BYTES_PER_STEP = 16 << 20
 
 
 class Transfer:
     def __init__(
-        self, call: Call, pace: SendPace, plan: Plan, inbox: _native.Inbox, incoming: Tallies
+        self,
+        call: Call,
+        attempt: Attempt,
+        pace: SendPace,
+        dispatch: Dispatch,
+        inbox: _native.Inbox,
+        incoming: Tallies,
     ) -> None:
-        self._call, self._streams = call, pace.peers_at_once
-        self._outbox, self._inbox = plan.outbox, inbox
+        self._call, self._attempt, self._streams = call, attempt, pace.peers_at_once
+        self._outbox, self._inbox = dispatch.outbox, inbox
         self._rank, world_size = call.rank, call.world_size
-        on_this_host = {self._rank, *plan.neighbours}
+        on_this_host = {self._rank, *dispatch.neighbours}
         sizes, incoming_sizes = (
             [0 if rank in on_this_host else size for rank, (_, size) in enumerate(tallies)]
-            for tallies in (plan.outgoing, incoming)
+            for tallies in (dispatch.outgoing, incoming)
         )
         self._delivery = Delivery(inbox, self._rank, incoming_sizes)
         # Each rank starts with the one after it, so that no rank is everybody's first.
         recipients = [(self._rank + distance) % world_size for distance in range(1, world_size)]
         self.senders = [
-            Sender(call.node, call.number, rank, plan, pace) for rank in recipients if sizes[rank]
+            Sender(call.node, attempt, rank, dispatch, pace) for rank in recipients if sizes[rank]
         ]
         self._total_bytes = sum(sizes) + sum(incoming_sizes)
 
     def run(self) -> None:
         """Returns once all rows have come and all that were sent are confirmed."""
         exchange = self._call.loop.submit(self._exchange())
-        wants_bar = self._rank == 0 and not self._call.in_background
         try:
-            with progress_bar("shuffle", self._total_bytes, wants_bar) as show:
+            with progress_bar("shuffle", self._total_bytes) as show:
                 for _ in self._keep_own_rows(exchange):
                     show(self._moved_bytes())
                 for moved in self._watch(exchange):
@@ -88,7 +95,7 @@ class Transfer:
         return note.format(name_ranks(queued)) if queued else ""
 
     async def _exchange(self) -> None:
-        self._call.node.peer.expect(self._call.number, self._delivery)
+        self._call.node.peer.expect(self._attempt, self._delivery)
         unstarted = iter(self.senders)
         work = [self._send_in_turn(unstarted) for _ in self.senders[: self._streams]]
         await _finish_all([*work, self._delivery.wait_until_complete()], self._call.await_failure())

@@ -1,4 +1,4 @@
-"""A pass over rows in memory."""
+"""A pass over a shard's rows."""
 
 from collections.abc import Generator
 
@@ -6,6 +6,7 @@ from fleetfeed.dataset.batching.passes import ALL, Pass, Step
 from fleetfeed.dataset.batching.resume import Bookmark, Progress
 from fleetfeed.dataset.batching.steps import EqualSteps
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.store.rows import RunReader, run_reader
 from fleetfeed.dataset.store.shard import Shard, ShuffledShard
 
 
@@ -35,10 +36,14 @@ class ShardPass(Pass):
         return len(self._numbers)
 
     def _steps(self) -> Generator[Step, None, None]:
+        runs_of = self._run_reader()
         for step in self._numbers:
             first = self._first_row + self._cuts.taken(self._rows, step)
             end = self._first_row + self._cuts.taken(self._rows, step + 1)
-            yield Step([(self._shard.store, first, end)], self._bookmark_after(step + 1))
+            yield Step(runs_of(first, end), self._bookmark_after(step + 1))
+
+    def _run_reader(self) -> RunReader:
+        return run_reader(self._shard.store)
 
     def _bookmark_after(self, steps: int) -> Bookmark | None:
         layout, cuts = self._layout, self._cuts

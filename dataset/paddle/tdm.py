@@ -13,7 +13,11 @@ from fleetfeed.dataset.schema.schema import Column, Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.store import memory
 from fleetfeed.dataset.store.load import Source
+from fleetfeed.dataset.store.rows import Rows, in_parts, slices
 from fleetfeed.dataset.store.shard import FileOrigin, LoadedShard, Shard
+from fleetfeed.dataset.store.spill import Spill
+from fleetfeed.dataset.store.spill_space import SpillSpace
+from fleetfeed.dataset.store.spilling import SpillWriter
 from fleetfeed.errors import ConfigError, DataError
 
 
@@ -21,6 +25,7 @@ def sample(
     shard: Shard,
     tree: Tree,
     settings: Settings,
+    space: SpillSpace | None,
     *,
     layer_counts: Iterable[int],
     start_layer: int,
@@ -33,23 +38,23 @@ def sample(
     negatives = _negatives(tree, start, layer_counts)
     target, label, histories = _columns(shard.schema, id_slot, label_slot, history_slots)
     samples_per_row = len(negatives) + sum(negatives)
-    _require_memory(shard, samples_per_row, settings.memory_limit)
     origin = shard.origin
     # Draws follow a row's file and its record there, so they do not depend on who read it.
     identities = origin.piece_starts([_native.xxh64(s.path, s.start) >> 1 for s in origin.sources])
+    sampler = _native.TdmSampler(
+        shard.schema.native,
+        identities,
+        tree.branch,
+        tree.levels[start:],
+        negatives,
+        target.number,
+        label.number,
+        [column.number for column in histories],
+        seed,
+        label_slot is None,
+    )
     try:
-        store, samples_by_piece = _native.tdm_sample(
-            shard.store,
-            identities,
-            tree.branch,
-            tree.levels[start:],
-            negatives,
-            target.number,
-            label.number,
-            [column.number for column in histories],
-            seed,
-            label_slot is None,
-        )
+        store = _samples(sampler, shard, samples_per_row, settings.memory_limit, space)
     except _native.InvalidKey as error:
         raise DataError(
             f"tdm_sample, with targets in {target.name!r} and labels in {label.name!r}: {error}"
@@ -63,12 +68,45 @@ def sample(
     if not isinstance(origin, FileOrigin):
         # Rows that came from other trainers become one source without a name, numbered by rank.
         origin = FileOrigin(settings, (Source(b"", 0, (0,)),))
-    counts = iter(samples_by_piece)
+    counts = iter(sampler.samples_by_piece)
     sources = tuple(
         each._replace(piece_rows=tuple(islice(counts, len(each.piece_rows))))
         for each in origin.sources
     )
     return LoadedShard(shard.schema, store, replace(origin, sources=sources), shard.merge_size)
+
+
+def _samples(
+    sampler: _native.TdmSampler,
+    shard: Shard,
+    per_row: int,
+    memory_limit: int | None,
+    space: SpillSpace | None,
+) -> Rows:
+    rows, index_bytes = shard.store, len(shard.store) * _native.INDEX_BYTES_PER_ROW
+    budget = memory.tightest_budget(space.limit if space else memory_limit, rows.memory)
+
+    def require_memory(needed: int, what: str) -> None:
+        if budget and needed > budget.available:
+            leaves = f"{budget.name} leaves {budget.available}"
+            raise DataError(f"{what} need about {needed} bytes of memory, and {leaves}")
+
+    size = (rows.bytes + index_bytes) * per_row
+    if space is None or (isinstance(rows, _native.Store) and size <= space.room):
+        if isinstance(rows, Spill):
+            raise ConfigError("the rows are on disk, so tdm_sample needs the setting spill_dir")
+        require_memory(size, f"{per_row} samples of each instance")
+        sampler.note(rows)
+        return sampler.samples_of(rows)
+    require_memory(index_bytes, "the numbers of the instances, which tdm_sample cannot spill,")
+    space.require_disk(size)
+    for part in in_parts(rows):
+        sampler.note(part)
+    with space.writing(size):
+        writer = SpillWriter(space, shard.schema)
+        for part in slices(rows, space.pile_bytes // per_row):
+            writer.add(sampler.samples_of(part))
+        return writer.finish()
 
 
 def _negatives(tree: Tree, start: int, layer_counts: Iterable[int]) -> list[int]:
@@ -114,13 +152,3 @@ def _find(schema: Schema, argument: str, slot: object) -> Column:
     if not isinstance(slot, str):
         slot = list(schema.slots)[checks.integer(argument, slot, 0, len(schema.slots) - 1)]
     return schema.id_slot(argument, slot)
-
-
-def _require_memory(shard: Shard, samples_per_row: int, memory_limit: int | None) -> None:
-    needed = shard.store.memory * samples_per_row
-    budget = memory.tightest_budget(memory_limit, shard.store.memory)
-    if budget and needed > budget.available:
-        raise DataError(
-            f"{samples_per_row} samples of each instance need about {needed} bytes of memory, and "
-            f"{budget.name} leaves {budget.available}"
-        )

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.store.rows import slices
 from fleetfeed.dataset.store.shard import Shard
 
 _BYTES_PER_STEP = 4 << 20
@@ -20,13 +21,12 @@ def unique_ids_by_shard(shard: Shard, shard_count: int) -> list[NDArray[np.int64
 
 
 def _unique_ids(shard: Shard) -> NDArray[np.uint64]:
-    schema, store = shard.schema, shard.store
+    schema = shard.schema
     slots = [column for column in schema.slots.values() if column.kind == _native.ID]
-    rows_per_step = max(1, _BYTES_PER_STEP * len(store) // max(1, store.memory))
     known = np.empty(0, np.uint64)
     fresh: list[NDArray[np.uint64]] = []
-    for first in range(0, len(store), rows_per_step):
-        columns = Columns(schema, [(store, first, min(first + rows_per_step, len(store)))])
+    for store in slices(shard.store, _BYTES_PER_STEP, in_order=False):
+        columns = Columns(schema, [(store, 0, len(store))])
         for column in slots:
             ids = columns.flat(column).view(np.uint64)
             # With drop_zeros, a zero in a ragged slot is only the mark of an empty one.

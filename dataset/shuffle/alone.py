@@ -5,22 +5,29 @@ from contextlib import AbstractContextManager, nullcontext
 
 from fleetfeed.common.background import Background
 from fleetfeed.dataset.shuffle import steps
+from fleetfeed.dataset.shuffle.dispatch import Dispatch
 from fleetfeed.dataset.shuffle.exchange import Exchange, Peers, Received, SendPace, T
-from fleetfeed.dataset.shuffle.plan import Plan, Tallies
+from fleetfeed.dataset.shuffle.plan import Tallies
+from fleetfeed.errors import FleetError
 from fleetfeed.proto.common_pb2 import Fault
 from fleetfeed.proto.coordinator_pb2 import Contribution, Ending, StepResult
 
 
 class _AloneExchange(Exchange):
     rank, world_size, name = 0, 1, ""
-    _has_voted = False
+    _has_voted = _is_withdrawn = False
+
+    def withdraw(self) -> None:
+        self._is_withdrawn = True
 
     def step(self, contribution: Contribution) -> StepResult:
+        if self._is_withdrawn:
+            raise FleetError("the shuffle was given up", ranks=[0])
         self._has_voted = contribution.HasField("vote")
         return steps.complete([contribution])[0]
 
-    def transfer(self, plan: Plan, incoming: Tallies, pace: SendPace) -> Received:
-        return Received(plan.shard.store)
+    def transfer(self, dispatch: Dispatch, incoming: Tallies, pace: SendPace) -> Received:
+        return Received(dispatch.store)
 
     def abort(self, error: BaseException) -> Ending:
         return Ending(fault=None if self._has_voted else Fault())
@@ -33,7 +40,8 @@ class _Alone(Peers):
         return nullcontext(_AloneExchange())
 
     def prepare(self, work: Callable[[Exchange], T]) -> Background[T]:
-        return Background("the prepared shuffle", lambda: work(_AloneExchange()))
+        exchange = _AloneExchange()
+        return Background("the prepared shuffle", lambda: work(exchange), exchange.withdraw)
 
 
 ALONE = _Alone()

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from operator import add
 from typing import NamedTuple, TypeVar
 
 from fleetfeed import _native
 from fleetfeed.common.background import Background
-from fleetfeed.dataset.shuffle.plan import Plan, Tallies
+from fleetfeed.dataset.shuffle.dispatch import Dispatch
+from fleetfeed.dataset.shuffle.plan import Tallies
 from fleetfeed.proto.coordinator_pb2 import Contribution, Ending, Sizes, StepResult
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -21,13 +23,22 @@ class SendPace(NamedTuple):
     pause_seconds: float  # After each message.
 
 
-class Received(NamedTuple):
-    """A rank's rows after the transfer, and what it sent meanwhile."""
+class Traffic(NamedTuple):
+    """What a rank sent to the others."""
 
-    store: _native.Store
     bytes_sent: int = 0
     messages_sent: int = 0
     bytes_shared: int = 0
+
+    def plus(self, other: "Traffic") -> "Traffic":
+        return Traffic(*map(add, self, other))
+
+
+class Received(NamedTuple):
+    """A rank's rows after a transfer, and what it sent meanwhile."""
+
+    store: _native.Store
+    traffic: Traffic = Traffic()
 
 
 class Exchange(ABC):
@@ -43,10 +54,11 @@ class Exchange(ABC):
         """Waits until every rank has contributed to this step. Raises if the call has failed."""
 
     @abstractmethod
-    def transfer(self, plan: Plan, incoming: Tallies, pace: SendPace) -> Received:
-        """Sends the rows that the plan gives to other ranks, and takes this rank's from them.
+    def transfer(self, dispatch: Dispatch, incoming: Tallies, pace: SendPace) -> Received:
+        """Sends other ranks their rows, and takes this rank's from them. Each round has one.
 
-        In a fleet, the result is in order and knows its final numbers. Alone, it is the old store.
+        In a fleet, the result knows its final numbers, and a whole shard is in order. Alone, it is
+        the dispatch's own store.
         """
 
     @abstractmethod
@@ -66,6 +78,11 @@ class Peers(ABC):
 
     rank: int
     world_size: int
+
+    @property
+    def trainers_on_host(self) -> int:
+        """This one, and those that are known to draw on the same memory."""
+        return 1
 
     @abstractmethod
     def call(self, operation: str) -> AbstractContextManager[Exchange]:

@@ -7,57 +7,43 @@ from numpy.typing import ArrayLike, NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.shuffle.routing import Routing
-from fleetfeed.dataset.store.shard import Shard
-from fleetfeed.errors import DataError, FleetError
+from fleetfeed.dataset.store.shard import FleetOrigin, Shard, ShuffledShard
+from fleetfeed.dataset.store.spilling import ByPosition
 from fleetfeed.proto.coordinator_pb2 import Agreement
 
+SORT_BYTES_PER_ROW = 40
 Tallies = Sequence[tuple[int, int]]  # For each rank, a number of rows and their bytes.
 
 
 class Plan:
-    def __init__(self, shard: Shard, routing: Routing, agreement: Agreement, ranks: int) -> None:
+    def __init__(
+        self, shard: Shard, routing: Routing, agreement: Agreement, rank: int, world_size: int
+    ) -> None:
         self.shard, self.routing, self.agreement = shard, routing, agreement
+        self.rank, self.world_size = rank, world_size
         self.order = _native.Permutation(agreement.numbers, agreement.seed, agreement.epoch)
         self.piece_starts = shard.origin.piece_starts(agreement.source_starts)
-        self.neighbours = list(agreement.neighbours)
-        self.maps_rows = ranks > 1 and agreement.on_one_host
-        self.copies_rows = not agreement.on_one_host
-        self.is_partial = shard.is_partial(ranks)
-        self.outgoing: Tallies = [(len(shard.store), shard.store.memory - shard.index_memory)]
-        # Alone, all rows stay here, but keys are checked so that a bad one fails as in a fleet.
-        if ranks > 1 or routing.key:
-            self.outbox = self._route(ranks)
-            self.outgoing = self.outbox.tallies
+        # Rows get their final numbers as they are sent, which alone they are not.
+        self.new_piece_starts = self.piece_starts if world_size == 1 else [0]
+        self.is_partial = shard.is_partial(world_size)
+        # An earlier shuffle of the same rows has already summed it.
+        is_of_all = world_size == 1 or isinstance(shard.origin, FleetOrigin)
+        self.known_checksum = (
+            shard.layout.checksum if isinstance(shard, ShuffledShard) and is_of_all else None
+        )
 
-    def inbox(self, rank: int, incoming: Tallies) -> _native.Inbox:
-        """Room for the rows that this rank will receive, which checks them as they come."""
-        schema, key = self.shard.schema.native, self.routing.key_number
-        try:
-            return _native.Inbox(schema, self.order, rank, incoming, key, self.neighbours)
-        except MemoryError:
-            needed = sum(size + rows * _native.INDEX_BYTES_PER_ROW for rows, size in incoming)
-            message = f"the system refused rank {rank} the {needed} bytes for its new rows"
-            raise FleetError(message, ranks=[rank]) from None
+    def checksum_of(self, rows: _native.Store) -> int:
+        """These rows' part of the checksum of all, unless that is known."""
+        return _native.checksum(rows, self.piece_starts) if self.known_checksum is None else 0
 
-    def shared_inbox(self, rank: int, incoming: Tallies) -> _native.SharedInbox:
-        """The same for rows that stay where they are."""
-        key = self.routing.key_number
-        return _native.SharedInbox(self.shard.store, self.order, rank, incoming, key)
-
-    def in_order(self, store: _native.Store, piece_starts: Sequence[int]) -> _native.Store:
-        """The same rows by rising position. Only the index is new."""
+    def new_order(self, rows: int) -> ByPosition:
+        """That of the new shard, which has so many rows."""
+        agreement = self.agreement
         if self.is_partial:
-            order = _native.Permutation(len(store), self.agreement.seed, self.agreement.epoch)
-            return _native.permute(store, order, None)
-        return _native.permute(store, self.order, piece_starts)
-
-    def _route(self, ranks: int) -> _native.Outbox:
-        store, routing = self.shard.store, self.routing
-        try:
-            return _native.Outbox(store, self.piece_starts, self.order, ranks, routing.key_number)
-        except _native.InvalidKey as error:
-            slot = routing.key.name if routing.key else None
-            raise DataError(f"cannot shuffle by uid: {error}", slot=slot) from None
+            order = _native.Permutation(rows, agreement.seed, agreement.epoch)
+            return ByPosition(order, None, range(rows))
+        own = None if self.routing.key else range(self.rank, agreement.numbers, self.world_size)
+        return ByPosition(self.order, self.new_piece_starts, own)
 
 
 def encode_tallies(tallies: ArrayLike) -> bytes:

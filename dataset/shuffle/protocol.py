@@ -6,31 +6,31 @@ has the sequence, and docs/faults.md the guarantees.
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
-from fleetfeed import _native
 from fleetfeed.common import metrics
 from fleetfeed.common.background import Background
-from fleetfeed.dataset.shuffle.exchange import Exchange, SendPace
-from fleetfeed.dataset.shuffle.plan import Plan, Tallies, decode_tallies, encode_tallies
+from fleetfeed.dataset.shuffle.exchange import Exchange
+from fleetfeed.dataset.shuffle.merging import Merger
+from fleetfeed.dataset.shuffle.moving import move
+from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.report import ShuffleReport
-from fleetfeed.dataset.shuffle.routing import Routing
+from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import combined
-from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.store.rows import disk_of
 from fleetfeed.dataset.store.shard import (
     FleetOrigin,
-    Shard,
     ShuffledShard,
     ShuffleLayout,
     draw_seed,
 )
+from fleetfeed.dataset.store.spilling import permuted
 from fleetfeed.errors import FleetError, ShuffleInDoubt
-from fleetfeed.proto.coordinator_pb2 import Agree, Barrier, Contribution, Count, Source, Vote
+from fleetfeed.proto.coordinator_pb2 import Agree, Barrier, Contribution, Source, Vote
 from fleetfeed.proto.terms_pb2 import Terms
 
 _log = logging.getLogger("fleetfeed")
-_SORT_BYTES_PER_ROW = 40
 
 
 class Outcomes(NamedTuple):
@@ -39,21 +39,6 @@ class Outcomes(NamedTuple):
     undecided: Callable[[], None]  # This rank's yes may have been sent.
     aborted: Callable[[], None]
     committed: Callable[[], None]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    shard: Shard
-    routing: Routing
-    seed: int | None  # Rank 0 draws one if there is none.
-    epoch: int
-    terms: Terms
-    hints: Terms
-    memory_limit: int | None
-    pace: SendPace
-    may_share_memory: bool
-    # Given the number and the checksum of all instances, raises if a loaded state is not of them.
-    check_data: Callable[[int, int], None] | None
 
 
 class Staged(NamedTuple):
@@ -95,34 +80,32 @@ def _stage(exchange: Exchange, request: Request) -> Staged:
     old, routing = request.shard, request.routing
     exchange.phase = "agree"
     plan = _agree(exchange, request)
-    incoming, checksum = _count(exchange, request, plan)
-
-    exchange.phase = "transfer"
-    received = exchange.transfer(plan, incoming, request.pace)
+    rows, moved = move(exchange, request, plan)
 
     exchange.phase = "verify"
-    agreement, is_alone = plan.agreement, exchange.world_size == 1
-    origin = old.origin if is_alone else FleetOrigin(exchange.name, agreement.numbers)
-    piece_starts = origin.piece_starts(agreement.source_starts)
-    store, groups_dropped, instances_dropped = routing.merge(received.store, piece_starts)
-    if routing.merges or is_alone:
-        store = plan.in_order(store, piece_starts)
-    layout = _layout(exchange, plan, checksum, len(store))
-    shard = ShuffledShard(old.schema, store, origin, routing.merge_size_after(old), layout=layout)
+    merger, arrived, spilled = Merger(plan), len(rows), disk_of(rows)
+    if routing.merges:
+        rows = merger.merge(rows, request.space)
+        spilled += disk_of(rows)
+    if routing.merges or not moved.is_in_order:
+        rows = permuted(rows, old.schema, plan.new_order(len(rows)), request.space)
+        spilled += disk_of(rows)
+    is_alone = exchange.world_size == 1
+    origin = old.origin if is_alone else FleetOrigin(exchange.name, plan.agreement.numbers)
+    layout = _layout(exchange, plan, moved.checksum, len(rows))
+    shard = ShuffledShard(old.schema, rows, origin, routing.merge_size_after(old), layout=layout)
 
-    kept, _ = incoming[exchange.rank]
     report = ShuffleReport(
         seed=layout.seed,
         epoch=layout.epoch,
-        instances=len(store),
-        instances_sent=len(old.store) - kept,
-        instances_received=len(received.store) - kept,
-        bytes_sent=received.bytes_sent,
-        bytes_shared=received.bytes_shared,
-        messages_sent=received.messages_sent,
+        instances=len(rows),
+        instances_sent=len(old.store) - moved.rows_kept,
+        instances_received=arrived - moved.rows_kept,
+        **moved.traffic._asdict(),
+        bytes_spilled=spilled,
         seconds=0,
-        dropped=groups_dropped,
-        instances_dropped=instances_dropped,
+        dropped=dict(merger.groups_dropped),
+        instances_dropped=merger.rows_dropped,
     )
     metrics.add(sent_rows=report.instances_sent, received_rows=report.instances_received)
     return Staged(shard, report)
@@ -140,32 +123,7 @@ def _agree(exchange: Exchange, request: Request) -> Plan:
     )
     terms = combined(request.terms, Terms(preparation="nothing"))
     agreed = exchange.step(Contribution(terms=terms, hints=request.hints, agree=offer))
-    return Plan(old, request.routing, agreed.agreement, exchange.world_size)
-
-
-def _count(exchange: Exchange, request: Request, plan: Plan) -> tuple[Tallies, int]:
-    """What each rank will send to this one, and the checksum of all ranks' rows."""
-    old, routing = request.shard, request.routing
-    # An earlier shuffle of the same rows has already summed their checksum.
-    is_of_all = exchange.world_size == 1 or isinstance(old.origin, FleetOrigin)
-    known = old.layout.checksum if isinstance(old, ShuffledShard) and is_of_all else None
-    copies = [plan.copies_rows, routing.merges].count(True)
-    working_bytes = _SORT_BYTES_PER_ROW if routing.key and (copies or plan.maps_rows) else 0
-    # Routing the rows takes a second index of them, and handing that to the neighbours a third.
-    held = old.store.memory + old.index_memory * (2 if plan.maps_rows else 1)
-    count = Count(
-        outgoing=encode_tallies(plan.outgoing),
-        budgets=memory.budgets(request.memory_limit, held),
-        copies=copies,
-        working_bytes_per_row=working_bytes + plan.maps_rows * _native.INDEX_BYTES_PER_ROW,
-        maps_rows=plan.maps_rows,
-        checksum=_native.checksum(old.store, plan.piece_starts) if known is None else 0,
-    )
-    counts = exchange.step(Contribution(count=count)).incoming
-    checksum = counts.checksum if known is None else known
-    if request.check_data:
-        request.check_data(plan.agreement.numbers, checksum)
-    return decode_tallies(counts.tallies).tolist(), checksum
+    return Plan(old, request.routing, agreed.agreement, exchange.rank, exchange.world_size)
 
 
 def _layout(exchange: Exchange, plan: Plan, checksum: int, rows: int) -> ShuffleLayout:

@@ -15,6 +15,7 @@ class ShuffleReport:
         instances_received: Rows received from other trainers.
         bytes_sent: Bytes of rows sent, not counting repeats after a broken connection.
         bytes_shared: The part of `bytes_sent` that trainers of this host mapped, and did not copy.
+        bytes_spilled: Bytes written to `spill_dir`.
         messages_sent: Messages of rows sent, not counting such repeats. All that goes to a trainer
             of this host through memory counts as one.
         seconds: The time of the whole call, including the wait for other trainers.
@@ -35,6 +36,7 @@ class ShuffleReport:
     instances_received: int = 0
     bytes_sent: int = 0
     bytes_shared: int = 0
+    bytes_spilled: int = 0
     messages_sent: int = 0
     seconds: float
     dropped: dict[str, int] = field(default_factory=dict)  # Groups that merging left out.

@@ -1,16 +1,11 @@
-"""What decides a row's rank in a shuffle, and the merging that may follow."""
+"""What decides a row's rank in a shuffle."""
 
-import logging
-from collections.abc import Sequence
 from typing import NamedTuple
 
-from fleetfeed._native import Store, merge
 from fleetfeed.dataset.schema.schema import Column
 from fleetfeed.dataset.settings import ANY_GROUP_SIZE, Settings
 from fleetfeed.dataset.store.shard import Key, Shard
 from fleetfeed.errors import ConfigError
-
-_log = logging.getLogger("fleetfeed")
 
 
 class Routing(NamedTuple):
@@ -38,17 +33,6 @@ class Routing(NamedTuple):
             return route
         size = "any size" if self.merge_size == ANY_GROUP_SIZE else self.merge_size
         return f"{route}, merging groups of {size}"
-
-    def merge(self, store: Store, starts: Sequence[int]) -> tuple[Store, dict[str, int], int]:
-        """The merged rows in no order, the groups dropped by reason, and the rows in those."""
-        if self.key is None or self.merge_size is None:
-            return store, {}, 0
-        merged, wrong_size, clashing, rows = merge(store, starts, self.key.number, self.merge_size)
-        reasons = {"group_size": wrong_size, "slot_conflict": clashing}
-        groups = {reason: count for reason, count in reasons.items() if count}
-        if groups:
-            _log.warning("merging dropped %d instances, in these groups: %s", rows, groups)
-        return merged, groups, rows
 
 
 def routing_of(shard: Shard, settings: Settings) -> Routing:

@@ -2,16 +2,18 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.common.messages import name_ranks, printable
 from fleetfeed.dataset.io.redaction import redacted
 from fleetfeed.dataset.shuffle.plan import decode_tallies, encode_tallies
 from fleetfeed.dataset.shuffle.terms import differences
+from fleetfeed.dataset.store.spill import working_bytes
 from fleetfeed.errors import FleetError
 from fleetfeed.proto import coordinator_pb2 as pb
 
@@ -82,35 +84,73 @@ def _repeated_files(sources_by_rank: Sequence[Sequence[pb.Source]]) -> list[list
 
 
 def _count(contributions: Contributions) -> list[pb.StepResult]:
-    """Tells each rank what it will receive, unless some rank lacks the memory for that."""
-    checksum = sum(each.count.checksum for each in contributions) % 2**64
-    incoming = np.stack([decode_tallies(each.count.outgoing) for each in contributions], axis=1)
+    """Tells each rank what it will receive, unless some rank lacks the room for that."""
+    counts = [each.count for each in contributions]
+    incoming = _by_recipient(each.outgoing for each in counts)
+    in_rounds = any(each.is_spilled for each in counts)
+    shortages = [] if in_rounds else list(_shortages(counts, incoming))
+    if any(counts[rank].may_spill for shortage in shortages for rank in shortage.ranks):
+        in_rounds = True  # The ranks count again, for what that takes.
+    elif shortages:
+        raise shortages[0]
+    result = partial(
+        pb.Counts,
+        checksum=sum(each.checksum for each in counts) % 2**64,
+        in_rounds=in_rounds,
+        slice_bytes=min(each.slice_bytes for each in counts),
+    )
+    return [pb.StepResult(incoming=result(tallies=encode_tallies(each))) for each in incoming]
+
+
+def _by_recipient(outgoing_by_sender: Iterable[bytes]) -> NDArray[np.uint64]:
+    return np.stack([decode_tallies(each) for each in outgoing_by_sender], axis=1)
+
+
+def _shortages(counts: Sequence[pb.Count], incoming: NDArray[np.uint64]) -> Iterator[FleetError]:
     totals = incoming.sum(axis=1).tolist()
-    needs = [_need(own.count, *total) for own, total in zip(contributions, totals, strict=True)]
+    needs = [_need(count, *total) for count, total in zip(counts, totals, strict=True)]
     pools: dict[str | int, dict[int, pb.Budget]] = defaultdict(dict)
-    for rank, contribution in enumerate(contributions):
-        for budget in contribution.count.budgets:
+    for rank, count in enumerate(counts):
+        for budget in count.budgets:
             pools[budget.pool or rank][rank] = budget
     for owner, pool in pools.items():
         needed = sum(needs[rank] for rank in pool)
-        if isinstance(owner, int) and contributions[owner].count.maps_rows:
+        if isinstance(owner, int) and counts[owner].maps_rows:
             needed += max(0, totals[owner][1] - int(incoming[:, owner, 1].sum()))
         tightest = min(pool.values(), key=lambda budget: budget.available)
         if needed > tightest.available:
-            raise FleetError(
-                f"{name_ranks(pool)} would need {needed} more bytes of memory to hold the new "
-                f"rows beside the old, and {tightest.name} leaves {tightest.available}",
+            medium, advice = ("disk", "") if tightest.is_disk else ("memory", "; set spill_dir")
+            yield FleetError(
+                f"{name_ranks(pool)} would need {needed} more bytes of {medium} to hold the new "
+                f"rows beside the old, and {tightest.name} leaves {tightest.available}{advice}",
                 ranks=pool,
             )
-    return [
-        pb.StepResult(incoming=pb.Counts(tallies=encode_tallies(each), checksum=checksum))
-        for each in incoming
-    ]
 
 
 def _need(count: pb.Count, rows: int, size: int) -> int:
     copy = size + rows * _native.INDEX_BYTES_PER_ROW
     return count.copies * copy + count.working_bytes_per_row * rows
+
+
+def _round(contributions: Contributions) -> list[pb.StepResult]:
+    """Lets as many ranks send as the recipients have room for, and always one that has rows."""
+    offers = [each.round for each in contributions]
+    incoming = _by_recipient(each.outgoing for each in offers)
+    weights = working_bytes(incoming[..., 0], incoming[..., 1])
+    taken, may_send = np.zeros(len(offers), np.uint64), []
+    for sender, offer in enumerate(offers):
+        more = taken + weights[:, sender]
+        may_send.append(not taken.any() or bool(more.max() <= max(offer.room, taken.max())))
+        if may_send[-1]:
+            taken = more
+        else:
+            incoming[:, sender] = 0
+    checksum = sum(each.checksum for each in offers) % 2**64
+    result = partial(pb.RoundResult, is_over=not taken.any(), checksum=checksum)
+    return [
+        pb.StepResult(round=result(incoming=encode_tallies(own), may_send=may))
+        for own, may in zip(incoming, may_send, strict=True)
+    ]
 
 
 def _sizes(contributions: Contributions) -> list[pb.StepResult]:
@@ -126,6 +166,7 @@ def _release(contributions: Contributions) -> list[pb.StepResult]:
 STEPS: Steps = {
     "agree": _agree,
     "count": _count,
+    "round": _round,
     "size": _sizes,
     "barrier": _release,
     "vote": _release,

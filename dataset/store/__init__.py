@@ -1,1 +1,1 @@
-"""Rows in memory."""
+"""Rows in memory and on disk."""

@@ -1,4 +1,4 @@
-"""Reading all of a trainer's files into one store."""
+"""Reading all of a trainer's files into memory, or onto disk once they pass its limit."""
 
 import logging
 import os
@@ -15,8 +15,12 @@ from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.pipeline import Pipeline, Task
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.store.rows import Rows
+from fleetfeed.dataset.store.spill import Spill
+from fleetfeed.dataset.store.spill_space import SpillSpace
+from fleetfeed.dataset.store.spilling import SpillWriter
 from fleetfeed.errors import DataError
-from fleetfeed.proto.coordinator_pb2 import Budget
 
 _log = logging.getLogger("fleetfeed")
 
@@ -37,9 +41,15 @@ class Source(NamedTuple):
 
 
 class Load(Pipeline):
-    def __init__(self, listing: Listing, settings: Settings, budget: Budget | None) -> None:
+    def __init__(
+        self, listing: Listing, settings: Settings, held: int, space: SpillSpace | None
+    ) -> None:
+        """`held` is the memory of the rows that this load will replace."""
         super().__init__(settings)
-        self._listing, self._budget = listing, budget
+        self._listing, self.space = listing, space
+        self._budget = memory.tightest_budget(space.limit if space else settings.memory_limit, held)
+        self._overflow: SpillWriter | None = None
+        self._bytes_drained = 0
         self._started = time.monotonic()
         self._is_preload = False
         self._beginning: Background[None] | None = None
@@ -49,16 +59,16 @@ class Load(Pipeline):
         self._is_preload = True
         self._beginning = Background("the preload", self._begin)
 
-    def finish(self, show_progress: bool) -> tuple[_native.Store, tuple[Source, ...]]:
+    def finish(self) -> tuple[Rows, tuple[Source, ...]]:
         """Returns all of the files' rows, or raises the first error in file order."""
         try:
             if self._beginning:
                 self._beginning.result()
             else:
                 self._begin()
-            self._await_tasks(show_progress)
+            self._await_tasks()
             self._conclude()
-            store = self._join_rows()
+            store = self._join_spilled_rows() if self._overflow else self._join_rows()
         finally:
             self.stop()
         sources = tuple(
@@ -67,27 +77,31 @@ class Load(Pipeline):
         )
         message = "loaded %d instances from %d files in %.2f s, holding %d bytes"
         _log.info(message, len(store), len(sources), time.monotonic() - self._started, store.memory)
+        if isinstance(store, Spill):
+            _log.info("the load spilled them: %d bytes in %s", store.disk, self.settings.spill_dir)
         return store, sources
 
     def stop(self) -> None:
         super().stop()
         # A traceback that the caller keeps must not keep the rows.
-        self._writers, self._readers = [], []
+        self._writers, self._readers, self._overflow = [], [], None
 
     def _begin(self) -> None:
+        if self.space:
+            self.space.require_usable()
         self._open(self._listing.resolve(self.settings))
         self._memory_by_worker = [0] * len(self._writers)
+        self._input_bytes = sum(task.piece.size or 0 for task in self._tasks)
         self._start()
 
     def _work(self, worker: int) -> None:
         with short_switch_interval() if self._is_preload else nullcontext():
             super()._work(worker)
 
-    def _await_tasks(self, show_progress: bool) -> None:
+    def _await_tasks(self) -> None:
         """The calling thread only waits, so that Ctrl-C reaches it at once."""
         self._refuse_forked_child()
-        total = sum(task.piece.size or 0 for task in self._tasks)
-        with progress_bar("load", total or None, show_progress) as show:
+        with progress_bar("load", self._input_bytes or None) as show:
             for task in self._tasks:
                 while not task.done:
                     with self._changed:
@@ -106,14 +120,38 @@ class Load(Pipeline):
             runs.append((parts[task.worker], first, first + task.rows))
         return _native.concatenate(self.schema.native, parts, runs)
 
+    def _join_spilled_rows(self) -> Spill:
+        for writer in self._writers:
+            overflow = self._spill(writer)
+        return overflow.finish(by_number=True)
+
     def _collect(self, task: Task, writer: _native.RowWriter) -> None:
         # Joining the workers' rows needs a second copy of their index.
         index_bytes = writer.rows * _native.INDEX_BYTES_PER_ROW
         self._memory_by_worker[task.worker] = writer.memory + index_bytes
-        if self._budget and sum(self._memory_by_worker) > self._budget.available:
-            raise DataError(
-                f"the load needs more than the {self._budget.available} bytes of memory that "
-                f"{self._budget.name} leaves; load fewer files on each trainer, or release the "
-                "earlier data first",
-                path=task.piece.path,
-            )
+        if self._overflow:
+            self._spill(writer)
+        elif self._budget and sum(self._memory_by_worker) > self._budget.available:
+            if not self.space:
+                raise DataError(
+                    f"the load needs more than the {self._budget.available} bytes of memory that "
+                    f"{self._budget.name} leaves; set spill_dir, load fewer files on each trainer, "
+                    "or release the earlier data first",
+                    path=task.piece.path,
+                )
+            self._spill(writer)
+
+    def _spill(self, writer: _native.RowWriter) -> SpillWriter:
+        """Once some rows are on disk all go there, which leaves the memory for sorting them."""
+        assert self.space
+        with self.space.writing(self._disk_needed()):
+            with self._changed:
+                overflow = self._overflow = self._overflow or SpillWriter(self.space, self.schema)
+                self._bytes_drained += writer.memory - writer.rows * _native.INDEX_BYTES_PER_ROW
+            overflow.drain(writer)
+        return overflow
+
+    def _disk_needed(self) -> int:
+        """An estimate from the rows so far, and the part of the input that they came from."""
+        rows = max(self._bytes_drained, sum(self._memory_by_worker))
+        return max(rows, rows * self._input_bytes // max(1, sum(self._bytes_by_worker)))

@@ -1,6 +1,7 @@
 """How much more memory this process may take."""
 
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -40,12 +41,10 @@ def budgets(memory_limit: int | None, held: int, root: Path = Path("/")) -> list
     if memory_limit is not None:
         return [Budget(name=f"memory_limit={memory_limit}", available=max(0, memory_limit - held))]
     try:
-        boot = (root / "proc/sys/kernel/random/boot_id").read_text().strip()
+        machine = machine_name(root)
         free = _table(root / "proc/meminfo")["MemAvailable:"] * 1024
     except (OSError, KeyError):
         return []  # Not Linux: a failed allocation is the only limit.
-    # Restored snapshots of one virtual machine share a boot id, and clones share a host name.
-    machine = printable(f"{socket.gethostname()} {boot}")
     found = [Budget(name="the machine", pool=machine, available=free)]
     cgroups = list(_cgroups(root))
     for inode, limit, used in cgroups:
@@ -61,6 +60,18 @@ def budgets(memory_limit: int | None, held: int, root: Path = Path("/")) -> list
 
 def tightest_budget(memory_limit: int | None, held: int) -> Budget | None:
     return min(budgets(memory_limit, held), key=lambda budget: budget.available, default=None)
+
+
+def safe_limit(held: int, trainers_on_host: int) -> int:
+    """Half of this trainer's part of the memory. The rest is for its model, and a margin."""
+    budget = tightest_budget(None, held)
+    return max(1, (budget.available // trainers_on_host + held) // 2) if budget else sys.maxsize
+
+
+def machine_name(root: Path = Path("/")) -> str:
+    """Restored snapshots of one virtual machine share a boot id, and clones share a host name."""
+    boot = (root / "proc/sys/kernel/random/boot_id").read_text().strip()
+    return printable(f"{socket.gethostname()} {boot}")
 
 
 def _cgroups(root: Path) -> Iterator[_Cgroup]:

@@ -9,7 +9,11 @@ from fleetfeed import _native
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.store.load import Source
+from fleetfeed.dataset.store.rows import Rows
 from fleetfeed.dataset.store.sharing import StoreForWorker
+from fleetfeed.dataset.store.spill import Spill
+from fleetfeed.dataset.store.spill_space import SpillSpace
+from fleetfeed.dataset.store.spilling import ByPosition, permuted
 
 S = TypeVar("S", bound="Shard")
 
@@ -68,30 +72,32 @@ class ShuffleLayout:
     keyed_sizes: tuple[int, int] | None  # With a key, the rows of the smallest and largest shard.
     in_order: bool  # False once a local shuffle has left the global order.
 
+    def routes_by(self, key_name: str, world_size: int) -> bool:
+        return self.key is not None and (self.key.name, self.world_size) == (key_name, world_size)
+
 
 @dataclass(frozen=True)
 class Shard:
     """Rows that never change: a load or a shuffle makes a new shard."""
 
     schema: Schema
-    store: _native.Store
+    store: Rows
     origin: FileOrigin | FleetOrigin
     merge_size: int | None = None  # The setting that merged the rows, or None.
-
-    @property
-    def index_memory(self) -> int:
-        return len(self.store) * _native.INDEX_BYTES_PER_ROW
 
     def is_partial(self, world_size: int) -> bool:
         """Whether this trainer would shuffle alone rows that a shuffle across trainers brought."""
         return world_size == 1 and isinstance(self.origin, FleetOrigin)
 
-    def shuffled_locally(self: S, seed: int) -> S:
-        order = _native.Permutation(len(self.store), seed, 0, local=True)
-        return replace(self, store=_native.permute(self.store, order, None))
+    def shuffled_locally(self: S, seed: int, space: SpillSpace | None) -> S:
+        rows = len(self.store)
+        order = ByPosition(_native.Permutation(rows, seed, 0, local=True), None, range(rows))
+        return replace(self, store=permuted(self.store, self.schema, order, space))
 
     def __getstate__(self) -> dict[str, Any]:
         """For a spawned worker, which maps the rows rather than receiving them."""
+        if isinstance(self.store, Spill):
+            return vars(self)
         return {**vars(self), "store": StoreForWorker(self.schema, self.store)}
 
 
@@ -110,8 +116,9 @@ class ShuffledShard(Shard):
 
     layout: ShuffleLayout
 
-    def shuffled_locally(self, seed: int) -> "ShuffledShard":
-        return replace(super().shuffled_locally(seed), layout=replace(self.layout, in_order=False))
+    def shuffled_locally(self, seed: int, space: SpillSpace | None) -> "ShuffledShard":
+        shuffled = super().shuffled_locally(seed, space)
+        return replace(shuffled, layout=replace(self.layout, in_order=False))
 
 
 def draw_seed() -> int:

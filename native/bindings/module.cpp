@@ -3,6 +3,7 @@
 #include "bindings/batch.h"
 #include "bindings/features.h"
 #include "bindings/shuffle.h"
+#include "bindings/spill.h"
 #include "core/sharing.h"
 #include "core/xxh64.h"
 
@@ -45,7 +46,9 @@ void bind_core(py::module_& module) {
   SharedClass<Schema>(module, "Schema").def(py::init(&make_schema));
   SharedClass<Store>(module, "Store")
       .def("__len__", [](const Store& store) { return store.rows.size(); })
-      .def_property_readonly("memory", &Store::memory);
+      .def_property_readonly("memory", &Store::memory)
+      .def_property_readonly("bytes", [](const Store& store) { return store.storage.bytes; })
+      .def("slice", slice, WithoutGil());
   SharedClass<MemoryFile>(module, "MemoryFile")
       .def(py::init(&MemoryFile::adopt))
       .def("fileno", &MemoryFile::descriptor);
@@ -67,6 +70,7 @@ PYBIND11_MODULE(_native, module) {
   bind_core(module);
   bind_parsers(module);
   bind_shuffle(module);
+  bind_spill(module);
   bind_batches(module);
   bind_features(module);
 }

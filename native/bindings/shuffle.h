@@ -3,6 +3,7 @@
 
 #include "bindings/common.h"
 #include "shuffle/checksum.h"
+#include "shuffle/donors.h"
 #include "shuffle/inbox.h"
 #include "shuffle/merge.h"
 #include "shuffle/same_host.h"
@@ -59,9 +60,10 @@ inline std::vector<Tally> to_native(const Tallies& tallies) {
 
 inline auto make_inbox(std::shared_ptr<Schema> schema, const Permutation& permutation,
                        uint32_t rank, const Tallies& tallies, KeyColumn key,
-                       const std::vector<uint32_t>& neighbours) {
+                       const std::vector<uint32_t>& neighbours, bool is_whole) {
   GilRelease released;
-  return std::make_shared<Inbox>(schema, permutation, rank, to_native(tallies), key, neighbours);
+  return std::make_shared<Inbox>(schema, permutation, rank, to_native(tallies), key, neighbours,
+                                 is_whole);
 }
 
 inline auto make_shared_inbox(const Store& old, const Permutation& permutation, uint32_t rank,
@@ -81,6 +83,7 @@ inline void bind_shuffle(py::module_& module) {
   SharedClass<Permutation>(module, "Permutation")
       .def(py::init(&make_permutation), py::arg("size"), py::arg("seed"), py::arg("epoch"),
            py::arg("local") = false)
+      .def_property_readonly("size", &Permutation::size)
       .def("positions", positions, WithoutGil());
   SharedClass<Outbox>(module, "Outbox")
       .def(py::init(&make_outbox))
@@ -90,7 +93,8 @@ inline void bind_shuffle(py::module_& module) {
       .def("pack", pack);
   SharedClass<Inbox>(module, "Inbox")
       .def(py::init(&make_inbox), py::arg("schema"), py::arg("permutation"), py::arg("rank"),
-           py::arg("tallies"), py::arg("key"), py::arg("neighbours") = std::vector<uint32_t>())
+           py::arg("tallies"), py::arg("key"), py::arg("neighbours") = std::vector<uint32_t>(),
+           py::arg("is_whole") = true)
       .def("received", &Inbox::received)
       .def("accept", accept_chunk)
       .def("keep", &Inbox::keep, WithoutGil())
@@ -106,7 +110,10 @@ inline void bind_shuffle(py::module_& module) {
       WithoutGil());
   module.def("share_rows", share_rows, WithoutGil());
   module.def("permute", permute, WithoutGil());
-  module.def("draw_donors", draw_donors, WithoutGil());
+  SharedClass<Donors>(module, "Donors")
+      .def(py::init<std::shared_ptr<Schema>, uint64_t, uint64_t, uint64_t>())
+      .def("consider", &Donors::consider, WithoutGil())
+      .def("of", &Donors::of);
   module.def("merge", merge, WithoutGil());
   module.def("checksum", checksum, WithoutGil());
 }

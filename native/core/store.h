@@ -111,6 +111,22 @@ struct Store {
   }
 };
 
+// The rows from `first` on, as many as fit in `room` if each takes `overhead` more bytes, but at
+// least one. No row is copied.
+inline Store slice(const Store& store, size_t first, size_t room, size_t overhead) {
+  if (first > store.rows.size()) throw std::out_of_range("no such rows");
+  Store part{store.schema, {store.storage.segments, {}, 0, store.storage.numbering}, {}};
+  uint64_t& bytes = part.storage.bytes;
+  size_t last = first;
+  for (; last < store.rows.size(); bytes += store.rows[last++].size()) {
+    if (last + kPrefetchRows < store.rows.size()) prefetch_header(store.rows[last + kPrefetchRows]);
+    if (last > first && bytes + store.rows[last].size() + (last - first + 1) * overhead > room)
+      break;
+  }
+  part.rows.assign(store.rows.begin() + first, store.rows.begin() + last);
+  return part;
+}
+
 // A store, a first row, and the row after the last.
 using RowRange = std::tuple<std::shared_ptr<Store>, size_t, size_t>;
 

@@ -31,6 +31,36 @@ class RowWriter {
     return taken;
   }
 
+  // Forgets the rows written, and writes the next ones over them.
+  void clear() {
+    const Segments old = take().storage.segments;
+    next_segment_ = kStreamingSegment;
+    room_ = 0;
+    // Rows that were taken earlier may still be in use.
+    if (!old.empty() && old.back()->size() == kStreamingSegment && old.back().use_count() == 2) {
+      next_ = old.back()->data();
+      room_ = kStreamingSegment;
+    } else {
+      store_.storage.segments.clear();
+    }
+  }
+
+  Row copy(Row row, uint64_t number) {
+    uint8_t* const out = room_for(row.size());
+    append(advance(row.size()), row.data(), row.size());
+    store(out, number);
+    store_.storage.add_extent(out, row.size());
+    return store_.rows.emplace_back(out);
+  }
+
+  void copy_all(const Store& source) {
+    InterruptPoller poller;
+    for (Row row : source.rows) {
+      copy(row, source.storage.number_of(row));
+      poller.advance(1);
+    }
+  }
+
   void write(const Instance& instance) {
     if (!drop_zeros_) return pack(instance);
     const uint32_t* lengths = instance.lengths.begin();

@@ -12,8 +12,8 @@ class Inbox {
   // The `neighbours` bring their rows in files, and so need no room.
   Inbox(std::shared_ptr<const Schema> schema, const Permutation& permutation, uint32_t rank,
         const std::vector<Tally>& expected, KeyColumn key,
-        const std::vector<uint32_t>& neighbours = {})
-      : index_(std::move(schema), permutation, rank, expected, key),
+        const std::vector<uint32_t>& neighbours = {}, bool is_whole = true)
+      : index_(std::move(schema), permutation, rank, expected, key, is_whole),
         rank_(rank),
         senders_(expected.size()) {
     // Each sender's part is padded, so that a read past its end meets no other thread's writes.

@@ -9,10 +9,11 @@
 namespace fleetfeed {
 
 // Calls visit(i, position) for each row i. The position is that of the row's instance number, or,
-// without piece starts, that of i itself.
+// without piece starts, that of its place: `first_place` + i.
 template <class Visit>
 void for_each_position(const Store& store, const Permutation& permutation,
-                       const std::optional<PieceStarts>& piece_starts, Visit visit) {
+                       const std::optional<PieceStarts>& piece_starts, Visit visit,
+                       uint64_t first_place = 0) {
   constexpr size_t kGroupSize = Permutation::kGroupSize;
   const PageVector<Row>& rows = store.rows;
   uint64_t group[kGroupSize];
@@ -21,7 +22,8 @@ void for_each_position(const Store& store, const Permutation& permutation,
     const size_t last = std::min(first + kGroupSize, rows.size());
     for (size_t i = first; i < last; ++i) {
       if (piece_starts && i + kGroupSize < rows.size()) prefetch(rows[i + kGroupSize].data(), 0);
-      group[i - first] = piece_starts ? store.instance_number(rows[i], *piece_starts) : i;
+      group[i - first] =
+          piece_starts ? store.instance_number(rows[i], *piece_starts) : first_place + i;
     }
     permutation.apply(group, last - first);
     for (size_t i = first; i < last; ++i) visit(i, group[i - first]);
@@ -36,19 +38,23 @@ inline void require_no_gap(const PageVector<Row>& rows) {
   }
 }
 
+inline PageVector<Row> by_distinct_keys(PageVector<KeyedRow>& entries) {
+  sort_by_key(entries);
+  PageVector<Row> rows(entries.size());
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (i && entries[i].key == entries[i - 1].key) throw InvalidRows("an instance came twice");
+    rows[i] = entries[i].row;
+  }
+  return rows;
+}
+
 // The same rows in order of position, where they have only some of the permutation's numbers.
 inline Store sort_by_position(const Store& store, const Permutation& permutation,
                               const PieceStarts& piece_starts) {
   PageVector<KeyedRow> entries(store.rows.size());
   for_each_position(store, permutation, piece_starts,
                     [&](size_t i, uint64_t position) { entries[i] = {position, store.rows[i]}; });
-  sort_by_key(entries);
-  Store result{store.schema, store.storage, PageVector<Row>(entries.size())};
-  for (size_t i = 0; i < entries.size(); ++i) {
-    if (i && entries[i].key == entries[i - 1].key) throw InvalidRows("an instance came twice");
-    result.rows[i] = entries[i].row;
-  }
-  return result;
+  return {store.schema, store.storage, by_distinct_keys(entries)};
 }
 
 // The same rows in order of position. No sort is needed where every position has a row.
@@ -63,21 +69,6 @@ inline Store permute(const Store& store, const Permutation& permutation,
                     [&](size_t i, uint64_t position) { result.rows[position] = store.rows[i]; });
   require_no_gap(result.rows);
   return result;
-}
-
-// For each row, the row that gives it values in a slots_shuffle. These donors are a uniform sample
-// of `pool` rows, and each is used equally often.
-inline Store draw_donors(const Store& store, uint64_t seed, uint64_t pool) {
-  if (pool == 0) throw std::invalid_argument("the pool is empty");
-  const size_t count = store.rows.size();
-  const Permutation sampling(count, seed, 0, Purpose::kSlotsShuffle);
-  const Permutation assignment(count, seed, 1, Purpose::kSlotsShuffle);
-  const Store candidates = permute(store, sampling, std::nullopt);
-  Store donors{store.schema, store.storage, PageVector<Row>(count)};
-  for_each_position(store, assignment, std::nullopt, [&](size_t i, uint64_t position) {
-    donors.rows[i] = candidates.rows[position % pool];
-  });
-  return donors;
 }
 
 }  // namespace fleetfeed

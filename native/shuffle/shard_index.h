@@ -6,14 +6,16 @@
 
 namespace fleetfeed {
 
-// Different threads may add the rows of different senders.
+// Different threads may add the rows of different senders. Unless it `is_whole`, it takes only one
+// round of the shard's rows, and leaves them in no order.
 class ShardIndex {
  public:
   ShardIndex(std::shared_ptr<const Schema> schema, const Permutation& permutation, uint32_t rank,
-             const std::vector<Tally>& expected, KeyColumn key)
+             const std::vector<Tally>& expected, KeyColumn key, bool is_whole = true)
       : schema_(std::move(schema)),
         router_{permutation, uint32_t(expected.size()), key},
-        rank_(rank) {
+        rank_(rank),
+        is_whole_(is_whole) {
     const size_t world_size = expected.size();
     if (rank >= world_size) throw std::invalid_argument("the rank is outside the fleet");
     for (const Tally& tally : expected) {
@@ -24,7 +26,8 @@ class ShardIndex {
       total_.rows += tally.rows;
       total_.bytes += tally.bytes;
     }
-    if (!key && total_.rows != (permutation.size() + world_size - 1 - rank) / world_size) {
+    if (is_whole && !key &&
+        total_.rows != (permutation.size() + world_size - 1 - rank) / world_size) {
       throw InvalidRows("the announced rows do not add up to this rank's shard");
     }
     rows_.resize(total_.rows);
@@ -56,7 +59,7 @@ class ShardIndex {
     router_.route(*schema_, rows, count, number_of, destinations);
     for (size_t i = 0; i < count; ++i) {
       if (destinations[i].rank != rank_) throw InvalidRows("a row is another rank's");
-      if (router_.key) {
+      if (router_.key || !is_whole_) {
         router_.permutation.require_in_range(number_of(rows[i]));
         destinations[i].index = senders_[sender].next_row++;
       }
@@ -83,7 +86,7 @@ class ShardIndex {
     finished_ = true;
     storage.bytes = total_.bytes;
     Store shard{schema_, std::move(storage), std::move(rows_)};
-    if (router_.key) return sort_by_position(shard, router_.permutation, {0});
+    if (router_.key && is_whole_) return sort_by_position(shard, router_.permutation, {0});
     return shard;
   }
 
@@ -93,12 +96,13 @@ class ShardIndex {
   // Aligned, so that two threads never write to one cache line.
   struct alignas(64) Sender {
     Tally expected, admitted;
-    size_t next_row;  // With a key, rows are indexed as they come and sorted at the end.
+    size_t next_row;  // For rows that are indexed as they come.
   };
 
   const std::shared_ptr<const Schema> schema_;
   const Router router_;
   const uint32_t rank_;
+  const bool is_whole_;
   std::vector<Sender> senders_;
   Tally total_;
   PageVector<Row> rows_;

@@ -13,7 +13,9 @@ from fleetfeed.server.wire.lanes import LANES, lane_of
 class _Call:
     def __init__(self) -> None:
         self.contributions: dict[int, Contribution] = {}  # To the present step.
-        self.results: list[list[StepResult]] = []  # By step, then rank.
+        self.steps_done = 0
+        # Of the last step, by rank. Every rank had those of the one before when it contributed.
+        self.results: list[StepResult] = []
         self.ending: Ending | None = None
         self.changed = Condition()
 
@@ -40,14 +42,16 @@ class Ledger:
 
     async def contribute(self, request: Contribution) -> StepResult:
         call, step = self._find(request.envelope), request.step_index
-        if call.ending is None and step == len(call.results):
+        if call.ending is None and step == call.steps_done:
             call.contributions.setdefault(request.envelope.sender, request)
             if len(call.contributions) == self._world_size:
                 self._complete_step(call)
                 self._forget_before(request.envelope.call)
-        await call.changed.until(lambda: step < len(call.results) or call.ending)
-        if step < len(call.results):
-            return call.results[step][request.envelope.sender]
+        await call.changed.until(lambda: step < call.steps_done or call.ending)
+        if step < call.steps_done - 1:
+            return StepResult(fault=fault(f"step {step} is long over", [request.envelope.sender]))
+        if step < call.steps_done:
+            return call.results[request.envelope.sender]
         return StepResult(fault=call.end(None).fault)
 
     async def abort(self, request: AbortRequest) -> Ending:
@@ -88,7 +92,7 @@ class Ledger:
             message = str(error) if isinstance(error, FleetFeedError) else describe(error)
             call.end(fault(message, error.ranks if isinstance(error, FleetError) else []))
             return
-        call.results.append(results)
+        call.results, call.steps_done = results, call.steps_done + 1
         if call.contributions[0].is_last:
             call.end(None)
         call.contributions = {}

@@ -60,9 +60,10 @@ class HandoverService:
             message = await asyncio.get_running_loop().sock_recv(connection, local.MAX_CLAIM_BYTES)
             if (claim := self._claims.verified(message)) is None:
                 return
-            offers = await self.offers.find(claim.attempt) or {}
-            if files := offers.get(claim.rank):
-                answer = self._claims.make(claim.rank, claim.attempt)
+            rank, attempt = claim
+            offers = await self.offers.find(attempt) or {}
+            if files := offers.get(rank):
+                answer = self._claims.make(rank, attempt)
                 socket.send_fds(connection, [answer], [each.fileno() for each in files])
 
 

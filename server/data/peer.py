@@ -11,6 +11,7 @@ from fleetfeed.server.data.attempts import Attempts
 from fleetfeed.server.data.delivery import Delivery
 from fleetfeed.server.wire.condition import Condition
 from fleetfeed.server.wire.identity import Context, Identity
+from fleetfeed.server.wire.lanes import Attempt
 
 SERVICE = DESCRIPTOR.services_by_name["Peer"].full_name
 
@@ -32,7 +33,7 @@ class PeerService:
         """A trainer that leaves as soon as it has joined would otherwise seem to have died."""
         await self._changed.until(lambda: self._farewell_heard, timeout)
 
-    def expect(self, attempt: int, delivery: Delivery | None) -> None:
+    def expect(self, attempt: Attempt, delivery: Delivery | None) -> None:
         """Opens an attempt to chunks or, with no delivery, closes it."""
         if earlier := self._deliveries.advance(attempt, delivery):
             earlier.discard()
@@ -74,6 +75,6 @@ class PeerService:
 
     async def _delivery_for(self, envelope: Envelope, context: Context) -> Delivery:
         await self._identity.admit(envelope, context)
-        if delivery := await self._deliveries.find(envelope.call):
+        if delivery := await self._deliveries.find(Attempt(envelope.call, envelope.round)):
             return delivery
         return await context.abort(grpc.StatusCode.ABORTED, "the attempt is over")

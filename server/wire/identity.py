@@ -20,8 +20,8 @@ class Identity:
         self.job = job
         self._settled.notify()
 
-    def envelope(self, recipient: int, call: int = 0) -> Envelope:
-        return Envelope(job=self.job, sender=self.rank, recipient=recipient, call=call)
+    def envelope(self, recipient: int, call: int = 0, round: int = 0) -> Envelope:
+        return Envelope(job=self.job, sender=self.rank, recipient=recipient, call=call, round=round)
 
     async def admit(self, envelope: Envelope, context: Context) -> None:
         # Rank 0 starts watching a trainer before its answer to Join has arrived.

@@ -1,7 +1,20 @@
 """The two sequences of collective calls: the trainer's own, and prepared shuffles."""
 
+from typing import NamedTuple
+
 LANES = FOREGROUND, BACKGROUND = 0, 1
 _COUNT_BITS = 20
+
+
+class Attempt(NamedTuple):
+    """One transfer of rows: a shuffle's collective call, and the round within it."""
+
+    call: int
+    round: int = 0
+
+    @property
+    def after_last_round(self) -> "Attempt":
+        return Attempt(self.call, 2**32)
 
 
 def lane_of(call: int) -> int:

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from fleetfeed.proto.handover_pb2 import Claim
 from fleetfeed.server.wire.access import token_bytes
 from fleetfeed.server.wire.identity import Identity
+from fleetfeed.server.wire.lanes import Attempt
 
 MAX_CLAIM_BYTES = 256
 MAX_FILES = 253  # Linux passes no more in one message.
@@ -36,19 +37,24 @@ class Claims:
     def __init__(self, identity: Identity, token: str | None) -> None:
         self._identity, self._token = identity, token_bytes(token or "")
 
-    def make(self, other: int, attempt: int) -> bytes:
+    def make(self, other: int, attempt: Attempt) -> bytes:
         rank = self._identity.rank
-        claim = Claim(rank=rank, attempt=attempt, proof=self._proof(rank, other, attempt))
+        proof = self._proof(rank, other, attempt)
+        claim = Claim(rank=rank, attempt=attempt.call, round=attempt.round, proof=proof)
         return claim.SerializeToString()
 
-    def verified(self, message: bytes) -> Claim | None:
+    def verified(self, message: bytes) -> tuple[int, Attempt] | None:
+        """The rank that sent it, and the attempt that it is about."""
         try:
             claim = Claim.FromString(message)
         except DecodeError:
             return None
-        proof = self._proof(claim.rank, self._identity.rank, claim.attempt)
-        return claim if self._identity.job and hmac.compare_digest(claim.proof, proof) else None
+        attempt = Attempt(claim.attempt, claim.round)
+        proof = self._proof(claim.rank, self._identity.rank, attempt)
+        is_proved = self._identity.job and hmac.compare_digest(claim.proof, proof)
+        return (claim.rank, attempt) if is_proved else None
 
-    def _proof(self, speaker: int, listener: int, attempt: int) -> bytes:
+    def _proof(self, speaker: int, listener: int, attempt: Attempt) -> bytes:
         key = self._identity.job.encode() + self._token
-        return hmac.digest(key, f"{speaker} to {listener} in {attempt}".encode(), "sha256")
+        text = f"{speaker} to {listener} in {attempt.call}.{attempt.round}"
+        return hmac.digest(key, text.encode(), "sha256")

@@ -30,6 +30,12 @@ class Store:
     def __len__(self) -> int: ...
     @property
     def memory(self) -> int: ...
+    @property
+    def bytes(self) -> int:
+        """Of the rows, without their index."""
+
+    def slice(self, first: int, room: int, overhead_per_row: int, /) -> Store:
+        """As many rows from `first` on as fit, but at least one."""
 
 class MemoryFile:
     def __init__(self, descriptor: int, /) -> None:
@@ -69,6 +75,7 @@ class RowWriter:
     rows_to_skip: int
     def __init__(self, schema: Schema, drop_zeros: bool, /) -> None: ...
     def take(self) -> Store: ...
+    def copy_all(self, rows: Store, /) -> None: ...
     def last_rows(self, count: int, /) -> bytes: ...
     def read_rows(self, descriptor: int, offset: int, size: int, checksum: int, /) -> None:
         """Writes what `last_rows` gave, or raises InvalidRows or OSError and writes nothing."""
@@ -217,29 +224,67 @@ def merge(
 ) -> tuple[Store, int, int, int]:
     """Also the groups dropped for their size, those dropped for a conflict, and their rows."""
 
-def tdm_sample(
-    store: Store,
-    piece_identities: Sequence[int],
-    branch: int,
-    levels: Sequence[tuple[NDArray[np.uint64], NDArray[np.uint64]]],
-    negatives: Sequence[int],
-    target: int,
-    label: int,
-    histories: Sequence[int],
-    seed: int,
-    label_is_guessed: bool,
-    /,
-) -> tuple[Store, list[int]]:
-    """Also the number of samples in each piece."""
+class TdmSampler:
+    def __init__(
+        self,
+        schema: Schema,
+        piece_identities: Sequence[int],
+        branch: int,
+        levels: Sequence[tuple[NDArray[np.uint64], NDArray[np.uint64]]],
+        negatives: Sequence[int],
+        target: int,
+        label: int,
+        histories: Sequence[int],
+        seed: int,
+        label_is_guessed: bool,
+        /,
+    ) -> None: ...
+    def note(self, rows: Store, /) -> None:
+        """All rows must be noted before any is sampled."""
+
+    def samples_of(self, rows: Store, /) -> Store: ...
+    @property
+    def samples_by_piece(self) -> list[int]: ...
 
 class Permutation:
     def __init__(self, size: int, seed: int, epoch: int, local: bool = False) -> None: ...
+    @property
+    def size(self) -> int: ...
     def positions(self, numbers: Sequence[int], /) -> list[int]: ...
 
 def permute(store: Store, order: Permutation, piece_starts: Sequence[int] | None, /) -> Store:
     """Orders rows by their numbers' positions, or with no starts by their places'."""
 
-def draw_donors(store: Store, seed: int, pool: int, /) -> Store: ...
+class Donors:
+    def __init__(self, schema: Schema, rows: int, seed: int, pool: int, /) -> None: ...
+    def consider(self, next_rows: Store, /) -> None: ...
+    def of(self, first: int, end: int, /) -> Store: ...
+
+class SpillFile:
+    """Its methods raise OSError, and InvalidRows if the file is damaged."""
+
+    def __init__(self, descriptor: int, has_keys: bool, /) -> None:
+        """Takes a duplicate of the descriptor."""
+
+    def fileno(self) -> int: ...
+    @property
+    def has_keys(self) -> bool: ...
+    def append(self, rows: Store, block_bytes: int, /) -> None: ...
+    def drain(self, writer: RowWriter, block_bytes: int, /) -> None:
+        """Appends the writer's rows, and frees them."""
+
+    def take_blocks(self) -> NDArray[np.uint64]:
+        """For each block in the file: its label, offset, rows, their bytes, and its checksum."""
+
+    def read(self, schema: Schema, blocks: NDArray[np.uint64], by_key: bool, /) -> Store: ...
+
+class PileWriter:
+    def __init__(self, file: SpillFile, last_key: int, piles: int, block_bytes: int, /) -> None: ...
+    def add_by_position(
+        self, rows: Store, order: Permutation, piece_starts: Sequence[int] | None, stride: int, /
+    ) -> None: ...
+    def add_by_hash(self, rows: Store, column: int, /) -> None: ...
+    def finish(self, is_dense: bool, /) -> None: ...
 
 class Outbox:
     def __init__(
@@ -274,6 +319,7 @@ class Inbox:
         tallies: Sequence[tuple[int, int]],
         key: int | None,
         neighbours: Sequence[int] = (),
+        is_whole: bool = True,
     ) -> None: ...
     def adopt(self, neighbour: int, rows: MemoryFile, /) -> None: ...
     def received(self, sender: int, /) -> int: ...

@@ -17,6 +17,7 @@ _COUNTERS = {
     "sent_bytes": "Bytes of rows sent to other trainers.",
     "received_rows": "Instances received from other trainers, in transfers that ended.",
     "received_bytes": "Bytes of rows received from other trainers.",
+    "spilled_bytes": "Bytes written to spill_dir, in loads and shuffles that ended.",
     "peer_wait_seconds": "Time spent waiting for other trainers in collective calls.",
     "batch_wait_seconds": "Time spent waiting for a batch that was being prepared.",
 }

@@ -28,6 +28,7 @@ from fleetfeed.dataset.shuffle import protocol
 from fleetfeed.proto.peer_pb2 import Chunk
 from fleetfeed.server.control import coordinator, ledger
 from fleetfeed.server.data import delivery, peer
+from fleetfeed.server.wire.lanes import Attempt
 
 
 def hold(point):
@@ -59,7 +60,7 @@ def inject(point=None, unanswered=(), tamper=None, routes=None):
     _mark_loss_of_rank_0()
     _route(routes or {})
     blocking = {
-        "count": (protocol, "_count"),
+        "count": (protocol, "move"),
         "inbox": (fleet_exchange.FleetExchange, "transfer"),
         "collect": (handover.Handover, "_fetch"),
         "vote": (protocol, "_vote"),
@@ -108,7 +109,7 @@ def _mark_arrivals():
 def _mark_early_chunks():
     @wrap(peer.PeerService, "_delivery_for")
     def delivery_for(original, self, envelope, context):
-        if not self._deliveries.has_reached(envelope.call):
+        if not self._deliveries.has_reached(Attempt(envelope.call, envelope.round)):
             mark(f"early-from-{envelope.sender}-{own_rank()}")
         return original(self, envelope, context)
 

@@ -59,10 +59,10 @@ class ThreadExchange(Exchange):
         self._fleet.reach(f"after {kind}")
         return results[self.rank]
 
-    def transfer(self, plan, incoming, pace):
+    def transfer(self, dispatch, incoming, pace):
         self._fleet.reach("transfer")
-        inbox = plan.inbox(self.rank, incoming)
-        for sender, outbox in enumerate(self._meet(plan.outbox)):
+        inbox = dispatch.inbox(incoming)
+        for sender, outbox in enumerate(self._meet(dispatch.outbox)):
             for rows in packed_rows(outbox, self.rank, pace.rows_per_message):
                 inbox.accept(sender, inbox.received(sender), self._fleet.tamper(rows))
         return Received(inbox.finish())

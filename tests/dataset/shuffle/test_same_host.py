@@ -21,6 +21,7 @@ from fleetfeed.client.exchange.handover import Handover
 from fleetfeed.proto.handover_pb2 import Claim
 from fleetfeed.server.wire import local
 from fleetfeed.server.wire.identity import Identity
+from fleetfeed.server.wire.lanes import Attempt
 
 SHARED, GRPC = {}, {"transport": "grpc"}
 SAME_ON_ANY_TRANSPORT = "rows", "state", "instances_sent", "instances_received", "bytes_sent"
@@ -263,7 +264,7 @@ def test_row_12_and_22_only_a_member_in_this_attempt_gets_files(shared_trial):
     def claim(job=None, token=TOKEN, to=0, attempt=2):
         identity = Identity(1, 3)
         identity.job = job or await_mark("node-0")["job"]
-        return local.Claims(identity, token).make(to, attempt)
+        return local.Claims(identity, token).make(to, Attempt(attempt))
 
     shared_trial.start({1: {"point": "collect"}})
     shared_trial.reached("voted", 0)

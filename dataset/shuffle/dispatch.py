@@ -1,0 +1,46 @@
+"""Rows in memory that are ready to go to their ranks: a whole shard, or one round of it."""
+
+from fleetfeed import _native
+from fleetfeed.dataset.shuffle.plan import Plan, Tallies
+from fleetfeed.errors import DataError, FleetError
+
+
+class Dispatch:
+    def __init__(self, plan: Plan, store: _native.Store, is_whole: bool) -> None:
+        self._plan, self.store, self._is_whole = plan, store, is_whole
+        self.neighbours = list(plan.agreement.neighbours)
+        self.maps_rows = is_whole and plan.world_size > 1 and plan.agreement.on_one_host
+        self.outgoing: Tallies = [(len(store), store.bytes)]
+        # Alone, all rows stay here, but keys are checked so that a bad one fails as in a fleet.
+        if plan.world_size > 1 or plan.routing.key:
+            self.outbox = self._route()
+            self.outgoing = self.outbox.tallies
+
+    def inbox(self, incoming: Tallies) -> _native.Inbox:
+        """Room for the rows that this rank will receive, which checks them as they come."""
+        plan, rank = self._plan, self._plan.rank
+        schema, key = plan.shard.schema.native, plan.routing.key_number
+        try:
+            return _native.Inbox(
+                schema, plan.order, rank, incoming, key, self.neighbours, self._is_whole
+            )
+        except MemoryError:
+            needed = sum(size + rows * _native.INDEX_BYTES_PER_ROW for rows, size in incoming)
+            message = f"the system refused rank {rank} the {needed} bytes for its new rows"
+            raise FleetError(message, ranks=[rank]) from None
+
+    def shared_inbox(self, incoming: Tallies) -> _native.SharedInbox:
+        """The same for rows that stay where they are."""
+        plan = self._plan
+        key = plan.routing.key_number
+        return _native.SharedInbox(self.store, plan.order, plan.rank, incoming, key)
+
+    def _route(self) -> _native.Outbox:
+        plan, routing = self._plan, self._plan.routing
+        try:
+            return _native.Outbox(
+                self.store, plan.piece_starts, plan.order, plan.world_size, routing.key_number
+            )
+        except _native.InvalidKey as error:
+            slot = routing.key.name if routing.key else None
+            raise DataError(f"cannot shuffle by uid: {error}", slot=slot) from None

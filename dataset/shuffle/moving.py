@@ -1,0 +1,81 @@
+"""The middle of a shuffle: counting the rows, and moving them."""
+
+import numpy as np
+
+from fleetfeed import _native
+from fleetfeed.dataset.shuffle.dispatch import Dispatch
+from fleetfeed.dataset.shuffle.exchange import Exchange
+from fleetfeed.dataset.shuffle.plan import (
+    SORT_BYTES_PER_ROW,
+    Plan,
+    Tallies,
+    decode_tallies,
+    encode_tallies,
+)
+from fleetfeed.dataset.shuffle.request import Request
+from fleetfeed.dataset.shuffle.rounds import Moved, Rounds
+from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.store.rows import Rows
+from fleetfeed.dataset.store.shard import ShuffledShard
+from fleetfeed.dataset.store.spill import Spill
+from fleetfeed.proto.coordinator_pb2 import Contribution, Count, Counts
+
+
+def move(exchange: Exchange, request: Request, plan: Plan) -> tuple[Rows, Moved]:
+    """All rows go at once if every rank has the memory for that, and otherwise in rounds."""
+    if isinstance(rows := plan.shard.store, Spill):
+        outgoing = _outgoing_of_spill(plan, rows)
+        counts = _count(exchange, Count(outgoing=encode_tallies(outgoing), is_spilled=True))
+    else:
+        dispatch = Dispatch(plan, rows, is_whole=True)
+        outgoing, counts = dispatch.outgoing, _count(exchange, _needs(request, plan, dispatch))
+        if not counts.in_rounds:
+            return _move_at_once(exchange, request, plan, dispatch, counts)
+        del dispatch
+    return Rounds(exchange, request, plan).run(outgoing, decode_tallies(counts.tallies).tolist())
+
+
+def _count(exchange: Exchange, count: Count) -> Counts:
+    return exchange.step(Contribution(count=count)).incoming
+
+
+def _needs(request: Request, plan: Plan, dispatch: Dispatch) -> Count:
+    store, routing, maps_rows = dispatch.store, plan.routing, dispatch.maps_rows
+    copies = [not plan.agreement.on_one_host, routing.merges].count(True)
+    working_bytes = SORT_BYTES_PER_ROW if routing.key and (copies or maps_rows) else 0
+    # Routing the rows takes a second index of them, and handing that to the neighbours a third.
+    held = store.memory + len(store) * _native.INDEX_BYTES_PER_ROW * (2 if maps_rows else 1)
+    return Count(
+        outgoing=encode_tallies(dispatch.outgoing),
+        budgets=memory.budgets(request.memory_limit, held),
+        copies=copies,
+        working_bytes_per_row=working_bytes + maps_rows * _native.INDEX_BYTES_PER_ROW,
+        maps_rows=maps_rows,
+        checksum=plan.checksum_of(store),
+        may_spill=request.space is not None,
+    )
+
+
+def _move_at_once(
+    exchange: Exchange, request: Request, plan: Plan, dispatch: Dispatch, counts: Counts
+) -> tuple[Rows, Moved]:
+    checksum = request.checked(plan, counts.checksum)
+    incoming = decode_tallies(counts.tallies).tolist()
+    exchange.phase = "transfer"
+    store, traffic = exchange.transfer(dispatch, incoming, request.pace)
+    kept, _ = incoming[plan.rank]
+    return store, Moved(plan.world_size > 1, kept, checksum, traffic)
+
+
+def _outgoing_of_spill(plan: Plan, spill: Spill) -> Tallies:
+    """An estimate, which only sizes the piles and checks for room. It spares reading the rows."""
+    ranks, old = plan.world_size, plan.shard
+    if ranks == 1 or plan.routing.key is None:
+        return [(-(-len(spill) // ranks), -(-spill.bytes // ranks))] * ranks
+    tallies = np.zeros((ranks, 2), np.uint64)
+    if isinstance(old, ShuffledShard) and old.layout.routes_by(plan.routing.key.name, ranks):
+        tallies[plan.rank] = len(spill), spill.bytes
+    else:  # Keys can be as skewed as they like.
+        for part in spill.slices(spill.largest_pile):
+            tallies += np.array(Dispatch(plan, part, is_whole=False).outgoing, np.uint64)
+    return [(rows, size) for rows, size in tallies.tolist()]

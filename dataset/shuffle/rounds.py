@@ -1,0 +1,145 @@
+"""Moving rows in rounds, when some rank cannot hold both its old rows and its new ones.
+
+A round moves a slice of each rank's rows, just as a shuffle in memory moves all of them. Each
+recipient then adds them to its piles on disk or, if it has the room, keeps them in memory.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import chain, repeat
+from typing import NamedTuple
+
+from fleetfeed import _native
+from fleetfeed.common.progress import progress_bar
+from fleetfeed.dataset.shuffle.dispatch import Dispatch
+from fleetfeed.dataset.shuffle.exchange import Exchange, Traffic
+from fleetfeed.dataset.shuffle.plan import (
+    SORT_BYTES_PER_ROW,
+    Plan,
+    Tallies,
+    decode_tallies,
+    encode_tallies,
+)
+from fleetfeed.dataset.shuffle.request import Request
+from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.store.rows import Rows, slices
+from fleetfeed.dataset.store.spilling import ByHash, PileSorter
+from fleetfeed.errors import DataError, FleetError
+from fleetfeed.proto.coordinator_pb2 import Contribution, Count, Round
+
+# A slice should be worth a step's wait, and give each peer a good message.
+_GOOD_SLICE_BYTES, _GOOD_BYTES_PER_PEER = 8 << 20, 256 << 10
+# At worst a rank holds its slice, the copies for its neighbours and what comes, of two rounds.
+_SLICES_HELD = 8
+_LEAST_SPARE_BYTES = 32 << 20  # This much may come on top of the limit.
+
+
+class Moved(NamedTuple):
+    """How a rank's new rows came."""
+
+    is_in_order: bool
+    rows_kept: int  # Those that it had before.
+    checksum: int  # Of all ranks' rows.
+    traffic: Traffic
+
+
+class _Keeper:
+    """Stands for the piles on a rank that has room in memory."""
+
+    def __init__(self, plan: Plan) -> None:
+        writer = _native.RowWriter(plan.shard.schema.native, False)
+        self.add: Callable[[_native.Store], None] = writer.copy_all
+        self.finish: Callable[[], _native.Store] = writer.take
+
+
+class Rounds:
+    def __init__(self, exchange: Exchange, request: Request, plan: Plan) -> None:
+        self._exchange, self._request, self._plan = exchange, request, plan
+        self._no_rows = _native.concatenate(plan.shard.schema.native, [], [])
+        self._own_checksum = self._rows_kept = self._disk_needed = 0
+        self._traffic = Traffic()
+
+    def run(self, outgoing: Tallies, incoming: Tallies) -> tuple[Rows, Moved]:
+        """The tallies may be estimates."""
+        plan = self._plan
+        rows, size = map(sum, zip(*incoming, strict=True))
+        destination, slice_bytes = self._reserve(outgoing, rows, size)
+        self._exchange.phase = "transfer"
+        for arrived in self._arrivals(slice_bytes):
+            with self._writing():
+                destination.add(arrived)
+        self._exchange.phase = "verify"
+        checksum = self._request.checked(plan, self._all_checksums)
+        with self._writing():
+            new_rows = destination.finish()
+        positions = None if plan.routing.merges else plan.new_order(len(new_rows)).positions
+        if positions is not None and len(positions) != len(new_rows):
+            raise _native.InvalidRows("the rows that came do not add up to this rank's shard")
+        is_in_order = isinstance(destination, PileSorter) and not plan.routing.merges
+        return new_rows, Moved(is_in_order, self._rows_kept, checksum, self._traffic)
+
+    def _reserve(self, outgoing: Tallies, rows: int, size: int) -> tuple[PileSorter | _Keeper, int]:
+        """Checks on all ranks that the new rows have room, and agrees on the size of a slice."""
+        plan, space, limit = self._plan, self._request.space, self._request.memory_limit
+        count = Count(outgoing=encode_tallies(outgoing), copies=1 + plan.routing.merges)
+        copies_bytes = count.copies * (size + rows * _native.INDEX_BYTES_PER_ROW)
+        memory_needed = copies_bytes + rows * SORT_BYTES_PER_ROW
+        if space and memory_needed > space.room:
+            self._disk_needed, spare = copies_bytes, space.room - space.buffer_bytes
+            count.budgets.append(space.disk_budget())
+            key = plan.routing.key_number if plan.routing.merges else None
+            order = plan.new_order(rows) if key is None else ByHash(key)
+            with self._writing():
+                destination: PileSorter | _Keeper = PileSorter(
+                    space, plan.shard.schema, order, rows, size
+                )
+        else:
+            count.budgets.extend(memory.budgets(limit, plan.shard.store.memory))
+            count.working_bytes_per_row = SORT_BYTES_PER_ROW
+            spare = min((each.available for each in count.budgets), default=0) - memory_needed
+            destination = _Keeper(plan)
+        spare = max(spare, min(_LEAST_SPARE_BYTES, limit or _LEAST_SPARE_BYTES))
+        wanted = max(_GOOD_SLICE_BYTES, plan.world_size * _GOOD_BYTES_PER_PEER)
+        count.slice_bytes = min(wanted, spare // _SLICES_HELD)
+        return destination, self._exchange.step(Contribution(count=count)).incoming.slice_bytes
+
+    def _arrivals(self, slice_bytes: int) -> Iterator[_native.Store]:
+        """Offers slice after slice, and then none, until no rank has any left."""
+        plan, old, done = self._plan, self._plan.shard.store, 0
+        # A partial shuffle permutes the present order, and any other needs none.
+        own_slices = slices(old, slice_bytes, in_order=plan.is_partial)
+        with progress_bar("shuffle", old.bytes) as show:
+            for rows in chain(own_slices, repeat(self._no_rows)):
+                self._own_checksum = (self._own_checksum + plan.checksum_of(rows)) % 2**64
+                dispatch, is_sent = Dispatch(plan, rows, is_whole=False), False
+                while not is_sent:
+                    offer = Round(
+                        outgoing=encode_tallies(dispatch.outgoing),
+                        room=2 * slice_bytes,
+                        checksum=self._own_checksum,
+                    )
+                    result = self._exchange.step(Contribution(round=offer)).round
+                    if result.is_over:
+                        self._all_checksums = result.checksum
+                        return
+                    is_sent = result.may_send
+                    sent = dispatch if is_sent else Dispatch(plan, self._no_rows, is_whole=False)
+                    yield self._transfer(sent, decode_tallies(result.incoming).tolist())
+                show(done := done + rows.bytes)
+
+    def _transfer(self, dispatch: Dispatch, incoming: Tallies) -> _native.Store:
+        arrived, traffic = self._exchange.transfer(dispatch, incoming, self._request.pace)
+        self._exchange.phase = "transfer"
+        self._rows_kept += incoming[self._plan.rank][0]
+        self._traffic = self._traffic.plus(traffic)
+        return arrived
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """A disk that fills up fails the shuffle on this rank as it does on the others."""
+        space, rank = self._request.space, self._plan.rank
+        try:
+            with space.writing(self._disk_needed) if space else nullcontext():
+                yield
+        except DataError as error:
+            raise FleetError(f"rank {rank}: {error}", ranks=[rank]) from None

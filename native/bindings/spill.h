@@ -1,0 +1,58 @@
+// Python bindings of rows on disk.
+#pragma once
+
+#include "bindings/common.h"
+#include "core/writer.h"
+#include "shuffle/piles.h"
+
+namespace fleetfeed {
+
+constexpr size_t kBlockFields = sizeof(Block) / sizeof(uint64_t);
+
+// Closing a large file takes seconds, in which other threads should run.
+inline std::shared_ptr<SpillFile> make_spill_file(int descriptor, bool has_keys) {
+  return {new SpillFile(descriptor, has_keys), [](SpillFile* file) {
+            std::optional<GilRelease> released;
+            if (PyGILState_Check()) released.emplace();
+            delete file;
+          }};
+}
+
+inline Array<uint64_t> take_blocks(SpillFile& file) {
+  const std::vector<Block> blocks = file.take_blocks();
+  Array<uint64_t> table({blocks.size(), kBlockFields});
+  append(reinterpret_cast<uint8_t*>(table.mutable_data()), blocks.data(), table.nbytes());
+  return table;
+}
+
+inline Store read_table(const SpillFile& file, std::shared_ptr<Schema> schema,
+                        const Array<uint64_t>& table, bool by_key) {
+  std::vector<Block> blocks(table.size() / kBlockFields);
+  append(reinterpret_cast<uint8_t*>(blocks.data()), table.data(), blocks.size() * sizeof(Block));
+  GilRelease released;
+  return read_blocks(schema, file, {blocks.data(), blocks.data() + blocks.size()}, by_key);
+}
+
+inline void bind_spill(py::module_& module) {
+  SharedClass<SpillFile>(module, "SpillFile")
+      .def(py::init(&make_spill_file))
+      .def("fileno", &SpillFile::descriptor)
+      .def_property_readonly("has_keys", &SpillFile::has_keys)
+      .def("append", py::overload_cast<const Store&, size_t>(&SpillFile::append), WithoutGil())
+      .def(
+          "drain",
+          [](SpillFile& file, RowWriter& writer, size_t block_bytes) {
+            file.append(writer.written(), block_bytes);
+            writer.clear();
+          },
+          WithoutGil())
+      .def("take_blocks", take_blocks)
+      .def("read", read_table);
+  SharedClass<PileWriter>(module, "PileWriter")
+      .def(py::init<std::shared_ptr<SpillFile>, uint64_t, size_t, size_t>())
+      .def("add_by_position", &PileWriter::add_by_position, WithoutGil())
+      .def("add_by_hash", &PileWriter::add_by_hash, WithoutGil())
+      .def("finish", &PileWriter::finish, WithoutGil());
+}
+
+}  // namespace fleetfeed

@@ -1,0 +1,124 @@
+#include "shuffle/piles.h"
+
+#include "shuffle/reorder.h"
+#include "shuffle/routing.h"
+
+namespace fleetfeed {
+
+namespace {
+
+constexpr size_t kKeySize = sizeof(uint64_t);
+
+uint64_t hash_of(uint64_t key) { return xxh64(&key, sizeof key, 0); }
+
+// The same rows by rising key. No sort is needed where the keys have no gaps.
+PageVector<Row> ordered(PageVector<Row> rows, const PageVector<uint64_t>& keys) {
+  if (rows.empty()) return rows;
+  const auto [lowest, highest] = std::minmax_element(keys.begin(), keys.end());
+  if (*highest - *lowest == rows.size() - 1) {
+    PageVector<Row> placed(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i) placed[keys[i] - *lowest] = rows[i];
+    require_no_gap(placed);
+    return placed;
+  }
+  PageVector<KeyedRow> entries(rows.size());
+  for (size_t i = 0; i < rows.size(); ++i) entries[i] = {keys[i] - *lowest, rows[i]};
+  rows = {};
+  return by_distinct_keys(entries);
+}
+
+}  // namespace
+
+PileWriter::PileWriter(std::shared_ptr<SpillFile> file, uint64_t last_key, size_t piles,
+                       size_t block_bytes)
+    : file_(std::move(file)),
+      last_key_(last_key),
+      keys_per_pile_(last_key / std::max<size_t>(piles, 2) + 1),  // One pile could overflow.
+      block_bytes_(round_up(std::max(block_bytes, kKeySize), kKeySize)),
+      memory_((last_key / keys_per_pile_ + 1) * block_bytes_) {
+  for (size_t at = 0; at < memory_.size(); at += block_bytes_) {
+    uint8_t* const start = memory_.data() + at;
+    auto* const end = reinterpret_cast<uint64_t*>(start + block_bytes_);
+    buffers_.push_back({start, start, end, end});
+  }
+}
+
+void PileWriter::add_by_position(const Store& store, const Permutation& permutation,
+                                 const std::optional<PieceStarts>& piece_starts, uint64_t stride) {
+  if (stride == 0) throw std::invalid_argument("the stride is 0");
+  const auto visit = [&](size_t i, uint64_t position) {
+    if (i + kPrefetchRows < store.rows.size()) prefetch_start(store.rows[i + kPrefetchRows]);
+    add(store, store.rows[i], position / stride);
+  };
+  for_each_position(store, permutation, piece_starts, visit, rows_);
+}
+
+void PileWriter::add_by_hash(const Store& store, uint32_t column) {
+  store.scan([&](Row row) { add(store, row, key_hash(*store.schema, row, column)); });
+}
+
+void PileWriter::finish(bool is_dense) {
+  for (size_t pile = 0; pile < buffers_.size(); ++pile) flush(pile);
+  if (!is_dense) return;
+  // A sum stands for the index of all rows, which would show a gap but may not fit in memory.
+  uint64_t expected = 0;
+  InterruptPoller poller;
+  for (uint64_t key = 0; key <= last_key_; ++key, poller.advance(1)) expected += hash_of(key);
+  if (rows_ != last_key_ + 1 || sum_of_hashed_keys_ != expected) {
+    throw InvalidRows("an instance is missing, or came twice");
+  }
+}
+
+void PileWriter::add(const Store& source, Row row, uint64_t key) {
+  if (key > last_key_) throw InvalidRows("a row lies beyond the last pile");
+  rows_ += 1;
+  sum_of_hashed_keys_ += hash_of(key);
+  const size_t pile = key / keys_per_pile_, size = row.size();
+  const uint64_t number = source.storage.number_of(row);
+  if (size + kKeySize > block_bytes_) {
+    std::vector<uint8_t> alone(row.data(), row.data() + size);
+    store(alone.data(), number);
+    return file_->append(pile, alone.data(), size, &key, 1);
+  }
+  Buffer& buffer = buffers_[pile];
+  const size_t room = reinterpret_cast<uint8_t*>(buffer.keys) - buffer.rows_end;
+  if (size + kKeySize > room) flush(pile);
+  uint8_t* const copy = buffer.rows_end;
+  buffer.rows_end = append(copy, row.data(), size);
+  store(copy, number);
+  *--buffer.keys = key;
+}
+
+void PileWriter::flush(size_t pile) {
+  Buffer& buffer = buffers_[pile];
+  if (buffer.keys == buffer.end) return;
+  std::reverse(buffer.keys, buffer.end);
+  file_->append(pile, buffer.start, buffer.rows_end - buffer.start, buffer.keys,
+                buffer.end - buffer.keys);
+  buffer = {buffer.start, buffer.start, buffer.end, buffer.end};
+}
+
+Store read_blocks(std::shared_ptr<const Schema> schema, const SpillFile& file, Span<Block> blocks,
+                  bool by_key) {
+  size_t count = 0, bytes = 0;
+  for (const Block& block : blocks) {
+    count += block.rows;
+    bytes += block.bytes;
+    file.announce_read(block);
+  }
+  Store store{std::move(schema), {}, {}};
+  store.rows.reserve(count);
+  uint8_t* at = store.storage.add_segment(bytes + kPadding);
+  store.storage.add_extent(at, bytes);
+  PageVector<uint64_t> keys(file.has_keys() ? count : 0);
+  InterruptPoller poller;
+  for (const Block& block : blocks) {
+    file.read(block, at, file.has_keys() ? &keys[store.rows.size()] : nullptr);
+    for (size_t i = 0; i < block.rows; ++i, at += Row(at).size()) store.rows.emplace_back(at);
+    poller.advance(block.rows);
+  }
+  if (by_key && file.has_keys()) store.rows = ordered(std::move(store.rows), keys);
+  return store;
+}
+
+}  // namespace fleetfeed
