@@ -16,6 +16,7 @@ nav:
       - Formats: formats.md
       - Input: input.md
       - Cache: cache.md
+      - Spilling: spilling.md
       - Training: training.md
       - Frameworks: frameworks.md
       - Coming from Paddle: paddle.md

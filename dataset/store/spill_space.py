@@ -40,7 +40,8 @@ class SpillSpace(NamedTuple):
 
     @property
     def block_bytes(self) -> int:
-        return min(_MOST_BLOCK_BYTES, self.pile_bytes // 2)
+        """A block of the smallest rows weighs four times its bytes, and must fit in a pile."""
+        return min(_MOST_BLOCK_BYTES, self.pile_bytes // 4)
 
     @property
     def buffer_bytes(self) -> int:

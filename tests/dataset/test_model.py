@@ -26,11 +26,13 @@ SETTINGS = {
 class Walk:
     """No draw depends on what one rank holds, so all ranks take the same steps."""
 
-    def __init__(self, fleet):
+    def __init__(self, fleet, spills):
         self.fleet, self.calls = fleet, []
         self.rank, self.ranks = fleet.worker_index(), fleet.worker_num()
         self.dataset, self.model = ff.InMemoryDataset(), Model(fleet, FILES)
         self.dataset.init(use_var=SLOTS, uid_slot="id", thread_num=2, **in_messages_of(3))
+        if spills and self.rank != 1:
+            self.dataset.update_settings(spill_dir=".", memory_limit=600)
         self.open_pass = self.last_batch = self.saved = None
 
     def run(self, seed):
@@ -203,7 +205,7 @@ def take_walks(folder, seeds):
     warnings.filterwarnings("ignore", ".* without a fleet shuffles only this trainer's")
     with ff.init() as fleet:
         for seed in seeds:
-            walk = Walk(fleet)
+            walk = Walk(fleet, spills=seed % 3 == 2)
             try:
                 walk.run(seed)
             except Exception:

@@ -21,8 +21,14 @@ FAULTS = ["kill", "short pause", "long pause", "reset"]
 POINTS = ["start", "count", "inbox", "transfer", "vote"]
 LIVENESS = 3
 SHARED, GRPC = {"transport": "auto"}, {"transport": "grpc", "fleet_send_batch_size": 20}
-# By rank. The third stands for a fleet of two hosts.
-TRANSPORTS = {"grpc": [GRPC] * 3, "shared": [SHARED] * 3, "mixed": [SHARED, SHARED, GRPC]}
+SPILLING = {"spill_dir": tempfile.gettempdir(), "memory_limit": 30_000}
+# By rank. The last two stand for a fleet of two hosts.
+TRANSPORTS = {
+    "grpc": [GRPC] * 3,
+    "shared": [SHARED] * 3,
+    "mixed": [SHARED, SHARED, GRPC],
+    "spilled": [SHARED | SPILLING, SHARED, GRPC | SPILLING],
+}
 
 
 def run_one(folder, draw, transport):
