@@ -49,6 +49,46 @@ def test_tensors_share_the_batchs_memory_and_move_together(batch, torch):
         tensors.to(torch.float16)
 
 
+def test_a_plain_mapping_becomes_tensors(torch):
+    table = np.arange(12, dtype=np.float32).reshape(6, 2)
+    tags = ff.Ragged(np.arange(9), np.array([4, 6, 6, 7]))
+    tensors = ff.torch.to_tensors({"dense": table[2:5], "odd": table[::2, 0] > 3, "tags": tags})
+    assert {name: value.tolist() for name, value in tensors.items()} == {
+        "dense": [[4, 5], [6, 7], [8, 9]],
+        "odd": [False, True, True],
+        "tags": [[4, 5], [], [6]],
+    }
+    assert np.shares_memory(tensors["dense"].numpy(), table)
+    assert [part.tolist() for part in tensors.embedding_bag_inputs("tags")] == [
+        [4, 5, 6],
+        [0, 2, 2],
+    ]
+    assert (tensors.size, tensors.mask.tolist()) == (3, [True] * 3)
+    assert (tensors.ins_ids, tensors.search_ids, tensors.group_offsets) == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ({"a": np.zeros(2), "b": np.zeros(3)}, "number of rows: {'a': 2, 'b': 3}"),
+        ({"a": np.array(["text"])}, "'a' must be an array of numbers"),
+        ({"a": ff.Ragged(np.zeros(2), np.array([0, 3]))}, "'a': the offsets do not fit"),
+        ([np.zeros(2)], "or a mapping of arrays"),
+    ],
+)
+def test_a_mapping_that_is_no_batch_is_refused(entries, message):
+    with pytest.raises(ff.ConfigError, match=message):
+        ff.torch.to_tensors(entries)
+
+
+def test_group_offsets_move_with_the_batch(batch, torch):
+    assert ff.torch.to_tensors(batch).group_offsets is None
+    vars(batch)["group_offsets"] = np.array([0, 2, 3])
+    tensors = ff.torch.to_tensors(batch)
+    assert tensors.group_offsets.tolist() == [0, 2, 3]
+    assert tensors.to("meta").group_offsets.device.type == "meta"
+
+
 def test_a_dataloaders_pinning_reaches_every_buffer(batch, torch, monkeypatch):
     if not torch.accelerator.is_available():  # Then torch has no pinned memory; a copy stands in.
         monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.clone)

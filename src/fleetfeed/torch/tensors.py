@@ -1,45 +1,42 @@
-"""Batches for PyTorch and TorchRec. Importing this imports torch."""
+"""A batch as tensors."""
 
 import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
-from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.utils.data._utils.collate import default_collate_fn_map
 
-from fleetfeed.common import checks, parcels
-from fleetfeed.dataset.base import DatasetBase
-from fleetfeed.dataset.batching.workers import MAX_WORKERS
+from fleetfeed.common import checks
 from fleetfeed.dataset.schema.batch import Batch
-from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets
 from fleetfeed.errors import ConfigError
 
-__all__ = ["IterableDataset", "TensorBatch", "to_tensors"]
 
-
-def to_tensors(batch: Batch) -> "TensorBatch":
+def to_tensors(batch: Mapping[str, Any]) -> "TensorBatch":
     """Converts a batch to tensors, without a copy.
 
     Args:
-        batch: A batch that a dataset yielded.
+        batch: A batch that a dataset yielded, or any mapping from names to numpy arrays and
+            `Ragged`s. All rows of such a mapping count as real, and it has no text fields.
 
     Returns:
         The same slots as tensors, which share the batch's memory.
 
     Raises:
-        ConfigError: `batch` is not a `Batch`.
+        ConfigError: `batch` is neither, or its entries differ in their number of rows.
 
     Examples:
         >>> ff.torch.to_tensors(batch)["label"]
         tensor([1, 0])
     """
-    if not isinstance(batch, Batch):
-        raise ConfigError(f"batch must be what a dataset yielded, not {batch!r:.200}")
+    if not isinstance(batch, Mapping):
+        raise ConfigError(
+            f"batch must be what a dataset yielded, or a mapping of arrays, not {batch!r:.200}"
+        )
     return TensorBatch(batch)
 
 
@@ -69,20 +66,33 @@ class TensorBatch:
         (2, tensor([0, 2, 2]))
     """
 
-    def __init__(self, batch: Batch) -> None:
-        self.size = batch.size
-        self.ins_ids, self.line_ids, self.contents = batch.ins_ids, batch.line_ids, batch.contents
-        self.search_ids, self.cmatches, self.ranks = batch.search_ids, batch.cmatches, batch.ranks
-        self._bookmark = batch._bookmark
+    # What a plain mapping lacks.
+    ins_ids: list[str] | None = None
+    line_ids: list[str] | None = None
+    contents: list[str] | None = None
+    search_ids: NDArray[np.int64] | None = None
+    cmatches: NDArray[np.int64] | None = None
+    ranks: NDArray[np.int64] | None = None
+    _group_offsets: _PlainView | None = None
+    _bookmark: Any = None
+
+    def __init__(self, batch: Mapping[str, Any]) -> None:
         owners: _Owners = {}
-        self._mask = _view_of(batch.mask, owners)
-        self._views = {name: _views_of(batch, name, owners) for name in batch}
+        if isinstance(batch, Batch):
+            self._view_batch(batch, owners)
+        else:
+            self._view_mapping(batch, owners)
         self._buffers = [torch.from_numpy(owner.reshape(-1)) for _, owner in owners.values()]
 
     @property
     def mask(self) -> Any:
         """`Batch.mask` as a tensor: True for a real row, and False for padding."""
         return self._tensor(self._mask)
+
+    @property
+    def group_offsets(self) -> Any:
+        """`Batch.group_offsets` as a tensor, or None if the rows are not grouped."""
+        return self._group_offsets and self._tensor(self._group_offsets)
 
     def __getitem__(self, name: str) -> "torch.Tensor | Ragged":
         tensors = [self._tensor(view) for view in self._views[name]]
@@ -208,6 +218,31 @@ class TensorBatch:
             offset_per_key=[0, *accumulate(sizes)],
         )
 
+    def _view_batch(self, batch: Batch, owners: _Owners) -> None:
+        self.size = batch.size
+        self.ins_ids, self.line_ids, self.contents = batch.ins_ids, batch.line_ids, batch.contents
+        self.search_ids, self.cmatches, self.ranks = batch.search_ids, batch.cmatches, batch.ranks
+        self._bookmark = batch._bookmark
+        self._mask = _view_of(batch.mask, owners)
+        if (group_offsets := getattr(batch, "group_offsets", None)) is not None:
+            self._group_offsets = _view_of(group_offsets, owners)
+        self._views = {name: _views_of(batch, name, owners) for name in batch}
+
+    def _view_mapping(self, entries: Mapping[str, Any], owners: _Owners) -> None:
+        """Each array is a buffer of its own, since it may be a small part of a large one."""
+        self._views = {
+            name: [
+                (_number_of(array, owners), 0, array.size, array.shape)
+                for array in _checked_arrays(name, value)
+            ]
+            for name, value in entries.items()
+        }
+        sizes = {name: len(value) for name, value in entries.items()}
+        if len(set(sizes.values())) > 1:
+            raise ConfigError(f"the entries of a batch differ in their number of rows: {sizes}")
+        self.size = max(sizes.values(), default=0)
+        self._mask = _view_of(np.ones(self.size, bool), owners)
+
     def _tensor(self, view: _PlainView) -> Any:
         buffer, start, end, shape = view
         flat = self._buffers[buffer][start:end]
@@ -244,6 +279,20 @@ def _views_of(batch: Batch, name: str, owners: _Owners) -> list[_PlainView]:
     return [_view_of(array, owners) for array in arrays]
 
 
+def _checked_arrays(name: str, value: object) -> list[NDArray[Any]]:
+    """An entry of a user's mapping, as the arrays that a dataset would have made."""
+    array = value.values if isinstance(value, Ragged) else value
+    if not (isinstance(array, np.ndarray) and array.ndim and array.dtype.kind in "biuf"):
+        raise ConfigError(f"{name!r} must be an array of numbers or a Ragged, not {value!r:.200}")
+    if not isinstance(value, Ragged):
+        return [np.require(array, requirements="CW")]
+    try:
+        offsets = checked_offsets(value)
+    except ValueError as error:
+        raise ConfigError(f"{name!r}: {error}") from None
+    return [np.require(array[offsets[0] : offsets[-1]], requirements="CW"), offsets - offsets[0]]
+
+
 def _number_of(owner: NDArray[Any], owners: _Owners) -> int:
     return owners.setdefault(id(owner), (len(owners), owner))[0]
 
@@ -256,82 +305,3 @@ def _view_of(array: NDArray[Any], owners: _Owners) -> _PlainView:
         owner = array
     start = (array.ctypes.data - owner.ctypes.data) // array.itemsize
     return _number_of(owner, owners), start, start + array.size, array.shape
-
-
-class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
-    """Wraps a dataset for a `DataLoader`, which then yields `TensorBatch`es.
-
-    The dataset makes the batches, so the loader's `batch_size` must be None or 1.
-
-    Args:
-        dataset: One of fleetfeed's datasets.
-
-    Raises:
-        ConfigError: It is anything else.
-
-    Examples:
-        >>> from torch.utils.data import DataLoader
-        >>> loader = DataLoader(ff.torch.IterableDataset(ds), batch_size=None)
-        >>> [batch.size for batch in loader]
-        [2, 2, 1]
-    """
-
-    def __init__(self, dataset: DatasetBase) -> None:
-        if not isinstance(dataset, DatasetBase):
-            raise ConfigError(f"dataset must be one of fleetfeed's, not {dataset!r:.200}")
-        self._dataset: Any = dataset
-        self._counters = dataset._workers
-        self._counters.open()
-        self._for_workers: Any = None
-        self._has_worked = False
-
-    def __len__(self) -> int:
-        return len(self._dataset)
-
-    def __iter__(self) -> Iterator[TensorBatch]:
-        if (info := torch.utils.data.get_worker_info()) is None:
-            return map(TensorBatch, self._dataset)
-        return self._work(info.id, checks.integer("num_workers", info.num_workers, 1, MAX_WORKERS))
-
-    def __getstate__(self) -> Mapping[str, Any]:
-        return {**vars(self), "_dataset": None, "_for_workers": self._dataset._for_workers()}
-
-    def _work(self, worker: int, workers: int) -> Iterator[TensorBatch]:
-        if self._has_worked and self._counters.is_stale:
-            raise ConfigError(
-                "the dataset has changed since these workers took their copy of it: "
-                "use persistent_workers=False"
-            )
-        self._has_worked = True
-        self._for_workers = self._for_workers or self._dataset._for_workers()
-        yield from map(TensorBatch, self._for_workers.batches(worker, workers))
-
-
-def _collate(batches: list[TensorBatch], **options: object) -> TensorBatch:
-    """A DataLoader's default batch_size of 1 then changes nothing."""
-    if len(batches) != 1:
-        raise ConfigError("the dataset makes the batches: give the DataLoader batch_size=None")
-    return batches[0]
-
-
-default_collate_fn_map[TensorBatch] = _collate
-
-
-def _pack_in_worker(batch: TensorBatch) -> tuple[Any, ...]:
-    """How multiprocessing pickles a batch. Anywhere but in a worker, torch shares its tensors."""
-    is_plain = all(each.is_cpu and not each.requires_grad for each in batch._buffers)
-    if is_plain and torch.utils.data.get_worker_info():
-        parcel = parcels.send([buffer.numpy() for buffer in batch._buffers])
-        return _unpack, ({**vars(batch), "_buffers": None} if parcel else vars(batch), parcel)
-    return _unpack, (vars(batch), None)
-
-
-def _unpack(attributes: dict[str, Any], parcel: parcels.Parcel | None) -> TensorBatch:
-    batch = TensorBatch.__new__(TensorBatch)
-    vars(batch).update(attributes)
-    if parcel:
-        batch._buffers = [torch.from_numpy(array) for array in parcel.open()]
-    return batch
-
-
-ForkingPickler.register(TensorBatch, _pack_in_worker)

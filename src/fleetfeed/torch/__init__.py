@@ -1,0 +1,6 @@
+"""Batches and loaders for PyTorch and TorchRec. Importing this imports torch."""
+
+from fleetfeed.torch.iterable import IterableDataset
+from fleetfeed.torch.tensors import TensorBatch, to_tensors
+
+__all__ = ["IterableDataset", "TensorBatch", "to_tensors"]
