@@ -18,6 +18,8 @@ nav:
       - Cache: cache.md
       - Spilling: spilling.md
       - Training: training.md
+      - Streams: streams.md
+      - Metrics: metrics.md
       - Frameworks: frameworks.md
       - Coming from Paddle: paddle.md
       - Sampling: sampling.md
@@ -34,6 +36,7 @@ nav:
       - reference/settings.md
       - reference/batches.md
       - reference/fleet.md
+      - reference/metrics.md
       - reference/errors.md
       - reference/generators.md
       - reference/torch.md

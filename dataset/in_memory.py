@@ -267,7 +267,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
                     "batch that was trained on, as in state_dict(batch)"
                 )
             bookmark = now.cursor.bookmark(shard.layout, self._settings)
-        if bookmark is None or bookmark.layout != shard.layout:
+        if not isinstance(bookmark, Bookmark) or bookmark.layout != shard.layout:
             raise ConfigError(f"{batch!r:.200} is not a batch of this dataset's present epoch")
         return bookmark.state(shard.schema.descriptions).as_dict()
 

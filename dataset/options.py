@@ -85,6 +85,8 @@ class Options(TypedDict, total=False):
             "pad".
         prefetch_batches: How many batches another thread builds ahead. 2 by default; 0 for none.
         queue_num: Paddle's name for `prefetch_batches`.
+        shuffle_buffer: A `QueueDataset` shuffles this many consecutive rows at a time, by the seed
+            and epoch of `shuffle_files`. With 0, the default, rows come in the order of their file.
         memory_limit: The most bytes that the dataset may hold. By default, the available memory,
             or 16 MiB per thread for a `QueueDataset`.
         spill_dir: A folder on a disk, for the rows of an `InMemoryDataset` that pass
@@ -144,6 +146,7 @@ class Options(TypedDict, total=False):
     last_batch: LastBatch
     prefetch_batches: int
     queue_num: int
+    shuffle_buffer: int
     memory_limit: int | None
     spill_dir: str | os.PathLike[str] | None
     cache_dir: str | os.PathLike[str] | None

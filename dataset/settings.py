@@ -56,6 +56,7 @@ class Settings:
     download_cmd: str = "cat"
     last_batch: LastBatch = "keep"
     prefetch_batches: int = 2
+    shuffle_buffer: int = 0
     memory_limit: int | None = None
     spill_dir: str | None = None
     cache_dir: str | None = None
@@ -258,6 +259,7 @@ _CHECKS: dict[str, Callable[[str, object], Any]] = {
     "input_type": partial(checks.integer, least=0, most=1),
     "download_cmd": _download_cmd,
     "prefetch_batches": partial(checks.integer, least=0),
+    "shuffle_buffer": partial(checks.integer, least=0),
     "memory_limit": _byte_limit,
     "spill_dir": _folder,
     "cache_dir": _folder,

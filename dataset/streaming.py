@@ -8,8 +8,9 @@ from typing import Any
 
 from fleetfeed.common import checks
 from fleetfeed.dataset.base import DatasetBase
-from fleetfeed.dataset.batching.passes import ALL
+from fleetfeed.dataset.batching.stream_cursor import StreamCursor
 from fleetfeed.dataset.batching.stream_pass import StreamPass
+from fleetfeed.dataset.batching.stream_state import StreamOrder, StreamState
 from fleetfeed.dataset.batching.workers import WorkersPass
 from fleetfeed.dataset.fleets import peers_of
 from fleetfeed.dataset.formats.instant_writer import write_records
@@ -27,7 +28,8 @@ _log = logging.getLogger("fleetfeed")
 class QueueDataset(DatasetBase):
     """Streams files of any size in bounded memory. Each pass reads them again, in list order.
 
-    It has the same settings and batches as `InMemoryDataset`, but no `len` and no shuffle of rows.
+    It has the same settings and batches as `InMemoryDataset`, but no `len`. It shuffles its files,
+    and its rows as far as the setting `shuffle_buffer` reaches.
 
     Examples:
         >>> stream = ff.QueueDataset()
@@ -39,7 +41,7 @@ class QueueDataset(DatasetBase):
 
     def __init__(self) -> None:
         super().__init__()
-        self._file_order: tuple[int, int] | None = None
+        self._cursor = StreamCursor()
         self._left_out = 0
         self._skipped = SkippedLines()
         self._shared_files: str | None = None  # Of the last whole pass, like the two above.
@@ -47,21 +49,75 @@ class QueueDataset(DatasetBase):
     def __setstate__(self, state: dict[str, Any]) -> None:
         QueueDataset.__init__(self)  # A pickle of an earlier release lacks some attributes.
         vars(self).update(state)
+        if order := vars(self).pop("_file_order", None):
+            self._cursor = StreamCursor(StreamState(StreamOrder(order[0], order[1], True)))
 
     def shuffle_files(self, seed: int, epoch: int = 0) -> None:
         """Shuffles the order in which later passes read this trainer's files.
+
+        The seed and epoch also decide the order of the rows in the `shuffle_buffer`.
 
         Args:
             seed: From 0 to 2^64 - 1. The same seed and epoch give the same order.
             epoch: From 0 to 2^64 - 1.
 
         Raises:
-            ConfigError: An argument is out of range.
+            ConfigError: An argument is out of range, or contradicts a state that was just loaded.
 
         Examples:
             >>> stream.shuffle_files(seed=7, epoch=1)
         """
-        self._file_order = checks.uint64("seed", seed), checks.uint64("epoch", epoch)
+        order = StreamOrder(checks.uint64("seed", seed), checks.uint64("epoch", epoch), True)
+        self._cursor = self._cursor.on(self._listing).in_order(order)
+        self._workers.note_change()
+
+    def state_dict(self, batch: Any = None) -> dict[str, Any]:
+        """Returns the position in the pass, for a checkpoint. Before a pass, that is its start.
+
+        Args:
+            batch: The last batch that you trained on. Pass it if something reads ahead. The default
+                is the last batch that the dataset yielded.
+
+        Returns:
+            A small dict of JSON values, always with the same keys. With `equal_steps`, it is the
+            same on every rank at the same step. Otherwise it is this trainer's own.
+
+        Raises:
+            ConfigError: `batch` is not a stream's, or worker processes read the pass.
+
+        Examples:
+            >>> batch = next(iter(stream))
+            >>> stream.state_dict()["step"]
+            1
+        """
+        cursor = self._cursor.on(self._listing)
+        if batch is None and not self._workers.workers_began(cursor.id):
+            return (cursor.latest or cursor.start).as_dict()
+        if isinstance(state := getattr(batch, "_bookmark", None), StreamState):
+            return state.as_dict()
+        if self._workers.workers_began(cursor.id):
+            raise ConfigError("a pass that worker processes read has no state: use num_workers=0")
+        raise ConfigError(f"{batch!r:.200} is not a batch of a QueueDataset")
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Resumes a pass, in the order of the state's seed and epoch.
+
+        Passes then start at the saved position, until one of them has run to its end.
+
+        Args:
+            state: What `state_dict` returned, for the same files, number of trainers, `batch_size`
+                and `shuffle_buffer`.
+
+        Raises:
+            ConfigError: The state is damaged. The pass checks the rest.
+
+        Examples:
+            >>> state = stream.state_dict(next(iter(stream)))
+            >>> stream.load_state_dict(state)
+            >>> [batch.size for batch in stream]  # the first batch is not repeated
+            [2, 1]
+        """
+        self._cursor = StreamCursor(StreamState.parse(state))
         self._workers.note_change()
 
     def __iter__(self) -> Iterator[Batch]:
@@ -69,14 +125,15 @@ class QueueDataset(DatasetBase):
 
         Raises:
             DataError: A file cannot be read, or the pass has reached a bad line.
-            ConfigError: A setting, such as `merge_size`, needs an `InMemoryDataset`.
+            ConfigError: A setting, such as `merge_size`, needs an `InMemoryDataset`. Or a loaded
+                state is of other files or settings.
 
         Examples:
             >>> [batch["label"].tolist() for batch in stream]
             [[1, 0], [1, 0], [0]]
         """
-        one_pass = self._pass_opener()(ALL)
-        return self._follow(one_pass, one_pass.batches())
+        one_pass = self._pass_opener()()
+        return self._follow(one_pass, self._new_cursor().follow(one_pass.batches()))
 
     def equal_steps(self, fleet: object) -> Iterator[Batch]:
         """Starts a pass that has the same number of batches on every trainer.
@@ -91,7 +148,8 @@ class QueueDataset(DatasetBase):
             The batches. The iterator makes a collective call every 8 steps.
 
         Raises:
-            FleetError: A trainer failed, or the ranks differ in their shared files or settings.
+            FleetError: A trainer failed, or the ranks differ in their shared files, settings or
+                loaded states.
             DataError: A file cannot be read, or the pass has reached a bad line.
 
         Examples:
@@ -101,8 +159,8 @@ class QueueDataset(DatasetBase):
         if (peers := peers_of(fleet, "equal_steps")).world_size == 1:
             return iter(self)
         with peers.refusing_on_error("equal_steps"):
-            one_pass = self._pass_opener()(ALL)
-        return self._follow(one_pass, one_pass.equal_steps(peers))
+            one_pass = self._pass_opener()(peers=peers)
+        return self._follow(one_pass, self._new_cursor().follow(one_pass.equal_steps()))
 
     def get_left_out_size(self, fleet: object = None) -> int:
         """Returns the number of rows that the last whole pass left out with `last_batch="drop"`.
@@ -132,14 +190,24 @@ class QueueDataset(DatasetBase):
         """
         return self._skipped
 
-    def _for_workers(self) -> WorkersPass:
-        return WorkersPass(self._pass_opener(), self._workers)
+    def _begin_epoch(self, seed: int, epoch: int, shuffle: bool) -> None:
+        """For a loader: the next pass is all of this epoch, whatever state was loaded."""
+        self._cursor = StreamCursor(StreamState(StreamOrder(seed, epoch, shuffle)))
+        self._workers.note_change()
 
-    def _pass_opener(self) -> Callable[[slice], StreamPass]:
+    def _for_workers(self) -> WorkersPass:
+        return WorkersPass(self._pass_opener(), self._workers, self._cursor.id)
+
+    def _pass_opener(self) -> Callable[..., StreamPass]:
         """A function that opens a pass over some of the files, in this process or in a worker."""
         if self._settings.merges or self._settings.shuffle_by_uid:
             raise ConfigError("merging and shuffle_by_uid need an InMemoryDataset")
-        return partial(StreamPass, self._listing, self._settings, self._file_order)
+        start = self._cursor.on(self._listing).start
+        return partial(StreamPass, self._listing, self._settings, start)
+
+    def _new_cursor(self) -> StreamCursor:
+        self._cursor = StreamCursor(self._cursor.on(self._listing).start, self._listing)
+        return self._cursor
 
     def _follow(self, one_pass: StreamPass, batches: Iterator[Batch]) -> Iterator[Batch]:
         yield from batches

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from fleetfeed import _native
 from fleetfeed.common import metrics
 from fleetfeed.common.forks import Owner
-from fleetfeed.dataset.batching.resume import Bookmark
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns, Run
 from fleetfeed.dataset.schema.schema import Schema
@@ -23,7 +22,7 @@ class Step(NamedTuple):
     """The rows of one batch, and where the epoch stands after it."""
 
     runs: list[Run]
-    bookmark: Bookmark | None = None
+    bookmark: object = None  # What `state_dict(batch)` makes a state from.
 
 
 class Pass(ABC):

@@ -59,7 +59,7 @@ _LAZY_MODULES = {
     "train_from_dataset": "training",
     "write_tdm_tree": "dataset.paddle.tree",
 }
-_ADAPTERS = ("paddle", "prometheus", "torch")
+_ADAPTERS = ("metrics", "paddle", "prometheus", "torch")
 
 if TYPE_CHECKING:
     from fleetfeed.client.fleet import Fleet, init

@@ -16,7 +16,7 @@ _UNLISTED = {
     "fleetfeed.client.fleet": ["FleetUtil"],
     "fleetfeed.dataset.options": ["AllOptions", "Options"],
 }
-MODULES = ["fleetfeed", "fleetfeed.prometheus", *_UNLISTED]
+MODULES = ["fleetfeed", "fleetfeed.metrics", "fleetfeed.prometheus", *_UNLISTED]
 HEAVY_MODULES = ["fleetfeed.paddle", "fleetfeed.torch"]
 _PADDLE_METHOD = re.compile(r"_(set|check_use_var|init_distributed|generate_local)_")
 
