@@ -2,19 +2,23 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from typing_extensions import Unpack
 
 from fleetfeed.common import checks
 from fleetfeed.dataset.batching.workers import WorkerCounters
+from fleetfeed.dataset.features.features import Features
 from fleetfeed.dataset.fleets import peers_of, process_peers
 from fleetfeed.dataset.formats.user_tables import columns_of
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.options import AllOptions, Options, UseVar
 from fleetfeed.dataset.paddle.aliases import BaseAliases
 from fleetfeed.dataset.paddle.descriptor import describe, settings_from
+from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import ConfigError
 
 FilePath = str | os.PathLike[str]
 _INIT_DEFAULTS = {"batch_size": 1, "thread_num": 1, "use_var": (), "pipe_command": "cat"}
@@ -135,6 +139,27 @@ class DatasetBase(BaseAliases):
         self._listing = Listing(table=columns_of(data))
         self._workers.note_change()
 
+    def set_features(self, features: Features | None) -> None:
+        """Sets what later passes compute for each batch. The stored rows do not change.
+
+        Args:
+            features: Each replaces the slot of its name, or is added. None removes them all.
+
+        Raises:
+            ConfigError: An expression does not fit the slots' names, types or shapes.
+
+        Examples:
+            >>> ds.set_features(ff.Features(count=ff.col("tags").length()))
+            >>> list(next(iter(ds)))
+            ['label', 'tags', 'count']
+        """
+        if isinstance(features, Features):
+            features._adopt(self._stored_schema(), is_grouped=False)
+        elif features is not None:
+            raise ConfigError(f"set_features takes ff.Features or None, not {features!r:.200}")
+        self._settings = replace(self._settings, features=features)
+        self._workers.note_change()
+
     def get_filelist(self) -> list[str]:
         """Returns the entries passed to `set_filelist`, with globs and directories unexpanded.
 
@@ -170,6 +195,9 @@ class DatasetBase(BaseAliases):
         return describe(self._settings)
 
     _desc = get_data_feed_desc
+
+    def _stored_schema(self) -> Schema:
+        return self._settings.schema()
 
 
 def _with_descriptor(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import Any, Final, Literal, get_args, get_origin, get_type_hints
 
 from fleetfeed.common import checks
 from fleetfeed.dataset.options import AllOptions, DataFeedType, DataFormat, LastBatch, Transport
+from fleetfeed.dataset.schema.computed import Computed
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable, variable_list, within_layout
 from fleetfeed.errors import ConfigError
@@ -71,6 +72,7 @@ class Settings:
     shuffle_by_uid: bool = False
     fea_eval: bool = False
     candidate_size: int = 10000
+    features: Computed | None = None  # Only `set_features` sets it.
 
     @property
     def binary(self) -> bool:

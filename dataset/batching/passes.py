@@ -32,7 +32,10 @@ class Pass(ABC):
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
         self.schema, self.settings = schema, settings
-        self._pad_to = settings.batch_size if settings.last_batch == "pad" else 0
+        features = settings.features
+        program, self._batch_schema = features._compiled(schema, False) if features else (None, schema)
+        pad_to = settings.batch_size if settings.last_batch == "pad" else 0
+        self._maker = _native.BatchMaker(schema.native, pad_to, program)
 
     @abstractmethod
     def _steps(self) -> Generator[Step, None, None]: ...
@@ -50,18 +53,18 @@ class Pass(ABC):
             yield from map(self.batch_of, chain(queued, steps))
 
     def batch_of(self, step: Step, transposed: "_native._Transposed | None" = None) -> Batch:
-        columns = Columns(self.schema, step.runs, self._pad_to, transposed)
-        return Batch(self.schema, columns, step.bookmark)
+        columns = Columns(self._batch_schema, transposed or self._maker.make(step.runs))
+        return Batch(self._batch_schema, columns, step.bookmark)
 
     def _prefetched(
         self, steps: Iterator[Step], queued: deque[Step], depth: int
     ) -> Iterator[Batch]:
-        """Keeps up to `depth` steps queued for a native thread, which transposes them.
+        """Keeps up to `depth` steps queued for a native thread, which makes their batches.
 
         A Python thread would cost more than it saves: while one waits for the GIL, each numpy or
         torch call of the trainer wakes it in vain.
         """
-        lookahead, owner = _native.Lookahead(self.schema.native, self._pad_to), Owner()
+        lookahead, owner = _native.Lookahead(self._maker), Owner()
         while not owner.forked:
             # A batch that is queued must not wait for later rows, nor be lost to their errors.
             while not queued or (len(queued) <= depth and self._next_step_is_ready()):

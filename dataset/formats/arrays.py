@@ -119,3 +119,17 @@ def _array_of(values: Any, as_text: bool, as_floats: bool) -> Any:
 
 def _even_offsets(rows: NDArray[Any]) -> NDArray[np.int64]:
     return np.arange(len(rows) + 1, dtype=np.int64) * int(np.prod(rows.shape[1:]))
+
+
+def converted(values: Any, dtype: str) -> NDArray[Any]:
+    """As a slot's "int64" or "float32". It raises rather than change an id or overflow."""
+    if (array := np.asarray(values)).dtype == _SLOT_DTYPES[dtype]:
+        return array
+    if dtype == "float32":
+        with np.errstate(over="raise"):
+            return array.astype(np.float32, casting="same_kind")
+    if array.size == 0 or array.dtype.kind in "iub":
+        return array.astype(np.int64)
+    if (ids := exact_integers(np.asarray(values, object).ravel().tolist())) is None:
+        raise ValueError("ids must be integers of 64 bits")
+    return ids.view(np.int64).reshape(array.shape)

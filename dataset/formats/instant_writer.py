@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.formats.arrays import exact_integers
+from fleetfeed.dataset.formats.arrays import converted
 from fleetfeed.dataset.io.atomic import written_whole
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets, offsets_of
 from fleetfeed.dataset.schema.variables import Variable
@@ -18,7 +18,6 @@ from fleetfeed.errors import ConfigError
 # Its quoted name, its values and offsets, and the sizes that each record states.
 _Slot = tuple[str, NDArray[Any], NDArray[np.int64], Sequence[int]]
 _INT64 = np.dtype(np.int64)
-_DTYPES = {"int64": _INT64, "float32": np.dtype(np.float32)}
 
 
 def write_records(
@@ -58,9 +57,9 @@ def _slot_of(variable: Variable, batch: Mapping[str, Any]) -> _Slot:
 def _ragged_rows(rows: Any, dtype: str) -> tuple[NDArray[Any], NDArray[np.int64]]:
     if not isinstance(rows, Ragged):
         lengths = [len(row) for row in rows]
-        values = _converted(list(chain.from_iterable(rows)), dtype)
+        values = converted(list(chain.from_iterable(rows)), dtype)
         return values.reshape(sum(lengths)), offsets_of(lengths)
-    values, offsets = _converted(rows.values, dtype).ravel(), rows.offsets
+    values, offsets = converted(rows.values, dtype).ravel(), rows.offsets
     # The kernel checks offsets that need no conversion.
     is_plain = isinstance(offsets, np.ndarray) and offsets.dtype == _INT64 and offsets.ndim == 1
     return values, offsets if is_plain and offsets.size else checked_offsets(
@@ -69,7 +68,7 @@ def _ragged_rows(rows: Any, dtype: str) -> tuple[NDArray[Any], NDArray[np.int64]
 
 
 def _dense_rows(rows: Any, variable: Variable) -> tuple[NDArray[Any], NDArray[np.int64], list[int]]:
-    array, dims, shape = _converted(rows, variable.dtype), variable.dims or (), variable.shape or ()
+    array, dims, shape = converted(rows, variable.dtype), variable.dims or (), variable.shape or ()
     if -1 not in shape:
         array = array.reshape(len(array), *shape)
     elif dims[0] != -1 or array.ndim != len(dims):
@@ -83,16 +82,3 @@ def _dense_rows(rows: Any, variable: Variable) -> tuple[NDArray[Any], NDArray[np
         np.arange(len(array) + 1, dtype=np.int64) * math.prod(array.shape[1:]),
         sizes,
     )
-
-
-def _converted(values: Any, dtype: str) -> NDArray[Any]:
-    if (array := np.asarray(values)).dtype == _DTYPES[dtype]:
-        return array
-    if dtype == "float32":
-        with np.errstate(over="raise"):
-            return array.astype(np.float32, casting="same_kind")
-    if array.size == 0 or array.dtype.kind in "iub":
-        return array.astype(np.int64)
-    if (ids := exact_integers(np.asarray(values, object).ravel().tolist())) is None:
-        raise ValueError("ids must be integers of 64 bits")
-    return ids.view(np.int64).reshape(array.shape)

@@ -25,6 +25,7 @@ _LEAVE_ROWS_ALONE = {
     *("transport", "fleet_send_batch_size", "fleet_send_sleep_seconds", "merge_size"),
     *("uid_slot", "shuffle_by_uid", "fea_eval", "candidate_size", "data_feed_type"),
     *("storage_options", "fs_name", "fs_ugi", "spill_dir", "cache_dir", "cache_limit"),
+    *("features",),
 }
 # Evicting more than is needed spares a look at the whole folder after every entry.
 _KEPT_SHARE = 0.9

@@ -26,7 +26,7 @@ def _unique_ids(shard: Shard) -> NDArray[np.uint64]:
     known = np.empty(0, np.uint64)
     fresh: list[NDArray[np.uint64]] = []
     for store in slices(shard.store, _BYTES_PER_STEP, in_order=False):
-        columns = Columns(schema, [(store, 0, len(store))])
+        columns = Columns.of(schema, store)
         for column in slots:
             ids = columns.flat(column).view(np.uint64)
             # With drop_zeros, a zero in a ragged slot is only the mark of an empty one.

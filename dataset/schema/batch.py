@@ -33,7 +33,7 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
     def __init__(self, schema: Schema, columns: Columns, bookmark: Any = None) -> None:
         self.size = columns.size
         self._slots, self._texts, self._ins_id = schema.slots, schema.texts, schema.ins_id
-        self._columns = columns
+        self._columns, self._computed = columns, schema.computed
         self._bookmark = bookmark  # For `state_dict(batch)`.
         self._built: dict[str, NDArray[Any] | Ragged] = {}
 
@@ -68,6 +68,18 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
             [True, False]
         """
         return np.arange(self.size) < self._columns.real_size
+
+    @property
+    def group_offsets(self) -> NDArray[np.int64] | None:
+        """Where each group's rows start, and then where the last one's end. None without groups.
+
+        Examples:
+            >>> ds.update_settings(group_by="label")
+            >>> report = ds.global_shuffle(fleet, seed=7)
+            >>> sorted(np.diff(next(iter(ds)).group_offsets).tolist())
+            [2, 3]
+        """
+        return self._columns.group_offsets
 
     @cached_property
     def ins_ids(self) -> list[str] | None:

@@ -22,20 +22,14 @@ def count_rows(runs: Sequence[Run]) -> int:
 
 
 class Columns:
-    def __init__(
-        self,
-        schema: Schema,
-        runs: Sequence[Run],
-        pad_to: int = 0,
-        transposed: "_native._Transposed | None" = None,
-    ) -> None:
-        """Blank rows pad it to `pad_to`. `transposed` is given if that was done ahead."""
-        self.real_size = count_rows(runs)
-        self.size = max(self.real_size, pad_to)
+    def __init__(self, schema: Schema, transposed: "_native._Transposed") -> None:
         self._line_is_batch = schema.line_is_batch
-        transposed = transposed or _native.transpose(schema.native, runs, pad_to)
-        self._values, offsets, self._spans = transposed
+        self._values, offsets, self._spans, self.real_size, self.size, self.group_offsets = transposed
         self._offsets = offsets.reshape(-1, self.size + 1)
+
+    @classmethod
+    def of(cls, schema: Schema, rows: _native.Store) -> "Columns":
+        return cls(schema, _native.BatchMaker(schema.native, 0, None).make([(rows, 0, len(rows))]))
 
     def flat(self, column: Column) -> NDArray[Any]:
         start, end = self._spans[column.number]

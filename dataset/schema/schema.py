@@ -47,6 +47,8 @@ class Schema:
     ) -> None:
         """Where records have no names, a parser must count its way past the unused slots."""
         self._arguments = texts, variables, has_names, binary, line_is_batch, drop_zeros
+        self.variables = {each.name: each for each in variables if each.used}
+        self.computed: frozenset[str] = frozenset()  # The slots that are features.
         self._has_names, self.line_is_batch, self.drop_zeros = has_names, line_is_batch, drop_zeros
         self.texts: dict[str, Column] = {}
         self.slots: dict[str, Column] = {}
@@ -62,8 +64,19 @@ class Schema:
         self.native = _native.Schema(self._layouts)
         self.descriptions = [*self.texts, *(str(each) for each in variables if each.used)]
 
+    @classmethod
+    def of(cls, variables: Sequence[Variable]) -> "Schema":
+        """For rows that no file holds."""
+        return cls([], variables, True, False, False, False)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Schema, self._arguments
+
+    def with_slots(self, added: Sequence[Variable]) -> "Schema":
+        """Each replaces the slot of its name, or comes last."""
+        texts, _, _, *rest = self._arguments
+        variables = self.variables | {each.name: each for each in added}
+        return Schema(texts, list(variables.values()), True, *rest)
 
     @property
     def can_pad(self) -> bool:

@@ -1,4 +1,4 @@
-// Transposes batches before they are asked for, on a thread that never takes the GIL.
+// Makes batches before they are asked for, on a thread that never takes the GIL.
 #pragma once
 
 #include <unistd.h>
@@ -8,15 +8,14 @@
 #include <future>
 #include <thread>
 
-#include "batch/transpose.h"
+#include "batch/batch_maker.h"
 
 namespace fleetfeed {
 
 // One thread orders batches, and takes them in the same order.
 class Lookahead {
  public:
-  Lookahead(std::shared_ptr<const Schema> schema, size_t least_rows)
-      : schema_(std::move(schema)), least_rows_(least_rows) {}
+  explicit Lookahead(BatchMaker maker) : maker_(std::move(maker)) {}
 
   // A forked child leaks the worker, whose thread it cannot join and whose mutex may be locked.
   ~Lookahead() {
@@ -24,7 +23,7 @@ class Lookahead {
   }
 
   void order(const std::vector<RowRange>& ranges) {
-    worker_->add(Task([this, ranges] { return transpose(*schema_, ranges, least_rows_); }));
+    worker_->add(Task([this, ranges] { return maker_.make(ranges); }));
   }
 
   bool is_ready() const {
@@ -84,8 +83,7 @@ class Lookahead {
 
   std::future<Columns>& next() const { return worker_->results.at(0); }
 
-  const std::shared_ptr<const Schema> schema_;
-  const size_t least_rows_;
+  const BatchMaker maker_;
   const pid_t parent_ = getpid();
   std::unique_ptr<Worker> worker_ = std::make_unique<Worker>();
 };

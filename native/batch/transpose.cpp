@@ -6,12 +6,12 @@ namespace {
 
 class Transposer {
  public:
-  Transposer(const Schema& schema, const PageVector<Row>& rows)
-      : schema_(schema), count_(rows.size()), rows_(rows.data()) {}
+  Transposer(const Schema& schema, const PageVector<Row>& rows, size_t real_rows)
+      : schema_(schema), count_(rows.size()), rows_(rows.data()), out_(schema, real_rows, count_) {}
 
   Columns run() && {
     sum_lengths();
-    lay_out();
+    out_.lay_out(schema_);
     for (size_t first = 0; first < count_; first += kTile) {
       copy_tile(first, std::min(kTile, count_ - first));
     }
@@ -31,10 +31,6 @@ class Transposer {
     size_t id_width;
   };
 
-  int64_t* offsets_of(size_t ragged_index) const {
-    return out_.offsets.items.get() + ragged_index * (count_ + 1);
-  }
-
   // A tile writes to every column, which is more streams than the hardware prefetcher tracks.
   static void prefetch_next_tile(const int64_t* out) {
     constexpr size_t kBytes = kTile * sizeof *out;
@@ -42,14 +38,13 @@ class Transposer {
   }
 
   void sum_lengths() {
-    out_.offsets.allocate(schema_.ragged_count * (count_ + 1));
-    for (size_t index = 0; index < schema_.ragged_count; ++index) offsets_of(index)[0] = 0;
+    for (size_t index = 0; index < schema_.ragged_count; ++index) out_.offsets_of(index)[0] = 0;
     for (size_t first = 0; first < count_; first += kTile) {
       const size_t last = std::min(first + kTile, count_);
       for (size_t i = last; i < std::min(last + kTile, count_); ++i) prefetch_start(rows_[i]);
       const auto sum = [&](auto length_of) {
         for (size_t index = 0; index < schema_.ragged_count; ++index) {
-          int64_t* const offsets = offsets_of(index);
+          int64_t* const offsets = out_.offsets_of(index);
           prefetch_next_tile(offsets + first);
           int64_t total = offsets[first];
           for (size_t i = first; i < last; ++i) {
@@ -71,19 +66,6 @@ class Transposer {
   bool all_have_length_width(size_t first, size_t last, unsigned width) const {
     return std::all_of(rows_ + first, rows_ + last,
                        [=](Row row) { return row.length_width() == width; });
-  }
-
-  void lay_out() {
-    size_t sizes[3] = {};  // By kind.
-    for (const Column& column : schema_.columns) {
-      size_t& size = sizes[column.kind];
-      const size_t start = size;
-      size += column.ragged() ? offsets_of(column.ragged_index)[count_] : column.width * count_;
-      out_.spans.emplace_back(start, size);
-    }
-    out_.ids.allocate(sizes[kId]);
-    out_.floats.allocate(sizes[kFloat]);
-    out_.text.allocate(sizes[kText]);
   }
 
   void reduce_to_buckets() {
@@ -109,7 +91,7 @@ class Transposer {
       const Column& column = schema_.columns[index];
       const auto [start, end] = out_.spans[index];
       int64_t* const ids = out_.ids.items.get() + (column.kind == kId ? start : 0);
-      const int64_t* offsets = column.ragged() ? offsets_of(column.ragged_index) + first : nullptr;
+      const int64_t* offsets = column.ragged() ? out_.offsets_of(column.ragged_index) + first : nullptr;
       if (column.kind == kId && (offsets ? all_ones : column.width == 1)) {
         copy_single_ids(cursors, size, ids + (offsets ? *offsets : first));
       } else if (column.kind == kId && offsets && offsets[size] + kIdsAtOnce <= end - start) {
@@ -149,7 +131,7 @@ class Transposer {
   template <class T>
   void copy_column(const Column& column, size_t first, size_t size, Cursor* cursors, T* out) const {
     if (column.ragged()) {
-      const int64_t* offsets = offsets_of(column.ragged_index) + first;
+      const int64_t* offsets = out_.offsets_of(column.ragged_index) + first;
       for (size_t i = 0; i < size; ++i) {
         copy_values(cursors[i], out + offsets[i], offsets[i + 1] - offsets[i]);
       }
@@ -191,12 +173,13 @@ std::vector<uint8_t> blank_row(const Schema& schema) {
 
 Columns transpose(const Schema& schema, const std::vector<RowRange>& ranges, size_t least_rows) {
   PageVector<Row> rows = gather_rows(schema, ranges);
+  const size_t real_rows = rows.size();
   std::vector<uint8_t> blank;
   if (rows.size() < least_rows) {
     blank = blank_row(schema);
     rows.resize(least_rows, Row(blank.data()));
   }
-  return Transposer(schema, rows).run();
+  return Transposer(schema, rows, real_rows).run();
 }
 
 }  // namespace fleetfeed

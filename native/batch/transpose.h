@@ -15,11 +15,35 @@ struct Buffer {
 };
 
 struct Columns {
+  size_t real_rows, rows;  // Without and with the blank ones.
   Buffer<int64_t> ids;
   Buffer<float> floats;
   Buffer<uint8_t> text;
   Buffer<int64_t> offsets;                       // Each ragged column has rows + 1, starting at 0.
   std::vector<std::pair<size_t, size_t>> spans;  // Each column's part of its buffer.
+  std::vector<int64_t> group_offsets;            // Empty unless the rows are grouped.
+
+  Columns(const Schema& schema, size_t real_rows, size_t rows) : real_rows(real_rows), rows(rows) {
+    offsets.allocate(schema.ragged_count * (rows + 1));
+  }
+
+  int64_t* offsets_of(size_t ragged_index) const {
+    return offsets.items.get() + ragged_index * (rows + 1);
+  }
+
+  // Makes room for the values, once the offsets are known.
+  void lay_out(const Schema& schema) {
+    size_t sizes[3] = {};  // By kind.
+    for (const Column& column : schema.columns) {
+      size_t& size = sizes[column.kind];
+      const size_t start = size;
+      size += column.ragged() ? offsets_of(column.ragged_index)[rows] : column.width * rows;
+      spans.emplace_back(start, size);
+    }
+    ids.allocate(sizes[kId]);
+    floats.allocate(sizes[kFloat]);
+    text.allocate(sizes[kText]);
+  }
 };
 
 // Blank rows follow those of the ranges, to make up `least_rows`.

@@ -17,7 +17,11 @@ py::array_t<T> to_array(Buffer<T>& buffer) {
 inline py::tuple to_python(Columns columns) {
   const py::tuple values =
       py::make_tuple(to_array(columns.ids), to_array(columns.floats), to_array(columns.text));
-  return py::make_tuple(values, to_array(columns.offsets), columns.spans);
+  const std::vector<int64_t>& groups = columns.group_offsets;
+  py::object group_offsets = py::none();
+  if (!groups.empty()) group_offsets = Array<int64_t>(groups.size(), groups.data());
+  return py::make_tuple(values, to_array(columns.offsets), columns.spans, columns.real_rows,
+                        columns.rows, group_offsets);
 }
 
 using SlotToWrite = std::tuple<std::string, py::array, Array<int64_t>, std::vector<uint64_t>>;
@@ -40,12 +44,13 @@ inline py::bytes instant_records(const std::vector<SlotToWrite>& given, size_t r
 
 inline void bind_batches(py::module_& module) {
   module.def("instant_records", instant_records);
-  module.def("transpose",
-             [](const Schema& schema, const std::vector<RowRange>& ranges, size_t least_rows) {
-               return to_python(without_gil([&] { return transpose(schema, ranges, least_rows); }));
-             });
+  SharedClass<BatchMaker>(module, "BatchMaker")
+      .def(py::init<std::shared_ptr<Schema>, size_t, std::shared_ptr<Program>>())
+      .def("make", [](const BatchMaker& maker, const std::vector<RowRange>& ranges) {
+        return to_python(without_gil([&] { return maker.make(ranges); }));
+      });
   SharedClass<Lookahead>(module, "Lookahead")
-      .def(py::init<std::shared_ptr<Schema>, size_t>())
+      .def(py::init<BatchMaker>())
       .def("order", &Lookahead::order)
       .def_property_readonly("is_ready", &Lookahead::is_ready)
       .def("take", [](Lookahead& lookahead) {

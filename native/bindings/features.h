@@ -1,7 +1,7 @@
 // Python bindings of the kernels that compute new values from rows.
 #pragma once
 
-#include "bindings/common.h"
+#include "bindings/batch.h"
 #include "features/tdm.h"
 
 namespace fleetfeed {
@@ -22,7 +22,120 @@ inline auto make_tdm_sampler(std::shared_ptr<Schema> schema, const PieceStarts& 
   return std::make_shared<TdmSampler>(schema, std::move(tree), plan, piece_identities);
 }
 
+// Without amounts, each id counts once.
+inline void add_ids(IdTable& table, const Array<int64_t>& ids,
+                    const std::optional<Array<int64_t>>& amounts) {
+  if (amounts && amounts->size() != ids.size()) throw std::invalid_argument("an amount is missing");
+  const int64_t* const given = amounts ? amounts->data() : nullptr;
+  GilRelease released;
+  table.add(ids.data(), ids.size(), [&](size_t i) { return given ? given[i] : 1; });
+}
+
+inline auto look_up_ids(const IdTable& table, const Array<int64_t>& ids) {
+  Array<int64_t> numbers(ids.size());
+  table.look_up(ids.data(), ids.size(), numbers.mutable_data());
+  return numbers;
+}
+
+// The ids whose number is `least` or more, and those numbers.
+inline auto entries_of(const IdTable& table, uint64_t least) {
+  size_t count = 0;
+  table.for_each([&](IdTable::Entry entry) { count += entry.number >= least; });
+  Array<int64_t> ids(count), numbers(count);
+  int64_t *id = ids.mutable_data(), *number = numbers.mutable_data();
+  table.for_each([&](IdTable::Entry entry) {
+    if (entry.number >= least) *id++ = entry.id, *number++ = entry.number;
+  });
+  return std::pair(ids, numbers);
+}
+
+template <class T>
+Items<T> copy_of(const Array<T>& array) {
+  const Items<T> items(array.size());
+  std::copy_n(array.data(), array.size(), items.begin());
+  return items;
+}
+
+inline void require_offsets(const Array<int64_t>& offsets, size_t rows, size_t values) {
+  const int64_t* const at = offsets.data();
+  if (size_t(offsets.size()) != rows + 1 || at[0] != 0 || size_t(at[rows]) != values ||
+      !std::is_sorted(at, at + rows + 1)) {
+    throw std::invalid_argument("the offsets do not fit the values");
+  }
+}
+
+// Without offsets, the array has two dimensions.
+template <class T>
+size_t add_constant(Program& program, const Array<T>& values,
+                    const std::optional<Array<int64_t>>& offsets) {
+  if (!offsets) {
+    return program.constant({Shape::dense(values.shape(0), values.shape(1)), copy_of(values)});
+  }
+  const size_t rows = offsets->size() - 1;
+  require_offsets(*offsets, rows, values.size());
+  return program.constant({{rows, 0, copy_of(*offsets)}, copy_of(values)});
+}
+
+using GivenColumn = std::pair<py::array, std::optional<Array<int64_t>>>;
+
+// It keeps the GIL, so that no other thread changes the offsets once they are checked.
+inline py::tuple run_on_arrays(const Program& program, const std::vector<GivenColumn>& columns,
+                               size_t real_rows, size_t rows,
+                               const std::optional<Array<int64_t>>& group_offsets) {
+  if (real_rows > rows) throw std::invalid_argument("more rows are real than there are");
+  BatchView batch{{}, real_rows, rows, {}};
+  for (const Column& column : program.input().columns) {
+    const auto& [values, offsets] = columns.at(batch.columns.size());
+    ColumnView& view = batch.columns.emplace_back();
+    if (column.kind == kId && py::isinstance<Array<int64_t>>(values)) {
+      view.values = static_cast<const int64_t*>(values.data());
+    } else if (column.kind == kFloat && py::isinstance<Array<float>>(values)) {
+      view.values = static_cast<const float*>(values.data());
+    } else {
+      throw std::invalid_argument("a column has the wrong type");
+    }
+    if (column.ragged()) {
+      require_offsets(offsets.value(), rows, values.size());
+      view.offsets = offsets->data();
+    } else if (size_t(values.size()) != rows * column.width) {
+      throw std::invalid_argument("a column has the wrong size");
+    }
+  }
+  if (group_offsets) {
+    require_offsets(*group_offsets, group_offsets->size() - 1, rows);
+    batch.group_offsets = copy_of(*group_offsets);
+  }
+  return to_python(program.run(batch));
+}
+
+inline void translate_feature_error(std::exception_ptr error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const FeatureError& failure) {
+    py::set_error(py::module_::import("fleetfeed.errors").attr("DataError"), failure.what());
+  }
+}
+
 inline void bind_features(py::module_& module) {
+  py::register_local_exception_translator(translate_feature_error);
+  SharedClass<IdTable>(module, "IdTable")
+      .def(py::init<size_t>())
+      .def("__len__", &IdTable::size)
+      .def("add", add_ids)
+      .def("look_up", look_up_ids)
+      .def("entries", entries_of);
+  SharedClass<Program>(module, "Program")
+      .def(py::init<std::shared_ptr<Schema>>())
+      .def("read", &Program::read)
+      .def("read_group_offsets", &Program::read_group_offsets)
+      .def("integers", add_constant<int64_t>)
+      .def("reals", add_constant<double>)
+      .def("table", [](Program& program, std::shared_ptr<IdTable> table) {
+        return program.constant({{}, {}, table});
+      })
+      .def("call", &Program::call)
+      .def("set_output", &Program::set_output)
+      .def("run", run_on_arrays);
   SharedClass<TdmSampler>(module, "TdmSampler")
       .def(py::init(&make_tdm_sampler))
       .def("note", &TdmSampler::note, WithoutGil())

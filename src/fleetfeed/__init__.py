@@ -18,6 +18,8 @@ __all__ = [
     "DataFeeder",
     "DatasetBase",
     "DatasetFactory",
+    "Expression",
+    "Features",
     "FeedVar",
     "FileInstantDataset",
     "Fleet",
@@ -32,7 +34,10 @@ __all__ = [
     "ShuffleReport",
     "SkippedLines",
     "Slot",
+    "Vocabulary",
+    "col",
     "criteo_slots",
+    "cross",
     "init",
     "train_from_dataset",
     "write_tdm_tree",
@@ -45,6 +50,8 @@ _LAZY_MODULES = {
     "DataFeeder": "dataset.paddle.feeder",
     "DatasetBase": "dataset.base",
     "DatasetFactory": "dataset.factory",
+    "Expression": "dataset.features.expression",
+    "Features": "dataset.features.features",
     "FeedVar": "dataset.paddle.feeder",
     "FileInstantDataset": "dataset.streaming",
     "Fleet": "client.fleet",
@@ -54,7 +61,10 @@ _LAZY_MODULES = {
     "ShuffleReport": "dataset.shuffle.report",
     "SkippedLines": "dataset.loading.bad_lines",
     "Slot": "dataset.schema.slot",
+    "Vocabulary": "dataset.features.vocabulary",
+    "col": "dataset.features.expression",
     "criteo_slots": "dataset.formats.criteo",
+    "cross": "dataset.features.expression",
     "init": "client.fleet",
     "train_from_dataset": "training",
     "write_tdm_tree": "dataset.paddle.tree",
@@ -65,6 +75,9 @@ if TYPE_CHECKING:
     from fleetfeed.client.fleet import Fleet, init
     from fleetfeed.dataset.base import DatasetBase
     from fleetfeed.dataset.factory import DatasetFactory
+    from fleetfeed.dataset.features.expression import Expression, col, cross
+    from fleetfeed.dataset.features.features import Features
+    from fleetfeed.dataset.features.vocabulary import Vocabulary
     from fleetfeed.dataset.formats.criteo import criteo_slots
     from fleetfeed.dataset.in_memory import InMemoryDataset
     from fleetfeed.dataset.loading.bad_lines import SkippedLines

@@ -31,7 +31,7 @@ def chunks_of(outbox, rank=0, max_rows=1, max_bytes=1 << 20, offset=0):
 
 def finished_rows(sample, inbox):
     store = inbox.finish()
-    return rows_of([Batch(sample[0], Columns(sample[0], [(store, 0, len(store))]))])
+    return rows_of([Batch(sample[0], Columns.of(sample[0], store))])
 
 
 def stage(sample, stream):

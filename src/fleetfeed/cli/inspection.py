@@ -99,7 +99,7 @@ def _summarise(
     with stream:
         for store in stream.stores():
             rows, held = rows + len(store), held + store.memory
-            batch = Batch(stream.schema, Columns(stream.schema, [(store, 0, len(store))]))
+            batch = Batch(stream.schema, Columns.of(stream.schema, store))
             for slot in slots:
                 slot.add(batch[slot.name])
     return rows, held, slots

@@ -57,7 +57,7 @@ def test_no_more_is_ordered_than_the_depth_and_an_error_comes_in_its_turn(tmp_pa
     with pytest.raises(IndexError, match="no such rows"):
         next(batches)
     with pytest.raises(IndexError):
-        _native.Lookahead(shard.schema.native, 0).take()
+        _native.Lookahead(_native.BatchMaker(shard.schema.native, 0, None)).take()
 
 
 def test_a_batch_never_waits_for_the_rows_of_later_ones(tmp_path):

@@ -1,0 +1,1 @@
+"""Values computed from rows: expressions, vocabularies, statistics and selections."""

@@ -1,0 +1,274 @@
+"""Checks expressions against a dataset's slots, and turns them into a native program."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetfeed import _native
+from fleetfeed.dataset.features.constants import index_of
+from fleetfeed.dataset.features.expression import Expression, operands_first
+from fleetfeed.dataset.features.terms import FLOATS, Kind, Steps, Term, common_kind, kind_of
+from fleetfeed.dataset.features.vocabulary import Vocabulary
+from fleetfeed.dataset.schema.computed import Compiled
+from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.schema.slot import MAX_WIDTH
+from fleetfeed.dataset.schema.variables import Variable
+from fleetfeed.errors import ConfigError
+
+_HOUR, _DAY = 3600, 86400
+_FIRST_WEEKDAY = 3  # 1970 began on a Thursday.
+
+
+def compile_features(
+    expressions: Mapping[str, Expression], schema: Schema, is_grouped: bool
+) -> Compiled:
+    """Its batches have the slots of `schema`, with these features in or after them."""
+    compiler = _Compiler(schema, is_grouped)
+    terms = {name: compiler.term_of(f"feature {name!r}", each) for name, each in expressions.items()}
+    output = schema.with_slots([_variable(name, term) for name, term in terms.items()])
+    output.computed = frozenset(terms)
+    return compiler.finished(output, terms)
+
+
+def compile_condition(name: str, condition: Expression, schema: Schema) -> Compiled:
+    """Its batches have one slot, `name`, which is 1 where the condition holds."""
+    compiler = _Compiler(schema, is_grouped=False)
+    term = compiler.term_of(name, condition)
+    if term.kind != "bool" or not (term.is_single or term.shape is None):
+        raise ConfigError(f"{name} must be a comparison with one result for a row, not {term}")
+    return compiler.finished(Schema.of([_variable(name, term)]), {name: term})
+
+
+def _variable(name: str, term: Term) -> Variable:
+    dims = None if term.shape is None else (-1, *term.shape)
+    return Variable(name, "float32" if term.is_float else "int64", dims)
+
+
+class _Compiler(Steps):
+    def __init__(self, schema: Schema, is_grouped: bool) -> None:
+        if schema.line_is_batch:
+            raise ConfigError("expressions are computed for rows, and input_type=1 has none")
+        super().__init__(_native.Program(schema.native))
+        self._schema, self._is_grouped = schema, is_grouped
+        self._terms: dict[int, Term] = {}  # By the id of their expression.
+
+    def term_of(self, name: str, expression: Expression) -> Term:
+        for part in operands_first([expression]):
+            if id(part) in self._terms:
+                continue
+            given = part._arguments
+            arguments = [self._terms[id(a)] if isinstance(a, Expression) else a for a in given]
+            try:
+                self._terms[id(part)] = OPERATIONS[part._operation](self, *arguments)
+            except ConfigError as error:
+                raise ConfigError(f"{name}, in {part._operation}: {error}") from None
+        return self._terms[id(expression)]
+
+    def finished(self, output: Schema, terms: Mapping[str, Term]) -> Compiled:
+        sources = [(False, self._schema.texts[name].number) for name in output.texts]
+        for name in output.slots:
+            if name in terms:
+                sources.append((True, terms[name].step))
+            else:
+                stored = self._schema.slots[name]
+                sources += [(False, each.number) for each in (stored.sizes, stored) if each]
+        self.program.set_output(output.native, sources)
+        return Compiled(self.program, output)
+
+    def col(self, name: str) -> Term:
+        if (variable := self._schema.variables.get(name)) is None:
+            nearest = get_close_matches(name, self._schema.variables, n=1, cutoff=0)
+            advice = f"the nearest is {nearest[0]!r}" if nearest else "pass use_var to init first"
+            raise ConfigError(f"no slot {name!r} is stored; {advice}")
+        if -1 in (variable.shape or ()):
+            raise ConfigError(f"the shape of slot {name!r} is not fixed")
+        step = self.program.read(self._schema.slots[name].number)
+        kind: Kind = "id" if variable.dtype == "int64" else "float32"
+        return Term(step, kind, variable.shape, name if variable.shape is None else None)
+
+    def arithmetic(self, left: Any, right: Any, operation: str) -> Term:
+        kind = _kind_for(operation, left, right)
+        if operation in ("divide", "power") and kind not in FLOATS:
+            kind = "float64"
+        if operation in ("divide", "floor_divide", "modulo") and _has_zero(right):
+            raise ConfigError("the divisor is 0")
+        if operation == "modulo" and kind == "integer" and _is_id(left) and _is_positive(right):
+            operation = "unsigned_modulo"
+        return self._rounded(self.call(operation, *self.aligned(left, right, kind)))
+
+    def choice(self, term: Term, other: Any, operation: str) -> Term:
+        """Its result is one of its operands, which needs no rounding."""
+        return self.call(operation, *self.aligned(term, other, _kind_for(operation, term, other)))
+
+    def comparison(self, left: Term, right: Any, operation: str) -> Term:
+        operands = self.aligned(left, right, _kind_for(operation, left, right))
+        return self.call(operation, *operands, kind="bool")
+
+    def logic(self, *operands: Any, operation: str) -> Term:
+        for each in operands:
+            if not (each.kind == "bool" if isinstance(each, Term) else isinstance(each, bool)):
+                raise ConfigError(
+                    f"it takes comparisons, not {each}; put each comparison in parentheses"
+                )
+        if operation != "not":
+            operands = self.aligned(operands[0], operands[1], "bool")
+        return self.call(operation, *operands)
+
+    def signed(self, term: Term, operation: str) -> Term:
+        return self.call(operation, term, kind=term.kind if term.is_float else "integer")
+
+    def log1p(self, term: Term) -> Term:
+        real = self.converted(term, term.kind if term.is_float else "float64")
+        return self._rounded(self.call("log1p", real))
+
+    def hour(self, times: Term) -> Term:
+        hours = self.arithmetic(_integers(times), _HOUR, "floor_divide")
+        return self.arithmetic(hours, _DAY // _HOUR, "modulo")
+
+    def weekday(self, times: Term) -> Term:
+        days = self.arithmetic(_integers(times), _DAY, "floor_divide")
+        return self.arithmetic(self.arithmetic(days, _FIRST_WEEKDAY, "add"), 7, "modulo")
+
+    def bucketize(self, term: Term, edges: NDArray[Any]) -> Term:
+        by_column = edges.reshape(len(edges), -1).T
+        if len(by_column) > 1 and edges.shape[1:] != term.shape:
+            raise ConfigError(f"{term} cannot have edges of shape {edges.shape}")
+        kind = common_kind(term, edges)
+        operands = self.converted(term, kind), self.constant(by_column, kind)
+        return self.call("bucketize", *operands, kind="integer")
+
+    def lookup(self, ids: Term, vocabulary: Vocabulary) -> Term:
+        return self._indices(ids, vocabulary._table)
+
+    def isin(self, ids: Term, wanted: NDArray[np.int64]) -> Term:
+        return self.call("is_known", self._indices(ids, index_of(wanted)), kind="bool")
+
+    def join(self, ids: Term, keys: NDArray[np.int64], table: NDArray[Any] | Ragged) -> Term:
+        kind = kind_of(table.values if isinstance(table, Ragged) else table)
+        kind = "id" if kind == "integer" else kind
+        indices = self._indices(ids, index_of(keys))
+        joined = self.call("gather", indices, self.constant(table, kind), kind=kind)
+        if isinstance(table, Ragged) or (ids.shape is None and table.size != len(table)):
+            return _with_new_lengths(joined)
+        if ids.shape is None or table.ndim == 1:
+            return joined
+        return _dense(joined, (() if ids.is_single else ids.shape) + table.shape[1:])
+
+    def cross(self, buckets: int, *parts: Term) -> Term:
+        steps = [self.number(buckets), *(_integers(part).step for part in parts)]
+        crossed = Term(self.program.call("cross", steps), "id", None)
+        if len(wide := [part for part in parts if not part.is_single]) < 2:
+            like = (wide or parts)[0]
+            return replace(crossed, shape=like.shape, lengths=like.lengths)
+        if any(part.shape is None for part in wide):
+            return _with_new_lengths(crossed)
+        return _dense(crossed, (math.prod(size for part in wide for size in part.shape or ()),))
+
+    def length(self, term: Term) -> Term:
+        return self.call("length", _ragged(term), kind="integer", shape=(), lengths=None)
+
+    def shortened(self, term: Term, most: int, operation: str) -> Term:
+        return self.call(operation, _ragged(term), self.number(most), lengths=(most, term.lengths))
+
+    def pad(self, term: Term, width: int, side: str, filler: Any) -> Term:
+        kind = common_kind(_ragged(term), filler)
+        kind = "id" if (term.kind, kind) == ("id", "integer") else kind
+        kept = self.shortened(term, width, "last") if side == "left" else term
+        operands = self.converted(kept, kind), self.number(width), self.number(filler, kind)
+        return _dense(self.call(f"pad_{side}", *operands), (width,))
+
+    def history(self, term: Term, most: int) -> Term:
+        if not self._is_grouped:
+            raise ConfigError(
+                "the rows are not in groups, which need the setting group_by and then a shuffle"
+            )
+        if term.shape is not None and not term.is_single:
+            raise ConfigError(f"it takes one value for each row, or ragged ones, not {term}")
+        operands = self.number(most), self.program.read_group_offsets()
+        lengths = ("history", most, term.lengths)
+        return self.call("history", term, *operands, shape=None, lengths=lengths)
+
+    def _indices(self, ids: Term, table: _native.IdTable) -> Term:
+        return self.call("look_up", _integers(ids), self.program.table(table), kind="integer")
+
+    def _rounded(self, term: Term) -> Term:
+        return self.call("round_to_float32", term) if term.kind == "float32" else term
+
+
+def _each(method: Callable[..., Term], *operations: str) -> dict[str, Callable[..., Term]]:
+    return {operation: partial(method, operation=operation) for operation in operations}
+
+
+# Saved features hold these names and their arguments, so neither ever changes.
+OPERATIONS: dict[str, Callable[..., Term]] = {
+    **_each(_Compiler.arithmetic, "add", "subtract", "multiply", "power"),
+    **_each(_Compiler.arithmetic, "divide", "floor_divide", "modulo"),
+    **_each(_Compiler.choice, "at_least", "at_most", "fill_nan"),
+    **_each(_Compiler.comparison, "equal", "not_equal"),
+    **_each(_Compiler.comparison, "less", "less_equal", "greater", "greater_equal"),
+    **_each(_Compiler.logic, "and", "or", "not"),
+    **_each(_Compiler.signed, "negative", "abs"),
+    **_each(_Compiler.shortened, "first", "last"),
+    "col": _Compiler.col,
+    "log1p": _Compiler.log1p,
+    "hour": _Compiler.hour,
+    "weekday": _Compiler.weekday,
+    "bucketize": _Compiler.bucketize,
+    "lookup": _Compiler.lookup,
+    "isin": _Compiler.isin,
+    "join": _Compiler.join,
+    "cross": _Compiler.cross,
+    "length": _Compiler.length,
+    "pad": _Compiler.pad,
+    "history": _Compiler.history,
+}
+
+
+def _kind_for(operation: str, left: Any, right: Any) -> Kind:
+    term, other = (left, right) if isinstance(left, Term) else (right, left)
+    kind = common_kind(term, other)
+    is_large_id = isinstance(other, int) and other >= 2**63 and kind == "integer"
+    if is_large_id and operation not in ("equal", "not_equal"):
+        raise ConfigError(f"{other} is beyond int64, and such an id can only be tested for equality")
+    return kind
+
+
+def _is_id(operand: Any) -> bool:
+    return isinstance(operand, Term) and operand.kind == "id"
+
+
+def _has_zero(operand: Any) -> bool:
+    return not isinstance(operand, Term) and not np.all(operand)
+
+
+def _is_positive(operand: Any) -> bool:
+    return not isinstance(operand, Term) and bool(np.all(operand > 0))
+
+
+def _integers(term: Term) -> Term:
+    if term.is_float:
+        raise ConfigError(f"it takes integers, not {term}")
+    return term
+
+
+def _ragged(term: Term) -> Term:
+    if term.shape is not None:
+        raise ConfigError(f"it takes ragged values, not {term}")
+    return term
+
+
+def _with_new_lengths(term: Term) -> Term:
+    return replace(term, shape=None, lengths=term.step)
+
+
+def _dense(term: Term, shape: tuple[int, ...]) -> Term:
+    if math.prod(shape) > MAX_WIDTH:
+        raise ConfigError(f"a row of shape {list(shape)} is over the limit of {MAX_WIDTH} values")
+    return replace(term, shape=shape, lengths=None)

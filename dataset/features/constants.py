@@ -1,0 +1,72 @@
+"""The numbers that users put into expressions, as arrays of our own that nobody can change."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetfeed import _native
+from fleetfeed.dataset.formats.arrays import exact_integers
+from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets
+from fleetfeed.errors import ConfigError
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+def numbers_of(name: str, given: object) -> NDArray[Any]:
+    """Integers become int64, where ids from 2^63 on wrap around. Floats keep their precision."""
+    try:
+        array = np.array(given, order="C")
+    except ValueError:
+        raise ConfigError(f"{name} must have rows of equal length, or be a Ragged") from None
+    if array.dtype.kind in "fO" and isinstance(given, (int, list, tuple)):
+        # numpy would make floats of a list that holds both small and very large ids.
+        if (exact := exact_integers(np.array(given, object).ravel().tolist())) is not None:
+            array = exact.reshape(array.shape)
+    if array.dtype.kind not in "biuf":
+        raise ConfigError(f"{name} must be made of numbers of up to 64 bits, not {given!r:.200}")
+    floats = np.float32 if array.itemsize <= 4 else np.float64
+    return _frozen(array.astype(floats if array.dtype.kind == "f" else np.int64, copy=False))
+
+
+def integers_of(name: str, given: object) -> NDArray[np.int64]:
+    array = numbers_of(name, list(given) if isinstance(given, (set, frozenset)) else given)
+    if array.ndim != 1 or (array.size and array.dtype != np.int64):
+        raise ConfigError(f"{name} must be a list of integers, not {given!r:.200}")
+    return _frozen(array.astype(np.int64, copy=False))
+
+
+def distinct_ids(name: str, given: object) -> NDArray[np.int64]:
+    if isinstance(given, (set, frozenset)):
+        raise ConfigError(f"{name} must be in an order, and a set has none")
+    ids = integers_of(name, given)
+    rising = np.sort(ids)
+    if (repeated := rising[1:][rising[1:] == rising[:-1]]).size:
+        raise ConfigError(f"{name} must be distinct, but {repeated[0]} is there more than once")
+    return ids
+
+
+def table_of(name: str, given: object) -> NDArray[Any] | Ragged:
+    if not isinstance(given, Ragged):
+        if (array := numbers_of(name, given)).ndim == 0 or 0 in array.shape[1:]:
+            raise ConfigError(f"{name} must have a row for each key, not the shape {array.shape}")
+        return array
+    try:
+        offsets = checked_offsets(given)
+    except ValueError as error:
+        raise ConfigError(f"{name}: {error}") from None
+    if (values := numbers_of(name, given.values[offsets[0] : offsets[-1]])).ndim != 1:
+        raise ConfigError(f"{name} must have flat values, not the shape {values.shape}")
+    return Ragged(values, _frozen(offsets - offsets[0]))
+
+
+def index_of(ids: NDArray[np.int64]) -> _native.IdTable:
+    """Maps distinct ids to their places, counted from 1."""
+    table = _native.IdTable(len(ids))
+    table.add(ids, np.arange(1, len(ids) + 1))
+    return table
+
+
+def _frozen(array: Array) -> Array:
+    array.flags.writeable = False
+    return array

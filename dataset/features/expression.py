@@ -1,0 +1,329 @@
+"""Expressions as users write them. They only record the calls; compiler.py gives them meaning."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fleetfeed.common import checks
+from fleetfeed.dataset.features.constants import distinct_ids, integers_of, numbers_of, table_of
+from fleetfeed.dataset.features.vocabulary import Vocabulary
+from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.dataset.schema.slot import MAX_WIDTH
+from fleetfeed.errors import ConfigError
+
+
+def col(name: str) -> "Expression":
+    """Returns the expression for a slot's values, as they are stored.
+
+    Args:
+        name: The slot's name.
+
+    Examples:
+        >>> ff.Features(twice=ff.col("label") * 2)(batch)["twice"]
+        array([2, 0])
+    """
+    return Expression("col", checks.text("a slot's name", name))
+
+
+def cross(*parts: "str | Expression", buckets: int) -> "Expression":
+    """Returns an id for each combination of the parts' ids.
+
+    The id is the XXH64, with seed 0, of their little-endian words, modulo `buckets`. Where a part
+    has several ids in a row, every combination is made, and the last part changes fastest.
+
+    Args:
+        *parts: Two or more names of id slots, or expressions of integers.
+        buckets: The result is below this.
+
+    Examples:
+        >>> ff.Features(pair=ff.cross("label", "tags", buckets=100))(batch)["pair"].lengths
+        array([2, 0])
+    """
+    if len(parts) < 2:
+        raise ConfigError("a cross needs two or more slots, each as an argument of its own")
+    operands = [part if isinstance(part, Expression) else col(part) for part in parts]
+    return Expression("cross", checks.integer("buckets", buckets, 1, 2**63 - 1), *operands)
+
+
+def _operator(operation: str, is_reflected: bool = False) -> Any:
+    def apply(self: "Expression", other: object) -> "Expression":
+        operands = self, _operand(f"an operand of {operation}", other)
+        return Expression(operation, *(operands[::-1] if is_reflected else operands))
+
+    return apply
+
+
+class Expression:
+    """Says how to compute values for each row. Begin one with `ff.col` or `ff.cross`.
+
+    Besides its methods, it has the operators `+ - * / // % **`, `abs`, the comparisons, and
+    `& | ~` for their results. The other operand is an expression, a number, or an array with a
+    number for each column. Results are numpy's, except that `%` takes a slot's ids as unsigned.
+
+    Examples:
+        >>> long = (ff.col("tags").length() > 1) & (ff.col("label") == 1)
+        >>> ff.Features(long=long)(batch)["long"]
+        array([1, 0])
+    """
+
+    __array_ufunc__ = None  # So that `array + expression` comes here.
+
+    def __init__(self, operation: str, *arguments: Any) -> None:
+        self._operation, self._arguments = operation, arguments
+
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", True)
+    __mod__, __rmod__ = _operator("modulo"), _operator("modulo", True)
+    __pow__, __rpow__ = _operator("power"), _operator("power", True)
+    __and__, __rand__ = _operator("and"), _operator("and", True)
+    __or__, __ror__ = _operator("or"), _operator("or", True)
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
+    __lt__, __le__ = _operator("less"), _operator("less_equal")
+    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
+
+    def __neg__(self) -> "Expression":
+        return Expression("negative", self)
+
+    def __abs__(self) -> "Expression":
+        return Expression("abs", self)
+
+    def __invert__(self) -> "Expression":
+        return Expression("not", self)
+
+    def __bool__(self) -> NoReturn:
+        raise ConfigError(
+            "an expression is neither true nor false: in place of and, or, not and a < x < b, use "
+            "&, | and ~ with each comparison in parentheses"
+        )
+
+    def __repr__(self) -> str:
+        return f"{self._operation}({', '.join(f'{each!r:.200}' for each in self._arguments)})"
+
+    def clip(self, low: ArrayLike | None = None, high: ArrayLike | None = None) -> "Expression":
+        """Keeps values within bounds. NaN stays NaN.
+
+        Args:
+            low: The least value, or None for no bound.
+            high: The greatest value, or None for no bound.
+
+        Examples:
+            >>> ff.Features(tags=ff.col("tags").clip(None, 7))(batch)["tags"].tolist()
+            [[7, 7], []]
+        """
+        raised = self if low is None else Expression("at_least", self, _operand("low", low))
+        return raised if high is None else Expression("at_most", raised, _operand("high", high))
+
+    def log1p(self) -> "Expression":
+        """Takes the natural logarithm of 1 plus each value. Below -1, that is NaN.
+
+        Examples:
+            >>> ff.Features(x=ff.col("label").log1p())(batch)["x"]
+            array([0.6931472, 0.       ], dtype=float32)
+        """
+        return Expression("log1p", self)
+
+    def fill_nan(self, value: ArrayLike) -> "Expression":
+        """Replaces each NaN.
+
+        Args:
+            value: A number, or one for each column.
+
+        Examples:
+            >>> ff.Features(x=ff.col("x").fill_nan(0))({"x": [1.5, np.nan]})["x"]
+            array([1.5, 0. ], dtype=float32)
+        """
+        return Expression("fill_nan", self, _operand("value", value))
+
+    def standardize(self, mean: ArrayLike, std: ArrayLike) -> "Expression":
+        """Subtracts the mean, and divides by the standard deviation unless that is 0.
+
+        Args:
+            mean: A number, or one for each column, as `describe` gives them.
+            std: Likewise.
+
+        Examples:
+            >>> ff.Features(x=ff.col("label").standardize(0.5, 0.5))(batch)["x"]
+            array([ 1., -1.], dtype=float32)
+        """
+        means, stds = numbers_of("mean", mean), numbers_of("std", std)
+        if not (np.isfinite(means).all() and np.isfinite(stds).all() and (stds >= 0).all()):
+            raise ConfigError(f"mean and std must be finite, and std not negative: {mean}, {std}")
+        scaled: Expression = (self - means.astype(float)) / np.where(stds, stds, 1).astype(float)
+        return scaled
+
+    def bucketize(self, edges: ArrayLike) -> "Expression":
+        """Counts the edges that each value has reached, as numpy's `digitize` does.
+
+        Args:
+            edges: Rising numbers. With more dimensions, as `quantiles` gives them, each column has
+                edges of its own. NaN is beyond all edges.
+
+        Examples:
+            >>> ff.Features(tags=ff.col("tags").bucketize([0, 8]))(batch)["tags"].tolist()
+            [[1, 2], []]
+        """
+        array = numbers_of("edges", edges)
+        if not (array.ndim and array.size) or np.isnan(array).any() or (array[1:] < array[:-1]).any():
+            raise ConfigError(f"edges must be a list of rising numbers, not {edges!r:.200}")
+        return Expression("bucketize", self, array)
+
+    def lookup(self, vocabulary: Vocabulary) -> "Expression":
+        """Replaces each id by its index in a vocabulary, which is 0 for an unknown one.
+
+        Args:
+            vocabulary: One of those that `build_vocabulary` returns.
+
+        Examples:
+            >>> ff.Features(tags=ff.col("tags").lookup(ff.Vocabulary([8])))(batch)["tags"].tolist()
+            [[0, 1], []]
+        """
+        if not isinstance(vocabulary, Vocabulary):
+            raise ConfigError(f"lookup takes one slot's Vocabulary, not {vocabulary!r:.200}")
+        return Expression("lookup", self, vocabulary)
+
+    def isin(self, ids: Iterable[int]) -> "Expression":
+        """Tells whether each integer is one of some.
+
+        Args:
+            ids: The integers to look for.
+
+        Examples:
+            >>> ff.Features(tags=ff.col("tags").isin([8, 9]))(batch)["tags"].tolist()
+            [[0, 1], []]
+        """
+        return Expression("isin", self, np.unique(integers_of("ids", ids)))
+
+    def join(self, keys: ArrayLike, values: ArrayLike | Ragged) -> "Expression":
+        """Replaces each id by its row of a side table.
+
+        An id that is not among the keys gets zeros, or no values from a `Ragged`. If the ids or the
+        table are ragged, the result is too: the table's rows, one after another.
+
+        Args:
+            keys: Distinct ids.
+            values: An array or a `Ragged`, with a row for each key.
+
+        Examples:
+            >>> price = ff.col("tags").join([8, 7], [0.5, 2.0])
+            >>> ff.Features(price=price)(batch)["price"].tolist()
+            [[2.0, 0.5], []]
+        """
+        ids, table = distinct_ids("a table's keys", keys), table_of("a table's values", values)
+        if len(table) != len(ids):
+            raise ConfigError(f"a table has {len(ids)} keys, but {len(table)} rows of values")
+        return Expression("join", self, ids, table)
+
+    def hour(self) -> "Expression":
+        """Takes the hour, from 0 to 23 in UTC, of times in seconds since 1970.
+
+        Examples:
+            >>> ff.Features(hour=ff.col("time").hour())({"time": [7200]})["hour"]
+            array([2])
+        """
+        return Expression("hour", self)
+
+    def weekday(self) -> "Expression":
+        """Takes the day of the week in UTC, where Monday is 0, of times in seconds since 1970.
+
+        Examples:
+            >>> ff.Features(day=ff.col("time").weekday())({"time": [0]})["day"]
+            array([3])
+        """
+        return Expression("weekday", self)
+
+    def length(self) -> "Expression":
+        """Counts each row's values, in a ragged slot.
+
+        Examples:
+            >>> ff.Features(count=ff.col("tags").length())(batch)["count"]
+            array([2, 0])
+        """
+        return Expression("length", self)
+
+    def first(self, n: int) -> "Expression":
+        """Keeps up to `n` values from the start of each ragged row.
+
+        Args:
+            n: The most values.
+
+        Examples:
+            >>> ff.Features(tags=ff.col("tags").first(1))(batch)["tags"].tolist()
+            [[7], []]
+        """
+        return Expression("first", self, checks.integer("n", n, 1))
+
+    def last(self, n: int) -> "Expression":
+        """Keeps up to `n` values from the end of each ragged row.
+
+        Args:
+            n: The most values.
+
+        Examples:
+            >>> ff.Features(tags=ff.col("tags").last(1))(batch)["tags"].tolist()
+            [[8], []]
+        """
+        return Expression("last", self, checks.integer("n", n, 1))
+
+    def pad(
+        self, n: int, side: Literal["left", "right"] = "right", value: float = 0
+    ) -> "Expression":
+        """Makes ragged rows dense. A row that is too long is cut on the side of the padding.
+
+        Args:
+            n: The number of values in each row.
+            side: Where the padding goes.
+            value: What it is made of.
+
+        Examples:
+            >>> ff.Features(tags=ff.col("tags").pad(3, side="left"))(batch)["tags"].tolist()
+            [[0, 7, 8], [0, 0, 0]]
+        """
+        if np.ndim(filler := _operand("value", value)) or isinstance(filler, Expression):
+            raise ConfigError(f"value must be one number, not {value!r:.200}")
+        width = checks.integer("n", n, 1, MAX_WIDTH)
+        return Expression("pad", self, width, checks.choice("side", side, ["left", "right"]), filler)
+
+    def history(self, n: int) -> "Expression":
+        """Gives each row the last `n` values of the rows before it in its group, oldest first.
+
+        It needs the setting `group_by`. The result is ragged.
+
+        Args:
+            n: The most values.
+
+        Examples:
+            >>> seen = ff.Features(seen=ff.col("item").history(2))
+            >>> seen({"item": [4, 5, 6, 7, 8]}, group_offsets=[0, 4, 5])["seen"].tolist()
+            [[], [4], [4, 5], [5, 6], []]
+        """
+        return Expression("history", self, checks.integer("n", n, 1))
+
+
+def operands_first(results: Iterable[Expression]) -> Iterator[Expression]:
+    """Every part of these, once. It does not recurse, since a sum may have thousands of terms."""
+    seen: set[int] = set()
+    stack = [(result, False) for result in results][::-1]
+    while stack:
+        part, has_operands = stack.pop()
+        if has_operands:
+            yield part
+        elif id(part) not in seen:
+            seen.add(id(part))
+            stack.append((part, True))
+            stack += [(each, False) for each in part._arguments[::-1] if isinstance(each, Expression)]
+
+
+def _operand(name: str, value: object) -> Any:
+    """Python's numbers stay as they are, since they take the type of the other operand."""
+    if isinstance(value, Expression) or type(value) in (bool, float):
+        return value
+    if type(value) is int:
+        return checks.integer(name, value, -(2**63), 2**64 - 1)
+    if isinstance(value, np.uint64):
+        return int(value)
+    return numbers_of(name, value)

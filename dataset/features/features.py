@@ -1,0 +1,190 @@
+"""Named expressions, which a dataset computes for each batch."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from fleetfeed.common import checks
+from fleetfeed.dataset.features import saving
+from fleetfeed.dataset.features.compiler import compile_features
+from fleetfeed.dataset.features.constants import integers_of
+from fleetfeed.dataset.features.expression import Expression, operands_first
+from fleetfeed.dataset.features.serving import slot_of, variable_of
+from fleetfeed.dataset.features.vocabulary import Vocabulary
+from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.schema.computed import Compiled
+from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.schema.variables import Variable
+from fleetfeed.errors import ConfigError
+
+
+class Features:
+    """What to compute for each batch. Pass it to a dataset's `set_features`.
+
+    Every expression reads the slots as they are stored, and never another feature. Integers and
+    truth values come out as int64, and floats as float32.
+
+    Args:
+        **expressions: Each feature's name and its expression.
+
+    Raises:
+        ConfigError: A value is not an expression.
+
+    Examples:
+        >>> ds.set_features(ff.Features(tags=ff.col("tags") % 5, count=ff.col("tags").length()))
+        >>> batch = next(iter(ds))
+        >>> batch["tags"].tolist(), batch["count"]
+        ([[2, 3], []], array([2, 0]))
+    """
+
+    def __init__(self, /, **expressions: Expression) -> None:
+        for name, expression in expressions.items():
+            if not (name and isinstance(expression, Expression)):
+                raise ConfigError(
+                    f"feature {name!r} needs a name and an expression, such as ff.col({name!r}), "
+                    f"not {expression!r:.200}"
+                )
+        self._expressions = expressions
+        self._slots: Mapping[str, Variable] = {}  # Of the dataset that it was last set on.
+        self._programs: dict[object, Compiled] = {}
+
+    def __repr__(self) -> str:
+        return f"Features({', '.join(self._expressions)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_programs": {}}
+
+    @property
+    def vocabularies(self) -> dict[str, Vocabulary]:
+        """For each feature that looks ids up, its vocabulary: the last, if it has several.
+
+        Examples:
+            >>> features = ff.Features(tags=ff.col("tags").lookup(ff.Vocabulary([7, 8])).pad(2))
+            >>> len(features.vocabularies["tags"])
+            3
+        """
+        return {
+            name: part._arguments[1]
+            for name, expression in self._expressions.items()
+            for part in operands_first([expression])
+            if part._operation == "lookup"
+        }
+
+    def __call__(
+        self, batch: Mapping[str, Any], group_offsets: ArrayLike | None = None
+    ) -> dict[str, Any]:
+        """Computes the features without a dataset, as a server must.
+
+        Args:
+            batch: A batch of a dataset without features, or a mapping from the slots' names to
+                arrays, `Ragged`s or lists. The slots of the last `set_features` say how to read
+                those: their types, shapes and buckets, and which hold strings to hash.
+            group_offsets: For `history` in a mapping: where each group starts, and the last ends.
+
+        Returns:
+            The entries of `batch`, with the features in or after them.
+
+        Raises:
+            ConfigError: A slot is missing or does not fit, or is a feature already.
+
+        Examples:
+            >>> ff.Features(last=ff.col("tags").pad(1, "left"))({"tags": [[7, 8], [9]]})["last"]
+            array([[8],
+                   [9]])
+        """
+        entries = self._entries_of(batch)
+        slots = [entries[name] for name in self._names_read]
+        if len(sizes := {len(slot) for slot in slots} or {0}) > 1:
+            found = dict(zip(self._names_read, map(len, slots), strict=True))
+            raise ConfigError(f"the slots differ in their number of rows: {found}")
+        rows = real_rows = sizes.pop()
+        if isinstance(batch, Batch):
+            real_rows = min(rows, int(batch.mask.sum()))
+            group_offsets = batch.group_offsets if group_offsets is None else group_offsets
+        groups = None if group_offsets is None else integers_of("group_offsets", group_offsets)
+        schema = Schema.of(list(map(variable_of, self._names_read, slots)))
+        program, output = self._compiled(schema, groups is not None)
+        assert program
+        given = [(s.values, s.offsets) if isinstance(s, Ragged) else (s, None) for s in slots]
+        try:
+            columns = Columns(output, program.run(given, real_rows, rows, groups))
+        except ValueError:
+            raise ConfigError(f"group_offsets must rise from 0 to {rows}: {groups}") from None
+        return entries | {name: columns.slot(output.slots[name]) for name in self._expressions}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one file, whole or not at all, with the vocabularies and side tables in it.
+
+        Args:
+            path: A local path.
+
+        Raises:
+            DataError: The file cannot be written.
+
+        Examples:
+            >>> ff.Features(count=ff.col("tags").length()).save("clicks.features")
+            >>> ff.Features.load("clicks.features")
+            Features(count)
+        """
+        saving.write(checks.path("path", path), saving.Saved(self._expressions, self._slots))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Features":
+        """Reads what `save` wrote. It runs no code from the file.
+
+        Args:
+            path: A local path.
+
+        Raises:
+            DataError: The file is missing, damaged, or not one of features.
+
+        Examples:
+            >>> ff.Features(count=ff.col("tags").length()).save("clicks.features")
+            >>> ff.Features.load("clicks.features")({"tags": [[7, 8]]})["count"]
+            array([2])
+        """
+        saved = saving.read(checks.path("path", path))
+        features = cls(**saved.expressions)
+        features._slots = saved.slots
+        return features
+
+    @cached_property
+    def _digest(self) -> str:
+        return saving.digest(self._expressions)
+
+    @cached_property
+    def _names_read(self) -> list[str]:
+        parts = operands_first(self._expressions.values())
+        return sorted({part._arguments[0] for part in parts if part._operation == "col"})
+
+    def _adopt(self, schema: Schema, is_grouped: bool) -> None:
+        self._compiled(schema, is_grouped)
+        self._slots = {n: v for n, v in schema.variables.items() if -1 not in (v.shape or ())}
+
+    def _compiled(self, schema: Schema, is_grouped: bool) -> Compiled:
+        """Programs are kept, since indexing a side table takes time."""
+        key = *schema.descriptions, schema.line_is_batch, is_grouped
+        if key not in self._programs:
+            self._programs[key] = compile_features(self._expressions, schema, is_grouped)
+        return self._programs[key]
+
+    def _entries_of(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        if not isinstance(batch, Mapping):
+            raise ConfigError(f"batch must map the slots' names to rows, not be {batch!r:.200}")
+        for name in self._names_read:
+            if name not in batch:
+                raise ConfigError(f"the features read the slot {name!r}, which the batch lacks")
+            if isinstance(batch, Batch) and name in batch._computed:
+                raise ConfigError(f"{name!r} is a feature already, computed by the batch's dataset")
+        declared = {} if isinstance(batch, Batch) else self._slots
+        return {
+            name: slot_of(name, value, declared.get(name))
+            if name in declared or name in self._names_read
+            else value
+            for name, value in batch.items()
+        }

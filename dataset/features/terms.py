@@ -1,0 +1,110 @@
+"""A program under construction, and what is known of each step's values before any row is read."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from fleetfeed import _native
+from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.errors import ConfigError
+
+# An "id" is an integer as a slot or a hash gave it. The kernels hold the first three as int64,
+# and the floats as float64.
+Kind = Literal["bool", "id", "integer", "float32", "float64"]
+FLOATS = ("float32", "float64")
+
+
+@dataclass(frozen=True)
+class Term:
+    step: int
+    kind: Kind
+    shape: tuple[int, ...] | None  # Of one row. None if it is ragged.
+    lengths: object = None  # Equal for ragged terms whose rows are sure to be equally long.
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind in FLOATS
+
+    @property
+    def is_single(self) -> bool:
+        return self.shape is not None and math.prod(self.shape) == 1
+
+    def __str__(self) -> str:
+        values = "floats" if self.is_float else "truth values" if self.kind == "bool" else "integers"
+        return f"ragged {values}" if self.shape is None else f"{values} of shape {list(self.shape)}"
+
+
+def kind_of(constant: Any) -> Kind:
+    dtype = np.asarray(constant).dtype
+    return "float32" if dtype == np.float32 else "float64" if dtype.kind == "f" else "integer"
+
+
+def common_kind(term: Term, other: Any) -> Kind:
+    """numpy's promotion, under which a Python number does not widen a float."""
+    if isinstance(other, (int, float)) and term.is_float:
+        return term.kind
+    kinds = {term.kind, other.kind if isinstance(other, Term) else kind_of(other)}
+    if kinds.isdisjoint(FLOATS):
+        return "integer"
+    return "float32" if kinds <= {"float32", "bool"} else "float64"
+
+
+class Steps:
+    def __init__(self, program: _native.Program) -> None:
+        self.program = program
+
+    def call(self, operation: str, like: Term, *operands: Term | int, **changes: Any) -> Term:
+        """The result is `like` the first operand, but for the changes. An int is a step."""
+        steps = [each.step if isinstance(each, Term) else each for each in (like, *operands)]
+        return replace(like, step=self.program.call(operation, steps), **changes)
+
+    def constant(self, rows: Any, kind: Kind) -> int:
+        """A `Ragged`, or an array whose first axis counts its rows."""
+        offsets = None
+        if isinstance(rows, Ragged):
+            rows, offsets = rows.values, rows.offsets
+        else:
+            rows = rows.reshape(len(rows), math.prod(rows.shape[1:]))
+        if kind not in FLOATS:
+            return self.program.integers(np.ascontiguousarray(rows.astype(np.int64)), offsets)
+        with np.errstate(over="ignore"):
+            reals = rows.astype(kind).astype(np.float64, order="C")
+        return self.program.reals(reals, offsets)
+
+    def number(self, value: Any, kind: Kind = "integer") -> int:
+        return self.constant(np.array([value]), kind)
+
+    def converted(self, term: Term, kind: Kind) -> Term:
+        if kind in FLOATS and not term.is_float:
+            return self.call("to_float64", term, kind=kind)
+        return replace(term, kind=kind)
+
+    def aligned(self, left: Any, right: Any, kind: Kind) -> tuple[Term, Term]:
+        """Gives two operands the same kind and shape. One of them may be a constant."""
+        terms = [each for each in (left, right) if isinstance(each, Term)]
+        widest = max(terms, key=lambda term: (not term.is_single, len(term.shape or ())))
+        return self._spread(left, widest, kind), self._spread(right, widest, kind)
+
+    def _spread(self, operand: Any, like: Term, kind: Kind) -> Term:
+        if not isinstance(operand, Term):
+            row = Term(self.constant(_row_like(operand, like)[None], kind), kind, ())
+            return self.call("tile", row, like, shape=like.shape, lengths=like.lengths)
+        term = self.converted(operand, kind)
+        if (term.shape, term.lengths) == (like.shape, like.lengths):
+            return term
+        if term.is_single:
+            return self.call("repeat", term, like, shape=like.shape, lengths=like.lengths)
+        advice = "; pad makes ragged rows dense" if None in (term.shape, like.shape) else ""
+        others = "others of other lengths" if term.shape == like.shape else operand
+        raise ConfigError(f"{like} cannot be paired with {others}{advice}")
+
+
+def _row_like(constant: Any, like: Term) -> Any:
+    if (array := np.asarray(constant)).size == 1:
+        return array.reshape(1)
+    try:
+        return np.broadcast_to(array, like.shape or ())
+    except ValueError:
+        raise ConfigError(f"{like} cannot be paired with an array of shape {array.shape}") from None

@@ -1,0 +1,20 @@
+"""Features as settings and passes know them. `dataset/features` has the rest."""
+
+from typing import NamedTuple, Protocol
+
+from fleetfeed import _native
+from fleetfeed.dataset.schema.schema import Schema
+
+
+class Compiled(NamedTuple):
+    program: _native.Program | None
+    schema: Schema  # Of the batches that it makes.
+
+
+class Computed(Protocol):
+    @property
+    def _digest(self) -> str:
+        """Equal for features that give equal values."""
+
+    def _compiled(self, schema: Schema, is_grouped: bool) -> Compiled:
+        """Raises `ConfigError` unless the features fit these slots."""

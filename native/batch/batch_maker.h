@@ -1,0 +1,21 @@
+// All that happens to rows on their way into a batch.
+#pragma once
+
+#include "batch/transpose.h"
+#include "features/program.h"
+
+namespace fleetfeed {
+
+struct BatchMaker {
+  std::shared_ptr<const Schema> schema;
+  size_t least_rows;
+  std::shared_ptr<const Program> features;  // Null if there are none.
+
+  Columns make(const std::vector<RowRange>& ranges) const {
+    Columns stored = transpose(*schema, ranges, least_rows);
+    if (!features) return stored;
+    return features->run(view_of(features->input(), stored));
+  }
+};
+
+}  // namespace fleetfeed
