@@ -1,7 +1,8 @@
 """What every kind of dataset shares: its settings and its files."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,25 @@ from typing_extensions import Unpack
 
 from fleetfeed.common import checks
 from fleetfeed.dataset.batching.workers import WorkerCounters
+from fleetfeed.dataset.features.counting import build_vocabularies
 from fleetfeed.dataset.features.features import Features
-from fleetfeed.dataset.fleets import peers_of, process_peers
+from fleetfeed.dataset.features.scan import Scan
+from fleetfeed.dataset.features.statistics import Statistics, describe_slots
+from fleetfeed.dataset.features.vocabulary import Vocabulary
+from fleetfeed.dataset.fleets import peers_of, peers_or_alone, process_peers
 from fleetfeed.dataset.formats.user_tables import columns_of
 from fleetfeed.dataset.loading.inputs import Listing
+from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.options import AllOptions, Options, UseVar
 from fleetfeed.dataset.paddle.aliases import BaseAliases
 from fleetfeed.dataset.paddle.descriptor import describe, settings_from
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle.collectives import collective_call
+from fleetfeed.dataset.shuffle.exchange import Peers
+from fleetfeed.dataset.shuffle.terms import combined, field_terms, reading_terms
 from fleetfeed.errors import ConfigError
+from fleetfeed.proto.terms_pb2 import Terms
 
 FilePath = str | os.PathLike[str]
 _INIT_DEFAULTS = {"batch_size": 1, "thread_num": 1, "use_var": (), "pipe_command": "cat"}
@@ -154,11 +164,71 @@ class DatasetBase(BaseAliases):
             ['label', 'tags', 'count']
         """
         if isinstance(features, Features):
-            features._adopt(self._stored_schema(), is_grouped=False)
+            features._adopt(self._stored_schema(), is_grouped=self._settings.grouping is not None)
         elif features is not None:
             raise ConfigError(f"set_features takes ff.Features or None, not {features!r:.200}")
         self._settings = replace(self._settings, features=features)
         self._workers.note_change()
+
+    def build_vocabulary(
+        self,
+        slots: str | Iterable[str],
+        fleet: object = None,
+        *,
+        min_count: int = 1,
+        max_size: int | None = None,
+        extend: Mapping[str, Vocabulary] | None = None,
+    ) -> dict[str, Vocabulary]:
+        """Counts the ids of some slots in one pass, and gives the frequent ones an index.
+
+        Args:
+            slots: The names of id slots.
+            fleet: With a fleet, this is a collective call that counts all trainers' rows.
+            min_count: Rarer ids are left out.
+            max_size: The greatest `len` of a vocabulary, whose rarest ids are then left out.
+            extend: Earlier vocabularies of these slots. Their ids all keep their indices and add
+                to their counts, and new ids follow them.
+
+        Returns:
+            Each slot's vocabulary. They are the same on every trainer.
+
+        Raises:
+            ConfigError: An argument is wrong, or the files are not loaded.
+            FleetError: A trainer failed, or passed other arguments.
+
+        Examples:
+            >>> ds.build_vocabulary(["tags"], fleet, min_count=2)["tags"].ids
+            array([7, 8])
+        """
+        peers = peers_or_alone(fleet, "build_vocabulary")
+        with collective_call(peers, "build_vocabulary") as exchange, self._scan(peers) as scan:
+            return build_vocabularies(
+                exchange, scan, self._settings, slots, min_count, max_size, extend
+            )
+
+    def describe(
+        self, slots: str | Iterable[str] | None = None, fleet: object = None
+    ) -> dict[str, Statistics]:
+        """Finds each column's count, mean, deviation, bounds and quantiles, in one pass.
+
+        Args:
+            slots: The names of some slots. The default is all.
+            fleet: With a fleet, this is a collective call that covers all trainers' rows.
+
+        Returns:
+            Each slot's statistics. They are the same on every trainer.
+
+        Raises:
+            ConfigError: A name is not a slot, or the files are not loaded.
+            FleetError: A trainer failed, or passed other slots.
+
+        Examples:
+            >>> float(ds.describe(fleet=fleet)["label"].mean)
+            0.4
+        """
+        peers = peers_or_alone(fleet, "describe")
+        with collective_call(peers, "describe") as exchange, self._scan(peers) as scan:
+            return describe_slots(exchange, scan, slots)
 
     def get_filelist(self) -> list[str]:
         """Returns the entries passed to `set_filelist`, with globs and directories unexpanded.
@@ -198,6 +268,20 @@ class DatasetBase(BaseAliases):
 
     def _stored_schema(self) -> Schema:
         return self._settings.schema()
+
+    @contextmanager
+    def _scan(self, peers: Peers) -> Iterator[Scan]:
+        """Reads the files."""
+        stream = Stream(self._listing.resolve(self._settings), self._settings)
+        file_list = peers.describe_file_list(piece.path for piece in stream.inputs.pieces)
+
+        def terms() -> tuple[Terms, Terms]:
+            reading, hints = reading_terms(self._settings, stream.inputs.shared_files, file_list)
+            reading.hashed_strings.update(stream.findings.hashed_strings)
+            return combined(field_terms(stream.schema), reading), hints
+
+        with stream:
+            yield Scan(stream.schema, stream.stores(), terms)
 
 
 def _with_descriptor(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -35,6 +35,10 @@ class _LegacyInMemoryDataset(_Legacy, InMemoryDataset):
     set_fleet_send_batch_size = InMemoryDataset._set_fleet_send_batch_size
     set_fleet_send_sleep_seconds = InMemoryDataset._set_fleet_send_sleep_seconds
     set_fea_eval = InMemoryDataset._set_fea_eval
+    set_enable_pv_merge = InMemoryDataset._set_enable_pv_merge
+    set_merge_by_sid = InMemoryDataset._set_merge_by_sid
+    set_pv_batch_size = InMemoryDataset._set_pv_batch_size
+    set_rank_offset = InMemoryDataset._set_rank_offset
     set_generate_unique_feasigns = InMemoryDataset._set_generate_unique_feasigns
     generate_local_tables_unlock = InMemoryDataset._generate_local_tables_unlock
 

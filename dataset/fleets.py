@@ -5,9 +5,11 @@ a module, and some of Paddle's methods take none, so those have to find ours. A 
 it tells the fleet of its failure, and shows progress only on rank 0.
 """
 
+import warnings
 from typing import Any, Protocol, runtime_checkable
 
 from fleetfeed.common import progress
+from fleetfeed.common.frames import caller_level
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.errors import ConfigError
@@ -50,6 +52,18 @@ def peers_of(fleet: Any, operation: str | None) -> Peers:
     with (peers if operation else ALONE).refusing_on_error(operation or ""):
         _require_same_rank(fleet, peers)
     return peers
+
+
+def peers_or_alone(fleet: Any, operation: str, verb: str = "sees") -> Peers:
+    """For a call that is seldom meant for one trainer's rows, if there are others."""
+    if fleet is None and _process_peers.world_size > 1:
+        warnings.warn(
+            f"{operation}() without a fleet {verb} only this trainer's instances; "
+            f"pass the fleet to {operation} on every trainer",
+            RuntimeWarning,
+            stacklevel=caller_level(),
+        )
+    return peers_of(fleet, operation)
 
 
 def _require_same_rank(fleet: Any, peers: Peers) -> None:

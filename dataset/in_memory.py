@@ -2,8 +2,9 @@
 
 import logging
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,16 +19,23 @@ from fleetfeed.dataset.batching.passes import ALL
 from fleetfeed.dataset.batching.resume import Bookmark, Progress, SavedState
 from fleetfeed.dataset.batching.shard_pass import ShardPass
 from fleetfeed.dataset.batching.workers import WorkersPass
-from fleetfeed.dataset.fleets import peers_of, process_peers
+from fleetfeed.dataset.features.conditions import Predicate
+from fleetfeed.dataset.features.scan import Scan, small_parts
+from fleetfeed.dataset.features.selections import Selector, Source
+from fleetfeed.dataset.fleets import peers_of, peers_or_alone, process_peers
 from fleetfeed.dataset.loading.bad_lines import SkippedLines
-from fleetfeed.dataset.paddle import tdm, tree
+from fleetfeed.dataset.paddle import page_views, tdm, tree
 from fleetfeed.dataset.paddle.aliases import InMemoryAliases
 from fleetfeed.dataset.paddle.slots_shuffle import ShuffledSlots, ShuffledSlotsPass
 from fleetfeed.dataset.paddle.unique_ids import unique_ids_by_shard
 from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import MEMORY_FEED, Settings
-from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE
+from fleetfeed.dataset.shuffle.collectives import collective_call
+from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Peers
+from fleetfeed.dataset.shuffle.grouping import grouped_locally
 from fleetfeed.dataset.shuffle.report import ShuffleReport
+from fleetfeed.dataset.shuffle.terms import combined, row_terms
 from fleetfeed.dataset.shuffle_call import ShuffleCall
 from fleetfeed.dataset.state import DatasetState, Snapshot
 from fleetfeed.dataset.store.load import Load
@@ -61,6 +69,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         self._state = DatasetState(self._workers)
         self._date: str | None = None
         self._id_shards: int | None = None
+        self._is_selection = False
 
     def load_into_memory(self, is_shuffle: bool = False) -> None:
         """Reads this trainer's files, in list order. It never waits for other trainers.
@@ -84,7 +93,10 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         if isinstance(is_shuffle, (str, os.PathLike, list)):
             raise ConfigError("is_shuffle must be True or False; files go to set_filelist")
         with self._state.changing("load_into_memory"):
-            self._finish_load(self._new_load(self._settings), is_shuffle)
+            shuffles_rows = is_shuffle and not self._settings.grouping
+            self._finish_load(self._new_load(self._settings), shuffles_rows)
+        if is_shuffle and not shuffles_rows:
+            self.local_shuffle()
 
     def preload_into_memory(self, thread_num: int | None = None) -> None:
         """Starts a load in the background, and returns at once.
@@ -141,7 +153,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             self._state.release()
 
     def local_shuffle(self, seed: int | None = None) -> None:
-        """Permutes this trainer's rows. No row moves to another trainer.
+        """Permutes this trainer's rows, or with `group_by` their groups. No row moves to another trainer.
 
         Args:
             seed: From 0 to 2^64 - 1. Without one, the order is different every time.
@@ -160,6 +172,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
                 raise ConfigError("a local shuffle in a resumed epoch would repeat and skip rows")
             seed, space = draw_seed() if seed is None else seed, self._spill_space()
             with dropping_locals_on_error():
+                shard = grouped_locally(shard, self._settings, space)
                 self._state.update(shard=shard.shuffled_locally(seed, space))
 
     def global_shuffle(
@@ -259,6 +272,8 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             return now.loaded_state.as_dict()
         if not isinstance(shard := now.shard, ShuffledShard):
             raise ConfigError("a state is a place in a shuffled epoch: call global_shuffle first")
+        if page_views.reads_their_instances(shard, self._settings):
+            raise ConfigError("a state counts page views, so there is one only in phase 1")
         bookmark: Bookmark | None = getattr(batch, "_bookmark", None)
         if batch is None:
             if self._workers.workers_began(now.cursor.id):
@@ -298,6 +313,141 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
                 saved.require_slots(now.shard.schema.descriptions)
             self._state.discard_preparation()
             self._state.update(loaded_state=saved)
+
+    def split(
+        self,
+        shares: Iterable[float],
+        fleet: object = None,
+        *,
+        seed: int | None = None,
+        by: str | None = None,
+    ) -> list["InMemoryDataset"]:
+        """Deals the rows out at random to new datasets, which share this one's memory.
+
+        Args:
+            shares: Each dataset's share of the rows. They must add up to 1.
+            fleet: With a fleet, this is a collective call that splits all trainers' rows.
+            seed: From 0 to 2^64 - 1. Without one, the split is different every time.
+            by: An id slot with one value. All rows with the same id then go the same way, in any
+                dataset that is split with this seed and these shares, which count ids.
+
+        Raises:
+            ConfigError: An argument is wrong, or the files are not loaded.
+            DataError: A row does not have exactly one id in the slot `by`.
+            FleetError: A trainer failed, or passed other arguments.
+
+        Examples:
+            >>> train, valid = ds.split([0.8, 0.2], fleet, seed=1)
+            >>> train.get_memory_data_size(fleet), valid.get_memory_data_size(fleet)
+            (4, 1)
+        """
+        peers = peers_or_alone(fleet, "split")
+        with self._selecting(peers, "split") as selector:
+            parts = selector.split(self._source(peers), shares, seed, by)
+        return list(map(self._selection_of, parts))
+
+    def filter(self, condition: Predicate, fleet: object = None) -> "InMemoryDataset":
+        """Returns a dataset of the rows that meet a condition. It shares this one's memory.
+
+        Args:
+            condition: A comparison of expressions, or a function that takes a batch without
+                features and returns a bool for each row. Each must depend on its row alone.
+            fleet: With a fleet, this is a collective call that filters all trainers' rows.
+
+        Raises:
+            ConfigError: The condition does not fit the slots, or the files are not loaded.
+            FleetError: A trainer failed, or passed another expression.
+
+        Examples:
+            >>> ds.filter(ff.col("label") == 1, fleet).get_memory_data_size(fleet)
+            2
+        """
+        peers = peers_or_alone(fleet, "filter")
+        with self._selecting(peers, "filter") as selector:
+            kept = selector.filter(self._source(peers), condition)
+        return self._selection_of(kept)
+
+    def downsample(
+        self,
+        rate: float,
+        where: Predicate | None = None,
+        fleet: object = None,
+        *,
+        seed: int | None = None,
+        weight: str | None = None,
+    ) -> "InMemoryDataset":
+        """Returns a dataset with a random share of some rows, and all of the others.
+
+        Args:
+            rate: The share to keep, above 0 and at most 1.
+            where: The rows to sample, given as to `filter`. The default is all.
+            fleet: With a fleet, this is a collective call that samples all trainers' rows.
+            seed: From 0 to 2^64 - 1. Without one, the sample is different every time.
+            weight: The name of a float32 slot to add, or to multiply, with `1 / rate` for a sampled
+                row and 1 for another. The sample is then a copy, and otherwise shares memory.
+
+        Raises:
+            ConfigError: An argument is wrong, or the files are not loaded.
+            FleetError: A trainer failed, or passed other arguments.
+
+        Examples:
+            >>> small = ds.downsample(0.5, ff.col("label") == 0, fleet, seed=1, weight="weight")
+            >>> sorted({float(weight) for batch in small for weight in batch["weight"]})
+            [1.0, 2.0]
+        """
+        peers = peers_or_alone(fleet, "downsample")
+        with self._selecting(peers, "downsample") as selector:
+            sample = selector.downsample(self._source(peers), rate, where, seed, weight)
+        return self._selection_of(sample)
+
+    def preprocess_instance(self) -> None:
+        """Forms page views, and starts phase 1 unless a phase is set.
+
+        After a global shuffle they are whole already. Without `enable_pv_merge`, this is a
+        `local_shuffle`. The guide to groups has an example.
+        """
+        if not self._settings.enable_pv_merge:
+            return self.local_shuffle()
+        with self._state.changing("preprocess_instance"), dropping_locals_on_error():
+            shard = self._shard_of(self._state.now)
+            self._state.update(shard=grouped_locally(shard, self._settings, self._spill_space()))
+        if self._settings.phase is None:
+            self.set_current_phase(1)
+        return None
+
+    def set_current_phase(self, current_phase: int) -> None:
+        """Chooses how later passes read page views.
+
+        Args:
+            current_phase: With 1, a batch has `pv_batch_size` page views and the matrix
+                `rank_offset`. With 0, it has `batch_size` instances.
+        """
+        phase = checks.integer("current_phase", current_phase, 0)
+        self._settings = replace(self._settings, phase=phase)
+        self._workers.note_change()
+
+    def postprocess_instance(self) -> None:
+        """Goes back from page views to single instances, shuffled locally, and unsets the phase."""
+        if not self._settings.enable_pv_merge:
+            return
+        with self._state.changing("postprocess_instance"), dropping_locals_on_error():
+            shard = self._shard_of(self._state.now).ungrouped
+            shuffled = shard.shuffled_locally(draw_seed(), self._spill_space())
+            self._state.update(shard=shuffled, cursor=Cursor())
+            self._settings = replace(self._settings, phase=None)
+
+    def get_pv_data_size(self, fleet: object = None) -> int:
+        """Returns the number of page views, or of groups. It is 0 until they are formed.
+
+        Args:
+            fleet: With a fleet, this is a collective call that counts all trainers'.
+        """
+
+        def count(shard: Shard, now: Snapshot) -> int:
+            are_formed = shard.groups or page_views.reads_page_views(shard, self._settings)
+            return len(shard.store) if are_formed else 0
+
+        return self._size("get_pv_data_size", fleet, count)
 
     def slots_shuffle(self, slots: Iterable[str], seed: int | None = None) -> None:
         """Makes each row show another row's values in some slots, to measure their importance.
@@ -378,7 +528,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         hierarchy = checks.flag("with_hierarchy", with_hierarchy)
         with self._state.changing("tdm_sample"), dropping_locals_on_error():
             samples = tdm.sample(
-                self._shard_of(self._state.now),
+                self._shard_of(self._state.now).ungrouped,
                 tree.read_tree(checks.path("tree_path", tree_path)),
                 self._settings,
                 self._spill_space(),
@@ -404,7 +554,9 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             >>> ds.get_memory_data_size(fleet)
             5
         """
-        return self._size("get_memory_data_size", fleet, lambda shard, now: len(shard.store))
+        return self._size(
+            "get_memory_data_size", fleet, lambda shard, now: len(shard.ungrouped.store)
+        )
 
     def get_shuffle_data_size(self, fleet: object = None) -> int:
         """Returns the number of rows after a global shuffle, and 0 before one.
@@ -422,7 +574,9 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         return self._size(
             "get_shuffle_data_size",
             fleet,
-            lambda shard, now: len(shard.store) if isinstance(shard, ShuffledShard) else 0,
+            lambda shard, now: (
+                len(shard.ungrouped.store) if isinstance(shard, ShuffledShard) else 0
+            ),
         )
 
     def get_left_out_size(self, fleet: object = None) -> int:
@@ -527,7 +681,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         if self._id_shards is None:
             raise ConfigError("call _set_generate_unique_feasigns(True, shard_num) first")
         count = self._id_shards if shard_num is None else checks.integer("shard_num", shard_num, 1)
-        return unique_ids_by_shard(self._shard_of(self._state.now), count)
+        return unique_ids_by_shard(self._shard_of(self._state.now).ungrouped, count)
 
     def _for_workers(self) -> WorkersPass:
         now = self._state.now
@@ -542,15 +696,50 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         now.cursor.require_same_steps(settings)
         if now.shuffled_slots:
             return partial(ShuffledSlotsPass, now.shuffled_slots, shard, settings, now.cursor.start)
-        return partial(ShardPass, shard, settings, now.cursor.start)
+        return page_views.pass_opener(shard, settings, now.cursor.start)
 
     def _pass_over(self, shard: Shard, now: Snapshot) -> ShardPass:
-        return ShardPass(shard, self._settings, now.cursor.start)
+        """Only to count its steps and rows, so without features."""
+        plain = replace(self._settings, features=None)
+        return page_views.pass_opener(shard, plain, now.cursor.start)()
 
     def _shard_of(self, now: Snapshot) -> Shard:
         return now.usable().loaded_shard(self._settings, bool(self._listing))
 
+    def _stored_schema(self) -> Schema:
+        """That of the rows, unless they were loaded with other slots than the next load's."""
+        declared, shard = self._settings.schema(), self._state.now.shard
+        if shard and (self._is_selection or not declared.slots):
+            return shard.schema.members or shard.schema
+        return declared
+
+    def _source(self, peers: Peers) -> Source:
+        shard = self._shard_of(self._state.now.usable(peers)).ungrouped
+        terms, hints = row_terms(shard, peers)
+        return Source(shard, combined(self._state.identity(shard), terms), hints)
+
+    @contextmanager
+    def _scan(self, peers: Peers) -> Iterator[Scan]:
+        shard, terms, hints = self._source(peers)
+        yield Scan(shard.schema, small_parts(shard.store), lambda: (terms, hints))
+
+    @contextmanager
+    def _selecting(self, peers: Peers, operation: str) -> Iterator[Selector]:
+        with dropping_locals_on_error(), collective_call(peers, operation) as exchange:
+            space = self._spill_space()
+            yield Selector(exchange, self._settings.memory_limit, space and space._replace(held=0))
+
+    def _selection_of(self, shard: Shard) -> "InMemoryDataset":
+        selection = object.__new__(type(self))  # A subclass may want arguments.
+        InMemoryDataset.__init__(selection)
+        selection._settings, selection._is_selection = self._settings, True
+        selection._state.update(shard=shard)
+        return selection
+
     def _new_load(self, settings: Settings) -> Load:
+        if self._is_selection and not self._listing:
+            raise ConfigError("this dataset is a selection, which is loaded and has no files")
+        self._is_selection = False
         return Load(self._listing, settings, self._state.memory, self._spill_space())
 
     def _spill_space(self) -> SpillSpace | None:
@@ -565,14 +754,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             peers.note_load(self._state.now.load_failure)
 
     def _shuffle_call(self, operation: str, fleet: object, thread_num: int) -> ShuffleCall:
-        peers = peers_of(fleet, operation)
-        if fleet is None and process_peers().world_size > 1:
-            warnings.warn(
-                f"{operation}() without a fleet shuffles only this trainer's instances; "
-                f"call {operation}(fleet) to shuffle across trainers",
-                RuntimeWarning,
-                stacklevel=3,
-            )
+        peers = peers_or_alone(fleet, operation, "shuffles")
         return ShuffleCall(self._state, self._settings, bool(self._listing), peers, thread_num)
 
     def _size(self, operation: str, fleet: object, count: Callable[[Shard, Snapshot], int]) -> int:
@@ -581,3 +763,32 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             now = self._state.now.usable(peers)
         own = count(now.shard, now) if now.shard else 0
         return peers.sizes(operation, own, self._state.identity(now.shard)).total
+
+
+def concat(datasets: Iterable[InMemoryDataset], fleet: object = None) -> InMemoryDataset:
+    """Returns a dataset with the rows of all of these, and the settings of the first.
+
+    It shares their memory. Only a dataset that repeats an earlier one's rows is copied, or one that
+    lacks the `weight` of another's `downsample`: its rows then weigh 1.
+
+    Args:
+        datasets: Loaded datasets with the same slots.
+        fleet: With a fleet, this is a collective call that joins all trainers' rows.
+
+    Raises:
+        ConfigError: The datasets differ in their slots, or one is not loaded.
+        FleetError: A trainer failed, or passed other datasets.
+
+    Examples:
+        >>> ff.concat([ds, ds], fleet).get_memory_data_size(fleet)
+        10
+    """
+    peers = peers_or_alone(fleet, "concat")
+    with peers.refusing_on_error("concat"):
+        given = [] if isinstance(datasets, DatasetBase) else checks.sequence("datasets", datasets)
+        if not given or not all(isinstance(each, InMemoryDataset) for each in given):
+            raise ConfigError(f"concat takes a list of InMemoryDatasets, not {datasets!r:.200}")
+    first: InMemoryDataset = given[0]
+    with first._selecting(peers, "concat") as selector:
+        whole = selector.concat([each._source(peers) for each in given])
+    return first._selection_of(whole)

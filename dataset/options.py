@@ -109,6 +109,15 @@ class Options(TypedDict, total=False):
             number, in the first global shuffle. Set it before the load. -1, the default, is off.
         uid_slot: The slot that holds the user id, for `shuffle_by_uid`.
         shuffle_by_uid: Send all rows with the same uid to the same trainer. False by default.
+        group_by: An id slot with one value, or "search_id" for the logkey's. A shuffle then moves
+            all rows with the same value as one, and `batch_size` counts such groups. None by
+            default.
+        order_by: A slot with one value, by which a group's rows rise. Ties, and all rows if it is
+            None, the default, keep the order of the files.
+        enable_pv_merge: Turns Paddle's page views on. False by default.
+        merge_by_sid: Whether a page view is all rows with one search id, the default, or one row.
+        pv_batch_size: Page views per batch in phase 1. 32 by default.
+        rank_offset: The name of the matrix of ranks in phase 1. "rank_offset" by default.
         fea_eval: Allow `slots_shuffle`. False by default.
         candidate_size: The number of donor rows in `slots_shuffle`. 10000 by default.
 
@@ -158,6 +167,12 @@ class Options(TypedDict, total=False):
     merge_size: int | Literal["any"]
     uid_slot: str
     shuffle_by_uid: bool
+    group_by: str | None
+    order_by: str | None
+    enable_pv_merge: bool
+    merge_by_sid: bool
+    pv_batch_size: int
+    rank_offset: str
     fea_eval: bool
     candidate_size: int
 

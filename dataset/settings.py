@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import partial
 from numbers import Real
-from typing import Any, Final, Literal, get_args, get_origin, get_type_hints
+from typing import Any, Final, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from fleetfeed.common import checks
 from fleetfeed.dataset.options import AllOptions, DataFeedType, DataFormat, LastBatch, Transport
@@ -21,6 +21,17 @@ MEMORY_FEED: Final = "MultiSlotInMemoryDataFeed"
 BINARY_FEED: Final = "MultiSlotFileInstantDataFeed"
 ANY_GROUP_SIZE = 0
 _ROWS_PER_MESSAGE = 1024
+
+
+class Grouping(NamedTuple):
+    by: str
+    order_by: str | None
+
+    def __str__(self) -> str:
+        """The checksum in a saved state depends on this text, so it never changes."""
+        return f"groups by {self.by!r}" + (
+            f" in order of {self.order_by!r}" if self.order_by else ""
+        )
 
 
 @dataclass(frozen=True)
@@ -70,9 +81,16 @@ class Settings:
     merge_size: int | None = None  # None for no merging.
     uid_slot: str = ""
     shuffle_by_uid: bool = False
+    group_by: str | None = None
+    order_by: str | None = None
+    enable_pv_merge: bool = False
+    merge_by_sid: bool = True
+    pv_batch_size: int = 32
+    rank_offset: str = "rank_offset"
     fea_eval: bool = False
     candidate_size: int = 10000
     features: Computed | None = None  # Only `set_features` sets it.
+    phase: int | None = None  # Of page views. Only their methods set it.
 
     @property
     def binary(self) -> bool:
@@ -85,6 +103,15 @@ class Settings:
     @property
     def merges(self) -> bool:
         return self.merge_size is not None
+
+    @property
+    def grouping(self) -> Grouping | None:
+        by = "search_id" if self.enable_pv_merge and self.merge_by_sid else self.group_by
+        return Grouping(by, self.order_by) if by else None
+
+    @property
+    def features_digest(self) -> str:
+        return self.features._digest if self.features else "none"
 
     @property
     def rows_per_message(self) -> int:
@@ -139,6 +166,12 @@ class Settings:
             )
         if self.input_type == 1 and (self.merges or self.last_batch == "pad"):
             raise ConfigError("with input_type=1 a line is a batch, and cannot be merged or padded")
+        if self.grouping and (self.merges or self.shuffle_by_uid or self.input_type == 1):
+            raise ConfigError("groups do not go with merge_size, shuffle_by_uid or input_type=1")
+        if self.enable_pv_merge and self.group_by not in (None, "search_id"):
+            raise ConfigError("page views are groups by search id, so group_by cannot be another")
+        if self.order_by and not self.grouping:
+            raise ConfigError("order_by orders the rows of a group, so it needs group_by")
         if set(self.delimiter) & {self.quote, self.escape}:
             raise ConfigError("the delimiter must not hold the quote or the escape")
         ids = {each.name for each in self.use_var if each.dtype == "int64" and not each.hashed}
@@ -271,6 +304,9 @@ _CHECKS: dict[str, Callable[[str, object], Any]] = {
         None if value is None else checks.seconds(name, value)
     ),
     "merge_size": _merge_size,
+    "group_by": lambda name, value: None if value is None else checks.text(name, value),
+    "order_by": lambda name, value: None if value is None else checks.text(name, value),
+    "pv_batch_size": partial(checks.integer, least=1),
     "candidate_size": partial(checks.integer, least=1, most=2**62),
 }
 

@@ -15,9 +15,9 @@ from fleetfeed.dataset.shuffle.protocol import Staged
 from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import Routing, routing_of
-from fleetfeed.dataset.shuffle.terms import combined, reading_terms
+from fleetfeed.dataset.shuffle.terms import combined, row_terms
 from fleetfeed.dataset.state import DatasetState, NextShuffle, Preparation
-from fleetfeed.dataset.store.shard import FileOrigin, Shard
+from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -74,6 +74,8 @@ class ShuffleCall:
     def _request(self, seed: int | None, epoch: int | None, defaults: NextShuffle) -> Request:
         now, settings = self.state.now.usable(self.peers), self.settings
         shard = now.loaded_shard(settings, self.has_files)
+        if not shard.has_groups_for(settings.grouping, self.peers.world_size):
+            shard = shard.ungrouped
         settings.require_batchable(shard.schema)
         routing = routing_of(shard, settings)
         seed, epoch = checks.optional_uint64("seed", seed), checks.optional_uint64("epoch", epoch)
@@ -108,6 +110,7 @@ class ShuffleCall:
                 streams, settings.rows_per_message, settings.fleet_send_sleep_seconds or 0
             ),
             may_share_memory=settings.may_share_memory,
+            counts_members=settings.enable_pv_merge and routing.grouping is not None,
             check_data=saved.require_data if saved else None,
         )
 
@@ -122,19 +125,20 @@ class ShuffleCall:
 
     def _terms(self, shard: Shard, routing: Routing) -> tuple[Terms, Terms]:
         """What must be the same on every rank, and what only should."""
-        schema, origin = shard.schema, shard.origin
-        terms = Terms(
-            routing=str(routing) if shard.merge_size is None else f"{routing}, of merged rows",
-            field_count=len(schema.descriptions),
-            fields=dict(enumerate(schema.descriptions, 1)),
-            input_type=int(schema.line_is_batch),
-            drop_zeros=schema.drop_zeros,
-            batch_size=self.settings.batch_size,
-            last_batch=self.settings.last_batch,
+        settings = self.settings
+        made = (
+            "merged rows"
+            if shard.merge_size is not None
+            else "formed groups"
+            if shard.groups
+            else ""
         )
-        reading, hints = Terms(), Terms()
-        if isinstance(origin, FileOrigin):
-            file_list = self.peers.describe_file_list(each.path for each in origin.sources)
-            reading, hints = reading_terms(origin.settings, origin.shared_files, file_list)
-            reading.hashed_strings.update(origin.hashed_strings)
-        return combined(self.state.identity(shard), terms, reading), hints
+        terms = Terms(
+            routing=f"{routing}, of {made}" if made else str(routing),
+            batch_size=settings.batch_size,
+            last_batch=settings.last_batch,
+            features=settings.features_digest,
+            pv_batch_size=str(settings.pv_batch_size if settings.enable_pv_merge else "none"),
+        )
+        of_rows, hints = row_terms(shard, self.peers)
+        return combined(self.state.identity(shard), terms, of_rows), hints

@@ -202,6 +202,8 @@ class QueueDataset(DatasetBase):
         """A function that opens a pass over some of the files, in this process or in a worker."""
         if self._settings.merges or self._settings.shuffle_by_uid:
             raise ConfigError("merging and shuffle_by_uid need an InMemoryDataset")
+        if self._settings.grouping or self._settings.enable_pv_merge:
+            raise ConfigError("groups and page views need an InMemoryDataset")
         start = self._cursor.on(self._listing).start
         return partial(StreamPass, self._listing, self._settings, start)
 

@@ -107,18 +107,20 @@ class Barrier(_message.Message):
     def __init__(self) -> None: ...
 
 class Agree(_message.Message):
-    __slots__ = ("seed", "epoch", "numbered", "sources", "neighbours")
+    __slots__ = ("seed", "epoch", "numbered", "sources", "neighbours", "must_copy")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     NUMBERED_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
+    MUST_COPY_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
     numbered: int
     sources: _containers.RepeatedCompositeFieldContainer[Source]
     neighbours: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbered: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., neighbours: _Optional[_Iterable[int]] = ...) -> None: ...
+    must_copy: bool
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbered: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., neighbours: _Optional[_Iterable[int]] = ..., must_copy: bool = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("path", "start", "rows")

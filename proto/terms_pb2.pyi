@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Opti
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Terms(_message.Message):
-    __slots__ = ("operation", "mode", "shape", "dataset", "data", "shared_files", "file_list", "routing", "field_count", "fields", "hashed", "missing_value", "input_type", "drop_zeros", "data_format", "columns", "column_names", "list_separator", "decimal", "null_values", "time_format", "quoting", "index_column", "batch_size", "last_batch", "steps_taken", "hashed_strings", "loaded_state", "preparation", "has_seed", "seed", "epoch")
+    __slots__ = ("operation", "mode", "shape", "dataset", "data", "shared_files", "file_list", "routing", "field_count", "fields", "hashed", "missing_value", "input_type", "drop_zeros", "data_format", "columns", "column_names", "list_separator", "decimal", "null_values", "time_format", "quoting", "index_column", "batch_size", "last_batch", "pv_batch_size", "features", "arguments", "steps_taken", "hashed_strings", "loaded_state", "preparation", "has_seed", "seed", "epoch")
     class DatasetEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -29,6 +29,13 @@ class Terms(_message.Message):
         value: bool
         def __init__(self, key: _Optional[str] = ..., value: bool = ...) -> None: ...
     class ColumnsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class ArgumentsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -67,6 +74,9 @@ class Terms(_message.Message):
     INDEX_COLUMN_FIELD_NUMBER: _ClassVar[int]
     BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     LAST_BATCH_FIELD_NUMBER: _ClassVar[int]
+    PV_BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
+    ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     STEPS_TAKEN_FIELD_NUMBER: _ClassVar[int]
     HASHED_STRINGS_FIELD_NUMBER: _ClassVar[int]
     LOADED_STATE_FIELD_NUMBER: _ClassVar[int]
@@ -99,6 +109,9 @@ class Terms(_message.Message):
     index_column: str
     batch_size: int
     last_batch: str
+    pv_batch_size: str
+    features: str
+    arguments: _containers.ScalarMap[str, str]
     steps_taken: int
     hashed_strings: _containers.ScalarMap[str, bool]
     loaded_state: str
@@ -106,4 +119,4 @@ class Terms(_message.Message):
     has_seed: bool
     seed: int
     epoch: int
-    def __init__(self, operation: _Optional[str] = ..., mode: _Optional[str] = ..., shape: _Optional[str] = ..., dataset: _Optional[_Mapping[int, int]] = ..., data: _Optional[str] = ..., shared_files: _Optional[str] = ..., file_list: _Optional[str] = ..., routing: _Optional[str] = ..., field_count: _Optional[int] = ..., fields: _Optional[_Mapping[int, str]] = ..., hashed: _Optional[_Mapping[str, bool]] = ..., missing_value: _Optional[float] = ..., input_type: _Optional[int] = ..., drop_zeros: bool = ..., data_format: _Optional[str] = ..., columns: _Optional[_Mapping[str, str]] = ..., column_names: _Optional[str] = ..., list_separator: _Optional[str] = ..., decimal: _Optional[str] = ..., null_values: _Optional[str] = ..., time_format: _Optional[str] = ..., quoting: _Optional[str] = ..., index_column: _Optional[str] = ..., batch_size: _Optional[int] = ..., last_batch: _Optional[str] = ..., steps_taken: _Optional[int] = ..., hashed_strings: _Optional[_Mapping[str, bool]] = ..., loaded_state: _Optional[str] = ..., preparation: _Optional[str] = ..., has_seed: bool = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ...) -> None: ...
+    def __init__(self, operation: _Optional[str] = ..., mode: _Optional[str] = ..., shape: _Optional[str] = ..., dataset: _Optional[_Mapping[int, int]] = ..., data: _Optional[str] = ..., shared_files: _Optional[str] = ..., file_list: _Optional[str] = ..., routing: _Optional[str] = ..., field_count: _Optional[int] = ..., fields: _Optional[_Mapping[int, str]] = ..., hashed: _Optional[_Mapping[str, bool]] = ..., missing_value: _Optional[float] = ..., input_type: _Optional[int] = ..., drop_zeros: bool = ..., data_format: _Optional[str] = ..., columns: _Optional[_Mapping[str, str]] = ..., column_names: _Optional[str] = ..., list_separator: _Optional[str] = ..., decimal: _Optional[str] = ..., null_values: _Optional[str] = ..., time_format: _Optional[str] = ..., quoting: _Optional[str] = ..., index_column: _Optional[str] = ..., batch_size: _Optional[int] = ..., last_batch: _Optional[str] = ..., pv_batch_size: _Optional[str] = ..., features: _Optional[str] = ..., arguments: _Optional[_Mapping[str, str]] = ..., steps_taken: _Optional[int] = ..., hashed_strings: _Optional[_Mapping[str, bool]] = ..., loaded_state: _Optional[str] = ..., preparation: _Optional[str] = ..., has_seed: bool = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ...) -> None: ...

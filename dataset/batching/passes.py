@@ -28,14 +28,21 @@ class Step(NamedTuple):
 class Pass(ABC):
     """A subclass says which rows each step has."""
 
-    left_out = 0  # The instances that `last_batch="drop"` leaves out.
-
     def __init__(self, schema: Schema, settings: Settings) -> None:
         self.schema, self.settings = schema, settings
-        features = settings.features
-        program, self._batch_schema = features._compiled(schema, False) if features else (None, schema)
+        program, self._batch_schema = None, schema
+        if settings.features:
+            is_grouped = schema.members is not None
+            program, self._batch_schema = settings.features._compiled(
+                schema.members or schema, is_grouped
+            )
         pad_to = settings.batch_size if settings.last_batch == "pad" else 0
         self._maker = _native.BatchMaker(schema.native, pad_to, program)
+
+    @property
+    @abstractmethod
+    def left_out(self) -> int:
+        """The rows that `last_batch="drop"` leaves out. A stream knows them only at its end."""
 
     @abstractmethod
     def _steps(self) -> Generator[Step, None, None]: ...

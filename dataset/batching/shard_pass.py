@@ -6,7 +6,7 @@ from fleetfeed.dataset.batching.passes import ALL, Pass, Step
 from fleetfeed.dataset.batching.resume import Bookmark, Progress
 from fleetfeed.dataset.batching.steps import EqualSteps
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store.rows import RunReader, run_reader
+from fleetfeed.dataset.store.rows import RunReader, members_of, run_reader
 from fleetfeed.dataset.store.shard import Shard, ShuffledShard
 
 
@@ -30,7 +30,15 @@ class ShardPass(Pass):
         self._rows = len(shard.store) - self._first_row
         self._cuts = EqualSteps(settings.batch_size, settings.last_batch, fewest, most)
         self._numbers = range(start.step, len(self._cuts))[part]
-        self.left_out = self._rows - self._cuts.taken(self._rows, len(self._cuts))
+
+    @property
+    def left_out(self) -> int:
+        store = self._shard.store
+        first = self._first_row + self._cuts.taken(self._rows, len(self._cuts))
+        if not self._shard.groups:
+            return len(store) - first
+        runs = run_reader(store)(first, len(store))
+        return sum(len(members_of(groups.part(start, end))) for groups, start, end in runs)
 
     def __len__(self) -> int:
         return len(self._numbers)

@@ -6,8 +6,6 @@ from fleetfeed import _native
 from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.schema.columns import Run, count_rows
 
-_OUTWEIGHS_ANY_RUN = 1 << 36  # Bytes.
-
 
 class ShuffleBuffer:
     """Has `take` and `has` like the stream, whose next row must be the first of window `window`.
@@ -39,7 +37,7 @@ class ShuffleBuffer:
     def _refill(self) -> bool:
         if not (runs := self._stream.take(self._size)):
             return False
-        parts = list(map(_store_of, runs))
+        parts = [store.part(first, end) for store, first, end in runs]
         whole_parts = [(part, 0, len(part)) for part in parts]
         rows = _native.concatenate(self._stream.schema.native, parts, whole_parts)
         seed = _native.xxh64(struct.pack("<Q", self._next_window), self._seed)
@@ -47,11 +45,3 @@ class ShuffleBuffer:
         self._rows, self._taken = _native.permute(rows, order, None), 0
         self._next_window += 1
         return True
-
-
-def _store_of(run: Run) -> _native.Store:
-    """`slice` takes as many rows as fit some room, so each gets a weight that dwarfs its size."""
-    store, first, end = run
-    if end - first == len(store):
-        return store
-    return store.slice(first, (end - first + 1) * _OUTWEIGHS_ANY_RUN, _OUTWEIGHS_ANY_RUN)

@@ -55,13 +55,18 @@ class StreamPass(Pass):
         self._peers, self._is_whole = peers, part == ALL
         self._start = StreamState(order, start.step, settings.batch_size, settings.shuffle_buffer)
         self._rows: Stream | ShuffleBuffer = self.stream
+        self._left_out = 0
+
+    @property
+    def left_out(self) -> int:
+        return self._left_out
 
     def equal_steps(self) -> Iterator[Batch]:
         """As many batches as the rank with the most has or, under "drop", that with the fewest."""
         peers, state = self._peers, self._start
         file_list = peers.describe_file_list(piece.path for piece in self._pieces)
         terms, hints = reading_terms(self.settings, self.stream.inputs.shared_files, file_list)
-        terms.last_batch = self.settings.last_batch
+        terms.last_batch, terms.features = self.settings.last_batch, self.settings.features_digest
         with closing(self.batches(least_ahead=_STEPS_PER_AGREEMENT)) as batches:
             for agreement in count():
                 with peers.refusing_on_error("equal_steps"):
@@ -82,7 +87,7 @@ class StreamPass(Pass):
                 if steps < _STEPS_PER_AGREEMENT:
                     break
             unread = sum(batch.size for batch in chain(ready[steps:], batches))
-        self.left_out += unread
+        self._left_out += unread
 
     def _share_seek_points(
         self, ready: list[Batch], state: StreamState, terms: Terms, hints: Terms
@@ -103,7 +108,7 @@ class StreamPass(Pass):
             for step in count(self._start.step + 1):
                 rows = count_rows(runs := self._rows.take(size))
                 if rows < size and self.settings.last_batch == "drop":
-                    self.left_out = rows
+                    self._left_out = rows
                 elif rows:
                     yield Step(runs, self._state_after(step))
                 if rows < size:

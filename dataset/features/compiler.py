@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fleetfeed import _native
 from fleetfeed.dataset.features.constants import index_of
 from fleetfeed.dataset.features.expression import Expression, operands_first
-from fleetfeed.dataset.features.terms import FLOATS, Kind, Steps, Term, common_kind, kind_of
+from fleetfeed.dataset.features.operands import FLOATS, Kind, Steps, Term, common_kind, kind_of
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.schema.computed import Compiled
 from fleetfeed.dataset.schema.ragged import Ragged
@@ -31,7 +31,9 @@ def compile_features(
 ) -> Compiled:
     """Its batches have the slots of `schema`, with these features in or after them."""
     compiler = _Compiler(schema, is_grouped)
-    terms = {name: compiler.term_of(f"feature {name!r}", each) for name, each in expressions.items()}
+    terms = {
+        name: compiler.term_of(f"feature {name!r}", each) for name, each in expressions.items()
+    }
     output = schema.with_slots([_variable(name, term) for name, term in terms.items()])
     output.computed = frozenset(terms)
     return compiler.finished(output, terms)
@@ -236,7 +238,9 @@ def _kind_for(operation: str, left: Any, right: Any) -> Kind:
     kind = common_kind(term, other)
     is_large_id = isinstance(other, int) and other >= 2**63 and kind == "integer"
     if is_large_id and operation not in ("equal", "not_equal"):
-        raise ConfigError(f"{other} is beyond int64, and such an id can only be tested for equality")
+        raise ConfigError(
+            f"{other} is beyond int64, and such an id can only be tested for equality"
+        )
     return kind
 
 

@@ -21,8 +21,11 @@ def numbers_of(name: str, given: object) -> NDArray[Any]:
         raise ConfigError(f"{name} must have rows of equal length, or be a Ragged") from None
     if array.dtype.kind in "fO" and isinstance(given, (int, list, tuple)):
         # numpy would make floats of a list that holds both small and very large ids.
-        if (exact := exact_integers(np.array(given, object).ravel().tolist())) is not None:
-            array = exact.reshape(array.shape)
+        try:
+            exact = exact_integers(np.array(given, object).ravel().tolist())
+        except ValueError as error:
+            raise ConfigError(f"{name}: {error}") from None
+        array = array if exact is None else exact.reshape(array.shape)
     if array.dtype.kind not in "biuf":
         raise ConfigError(f"{name} must be made of numbers of up to 64 bits, not {given!r:.200}")
     floats = np.float32 if array.itemsize <= 4 else np.float64

@@ -168,7 +168,11 @@ class Expression:
             [[1, 2], []]
         """
         array = numbers_of("edges", edges)
-        if not (array.ndim and array.size) or np.isnan(array).any() or (array[1:] < array[:-1]).any():
+        if (
+            not (array.ndim and array.size)
+            or np.isnan(array).any()
+            or (array[1:] < array[:-1]).any()
+        ):
             raise ConfigError(f"edges must be a list of rising numbers, not {edges!r:.200}")
         return Expression("bucketize", self, array)
 
@@ -286,7 +290,9 @@ class Expression:
         if np.ndim(filler := _operand("value", value)) or isinstance(filler, Expression):
             raise ConfigError(f"value must be one number, not {value!r:.200}")
         width = checks.integer("n", n, 1, MAX_WIDTH)
-        return Expression("pad", self, width, checks.choice("side", side, ["left", "right"]), filler)
+        return Expression(
+            "pad", self, width, checks.choice("side", side, ["left", "right"]), filler
+        )
 
     def history(self, n: int) -> "Expression":
         """Gives each row the last `n` values of the rows before it in its group, oldest first.
@@ -315,7 +321,9 @@ def operands_first(results: Iterable[Expression]) -> Iterator[Expression]:
         elif id(part) not in seen:
             seen.add(id(part))
             stack.append((part, True))
-            stack += [(each, False) for each in part._arguments[::-1] if isinstance(each, Expression)]
+            stack += [
+                (each, False) for each in part._arguments[::-1] if isinstance(each, Expression)
+            ]
 
 
 def _operand(name: str, value: object) -> Any:

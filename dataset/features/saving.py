@@ -88,8 +88,13 @@ def _checked_content(path: str) -> bytes:
     except OSError as error:
         raise DataError(f"cannot read the file: {error.strerror or error}", path=path) from error
     if (version := int(first_line[1])) != _VERSION:
-        raise DataError(f"features of version {version} need another release of fleetfeed", path=path)
-    if hashlib.sha256(memoryview(content)[:-_CHECKSUM_BYTES]).digest() != content[-_CHECKSUM_BYTES:]:
+        raise DataError(
+            f"features of version {version} need another release of fleetfeed", path=path
+        )
+    if (
+        hashlib.sha256(memoryview(content)[:-_CHECKSUM_BYTES]).digest()
+        != content[-_CHECKSUM_BYTES:]
+    ):
         raise DataError("the saved features are damaged or cut short", path=path)
     return content
 

@@ -39,7 +39,9 @@ class Vocabulary:
         given = np.zeros_like(self.ids) if counts is None else counts
         self.counts = integers_of("a vocabulary's counts", given)
         if self.counts.shape != self.ids.shape:
-            raise ConfigError(f"{len(self.ids)} ids cannot have counts of shape {self.counts.shape}")
+            raise ConfigError(
+                f"{len(self.ids)} ids cannot have counts of shape {self.counts.shape}"
+            )
 
     def __len__(self) -> int:
         return len(self.ids) + 1

@@ -21,6 +21,7 @@ _WIDE_TYPES: dict[str, Any] = {
     "f": np.float64,
     "M": "datetime64[s]",
 }
+_SLOT_DTYPES = {"int64": np.dtype(np.int64), "float32": np.dtype(np.float32)}
 _LISTS = (list, tuple, np.ndarray)
 
 

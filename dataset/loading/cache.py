@@ -25,7 +25,8 @@ _LEAVE_ROWS_ALONE = {
     *("transport", "fleet_send_batch_size", "fleet_send_sleep_seconds", "merge_size"),
     *("uid_slot", "shuffle_by_uid", "fea_eval", "candidate_size", "data_feed_type"),
     *("storage_options", "fs_name", "fs_ugi", "spill_dir", "cache_dir", "cache_limit"),
-    *("features",),
+    *("features", "shuffle_buffer", "group_by", "order_by", "enable_pv_merge", "merge_by_sid"),
+    *("pv_batch_size", "rank_offset", "phase"),
 }
 # Evicting more than is needed spares a look at the whole folder after every entry.
 _KEPT_SHARE = 0.9

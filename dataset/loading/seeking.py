@@ -84,7 +84,7 @@ class SeekingStream(Stream):
         return store
 
     def _first_row_checksum(self, store: _native.Store) -> str:
-        row = Columns(self.schema, [(store, 0, 1)])
+        row = Columns.of(self.schema, store.part(0, 1))
         return _checksum([row.flat(slot).tobytes().hex() for slot in self.schema.slots.values()])
 
 

@@ -112,3 +112,19 @@ class InMemoryAliases(BaseAliases):
         """Stands for `update_settings(fea_eval=..., candidate_size=...)`."""
         size = {"candidate_size": record_candidate_size} if fea_eval else {}
         self.update_settings(fea_eval=fea_eval, **size)
+
+    def _set_enable_pv_merge(self, enable_pv_merge: bool) -> None:
+        """Stands for `update_settings(enable_pv_merge=...)`."""
+        self.update_settings(enable_pv_merge=enable_pv_merge)
+
+    def _set_merge_by_sid(self, merge_by_sid: bool) -> None:
+        """Stands for `update_settings(merge_by_sid=...)`."""
+        self.update_settings(merge_by_sid=merge_by_sid)
+
+    def _set_pv_batch_size(self, pv_batch_size: int) -> None:
+        """Stands for `update_settings(pv_batch_size=...)`."""
+        self.update_settings(pv_batch_size=pv_batch_size)
+
+    def _set_rank_offset(self, rank_offset: str) -> None:
+        """Stands for `update_settings(rank_offset=...)`."""
+        self.update_settings(rank_offset=rank_offset)

@@ -99,14 +99,15 @@ class DataFeedDesc:
 def settings_from(descriptor: Any, given: dict[str, Any]) -> dict[str, Any]:
     """Settings that are given win. Each of a given `use_var` redeclares the slot of its name."""
     message = _message_of(descriptor)
-    if message.so_parser_name or message.rank_offset:
-        raise ConfigError("a descriptor's so_parser_name and rank_offset are not supported")
+    if message.so_parser_name:
+        raise ConfigError("a descriptor's so_parser_name is not supported")
     variables = {each.name: each for each in variable_list("the descriptor", _variables(message))}
     for variable in variable_list("use_var", given.get("use_var", ())):
         if variable.name not in variables:
             raise ConfigError(f"use_var has the slot {variable.name!r}, which the descriptor lacks")
         variables[variable.name] = variable
-    stated = filter(message.HasField, ("pipe_command", "thread_num", "input_type"))
+    optional = "pipe_command", "thread_num", "input_type", "pv_batch_size", "rank_offset"
+    stated = filter(message.HasField, optional)
     settings = {name: getattr(message, name) for name in ["batch_size", *stated]}
     if message.pipe_command == "cat":
         del settings["pipe_command"]  # It is preset, and must not undo the dataset's own.
@@ -138,6 +139,8 @@ def describe(settings: Settings) -> str:
             is_used=variable.used,
             shape=dims,
         )
+    if settings.enable_pv_merge:
+        message.pv_batch_size, message.rank_offset = settings.pv_batch_size, settings.rank_offset
     if settings.uid_slot:
         message.multi_slot_desc.uid_slot = settings.uid_slot
     return text_format.MessageToString(message)

@@ -1,11 +1,13 @@
 """`slots_shuffle`: the rows stay as they are, and batches take some slots from other rows."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fleetfeed import _native
 from fleetfeed.dataset.batching.shard_pass import ShardPass
 from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.store.rows import RunReader, in_parts
 from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.dataset.store.spill import Spill
@@ -30,14 +32,27 @@ class ShuffledSlots(NamedTuple):
 
 
 class ShuffledSlotsPass(ShardPass):
-    def __init__(self, slots: ShuffledSlots, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._slots, self._donors = slots, _DonorsPass(slots, *arguments)
+    """Features are computed last, so that they show the donors' values too."""
+
+    def __init__(
+        self, slots: ShuffledSlots, shard: Shard, settings: Settings, *arguments: Any
+    ) -> None:
+        if shard.groups:
+            raise ConfigError("slots_shuffle swaps values between rows, and these are in groups")
+        plain = replace(settings, features=None)
+        super().__init__(shard, plain, *arguments)
+        self._slots, self._donors = slots, _DonorsPass(slots, shard, plain, *arguments)
+        self._features = settings.features
 
     def batches(self, least_ahead: int = 0) -> Generator[Batch, None, None]:
         donated = self._donors.batches(least_ahead)
         for batch, donor in zip(super().batches(least_ahead), donated, strict=True):
-            batch._built.update({name: donor[name] for name in self._slots.names})
+            for name in self._slots.names:
+                batch._put(name, donor[name])
+            if self._features:
+                for name, values in self._features(batch).items():
+                    batch._put(name, values)
+                batch._computed = self._features._compiled(self.schema, False).schema.computed
             yield batch
 
 

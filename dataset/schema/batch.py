@@ -32,7 +32,8 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
 
     def __init__(self, schema: Schema, columns: Columns, bookmark: Any = None) -> None:
         self.size = columns.size
-        self._slots, self._texts, self._ins_id = schema.slots, schema.texts, schema.ins_id
+        self._slots: dict[str, Any] = schema.slots  # Each one's column, unless it was `_put`.
+        self._texts, self._ins_id = schema.texts, schema.ins_id
         self._columns, self._computed = columns, schema.computed
         self._bookmark = bookmark  # For `state_dict(batch)`.
         self._built: dict[str, NDArray[Any] | Ragged] = {}
@@ -139,6 +140,10 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
         """
         texts = {name: self._columns.ragged(column) for name, column in self._texts.items()}
         return arrow_table(texts, self, self.size).slice(0, self._columns.real_size)
+
+    def _put(self, name: str, values: NDArray[Any] | Ragged) -> None:
+        """Replaces a slot, or adds one."""
+        self._slots, self._built[name] = self._slots | {name: self._slots.get(name)}, values
 
     def _ragged_spans(self, name: str) -> list[Span] | None:
         """Where a ragged slot lies, without building it. One that is built may be replaced."""

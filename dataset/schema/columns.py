@@ -24,7 +24,9 @@ def count_rows(runs: Sequence[Run]) -> int:
 class Columns:
     def __init__(self, schema: Schema, transposed: "_native._Transposed") -> None:
         self._line_is_batch = schema.line_is_batch
-        self._values, offsets, self._spans, self.real_size, self.size, self.group_offsets = transposed
+        self._values, offsets, self._spans, self.real_size, self.size, self.group_offsets = (
+            transposed
+        )
         self._offsets = offsets.reshape(-1, self.size + 1)
 
     @classmethod

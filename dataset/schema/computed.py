@@ -1,6 +1,7 @@
 """Features as settings and passes know them. `dataset/features` has the rest."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.schema import Schema
@@ -12,6 +13,8 @@ class Compiled(NamedTuple):
 
 
 class Computed(Protocol):
+    def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]: ...
+
     @property
     def _digest(self) -> str:
         """Equal for features that give equal values."""

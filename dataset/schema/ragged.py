@@ -1,16 +1,21 @@
 """Rows of different lengths."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from itertools import chain, pairwise
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+from fleetfeed.common import checks
 
 
 @dataclass(eq=False, slots=True)
 class Ragged:
     """Rows of different lengths. Row i is `values[offsets[i]:offsets[i + 1]]`.
+
+    `Ragged(values, offsets)` takes two numpy arrays, and neither copies nor checks them.
 
     Attributes:
         values: All rows' values in one array. For sequences of sequences, as `DataFeeder` makes,
@@ -38,6 +43,77 @@ class Ragged:
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    def __getitem__(self, rows: Any) -> Any:
+        """Returns one row's values for an integer, and otherwise a `Ragged` of the rows chosen.
+
+        Args:
+            rows: An integer, a slice, integers, or a bool for each row, as in numpy.
+
+        Raises:
+            IndexError: There is no such row.
+
+        Examples:
+            >>> batch["tags"][0], batch["tags"][[1, 0]].tolist()
+            (array([7, 8]), [[], [7, 8]])
+        """
+        starts, ends = self.offsets[:-1][rows], self.offsets[1:][rows]
+        if starts.ndim == 0:
+            return self.values[starts:ends]
+        if starts.ndim > 1:
+            raise IndexError("a Ragged takes one index, which chooses rows")
+        offsets = offsets_of(ends - starts)
+        shifts = np.repeat(starts - offsets[:-1], ends - starts)
+        return Ragged(self.values[np.arange(offsets[-1]) + shifts], offsets)
+
+    @classmethod
+    def from_lists(cls, rows: Iterable[Iterable[Any]], dtype: DTypeLike = np.int64) -> "Ragged":
+        """Returns the `Ragged` with these rows.
+
+        Args:
+            rows: Each row's values.
+            dtype: The type of the values. To int64, ids from 2^63 on wrap around, as in a batch.
+
+        Raises:
+            ConfigError: The type is an integer, and a value is not.
+
+        Examples:
+            >>> ff.Ragged.from_lists([[1, 2], [], [3]]).offsets
+            array([0, 2, 2, 3])
+        """
+        lists = [list(row) for row in rows]
+        values = list(chain.from_iterable(lists))
+        if np.dtype(dtype) == np.int64:
+            ids = [checks.integer("a value", each, -(2**63), 2**64 - 1) % 2**64 for each in values]
+            array = np.array(ids, np.uint64).view(np.int64)
+        else:
+            array = np.array(values, dtype)
+        return cls(array, offsets_of([len(row) for row in lists]))
+
+    def to_padded(
+        self, width: int | None = None, side: Literal["left", "right"] = "right", value: Any = 0
+    ) -> NDArray[Any]:
+        """Returns an array with a line for each row. A long row is cut on the side of the padding.
+
+        Args:
+            width: The length of a line. The default is that of the longest row.
+            side: Where the padding goes.
+            value: What it is made of.
+
+        Examples:
+            >>> batch["tags"].to_padded(3, side="left")
+            array([[0, 7, 8],
+                   [0, 0, 0]])
+        """
+        longest = int(self.lengths.max(initial=0))
+        width = longest if width is None else checks.integer("width", width, 0)
+        starts, ends = self.offsets[:-1, None], self.offsets[1:, None]
+        is_left = checks.choice("side", side, ["left", "right"]) == "left"
+        places = (ends - width if is_left else starts) + np.arange(width)
+        is_real = (starts <= places) & (places < ends)
+        padded = np.full(places.shape + self.values.shape[1:], value, self.values.dtype)
+        padded[is_real] = self.values[places[is_real]]
+        return padded
 
     def tolist(self) -> list[list[Any]]:
         """Returns a Python list for each row.

@@ -49,6 +49,7 @@ class Schema:
         self._arguments = texts, variables, has_names, binary, line_is_batch, drop_zeros
         self.variables = {each.name: each for each in variables if each.used}
         self.computed: frozenset[str] = frozenset()  # The slots that are features.
+        self.members: Schema | None = None  # Set if each stored row is a group of such rows.
         self._has_names, self.line_is_batch, self.drop_zeros = has_names, line_is_batch, drop_zeros
         self.texts: dict[str, Column] = {}
         self.slots: dict[str, Column] = {}
@@ -70,7 +71,13 @@ class Schema:
         return cls([], variables, True, False, False, False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, self._arguments
+        return (Schema.in_groups, (self.members,)) if self.members else (Schema, self._arguments)
+
+    def in_groups(self) -> "Schema":
+        """Its batches have the same slots."""
+        groups = Schema(*self._arguments)
+        groups.members, groups.native = self, _native.Schema.of_groups(self.native)
+        return groups
 
     def with_slots(self, added: Sequence[Variable]) -> "Schema":
         """Each replaces the slot of its name, or comes last."""
@@ -97,6 +104,14 @@ class Schema:
         if (column := self.slot(argument, name)).kind != _native.ID:
             raise ConfigError(f"{argument} names {name!r}, which holds floats and not ids")
         return column
+
+    def key(self, argument: str, name: object) -> Column:
+        """An id slot, or else the search id in the logkey."""
+        if name != "search_id" or name in self.slots:
+            return self.id_slot(argument, name)
+        if (logkey := self.texts.get("logkey")) is None:
+            raise ConfigError("the search id is in the logkey: set parse_logkey before the load")
+        return logkey._replace(name="search_id", number=logkey.number + _native.SEARCH_ID_OF)
 
     def _add_slot(self, variable: Variable, binary: bool) -> None:
         kind = _native.ID if variable.dtype == "int64" else _native.FLOAT

@@ -33,6 +33,7 @@ class Variable:
     used: bool = True
     guessed: bool = False  # Nothing but its shape says that it is ragged.
     whole_batch: bool = False  # Paddle's shapes are those of a batch, even without a -1.
+    is_weight: bool = False  # `downsample` added it, and rows from elsewhere weigh 1.
 
     def __post_init__(self) -> None:
         for size in self.dims or ():

@@ -43,4 +43,5 @@ class Dispatch:
             )
         except _native.InvalidKey as error:
             slot = routing.key.name if routing.key else None
-            raise DataError(f"cannot shuffle by uid: {error}", slot=slot) from None
+            action = "form groups" if routing.grouping else "shuffle by uid"
+            raise DataError(f"cannot {action}: {error}", slot=slot) from None

@@ -1,5 +1,6 @@
 """All that a dataset needs from other trainers. `alone.py` and `fleetfeed.client` implement it."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -18,9 +19,9 @@ SHUFFLE, PREPARE = "global_shuffle", "prepare_shuffle"
 
 
 class SendPace(NamedTuple):
-    peers_at_once: int
-    rows_per_message: int
-    pause_seconds: float  # After each message.
+    peers_at_once: int = 12
+    rows_per_message: int = sys.maxsize
+    pause_seconds: float = 0  # After each message.
 
 
 class Traffic(NamedTuple):

@@ -7,9 +7,8 @@ from fleetfeed import _native
 from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.store.rows import Rows
 from fleetfeed.dataset.store.spill import Spill
-from fleetfeed.dataset.store.spill_space import LEAST_BUFFER_BYTES, SpillSpace
-from fleetfeed.dataset.store.spilling import SpillWriter
-from fleetfeed.errors import DataError
+from fleetfeed.dataset.store.spill_space import SpillSpace
+from fleetfeed.dataset.store.spilling import transformed
 
 _log = logging.getLogger("fleetfeed")
 
@@ -22,27 +21,14 @@ class Merger:
 
     def merge(self, rows: Rows, space: SpillSpace | None) -> Rows:
         """The result is in the order of the ids' hashes. A spill must be in piles by those."""
-        if isinstance(rows, Spill):
-            assert space
-            rows = self._merge_piles(rows, space)
-        else:
-            rows = self._merge(rows)
+        if space and isinstance(rows, Spill):
+            work = "so many rows have one instance id that merging them"
+            space.require_room_for_pile(rows.largest_pile, work)
+        rows = transformed(rows, self._merge, self._plan.shard.schema, space)
         if self.groups_dropped:
             message = "merging dropped %d instances, in these groups: %s"
             _log.warning(message, self.rows_dropped, dict(self.groups_dropped))
         return rows
-
-    def _merge_piles(self, spill: Spill, space: SpillSpace) -> Spill:
-        if 2 * spill.largest_pile > max(space.room, LEAST_BUFFER_BYTES):
-            raise DataError(
-                f"so many rows have one instance id that merging them needs "
-                f"{2 * spill.largest_pile} bytes of memory, and the limit leaves {space.room}"
-            )
-        with space.writing(2 * spill.disk):
-            writer = SpillWriter(space, self._plan.shard.schema)
-            for pile in spill.piles():
-                writer.add(self._merge(pile))
-            return writer.finish()
 
     def _merge(self, store: _native.Store) -> _native.Store:
         key, size = self._plan.routing.key_number, self._plan.routing.merge_size

@@ -41,10 +41,10 @@ def _count(exchange: Exchange, count: Count) -> Counts:
 
 def _needs(request: Request, plan: Plan, dispatch: Dispatch) -> Count:
     store, routing, maps_rows = dispatch.store, plan.routing, dispatch.maps_rows
-    copies = [not plan.agreement.on_one_host, routing.merges].count(True)
+    copies = [not plan.agreement.on_one_host, routing.gathers].count(True)
     working_bytes = SORT_BYTES_PER_ROW if routing.key and (copies or maps_rows) else 0
     # Routing the rows takes a second index of them, and handing that to the neighbours a third.
-    held = store.memory + len(store) * _native.INDEX_BYTES_PER_ROW * (2 if maps_rows else 1)
+    held = request.held + len(store) * _native.INDEX_BYTES_PER_ROW * (2 if maps_rows else 1)
     return Count(
         outgoing=encode_tallies(dispatch.outgoing),
         budgets=memory.budgets(request.memory_limit, held),

@@ -27,10 +27,10 @@ class Plan:
         self.new_piece_starts = self.piece_starts if world_size == 1 else [0]
         self.is_partial = shard.is_partial(world_size)
         # An earlier shuffle of the same rows has already summed it.
+        self.known_checksum = shard.groups.checksum if shard.groups else None
         is_of_all = world_size == 1 or isinstance(shard.origin, FleetOrigin)
-        self.known_checksum = (
-            shard.layout.checksum if isinstance(shard, ShuffledShard) and is_of_all else None
-        )
+        if isinstance(shard, ShuffledShard) and is_of_all:
+            self.known_checksum = shard.layout.checksum
 
     def checksum_of(self, rows: _native.Store) -> int:
         """These rows' part of the checksum of all, unless that is known."""

@@ -11,23 +11,24 @@ from typing import NamedTuple
 
 from fleetfeed.common import metrics
 from fleetfeed.common.background import Background
+from fleetfeed.dataset.shuffle.agreement import agree
 from fleetfeed.dataset.shuffle.exchange import Exchange
+from fleetfeed.dataset.shuffle.grouping import form_groups
 from fleetfeed.dataset.shuffle.merging import Merger
 from fleetfeed.dataset.shuffle.moving import move
 from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import combined
-from fleetfeed.dataset.store.rows import disk_of
+from fleetfeed.dataset.store.rows import disk_of, members_of
 from fleetfeed.dataset.store.shard import (
     FleetOrigin,
     ShuffledShard,
     ShuffleLayout,
-    draw_seed,
 )
 from fleetfeed.dataset.store.spilling import permuted
 from fleetfeed.errors import FleetError, ShuffleInDoubt
-from fleetfeed.proto.coordinator_pb2 import Agree, Barrier, Contribution, Source, Vote
+from fleetfeed.proto.coordinator_pb2 import Barrier, Contribution, Vote
 from fleetfeed.proto.terms_pb2 import Terms
 
 _log = logging.getLogger("fleetfeed")
@@ -77,9 +78,13 @@ def _await(exchange: Exchange, request: Request, prepared: Background[Staged]) -
 
 def _stage(exchange: Exchange, request: Request) -> Staged:
     """Builds the new shard beside the old one."""
+    if request.routing.grouping and not request.shard.groups:
+        request, forming = form_groups(exchange, request)
+        shard, report = _stage(exchange, request)
+        return Staged(shard, forming.added_to(report))
     old, routing = request.shard, request.routing
     exchange.phase = "agree"
-    plan = _agree(exchange, request)
+    plan = agree(exchange, request)
     rows, moved = move(exchange, request, plan)
 
     exchange.phase = "verify"
@@ -93,7 +98,11 @@ def _stage(exchange: Exchange, request: Request) -> Staged:
     is_alone = exchange.world_size == 1
     origin = old.origin if is_alone else FleetOrigin(exchange.name, plan.agreement.numbers)
     layout = _layout(exchange, plan, moved.checksum, len(rows))
-    shard = ShuffledShard(old.schema, rows, origin, routing.merge_size_after(old), layout=layout)
+    if request.counts_members and not plan.is_partial:
+        sizes = exchange.step(Contribution(size=len(members_of(rows)))).sizes
+        layout = replace(layout, member_sizes=(sizes.smallest, sizes.largest))
+    merge_size = routing.merge_size_after(old)
+    shard = ShuffledShard(old.schema, rows, origin, merge_size, old.groups, layout=layout)
 
     report = ShuffleReport(
         seed=layout.seed,
@@ -111,27 +120,13 @@ def _stage(exchange: Exchange, request: Request) -> Staged:
     return Staged(shard, report)
 
 
-def _agree(exchange: Exchange, request: Request) -> Plan:
-    """Compares the ranks' terms, takes rank 0's seed and epoch, and numbers all instances."""
-    old = request.shard
-    offer = Agree(
-        seed=draw_seed() if request.seed is None else request.seed,
-        epoch=request.epoch,
-        numbered=old.origin.numbers if isinstance(old.origin, FleetOrigin) else 0,
-        sources=[Source(path=s.path, start=s.start, rows=s.rows) for s in old.origin.sources],
-        neighbours=exchange.neighbours() if request.may_share_memory else [],
-    )
-    terms = combined(request.terms, Terms(preparation="nothing"))
-    agreed = exchange.step(Contribution(terms=terms, hints=request.hints, agree=offer))
-    return Plan(old, request.routing, agreed.agreement, exchange.rank, exchange.world_size)
-
-
 def _layout(exchange: Exchange, plan: Plan, checksum: int, rows: int) -> ShuffleLayout:
     old, routing, agreement = plan.shard, plan.routing, plan.agreement
     if plan.is_partial and isinstance(old, ShuffledShard) and not routing.merges:
         # Each rank of the larger fleet holds as many rows as before, so their steps stay equal.
         return replace(old.layout, seed=agreement.seed, epoch=agreement.epoch, in_order=False)
-    sizes = exchange.step(Contribution(size=rows)).sizes if routing.key else None
+    is_uneven = routing.key or plan.is_partial
+    sizes = exchange.step(Contribution(size=rows)).sizes if is_uneven else None
     return ShuffleLayout(
         seed=agreement.seed,
         epoch=agreement.epoch,

@@ -1,7 +1,7 @@
 """What a dataset asks of a shuffle."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fleetfeed.dataset.shuffle.exchange import SendPace
 from fleetfeed.dataset.shuffle.plan import Plan
@@ -14,17 +14,23 @@ from fleetfeed.proto.terms_pb2 import Terms
 @dataclass(frozen=True, kw_only=True)
 class Request:
     shard: Shard
-    routing: Routing
-    seed: int | None  # Rank 0 draws one if there is none.
-    epoch: int
-    terms: Terms
-    hints: Terms
-    memory_limit: int | None
-    space: SpillSpace | None
-    pace: SendPace
-    may_share_memory: bool
+    routing: Routing = field(default_factory=Routing)
+    seed: int | None = None  # Rank 0 draws one if there is none.
+    epoch: int = 0
+    terms: Terms = field(default_factory=Terms)
+    hints: Terms = field(default_factory=Terms)
+    memory_limit: int | None = None
+    held_besides: int = 0  # Memory that the dataset takes apart from the shard.
+    space: SpillSpace | None = None
+    pace: SendPace = field(default_factory=SendPace)
+    may_share_memory: bool = False
+    counts_members: bool = False  # For the equal steps of page views in phase 0.
     # Given the number and the checksum of all instances, raises if a loaded state is not of them.
-    check_data: Callable[[int, int], None] | None
+    check_data: Callable[[int, int], None] | None = None
+
+    @property
+    def held(self) -> int:
+        return self.shard.store.memory + self.held_besides
 
     def checked(self, plan: Plan, sum_of_checksums: int) -> int:
         """The checksum of all instances, once it is found to fit the loaded state."""

@@ -72,29 +72,29 @@ class Rounds:
         checksum = self._request.checked(plan, self._all_checksums)
         with self._writing():
             new_rows = destination.finish()
-        positions = None if plan.routing.merges else plan.new_order(len(new_rows)).positions
+        positions = None if plan.routing.gathers else plan.new_order(len(new_rows)).positions
         if positions is not None and len(positions) != len(new_rows):
             raise _native.InvalidRows("the rows that came do not add up to this rank's shard")
-        is_in_order = isinstance(destination, PileSorter) and not plan.routing.merges
+        is_in_order = isinstance(destination, PileSorter) and not plan.routing.gathers
         return new_rows, Moved(is_in_order, self._rows_kept, checksum, self._traffic)
 
     def _reserve(self, outgoing: Tallies, rows: int, size: int) -> tuple[PileSorter | _Keeper, int]:
         """Checks on all ranks that the new rows have room, and agrees on the size of a slice."""
         plan, space, limit = self._plan, self._request.space, self._request.memory_limit
-        count = Count(outgoing=encode_tallies(outgoing), copies=1 + plan.routing.merges)
+        count = Count(outgoing=encode_tallies(outgoing), copies=1 + plan.routing.gathers)
         copies_bytes = count.copies * (size + rows * _native.INDEX_BYTES_PER_ROW)
         memory_needed = copies_bytes + rows * SORT_BYTES_PER_ROW
         if space and memory_needed > space.room:
             self._disk_needed, spare = copies_bytes, space.room - space.buffer_bytes
             count.budgets.append(space.disk_budget())
-            key = plan.routing.key_number if plan.routing.merges else None
+            key = plan.routing.key_number if plan.routing.gathers else None
             order = plan.new_order(rows) if key is None else ByHash(key)
             with self._writing():
                 destination: PileSorter | _Keeper = PileSorter(
                     space, plan.shard.schema, order, rows, size
                 )
         else:
-            count.budgets.extend(memory.budgets(limit, plan.shard.store.memory))
+            count.budgets.extend(memory.budgets(limit, self._request.held))
             count.working_bytes_per_row = SORT_BYTES_PER_ROW
             spare = min((each.available for each in count.budgets), default=0) - memory_needed
             destination = _Keeper(plan)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fleetfeed.dataset.schema.schema import Column
-from fleetfeed.dataset.settings import ANY_GROUP_SIZE, Settings
+from fleetfeed.dataset.settings import ANY_GROUP_SIZE, Grouping, Settings
 from fleetfeed.dataset.store.shard import Key, Shard
 from fleetfeed.errors import ConfigError
 
@@ -11,6 +11,7 @@ from fleetfeed.errors import ConfigError
 class Routing(NamedTuple):
     key: Column | None = None  # Without one, a row goes by its position.
     merge_size: int | None = None  # None if this shuffle merges nothing.
+    grouping: Grouping | None = None  # With a key too, this is the move that forms the groups.
 
     @property
     def key_number(self) -> int | None:
@@ -19,6 +20,11 @@ class Routing(NamedTuple):
     @property
     def merges(self) -> bool:
         return self.merge_size is not None
+
+    @property
+    def gathers(self) -> bool:
+        """Whether rows with the same key only come together, for new rows to be made of them."""
+        return self.merges or bool(self.key and self.grouping)
 
     def merge_size_after(self, shard: Shard) -> int | None:
         return shard.merge_size if self.merge_size is None else self.merge_size
@@ -30,7 +36,7 @@ class Routing(NamedTuple):
     def __str__(self) -> str:
         route = f"by {self.key.name!r}" if self.key else "by position"
         if self.merge_size is None:
-            return route
+            return f"{route}, of {self.grouping}" if self.grouping else route
         size = "any size" if self.merge_size == ANY_GROUP_SIZE else self.merge_size
         return f"{route}, merging groups of {size}"
 
@@ -38,6 +44,15 @@ class Routing(NamedTuple):
 def routing_of(shard: Shard, settings: Settings) -> Routing:
     settings.require_consistent()
     schema = shard.schema
+    if grouping := settings.grouping:
+        if shard.merge_size is not None or schema.line_is_batch:
+            raise ConfigError(
+                "rows that are merged, or loaded with input_type=1, cannot be grouped"
+            )
+        schema.key("group_by", grouping.by)
+        if grouping.order_by:
+            schema.slot("order_by", grouping.order_by)
+        return Routing(grouping=grouping)
     if settings.merges and shard.merge_size is None:
         if schema.ins_id is None or schema.line_is_batch:
             raise ConfigError("set merge_size before the load, which must read the instance ids")

@@ -29,7 +29,8 @@ def _agree(contributions: Contributions) -> list[pb.StepResult]:
     agreement = partial(pb.Agreement, seed=first.seed, epoch=first.epoch, numbers=numbers)
     neighbours = _mutual([set(each.agree.neighbours) for each in contributions])
     on_one_host = all(len(own) == len(contributions) - 1 for own in neighbours)
-    agreement = partial(agreement, on_one_host=on_one_host)
+    must_copy = any(each.agree.must_copy for each in contributions)
+    agreement = partial(agreement, on_one_host=on_one_host and not must_copy)
     return [
         pb.StepResult(agreement=agreement(source_starts=starts, neighbours=own), warnings=warnings)
         for starts, own, warnings in zip(

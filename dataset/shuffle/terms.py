@@ -4,7 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from fleetfeed.common.messages import name_ranks
+from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle.exchange import Peers
+from fleetfeed.dataset.store.shard import FileOrigin, Shard
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -21,11 +24,37 @@ _LABELS = {
     "hashed": "hashed, for slot {}",
     "hashed_strings": "hashing the strings of column {!r} (see parse_strings)",
     "columns": "the columns of slot {}",
+    "features": "the features, vocabularies included",
+    "arguments": "the argument {}",
     "loaded_state": "the loaded state",
     "preparation": "what prepare_shuffle has staged",
     "steps_taken": "the steps taken in this pass",
     "has_seed": "having a seed",
 }
+
+
+def row_terms(shard: Shard, peers: Peers) -> tuple[Terms, Terms]:
+    """What must be true of every rank's rows alike, and what only should."""
+    origin, terms = shard.origin, field_terms(shard.schema)
+    if not isinstance(origin, FileOrigin) or origin.settings is None:
+        return terms, Terms()
+    file_list = peers.describe_file_list(each.path for each in origin.sources)
+    reading, hints = reading_terms(origin.settings, origin.shared_files, file_list)
+    reading.hashed_strings.update(origin.hashed_strings)
+    return combined(terms, reading), hints
+
+
+def field_terms(schema: Schema) -> Terms:
+    return Terms(
+        field_count=len(schema.descriptions),
+        fields=dict(enumerate(schema.descriptions, 1)),
+        input_type=int(schema.line_is_batch),
+        drop_zeros=schema.drop_zeros,
+    )
+
+
+def argument_terms(**arguments: object) -> Terms:
+    return Terms(arguments={name: ascii(value) for name, value in arguments.items()})
 
 
 def reading_terms(settings: Settings, shared_files: str, file_list: str) -> tuple[Terms, Terms]:

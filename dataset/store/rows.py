@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.columns import Run
-from fleetfeed.dataset.store.spill import WORKING_BYTES_PER_ROW, PileReader, Spill
+from fleetfeed.dataset.store.spill import WORKING_BYTES_PER_ROW, MemberSpill, PileReader, Spill
 
 Rows = _native.Store | Spill
 RunReader = Callable[[int, int], list[Run]]  # Takes a first row, and the row after the last.
@@ -33,6 +33,10 @@ def slices(rows: Rows, room: int, in_order: bool = True) -> Iterator[_native.Sto
         while first < len(part):
             yield (piece := part.slice(first, room, WORKING_BYTES_PER_ROW))
             first += len(piece)
+
+
+def members_of(groups: Rows) -> Rows:
+    return MemberSpill(groups) if isinstance(groups, Spill) else _native.members_of(groups)
 
 
 def disk_of(rows: Rows) -> int:

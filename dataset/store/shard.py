@@ -2,14 +2,15 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.schema import Schema
-from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.settings import Grouping, Settings
 from fleetfeed.dataset.store.load import Source
-from fleetfeed.dataset.store.rows import Rows
+from fleetfeed.dataset.store.rows import Rows, members_of
 from fleetfeed.dataset.store.sharing import StoreForWorker
 from fleetfeed.dataset.store.spill import Spill
 from fleetfeed.dataset.store.spill_space import SpillSpace
@@ -22,7 +23,7 @@ S = TypeVar("S", bound="Shard")
 class FileOrigin:
     """Rows that this trainer read. Each knows only its piece, and its record in the piece."""
 
-    settings: Settings  # As they were for the load.
+    settings: Settings | None  # As they were for the load. None if other trainers read the files.
     sources: tuple[Source, ...] = ()
     shared_files: str = ""  # Describes all trainers' files, if `share_among` divided them.
     # By column of an id slot that is not hashed: whether it held strings, which then were.
@@ -37,6 +38,10 @@ class FileOrigin:
                 start += rows
         return starts
 
+    def renumbered(self, count: int) -> "FileOrigin":
+        """Of rows that this trainer numbered from 0. In a fleet, each rank's follow the last's."""
+        return replace(self, sources=(Source(b"", 0, (count,)),), shared_files="")
+
 
 @dataclass(frozen=True)
 class FleetOrigin:
@@ -48,6 +53,25 @@ class FleetOrigin:
 
     def piece_starts(self, source_starts: Sequence[int]) -> list[int]:
         return [0]
+
+
+Origin = FileOrigin | FleetOrigin
+
+
+class Groups(NamedTuple):
+    """How a shard's groups were formed, and what was true of their rows before."""
+
+    grouping: Grouping
+    member_origin: Origin
+    member_numbers: int
+    member_checksum: int
+
+    @property
+    def checksum(self) -> int:
+        """For a saved state. The rows and the grouping decide the groups."""
+        return _native.xxh64(
+            str(self.grouping).encode(errors="surrogatepass"), self.member_checksum
+        )
 
 
 class Key(NamedTuple):
@@ -71,6 +95,7 @@ class ShuffleLayout:
     key: Key | None
     keyed_sizes: tuple[int, int] | None  # With a key, the rows of the smallest and largest shard.
     in_order: bool  # False once a local shuffle has left the global order.
+    member_sizes: tuple[int, int] | None = None  # Like `keyed_sizes`, of the rows in page views.
 
     def routes_by(self, key_name: str, world_size: int) -> bool:
         return self.key is not None and (self.key.name, self.world_size) == (key_name, world_size)
@@ -82,8 +107,26 @@ class Shard:
 
     schema: Schema
     store: Rows
-    origin: FileOrigin | FleetOrigin
+    origin: Origin
     merge_size: int | None = None  # The setting that merged the rows, or None.
+    groups: Groups | None = None  # If set, each row of the store is a group.
+
+    @property
+    def ungrouped(self) -> "Shard":
+        """The same rows, each as an instance of its own."""
+        return self._members if self.groups else self
+
+    def has_groups_for(self, grouping: Grouping | None, world_size: int) -> bool:
+        """Groups that a trainer formed alone are not whole in a fleet."""
+        is_whole = world_size == 1 or isinstance(self.origin, FleetOrigin)
+        return self.groups is not None and self.groups.grouping == grouping and is_whole
+
+    def origin_of_renumbered(self, call: str, count: int) -> Origin:
+        """Of `count` rows made from these: by that call of a fleet, or alone if it has no name."""
+        if call:
+            return FleetOrigin(call, count)
+        files = self.origin if isinstance(self.origin, FileOrigin) else FileOrigin(None)
+        return files.renumbered(count)
 
     def is_partial(self, world_size: int) -> bool:
         """Whether this trainer would shuffle alone rows that a shuffle across trainers brought."""
@@ -96,9 +139,16 @@ class Shard:
 
     def __getstate__(self) -> dict[str, Any]:
         """For a spawned worker, which maps the rows rather than receiving them."""
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
         if isinstance(self.store, Spill):
-            return vars(self)
-        return {**vars(self), "store": StoreForWorker(self.schema, self.store)}
+            return state
+        return state | {"store": StoreForWorker(self.schema, self.store)}
+
+    @cached_property
+    def _members(self) -> "Shard":
+        assert self.groups
+        assert self.schema.members
+        return LoadedShard(self.schema.members, members_of(self.store), self.groups.member_origin)
 
 
 class LoadedShard(Shard):
@@ -119,6 +169,22 @@ class ShuffledShard(Shard):
     def shuffled_locally(self, seed: int, space: SpillSpace | None) -> "ShuffledShard":
         shuffled = super().shuffled_locally(seed, space)
         return replace(shuffled, layout=replace(self.layout, in_order=False))
+
+    @cached_property
+    def _members(self) -> Shard:
+        """Those of page views are read in equal steps too."""
+        rows, groups = super()._members, self.groups
+        if groups is None or self.layout.member_sizes is None:
+            return rows
+        layout = replace(
+            self.layout,
+            numbers=groups.member_numbers,
+            checksum=groups.member_checksum,
+            keyed_sizes=self.layout.member_sizes,
+            in_order=False,
+            member_sizes=None,
+        )
+        return ShuffledShard(rows.schema, rows.store, rows.origin, layout=layout)
 
 
 def draw_seed() -> int:

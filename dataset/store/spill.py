@@ -81,6 +81,21 @@ class Spill:
             raise DataError(problem, path=self._folder) from None
 
 
+class MemberSpill(Spill):
+    """The rows of spilled groups. Counting them takes one reading of the file."""
+
+    def __init__(self, groups: Spill, pile_starts: list[int] | None = None) -> None:
+        super().__init__(groups._schema, groups._folder, groups._file, groups._piles)
+        self._groups = groups
+        self.pile_starts = pile_starts or np.cumsum([0, *map(len, self.piles())]).tolist()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MemberSpill, (self._groups, self.pile_starts)
+
+    def _read(self, blocks: Blocks, by_key: bool) -> _native.Store:
+        return _native.members_of(super()._read(blocks, by_key))
+
+
 def _reopen(
     schema: Schema, folder: str, duplicate: Any, has_keys: bool, piles: Sequence[Blocks]
 ) -> Spill:

@@ -59,6 +59,13 @@ class SpillSpace(NamedTuple):
             )
         return piles, min(self.block_bytes, self.buffer_bytes // piles)
 
+    def require_room_for_pile(self, working_bytes: int, work: str) -> None:
+        """For work that holds a pile and its result, where one key's rows cannot be divided."""
+        if 2 * working_bytes > max(self.room, LEAST_BUFFER_BYTES):
+            raise DataError(
+                f"{work} needs {2 * working_bytes} bytes of memory, and the limit leaves {self.room}"
+            )
+
     def require_usable(self) -> None:
         """So that a wrong folder fails at once, and not on the day that the data has grown."""
         try:

@@ -1,6 +1,6 @@
 """The ways in which rows become a spill: in the order of writing, or sorted into piles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,11 @@ from fleetfeed import _native
 from fleetfeed.common import metrics
 from fleetfeed.common.progress import progress_bar
 from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.store import memory
 from fleetfeed.dataset.store.rows import Rows
 from fleetfeed.dataset.store.spill import LABEL, Blocks, Spill, grouped, working_bytes
 from fleetfeed.dataset.store.spill_space import SpillSpace
-from fleetfeed.errors import ConfigError
+from fleetfeed.errors import ConfigError, DataError
 
 _LAST_HASH = 2**64 - 1
 
@@ -79,6 +80,44 @@ class PileSorter:
         blocks = _by_label(self._file.take_blocks())
         piles = np.split(blocks, np.flatnonzero(np.diff(blocks[:, LABEL])) + 1)
         return _spill_of(self._space, self._schema, self._file, piles if len(blocks) else [])
+
+
+def copied(
+    parts: Iterable[_native.Store], schema: Schema, limit: int | None, space: SpillSpace | None
+) -> Rows:
+    """The rows in their order and with their numbers: in memory if they fit, or else on disk."""
+    writer = _native.RowWriter(schema.native, False)
+    if space is None:
+        budget = memory.tightest_budget(limit, 0)
+        for part in parts:
+            writer.copy_all(part)
+            if budget and writer.memory > budget.available:
+                raise DataError(f"a copy of the rows does not fit in {budget.name}; set spill_dir")
+        return writer.take()
+    spilled = None
+    for part in parts:
+        writer.copy_all(part)
+        if spilled or writer.memory > space.room:
+            with space.writing(writer.memory):
+                (spilled := spilled or SpillWriter(space, schema)).drain(writer)
+    return spilled.finish() if spilled else writer.take()
+
+
+def transformed(
+    rows: Rows,
+    transform: Callable[[_native.Store], _native.Store],
+    schema: Schema,
+    space: SpillSpace | None,
+) -> Rows:
+    """New rows of `schema`: made at once in memory, and on disk from one pile at a time."""
+    if not isinstance(rows, Spill):
+        return transform(rows)
+    assert space
+    with space.writing(2 * rows.disk):
+        writer = SpillWriter(space, schema)
+        for pile in rows.piles():
+            writer.add(transform(pile))
+        return writer.finish()
 
 
 def permuted(rows: Rows, schema: Schema, order: ByPosition, space: SpillSpace | None) -> Rows:

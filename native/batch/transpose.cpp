@@ -91,7 +91,8 @@ class Transposer {
       const Column& column = schema_.columns[index];
       const auto [start, end] = out_.spans[index];
       int64_t* const ids = out_.ids.items.get() + (column.kind == kId ? start : 0);
-      const int64_t* offsets = column.ragged() ? out_.offsets_of(column.ragged_index) + first : nullptr;
+      const int64_t* offsets =
+          column.ragged() ? out_.offsets_of(column.ragged_index) + first : nullptr;
       if (column.kind == kId && (offsets ? all_ones : column.width == 1)) {
         copy_single_ids(cursors, size, ids + (offsets ? *offsets : first));
       } else if (column.kind == kId && offsets && offsets[size] + kIdsAtOnce <= end - start) {
@@ -169,17 +170,34 @@ std::vector<uint8_t> blank_row(const Schema& schema) {
   return bytes;
 }
 
+Columns transpose_padded(const Schema& schema, PageVector<Row> rows, size_t blank_rows) {
+  const size_t real_rows = rows.size();
+  const std::vector<uint8_t> blank = blank_rows ? blank_row(schema) : std::vector<uint8_t>();
+  rows.resize(real_rows + blank_rows, Row(blank.data()));
+  return Transposer(schema, rows, real_rows).run();
+}
+
+Columns transpose_groups(const Schema& schema, const PageVector<Row>& groups, size_t blank_groups) {
+  PageVector<Row> members;
+  std::vector<int64_t> offsets{0};
+  for (size_t i = 0; i < groups.size(); ++i) {
+    if (i + kPrefetchRows < groups.size()) prefetch_start(groups[i + kPrefetchRows]);
+    for_each_member(schema, groups[i], [&](Row member) { members.push_back(member); });
+    offsets.push_back(members.size());
+  }
+  for (size_t i = 0; i < blank_groups; ++i) offsets.push_back(offsets.back() + 1);
+  Columns columns = transpose_padded(*schema.members, std::move(members), blank_groups);
+  columns.group_offsets = std::move(offsets);
+  return columns;
+}
+
 }  // namespace
 
 Columns transpose(const Schema& schema, const std::vector<RowRange>& ranges, size_t least_rows) {
   PageVector<Row> rows = gather_rows(schema, ranges);
-  const size_t real_rows = rows.size();
-  std::vector<uint8_t> blank;
-  if (rows.size() < least_rows) {
-    blank = blank_row(schema);
-    rows.resize(least_rows, Row(blank.data()));
-  }
-  return Transposer(schema, rows, real_rows).run();
+  const size_t blanks = least_rows - std::min(least_rows, rows.size());
+  if (schema.members) return transpose_groups(schema, rows, blanks);
+  return transpose_padded(schema, std::move(rows), blanks);
 }
 
 }  // namespace fleetfeed

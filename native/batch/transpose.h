@@ -46,7 +46,8 @@ struct Columns {
   }
 };
 
-// Blank rows follow those of the ranges, to make up `least_rows`.
+// Blank rows follow those of the ranges, to make up `least_rows`. Groups give their members, and a
+// blank group has one blank row.
 Columns transpose(const Schema& schema, const std::vector<RowRange>& ranges, size_t least_rows);
 
 }  // namespace fleetfeed

@@ -22,33 +22,6 @@ inline auto make_tdm_sampler(std::shared_ptr<Schema> schema, const PieceStarts& 
   return std::make_shared<TdmSampler>(schema, std::move(tree), plan, piece_identities);
 }
 
-// Without amounts, each id counts once.
-inline void add_ids(IdTable& table, const Array<int64_t>& ids,
-                    const std::optional<Array<int64_t>>& amounts) {
-  if (amounts && amounts->size() != ids.size()) throw std::invalid_argument("an amount is missing");
-  const int64_t* const given = amounts ? amounts->data() : nullptr;
-  GilRelease released;
-  table.add(ids.data(), ids.size(), [&](size_t i) { return given ? given[i] : 1; });
-}
-
-inline auto look_up_ids(const IdTable& table, const Array<int64_t>& ids) {
-  Array<int64_t> numbers(ids.size());
-  table.look_up(ids.data(), ids.size(), numbers.mutable_data());
-  return numbers;
-}
-
-// The ids whose number is `least` or more, and those numbers.
-inline auto entries_of(const IdTable& table, uint64_t least) {
-  size_t count = 0;
-  table.for_each([&](IdTable::Entry entry) { count += entry.number >= least; });
-  Array<int64_t> ids(count), numbers(count);
-  int64_t *id = ids.mutable_data(), *number = numbers.mutable_data();
-  table.for_each([&](IdTable::Entry entry) {
-    if (entry.number >= least) *id++ = entry.id, *number++ = entry.number;
-  });
-  return std::pair(ids, numbers);
-}
-
 template <class T>
 Items<T> copy_of(const Array<T>& array) {
   const Items<T> items(array.size());
@@ -118,21 +91,18 @@ inline void translate_feature_error(std::exception_ptr error) {
 
 inline void bind_features(py::module_& module) {
   py::register_local_exception_translator(translate_feature_error);
-  SharedClass<IdTable>(module, "IdTable")
-      .def(py::init<size_t>())
-      .def("__len__", &IdTable::size)
-      .def("add", add_ids)
-      .def("look_up", look_up_ids)
-      .def("entries", entries_of);
   SharedClass<Program>(module, "Program")
       .def(py::init<std::shared_ptr<Schema>>())
       .def("read", &Program::read)
       .def("read_group_offsets", &Program::read_group_offsets)
       .def("integers", add_constant<int64_t>)
       .def("reals", add_constant<double>)
-      .def("table", [](Program& program, std::shared_ptr<IdTable> table) {
-        return program.constant({{}, {}, table});
-      })
+      .def("table",
+           [](Program& program, std::shared_ptr<IdTable> table) {
+             Values values;
+             values.table = std::move(table);
+             return program.constant(std::move(values));
+           })
       .def("call", &Program::call)
       .def("set_output", &Program::set_output)
       .def("run", run_on_arrays);

@@ -2,8 +2,10 @@
 // are headers, because each translation unit spends seconds on compiling pybind11 itself.
 #include "bindings/batch.h"
 #include "bindings/features.h"
+#include "bindings/selections.h"
 #include "bindings/shuffle.h"
 #include "bindings/spill.h"
+#include "bindings/statistics.h"
 #include "core/sharing.h"
 #include "core/xxh64.h"
 
@@ -43,11 +45,15 @@ void bind_core(py::module_& module) {
   py::register_local_exception<InvalidKey>(module, "InvalidKey", invalid_rows);
   py::register_local_exception_translator(translate_system_error);
 
-  SharedClass<Schema>(module, "Schema").def(py::init(&make_schema));
+  SharedClass<Schema>(module, "Schema")
+      .def(py::init(&make_schema))
+      .def_static("of_groups", &Schema::of_groups);
   SharedClass<Store>(module, "Store")
       .def("__len__", [](const Store& store) { return store.rows.size(); })
       .def_property_readonly("memory", &Store::memory)
       .def_property_readonly("bytes", [](const Store& store) { return store.storage.bytes; })
+      .def_property_readonly("is_view", [](const Store& store) { return store.storage.is_view; })
+      .def("part", part, WithoutGil())
       .def("slice", slice, WithoutGil());
   SharedClass<MemoryFile>(module, "MemoryFile")
       .def(py::init(&MemoryFile::adopt))
@@ -72,7 +78,9 @@ PYBIND11_MODULE(_native, module) {
   bind_shuffle(module);
   bind_spill(module);
   bind_batches(module);
+  bind_statistics(module);
   bind_features(module);
+  bind_selections(module);
 }
 
 }  // namespace fleetfeed

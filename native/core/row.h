@@ -15,6 +15,7 @@
 namespace fleetfeed {
 
 constexpr size_t kSizeAt = 8, kWidthsAt = 12, kHeaderSize = 13;
+constexpr size_t kGroupHeaderSize = kHeaderSize + sizeof(uint32_t);
 constexpr size_t kMaxRowSize = size_t{1} << 30;
 
 class Row {
@@ -68,6 +69,16 @@ struct InvalidKey : InvalidRows {
   using InvalidRows::InvalidRows;
 };
 
+// Calls visit(member) for each row of a group.
+template <class Visit>
+void for_each_member(const Schema& schema, Row group, Visit visit) {
+  const uint8_t* const end = group.data() + group.size();
+  for (const uint8_t* at = group.data() + group.values_at(schema); at != end;
+       at += Row(at).size()) {
+    visit(Row(at));
+  }
+}
+
 // The other kernels trust a row's lengths, so a row from another process must be checked here
 // first. Its header and `row.size()` bytes must be readable.
 inline void validate(const Schema& schema, Row row) {
@@ -88,6 +99,12 @@ inline void validate(const Schema& schema, Row row) {
     }
   }
   if (size != row.size()) throw InvalidRows("a row's size contradicts its lengths");
+  if (!schema.members) return;
+  for_each_member(schema, row, [&](Row member) {
+    const size_t room = row.data() + row.size() - member.data();
+    if (room < kHeaderSize || room < member.size()) throw InvalidRows("a group is cut short");
+    validate(*schema.members, member);
+  });
 }
 
 }  // namespace fleetfeed

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <numeric>
 #include <vector>
 
@@ -29,6 +30,14 @@ struct Schema {
   // How many values of each kind a row has if all its lengths are 1, which is the common case.
   uint64_t single_counts[3] = {};
   bool has_units = false;
+  // If set, each row is a group, whose one text column holds rows of this schema back to back.
+  std::shared_ptr<const Schema> members;
+
+  static Schema of_groups(std::shared_ptr<Schema> members) {
+    Schema groups({{kText, 0}});
+    groups.members = std::move(members);
+    return groups;
+  }
 
   explicit Schema(std::vector<Column> declared)
       : columns(std::move(declared)), stored_order(columns.size()) {

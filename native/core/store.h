@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <tuple>
 #include <utility>
 
@@ -9,15 +10,12 @@
 
 namespace fleetfeed {
 
-// Rows that several trainers share keep the numbers that each one's load gave them, since nobody
-// may write to them. So each segment has the piece starts of the trainer that filled it.
-struct SharedNumbering {
-  SegmentFinder finder;
-  std::vector<PieceStarts> piece_starts;  // By segment.
+// Nobody may write to rows that are shared, so where their numbers change, this tells the new ones.
+struct Numbering {
+  virtual ~Numbering() = default;
 
-  uint64_t number_of(Row row) const {
-    return instance_number(row.number(), piece_starts[finder.index_of(row.data())]);
-  }
+  // None for a row that lies in the same segments, but is left out.
+  virtual std::optional<uint64_t> find(Row row) const = 0;
 };
 
 // Where rows lie, whatever the order they are read in.
@@ -30,14 +28,18 @@ struct Storage {
   // Empty if the segments also hold other trainers' rows. Only the index then tells which are ours.
   std::vector<Extent> extents;
   uint64_t bytes = 0;  // Of our rows alone, so that the trainers of a host count each row once.
-  std::shared_ptr<const SharedNumbering> numbering;
+  std::shared_ptr<const Numbering> numbering;
+  // The segments and extents are another store's, from which the index picks some rows.
+  bool is_view = false;
 
   uint8_t* add_segment(size_t size) {
     return segments.emplace_back(std::make_shared<Segment>(size))->data();
   }
 
-  // The number that the row holds, or would hold if the shuffle that shared it had copied it.
-  uint64_t number_of(Row row) const { return numbering ? numbering->number_of(row) : row.number(); }
+  // The number that the row holds, or would hold if it had been copied and not shared.
+  uint64_t number_of(Row row) const {
+    return numbering ? numbering->find(row).value() : row.number();
+  }
 
   void add_extent(const uint8_t* first, size_t size) {
     if (extents.empty() || extents.back().last != first) extents.push_back({first, first});
@@ -97,7 +99,7 @@ struct Store {
   // For kernels that need the rows in no order. That of memory is the fastest, where it is known.
   template <class Visit>
   void scan(Visit visit) const {
-    if (!storage.extents.empty()) {
+    if (!storage.extents.empty() && !storage.is_view) {
       if (storage.scan(visit) == rows.size()) return;
       throw std::logic_error("the index and the segments differ");
     }
@@ -111,20 +113,33 @@ struct Store {
   }
 };
 
+// A view of no rows yet, to which some of `storage` can be added.
+inline Storage empty_view(Storage storage) {
+  storage.bytes = 0;
+  storage.is_view = true;
+  return storage;
+}
+
+// The rows from `first` up to `last`. None is copied.
+inline Store part(const Store& store, size_t first, size_t last) {
+  if (first > last || last > store.rows.size()) throw std::out_of_range("no such rows");
+  Store part{store.schema, {store.storage.segments, {}, 0, store.storage.numbering}, {}};
+  part.rows.assign(store.rows.begin() + first, store.rows.begin() + last);
+  for (Row row : part.rows) part.storage.bytes += row.size();
+  return part;
+}
+
 // The rows from `first` on, as many as fit in `room` if each takes `overhead` more bytes, but at
 // least one. No row is copied.
 inline Store slice(const Store& store, size_t first, size_t room, size_t overhead) {
   if (first > store.rows.size()) throw std::out_of_range("no such rows");
-  Store part{store.schema, {store.storage.segments, {}, 0, store.storage.numbering}, {}};
-  uint64_t& bytes = part.storage.bytes;
-  size_t last = first;
+  size_t last = first, bytes = 0;
   for (; last < store.rows.size(); bytes += store.rows[last++].size()) {
     if (last + kPrefetchRows < store.rows.size()) prefetch_header(store.rows[last + kPrefetchRows]);
     if (last > first && bytes + store.rows[last].size() + (last - first + 1) * overhead > room)
       break;
   }
-  part.rows.assign(store.rows.begin() + first, store.rows.begin() + last);
-  return part;
+  return part(store, first, last);
 }
 
 // A store, a first row, and the row after the last.

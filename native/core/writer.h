@@ -95,6 +95,14 @@ class RowWriter {
     pack(buffer_.view());
   }
 
+  // Writes a group of `bytes` of members. `fill` puts them at the address that it is given.
+  template <class Fill>
+  void write_group(size_t bytes, Fill fill) {
+    uint8_t* const out = begin_row(kGroupHeaderSize + bytes, 1, sizeof(uint32_t));
+    store<uint32_t>(out, bytes);
+    fill(out + sizeof(uint32_t));
+  }
+
   // Takes `size` bytes of packed rows from `fill`, and numbers them anew. If they are not valid, or
   // `fill` throws, none is written.
   template <class Fill>
@@ -165,16 +173,7 @@ class RowWriter {
     const size_t float_bytes = instance.floats.size() * sizeof(float);
     const size_t size = kHeaderSize + instance.lengths.size() * length_width +
                         instance.ids.size() * id_width + float_bytes + instance.text.size();
-    if (size > kMaxRowSize) throw std::length_error("an instance is larger than 1 GiB");
-
-    uint8_t* out = room_for(size);
-    advance(size);
-    store_.rows.emplace_back(out);
-    store_.storage.add_extent(out, size);
-    store<uint64_t>(out, next_number++);
-    store<uint32_t>(out + kSizeAt, size);
-    out[kWidthsAt] = id_width | length_width << 4;
-    out += kHeaderSize;
+    uint8_t* out = begin_row(size, id_width, length_width);
     if (length_width) out = append_narrowed(out, instance.lengths, length_width);
     if (id_width == sizeof(uint64_t)) {
       out = append(out, instance.ids.begin(), instance.ids.size() * id_width);
@@ -183,6 +182,19 @@ class RowWriter {
     }
     out = append(out, instance.floats.begin(), float_bytes);
     append(out, instance.text.begin(), instance.text.size());
+  }
+
+  // Writes the header, and returns where it ends.
+  uint8_t* begin_row(size_t size, unsigned id_width, unsigned length_width) {
+    if (size > kMaxRowSize) throw std::length_error("an instance is larger than 1 GiB");
+    uint8_t* const out = room_for(size);
+    advance(size);
+    store_.rows.emplace_back(out);
+    store_.storage.add_extent(out, size);
+    store<uint64_t>(out, next_number++);
+    store<uint32_t>(out + kSizeAt, size);
+    out[kWidthsAt] = id_width | length_width << 4;
+    return out + kHeaderSize;
   }
 
   uint8_t* room_for(size_t size) {

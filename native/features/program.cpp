@@ -16,8 +16,10 @@ size_t number_in(const Values* constant) { return constant->integers()[0]; }
 // C++17 has no other way to make a plain function from a formula for any type.
 #define UNARY(Result, formula) \
   [](In in) { return map_values(*in.at(0), [](auto a) -> Result { return formula; }); }
-#define BINARY(Result, formula) \
-  [](In in) { return map_pairs(*in.at(0), *in.at(1), [](auto a, auto b) -> Result { return formula; }); }
+#define BINARY(Result, formula)                                                               \
+  [](In in) {                                                                                 \
+    return map_pairs(*in.at(0), *in.at(1), [](auto a, auto b) -> Result { return formula; }); \
+  }
 
 const std::map<std::string, Program::Operation> kOperations = {
     {"to_float64", UNARY(double, a)},
@@ -56,7 +58,8 @@ const std::map<std::string, Program::Operation> kOperations = {
     {"last", [](In in) { return last_values(*in.at(0), number_in(in.at(1))); }},
     {"pad_left", [](In in) { return pad(*in.at(0), number_in(in.at(1)), *in.at(2), true); }},
     {"pad_right", [](In in) { return pad(*in.at(0), number_in(in.at(1)), *in.at(2), false); }},
-    {"history", [](In in) { return history(*in.at(0), number_in(in.at(1)), in.at(2)->integers()); }},
+    {"history",
+     [](In in) { return history(*in.at(0), number_in(in.at(1)), in.at(2)->integers()); }},
     {"look_up", [](In in) { return look_up(*in.at(0), *in.at(1)->table); }},
     {"bucketize", [](In in) { return bucketize(*in.at(0), *in.at(1)); }},
     {"gather", [](In in) { return gather(*in.at(0), *in.at(1)); }},
@@ -100,7 +103,9 @@ Columns assemble(const Schema& schema, const BatchView& batch) {
     const Column& column = schema.columns[index];
     const size_t count = shape_of(column, batch.columns[index], batch.real_rows).size();
     const auto fill = [&, span = out.spans[index]](auto* buffer) {
-      const auto copy = [&](auto* values) { return std::copy_n(values, count, buffer + span.first); };
+      const auto copy = [&](auto* values) {
+        return std::copy_n(values, count, buffer + span.first);
+      };
       std::fill(std::visit(copy, batch.columns[index].values), buffer + span.second, 0);
     };
     if (column.kind == kId) fill(out.ids.items.get());
@@ -114,7 +119,8 @@ Columns assemble(const Schema& schema, const BatchView& batch) {
 
 BatchView view_of(const Schema& schema, const Columns& columns) {
   const std::vector<int64_t>& groups = columns.group_offsets;
-  BatchView batch{{}, columns.real_rows, columns.rows, Integers::borrowed(groups.data(), groups.size())};
+  BatchView batch{
+      {}, columns.real_rows, columns.rows, Integers::borrowed(groups.data(), groups.size())};
   for (const Column& column : schema.columns) {
     const size_t start = columns.spans[batch.columns.size()].first;
     ColumnView& view = batch.columns.emplace_back();
@@ -163,7 +169,8 @@ Values Program::result_of(const Step& step, const BatchView& batch,
                           const std::vector<Values>& done) const {
   if (const auto* constant = std::get_if<Values>(&step)) return *constant;
   if (const auto* read = std::get_if<Read>(&step)) {
-    return values_of(input_->columns.at(read->column), batch.columns[read->column], batch.real_rows);
+    return values_of(input_->columns.at(read->column), batch.columns[read->column],
+                     batch.real_rows);
   }
   if (const auto* call = std::get_if<Call>(&step)) {
     Operands operands;
@@ -171,7 +178,7 @@ Values Program::result_of(const Step& step, const BatchView& batch,
     return call->operation(operands);
   }
   if (!batch.group_offsets.size()) throw std::logic_error("the rows are not grouped");
-  return {{}, batch.group_offsets};
+  return {Shape::dense(batch.group_offsets.size(), 1), batch.group_offsets};
 }
 
 }  // namespace fleetfeed

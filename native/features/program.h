@@ -40,7 +40,8 @@ class Program {
   size_t call(const std::string& operation, std::vector<size_t> operands);
 
   // Each column of the output is a step's result if the flag is set, or else a column of the input.
-  void set_output(std::shared_ptr<const Schema> schema, std::vector<std::pair<bool, size_t>> sources);
+  void set_output(std::shared_ptr<const Schema> schema,
+                  std::vector<std::pair<bool, size_t>> sources);
 
   // Padding rows are not computed: their dense columns are zero, and their ragged ones empty.
   Columns run(const BatchView& batch) const;

@@ -22,7 +22,7 @@ class Items {
   // Of memory that outlives them, and that nobody writes to through them.
   static Items borrowed(const T* data, size_t size) {
     Items items;
-    items.data_ = {items.data_, const_cast<T*>(data)};
+    items.data_ = {std::shared_ptr<void>(), const_cast<T*>(data)};
     items.size_ = size;
     return items;
   }

@@ -8,7 +8,12 @@
 
 namespace fleetfeed {
 
-enum class Purpose : uint64_t { kGlobalShuffle = 0, kLocalShuffle = 1, kSlotsShuffle = 2 };
+enum class Purpose : uint64_t {
+  kGlobalShuffle = 0,
+  kLocalShuffle = 1,
+  kSlotsShuffle = 2,
+  kSelection = 3
+};
 
 // A keyed bijection of 0..size-1: a Feistel network on a grid that barely covers the range, so that
 // few numbers land outside it and have to go through again.

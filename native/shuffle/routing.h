@@ -9,15 +9,35 @@
 
 namespace fleetfeed {
 
-// XXH64 of a text column's bytes, or of the eight little-endian bytes of a column's one id.
-inline uint64_t key_hash(const Schema& schema, Row row, uint32_t column) {
-  const Kind kind = schema.columns.at(column).kind;
-  const Field key = find_field(schema, row, column);
-  if (kind == kText) return xxh64(key.at, key.count, 0);
-  if (kind != kId || key.count != 1) {
-    throw InvalidKey("an instance has " + std::to_string(key.count) + " values in place of one id");
+// Added to the index of the logkey's column, this stands for the search id in it.
+constexpr uint32_t kSearchIdOf = 1u << 31;
+
+inline Field single_value(const Schema& schema, Row row, uint32_t column) {
+  const Field field = find_field(schema, row, column);
+  if (field.count == 1) return field;
+  throw InvalidKey("an instance has " + std::to_string(field.count) + " values in place of one" +
+                   (schema.columns[column].kind == kId ? " id" : ""));
+}
+
+inline uint64_t key_id(const Schema& schema, Row row, uint32_t column) {
+  const Kind kind = schema.columns.at(column & ~kSearchIdOf).kind;
+  if (kind != (column & kSearchIdOf ? kText : kId)) throw InvalidKey("the key is not an id");
+  if (kind == kId) return single_value(schema, row, column).id(0);
+  const std::string_view logkey = find_field(schema, row, column & ~kSearchIdOf).text();
+  uint64_t id = 0;
+  for (size_t i = 16; i < std::min<size_t>(32, logkey.size()); ++i) {
+    id = id << 4 | ((logkey[i] & 15) + 9 * (logkey[i] >> 6));  // The parser has checked the digit.
   }
-  const uint64_t id = key.id(0);
+  return id;
+}
+
+// XXH64 of a text column's bytes, or of the eight little-endian bytes of an id.
+inline uint64_t key_hash(const Schema& schema, Row row, uint32_t column) {
+  if (column < schema.columns.size() && schema.columns[column].kind == kText) {
+    const Field key = find_field(schema, row, column);
+    return xxh64(key.at, key.count, 0);
+  }
+  const uint64_t id = key_id(schema, row, column);
   return xxh64(&id, sizeof id, 0);
 }
 

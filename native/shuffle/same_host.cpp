@@ -7,6 +7,22 @@ namespace {
 
 constexpr size_t kWord = sizeof(uint64_t);
 
+// Rows that several trainers share keep the numbers that each one's load gave them. So each segment
+// has the piece starts of the trainer that filled it.
+class SharedNumbering : public Numbering {
+ public:
+  SharedNumbering(const Segments& segments, std::vector<PieceStarts> piece_starts)
+      : finder_(segments), piece_starts_(std::move(piece_starts)) {}
+
+  std::optional<uint64_t> find(Row row) const override {
+    return instance_number(row.number(), piece_starts_[finder_.index_of(row.data())]);
+  }
+
+ private:
+  const SegmentFinder finder_;
+  const std::vector<PieceStarts> piece_starts_;
+};
+
 class Directory {
  public:
   Directory(std::shared_ptr<MemoryFile> file, uint32_t world_size)
@@ -62,6 +78,7 @@ std::shared_ptr<MemoryFile> pack_into_file(std::shared_ptr<const Outbox> outbox,
 
 MemoryFiles share_rows(const Outbox& outbox) {
   const Storage& storage = outbox.store().storage;
+  if (storage.is_view) throw std::invalid_argument("only this process can number a view");
   const PieceStarts& piece_starts = outbox.piece_starts();
   const size_t world_size = outbox.tallies().size();
   std::vector<uint64_t> head;
@@ -95,9 +112,9 @@ void SharedInbox::add(uint32_t sender, const MemoryFiles& files) {
   if (files.empty()) throw InvalidRows("the directory is missing");
   const Directory directory(files[0], world_size_);
   const uint8_t* const references = directory.references(rank_, index_.expected(sender).rows);
-  if (const SharedNumbering* numbering = storage_.numbering.get()) {
+  if (storage_.numbering) {
     if (files.size() > 1) throw InvalidRows("its rows are not those that the others share");
-    const auto number_of = [numbering](Row row) { return numbering->number_of(row); };
+    const auto number_of = [this](Row row) { return storage_.number_of(row); };
     return index_rows(sender, references, storage_.segments, number_of);
   }
   const PieceStarts piece_starts = directory.piece_starts();
@@ -113,8 +130,7 @@ void SharedInbox::add(uint32_t sender, const MemoryFiles& files) {
 
 Store SharedInbox::finish() {
   if (!storage_.numbering) {
-    const SharedNumbering numbering{SegmentFinder(storage_.segments), piece_starts_};
-    storage_.numbering = std::make_shared<SharedNumbering>(numbering);
+    storage_.numbering = std::make_shared<SharedNumbering>(storage_.segments, piece_starts_);
   }
   return index_.finish(storage_);
 }

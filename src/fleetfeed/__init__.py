@@ -34,8 +34,10 @@ __all__ = [
     "ShuffleReport",
     "SkippedLines",
     "Slot",
+    "Statistics",
     "Vocabulary",
     "col",
+    "concat",
     "criteo_slots",
     "cross",
     "init",
@@ -61,9 +63,11 @@ _LAZY_MODULES = {
     "ShuffleReport": "dataset.shuffle.report",
     "SkippedLines": "dataset.loading.bad_lines",
     "Slot": "dataset.schema.slot",
+    "Statistics": "dataset.features.statistics",
     "Vocabulary": "dataset.features.vocabulary",
     "col": "dataset.features.expression",
     "criteo_slots": "dataset.formats.criteo",
+    "concat": "dataset.in_memory",
     "cross": "dataset.features.expression",
     "init": "client.fleet",
     "train_from_dataset": "training",
@@ -77,9 +81,10 @@ if TYPE_CHECKING:
     from fleetfeed.dataset.factory import DatasetFactory
     from fleetfeed.dataset.features.expression import Expression, col, cross
     from fleetfeed.dataset.features.features import Features
+    from fleetfeed.dataset.features.statistics import Statistics
     from fleetfeed.dataset.features.vocabulary import Vocabulary
     from fleetfeed.dataset.formats.criteo import criteo_slots
-    from fleetfeed.dataset.in_memory import InMemoryDataset
+    from fleetfeed.dataset.in_memory import InMemoryDataset, concat
     from fleetfeed.dataset.loading.bad_lines import SkippedLines
     from fleetfeed.dataset.paddle.descriptor import DataFeedDesc
     from fleetfeed.dataset.paddle.feeder import DataFeeder, FeedVar

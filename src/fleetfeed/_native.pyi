@@ -11,6 +11,7 @@ TEXT: int
 PADDING: int
 RECORD_BITS: int
 INDEX_BYTES_PER_ROW: int
+SEARCH_ID_OF: int  # Added to the logkey's column, it stands for the search id as a key.
 
 _Run = tuple[Store, int, int]  # A store, a first row, and the row after the last.
 
@@ -26,6 +27,9 @@ class Schema:
     def __init__(self, columns: Sequence[tuple[int, int, int, int]], /) -> None:
         """Each column's kind, width, unit and buckets, as in row.h."""
 
+    @staticmethod
+    def of_groups(members: Schema, /) -> Schema: ...
+
 class Store:
     def __len__(self) -> int: ...
     @property
@@ -34,6 +38,11 @@ class Store:
     def bytes(self) -> int:
         """Of the rows, without their index."""
 
+    @property
+    def is_view(self) -> bool:
+        """Whether it picks rows from another store's memory, which others cannot map."""
+
+    def part(self, first: int, end: int, /) -> Store: ...
     def slice(self, first: int, room: int, overhead_per_row: int, /) -> Store:
         """As many rows from `first` on as fit, but at least one."""
 
@@ -69,6 +78,62 @@ class IdTable:
     def add(self, ids: NDArray[np.int64], amounts: NDArray[np.int64] | None, /) -> None: ...
     def look_up(self, ids: NDArray[np.int64], /) -> NDArray[np.int64]: ...
     def entries(self, least_number: int, /) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+
+def counts_as_rows(schema: Schema, tables: Sequence[IdTable], /) -> Store:
+    """Each row has an id, the index of its table, and its count."""
+
+def add_counts(rows: Store, tables: Sequence[IdTable], /) -> None: ...
+
+class Histogram:
+    @property
+    def dropped_bits(self) -> int: ...
+    def cells(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The bits of each one's value as a double, and its count."""
+
+    def merge(
+        self, dropped_bits: int, cells: NDArray[np.int64], counts: NDArray[np.int64], /
+    ) -> None: ...
+
+class _Summary:
+    UNIT_EXPONENT: int
+    count: int
+    least: float
+    greatest: float
+    histogram: Histogram
+    sums: tuple[int, int]  # Of the values in units of 2^UNIT_EXPONENT, and of their squares.
+    def add(self, values: NDArray[Any], first: int, step: int, /) -> None: ...
+
+class IdSummary(_Summary): ...
+class FloatSummary(_Summary): ...
+
+_Words = NDArray[np.uint64]
+
+class NumberSet:
+    def __init__(self, bits: _Words, /) -> None: ...
+    def __len__(self) -> int: ...
+
+def mark(bits: _Words, numbers: _Words, /) -> None: ...
+def instance_numbers(rows: Store, piece_starts: Sequence[int], /) -> _Words: ...
+def seeded_key_hashes(rows: Store, column: int, seed: int, /) -> _Words: ...
+def selection_positions(numbers: _Words, size: int, seed: int, epoch: int, /) -> _Words: ...
+def select(schema: Schema, sources: Sequence[tuple[Store, Sequence[int], NumberSet]], /) -> Store:
+    """Each source is a store, its piece starts, and the numbers to keep."""
+
+def have_a_row_in_common(earlier: Store, later: Store, /) -> bool: ...
+def weighted(
+    rows: Store, schema: Schema, column: int, factors: NDArray[np.float32], /
+) -> Store: ...
+
+class GroupTooLarge(Exception): ...
+
+class Grouper:
+    def __init__(self, rows: Store, piece_starts: Sequence[int], key: int, /) -> None: ...
+    def first_numbers(self) -> _Words: ...
+    def groups(
+        self, schema: Schema, all_first_numbers: NumberSet, order: int | None, /
+    ) -> Store: ...
+
+def members_of(groups: Store, /) -> Store: ...
 
 class Program:
     """A method that adds a step returns its number. A dense constant has two dimensions."""

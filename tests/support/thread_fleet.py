@@ -10,11 +10,11 @@ from cluster import DEADLINE, outcome_of
 from samples import packed_rows
 
 from fleetfeed.common.background import Background
-from fleetfeed.dataset.shuffle import steps
 from fleetfeed.dataset.shuffle.exchange import Exchange, Peers, Received
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.common_pb2 import Fault
 from fleetfeed.proto.coordinator_pb2 import Ending
+from fleetfeed.server.control import steps
 
 
 class SharedCall:

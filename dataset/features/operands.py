@@ -32,7 +32,9 @@ class Term:
         return self.shape is not None and math.prod(self.shape) == 1
 
     def __str__(self) -> str:
-        values = "floats" if self.is_float else "truth values" if self.kind == "bool" else "integers"
+        values = (
+            "floats" if self.is_float else "truth values" if self.kind == "bool" else "integers"
+        )
         return f"ragged {values}" if self.shape is None else f"{values} of shape {list(self.shape)}"
 
 

@@ -1,0 +1,60 @@
+"""What a user gives to tell some rows from the others: an expression, or a function of a batch."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fleetfeed import _native
+from fleetfeed.dataset.features import saving
+from fleetfeed.dataset.features.compiler import compile_condition
+from fleetfeed.dataset.features.expression import Expression
+from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.errors import ConfigError, DataError
+
+Predicate = Expression | Callable[[Batch], ArrayLike]
+
+
+class Condition:
+    def __init__(self, name: str, given: Predicate, schema: Schema) -> None:
+        self._name, self._given, self._schema = name, given, schema
+        if isinstance(given, Expression):
+            program, self._output = compile_condition(name, given, schema)
+            self._maker = _native.BatchMaker(schema.native, 0, program)
+        elif not callable(given):
+            raise ConfigError(
+                f'{name} must be an expression, such as ff.col("label") == 0, or a function of a '
+                f"batch, not {given!r:.200}"
+            )
+
+    def __repr__(self) -> str:
+        """The same on ranks that were given the same."""
+        if isinstance(self._given, Expression):
+            return saving.digest({self._name: self._given})
+        return "a function"
+
+    def holds(self, rows: _native.Store) -> NDArray[np.bool_]:
+        if isinstance(self._given, Expression):
+            return self._computed(rows)
+        answer = np.asarray(self._given(Batch(self._schema, Columns.of(self._schema, rows))))
+        if answer.dtype != bool or answer.shape not in ((len(rows),), (len(rows), 1)):
+            raise ConfigError(
+                f"{self._name} must return a bool for each of the batch's {len(rows)} rows, not "
+                f"{answer.dtype} of shape {answer.shape}"
+            )
+        return answer.ravel()
+
+    def _computed(self, rows: _native.Store) -> NDArray[np.bool_]:
+        columns = Columns(self._output, self._maker.make([(rows, 0, len(rows))]))
+        answer = columns.slot(self._output.slots[self._name])
+        if not isinstance(answer, Ragged):
+            return answer.ravel().astype(bool)
+        if (odd := answer.lengths[answer.lengths != 1]).size:
+            raise DataError(
+                f"{self._name} compares a ragged slot, in which a row has {odd[0]} values in "
+                "place of one; pad(1) gives every row one"
+            )
+        return np.asarray(answer.values, bool)

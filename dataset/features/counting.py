@@ -1,0 +1,149 @@
+"""Building vocabularies. Each id has an owner among the trainers, which adds up its counts."""
+
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetfeed import _native
+from fleetfeed.common import checks
+from fleetfeed.dataset.features.constants import index_of
+from fleetfeed.dataset.features.scan import Scan, slot_names
+from fleetfeed.dataset.features.vocabulary import Vocabulary
+from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.schema.schema import Column, Schema
+from fleetfeed.dataset.schema.variables import Variable
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle import collectives
+from fleetfeed.dataset.shuffle.agreement import agree
+from fleetfeed.dataset.shuffle.exchange import Exchange
+from fleetfeed.dataset.shuffle.moving import move
+from fleetfeed.dataset.shuffle.request import Request
+from fleetfeed.dataset.shuffle.routing import Routing
+from fleetfeed.dataset.shuffle.terms import argument_terms, combined
+from fleetfeed.dataset.store.rows import in_parts
+from fleetfeed.dataset.store.shard import FileOrigin, LoadedShard
+from fleetfeed.errors import ConfigError
+
+# A rank sends its counts to their owners when it has so many, or has read so much.
+_IDS_PER_ROUND, _BYTES_PER_ROUND = 2 << 20, 512 << 20
+_COUNTS = Schema.of([Variable(name, "int64", (-1,)) for name in ("id", "slot", "count")])
+Tables = list[_native.IdTable]  # By slot.
+
+
+class _Counts(NamedTuple):
+    ids: NDArray[np.int64]
+    counts: NDArray[np.int64]
+
+    def most_frequent(self, limit: int | None) -> "_Counts":
+        """By falling count, and then by rising unsigned id."""
+        order = np.argsort(self.ids.view(np.uint64))
+        order = order[np.argsort(-self.counts[order], kind="stable")][:limit]
+        return _Counts(self.ids[order], self.counts[order])
+
+
+def build_vocabularies(
+    exchange: Exchange,
+    scan: Scan,
+    settings: Settings,
+    slots: object,
+    min_count: int,
+    max_size: int | None,
+    extend: Mapping[str, Vocabulary] | None,
+) -> dict[str, Vocabulary]:
+    names = slot_names(slots)
+    columns = [scan.schema.id_slot("slots", name) for name in names]
+    min_count = checks.integer("min_count", min_count, 1, 2**62)
+    max_size = None if max_size is None else checks.integer("max_size", max_size, 1)
+    old = _to_extend(extend, names)
+    extended = [_native.xxh64(each.ids.tobytes() + each.counts.tobytes(), 0) for each in old]
+    arguments = argument_terms(slots=names, min_count=min_count, max_size=max_size, extend=extended)
+    terms, hints = scan.terms()
+    collectives.compare(exchange, combined(terms, arguments), hints)
+
+    with ThreadPoolExecutor(settings.thread_num) as threads:
+        owned = _owned_counts(exchange, scan, columns, threads, settings.may_share_memory)
+    collectives.compare(exchange, scan.terms()[0])
+    return {
+        name: _vocabulary(exchange, owned.pop(0), min_count, max_size, start)
+        for name, start in zip(names, old, strict=True)
+    }
+
+
+def _to_extend(extend: object, names: list[str]) -> list[Vocabulary]:
+    given = {} if extend is None else extend
+    if not isinstance(given, Mapping) or not all(isinstance(v, Vocabulary) for v in given.values()):
+        raise ConfigError(f"extend must map slots' names to vocabularies, not be {extend!r:.200}")
+    if given and (missing := [name for name in names if name not in given]):
+        # Starting afresh in silence would give a trained table's rows to other ids.
+        raise ConfigError(
+            f"extend lacks {missing[0]!r}; to start it afresh, give ff.Vocabulary([])"
+        )
+    return [given.get(name) or Vocabulary([]) for name in names]
+
+
+def _owned_counts(
+    exchange: Exchange, scan: Scan, columns: list[Column], threads: Executor, may_share_memory: bool
+) -> Tables:
+    owned = [_native.IdTable(0) for _ in columns]
+    if exchange.world_size == 1:
+        for _ in _counting(scan, columns, owned, threads):
+            pass
+        return owned
+    has_more = True
+    while has_more:
+        seen, size, is_full = [_native.IdTable(0) for _ in columns], 0, False
+        for rows in _counting(scan, columns, seen, threads):
+            size += rows.bytes
+            if is_full := size > _BYTES_PER_ROUND or sum(map(len, seen)) > _IDS_PER_ROUND:
+                break
+        for arrived in _sent_to_owners(exchange, seen, may_share_memory):
+            _native.add_counts(arrived, owned)
+        has_more = bool(collectives.largest(exchange, is_full))
+    return owned
+
+
+def _counting(
+    scan: Scan, columns: list[Column], tables: Tables, threads: Executor
+) -> Iterator[_native.Store]:
+    """Yields each further part of the rows once it is counted."""
+    for rows in scan.stores:
+        values = map(Columns.of(scan.schema, rows).flat, columns)
+        list(threads.map(lambda table, ids: table.add(ids, None), tables, values))
+        yield rows
+
+
+def _sent_to_owners(
+    exchange: Exchange, seen: Tables, may_share_memory: bool
+) -> Iterator[_native.Store]:
+    """Returns the counts that came to this rank."""
+    rows = _native.counts_as_rows(_COUNTS.native, seen)
+    request = Request(
+        shard=LoadedShard(_COUNTS, rows, FileOrigin(None).renumbered(len(rows))),
+        routing=Routing(_COUNTS.slots["id"]),
+        may_share_memory=may_share_memory,
+    )
+    return in_parts(move(exchange, request, agree(exchange, request))[0])
+
+
+def _vocabulary(
+    exchange: Exchange,
+    owned: _native.IdTable,
+    min_count: int,
+    max_size: int | None,
+    old: Vocabulary,
+) -> Vocabulary:
+    more_counts = owned.look_up(old.ids)
+    collectives.add_up(exchange, more_counts.view(np.uint64))
+    ids, counts = owned.entries(min_count)
+    is_new = index_of(old.ids).look_up(ids) == 0
+    room = None if max_size is None else max(0, max_size - len(old))
+    own = _Counts(ids[is_new], counts[is_new])
+    if room is not None:
+        own = own.most_frequent(room)
+    every = collectives.gathered(exchange, np.stack(own).tobytes())
+    new = _Counts(*np.hstack([np.frombuffer(each, np.int64).reshape(2, -1) for each in every]))
+    new = new.most_frequent(room)
+    return Vocabulary(np.append(old.ids, new.ids), np.append(old.counts + more_counts, new.counts))

@@ -1,0 +1,111 @@
+"""Forming groups: a keyed move brings each key's rows together, and they become one instance."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from fleetfeed import _native
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle import collectives
+from fleetfeed.dataset.shuffle.agreement import agree
+from fleetfeed.dataset.shuffle.alone import ALONE
+from fleetfeed.dataset.shuffle.exchange import Exchange, Traffic
+from fleetfeed.dataset.shuffle.moving import move
+from fleetfeed.dataset.shuffle.plan import Plan
+from fleetfeed.dataset.shuffle.report import ShuffleReport
+from fleetfeed.dataset.shuffle.request import Request
+from fleetfeed.dataset.shuffle.routing import routing_of
+from fleetfeed.dataset.store.rows import Rows, disk_of, in_parts
+from fleetfeed.dataset.store.shard import FleetOrigin, Groups, LoadedShard, Shard
+from fleetfeed.dataset.store.spill import Spill
+from fleetfeed.dataset.store.spill_space import SpillSpace
+from fleetfeed.dataset.store.spilling import transformed
+from fleetfeed.errors import DataError
+
+
+class Forming(NamedTuple):
+    """What it took."""
+
+    traffic: Traffic
+    bytes_spilled: int
+
+    def added_to(self, report: ShuffleReport) -> ShuffleReport:
+        costs = self.traffic._asdict() | {"bytes_spilled": self.bytes_spilled}
+        return replace(report, **{name: getattr(report, name) + costs[name] for name in costs})
+
+
+def form_groups(exchange: Exchange, request: Request) -> tuple[Request, Forming]:
+    """Returns the same request for the groups, which are in no particular order yet."""
+    old, grouping, space = request.shard, request.routing.grouping, request.space
+    assert grouping
+    routing = request.routing._replace(key=old.schema.key("group_by", grouping.by))
+    by_key = replace(request, routing=routing, check_data=None)
+    exchange.phase = "agree"
+    plan = agree(exchange, by_key)
+    rows, moved = move(exchange, by_key, plan)
+
+    exchange.phase = "verify"
+    schema = old.schema.in_groups()
+    try:
+        store, count = _packed(exchange, plan, rows, schema, space)
+    except _native.GroupTooLarge as error:
+        raise DataError(str(error), slot=grouping.by) from None
+    except _native.InvalidKey as error:
+        raise DataError(f"cannot order a group: {error}", slot=grouping.order_by) from None
+    numbers, call = plan.agreement.numbers, exchange.name if exchange.world_size > 1 else ""
+    groups = Groups(
+        grouping, FleetOrigin(call, numbers) if call else old.origin, numbers, moved.checksum
+    )
+    origin = old.origin_of_renumbered(call, count)
+    following = replace(
+        request,
+        shard=LoadedShard(schema, store, origin, groups=groups),
+        seed=plan.agreement.seed,
+        epoch=plan.agreement.epoch,
+        held_besides=old.store.memory,
+        space=space and space._replace(held=space.held + store.memory),
+    )
+    return following, Forming(moved.traffic, disk_of(rows) + disk_of(store))
+
+
+def grouped_locally(shard: Shard, settings: Settings, space: SpillSpace | None) -> Shard:
+    """This trainer's rows in the groups that the settings ask for, or in none."""
+    if shard.has_groups_for(settings.grouping, world_size=1):
+        return shard
+    if not settings.grouping:
+        return shard.ungrouped
+    request = Request(
+        shard=shard.ungrouped,
+        routing=routing_of(shard, settings),
+        memory_limit=space.limit if space else settings.memory_limit,
+        space=space,
+    )
+    with ALONE.call("local_shuffle") as exchange:
+        return form_groups(exchange, request)[0].shard
+
+
+def _packed(
+    exchange: Exchange, plan: Plan, rows: Rows, schema: Schema, space: SpillSpace | None
+) -> tuple[Rows, int]:
+    """This rank's groups, and how many all ranks have. They are numbered by their first rows."""
+    key, grouping = plan.routing.key, plan.routing.grouping
+    assert key
+    assert grouping
+    order = schema.slots[grouping.order_by].number if grouping.order_by else None
+    if space and isinstance(rows, Spill):
+        space.require_room_for_pile(
+            rows.largest_pile, f"so many rows have one {key.name!r} that grouping them"
+        )
+
+    def grouper(pile: _native.Store) -> _native.Grouper:
+        return _native.Grouper(pile, plan.new_piece_starts, key.number)
+
+    bits = collectives.no_numbers(plan.agreement.numbers)
+    for pile in in_parts(rows):
+        _native.mark(bits, grouper(pile).first_numbers())
+    collectives.add_up(exchange, bits)
+    firsts = _native.NumberSet(bits)
+    groups = transformed(
+        rows, lambda pile: grouper(pile).groups(schema.native, firsts, order), schema, space
+    )
+    return groups, len(firsts)

@@ -1,0 +1,31 @@
+// The counts of ids as rows, so that a shuffle can take each to the trainer that adds it up.
+#pragma once
+
+#include "core/writer.h"
+#include "features/id_table.h"
+
+namespace fleetfeed {
+
+using IdTables = std::vector<std::shared_ptr<IdTable>>;
+
+// Each row has three ids: the id that was counted, the index of its table, and its count.
+inline Store counts_as_rows(std::shared_ptr<Schema> schema, const IdTables& tables) {
+  RowWriter writer(std::move(schema));
+  for (uint64_t index = 0; index < tables.size(); ++index) {
+    tables[index]->for_each([&](IdTable::Entry entry) {
+      const uint64_t ids[] = {entry.id, index, entry.number};
+      writer.write(Instance{{}, {ids, ids + 3}, {}, {}});
+    });
+  }
+  return writer.take();
+}
+
+inline void add_counts(const Store& rows, const IdTables& tables) {
+  rows.scan([&](Row row) {
+    const Field ids{row.data() + row.values_at(*rows.schema), 3, row.id_width()};
+    const int64_t id = ids.id(0);
+    tables.at(ids.id(1))->add(&id, 1, [&](size_t) { return ids.id(2); });
+  });
+}
+
+}  // namespace fleetfeed
