@@ -17,6 +17,10 @@ nav:
       - Input: input.md
       - Cache: cache.md
       - Spilling: spilling.md
+      - Features: features.md
+      - Selections: selections.md
+      - Groups: groups.md
+      - From a log to serving: recipes.md
       - Training: training.md
       - Streams: streams.md
       - Metrics: metrics.md
@@ -35,6 +39,7 @@ nav:
       - reference/datasets.md
       - reference/settings.md
       - reference/batches.md
+      - reference/features.md
       - reference/fleet.md
       - reference/metrics.md
       - reference/errors.md

@@ -153,7 +153,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
             self._state.release()
 
     def local_shuffle(self, seed: int | None = None) -> None:
-        """Permutes this trainer's rows, or with `group_by` their groups. No row moves to another trainer.
+        """Permutes this trainer's rows, or their groups. No row moves to another trainer.
 
         Args:
             seed: From 0 to 2^64 - 1. Without one, the order is different every time.
@@ -785,10 +785,11 @@ def concat(datasets: Iterable[InMemoryDataset], fleet: object = None) -> InMemor
     """
     peers = peers_or_alone(fleet, "concat")
     with peers.refusing_on_error("concat"):
-        given = [] if isinstance(datasets, DatasetBase) else checks.sequence("datasets", datasets)
-        if not given or not all(isinstance(each, InMemoryDataset) for each in given):
+        listed = [] if isinstance(datasets, DatasetBase) else checks.sequence("datasets", datasets)
+        given = [each for each in listed if isinstance(each, InMemoryDataset)]
+        if not given or len(given) < len(listed):
             raise ConfigError(f"concat takes a list of InMemoryDatasets, not {datasets!r:.200}")
-    first: InMemoryDataset = given[0]
+    first = given[0]
     with first._selecting(peers, "concat") as selector:
         whole = selector.concat([each._source(peers) for each in given])
     return first._selection_of(whole)

@@ -101,7 +101,7 @@ def _owned_counts(
                 break
         for arrived in _sent_to_owners(exchange, seen, may_share_memory):
             _native.add_counts(arrived, owned)
-        has_more = bool(collectives.largest(exchange, is_full))
+        has_more = bool(collectives.largest(exchange, int(is_full)))
     return owned
 
 

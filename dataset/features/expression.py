@@ -152,7 +152,7 @@ class Expression:
         """
         means, stds = numbers_of("mean", mean), numbers_of("std", std)
         if not (np.isfinite(means).all() and np.isfinite(stds).all() and (stds >= 0).all()):
-            raise ConfigError(f"mean and std must be finite, and std not negative: {mean}, {std}")
+            raise ConfigError(f"mean and std must be finite, and std not negative: {means}, {stds}")
         scaled: Expression = (self - means.astype(float)) / np.where(stds, stds, 1).astype(float)
         return scaled
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -194,7 +194,7 @@ def _is_share(value: object) -> bool:
 
 def _ends_of(shares: object) -> list[float]:
     """Shares that do not add up to 1 would lose rows in silence."""
-    given = checks.sequence("shares", shares)
+    given: list[Any] = checks.sequence("shares", shares)
     if not all(map(_is_share, given)) or not math.isclose(math.fsum(given), 1, abs_tol=1e-6):
         raise ConfigError(f"shares must be from 0 to 1 and add up to 1, not {shares!r:.200}")
     return [math.fsum(given[:end]) for end in range(1, len(given) + 1)]

@@ -46,7 +46,7 @@ class _PageViewPass(ShardPass):
         if settings.rank_offset in self._batch_schema.slots:
             raise ConfigError(f"rank_offset is {settings.rank_offset!r}, the name of a slot")
 
-    def batch_of(self, *arguments: Any) -> Batch:  # type: ignore[override]
+    def batch_of(self, *arguments: Any) -> Batch:
         batch = super().batch_of(*arguments)
         if batch.group_offsets is None:
             batch._columns.group_offsets = np.arange(batch.size + 1)

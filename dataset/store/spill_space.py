@@ -61,9 +61,9 @@ class SpillSpace(NamedTuple):
 
     def require_room_for_pile(self, working_bytes: int, work: str) -> None:
         """For work that holds a pile and its result, where one key's rows cannot be divided."""
-        if 2 * working_bytes > max(self.room, LEAST_BUFFER_BYTES):
+        if (needed := 2 * working_bytes) > max(self.room, LEAST_BUFFER_BYTES):
             raise DataError(
-                f"{work} needs {2 * working_bytes} bytes of memory, and the limit leaves {self.room}"
+                f"{work} needs {needed} bytes of memory, and the limit leaves {self.room}"
             )
 
     def require_usable(self) -> None:

@@ -178,7 +178,8 @@ Values Program::result_of(const Step& step, const BatchView& batch,
     return call->operation(operands);
   }
   if (!batch.group_offsets.size()) throw std::logic_error("the rows are not grouped");
-  return {Shape::dense(batch.group_offsets.size(), 1), batch.group_offsets};
+  const Shape shape = Shape::dense(batch.group_offsets.size(), 1);
+  return {shape, batch.group_offsets};
 }
 
 }  // namespace fleetfeed

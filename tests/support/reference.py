@@ -71,9 +71,11 @@ def _take_values(tokens, slot):
     return [read(tokens.pop(0)) for _ in range(count)]
 
 
-def position(number, size, seed, epoch):
+def position(number, size, seed, epoch, purpose=0):
     """The algorithm of docs/order.md."""
-    keys = [xxhash.xxh64_intdigest(struct.pack("<5Q", seed, epoch, size, 0, i)) for i in range(8)]
+    keys = [
+        xxhash.xxh64_intdigest(struct.pack("<5Q", seed, epoch, size, purpose, i)) for i in range(8)
+    ]
     cells = max(size, 1024)
     columns = 2 ** ((cells - 1).bit_length() // 2)
     rows = -(-cells // columns)

@@ -224,8 +224,8 @@ class TensorBatch:
         self.search_ids, self.cmatches, self.ranks = batch.search_ids, batch.cmatches, batch.ranks
         self._bookmark = batch._bookmark
         self._mask = _view_of(batch.mask, owners)
-        if (group_offsets := getattr(batch, "group_offsets", None)) is not None:
-            self._group_offsets = _view_of(group_offsets, owners)
+        if batch.group_offsets is not None:
+            self._group_offsets = _view_of(batch.group_offsets, owners)
         self._views = {name: _views_of(batch, name, owners) for name in batch}
 
     def _view_mapping(self, entries: Mapping[str, Any], owners: _Owners) -> None:
@@ -285,12 +285,15 @@ def _checked_arrays(name: str, value: object) -> list[NDArray[Any]]:
     if not (isinstance(array, np.ndarray) and array.ndim and array.dtype.kind in "biuf"):
         raise ConfigError(f"{name!r} must be an array of numbers or a Ragged, not {value!r:.200}")
     if not isinstance(value, Ragged):
-        return [np.require(array, requirements="CW")]
+        return [np.require(array, requirements=["C", "W"])]
     try:
         offsets = checked_offsets(value)
     except ValueError as error:
         raise ConfigError(f"{name!r}: {error}") from None
-    return [np.require(array[offsets[0] : offsets[-1]], requirements="CW"), offsets - offsets[0]]
+    return [
+        np.require(array[offsets[0] : offsets[-1]], requirements=["C", "W"]),
+        offsets - offsets[0],
+    ]
 
 
 def _number_of(owner: NDArray[Any], owners: _Owners) -> int:

@@ -1,0 +1,46 @@
+"""The file of saved features."""
+
+import pytest
+from checkout import FIXTURES
+
+import fleetfeed as ff
+
+FIXTURE = FIXTURES / "features-v1.bin"
+
+
+def test_version_1_still_gives_its_values():
+    features = ff.Features.load(FIXTURE)
+    request = {
+        "city": ["Oslo", "Lima"],
+        "dense": [[-1, 3], [7, 0]],
+        "tags": [[7, 18, 9], []],
+        "time": [0, 90000],
+    }
+    served = features(request, group_offsets=[0, 2])
+    assert {name: served[name].tolist() for name in served} == {
+        "city": [1, 0],
+        "dense": [[0, 1], [2, 0]],
+        "tags": [[0, 7, 8, 9], [0, 0, 0, 0]],
+        "time": [0, 90000],
+        "late": [0, 1],
+        "genres": [[1, 2, 3], []],
+        "earlier": [[], [0]],
+        "pair": [119, 56],
+    }
+    assert features.vocabularies["city"].counts.tolist() == [4]
+
+
+def test_a_file_that_is_damaged_anywhere_is_refused(tmp_path):
+    whole, path = FIXTURE.read_bytes(), tmp_path / "features"
+    for at in range(0, len(whole), 7):
+        for damaged in whole[:at], whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]:
+            path.write_bytes(damaged)
+            with pytest.raises(ff.DataError, match=r"damaged|not a file of saved|another release"):
+                ff.Features.load(path)
+
+
+def test_a_path_that_cannot_be_used_is_named(tmp_path):
+    with pytest.raises(ff.DataError, match="missing"):
+        ff.Features.load(tmp_path / "missing")
+    with pytest.raises(ff.DataError, match="missing"):
+        ff.Features(x=ff.col("x")).save(tmp_path / "missing" / "features")
