@@ -687,7 +687,7 @@ class InMemoryDataset(DatasetBase, InMemoryAliases):
         now = self._state.now
         return WorkersPass(self._pass_opener(now), self._workers, now.cursor.id)
 
-    def _pass_opener(self, now: Snapshot) -> Callable[[slice], ShardPass]:
+    def _pass_opener(self, now: Snapshot) -> Callable[..., ShardPass]:
         """A function that opens some steps of a pass, in this process or in a worker."""
         shard, settings = self._shard_of(now), self._settings
         settings.require_batchable(shard.schema)

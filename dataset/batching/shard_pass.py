@@ -14,14 +14,22 @@ class ShardPass(Pass):
     """Goes on from `start`. Any of its steps can be made by itself, and `part` selects some."""
 
     def __init__(
-        self, shard: Shard, settings: Settings, start: Progress, part: slice = ALL
+        self,
+        shard: Shard,
+        settings: Settings,
+        start: Progress,
+        part: slice = ALL,
+        sizes: tuple[int, int] | None = None,
     ) -> None:
+        """`sizes` are the smallest and largest shard's, if no shuffle made the steps equal."""
         super().__init__(shard.schema, settings)
         self._shard, self._start, self._part = shard, start, part
         self._layout = layout = shard.layout if isinstance(shard, ShuffledShard) else None
         self._first_row = 0
         fewest = most = len(shard.store)
-        if layout and layout.keyed_sizes:
+        if sizes:
+            fewest, most = sizes
+        elif layout and layout.keyed_sizes:
             fewest, most = layout.keyed_sizes
         elif layout:
             self._first_row = len(range(layout.rank, start.position, layout.world_size))

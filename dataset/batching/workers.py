@@ -64,8 +64,9 @@ class WorkersPass(NamedTuple):
     counters: WorkerCounters
     cursor_id: int = 0
 
-    def batches(self, worker: int, workers: int) -> Iterator[Batch]:
+    def batches(self, worker: int, workers: int, skip: int = 0) -> Iterator[Batch]:
+        """`skip` leaves out some of the worker's first steps, or files."""
         self.counters.note_begun(self.cursor_id)
-        one_pass = self.open_part(slice(worker, None, workers))
+        one_pass = self.open_part(slice(worker + skip * workers, None, workers))
         yield from one_pass.batches()
         self.counters.note_left_out(worker, workers, one_pass.left_out)

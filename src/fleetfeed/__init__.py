@@ -26,6 +26,7 @@ __all__ = [
     "FleetError",
     "FleetFeedError",
     "InMemoryDataset",
+    "Loader",
     "MultiSlotDataGenerator",
     "MultiSlotStringDataGenerator",
     "QueueDataset",
@@ -58,6 +59,7 @@ _LAZY_MODULES = {
     "FileInstantDataset": "dataset.streaming",
     "Fleet": "client.fleet",
     "InMemoryDataset": "dataset.in_memory",
+    "Loader": "loader.loader",
     "QueueDataset": "dataset.streaming",
     "Ragged": "dataset.schema.ragged",
     "ShuffleReport": "dataset.shuffle.report",
@@ -94,6 +96,7 @@ if TYPE_CHECKING:
     from fleetfeed.dataset.schema.slot import Slot
     from fleetfeed.dataset.shuffle.report import ShuffleReport
     from fleetfeed.dataset.streaming import FileInstantDataset, QueueDataset
+    from fleetfeed.loader.loader import Loader
     from fleetfeed.training import train_from_dataset
 else:
 

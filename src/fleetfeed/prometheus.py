@@ -20,6 +20,7 @@ _COUNTERS = {
     "spilled_bytes": "Bytes written to spill_dir, in loads and shuffles that ended.",
     "peer_wait_seconds": "Time spent waiting for other trainers in collective calls.",
     "batch_wait_seconds": "Time spent waiting for a batch that was being prepared.",
+    "loader_wait_seconds": "Time that loops waited for a Loader, shuffles and transforms included.",
 }
 
 

@@ -1,6 +1,7 @@
 """A dataset as torch's own `DataLoader` takes it, with or without workers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
@@ -10,14 +11,19 @@ from torch.utils.data._utils.collate import default_collate_fn_map
 from fleetfeed.common import checks, parcels
 from fleetfeed.dataset.base import DatasetBase
 from fleetfeed.dataset.batching.workers import MAX_WORKERS
+from fleetfeed.dataset.in_memory import InMemoryDataset
+from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.errors import ConfigError
-from fleetfeed.torch.tensors import TensorBatch
+from fleetfeed.torch.accelerate import refuse_second_sharing
+from fleetfeed.torch.resumable import ResumablePass
+from fleetfeed.torch.tensors import TensorBatch, register_with_torchrec
 
 
 class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
     """Wraps a dataset for a `DataLoader`, which then yields `TensorBatch`es.
 
-    The dataset makes the batches, so the loader's `batch_size` must be None or 1.
+    The dataset makes the batches, so the loader's `batch_size` must be None or 1. torchdata's
+    `StatefulDataLoader` can save and resume its passes.
 
     Args:
         dataset: One of fleetfeed's datasets.
@@ -40,19 +46,30 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self._counters.open()
         self._for_workers: Any = None
         self._has_worked = False
+        self._can_seek = isinstance(dataset, InMemoryDataset)
 
     def __len__(self) -> int:
         return len(self._dataset)
 
     def __iter__(self) -> Iterator[TensorBatch]:
+        refuse_second_sharing()
         if (info := torch.utils.data.get_worker_info()) is None:
-            return map(TensorBatch, self._dataset)
-        return self._work(info.id, checks.integer("num_workers", info.num_workers, 1, MAX_WORKERS))
+            from_step: Callable[[int], Iterator[Batch]] = self._read_here
+            batches = iter(self._dataset)
+        else:
+            workers = checks.integer("num_workers", info.num_workers, 1, MAX_WORKERS)
+            from_step = partial(self._work, info.id, workers)
+            batches = from_step(0)
+        return ResumablePass(batches, from_step if self._can_seek else None)
 
     def __getstate__(self) -> Mapping[str, Any]:
+        refuse_second_sharing()  # A spawned worker cannot see who started it.
         return {**vars(self), "_dataset": None, "_for_workers": self._dataset._for_workers()}
 
-    def _work(self, worker: int, workers: int) -> Iterator[TensorBatch]:
+    def _read_here(self, skip: int) -> Iterator[Batch]:
+        yield from self._dataset._for_workers().batches(0, 1, skip)
+
+    def _work(self, worker: int, workers: int, skip: int) -> Iterator[Batch]:
         if self._has_worked and self._counters.is_stale:
             raise ConfigError(
                 "the dataset has changed since these workers took their copy of it: "
@@ -60,7 +77,7 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
             )
         self._has_worked = True
         self._for_workers = self._for_workers or self._dataset._for_workers()
-        yield from map(TensorBatch, self._for_workers.batches(worker, workers))
+        yield from self._for_workers.batches(worker, workers, skip)
 
 
 def _collate(batches: list[TensorBatch], **options: object) -> TensorBatch:
@@ -85,6 +102,7 @@ def _pack_in_worker(batch: TensorBatch) -> tuple[Any, ...]:
 def _unpack(attributes: dict[str, Any], parcel: parcels.Parcel | None) -> TensorBatch:
     batch = TensorBatch.__new__(TensorBatch)
     vars(batch).update(attributes)
+    register_with_torchrec()
     if parcel:
         batch._buffers = [torch.from_numpy(array) for array in parcel.open()]
     return batch

@@ -2,7 +2,9 @@
 
 import copy
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -14,6 +16,9 @@ from fleetfeed.common import checks
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets
 from fleetfeed.errors import ConfigError
+
+_is_registered = False
+_is_compiling = getattr(torch.compiler, "is_compiling", lambda: False)  # From torch 2.3 on.
 
 
 def to_tensors(batch: Mapping[str, Any]) -> "TensorBatch":
@@ -83,6 +88,7 @@ class TensorBatch:
         else:
             self._view_mapping(batch, owners)
         self._buffers = [torch.from_numpy(owner.reshape(-1)) for _, owner in owners.values()]
+        register_with_torchrec()
 
     @property
     def mask(self) -> Any:
@@ -94,11 +100,26 @@ class TensorBatch:
         """`Batch.group_offsets` as a tensor, or None if the rows are not grouped."""
         return self._group_offsets and self._tensor(self._group_offsets)
 
+    @cached_property
+    def sparse_features(self) -> Any:
+        """`keyed_jagged_tensor()`, as the attribute that TorchRec's pipelines can trace.
+
+        For other slots, assign it in a loader's `transform`. It moves with the batch.
+
+        Examples:
+            >>> ff.torch.to_tensors(batch).sparse_features.keys()
+            ['tags']
+        """
+        return self.keyed_jagged_tensor()
+
     def __getitem__(self, name: str) -> "torch.Tensor | Ragged":
         tensors = [self._tensor(view) for view in self._views[name]]
         return Ragged(*tensors) if len(tensors) > 1 else tensors[0]
 
     def __iter__(self) -> Iterator[str]:
+        # Lightning takes a batch's size from a tensor among its items, and has no other hook.
+        if not _is_compiling() and sys._getframe(1).f_code.co_name == "_extract_batch_size":
+            return iter([self.mask])
         return iter(self._views)
 
     def __len__(self) -> int:
@@ -161,6 +182,8 @@ class TensorBatch:
         """
         for buffer in self._buffers:
             buffer.record_stream(stream)
+        if "sparse_features" in vars(self):
+            self.sparse_features.record_stream(stream)
 
     def embedding_bag_inputs(self, name: str, include_last_offset: bool = False) -> tuple[Any, Any]:
         """Returns the `input` and `offsets` that an `nn.EmbeddingBag` takes.
@@ -268,7 +291,17 @@ class TensorBatch:
     def _with_buffers(self, change: Callable[[Any], Any]) -> "TensorBatch":
         changed = copy.copy(self)
         changed._buffers = [change(buffer) for buffer in self._buffers]
+        if "sparse_features" in vars(self):
+            changed.sparse_features = change(self.sparse_features)
         return changed
+
+
+def register_with_torchrec() -> None:
+    """Its pipelines take only instances of an abstract class. Importing that would take seconds."""
+    global _is_registered
+    if not _is_registered and (module := sys.modules.get("torchrec.streamable")):
+        module.Pipelineable.register(TensorBatch)
+        _is_registered = True
 
 
 def _views_of(batch: Batch, name: str, owners: _Owners) -> list[_PlainView]:
