@@ -15,6 +15,16 @@ FUZZ_SECONDS ?= 60
 SHUFFLES ?= 200
 SEED ?= 0
 JOBS ?= 3
+HOST := $(shell uname -m)
+ARCH ?= $(HOST)
+PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')
+# Pythons and wheels are named by version and processor.
+OLDEST := 3.10-$(HOST)
+NEWEST := 3.14-$(HOST)
+EMULATED := 3.14-aarch64
+PACKAGED := README.md LICENSE MANIFEST.in pyproject.toml setup.py $(NATIVE) \
+	$(shell find -L src/fleetfeed -name '*.py' -o -name '*.pyi' -o -name '*.proto')
+CONDA := micromamba create --quiet --yes --channel conda-forge
 # Tests start hundreds of processes, each of which would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 SANITIZE := -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
@@ -25,13 +35,15 @@ LOWEST_TESTS := tests/client tests/server tests/dataset/formats tests/dataset/io
 	tests/heavy/test_launchers.py::test_torchs_variables_without_an_agent \
 	$(addprefix tests/heavy/test_torch.py::test_,tensors_share_the_batchs_memory_and_move_together \
 		embedding_bags_sum_each_rows_ids persistent_workers_never_serve_a_stale_epoch)
+NEWEST_TESTS := tests
+EMULATED_TESTS := $(KERNEL_TESTS)
 PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--python_out=$(1) --pyi_out=$(1) $(patsubst %,src/fleetfeed/%,$(wildcard proto/*.proto)) && \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--grpc_python_out=$(1) $(patsubst %,src/fleetfeed/%,$(shell grep -l '^service' proto/*.proto))
 
 .PHONY: demo test test-heavy peers lint format proto check-proto bench bench-scale fuzz sanitize chaos \
-	sanitize-threads test-portable docs test-lowest
+	sanitize-threads test-portable docs test-lowest test-newest test-aarch64 wheel sdist
 
 demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
@@ -39,12 +51,24 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed
 	$(BIN)/pytest -n $(JOBS)
 
-test-heavy: peers
+test-heavy: peers build/wheels/$(NEWEST)/.built
 	PATH="$$PATH:$(CURDIR)/build/peers/bin" $(BIN)/pytest -n $(JOBS) --dist loadgroup -m heavy --durations 10
 
-test-lowest: $(VENV)/.installed .venv-lowest/.installed build/peers/bin/weed
-	PYTHONPATH=$(CURDIR)/src PATH="$$PATH:$(CURDIR)/build/peers/bin" \
-		.venv-lowest/bin/pytest -n $(JOBS) --dist loadgroup -m '' $(LOWEST_TESTS)
+test-lowest: .venv-lowest/.wheel build/peers/bin/weed
+	PATH="$$PATH:$(CURDIR)/build/peers/bin" \
+		$(<D)/bin/pytest -n $(JOBS) --dist loadgroup -m '' $(LOWEST_TESTS)
+
+test-newest: .venv-newest/.wheel
+	$(<D)/bin/pytest -n $(JOBS) $(NEWEST_TESTS)
+
+test-aarch64: .venv-aarch64/.wheel
+	$(<D)/bin/python -m pytest -n $(JOBS) $(EMULATED_TESTS)
+
+wheel: build/wheels/$(PYTHON_VERSION)-$(ARCH)/.built
+	mkdir -p dist && cp -v $(<D)/*.whl dist/
+
+sdist: build/sdist/.built
+	mkdir -p dist && cp -v $(<D)/*.tar.gz dist/
 
 peers: $(VENV)/.peers build/peers/bin/weed
 
@@ -170,21 +194,59 @@ build/baseline/.installed: | $(BIN)/pip
 	touch $@
 
 build/peers/bin/weed:
-	micromamba create --quiet --yes --prefix $(CURDIR)/build/peers --channel conda-forge seaweedfs docker-compose
+	$(CONDA) --prefix $(CURDIR)/build/peers seaweedfs docker-compose
+
+version_of = $(firstword $(subst -, ,$(1)))
+arch_of = $(lastword $(subst -, ,$(1)))
+platform_of = linux-$(subst x86_64,64,$(call arch_of,$(1)))
+.PRECIOUS: build/compilers/%/.installed build/pythons/%/.installed
+
+build/compilers/%/.installed:
+	$(CONDA) --prefix $(CURDIR)/$(@D) patchelf \
+		gxx_impl_$(call platform_of,$*)=15.2 sysroot_$(call platform_of,$*)=2.28
+	touch $@
+
+build/pythons/%/.installed:
+	$(CONDA) --prefix $(CURDIR)/$(@D) --platform $(call platform_of,$*) python=$(call version_of,$*) pip
+	touch $@
+
+build/sdist/.built: $(PACKAGED) .venv-wheel/.installed
+	rm -rf $(@D)
+	.venv-wheel/bin/python -m build --quiet --sdist --outdir $(@D)
+	touch $@
+
+.SECONDEXPANSION:
+build/wheels/%/.built: deploy/wheel.sh build/sdist/.built build/compilers/$$(call arch_of,$$*)/.installed \
+		build/pythons/%/.installed build/pythons/$$(call version_of,$$*)-$(HOST)/.installed
+	$< $*
+	touch $@
 
 .venv-protoc/.installed: Makefile
 	$(PYTHON) -m venv .venv-protoc
 	.venv-protoc/bin/pip install --quiet '$(GENERATOR)'
 	touch $@
 
-.venv-docs/.installed: requirements/docs.txt
-	$(PYTHON) -m venv .venv-docs
-	.venv-docs/bin/pip install --quiet --requirement $<
+.venv-docs/.installed .venv-wheel/.installed: .venv-%/.installed: requirements/%.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
 	touch $@
 
-.venv-lowest/.installed: requirements/lowest.txt
-	$(PYTHON) -m venv --clear .venv-lowest
-	.venv-lowest/bin/pip install --quiet --no-compile --requirement $<
+.venv-lowest/.installed: requirements/lowest.txt build/pythons/$(OLDEST)/.installed
+	build/pythons/$(OLDEST)/bin/python -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --requirement $<
+	touch $@
+
+.venv-lowest/.wheel: build/wheels/$(OLDEST)/.built .venv-lowest/.installed
+	$(@D)/bin/pip install --quiet --no-deps --force-reinstall $(<D)/*.whl
+	touch $@
+
+.venv-newest/.wheel: build/wheels/$(NEWEST)/.built
+	build/pythons/$(NEWEST)/bin/python -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --only-binary :all: "$$(echo $(<D)/*.whl)[test]"
+	touch $@
+
+.venv-aarch64/.wheel: build/wheels/$(EMULATED)/.built tests/support/emulated_venv.sh
+	tests/support/emulated_venv.sh $(EMULATED) $(@D) "$$(echo $(<D)/*.whl)[test]"
 	touch $@
 
 # TensorFlow narrows the versions of protobuf and numpy, which the other figures should not depend on.

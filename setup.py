@@ -23,6 +23,8 @@ setup(
             cxx_std=17,
             extra_compile_args=[
                 f"-O{os.environ.get('FLEETFEED_OPTIMISATION', 3)}",
+                # Arm would fuse a multiplication with an addition, and round unlike x86-64.
+                "-ffp-contract=off",
                 "-Wall",
                 "-Wextra",
             ],
