@@ -198,7 +198,7 @@ class DatasetBase(BaseAliases):
 
         Examples:
             >>> ds.build_vocabulary(["tags"], fleet, min_count=2)["tags"].ids
-            array([7, 8])
+            array([7, 8, 9])
         """
         peers = peers_or_alone(fleet, "build_vocabulary")
         with collective_call(peers, "build_vocabulary") as exchange, self._scan(peers) as scan:

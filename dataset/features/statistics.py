@@ -38,7 +38,7 @@ class Statistics:
     Examples:
         >>> tags = ds.describe()["tags"]
         >>> int(tags.count), float(tags.mean), int(tags.max)
-        (5, 7.8, 9)
+        (6, 8.0, 9)
     """
 
     def __init__(self, totals: list["_Total"], shape: tuple[int, ...], dtype: str) -> None:
