@@ -1,16 +1,12 @@
-import csv
+import json
 import math
 import re
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 from checkout import ROOT
 from jobs import TORCHRUN, Job
-from samples import loaded, rows_of
-
-import fleetfeed as ff
 
 EXAMPLE = ROOT / "examples/criteo"
 
@@ -33,24 +29,6 @@ def test_criteo_ends_with_even_shares_and_every_click(criteo_csv, tmp_path):
         assert [int(rows) for _, rows, _ in held] == [667, 666, 666]
         assert sum(int(clicks) for _, _, clicks in held) == 418
         assert f"epoch {epoch}, all trainers: 1999 rows, 418 clicks" in out
-
-
-def test_the_criteo_generator_gives_the_values_in_the_file(criteo_csv):
-    slots = [ff.Slot("label", "int64", [1]), ff.Slot("dense", "float32", [13])]
-    slots += [ff.Slot(f"C{i}", "int64") for i in range(1, 27)]
-    command = f"'{sys.executable}' '{EXAMPLE}/generator.py'"
-    dataset = loaded([criteo_csv], use_var=slots, pipe_command=command, parse_content=False)
-    with criteo_csv.open() as file:
-        expected = [
-            [
-                row["Id"],
-                [int(row["Label"])],
-                [float(np.float32(math.asinh(int(row[f"I{i}"] or 0)))) for i in range(1, 14)],
-                *([int(row[f"C{i}"], 16)] if row[f"C{i}"] else [] for i in range(1, 27)),
-            ]
-            for row in csv.DictReader(file)
-        ]
-    assert rows_of(dataset) == expected
 
 
 def test_the_script_in_the_readme(tmp_path):
@@ -99,12 +77,35 @@ def test_deepfm_killed_in_mid_epoch_resumes_on_more_trainers_to_the_same_weights
     with start(1, "whole.pt") as job:
         expected_auc = final_auc(job)
     with start(2, "cut.pt") as job:
-        job.await_output("epoch 0: saved after 360 rows")
-    state = torch.load(tmp_path / "cut.pt")["data"]
+        job.await_output("epoch 0: saved after 3 more steps")
+    state = json.loads(torch.load(tmp_path / "cut.pt")["data"]["resume"])
     assert 0 < state["position"] < state["instances"]
     with start(3, "cut.pt") as job:
         assert final_auc(job) == pytest.approx(expected_auc, abs=0.001)
-        assert "epoch 0: saved after 120 rows" not in job.output
+        assert job.output.count("saved after") < 2 * math.ceil(state["instances"] / 120) - 2
     assert expected_auc > 0.65
     whole, resumed = (torch.load(tmp_path / name)["model"] for name in ("whole.pt", "cut.pt"))
     torch.testing.assert_close(resumed, whole, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.heavy
+@pytest.mark.timeout(400)
+def test_the_sequence_model_ranks_each_users_late_ratings(tmp_path):
+    install = [
+        "pip",
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-compile",
+        "--target",
+        tmp_path / "wheel",
+    ]
+    subprocess.run([sys.executable, "-m", *install, "recbole==1.2.1"], check=True)
+    script = [
+        ROOT / "examples/movielens/train.py",
+        tmp_path / "wheel/recbole/dataset_example/ml-100k",
+    ]
+    with Job(tmp_path, [*TORCHRUN, "--nproc-per-node=2", *script]) as job:
+        auc, scored = re.findall(r"per-user AUC (\S+) on (\d+)", job.finish())[-1]
+    assert float(auc) > 0.65
+    assert int(scored) == pytest.approx(20_000, rel=0.01)

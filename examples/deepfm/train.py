@@ -6,23 +6,23 @@ Run it again after a kill, on any number of trainers that divides the global bat
 import argparse
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import distributed, nn
 
 import fleetfeed as ff
-from fleetfeed.torch import TensorBatch, to_tensors
+from fleetfeed.torch import DataLoader, TensorBatch
 
-BUCKETS, WIDTH, GLOBAL_BATCH, SCORE_BINS = 1000, 8, 120, 4096
-SLOTS = ff.criteo_slots(buckets=BUCKETS)
-CATEGORIES = [slot.name for slot in SLOTS if slot.shape is None]
+WIDTH, GLOBAL_BATCH = 8, 120
+CATEGORIES = [f"C{i}" for i in range(1, 27)]
 
 
 class DeepFM(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, vocabularies: dict[str, ff.Vocabulary]) -> None:
         super().__init__()
         # An embedding's first number is its own weight, and the rest take part in the products.
-        bags = [nn.EmbeddingBag(BUCKETS, 1 + WIDTH, mode="sum") for _ in CATEGORIES]
+        bags = [
+            nn.EmbeddingBag(len(vocabularies[name]), 1 + WIDTH, mode="sum") for name in CATEGORIES
+        ]
         self.bags = nn.ModuleList(bags)
         for bag in bags:
             nn.init.normal_(bag.weight, std=0.01)
@@ -35,7 +35,7 @@ class DeepFM(nn.Module):
         pooled = torch.stack([bag(*ids) for bag, ids in zip(self.bags, inputs, strict=True)], dim=1)
         weights, vectors = pooled[..., 0], pooled[..., 1:]
         products = (vectors.sum(1).square() - vectors.square().sum(1)).sum(1) / 2
-        deep = self.deep(torch.cat([batch["dense"].asinh() / 4, vectors.flatten(1)], dim=1))
+        deep = self.deep(torch.cat([batch["dense"], vectors.flatten(1)], dim=1))
         return weights.sum(1) + products + deep[:, 0]
 
 
@@ -54,13 +54,16 @@ def train_step(
 
 
 @torch.no_grad()
-def area_under_curve(model: nn.Module, dataset: ff.InMemoryDataset, fleet: ff.Fleet) -> float:
-    counts = np.zeros((2, SCORE_BINS), np.int64)  # By label and score.
-    for batch in map(to_tensors, dataset):
-        bins = (model(batch).sigmoid() * (SCORE_BINS - 1)).long()
-        np.add.at(counts, (batch["label"][batch.mask, 0].numpy(), bins[batch.mask].numpy()), 1)
-    others, clicks = fleet.util.all_reduce(counts)
-    return float(clicks @ (others.cumsum() - others / 2) / (clicks.sum() * others.sum()))
+def area_under_curve(model: nn.Module, loader: DataLoader, fleet: ff.Fleet) -> float:
+    parts = [(batch["label"][:, 0], model(batch), batch.mask) for batch in loader]
+    labels, scores, mask = map(torch.cat, zip(*parts, strict=True))
+    return ff.metrics.auc(labels, scores, fleet=fleet, mask=mask)
+
+
+def features_for(train: ff.InMemoryDataset, fleet: ff.Fleet) -> ff.Features:
+    vocabularies = train.build_vocabulary(CATEGORIES, fleet, min_count=2)
+    indices = {name: ff.col(name).lookup(vocabularies[name]) for name in CATEGORIES}
+    return ff.Features(dense=ff.col("dense").clip(0, None).log1p() / 4, **indices)
 
 
 def save(checkpoint: dict[str, object], path: Path) -> None:
@@ -75,34 +78,35 @@ def main(files: str, path: Path, epochs: int) -> None:
     if spare:
         raise SystemExit(f"the number of trainers must divide {GLOBAL_BATCH}")
     dataset = ff.InMemoryDataset()
-    dataset.init(batch_size=batch_size, use_var=SLOTS, data_format="criteo", last_batch="pad")
+    dataset.init(
+        batch_size=batch_size, use_var=ff.criteo_slots(), data_format="criteo", last_batch="pad"
+    )
     dataset.set_filelist(files, share_among=fleet)
     dataset.load_into_memory()
+    train, valid = dataset.split([0.8, 0.2], fleet, seed=1)
+    features = features_for(train, fleet)
+    train.set_features(features)
+    valid.set_features(features)
+    loader, validation = DataLoader(train, fleet, seed=7), DataLoader(valid, fleet, shuffle=False)
 
     torch.manual_seed(0)
-    model, first_epoch = DeepFM(), 0
+    model = DeepFM(features.vocabularies)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.5)
+    parts = {"model": model, "optimizer": optimizer, "data": loader}
     if path.exists():
-        checkpoint = torch.load(path)
-        model.load_state_dict(checkpoint["model"])
-        optimizer.load_state_dict(checkpoint["optimizer"])
-        dataset.load_state_dict(checkpoint["data"])
-        first_epoch = checkpoint["data"]["epoch"]
+        for name, state in torch.load(path).items():
+            parts[name].load_state_dict(state)
     replicated = nn.parallel.DistributedDataParallel(model)
 
-    for epoch in range(first_epoch, epochs):
-        dataset.global_shuffle(fleet, seed=7, epoch=epoch)
-        if epoch + 1 < epochs:
-            dataset.prepare_shuffle(fleet)
-        for batch in map(to_tensors, dataset):
+    for epoch in range(loader.epoch, epochs):
+        for step, batch in enumerate(loader, 1):
             train_step(replicated, optimizer, batch, fleet)
             if fleet.is_first_worker():
-                parts = {"model": model, "optimizer": optimizer, "data": dataset}
-                save(state := {name: part.state_dict() for name, part in parts.items()}, path)
-                print(f"epoch {epoch}: saved after {state['data']['position']} rows", flush=True)
-        auc = area_under_curve(model, dataset, fleet)
+                save({name: part.state_dict() for name, part in parts.items()}, path)
+                print(f"epoch {epoch}: saved after {step} more steps", flush=True)
+        auc = area_under_curve(model, validation, fleet)
         if fleet.is_first_worker():
-            print(f"epoch {epoch}: AUC on the training rows {auc:.4f}", flush=True)
+            print(f"epoch {epoch}: AUC on the held-out rows {auc:.4f}", flush=True)
     fleet.close()
     distributed.destroy_process_group()
 

@@ -106,7 +106,9 @@ class Loader:
         with peers.refusing_on_error(OPERATION):
             seed, shuffle = checks.optional_uint64("seed", seed), checks.flag("shuffle", shuffle)
             if transform is not None and not callable(transform):
-                raise ConfigError(f"transform must be a function of a batch, not {transform!r:.200}")
+                raise ConfigError(
+                    f"transform must be a function of a batch, not {transform!r:.200}"
+                )
             self._source = _source_of(dataset, fleet, shuffle)
         terms = Terms(
             routing=f"shuffle={shuffle}",
@@ -115,7 +117,9 @@ class Loader:
             batch_size=dataset._settings.batch_size,
             last_batch=dataset._settings.last_batch,
         )
-        drawn = peers.sizes(OPERATION, draw_seed() if shuffle and not peers.rank else 0, terms).total
+        drawn = peers.sizes(
+            OPERATION, draw_seed() if shuffle and not peers.rank else 0, terms
+        ).total
         self._seed, self._transform = seed, transform
         self._reading = _Reading(LoaderState(drawn if seed is None else seed, 0, shuffle))
         self._is_just_loaded = False
@@ -183,7 +187,9 @@ class Loader:
             raise ConfigError("pass batch or steps, not both")
         if steps is not None:
             return self._reading.after_steps(checks.uint64("steps", steps)).as_dict()
-        return (self._reading.state if batch is None else self._reading.after_batch(batch)).as_dict()
+        return (
+            self._reading.state if batch is None else self._reading.after_batch(batch)
+        ).as_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Sets `epoch`, and the position from which its pass goes on.

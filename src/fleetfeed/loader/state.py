@@ -50,7 +50,10 @@ class LoaderState(NamedTuple):
             resume = json.loads(text)
         except ValueError:
             resume = None
-        if not isinstance(resume, dict) or (resume.get("seed"), resume.get("epoch")) != (seed, epoch):
+        if not isinstance(resume, dict) or (resume.get("seed"), resume.get("epoch")) != (
+            seed,
+            epoch,
+        ):
             raise ConfigError(f"the state's resume is damaged, or of another epoch: {text!r:.200}")
         return cls(seed, epoch, shuffle, resume)
 

@@ -1,0 +1,48 @@
+"""The code in the guides runs, each page's as one script."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+import tutorial
+from checkout import ROOT
+from click_log import draw_rows, log_dataset, write_log
+
+import fleetfeed as ff
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S))
+
+
+@pytest.mark.parametrize(
+    ("page", "claim"),
+    [
+        ("features.md", "inputs['tags'].shape == (1, 3) and edges.shape == (3, 2)"),
+        ("selections.md", "'weight' in next(iter(both)) and 0 < len(long) < len(ds)"),
+        ("groups.md", "batch['seen'].shape == (starts[-1], 50)"),
+    ],
+)
+def test_a_page_of_rules(page, claim, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {
+        "ff": ff,
+        "fleet": None,
+        "ds": log_dataset(write_log(tmp_path / "log", draw_rows(500))),
+    }
+    exec(code_of(page), names)
+    assert eval(claim, names)
+
+
+def test_the_recipes_on_two_trainers(tmp_path):
+    tutorial.copy_scripts(tmp_path)
+    subprocess.run([sys.executable, "make_log.py"], cwd=tmp_path, check=True)
+    script = code_of("recipes.md").replace(
+        "features = ff.Features.load", "fleet.barrier_worker()\nfeatures = ff.Features.load"
+    )
+    report = "print(window.get_memory_data_size(fleet), mixed.get_memory_data_size(fleet), inputs['ad'] > 0)"
+    (tmp_path / "job.py").write_text(f"{script}\n{report}\nfleet.close()\n")
+    command = [sys.executable, "-m", "fleetfeed", "launch", "-n", "2", "job.py"]
+    printed = subprocess.check_output(command, text=True, cwd=tmp_path)
+    assert sorted(printed.splitlines()) == [f"[{rank}] 40000 64000 [ True]" for rank in range(2)]
