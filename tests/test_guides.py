@@ -41,7 +41,8 @@ def test_the_recipes_on_two_trainers(tmp_path):
     script = code_of("recipes.md").replace(
         "features = ff.Features.load", "fleet.barrier_worker()\nfeatures = ff.Features.load"
     )
-    report = "print(window.get_memory_data_size(fleet), mixed.get_memory_data_size(fleet), inputs['ad'] > 0)"
+    sizes = "*(each.get_memory_data_size(fleet) for each in (window, mixed))"
+    report = f"print({sizes}, inputs['ad'] > 0)"
     (tmp_path / "job.py").write_text(f"{script}\n{report}\nfleet.close()\n")
     command = [sys.executable, "-m", "fleetfeed", "launch", "-n", "2", "job.py"]
     printed = subprocess.check_output(command, text=True, cwd=tmp_path)

@@ -1,7 +1,7 @@
 """Will this user like this film? torchrun --nproc-per-node 2 train.py FOLDER
 
-The model attends to the user's earlier films and ratings. It trains on the first 80% of the time line,
-and is scored on the rest.
+The model attends to the user's earlier films and ratings. It trains on the earliest 80% of all
+ratings, and is scored on the rest.
 """
 
 import sys
