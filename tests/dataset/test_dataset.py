@@ -192,5 +192,8 @@ def test_no_framework_is_imported_with_fleetfeed():
 
 
 def test_the_typed_options_are_exactly_the_settings():
-    aliases = {"queue_num", "data_feed_desc"}
-    assert AllOptions.__annotations__.keys() - aliases == {each.name for each in fields(Settings)}
+    aliases, set_by_methods = {"queue_num", "data_feed_desc"}, {"features", "phase"}
+    assert (
+        AllOptions.__annotations__.keys() - aliases
+        == {each.name for each in fields(Settings)} - set_by_methods
+    )

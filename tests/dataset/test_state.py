@@ -154,7 +154,7 @@ def fork_during_background_work(path):
         dataset.global_shuffle()
         return rows_of(dataset)
 
-    go = held_on_other_threads(protocol, "_agree")
+    go = held_on_other_threads(protocol, "agree")
     dataset.prepare_shuffle(seed=4)
     shuffled_in_child = in_a_child(shuffled)["value"]
     go.set()

@@ -36,6 +36,8 @@ def test_a_pass_that_is_let_go_ends_its_thread(tmp_path):
 
 
 class ListedPass(Pass):
+    left_out = 0
+
     def __init__(self, shard, spans, depth, is_ready=True):
         super().__init__(shard.schema, Settings(prefetch_batches=depth))
         self.store, self.spans, self.is_ready = shard.store, iter(spans), is_ready
