@@ -42,6 +42,10 @@ class _Reading:
             return self.start.next_epoch
         return self.after_steps(max(0, self.given - self.reads_ahead))
 
+    @property
+    def present_epoch(self) -> LoaderState:
+        return self.start.next_epoch if self.has_ended else self.start
+
     def after_steps(self, steps: int) -> LoaderState:
         if steps == 0:
             return self.start
@@ -129,8 +133,7 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch that is being read, or else the next to be. A pass that ends moves it on."""
-        reading = self._reading
-        return (reading.start.next_epoch if reading.has_ended else reading.start).epoch
+        return self._reading.present_epoch.epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the epoch of the next pass. If it is that of a loaded state, the resume holds.
@@ -230,7 +233,7 @@ class Loader:
             >>> len(ff.Loader(ds, fleet))
             3
         """
-        if (steps := self._source.steps(self._next_start)) is None:
+        if (steps := self._source.steps(self._reading.present_epoch)) is None:
             raise TypeError("a loader of a QueueDataset has no len")
         return steps
 
@@ -276,7 +279,7 @@ class Loader:
             start = start.at_start_of(fit_loop.epoch)
         batches, steps, resume_after = self._source.open(start)
         if start.resume and steps:
-            fit_loop.require_room_for(steps, len(self))
+            fit_loop.require_room_for(steps, self._source.steps(start) or 0)
         self._reading = _Reading(start, resume_after, fit_loop.reads_ahead)
         self._is_just_loaded = False
         return self._reading, batches, steps

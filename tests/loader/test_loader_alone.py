@@ -1,0 +1,170 @@
+"""The loader's rules, on one trainer."""
+
+import json
+from types import SimpleNamespace
+
+import prometheus_client
+import pytest
+from checkout import FIXTURES
+from click_log import draw_rows, log_dataset, rows_in, write_log
+from loader_runs import flat, read_pass
+from samples import dataset_of, global_order, loaded, rows_of, write_parts
+
+import fleetfeed as ff
+
+ROWS = draw_rows(200)
+KEYED = {"uid_slot": "id", "shuffle_by_uid": True}
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_log(tmp_path / "log", ROWS)
+
+
+@pytest.fixture
+def loader(folder):
+    return ff.Loader(log_dataset(folder), seed=7)
+
+
+def test_a_pass_that_is_left_early_starts_again(loader):
+    assert rows_in([next(iter(loader))]) == global_order(ROWS, 7, 0)[:64]
+    assert (loader.epoch, rows_in(loader), loader.epoch) == (0, global_order(ROWS, 7, 0), 1)
+
+
+def test_a_reader_that_stops_at_the_length_gets_the_next_epoch(loader):
+    for epoch in range(2):
+        batches = iter(loader)
+        assert rows_in(next(batches) for _ in range(len(loader))) == global_order(ROWS, 7, epoch)
+
+
+def test_set_epoch_keeps_a_resume_only_in_its_epoch(loader):
+    loader.set_epoch(3)
+    state = loader.state_dict(next(iter(loader)))
+    for epoch, skipped in (3, 64), (4, 0):
+        loader.load_state_dict(state)
+        loader.set_epoch(epoch)
+        assert rows_in(loader) == global_order(ROWS, 7, epoch)[skipped:]
+    loader.load_state_dict(state)
+    with pytest.raises(ff.ConfigError, match=r"begin the loop at loader\.epoch"):
+        loader.set_epoch(0)
+
+
+def test_a_state_brings_its_drawn_seed(folder):
+    first, second = (ff.Loader(log_dataset(folder)) for _ in range(2))
+    second.load_state_dict(first.state_dict())
+    assert rows_in(second) == rows_in(first) == global_order(ROWS, first.state_dict()["seed"], 0)
+
+
+def test_a_reader_that_runs_ahead_says_how_far_it_trained(folder):
+    loader = ff.Loader(log_dataset(folder), seed=7, transform=lambda batch: rows_in([batch]))
+    batches = list(loader)
+    with pytest.raises(ff.ConfigError, match=r"use state_dict\(steps="):
+        loader.state_dict(batches[0])
+    with pytest.raises(ff.ConfigError, match="has given 4 batches"):
+        loader.state_dict(steps=5)
+    loader.load_state_dict(loader.state_dict(steps=1))
+    assert list(loader) == batches[1:]
+
+
+def test_the_next_pass_reads_what_was_loaded_since(folder):
+    dataset = log_dataset(folder)
+    loader = ff.Loader(dataset, seed=7)
+    assert rows_in(loader) == global_order(ROWS, 7, 0)
+    dataset.set_filelist(f"{folder}/part-0")
+    dataset.load_into_memory()
+    assert (len(loader), rows_in(loader)) == (2, global_order(ROWS[:66], 7, 1))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"loader_version": 2}, "loader_version 2"),
+        ({"seed": 8}, "contradicts"),
+        ({"shuffle": False}, "shuffle=False"),
+        ({"epoch": -1}, "epoch"),
+        ({"resume": "{"}, "damaged"),
+        ({"resume": '{"seed": 7, "epoch": 0}'}, "it lacks"),
+    ],
+)
+def test_a_wrong_state_is_refused_and_changes_nothing(loader, change, message):
+    with pytest.raises(ff.ConfigError, match=message):
+        loader.load_state_dict(loader.state_dict() | change)
+    assert rows_in(loader) == global_order(ROWS, 7, 0)
+
+
+def test_a_state_of_other_data_fails_the_pass_and_is_kept(loader, folder):
+    state = loader.state_dict(next(iter(loader)))
+    other = ff.Loader(log_dataset(f"{folder}/part-0"), seed=7)
+    other.load_state_dict(state)
+    with pytest.raises(ff.ConfigError, match="other data"):
+        list(other)
+    assert other.state_dict() == state
+
+
+def test_wrong_arguments_are_refused(folder):
+    dataset = log_dataset(folder)
+    with pytest.raises(ff.ConfigError, match="one of fleetfeed's"):
+        ff.Loader([1, 2])
+    with pytest.raises(ff.ConfigError, match="transform must be"):
+        ff.Loader(dataset, transform=1)
+    with pytest.raises(ff.ConfigError, match="not loaded"):
+        ff.Loader(dataset_of(folder))
+    dataset.global_shuffle(seed=7)
+    dataset.load_state_dict(dataset.state_dict())
+    with pytest.raises(ff.ConfigError, match="pass it to the loader's"):
+        ff.Loader(dataset)
+
+
+@pytest.mark.parametrize(("name", "settings"), [("plain", {}), ("keyed", KEYED)])
+def test_a_released_dataset_state_resumes(tmp_path, name, settings):
+    paths, rows = write_parts(tmp_path, [30, 20])
+    loader = ff.Loader(loaded(paths, **settings))
+    loader.load_state_dict(json.loads((FIXTURES / "state-v1.json").read_text())[name])
+    assert (loader.epoch, len(loader), rows_of(loader)) == (3, 4, global_order(rows, 7, 3)[16:])
+    assert rows_of(loader) == global_order(rows, 7, 4)
+
+
+def stored_kinds(paths):
+    return {
+        "shuffled": ff.Loader(loaded(paths), seed=7),
+        "keyed": ff.Loader(loaded(paths, **KEYED), seed=7),
+        "held": ff.Loader(loaded(paths), shuffle=False),
+        "stream": ff.Loader(dataset_of(paths, ff.QueueDataset, shuffle_buffer=8), seed=7),
+    }
+
+
+def test_stored_states_are_still_written_and_read(tmp_path):
+    paths, _ = write_parts(tmp_path, [30, 20])
+    stored = json.loads((FIXTURES / "loader-state-v1.json").read_text())
+    for name, loader in stored_kinds(paths).items():
+        loader.set_epoch(3)
+        assert loader.state_dict(next(iter(loader))) == stored[name]["state"]
+    for name, loader in stored_kinds(paths).items():
+        loader.load_state_dict(stored[name]["state"])
+        assert flat(batch["id"].ravel().tolist() for batch in loader) == stored[name]["rest"]
+
+
+def test_a_stream_has_no_length_and_keeps_its_order_for_evaluation(folder):
+    stream = log_dataset(folder, kind=ff.QueueDataset, shuffle_buffer=50, last_batch="drop")
+    loader = ff.Loader(stream, shuffle=False)
+    with pytest.raises(TypeError, match="has no len"):
+        len(loader)
+    assert [flat(read_pass(loader)["batches"]) for _ in range(2)] == [ROWS, ROWS]
+
+
+def test_the_wait_is_the_loaders_time_and_not_the_loops(folder, monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr("fleetfeed.loader.loader.perf_counter", lambda: clock.now)
+
+    def slow(batch):
+        clock.now += 2
+
+    registry = prometheus_client.CollectorRegistry()
+    ff.prometheus.register(registry)
+    before = registry.get_sample_value("fleetfeed_loader_wait_seconds_total")
+    loader = ff.Loader(log_dataset(folder), transform=slow)
+    for _ in loader:
+        clock.now += 100
+    assert loader.wait_seconds == 4 * 2
+    after = registry.get_sample_value("fleetfeed_loader_wait_seconds_total")
+    assert after - before == pytest.approx(4 * 2)
