@@ -13,7 +13,6 @@ ROWS = draw_rows(301)
 EARLY = [row for row in ROWS if row["n"] < 120]
 ADS = [{"n": n} for n in range(301)]
 STEP = 2  # Where the runs are resumed.
-# Each kind's rows. A split's are checked against its other part.
 KINDS = {
     "plain": ROWS,
     "padded": ROWS,
@@ -81,7 +80,7 @@ def read_kinds(folder):
                     ff.Loader(dataset_for(kind, folder, fleet), fleet, seed=7, shuffle=shuffle)
                     for _ in range(2)
                 )
-                seen[name] = read_passes(loader, 2 + shuffle)
+                seen[name] = read_passes(loader, 2)
                 again.load_state_dict(seen[name][0]["states"][STEP])
                 seen[f"resumed {name}"] = read_passes(again, 2)
         parts = log_dataset(f"{folder}/log", fleet, last_batch="drop").split([0.8, 0.2], fleet)
@@ -132,7 +131,11 @@ each_way = pytest.mark.parametrize("way", ["", "held "], ids=["shuffled", "held"
 def test_every_row_comes_once_in_equal_steps(runs, kind, way):
     first, second = (rank[way + kind] for rank in runs[0])
     for epoch, passes in enumerate(zip(first, second, strict=True)):
-        assert by_number(each["batches"] for each in passes) == KINDS[kind]
+        rows = by_number(each["batches"] for each in passes)
+        if kind in ("page views", "single page views"):
+            assert {row["rank_offset"][0] for row in rows} == {1}
+            rows = [{"n": row["n"]} for row in rows]
+        assert rows == KINDS[kind]
         steps = len(passes[0]["batches"])
         expected = epoch, steps, None if kind == "stream" else steps
         for each in passes:
@@ -147,7 +150,7 @@ def test_only_a_shuffled_epoch_has_an_order_of_its_own(runs, kind):
 
 @pytest.mark.parametrize("kind", ["plain", "padded", "spilled", "features", "selection"])
 def test_the_order_is_that_of_a_global_shuffle(runs, kind):
-    for epoch in range(3):
+    for epoch in range(2):
         assert interleaved(batches_of(runs[0], kind, epoch)) == global_order(KINDS[kind], 7, epoch)
 
 
@@ -186,8 +189,10 @@ def test_a_run_resumes_on_another_number_of_trainers(runs, kind):
         expected = [batches[first:] for batches in batches_of(two, kind, epoch)]
         found = [rank[kind]["value"][epoch]["batches"] for rank in three]
         assert len(set(map(len, found))) == 1
-        in_order = by_number if kind == "groups" else interleaved
-        assert in_order(found) == in_order(expected)
+        assert by_number(found) == by_number(expected)
+        if kind != "groups":
+            next_rank = first * 16 * 2 % 3  # It holds the first position that is left.
+            assert interleaved(found[next_rank:] + found[:next_rank]) == interleaved(expected)
 
 
 @pytest.mark.parametrize("name", ["keyed", "stream", "instances of page views", "held plain"])

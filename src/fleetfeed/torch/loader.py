@@ -1,11 +1,13 @@
 """The loader as a `torch.utils.data.DataLoader`."""
 
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from itertools import islice
 from typing import Any, NoReturn
 
 import torch
 
+from fleetfeed.common.callers import is_called_by
 from fleetfeed.dataset.base import DatasetBase
 from fleetfeed.dataset.fleets import peers_of
 from fleetfeed.dataset.schema.batch import Batch
@@ -57,7 +59,7 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
         device: Any = None,
         **torch_options: Any,
     ) -> None:
-        if isinstance(original := torch_options.get("sampler") or dataset, _StandIn):
+        if isinstance(original := torch_options.get("sampler", dataset), _StandIn):
             vars(self).update(vars(original.loader))
         else:
             with peers_of(fleet, OPERATION).refusing_on_error(OPERATION):
@@ -67,6 +69,13 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
             torch.utils.data.DataLoader.__init__(self, _StandIn(self), batch_size=None)
         # torch allows neither a sampler beside an iterable dataset, nor a later assignment.
         vars(self).update(dataset=_StandIn(self), sampler=_StandIn(self))
+
+    def __iter__(self) -> Generator[Any, None, None]:
+        batches = super().__iter__()
+        # Keras reads ahead even in its first look at the data, and must not use up a short pass.
+        if is_called_by("keras.src.trainers.trainer", "_symbolic_build"):
+            return (batch for batch in islice(batches, 1))
+        return batches
 
     def _staged(self, batches: Iterator[Batch]) -> Iterator[TensorBatch]:
         tensors = map(TensorBatch, batches)
@@ -83,7 +92,13 @@ class _StandIn(torch.utils.data.IterableDataset):  # type: ignore[misc]
         self.loader = weakref.proxy(loader)  # A cycle would keep the rows until a collection.
 
     def set_epoch(self, epoch: int) -> None:
-        self.loader.set_epoch(epoch)
+        # Keras counts from 0 in each call of `fit`, and some epochs twice.
+        if not is_called_by(".torch_data_loader_adapter", "on_epoch_begin"):
+            self.loader.set_epoch(epoch)
+
+    def __len__(self) -> int:
+        """Without it, Keras would cut every epoch to the length of a resumed one."""
+        return len(self.loader)
 
     def __iter__(self) -> NoReturn:
         raise ConfigError(
