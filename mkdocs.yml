@@ -21,6 +21,7 @@ nav:
       - Selections: selections.md
       - Groups: groups.md
       - From a log to serving: recipes.md
+      - Loader: loader.md
       - Training: training.md
       - Streams: streams.md
       - Metrics: metrics.md
@@ -37,6 +38,7 @@ nav:
   - API reference:
       - Overview: reference/index.md
       - reference/datasets.md
+      - reference/loader.md
       - reference/settings.md
       - reference/batches.md
       - reference/features.md

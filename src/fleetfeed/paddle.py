@@ -27,6 +27,7 @@ def to_feed(batch: Mapping[str, Any], program: Any = None, place: Any = None) ->
 
     Returns:
         A tensor for each name. A ragged slot has the shape `[total, 1]`, and its offsets as LoD.
+        A batch of groups also gives `group_offsets`.
 
     Raises:
         ConfigError: A slot has values that the program's integer type cannot hold.
@@ -35,7 +36,7 @@ def to_feed(batch: Mapping[str, Any], program: Any = None, place: Any = None) ->
         >>> ff.paddle.to_feed(batch)["tags"].lod()
         [[0, 2, 2]]
     """
-    return feed_of(batch, None if program is None else dtypes_of(program), place)
+    return feed_of(_entries(batch), None if program is None else dtypes_of(program), place)
 
 
 def to_tensors(batch: Mapping[str, Any], place: Any = None) -> dict[str, Any]:
@@ -46,13 +47,14 @@ def to_tensors(batch: Mapping[str, Any], place: Any = None) -> dict[str, Any]:
         place: As for `paddle.to_tensor`.
 
     Returns:
-        A tensor for each dense slot, and a `Ragged` of tensors for each ragged one.
+        A tensor for each dense slot, and a `Ragged` of tensors for each ragged one. A batch of
+        groups also gives `group_offsets`.
 
     Examples:
         >>> ff.paddle.to_tensors(batch)["tags"].values.tolist()
         [7, 8]
     """
-    return {name: _to_tensor(value, place) for name, value in batch.items()}
+    return {name: _to_tensor(value, place) for name, value in _entries(batch).items()}
 
 
 def train_from_dataset(
@@ -177,7 +179,7 @@ def _run(
             if getattr(batch, "size", None) == 0:
                 _require_skippable(program)
                 continue
-            feed = feed_of(batch, dtypes, exe.place)
+            feed = feed_of(_entries(batch), dtypes, exe.place)
             fetches.show(step, exe.run(program, feed, fetched, scope=scope, return_numpy=False))
 
 
@@ -221,6 +223,12 @@ def _remove_learning(block: Any) -> None:
             learning[operation.id()] = operation
     for operation in reversed(learning.values()):
         block.remove_op(operation)
+
+
+def _entries(batch: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A feed has no attributes, so the offsets of groups are an entry, unless a slot has the name."""
+    offsets = getattr(batch, "group_offsets", None)
+    return batch if offsets is None else {"group_offsets": offsets, **batch}
 
 
 def _to_tensor(value: Any, place: Any) -> Any:
