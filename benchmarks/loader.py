@@ -72,6 +72,8 @@ def train(way: str, path: str) -> None:
     os.environ["FLAGS_enable_pir_api"] = "0"  # noqa: SIM112 - Paddle's dataset needs it.
     import paddle
 
+    # Paddle's trainer imports its own folder `proto`, which another package of that name may hide.
+    sys.path.insert(0, str(Path(paddle.base.__file__).parent))
     paddle.enable_static()
     paddle.seed(0)
     inputs, program = build_dnn(paddle), paddle.static.default_main_program()

@@ -89,12 +89,12 @@ def fit_lightning(fleet, kind, saves=False, resume=None):
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-    settings = {"kind": ff.QueueDataset, "shuffle_buffer": 20} if kind == "stream" else {}
+    settings = {"kind": ff.QueueDataset, "shuffle_buffer": 20} if "stream" in kind else {}
     train = ff.torch.DataLoader(clicks(fleet, **settings), fleet, seed=7)
     valid = ff.torch.DataLoader(clicks(fleet), fleet, shuffle=False)
     model, path = Model(), resume and f"{kind}/{resume}.ckpt"
-    trainer.fit(model, train, valid if kind == "validated" else None, ckpt_path=path)
-    if kind == "validated" and not resume:
+    trainer.fit(model, train, valid if "validated" in kind else None, ckpt_path=path)
+    if "validated" in kind and not resume:
         (seen["logged"],) = trainer.validate(model, valid, verbose=False)
     return {**seen, "weights": model.linear.weight.flatten().tolist()}
 
@@ -104,18 +104,18 @@ def lightning_runs(kind, runs):
         return [fit_lightning(fleet, kind, **options) for options in runs]
 
 
-@pytest.mark.parametrize("kind", ["plain", "validated", "stream"])
+@pytest.mark.parametrize("kind", ["plain", "validated", "stream", "validated-stream"])
 def test_lightning(forks, kind):
     unbroken = [run for (run,) in forks.run(lightning_runs, kind=kind, runs=[{}])]
     batches = [rank["batches"] for rank in unbroken]
     steps = len(batches[0]) // EPOCHS
-    if kind == "stream":
+    if "stream" in kind:
         epochs = [[each[e * steps : (e + 1) * steps] for each in batches] for e in range(EPOCHS)]
         assert list(map(by_number, epochs)) == [ROWS] * EPOCHS
         assert epochs[0] != epochs[1] != epochs[2]
     else:
         assert_whole_epochs(batches)
-    if kind == "validated":
+    if "validated" in kind:
         assert by_number(rank["validated"] for rank in unbroken) == ROWS
         # Only the batches' true sizes weigh their means into that of all rows.
         assert unbroken[0]["logged"]["mean"] == pytest.approx((len(ROWS) - 1) / 2)
@@ -171,9 +171,7 @@ def misuse_accelerate():
             configuration = DataLoaderConfiguration(dispatch_batches=dispatch)
             accelerator = Accelerator(cpu=True, dataloader_config=configuration)
             plain = accelerator.prepare(DataLoader(ff.torch.IterableDataset(dataset), size))
-            # A dispatcher reads on rank 0 alone, whose error would end the job.
-            if not (dispatch and own_rank()):
-                outcomes.append(outcome_of(lambda plain=plain: rows_in(plain)))
+            outcomes.append(outcome_of(lambda plain=plain: rows_in(plain)))
         ours = accelerator.prepare(ff.torch.DataLoader(dataset, fleet, seed=7))
         skipping = outcome_of(lambda: rows_in(accelerator.skip_first_batches(ours, 2)))
     return outcomes, skipping
@@ -287,7 +285,9 @@ def train_with_torchrec(mode):
         dataset.set_features(ff.Features(bucket=ff.col("tags") % 64))
         loader = ff.torch.DataLoader(dataset, fleet, seed=7, transform=with_features)
         if mode == "resumed":
-            checkpoint.load({"model": model, "data": loader}, checkpoint_id="saved")
+            # In one call, a rank that holds no part of a table would make torch misread the keys.
+            for part in {"model": model}, {"data": loader}:
+                checkpoint.load(part, checkpoint_id="saved")
         for _ in range(loader.epoch, EPOCHS):
             one_pass = iter(loader)
             for batch in iter(lambda one_pass=one_pass: pipeline.progress(one_pass), None):

@@ -25,7 +25,8 @@ class FitLoop(NamedTuple):
         if loop is None or fetcher is None:
             return cls()
         ahead = getattr(fetcher, "prefetch_batches", 0) if fetcher.length is None else 0
-        return cls(loop.trainer.current_epoch, ahead, fetcher.fetched, fetcher.length)
+        # After a checkpoint from an epoch's end, `trainer.current_epoch` is still one behind.
+        return cls(loop.epoch_progress.current.processed, ahead, fetcher.fetched, fetcher.length)
 
     def require_room_for(self, steps_left: int, whole_epoch: int) -> None:
         """`limit_train_batches` may cut an epoch short. A count from another fleet must not."""

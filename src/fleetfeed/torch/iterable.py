@@ -62,6 +62,12 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
             batches = from_step(0)
         return ResumablePass(batches, from_step if self._can_seek else None)
 
+    def __getattr__(self, name: str) -> Any:
+        # Accelerate looks for this on every rank, before it fails with an error that explains less.
+        if name == "set_epoch":
+            refuse_second_sharing()
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
     def __getstate__(self) -> Mapping[str, Any]:
         refuse_second_sharing()  # A spawned worker cannot see who started it.
         return {**vars(self), "_dataset": None, "_for_workers": self._dataset._for_workers()}
