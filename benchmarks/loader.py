@@ -1,4 +1,4 @@
-"""What a Loader adds to a bare shuffle and pass, and a Paddle model's epoch through each dataset."""
+"""What a Loader adds to a bare shuffle and pass, and a Paddle model's epoch on each dataset."""
 
 import argparse
 import json
@@ -113,7 +113,9 @@ def main() -> None:
     ways = {"global_shuffle and a pass": "bare", "Loader": "loader"}
     commands = {name: script("loader.py", "read", way, path) for name, way in ways.items()}
     print(f"Criteo-shaped, {WORKLOADS['criteo'].rows:,} rows")
-    show("an epoch, seconds", measure_in_turn(commands, [path], expected, options.rounds), "seconds")
+    show(
+        "an epoch, seconds", measure_in_turn(commands, [path], expected, options.rounds), "seconds"
+    )
 
     path, _ = generate("dnn", options.data)
     ways = {"Paddle's dataset": "paddle", "fleetfeed.paddle": "fleetfeed"}

@@ -226,7 +226,7 @@ def _remove_learning(block: Any) -> None:
 
 
 def _entries(batch: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A feed has no attributes, so the offsets of groups are an entry, unless a slot has the name."""
+    """A feed has no attributes, so group offsets are an entry, unless a slot has that name."""
     offsets = getattr(batch, "group_offsets", None)
     return batch if offsets is None else {"group_offsets": offsets, **batch}
 

@@ -28,7 +28,9 @@ def main(steps_before_death):
         forbid_parsing()
     with ff.init() as fleet:
         rank, step = fleet.worker_index(), 0
-        loader = ff.Loader(log_dataset("log", fleet, batch_size=16, cache_dir="cache"), fleet, seed=7)
+        loader = ff.Loader(
+            log_dataset("log", fleet, batch_size=16, cache_dir="cache"), fleet, seed=7
+        )
         if checkpoint.exists():
             step, state = json.loads(checkpoint.read_text())
             loader.load_state_dict(state)

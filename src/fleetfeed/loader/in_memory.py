@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fleetfeed.common import checks
 from fleetfeed.dataset.batching.cursor import Cursor
@@ -77,7 +77,7 @@ class _RowsInMemory(Source):
 
     @property
     def _awaits_keys(self) -> bool:
-        """Whether only a shuffle can tell the rows and the steps: it groups, merges or has a key."""
+        """Whether only a shuffle can tell the steps, as it groups, merges or routes by key."""
         shard, settings = self._shard, self._dataset._settings
         if settings.grouping or shard.groups:
             return not shard.has_groups_for(settings.grouping, self._world_size)
