@@ -23,7 +23,7 @@ import fleetfeed as ff
 EPOCHS = 5
 # PaddleRec's DNN for Criteo.
 FEATURES, EMBEDDING, LAYERS, BATCH_SIZE = 1_000_001, 9, (512, 256, 128, 32), 512
-WORKLOADS["dnn"] = replace(WORKLOADS["criteo"], rows=50_000)
+WORKLOADS["dnn"] = replace(WORKLOADS["criteo"], rows=30_000)
 
 
 def sum_of(batches: Iterable[ff.Batch]) -> int:

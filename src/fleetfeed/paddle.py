@@ -1,8 +1,9 @@
 """Batches for PaddlePaddle. Importing this imports Paddle."""
 
+import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from itertools import count
 from typing import Any
 
@@ -15,6 +16,8 @@ from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.errors import ConfigError
 
 __all__ = ["infer_from_dataset", "to_feed", "to_tensors", "train_from_dataset"]
+
+_FREEING_FLAG = "FLAGS_eager_delete_tensor_gb"
 
 
 def to_feed(batch: Mapping[str, Any], program: Any = None, place: Any = None) -> dict[str, Any]:
@@ -174,13 +177,29 @@ def _run(
         raise ConfigError("a dataset must be given")
     program, fetched = _runnable(plain_program(program), fetches.fetched, learn)
     dtypes = dtypes_of(program)
-    with closing(batch for batch in dataset) as batches:
+    with _reusing_tensors(exe.place), closing(batch for batch in dataset) as batches:
         for step, batch in enumerate(batches, 1):
             if getattr(batch, "size", None) == 0:
                 _require_skippable(program)
                 continue
             feed = feed_of(_entries(batch), dtypes, exe.place)
             fetches.show(step, exe.run(program, feed, fetched, scope=scope, return_numpy=False))
+
+
+@contextmanager
+def _reusing_tensors(place: Any) -> Iterator[None]:
+    """On a CPU, `Executor.run` wakes a thread to free each tensor, which costs a tenth of a step.
+
+    The next step needs the same tensors, so they are kept, unless the user has chosen otherwise.
+    """
+    before = paddle.get_flags(_FREEING_FLAG)
+    is_chosen = _FREEING_FLAG in os.environ or before[_FREEING_FLAG] != 0
+    if isinstance(place, paddle.CPUPlace) and not is_chosen:
+        paddle.set_flags({_FREEING_FLAG: -1.0})
+    try:
+        yield
+    finally:
+        paddle.set_flags(before)
 
 
 def _require_skippable(program: Any) -> None:

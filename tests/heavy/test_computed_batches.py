@@ -69,9 +69,14 @@ def check_feed():
     program, exe = paddle.static.default_main_program(), paddle.static.Executor(paddle.CPUPlace())
     outputs, feed = list(map(paddle.assign, inputs)), ff.paddle.to_feed(batch, program)
     assert feed["digit"].lod() == [[0, 2, 2, 3]]
-    ranks, digits, offsets = exe.run(program, feed, outputs)
+    ranks, digits, offsets = map(np.array, exe.run(program, feed, outputs, return_numpy=False))
     assert (ranks.dtype, ranks.tolist()) == (np.int32, RANK_OFFSET)
     assert (digits.ravel().tolist(), offsets.tolist()) == ([3, 4, 5], [0, 2, 3])
+
+    flag, in_pass = "FLAGS_eager_delete_tensor_gb", []
+    batches = (in_pass.append(paddle.get_flags(flag)) or batch for _ in range(1))
+    ff.paddle.train_from_dataset(exe, program, batches, fetch_list=outputs)
+    assert (in_pass, paddle.get_flags(flag)) == ([{flag: -1}], {flag: 0})
 
 
 def test_they_reach_paddles_feed(cluster, tmp_path, monkeypatch):
