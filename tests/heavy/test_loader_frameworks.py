@@ -80,7 +80,7 @@ def fit_lightning(fleet, kind, saves=False, resume=None):
     every_epoch = ModelCheckpoint(kind, "{epoch}", save_top_k=-1)
     trainer = lightning.Trainer(
         accelerator="cpu",
-        devices=2,
+        devices=fleet.worker_num(),
         strategy="ddp",
         max_epochs=EPOCHS,
         callbacks=[every_step, every_epoch] if saves else [],
@@ -125,6 +125,24 @@ def test_lightning(forks, kind):
     resumed = forks.run(lightning_runs, kind=kind, runs=[{"resume": name} for name in saved])
     for index, step in enumerate(saved.values()):
         assert_resumed(unbroken, [rank[index] for rank in resumed], step)
+
+
+def resume_lightning_from(steps):
+    with ff.init() as fleet:
+        return [
+            outcome_of(lambda step=step: fit_lightning(fleet, "plain", resume=f"step={step}"))
+            for step in steps
+        ]
+
+
+def test_lightning_on_more_trainers_skips_no_row_in_silence(forks):
+    """An epoch has 4 steps on three trainers, and Lightning goes on counting from the saved one."""
+    forks.run_until_killed(lightning_runs, kind="plain", runs=[{"saves": "and dies"}])
+    fitting, *too_late = zip(*forks.run(resume_lightning_from, 3, steps=[2, 3, 4]), strict=True)
+    rest = [global_order(ROWS, 7, 0)[2 * 2 * 16 :], ROWS, ROWS]
+    assert by_number(rank["value"]["batches"] for rank in fitting) == by_number([rest])
+    for outcome in flat(too_late):
+        assert "Lightning would skip rows" in outcome.get("message", "")
 
 
 def train_with_accelerate(mode):

@@ -28,11 +28,19 @@ class FitLoop(NamedTuple):
         # After a checkpoint from an epoch's end, `trainer.current_epoch` is still one behind.
         return cls(loop.epoch_progress.current.processed, ahead, fetcher.fetched, fetcher.length)
 
+    @classmethod
+    def setting_epoch(cls) -> "FitLoop":
+        """Before an epoch, when no fetcher is reading."""
+        if (loop := next(callers_in(".loops.fit_loop"), None)) is None:
+            return cls()
+        done = loop.epoch_loop.batch_progress.current.ready
+        return cls(steps_done=done, steps_in_epoch=loop.max_batches)
+
     def require_room_for(self, steps_left: int, whole_epoch: int) -> None:
         """`limit_train_batches` may cut an epoch short. A count from another fleet must not."""
         if self.steps_in_epoch == whole_epoch and self.steps_done + steps_left > whole_epoch:
             raise ConfigError(
-                f"{steps_left} steps of this epoch are left, and Lightning would skip some, as it "
-                f"counts {self.steps_done} of {whole_epoch} as done: resume with the checkpoint's "
+                "Lightning would skip rows of this epoch, as it counts "
+                f"{self.steps_done} of {whole_epoch} steps as done: resume with the checkpoint's "
                 "number of trainers and batch_size, or from an epoch's end"
             )

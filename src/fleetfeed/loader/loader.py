@@ -159,6 +159,9 @@ class Loader:
             )
         if epoch != self.epoch:
             self._reading = _Reading(self._reading.start.at_start_of(epoch))
+        elif self._is_just_loaded and self._reading.start.has_positions_left:
+            # Lightning never begins the pass of an epoch that it counts as done.
+            FitLoop.setting_epoch().require_room_for(1, len(self))
         self._reading.gave_all = self._is_just_loaded = False
 
     def state_dict(self, batch: Any = None, *, steps: int | None = None) -> dict[str, Any]:

@@ -68,6 +68,12 @@ class LoaderState(NamedTuple):
             "resume": json.dumps(self.resume) if self.resume else "",
         }
 
+    @property
+    def has_positions_left(self) -> bool:
+        """Of a shuffle without a key, the only kind whose steps can change in a resume."""
+        resume = self.resume or {}
+        return resume.get("keyed", True) is None and resume["position"] < resume["instances"]
+
     def at_start_of(self, epoch: int) -> "LoaderState":
         return self._replace(epoch=epoch, resume=None)
 

@@ -60,7 +60,7 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
         **torch_options: Any,
     ) -> None:
         if isinstance(original := torch_options.get("sampler", dataset), _StandIn):
-            vars(self).update(vars(original.loader))
+            self.__dict__.update(vars(original.loader))
         else:
             with peers_of(fleet, OPERATION).refusing_on_error(OPERATION):
                 _refuse_options(torch_options)
@@ -68,7 +68,7 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
             Loader.__init__(self, dataset, fleet, seed=seed, shuffle=shuffle, transform=transform)
             torch.utils.data.DataLoader.__init__(self, _StandIn(self), batch_size=None)
         # torch allows neither a sampler beside an iterable dataset, nor a later assignment.
-        vars(self).update(dataset=_StandIn(self), sampler=_StandIn(self))
+        self.__dict__.update(dataset=_StandIn(self), sampler=_StandIn(self))
 
     def __iter__(self) -> Generator[Any, None, None]:
         batches = super().__iter__()
