@@ -81,11 +81,12 @@ def test_a_mapping_that_is_no_batch_is_refused(entries, message):
         ff.torch.to_tensors(entries)
 
 
-def test_group_offsets_move_with_the_batch(batch, torch):
+def test_group_offsets_move_with_the_batch(batch, tmp_path):
     assert ff.torch.to_tensors(batch).group_offsets is None
-    vars(batch)["group_offsets"] = np.array([0, 2, 3])
-    tensors = ff.torch.to_tensors(batch)
-    assert tensors.group_offsets.tolist() == [0, 2, 3]
+    dataset = load_text(tmp_path, TEXT, SLOTS, group_by="label")
+    dataset.global_shuffle(seed=7)
+    tensors = ff.torch.to_tensors(next(iter(dataset)))
+    assert sorted(tensors.group_offsets.diff().tolist()) == [1, 2]
     assert tensors.to("meta").group_offsets.device.type == "meta"
 
 
