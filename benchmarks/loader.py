@@ -83,6 +83,7 @@ def train(way: str, path: str) -> None:
     dataset.init(batch_size=BATCH_SIZE, thread_num=1, use_var=inputs, pipe_command="cat")
     dataset.set_filelist([path])
     dataset.load_into_memory()
+    os.chdir(Path(path).parent)  # Paddle's trainer leaves a file where it runs.
     loader = None if way == "paddle" else ff.Loader(dataset, seed=7)
     for _ in range(2):
         started = time.perf_counter()
