@@ -1,7 +1,7 @@
 """Building vocabularies. Each id has an owner among the trainers, which adds up its counts."""
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -89,30 +89,42 @@ def _owned_counts(
 ) -> Tables:
     owned = [_native.IdTable(0) for _ in columns]
     if exchange.world_size == 1:
-        for _ in _counting(scan, columns, owned, threads):
-            pass
+        _count(scan, columns, owned, threads, in_rounds=False)
         return owned
     has_more = True
     while has_more:
-        seen, size, is_full = [_native.IdTable(0) for _ in columns], 0, False
-        for rows in _counting(scan, columns, seen, threads):
-            size += rows.bytes
-            if is_full := size > _BYTES_PER_ROUND or sum(map(len, seen)) > _IDS_PER_ROUND:
-                break
+        seen = [_native.IdTable(0) for _ in columns]
+        is_full = _count(scan, columns, seen, threads, in_rounds=True)
         for arrived in _sent_to_owners(exchange, seen, may_share_memory):
             _native.add_counts(arrived, owned)
         has_more = bool(collectives.largest(exchange, int(is_full)))
     return owned
 
 
-def _counting(
-    scan: Scan, columns: list[Column], tables: Tables, threads: Executor
-) -> Iterator[_native.Store]:
-    """Yields each further part of the rows once it is counted."""
+def _count(
+    scan: Scan, columns: list[Column], tables: Tables, threads: Executor, in_rounds: bool
+) -> bool:
+    """Goes on with the scan. Returns whether it stopped because a round is full."""
+    counting: list[Future[None]] = []
+    size, is_full = 0, False
     for rows in scan.stores:
-        values = map(Columns.of(scan.schema, rows).flat, columns)
-        list(threads.map(lambda table, ids: table.add(ids, None), tables, values))
-        yield rows
+        transposed = Columns.of(scan.schema, rows)  # While the threads count the rows before.
+        _finish(counting)
+        size += rows.bytes
+        is_full = in_rounds and (size > _BYTES_PER_ROUND or sum(map(len, tables)) > _IDS_PER_ROUND)
+        counting = [
+            threads.submit(table.add, transposed.flat(column), None)
+            for table, column in zip(tables, columns, strict=True)
+        ]
+        if is_full:
+            break
+    _finish(counting)
+    return is_full
+
+
+def _finish(futures: list[Future[None]]) -> None:
+    for future in futures:
+        future.result()
 
 
 def _sent_to_owners(

@@ -1,6 +1,7 @@
 // A hash table from ids to positive numbers: their counts, or their indices in a vocabulary.
 #pragma once
 
+#include <algorithm>
 #include <random>
 #include <utility>
 
@@ -15,7 +16,7 @@ class IdTable {
     uint64_t id, number;  // The number 0 marks a free entry, so that every id can be a key.
   };
 
-  explicit IdTable(size_t expected_ids = 0) { resize(2 * expected_ids); }
+  explicit IdTable(size_t expected_ids = 0) { resize(entries_for(expected_ids)); }
 
   size_t size() const { return size_; }
 
@@ -27,7 +28,7 @@ class IdTable {
       Entry& entry = entries_[place_of(ids[i])];
       size_ += entry.number == 0;
       entry = {uint64_t(ids[i]), entry.number + amount_of(i)};
-      if (2 * size_ > entries_.size()) resize(2 * entries_.size());
+      if (entries_for(size_) > entries_.size()) resize(2 * entries_.size());
     }
   }
 
@@ -48,6 +49,11 @@ class IdTable {
 
  private:
   static constexpr size_t kAhead = 16;
+
+  // A second probe is a branch that guesses wrong, so a table that fits in a cache is kept sparse.
+  static size_t entries_for(size_t ids) {
+    return std::max(2 * ids, std::min<size_t>(8 * ids, 8192));
+  }
 
   size_t home_of(uint64_t id) const {
     const auto product = __uint128_t{id ^ salt_} * 0x9e3779b97f4a7c15;

@@ -50,13 +50,22 @@ inline Values history(const Values& values, size_t most, const Integers& group_o
   });
 }
 
-// No row is longer than `width`.
+// The values are ragged. A longer row keeps its first ones.
 inline Values pad(const Values& values, size_t width, const Values& filler, bool on_left) {
   const Shape &old = values.shape, shape = Shape::dense(old.rows, width);
   return values.visit([&](const auto& items) {
     using Results = std::decay_t<decltype(items)>;
     const Results results(shape.size());
-    std::fill(results.begin(), results.end(), std::get<Results>(filler.items)[0]);
+    const auto* const blank = std::get<Results>(filler.items).begin();
+    if (width == 1) {
+      // Which rows are empty is unpredictable, so this common case chooses without a branch.
+      for (size_t row = 0; row < shape.rows; ++row) {
+        const decltype(blank) sources[] = {blank, items.begin() + old.offsets[row]};
+        results[row] = *sources[old.offsets[row + 1] != old.offsets[row]];
+      }
+      return Values{shape, results};
+    }
+    std::fill(results.begin(), results.end(), *blank);
     for (size_t row = 0; row < shape.rows; ++row) {
       const size_t length = std::min(old.length(row), width);
       std::copy_n(items.begin() + old.start(row), length,
