@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits as log_loss
 
 import fleetfeed as ff
-from fleetfeed.torch import to_tensors
+from fleetfeed.torch import DataLoader, to_tensors
 
 EPOCHS, GLOBAL_BATCH, CHECKPOINT = 3, 240, Path("checkpoint.pt")
 
@@ -42,25 +42,22 @@ torch.distributed.init_process_group("gloo")
 fleet = ff.init()
 train = clicks.load("logs/train", GLOBAL_BATCH // fleet.worker_num(), fleet)
 test = clicks.load("logs/test", 1024, fleet)
+loader = DataLoader(train, fleet, seed=7)
 
 torch.manual_seed(0)
 model = ClickModel()
 optimizer = torch.optim.Adagrad(model.parameters(), lr=0.1)
-parts = {"model": model, "optimizer": optimizer, "data": train}
+parts = {"model": model, "optimizer": optimizer, "data": loader}
 
-first_epoch = 0
 if CHECKPOINT.exists():
-    saved = torch.load(CHECKPOINT)
-    for name, part in parts.items():
-        part.load_state_dict(saved[name])
-    first_epoch = saved["data"]["epoch"]
+    for name, state in torch.load(CHECKPOINT).items():
+        parts[name].load_state_dict(state)
     if fleet.is_first_worker():
-        print(f"resuming epoch {first_epoch} after {saved['data']['position']} rows")
+        print(f"resuming epoch {loader.epoch}")
 
 ddp = nn.parallel.DistributedDataParallel(model)
-for epoch in range(first_epoch, EPOCHS):
-    train.global_shuffle(fleet, seed=7, epoch=epoch)
-    for step, batch in enumerate(map(to_tensors, train), 1):
+for epoch in range(loader.epoch, EPOCHS):
+    for step, batch in enumerate(loader, 1):
         optimizer.zero_grad()
         log_loss(ddp(batch), batch["clicked"]).backward()
         optimizer.step()

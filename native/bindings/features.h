@@ -46,7 +46,8 @@ size_t add_constant(Program& program, const Array<T>& values,
   }
   const size_t rows = offsets->size() - 1;
   require_offsets(*offsets, rows, values.size());
-  return program.constant({{rows, 0, copy_of(*offsets)}, copy_of(values)});
+  const Shape shape{rows, 0, copy_of(*offsets)};
+  return program.constant({shape, copy_of(values)});
 }
 
 using GivenColumn = std::pair<py::array, std::optional<Array<int64_t>>>;
