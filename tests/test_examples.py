@@ -34,9 +34,10 @@ def test_criteo_ends_with_even_shares_and_every_click(criteo_csv, tmp_path):
 def test_the_script_in_the_readme(tmp_path):
     readme = (ROOT / "README.md").read_text()
     (tmp_path / "train.py").write_text(re.search(r"```python\n(.*?)```", readme, re.S)[1])
-    (tmp_path / "data").mkdir()
-    (tmp_path / "data/part-0.txt").write_text(re.search(r"```text\n(.*?)```", readme, re.S)[1])
-    assert sorted(launch(2, "train.py", cwd=tmp_path).splitlines()) == ["[0] 3", "[1] 3"]
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/day-1.csv").write_text(re.search(r"```text\n(.*?)```", readme, re.S)[1])
+    steps = [f"[{rank}] {epoch} (2, 4)" for rank in range(2) for epoch in range(2)]
+    assert sorted(launch(2, "train.py", cwd=tmp_path).splitlines()) == steps
 
 
 def test_the_daily_loop_scores_each_day_before_it_trains(criteo_csv, tmp_path):

@@ -16,7 +16,7 @@ SLOTS = ff.criteo_slots(buckets=BUCKETS)
 
 def build_loss() -> paddle.Tensor:
     label = paddle.static.data("label", [-1, 1], "float32")
-    features = [paddle.asinh(paddle.static.data("dense", [-1, 13], "float32"))]
+    features = [paddle.static.data("dense", [-1, 13], "float32")]
     for slot in SLOTS[2:]:
         ids = paddle.static.data(slot.name, [-1, 1], "int64", lod_level=1)
         vectors = paddle.static.nn.embedding(ids, [BUCKETS, 4])
@@ -40,6 +40,7 @@ def main(files: str) -> None:
     dataset.init(batch_size=100, use_var=SLOTS, data_format="criteo", drop_zeros=True)
     dataset.set_filelist(files)
     dataset.load_into_memory()
+    dataset.set_features(ff.Features(dense=ff.col("dense").clip(0, None).log1p()))
     for epoch in range(3):
         dataset.global_shuffle(seed=7)
         ff.paddle.train_from_dataset(exe, paddle.static.default_main_program(), dataset)
