@@ -18,10 +18,12 @@ JOBS ?= 3
 HOST := $(shell uname -m)
 ARCH ?= $(HOST)
 PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')
-# Pythons and wheels are named by version and processor.
+# Pythons are named by version and processor.
 OLDEST := 3.10-$(HOST)
 NEWEST := 3.14-$(HOST)
 EMULATED := 3.14-aarch64
+# A wheel's folder also names its optimisation level, so that a test's wheel never reaches dist/.
+wheel_of = build/wheels/$(1)-O$(or $(FLEETFEED_OPTIMISATION),$(2))/.built
 PACKAGED := README.md LICENSE MANIFEST.in pyproject.toml setup.py $(NATIVE) \
 	$(shell find -L src/fleetfeed -name '*.py' -o -name '*.pyi' -o -name '*.proto')
 CONDA := micromamba create --quiet --yes --channel conda-forge
@@ -51,7 +53,7 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed
 	$(BIN)/pytest -n $(JOBS)
 
-test-heavy: peers build/wheels/$(NEWEST)/.built
+test-heavy: peers
 	PATH="$$PATH:$(CURDIR)/build/peers/bin" $(BIN)/pytest -n $(JOBS) --dist loadgroup -m heavy --durations 10
 
 test-lowest: .venv-lowest/.wheel build/peers/bin/weed
@@ -64,7 +66,7 @@ test-newest: .venv-newest/.wheel
 test-aarch64: .venv-aarch64/.wheel
 	$(<D)/bin/python -m pytest -n $(JOBS) $(EMULATED_TESTS)
 
-wheel: build/wheels/$(PYTHON_VERSION)-$(ARCH)/.built
+wheel: $(call wheel_of,$(PYTHON_VERSION)-$(ARCH),3)
 	mkdir -p dist && cp -v $(<D)/*.whl dist/
 
 sdist: build/sdist/.built
@@ -197,8 +199,8 @@ build/peers/bin/weed:
 	$(CONDA) --prefix $(CURDIR)/build/peers seaweedfs docker-compose
 
 version_of = $(firstword $(subst -, ,$(1)))
-arch_of = $(lastword $(subst -, ,$(1)))
-platform_of = linux-$(subst x86_64,64,$(call arch_of,$(1)))
+arch_of = $(word 2,$(subst -, ,$(1)))
+platform_of = linux-$(subst x86_64,64,$(1))
 .PRECIOUS: build/compilers/%/.installed build/pythons/%/.installed
 
 build/compilers/%/.installed:
@@ -207,7 +209,8 @@ build/compilers/%/.installed:
 	touch $@
 
 build/pythons/%/.installed:
-	$(CONDA) --prefix $(CURDIR)/$(@D) --platform $(call platform_of,$*) python=$(call version_of,$*) pip
+	$(CONDA) --prefix $(CURDIR)/$(@D) --platform $(call platform_of,$(call arch_of,$*)) \
+		python=$(call version_of,$*) pip
 	touch $@
 
 build/sdist/.built: $(PACKAGED) .venv-wheel/.installed
@@ -217,8 +220,9 @@ build/sdist/.built: $(PACKAGED) .venv-wheel/.installed
 
 .SECONDEXPANSION:
 build/wheels/%/.built: deploy/wheel.sh build/sdist/.built build/compilers/$$(call arch_of,$$*)/.installed \
-		build/pythons/%/.installed build/pythons/$$(call version_of,$$*)-$(HOST)/.installed
-	$< $*
+		build/pythons/$$(call version_of,$$*)-$$(call arch_of,$$*)/.installed \
+		build/pythons/$$(call version_of,$$*)-$(HOST)/.installed
+	$< $(subst -O, ,$*) $(@D)
 	touch $@
 
 .venv-protoc/.installed: Makefile
@@ -236,16 +240,17 @@ build/wheels/%/.built: deploy/wheel.sh build/sdist/.built build/compilers/$$(cal
 	$(@D)/bin/pip install --quiet --no-compile --requirement $<
 	touch $@
 
-.venv-lowest/.wheel: build/wheels/$(OLDEST)/.built .venv-lowest/.installed
+.venv-lowest/.wheel: $(call wheel_of,$(OLDEST),0) .venv-lowest/.installed
 	$(@D)/bin/pip install --quiet --no-deps --force-reinstall $(<D)/*.whl
 	touch $@
 
-.venv-newest/.wheel: build/wheels/$(NEWEST)/.built
+.venv-newest/.wheel: $(call wheel_of,$(NEWEST),0)
 	build/pythons/$(NEWEST)/bin/python -m venv --clear $(@D)
 	$(@D)/bin/pip install --quiet --no-compile --only-binary :all: "$$(echo $(<D)/*.whl)[test]"
 	touch $@
 
-.venv-aarch64/.wheel: build/wheels/$(EMULATED)/.built tests/support/emulated_venv.sh
+# Optimised, since only then would the compiler fuse or vectorise in a way of its own on Arm.
+.venv-aarch64/.wheel: $(call wheel_of,$(EMULATED),3) tests/support/emulated_venv.sh
 	tests/support/emulated_venv.sh $(EMULATED) $(@D) "$$(echo $(<D)/*.whl)[test]"
 	touch $@
 

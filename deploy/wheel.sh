@@ -2,11 +2,12 @@
 # Builds one manylinux wheel from the source archive, without a container. `make wheel` installs the
 # compiler, the Pythons and auditwheel that it uses.
 #
-#   deploy/wheel.sh 3.12-aarch64    writes it to build/wheels/3.12-aarch64/
+#   deploy/wheel.sh 3.12-aarch64 OPTIMISATION FOLDER
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-version=${1%-*} arch=${1#*-}
+version=${1%-*} arch=${1#*-} folder=$3
+export FLEETFEED_OPTIMISATION=$2
 export PATH=$PWD/.venv-wheel/bin:$PWD/build/compilers/$arch/bin:$PATH
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -29,6 +30,6 @@ link+=(-specs=builtin.specs)
 export LDSHARED="$CXX ${link[*]}" LDCXXSHARED="$CXX ${link[*]}"
 
 "build/pythons/$version-$(uname -m)/bin/python" -m pip wheel --quiet --no-deps --wheel-dir "$work" "$work"
-rm -rf "build/wheels/$1"
+rm -rf "$folder"
 # It names the oldest glibc that has every symbol used. The compiler's sysroot makes that 2.28 at most.
-auditwheel repair --wheel-dir "build/wheels/$1" "$work"/*.whl
+auditwheel repair --wheel-dir "$folder" "$work"/*.whl
