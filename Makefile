@@ -17,6 +17,7 @@ SEED ?= 0
 JOBS ?= 3
 HOST := $(shell uname -m)
 ARCH ?= $(HOST)
+DIST ?= dist
 PYTHON_VERSION ?= $(shell $(PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')
 # Pythons are named by version and processor.
 OLDEST := 3.10-$(HOST)
@@ -67,10 +68,10 @@ test-aarch64: .venv-aarch64/.wheel
 	$(<D)/bin/python -m pytest -n $(JOBS) $(EMULATED_TESTS)
 
 wheel: $(call wheel_of,$(PYTHON_VERSION)-$(ARCH),3)
-	mkdir -p dist && cp -v $(<D)/*.whl dist/
+	mkdir -p $(DIST) && cp -v $(<D)/*.whl $(DIST)/
 
 sdist: build/sdist/.built
-	mkdir -p dist && cp -v $(<D)/*.tar.gz dist/
+	mkdir -p $(DIST) && cp -v $(<D)/*.tar.gz $(DIST)/
 
 peers: $(VENV)/.peers build/peers/bin/weed
 
@@ -213,7 +214,7 @@ build/pythons/%/.installed:
 		python=$(call version_of,$*) pip
 	touch $@
 
-build/sdist/.built: $(PACKAGED) .venv-wheel/.installed
+build/sdist/.built: $(PACKAGED) | .venv-wheel/.installed
 	rm -rf $(@D)
 	.venv-wheel/bin/python -m build --quiet --sdist --outdir $(@D)
 	touch $@
