@@ -31,15 +31,24 @@ CONDA := micromamba create --quiet --yes --channel conda-forge
 # Tests start hundreds of processes, each of which would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 SANITIZE := -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
+# These cases start several trainers, which is slow, and others run the same kernels in one.
+WITHOUT_FLEETS := -k 'not (2-grpc or 3-auto or groups_resume or formed_locally or shuffled_alone \
+	or ranks_that_disagree or features_differ)'
 KERNEL_TESTS := tests/native tests/dataset/formats $(patsubst %,tests/dataset/%.py,test_dataset \
-	test_streaming loading/test_loading batching/test_prefetch paddle/test_slots_shuffle paddle/test_tdm)
+	test_streaming loading/test_loading batching/test_prefetch paddle/test_slots_shuffle paddle/test_tdm \
+	store/test_spilling shuffle/test_groups) tests/dataset/features $(WITHOUT_FLEETS)
 LOWEST_TESTS := tests/client tests/server tests/dataset/formats tests/dataset/io tests/cli \
 	tests/heavy/test_s3.py tests/heavy/test_process_group.py::test_a_group_on_two_hosts \
 	tests/heavy/test_launchers.py::test_torchs_variables_without_an_agent \
 	$(addprefix tests/heavy/test_torch.py::test_,tensors_share_the_batchs_memory_and_move_together \
 		embedding_bags_sum_each_rows_ids persistent_workers_never_serve_a_stale_epoch)
-NEWEST_TESTS := tests
-EMULATED_TESTS := $(KERNEL_TESTS)
+# What a new Python tends to break: asyncio, forks, pickles, annotations and its own zstd.
+NEWEST_TESTS := tests/common tests/test_pickles.py tests/test_docstrings.py \
+	tests/client/test_collectives.py $(patsubst %,tests/dataset/%.py,test_sharing io/test_local \
+		batching/test_prefetch features/test_expressions) \
+	tests/dataset/shuffle/test_same_host.py::test_the_transport_changes_nothing_but_how_rows_travel
+# What another processor could change: the order, hashes, parsing and rounding.
+EMULATED_TESTS := tests/native $(patsubst %,tests/dataset/features/test_%.py,expressions saved_features)
 PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--python_out=$(1) --pyi_out=$(1) $(patsubst %,src/fleetfeed/%,$(wildcard proto/*.proto)) && \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
