@@ -218,9 +218,10 @@ build/compilers/%/.installed:
 		gxx_impl_$(call platform_of,$*)=15.2 sysroot_$(call platform_of,$*)=2.28
 	touch $@
 
+# numpy and gRPC expect a libstdc++, which a bare container and the emulated system lack.
 build/pythons/%/.installed:
 	$(CONDA) --prefix $(CURDIR)/$(@D) --platform $(call platform_of,$(call arch_of,$*)) \
-		python=$(call version_of,$*) pip
+		python=$(call version_of,$*) pip libstdcxx
 	touch $@
 
 build/sdist/.built: $(PACKAGED) | .venv-wheel/.installed
