@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -14,6 +16,7 @@ def assert_holds(parcel, size):
     assert [(a.dtype, a.tolist()) for a in opened] == [(a.dtype, a.tolist()) for a in expected]
 
 
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="conda's Pythons lack memory files")
 def test_a_file_is_used_again_only_once_its_parcel_is_opened():
     first, second = parcels.send(arrays_of(50_000)), parcels.send(arrays_of(7))
     assert_holds(first, 50_000)

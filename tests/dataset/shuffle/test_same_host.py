@@ -223,6 +223,7 @@ def spoil(files, how):
     return copies
 
 
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="conda's Pythons lack memory files")
 @pytest.mark.parametrize(
     ("how", "words"),
     [
