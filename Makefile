@@ -43,9 +43,9 @@ LOWEST_TESTS := tests/client tests/server tests/dataset/formats tests/dataset/io
 	$(addprefix tests/heavy/test_torch.py::test_,tensors_share_the_batchs_memory_and_move_together \
 		embedding_bags_sum_each_rows_ids persistent_workers_never_serve_a_stale_epoch)
 # What a new Python tends to break: asyncio, forks, pickles, annotations and its own zstd.
-NEWEST_TESTS := tests/common tests/test_pickles.py tests/test_docstrings.py \
-	tests/client/test_collectives.py $(patsubst %,tests/dataset/%.py,test_sharing io/test_local \
-		batching/test_prefetch features/test_expressions) \
+NEWEST_TESTS := tests/common tests/test_pickles.py tests/client/test_collectives.py \
+	$(patsubst %,tests/dataset/%.py,test_sharing formats/test_formats batching/test_prefetch) \
+	tests/test_docstrings.py::test_the_examples_print_what_they_show \
 	tests/dataset/shuffle/test_same_host.py::test_the_transport_changes_nothing_but_how_rows_travel
 # What another processor could change: the order, hashes, parsing and rounding.
 EMULATED_TESTS := tests/native $(patsubst %,tests/dataset/features/test_%.py,expressions saved_features)
