@@ -39,12 +39,19 @@ def decoded_bytes(column: Any) -> int:
     if isinstance(column, pa.ChunkedArray):
         return sum(map(decoded_bytes, column.chunks))
     if pa.types.is_dictionary(column.type):
-        return len(column) * (8 + int(column.dictionary.nbytes) // max(1, len(column.dictionary)))
+        return len(column) * (8 + _bytes_of(column.dictionary) // max(1, len(column.dictionary)))
     if is_list(column.type) and not pa.types.is_map(column.type):
         return decoded_bytes(column.flatten())
     if spark.is_vector(column.type):
         return int(column.nbytes + 8 * (pc.sum(column.field("size")).as_py() or 0))
-    return int(max(column.nbytes, 8 * len(column)))
+    return max(_bytes_of(column), 8 * len(column))
+
+
+def _bytes_of(array: Any) -> int:
+    try:
+        return int(array.nbytes)
+    except pa.ArrowTypeError:  # Older pyarrows can measure only the whole buffers of string views.
+        return int(array.get_total_buffer_size())
 
 
 def is_list(kind: Any) -> bool:
