@@ -14,7 +14,8 @@ _DENSE = 1
 
 def is_vector(kind: Any) -> bool:
     names = [kind.field(number).name for number in range(kind.num_fields)]
-    return names == ["type", "size", "indices", "values"]
+    # Older pyarrows sort the fields of a struct whose type they infer.
+    return sorted(names) == ["indices", "size", "type", "values"]
 
 
 def indices_of(type: Cells, size: Cells, indices: Cells, values: Cells) -> Cells:
