@@ -18,7 +18,6 @@ from fleetfeed.client.waiting import Wait
 from fleetfeed.errors import ConfigError, FleetError
 
 _POLL_SECONDS = 0.05
-_UNSET = "-"
 
 
 class Offer(NamedTuple):
@@ -150,15 +149,18 @@ class _InTorchStore(Rendezvous):
         raise NotImplementedError
 
     def _get(self, key: str) -> str | None:
-        # `get` would wait for the key, and torch 2.1 has no `check`. This changes nothing, and
-        # returns the value, or the expected one if there is none.
+        # `get` would wait for the key. torch 2.1 has no `check`, and its `compare_set` can crash,
+        # so a counter tells whether the key has been set.
         with self._failing_as_fleet():
-            value: str = self._store.compare_set(f"fleetfeed/{key}", _UNSET, _UNSET).decode()
-        return None if value == _UNSET else value
+            if not self._store.add(f"fleetfeed/{key}/writes", 0):
+                return None
+            value: str = self._store.get(f"fleetfeed/{key}").decode()
+        return value
 
     def _set(self, key: str, value: str) -> None:
         with self._failing_as_fleet():
             self._store.set(f"fleetfeed/{key}", value)
+            self._store.add(f"fleetfeed/{key}/writes", 1)
 
     def _forget(self, *keys: str) -> None:
         for key in keys:
