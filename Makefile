@@ -37,11 +37,13 @@ WITHOUT_FLEETS := -k 'not (2-grpc or 3-auto or groups_resume or formed_locally o
 KERNEL_TESTS := tests/native tests/dataset/formats $(patsubst %,tests/dataset/%.py,test_dataset \
 	test_streaming loading/test_loading batching/test_prefetch paddle/test_slots_shuffle paddle/test_tdm \
 	store/test_spilling shuffle/test_groups) tests/dataset/features $(WITHOUT_FLEETS)
+# Hadoop's real client comes with pyspark, which that environment lacks.
 LOWEST_TESTS := tests/client tests/server tests/dataset/formats tests/dataset/io tests/cli \
 	tests/heavy/test_s3.py tests/heavy/test_process_group.py::test_a_group_on_two_hosts \
 	tests/heavy/test_launchers.py::test_torchs_variables_without_an_agent \
 	$(addprefix tests/heavy/test_torch.py::test_,tensors_share_the_batchs_memory_and_move_together \
-		embedding_bags_sum_each_rows_ids persistent_workers_never_serve_a_stale_epoch)
+		embedding_bags_sum_each_rows_ids persistent_workers_never_serve_a_stale_epoch) \
+	-k 'not (test_hadoop and real)'
 # What a new Python tends to break: asyncio, forks, pickles, annotations and its own zstd.
 NEWEST_TESTS := tests/common tests/test_pickles.py tests/client/test_collectives.py \
 	$(patsubst %,tests/dataset/%.py,test_sharing formats/test_formats batching/test_prefetch) \
