@@ -17,6 +17,7 @@ from fleetfeed.dataset.store import memory
 from fleetfeed.errors import ConfigError, DataError
 from fleetfeed.proto.coordinator_pb2 import Budget
 
+_GET_SEALS = 1034  # Linux's F_GET_SEALS, which conda's Pythons lack.
 # Piles that fit in the processor's cache are the fastest to read, and large blocks suit a disk.
 _BEST_PILE_BYTES = 8 << 20
 _LEAST_BLOCK_BYTES, _GOOD_BLOCK_BYTES, _MOST_BLOCK_BYTES = 4 << 10, 128 << 10, 1 << 20
@@ -94,7 +95,7 @@ class SpillSpace(NamedTuple):
         self.require_usable()
         with tempfile.TemporaryFile(dir=self.folder, buffering=0) as file:
             with suppress(OSError):
-                fcntl.fcntl(file, fcntl.F_GET_SEALS)  # Only files in memory have seals.
+                fcntl.fcntl(file, _GET_SEALS)  # Only files in memory have seals.
                 message = f"spill_dir {self.folder} is in memory (tmpfs), so spilling saves none"
                 warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
             return _native.SpillFile(file.fileno(), has_keys)
