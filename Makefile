@@ -47,6 +47,7 @@ LOWEST_TESTS := tests/client tests/server tests/dataset/formats tests/dataset/io
 # What a new Python tends to break: asyncio, forks, pickles, annotations and its own zstd.
 NEWEST_TESTS := tests/common tests/test_pickles.py tests/client/test_collectives.py \
 	$(patsubst %,tests/dataset/%.py,test_sharing formats/test_formats batching/test_prefetch) \
+	tests/dataset/store/test_spilling.py::test_a_folder_in_memory_warns \
 	tests/test_docstrings.py::test_the_examples_print_what_they_show \
 	tests/dataset/shuffle/test_same_host.py::test_the_transport_changes_nothing_but_how_rows_travel
 # What another processor could change: the order, hashes, parsing and rounding.
