@@ -54,7 +54,7 @@ NEWEST_TESTS := tests/common tests/test_pickles.py tests/client/test_collectives
 # Python is very slow under qemu, so the tests that loop in it run once or not at all.
 EMULATED_TESTS := tests/native $(patsubst %,tests/dataset/features/test_%.py,expressions saved_features) \
 	-k 'not (equally_likely or neighbour or six_decimals or features_differ or damaged_anywhere \
-		or the_reference and not [0])'
+		or every_length or the_reference and not [0])'
 PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--python_out=$(1) --pyi_out=$(1) $(patsubst %,src/fleetfeed/%,$(wildcard proto/*.proto)) && \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
