@@ -117,6 +117,9 @@ check-proto: .venv-protoc/.installed
 
 bench: $(VENV)/.bench .venv-tensorflow/.installed build/baseline/.installed
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/features.py
+	$(BIN)/python benchmarks/loader.py
+	$(BIN)/python benchmarks/spill.py
 	$(BIN)/python benchmarks/cache.py
 	$(BIN)/python benchmarks/formats.py
 	$(BIN)/python benchmarks/sparse_formats.py

@@ -19,7 +19,10 @@ from workloads import ROWS_PER_BLOCK, Workload, bit_sum
 ROWS = 500_000
 SLOTS: list[Any] = [("label", "int64", [1]), ("dense", "float32", [13])]
 SLOTS += [(f"C{number}", "int64", None) for number in range(1, 27)]
-READERS = {"slot:value": ["fleetfeed", "paddle"], "criteo": ["fleetfeed", "paddle", "pyarrow"]}
+READERS = {
+    "slot:value": ["fleetfeed", "paddle"],
+    "criteo": ["fleetfeed", "cached", "paddle", "pyarrow"],
+}
 
 
 def generate(data_format: str, folder: Path) -> tuple[Path, int]:
@@ -61,10 +64,14 @@ def load(reader: str, data_format: str, path: str) -> dict[str, float]:
         command = shlex.join([sys.executable, str(script), data_format])
         dataset, arrays = paddle_reader(Workload(data_format, ROWS, SLOTS), command)
     else:
+        cache_dir = f"{path}.cache" if reader == "cached" else None
         dataset, arrays = fleetfeed_reader(
-            Workload(data_format, ROWS, SLOTS), data_format=data_format
+            Workload(data_format, ROWS, SLOTS), data_format=data_format, cache_dir=cache_dir
         )
     dataset.set_filelist([path])
+    if reader == "cached":
+        dataset.load_into_memory()
+        dataset.release_memory()
     started = time.perf_counter()
     dataset.load_into_memory()
     return {

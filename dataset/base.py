@@ -82,8 +82,7 @@ class DatasetBase(BaseAliases):
         given = {**{name: value for name, value in first if value is not None}, **settings}
         updated = self._settings.updated(_INIT_DEFAULTS).updated(_with_descriptor(given))
         updated.require_consistent()
-        self._settings = updated
-        self._workers.note_change()
+        self._use(updated)
 
     def update_settings(self, **settings: Unpack[AllOptions]) -> None:
         """Changes only the given settings.
@@ -104,8 +103,7 @@ class DatasetBase(BaseAliases):
         present = self._settings
         if settings.get("data_feed_desc") is not None:
             present = present.updated({"use_var": ()})
-        self._settings = present.updated(_with_descriptor(settings))
-        self._workers.note_change()
+        self._use(present.updated(_with_descriptor(settings)))
 
     def set_filelist(
         self, filelist: FilePath | Iterable[FilePath], *, share_among: object = None
@@ -167,8 +165,7 @@ class DatasetBase(BaseAliases):
             features._adopt(self._stored_schema(), is_grouped=self._settings.grouping is not None)
         elif features is not None:
             raise ConfigError(f"set_features takes ff.Features or None, not {features!r:.200}")
-        self._settings = replace(self._settings, features=features)
-        self._workers.note_change()
+        self._use(replace(self._settings, features=features))
 
     def build_vocabulary(
         self,
@@ -265,6 +262,12 @@ class DatasetBase(BaseAliases):
         return describe(self._settings)
 
     _desc = get_data_feed_desc
+
+    def _use(self, settings: Settings) -> None:
+        if settings.features and settings.use_var != self._settings.use_var:
+            settings.features._note_slots(settings.use_var)
+        self._settings = settings
+        self._workers.note_change()
 
     def _stored_schema(self) -> Schema:
         return self._settings.schema()

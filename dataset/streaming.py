@@ -244,7 +244,7 @@ class FileInstantDataset(QueueDataset):
             path: The file to write.
             use_var: The slots of a record, in order.
             batches: A dataset, or mappings from each slot's name to an array, a `Ragged` or a list
-                of rows.
+                of rows. A dataset gives what a pass does, features included, but no padding.
 
         Returns:
             The number of records.

@@ -33,7 +33,7 @@ class Pass(ABC):
         program, self._batch_schema = None, schema
         if settings.features:
             is_grouped = schema.members is not None
-            program, self._batch_schema = settings.features._compiled(
+            program, self._batch_schema = settings.features._adopt(
                 schema.members or schema, is_grouped
             )
         pad_to = settings.batch_size if settings.last_batch == "pad" else 0

@@ -121,8 +121,8 @@ class SavedState:
                 _require_same(subject, self.keyed[name], present)
 
     def require_data(self, instances: int, checksum: int) -> None:
-        _require_same("other data: the number of instances", self.instances, instances)
-        subject = "other data, or its paths sort differently: the checksum"
+        _require_same("other data or groups: the number of instances", self.instances, instances)
+        subject = "other data, selections or groups, or its paths sort differently: the checksum"
         _require_same(subject, self.checksum, f"{checksum:016x}")
 
 

@@ -11,9 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.features.constants import index_of
+from fleetfeed.dataset.features.constants import distinct_ids, index_of
 from fleetfeed.dataset.features.expression import Expression, operands_first
-from fleetfeed.dataset.features.operands import FLOATS, Kind, Steps, Term, common_kind, kind_of
+from fleetfeed.dataset.features.operands import (
+    FLOATS,
+    Hashes,
+    Kind,
+    Steps,
+    Term,
+    common_kind,
+    ids_like,
+    kind_of,
+)
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.schema.computed import Compiled
 from fleetfeed.dataset.schema.ragged import Ragged
@@ -86,14 +95,17 @@ class _Compiler(Steps):
 
     def col(self, name: str) -> Term:
         if (variable := self._schema.variables.get(name)) is None:
-            nearest = get_close_matches(name, self._schema.variables, n=1, cutoff=0)
-            advice = f"the nearest is {nearest[0]!r}" if nearest else "pass use_var to init first"
+            advice = "an expression reads slots, and never a feature"
+            if nearest := get_close_matches(name, self._schema.variables, n=1):
+                advice = f"the nearest is {nearest[0]!r}"
+            elif not self._schema.variables:
+                advice = "pass use_var to init first"
             raise ConfigError(f"no slot {name!r} is stored; {advice}")
         if -1 in (variable.shape or ()):
             raise ConfigError(f"the shape of slot {name!r} is not fixed")
         step = self.program.read(self._schema.slots[name].number)
         kind: Kind = "id" if variable.dtype == "int64" else "float32"
-        return Term(step, kind, variable.shape, name if variable.shape is None else None)
+        return Term(step, kind, variable.shape, name if variable.shape is None else None, variable)
 
     def arithmetic(self, left: Any, right: Any, operation: str) -> Term:
         kind = _kind_for(operation, left, right)
@@ -110,6 +122,8 @@ class _Compiler(Steps):
         return self.call(operation, *self.aligned(term, other, _kind_for(operation, term, other)))
 
     def comparison(self, left: Term, right: Any, operation: str) -> Term:
+        if operation in ("equal", "not_equal"):
+            right = ids_like(left, right)
         operands = self.aligned(left, right, _kind_for(operation, left, right))
         return self.call(operation, *operands, kind="bool")
 
@@ -149,10 +163,12 @@ class _Compiler(Steps):
     def lookup(self, ids: Term, vocabulary: Vocabulary) -> Term:
         return self._indices(ids, vocabulary._table)
 
-    def isin(self, ids: Term, wanted: NDArray[np.int64]) -> Term:
-        return self.call("is_known", self._indices(ids, index_of(wanted)), kind="bool")
+    def isin(self, ids: Term, wanted: Any) -> Term:
+        table = index_of(np.unique(ids_like(ids, wanted)))
+        return self.call("is_known", self._indices(ids, table), kind="bool")
 
-    def join(self, ids: Term, keys: NDArray[np.int64], table: NDArray[Any] | Ragged) -> Term:
+    def join(self, ids: Term, keys: Any, table: NDArray[Any] | Ragged) -> Term:
+        keys = distinct_ids("the buckets of a table's keys", ids_like(ids, keys))
         kind = kind_of(table.values if isinstance(table, Ragged) else table)
         kind = "id" if kind == "integer" else kind
         indices = self._indices(ids, index_of(keys))
@@ -209,7 +225,7 @@ def _each(method: Callable[..., Term], *operations: str) -> dict[str, Callable[.
 
 
 # Saved features hold these names and their arguments, so neither ever changes.
-OPERATIONS: dict[str, Callable[..., Term]] = {
+OPERATIONS: dict[str, Callable[..., Any]] = {
     **_each(_Compiler.arithmetic, "add", "subtract", "multiply", "power"),
     **_each(_Compiler.arithmetic, "divide", "floor_divide", "modulo"),
     **_each(_Compiler.choice, "at_least", "at_most", "fill_nan"),
@@ -219,6 +235,7 @@ OPERATIONS: dict[str, Callable[..., Term]] = {
     **_each(_Compiler.signed, "negative", "abs"),
     **_each(_Compiler.shortened, "first", "last"),
     "col": _Compiler.col,
+    "hashes": lambda _, ids: Hashes(ids),
     "log1p": _Compiler.log1p,
     "hour": _Compiler.hour,
     "weekday": _Compiler.weekday,

@@ -1,5 +1,6 @@
 """The numbers that users put into expressions, as arrays of our own that nobody can change."""
 
+from collections.abc import Collection, Iterable, Set
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,6 +48,19 @@ def distinct_ids(name: str, given: object) -> NDArray[np.int64]:
     if (repeated := rising[1:][rising[1:] == rising[:-1]]).size:
         raise ConfigError(f"{name} must be distinct, but {repeated[0]} is there more than once")
     return ids
+
+
+def are_texts(given: Any) -> bool:
+    is_list = (
+        isinstance(given, Collection) and not isinstance(given, (str, Set)) and np.ndim(given) == 1
+    )
+    return is_list and len(given) > 0 and all(isinstance(each, str) for each in given)
+
+
+def hashes_of(texts: Iterable[str]) -> NDArray[np.int64]:
+    """The ids that a hashed slot gives them."""
+    hashes = [_native.xxh64(each.encode(errors="surrogateescape"), 0) for each in texts]
+    return _frozen(np.array(hashes, np.uint64).view(np.int64))
 
 
 def table_of(name: str, given: object) -> NDArray[Any] | Ragged:

@@ -1,13 +1,20 @@
 """Expressions as users write them. They only record the calls; compiler.py gives them meaning."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import Any, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fleetfeed.common import checks
-from fleetfeed.dataset.features.constants import distinct_ids, integers_of, numbers_of, table_of
+from fleetfeed.dataset.features.constants import (
+    are_texts,
+    distinct_ids,
+    hashes_of,
+    integers_of,
+    numbers_of,
+    table_of,
+)
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.slot import MAX_WIDTH
@@ -49,6 +56,8 @@ def cross(*parts: "str | Expression", buckets: int) -> "Expression":
 
 def _operator(operation: str, is_reflected: bool = False) -> Any:
     def apply(self: "Expression", other: object) -> "Expression":
+        if isinstance(other, str) and operation in ("equal", "not_equal"):
+            return Expression(operation, self, _hashed([other]))
         operands = self, _operand(f"an operand of {operation}", other)
         return Expression(operation, *(operands[::-1] if is_reflected else operands))
 
@@ -60,7 +69,8 @@ class Expression:
 
     Besides its methods, it has the operators `+ - * / // % **`, `abs`, the comparisons, and
     `& | ~` for their results. The other operand is an expression, a number, or an array with a
-    number for each column. Results are numpy's, except that `%` takes a slot's ids as unsigned.
+    number for each column. A hashed slot is compared with a string. Results are numpy's, except
+    that `%` takes a slot's ids as unsigned, and `**` always gives floats.
 
     Examples:
         >>> long = (ff.col("tags").length() > 1) & (ff.col("label") == 1)
@@ -190,17 +200,21 @@ class Expression:
             raise ConfigError(f"lookup takes one slot's Vocabulary, not {vocabulary!r:.200}")
         return Expression("lookup", self, vocabulary)
 
-    def isin(self, ids: Iterable[int]) -> "Expression":
+    def isin(self, ids: Iterable[int] | Iterable[str]) -> "Expression":
         """Tells whether each integer is one of some.
 
         Args:
-            ids: The integers to look for.
+            ids: The integers to look for, or strings for a hashed slot.
 
         Examples:
             >>> ff.Features(tags=ff.col("tags").isin([8, 9]))(batch)["tags"].tolist()
             [[0, 1], []]
         """
-        return Expression("isin", self, np.unique(integers_of("ids", ids)))
+        given = ids if isinstance(ids, np.ndarray) else checks.sequence("ids", _in_order(ids))
+        wanted = (
+            _hashed(sorted(given)) if are_texts(given) else np.unique(integers_of("ids", given))
+        )
+        return Expression("isin", self, wanted)
 
     def join(self, keys: ArrayLike, values: ArrayLike | Ragged) -> "Expression":
         """Replaces each id by its row of a side table.
@@ -209,7 +223,7 @@ class Expression:
         table are ragged, the result is too: the table's rows, one after another.
 
         Args:
-            keys: Distinct ids.
+            keys: Distinct ids, or strings for a hashed slot.
             values: An array or a `Ragged`, with a row for each key.
 
         Examples:
@@ -217,10 +231,12 @@ class Expression:
             >>> ff.Features(price=price)(batch)["price"].tolist()
             [[2.0, 0.5], []]
         """
-        ids, table = distinct_ids("a table's keys", keys), table_of("a table's values", values)
+        has_texts = are_texts(keys)
+        ids = distinct_ids("a table's keys", hashes_of(keys) if has_texts else keys)
+        table = table_of("a table's values", values)
         if len(table) != len(ids):
             raise ConfigError(f"a table has {len(ids)} keys, but {len(table)} rows of values")
-        return Expression("join", self, ids, table)
+        return Expression("join", self, Expression("hashes", ids) if has_texts else ids, table)
 
     def hour(self) -> "Expression":
         """Takes the hour, from 0 to 23 in UTC, of times in seconds since 1970.
@@ -324,6 +340,14 @@ def operands_first(results: Iterable[Expression]) -> Iterator[Expression]:
             stack += [
                 (each, False) for each in part._arguments[::-1] if isinstance(each, Expression)
             ]
+
+
+def _hashed(texts: Any) -> Expression:
+    return Expression("hashes", hashes_of(texts))
+
+
+def _in_order(items: object) -> object:
+    return list(items) if isinstance(items, Set) else items
 
 
 def _operand(name: str, value: object) -> Any:

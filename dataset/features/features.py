@@ -1,13 +1,15 @@
 """Named expressions, which a dataset computes for each batch."""
 
 import os
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from fleetfeed.common import checks
+from fleetfeed.common.frames import caller_level
 from fleetfeed.dataset.features import saving
 from fleetfeed.dataset.features.compiler import compile_features
 from fleetfeed.dataset.features.constants import integers_of
@@ -50,7 +52,7 @@ class Features:
                     f"not {expression!r:.200}"
                 )
         self._expressions = expressions
-        self._slots: Mapping[str, Variable] = {}  # Of the dataset that it was last set on.
+        self._slots: Mapping[str, Variable] = {}  # Of the dataset that last used it.
         self._programs: dict[object, Compiled] = {}
 
     def __repr__(self) -> str:
@@ -127,10 +129,18 @@ class Features:
             DataError: The file cannot be written.
 
         Examples:
-            >>> ff.Features(count=ff.col("tags").length()).save("clicks.features")
+            >>> ds.set_features(features := ff.Features(count=ff.col("tags").length()))
+            >>> features.save("clicks.features")
             >>> ff.Features.load("clicks.features")
             Features(count)
         """
+        if not self._slots:
+            warnings.warn(
+                "these features were never set on a dataset, so the file will not say which slots "
+                "are hashed or have buckets: save after set_features",
+                RuntimeWarning,
+                stacklevel=caller_level(),
+            )
         saving.write(checks.path("path", path), saving.Saved(self._expressions, self._slots))
 
     @classmethod
@@ -144,7 +154,8 @@ class Features:
             DataError: The file is missing, damaged, or not one of features.
 
         Examples:
-            >>> ff.Features(count=ff.col("tags").length()).save("clicks.features")
+            >>> ds.set_features(features := ff.Features(count=ff.col("tags").length()))
+            >>> features.save("clicks.features")
             >>> ff.Features.load("clicks.features")({"tags": [[7, 8]]})["count"]
             array([2])
         """
@@ -162,13 +173,30 @@ class Features:
         parts = operands_first(self._expressions.values())
         return sorted({part._arguments[0] for part in parts if part._operation == "col"})
 
-    def _adopt(self, schema: Schema, is_grouped: bool) -> None:
-        self._compiled(schema, is_grouped)
-        self._slots = {n: v for n, v in schema.variables.items() if -1 not in (v.shape or ())}
+    def _adopt(self, schema: Schema, is_grouped: bool) -> Compiled:
+        compiled = self._compiled(schema, is_grouped)
+        self._note_slots(schema.variables.values())
+        return compiled
+
+    def _note_slots(self, variables: Iterable[Variable]) -> None:
+        slots = {
+            each.name: each for each in variables if each.used and -1 not in (each.shape or ())
+        }
+        for name in self._names_read:
+            old, new = self._slots.get(name), slots.get(name)
+            if old and new and (old.buckets, old.hashed) != (new.buckets, new.hashed):
+                warnings.warn(
+                    f"slot {name!r} has other buckets or hashing than where these features were "
+                    "used before, and requests will be read in the new way",
+                    RuntimeWarning,
+                    stacklevel=caller_level(),
+                )
+        self._slots = slots
 
     def _compiled(self, schema: Schema, is_grouped: bool) -> Compiled:
         """Programs are kept, since indexing a side table takes time."""
-        key = *schema.descriptions, schema.line_is_batch, is_grouped
+        hashed = [each.hashed for each in schema.variables.values()]
+        key = *schema.descriptions, *hashed, schema.line_is_batch, is_grouped
         if key not in self._programs:
             self._programs[key] = compile_features(self._expressions, schema, is_grouped)
         return self._programs[key]

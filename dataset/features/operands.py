@@ -2,18 +2,22 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import ConfigError
 
 # An "id" is an integer as a slot or a hash gave it. The kernels hold the first three as int64,
 # and the floats as float64.
 Kind = Literal["bool", "id", "integer", "float32", "float64"]
 FLOATS = ("float32", "float64")
+_KEEP_IDS = ("first", "last", "history")
+_LEAST_LIKELY_HASH = 2**32
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,7 @@ class Term:
     kind: Kind
     shape: tuple[int, ...] | None  # Of one row. None if it is ragged.
     lengths: object = None  # Equal for ragged terms whose rows are sure to be equally long.
+    slot: Variable | None = None  # The one whose ids these are, unchanged.
 
     @property
     def is_float(self) -> bool:
@@ -36,6 +41,34 @@ class Term:
             "floats" if self.is_float else "truth values" if self.kind == "bool" else "integers"
         )
         return f"ragged {values}" if self.shape is None else f"{values} of shape {list(self.shape)}"
+
+
+class Hashes(NamedTuple):
+    """Of strings that a user gave."""
+
+    ids: NDArray[np.int64]
+
+
+def ids_like(term: Term, given: Any) -> Any:
+    """Constants to look for among a term's ids. Those that could never match are refused."""
+    slot = term.slot
+    if isinstance(given, Hashes):
+        if not (slot and slot.hashed):
+            raise ConfigError("strings can be found only in a slot that is declared hashed=True")
+        return (
+            (given.ids.view(np.uint64) % slot.buckets).view(np.int64) if slot.buckets else given.ids
+        )
+    if slot is None or isinstance(given, Term) or term.is_float:
+        return given
+    numbers = np.asarray(given, float)
+    if slot.buckets and (odd := numbers[(numbers < 0) | (numbers >= slot.buckets)]).size:
+        raise ConfigError(
+            f"slot {slot.name!r} has {slot.buckets} buckets, so no id is {odd[0]:.0f}"
+        )
+    is_small = (numbers != 0) & (abs(numbers) < _LEAST_LIKELY_HASH)
+    if slot.hashed and not slot.buckets and is_small.any():
+        raise ConfigError(f"slot {slot.name!r} is hashed, so give its values as strings")
+    return given
 
 
 def kind_of(constant: Any) -> Kind:
@@ -60,7 +93,8 @@ class Steps:
     def call(self, operation: str, like: Term, *operands: Term | int, **changes: Any) -> Term:
         """The result is `like` the first operand, but for the changes. An int is a step."""
         steps = [each.step if isinstance(each, Term) else each for each in (like, *operands)]
-        return replace(like, step=self.program.call(operation, steps), **changes)
+        slot = like.slot if operation in _KEEP_IDS else None
+        return replace(like, step=self.program.call(operation, steps), slot=slot, **changes)
 
     def constant(self, rows: Any, kind: Kind) -> int:
         """A `Ragged`, or an array whose first axis counts its rows."""

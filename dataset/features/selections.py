@@ -5,6 +5,7 @@ number is then its old one's place among all that are kept.
 """
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.common import checks
+from fleetfeed.common.frames import caller_level
 from fleetfeed.dataset.features.conditions import Condition, Predicate
 from fleetfeed.dataset.features.scan import small_parts
 from fleetfeed.dataset.schema.schema import Schema
@@ -78,11 +80,22 @@ class Selector:
             return cuts.searchsorted(positions, "right")
 
         try:
-            return [
-                self._shard_of([kept]) for kept in self._marked(plan, part_of, range(len(ends)))
-            ]
+            parts = self._marked(plan, part_of, range(len(ends)))
         except _native.InvalidKey as error:
             raise DataError(f"cannot split: {error}", slot=by) from None
+        if (
+            key
+            and total
+            and any(
+                not len(p.numbers) and a < b
+                for p, a, b in zip(parts, [0, *ends], ends, strict=False)
+            )
+        ):
+            message = (
+                f"a part of the split by {by!r} is empty; to split a part again, use another seed"
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
+        return [self._shard_of([kept]) for kept in parts]
 
     def filter(self, source: Source, predicate: Predicate) -> Shard:
         condition = Condition("condition", predicate, source.shard.schema)
@@ -170,7 +183,7 @@ class Selector:
             for index, part in enumerate(parts)
             for rows in small_parts(part.shard.store, in_order=True)
         )
-        return self._copy(shard, schema, pieces)
+        return self._copy(shard, schema, pieces, from_disk=True)
 
     def _weighted(
         self, shard: Shard, name: str, factors_of: Callable[[_native.Store], NDArray[np.floating]]
@@ -183,8 +196,14 @@ class Selector:
         )
         return self._copy(shard, schema, pieces)
 
-    def _copy(self, shard: Shard, schema: Schema, pieces: Iterator[_native.Store]) -> Shard:
-        store = copied(pieces, schema, self.memory_limit, self.space)
+    def _copy(
+        self, shard: Shard, schema: Schema, pieces: Iterator[_native.Store], from_disk: bool = False
+    ) -> Shard:
+        space = self.space
+        if space and (from_disk or isinstance(shard.store, Spill)):
+            # Each part of a split might fit in memory, but together they do not.
+            space = space._replace(held=space.limit)
+        store = copied(pieces, schema, self.memory_limit, space)
         return replace(shard, schema=schema, store=store)
 
 

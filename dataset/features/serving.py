@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetfeed import _native
+from fleetfeed.dataset.features.constants import hashes_of
 from fleetfeed.dataset.formats.arrays import converted
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets
 from fleetfeed.dataset.schema.variables import Variable
@@ -15,6 +15,8 @@ from fleetfeed.errors import ConfigError
 def slot_of(name: str, given: Any, declared: Variable | None) -> NDArray[Any] | Ragged:
     """Without a declaration, a list of lists is ragged."""
     try:
+        if isinstance(given, str):
+            raise ValueError("it must hold a value for each row")
         if not isinstance(given, Ragged) and _is_ragged(given, declared):
             given = _ragged_of(given)
         if not isinstance(given, Ragged):
@@ -42,17 +44,19 @@ def _is_ragged(given: Any, declared: Variable | None) -> bool:
 
 
 def _ragged_of(rows: Any) -> Ragged:
-    """As in a table, a row may be one plain value, or None for no value."""
-    if isinstance(rows, str):
-        raise ValueError("it must hold a value for each row")
-    lists = [[] if row is None else list(row) if np.ndim(row) else [row] for row in rows]
+    """As in a table, a row may be one plain value. None and an empty string are no value."""
+    lists = [list(row) if np.ndim(row) else [row] for row in rows]
+    lists = [[each for each in row if each is not None and each != ""] for row in lists]
     offsets = np.cumsum([0, *map(len, lists)])
     return Ragged([value for row in lists for value in row], offsets)
 
 
 def _values_of(given: Any, declared: Variable | None) -> NDArray[Any]:
     if declared and declared.hashed:
-        given = np.frompyfunc(_hash_of, 1, 1)(np.asarray(given, object))
+        texts = np.asarray(given, object)
+        if not all(isinstance(each, str) and each for each in texts.flat):
+            raise ValueError("the slot is hashed, so each value must be a string that is not empty")
+        given = hashes_of(texts.flat).reshape(texts.shape)
     if declared:
         values = converted(given, declared.dtype)
     else:
@@ -63,9 +67,3 @@ def _values_of(given: Any, declared: Variable | None) -> NDArray[Any]:
     if declared and declared.buckets:
         values = (values.view(np.uint64) % np.uint64(declared.buckets)).view(np.int64)
     return np.asarray(values, order="C")
-
-
-def _hash_of(value: object) -> object:
-    """A number is taken to be an id already."""
-    text = value.encode(errors="surrogateescape") if isinstance(value, str) else value
-    return _native.xxh64(text, 0) if isinstance(text, bytes) else value

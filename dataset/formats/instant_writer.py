@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fleetfeed import _native
 from fleetfeed.dataset.formats.arrays import converted
 from fleetfeed.dataset.io.atomic import written_whole
+from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets, offsets_of
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import ConfigError
@@ -29,7 +30,12 @@ def write_records(
     with written_whole(path) as file:
         for batch in batches:
             if not isinstance(batch, Mapping):
-                raise ConfigError(f"a batch must map slot names to rows, not be {batch!r:.200}")
+                raise ConfigError(
+                    f"a batch must map slot names to rows, not be {batch!r:.200}; pass one batch "
+                    "as a list of it"
+                )
+            if isinstance(batch, Batch) and not batch.mask.all():
+                batch = {name: batch[name][batch.mask] for name in batch}
             slots = [_slot_of(each, batch) for each in variables]
             rows, *others = sorted({len(offsets) - 1 for _, _, offsets, _ in slots})
             if others:
@@ -46,6 +52,8 @@ def _slot_of(variable: Variable, batch: Mapping[str, Any]) -> _Slot:
     name = variable.name
     if name not in batch:
         raise ConfigError(f"a batch lacks the slot {name!r}")
+    if np.ma.is_masked(batch[name]):
+        raise ConfigError(f"slot {name!r} has masked values, which a record cannot hold")
     try:
         if variable.dims is None:
             return repr(name), *_ragged_rows(batch[name], variable.dtype), ()

@@ -4,12 +4,14 @@ import functools
 import hashlib
 import os
 import threading
+import warnings
 from contextlib import suppress
 from dataclasses import fields
 from importlib import metadata
 from pathlib import Path
 
 from fleetfeed import _native
+from fleetfeed.common.frames import caller_level
 from fleetfeed.dataset.formats.findings import Findings
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.loading import cache_folder
@@ -47,6 +49,9 @@ class Cache:
     @classmethod
     def of(cls, settings: Settings, schema: Schema, findings: Findings) -> "Cache | None":
         if settings.cache_dir is None:
+            if settings.cache_limit or settings.cache_tag:
+                message = "cache_limit and cache_tag have no effect without cache_dir"
+                warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
             return None
         if settings.pipes and not settings.cache_tag:
             raise ConfigError(

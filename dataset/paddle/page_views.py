@@ -31,6 +31,8 @@ def pass_opener(shard: Shard, settings: Settings, start: Progress) -> Callable[.
     """For any shard: without page views, a pass is a plain one."""
     if reads_page_views(shard, settings):
         return partial(_PageViewPass, shard, settings, start)
+    if settings.enable_pv_merge and settings.phase == 1:
+        raise ConfigError("phase 1 reads page views: call preprocess_instance() to form them")
     if not reads_their_instances(shard, settings):
         return partial(ShardPass, shard, settings, start)
     if start != Progress():

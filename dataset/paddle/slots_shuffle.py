@@ -27,7 +27,7 @@ class ShuffledSlots(NamedTuple):
             if needed > space.room:
                 raise ConfigError(
                     f"candidate_size={self.candidates} needs about {needed} bytes of memory, and "
-                    f"the spilled rows leave {space.room}"
+                    f"the spilled rows leave {space.room} of memory_limit"
                 )
 
 
@@ -42,7 +42,10 @@ class ShuffledSlotsPass(ShardPass):
         plain = replace(settings, features=None)
         super().__init__(shard, plain, *arguments)
         self._slots, self._donors = slots, _DonorsPass(slots, shard, plain, *arguments)
-        self._features = settings.features
+        self._features = features = settings.features
+        self._computed = (
+            features._adopt(self.schema, False).schema.computed if features else frozenset()
+        )
 
     def batches(self, least_ahead: int = 0) -> Generator[Batch, None, None]:
         donated = self._donors.batches(least_ahead)
@@ -52,7 +55,7 @@ class ShuffledSlotsPass(ShardPass):
             if self._features:
                 for name, values in self._features(batch).items():
                     batch._put(name, values)
-                batch._computed = self._features._compiled(self.schema, False).schema.computed
+                batch._computed = self._computed
             yield batch
 
 

@@ -1,10 +1,11 @@
 """Features as settings and passes know them. `dataset/features` has the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Protocol
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.schema.variables import Variable
 
 
 class Compiled(NamedTuple):
@@ -19,5 +20,8 @@ class Computed(Protocol):
     def _digest(self) -> str:
         """Equal for features that give equal values."""
 
-    def _compiled(self, schema: Schema, is_grouped: bool) -> Compiled:
-        """Raises `ConfigError` unless the features fit these slots."""
+    def _adopt(self, schema: Schema, is_grouped: bool) -> Compiled:
+        """Raises `ConfigError` unless the features fit these slots, and notes them."""
+
+    def _note_slots(self, variables: Iterable[Variable]) -> None:
+        """A request must be read as the rows were."""

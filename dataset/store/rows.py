@@ -4,7 +4,13 @@ from collections.abc import Callable, Iterator
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.columns import Run
-from fleetfeed.dataset.store.spill import WORKING_BYTES_PER_ROW, MemberSpill, PileReader, Spill
+from fleetfeed.dataset.store.spill import (
+    WORKING_BYTES_PER_ROW,
+    MemberSpill,
+    PileReader,
+    Spill,
+    working_bytes,
+)
 
 Rows = _native.Store | Spill
 RunReader = Callable[[int, int], list[Run]]  # Takes a first row, and the row after the last.
@@ -26,7 +32,7 @@ def slices(rows: Rows, room: int, in_order: bool = True) -> Iterator[_native.Sto
     """In parts that can each be worked on in `room` bytes, unless one row is larger."""
     parts = rows.slices(room) if isinstance(rows, Spill) and not in_order else in_parts(rows)
     for part in parts:
-        if len(part) * WORKING_BYTES_PER_ROW + part.bytes <= room:
+        if working_bytes(len(part), part.bytes) <= room:
             yield part
             continue
         first = 0

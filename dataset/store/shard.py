@@ -10,7 +10,7 @@ from fleetfeed import _native
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Grouping, Settings
 from fleetfeed.dataset.store.load import Source
-from fleetfeed.dataset.store.rows import Rows, members_of
+from fleetfeed.dataset.store.rows import Rows, in_parts, members_of
 from fleetfeed.dataset.store.sharing import StoreForWorker
 from fleetfeed.dataset.store.spill import Spill
 from fleetfeed.dataset.store.spill_space import SpillSpace
@@ -115,6 +115,15 @@ class Shard:
     def ungrouped(self) -> "Shard":
         """The same rows, each as an instance of its own."""
         return self._members if self.groups else self
+
+    @cached_property
+    def checksum_in_order(self) -> int:
+        """Of this trainer's rows as a pass gives them. Saved states hold it, so it never changes."""
+        total = place = 0
+        for part in in_parts(self.store):
+            rows = _native.members_of(part) if self.groups else part
+            total, place = total + _native.checksum_in_order(rows, place), place + len(rows)
+        return total % 2**64
 
     def has_groups_for(self, grouping: Grouping | None, world_size: int) -> bool:
         """Groups that a trainer formed alone are not whole in a fleet."""

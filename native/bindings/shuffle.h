@@ -116,6 +116,7 @@ inline void bind_shuffle(py::module_& module) {
       .def("of", &Donors::of);
   module.def("merge", merge, WithoutGil());
   module.def("checksum", checksum, WithoutGil());
+  module.def("checksum_in_order", checksum_in_order, WithoutGil());
 }
 
 }  // namespace fleetfeed

@@ -56,9 +56,8 @@ uint64_t sum_singles(const Schema& schema, Row row, const std::vector<uint64_t>&
   return sum;
 }
 
-}  // namespace
-
-uint64_t checksum(const Store& store, const PieceStarts& piece_starts) {
+template <class NumberAt>
+uint64_t sum_rows(const Store& store, NumberAt number_at) {
   const Schema& schema = *store.schema;
   const std::vector<uint64_t> salts = salts_of_singles(schema);
   InterruptPoller poller;
@@ -68,10 +67,21 @@ uint64_t checksum(const Store& store, const PieceStarts& piece_starts) {
     const Row row = store.rows[i];
     const bool has_singles = row.length_width() == 0 && !salts.empty();
     const uint64_t sum = has_singles ? sum_singles(schema, row, salts) : sum_values(schema, row);
-    total += xxh64(&sum, sizeof sum, store.instance_number(row, piece_starts));
+    total += xxh64(&sum, sizeof sum, number_at(i));
     poller.advance(1);
   }
   return total;
+}
+
+}  // namespace
+
+uint64_t checksum(const Store& store, const PieceStarts& piece_starts) {
+  return sum_rows(store,
+                  [&](size_t i) { return store.instance_number(store.rows[i], piece_starts); });
+}
+
+uint64_t checksum_in_order(const Store& store, uint64_t first_place) {
+  return sum_rows(store, [=](size_t i) { return first_place + i; });
 }
 
 }  // namespace fleetfeed

@@ -9,4 +9,7 @@ namespace fleetfeed {
 // not on how rows are packed or which rank has them. The ranks' results add up, modulo 2^64.
 uint64_t checksum(const Store& store, const PieceStarts& piece_starts);
 
+// The same with each row's place, counted from `first_place`, for its number. So order matters.
+uint64_t checksum_in_order(const Store& store, uint64_t first_place);
+
 }  // namespace fleetfeed

@@ -168,3 +168,43 @@ def test_the_wait_is_the_loaders_time_and_not_the_loops(folder, monkeypatch):
     assert loader.wait_seconds == 4 * 2
     after = registry.get_sample_value("fleetfeed_loader_wait_seconds_total")
     assert after - before == pytest.approx(4 * 2)
+
+
+def test_a_state_that_counts_steps_needs_the_same_rows_in_the_same_order(folder):
+    dataset = log_dataset(folder)
+    dataset.local_shuffle(seed=1)
+    loader = ff.Loader(dataset, shuffle=False)
+    state = loader.state_dict(next(iter(loader)))
+    dataset.local_shuffle(seed=2)
+    loader.load_state_dict(state)
+    with pytest.raises(ff.ConfigError, match="the same rows in the same order"):
+        list(loader)
+
+
+def test_a_resume_with_one_step_left_ends_for_a_reader_that_counts(loader):
+    loader.load_state_dict(loader.state_dict(list(loader)[-2]))
+    assert rows_in([next(iter(loader))]) == global_order(ROWS, 7, 0)[192:]
+    assert rows_in(loader) == global_order(ROWS, 7, 1)
+
+
+def test_skipping_the_rest_of_a_loaded_epoch_warns(loader):
+    loader.load_state_dict(loader.state_dict(next(iter(loader))))
+    with pytest.warns(RuntimeWarning, match="rows of epoch 0 left"):
+        loader.set_epoch(1)
+
+
+def resume_on_rank_0_only(folder):
+    fleet = ff.init()
+    loader = ff.Loader(log_dataset(folder, fleet), fleet, shuffle=False)
+    state = loader.state_dict(next(iter(loader)))
+    if fleet.is_first_worker():
+        loader.load_state_dict(state)
+    with pytest.raises(ff.FleetError) as raised:
+        list(loader)
+    return str(raised.value)
+
+
+def test_ranks_that_resume_at_other_steps_are_refused(cluster, folder):
+    assert all(
+        "the loaded state" in each for each in cluster.run(resume_on_rank_0_only, 2, folder=folder)
+    )

@@ -44,6 +44,8 @@ def _size_of(stored: list[Stored]) -> str:
 
 
 def _source_of(piece: Stored) -> str:
+    if piece.is_draft:
+        return f"(unfinished: {piece.path.name})"
     try:
         with piece.path.open("rb") as file:
             return printable(EntryReader(file).label.path)

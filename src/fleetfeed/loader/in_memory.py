@@ -24,6 +24,9 @@ from fleetfeed.loader.source import (
     refuse_state_in_dataset,
 )
 from fleetfeed.loader.state import LoaderState, Resume
+from fleetfeed.proto.terms_pb2 import Terms
+
+_SPARE_BITS = 20  # So that the sum over all ranks fits in 64.
 
 
 class _Counts(NamedTuple):
@@ -105,6 +108,18 @@ class _RowsInMemory(Source):
     def _steps_for(self, fewest: int, most: int) -> int:
         return len(EqualSteps(self._batch_size, self._dataset._settings.last_batch, fewest, most))
 
+    def _agree_on_pass(self, first_step: int) -> str:
+        """Returns a checksum of all trainers' rows in their order."""
+        peers = peers_of(self._fleet, OPERATION)
+        with peers.refusing_on_error(OPERATION):
+            own = self._shard.checksum_in_order * (2 * peers.rank + 1) % 2**64 >> _SPARE_BITS
+        terms = Terms(
+            loaded_state=f"step {first_step}",
+            batch_size=self._batch_size,
+            features=self._dataset._settings.features_digest,
+        )
+        return f"{peers.sizes(OPERATION, own, terms).total:x}"
+
     def _open_by_steps(self, start: LoaderState) -> OpenPass:
         """A pass whose state counts steps, and so holds only while the steps stay the same."""
         counts, first = self._counts(), start.resume["step"] if start.resume else 0
@@ -114,16 +129,17 @@ class _RowsInMemory(Source):
             "largest_shard": counts.most,
             "batch_size": self._batch_size,
             "last_batch": self._dataset._settings.last_batch,
+            "checksum": self._agree_on_pass(first),
         }
         for name, present in setup.items():
             if start.resume and (saved := start.resume.get(name)) != present:
                 raise ConfigError(
                     f"the state's {name} was {saved}, and is now {present}: it counts steps, so "
-                    "its epoch resumes only with the same rows, trainers and batches"
+                    "its epoch resumes only with the same rows in the same order, trainers and batches"
                 )
         opener = self._dataset._pass_opener(replace(self._now, cursor=Cursor()))
         one_pass = opener(slice(first, None), counts[:2])
-        place = {"seed": start.seed, "epoch": start.epoch, **setup}
+        place = {"counts": "steps", "seed": start.seed, "epoch": start.epoch, **setup}
         batches = _numbered(one_pass.batches(), first + 1)
         return OpenPass(batches, len(one_pass), lambda mark: {**place, "step": mark.step})
 
@@ -203,7 +219,7 @@ class HeldRows(_RowsInMemory):
 
 
 def _counts_steps(resume: Resume) -> bool:
-    return "largest_shard" in resume
+    return resume.get("counts") == "steps"
 
 
 class _AfterStep(NamedTuple):

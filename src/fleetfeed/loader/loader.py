@@ -1,5 +1,6 @@
 """The public `Loader`."""
 
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -7,8 +8,9 @@ from time import perf_counter
 from typing import Any
 
 from fleetfeed.common import checks, metrics
+from fleetfeed.common.frames import caller_level
 from fleetfeed.dataset.base import DatasetBase
-from fleetfeed.dataset.fleets import peers_of
+from fleetfeed.dataset.fleets import peers_or_alone
 from fleetfeed.dataset.in_memory import InMemoryDataset
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.store.shard import draw_seed
@@ -106,7 +108,7 @@ class Loader:
         shuffle: bool = True,
         transform: Callable[[Any], Any] | None = None,
     ) -> None:
-        peers = peers_of(fleet, OPERATION)
+        peers = peers_or_alone(fleet, OPERATION, "reads")
         with peers.refusing_on_error(OPERATION):
             seed, shuffle = checks.optional_uint64("seed", seed), checks.flag("shuffle", shuffle)
             if transform is not None and not callable(transform):
@@ -158,6 +160,7 @@ class Loader:
                 "loader.epoch"
             )
         if epoch != self.epoch:
+            self._warn_if_skipping()
             self._reading = _Reading(self._reading.start.at_start_of(epoch))
         elif self._is_just_loaded and self._reading.start.has_positions_left:
             # Lightning never begins the pass of an epoch that it counts as done.
@@ -263,8 +266,8 @@ class Loader:
                 batch = self._transform(batch)
             reading.bookmarks.append(bookmark)
             reading.given += 1
-            # A peek at the only batch must not end the epoch, or nobody would train on it.
-            reading.gave_all = reading.given == steps != 1
+            # A peek at a whole epoch of one batch does not end it.
+            reading.gave_all = reading.given == steps and (steps > 1 or bool(reading.start.resume))
             self._note_wait(perf_counter() - asked)
             yield batch
             asked = perf_counter()
@@ -279,6 +282,7 @@ class Loader:
     def _begin_pass(self) -> tuple[_Reading, Iterator[Batch], int | None]:
         start, fit_loop = self._next_start, FitLoop.calling()
         if start.epoch < fit_loop.epoch:
+            self._warn_if_skipping()
             start = start.at_start_of(fit_loop.epoch)
         batches, steps, resume_after = self._source.open(start)
         if start.resume and steps:
@@ -286,6 +290,15 @@ class Loader:
         self._reading = _Reading(start, resume_after, fit_loop.reads_ahead)
         self._is_just_loaded = False
         return self._reading, batches, steps
+
+    def _warn_if_skipping(self) -> None:
+        if self._is_just_loaded and self._reading.start.has_positions_left:
+            warnings.warn(
+                f"the loaded state has rows of epoch {self.epoch} left, and a later epoch was "
+                "chosen, so they are skipped",
+                RuntimeWarning,
+                stacklevel=caller_level(),
+            )
 
     def _staged(self, batches: Iterator[Batch]) -> Iterator[Any]:
         """What a framework's loader does to batches before `transform`. It may read ahead."""

@@ -74,8 +74,13 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
         batches = super().__iter__()
         # Keras reads ahead even in its first look at the data, and must not use up a short pass.
         if is_called_by("keras.src.trainers.trainer", "_symbolic_build"):
-            return (batch for batch in islice(batches, 1))
+            return self._peek(batches)
         return batches
+
+    def _peek(self, batches: Iterator[Any]) -> Generator[Any, None, None]:
+        first = list(islice(batches, 1))
+        self._reading.gave_all = False
+        yield from first
 
     def _staged(self, batches: Iterator[Batch]) -> Iterator[TensorBatch]:
         tensors = map(TensorBatch, batches)

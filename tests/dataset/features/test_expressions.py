@@ -228,3 +228,61 @@ def test_a_ragged_is_indexed_and_padded_like_lists():
         ragged[200]
     with pytest.raises(ff.ConfigError):
         ff.Ragged.from_lists([[1.5]])
+
+
+@pytest.fixture
+def sites(tmp_path):
+    (tmp_path / "sites.csv").write_text("site,small,n\nnews,news,1\n7,7,2\n,mail,3\n")
+    slots = [
+        ff.Slot("site", "int64", hashed=True),
+        ff.Slot("small", "int64", [], hashed=True, buckets=1000),
+        ff.Slot("n", "int64", [], buckets=10),
+    ]
+    return log_dataset(tmp_path / "sites.csv", use_var=slots, data_format="csv")
+
+
+def test_a_hashed_slot_is_searched_and_served_by_strings(sites, tmp_path):
+    features = ff.Features(
+        equal=col("site") == "news",
+        other=col("small") != "7",
+        among=col("small").isin({"mail": 0, "7": 0}.keys()),
+        joined=col("site").last(1).join(["7", "news"], [70, 80]),
+    )
+    sites.set_features(features)
+    features.save(tmp_path / "saved")
+    request = {"site": ["news", "7", ""], "small": ["news", "7", "mail"]}
+    expected = {
+        "equal": [[1], [0], []],
+        "other": [1, 0, 1],
+        "among": [0, 1, 1],
+        "joined": [[80], [70], []],
+    }
+    for batch in next(iter(sites)), ff.Features.load(tmp_path / "saved")(request):
+        assert {name: batch[name].tolist() for name in expected} == expected
+    with pytest.raises(ff.ConfigError, match="each value must be a string"):
+        features(request | {"site": [7, 7, 7]})
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        (col("site") == 7, "give its values as strings"),
+        (col("site").join([7], [1]), "give its values as strings"),
+        (col("n").isin([15]), "has 10 buckets, so no id is 15"),
+        (col("n") == "1", "declared hashed=True"),
+    ],
+    ids=lambda case: case if isinstance(case, str) else "",
+)
+def test_a_value_that_a_slot_can_never_hold_is_refused(sites, expression, message):
+    with pytest.raises(ff.ConfigError, match=message):
+        sites.set_features(ff.Features(x=expression))
+
+
+def test_saved_features_follow_the_slots_or_warn(sites, tmp_path):
+    features = ff.Features(x=col("n") + 0)
+    with pytest.warns(RuntimeWarning, match="save after set_features"):
+        features.save(tmp_path / "saved")
+    sites.set_features(features)
+    with pytest.warns(RuntimeWarning, match="other buckets or hashing"):
+        sites.update_settings(use_var=[ff.Slot("n", "int64", [], buckets=4)])
+    assert features({"n": [15]})["x"].tolist() == [3]

@@ -180,3 +180,23 @@ def test_a_selection_that_cannot_be_made_says_why(dataset, select, error, messag
     with pytest.raises(error, match=message):
         select(dataset)
     assert rows_in(dataset) == ROWS[:100]
+
+
+def test_a_part_that_is_split_by_the_same_key_and_seed_warns(dataset):
+    train, _ = dataset.split([0.8, 0.2], seed=1, by="user")
+    with pytest.warns(RuntimeWarning, match="use another seed"):
+        train.split([0.8, 0.2], seed=1, by="user")
+
+
+def test_rows_that_are_yet_to_be_merged_are_not_parted(dataset):
+    dataset.update_settings(merge_size=2)
+    with pytest.raises(ff.ConfigError, match="global_shuffle first"):
+        dataset.split([0.5, 0.5])
+
+
+def test_small_parts_of_spilled_rows_stay_on_disk(tmp_path):
+    folder = write_log(tmp_path / "log", ROWS)
+    parts = log_dataset(folder, spill_dir=tmp_path / "spill", memory_limit=100_000).split(
+        [1 / 20] * 20
+    )
+    assert all(part.global_shuffle().bytes_spilled for part in parts)

@@ -112,3 +112,15 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, change, words):
     with pytest.raises(ff.ConfigError, match=words):
         ff.FileInstantDataset.write(tmp_path / "a", FIXTURE_SLOTS, [good, {**good, **change}])
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_padding_is_not_written(tmp_path):
+    slots = [ff.Slot("id", "int64", []), ff.Slot("tags", "int64")]
+    source, records = ff.InMemoryDataset(), ff.FileInstantDataset()
+    source.init(batch_size=2, use_var=slots, last_batch="pad")
+    source.set_data(rows := {"id": [1, 2, 3], "tags": [[4], [], [5, 6]]})
+    source.load_into_memory()
+    assert ff.FileInstantDataset.write(tmp_path / "rows", slots, source) == 3
+    records.init(batch_size=9, use_var=slots)
+    records.set_filelist(tmp_path / "rows")
+    assert {name: slot.tolist() for name, slot in next(iter(records)).items()} == rows
