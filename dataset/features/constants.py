@@ -1,7 +1,7 @@
 """The numbers that users put into expressions, as arrays of our own that nobody can change."""
 
-from collections.abc import Collection, Iterable, Set
-from typing import Any, TypeVar
+from collections.abc import Collection, Iterable, Mapping, Set
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,11 +50,12 @@ def distinct_ids(name: str, given: object) -> NDArray[np.int64]:
     return ids
 
 
-def are_texts(given: Any) -> bool:
-    is_list = (
-        isinstance(given, Collection) and not isinstance(given, (str, Set)) and np.ndim(given) == 1
-    )
-    return is_list and len(given) > 0 and all(isinstance(each, str) for each in given)
+def are_texts(given: object) -> TypeGuard[Collection[str]]:
+    """Whether it is a list, an array or a data frame's column of strings."""
+    if not isinstance(given, Collection) or isinstance(given, (str, Set, Mapping)):
+        return False
+    is_filled = getattr(given, "ndim", 1) == 1 and len(given) > 0
+    return is_filled and all(isinstance(each, str) for each in given)
 
 
 def hashes_of(texts: Iterable[str]) -> NDArray[np.int64]:

@@ -231,12 +231,12 @@ class Expression:
             >>> ff.Features(price=price)(batch)["price"].tolist()
             [[2.0, 0.5], []]
         """
-        has_texts = are_texts(keys)
-        ids = distinct_ids("a table's keys", hashes_of(keys) if has_texts else keys)
+        hashes = hashes_of(keys) if are_texts(keys) else None
+        ids = distinct_ids("a table's keys", keys if hashes is None else hashes)
         table = table_of("a table's values", values)
         if len(table) != len(ids):
             raise ConfigError(f"a table has {len(ids)} keys, but {len(table)} rows of values")
-        return Expression("join", self, Expression("hashes", ids) if has_texts else ids, table)
+        return Expression("join", self, ids if hashes is None else Expression("hashes", ids), table)
 
     def hour(self) -> "Expression":
         """Takes the hour, from 0 to 23 in UTC, of times in seconds since 1970.

@@ -109,7 +109,8 @@ class Features:
             real_rows = min(rows, int(batch.mask.sum()))
             group_offsets = batch.group_offsets if group_offsets is None else group_offsets
         groups = None if group_offsets is None else integers_of("group_offsets", group_offsets)
-        schema = Schema.of(list(map(variable_of, self._names_read, slots)))
+        declared = batch._variables if isinstance(batch, Batch) else self._slots
+        schema = Schema.of([variable_of(n, entries[n], declared.get(n)) for n in self._names_read])
         program, output = self._compiled(schema, groups is not None)
         assert program
         given = [(s.values, s.offsets) if isinstance(s, Ragged) else (s, None) for s in slots]

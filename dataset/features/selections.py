@@ -8,6 +8,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -83,14 +84,8 @@ class Selector:
             parts = self._marked(plan, part_of, range(len(ends)))
         except _native.InvalidKey as error:
             raise DataError(f"cannot split: {error}", slot=by) from None
-        if (
-            key
-            and total
-            and any(
-                not len(p.numbers) and a < b
-                for p, a, b in zip(parts, [0, *ends], ends, strict=False)
-            )
-        ):
+        has_share = np.diff([0, *ends]) > 0
+        if key and total and any(not len(part.numbers) for part in compress(parts, has_share)):
             message = (
                 f"a part of the split by {by!r} is empty; to split a part again, use another seed"
             )

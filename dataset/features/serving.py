@@ -1,5 +1,6 @@
 """A request's values as the arrays that a dataset's batch would hold."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,15 @@ def slot_of(name: str, given: Any, declared: Variable | None) -> NDArray[Any] | 
         raise ConfigError(f"cannot read {name!r}: {error}") from None
 
 
-def variable_of(name: str, slot: NDArray[Any] | Ragged) -> Variable:
+def variable_of(name: str, slot: NDArray[Any] | Ragged, declared: Variable | None) -> Variable:
+    """Arrays do not tell how their ids were made, so that comes from the declaration."""
     if isinstance(slot, Ragged):
-        return Variable(name, slot.values.dtype.name, None)
-    return Variable(name, slot.dtype.name, (-1, *slot.shape[1:]))
+        variable = Variable(name, slot.values.dtype.name, None)
+    else:
+        variable = Variable(name, slot.dtype.name, (-1, *slot.shape[1:]))
+    if declared is None:
+        return variable
+    return replace(variable, buckets=declared.buckets, hashed=declared.hashed)
 
 
 def _is_ragged(given: Any, declared: Variable | None) -> bool:

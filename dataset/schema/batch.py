@@ -33,7 +33,7 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
     def __init__(self, schema: Schema, columns: Columns, bookmark: Any = None) -> None:
         self.size = columns.size
         self._slots: dict[str, Any] = schema.slots  # Each one's column, unless it was `_put`.
-        self._texts, self._ins_id = schema.texts, schema.ins_id
+        self._texts, self._ins_id, self._variables = schema.texts, schema.ins_id, schema.variables
         self._columns, self._computed = columns, schema.computed
         self._bookmark = bookmark  # For `state_dict(batch)`.
         self._built: dict[str, NDArray[Any] | Ragged] = {}

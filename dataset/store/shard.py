@@ -118,7 +118,7 @@ class Shard:
 
     @cached_property
     def checksum_in_order(self) -> int:
-        """Of this trainer's rows as a pass gives them. Saved states hold it, so it never changes."""
+        """Of this trainer's rows in a pass's order. Saved states hold it, so it never changes."""
         total = place = 0
         for part in in_parts(self.store):
             rows = _native.members_of(part) if self.groups else part

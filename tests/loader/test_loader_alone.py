@@ -40,10 +40,13 @@ def test_a_reader_that_stops_at_the_length_gets_the_next_epoch(loader):
 def test_set_epoch_keeps_a_resume_only_in_its_epoch(loader):
     loader.set_epoch(3)
     state = loader.state_dict(next(iter(loader)))
-    for epoch, skipped in (3, 64), (4, 0):
-        loader.load_state_dict(state)
-        loader.set_epoch(epoch)
-        assert rows_in(loader) == global_order(ROWS, 7, epoch)[skipped:]
+    loader.load_state_dict(state)
+    loader.set_epoch(3)
+    assert rows_in(loader) == global_order(ROWS, 7, 3)[64:]
+    loader.load_state_dict(state)
+    with pytest.warns(RuntimeWarning, match="rows of epoch 3 left"):
+        loader.set_epoch(4)
+    assert rows_in(loader) == global_order(ROWS, 7, 4)
     loader.load_state_dict(state)
     with pytest.raises(ff.ConfigError, match=r"begin the loop at loader\.epoch"):
         loader.set_epoch(0)
@@ -177,7 +180,7 @@ def test_a_state_that_counts_steps_needs_the_same_rows_in_the_same_order(folder)
     state = loader.state_dict(next(iter(loader)))
     dataset.local_shuffle(seed=2)
     loader.load_state_dict(state)
-    with pytest.raises(ff.ConfigError, match="the same rows in the same order"):
+    with pytest.raises(ff.ConfigError, match=r"checksum .* only with the same rows, order"):
         list(loader)
 
 

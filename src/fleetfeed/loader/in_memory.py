@@ -135,7 +135,7 @@ class _RowsInMemory(Source):
             if start.resume and (saved := start.resume.get(name)) != present:
                 raise ConfigError(
                     f"the state's {name} was {saved}, and is now {present}: it counts steps, so "
-                    "its epoch resumes only with the same rows in the same order, trainers and batches"
+                    "its epoch resumes only with the same rows, order, trainers and batches"
                 )
         opener = self._dataset._pass_opener(replace(self._now, cursor=Cursor()))
         one_pass = opener(slice(first, None), counts[:2])

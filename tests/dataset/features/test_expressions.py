@@ -248,6 +248,7 @@ def test_a_hashed_slot_is_searched_and_served_by_strings(sites, tmp_path):
         among=col("small").isin({"mail": 0, "7": 0}.keys()),
         joined=col("site").last(1).join(["7", "news"], [70, 80]),
     )
+    by_hand = features(next(iter(sites)))
     sites.set_features(features)
     features.save(tmp_path / "saved")
     request = {"site": ["news", "7", ""], "small": ["news", "7", "mail"]}
@@ -257,7 +258,7 @@ def test_a_hashed_slot_is_searched_and_served_by_strings(sites, tmp_path):
         "among": [0, 1, 1],
         "joined": [[80], [70], []],
     }
-    for batch in next(iter(sites)), ff.Features.load(tmp_path / "saved")(request):
+    for batch in by_hand, next(iter(sites)), ff.Features.load(tmp_path / "saved")(request):
         assert {name: batch[name].tolist() for name in expected} == expected
     with pytest.raises(ff.ConfigError, match="each value must be a string"):
         features(request | {"site": [7, 7, 7]})

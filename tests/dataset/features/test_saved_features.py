@@ -42,5 +42,5 @@ def test_a_file_that_is_damaged_anywhere_is_refused(tmp_path):
 def test_a_path_that_cannot_be_used_is_named(tmp_path):
     with pytest.raises(ff.DataError, match="missing"):
         ff.Features.load(tmp_path / "missing")
-    with pytest.raises(ff.DataError, match="missing"):
+    with pytest.raises(ff.DataError, match="missing"), pytest.warns(match="never set"):
         ff.Features(x=ff.col("x")).save(tmp_path / "missing" / "features")

@@ -7,6 +7,7 @@ import pytest
 from click_log import SLOTS, draw_rows, every_setup, log_dataset, rows_in, run_in, write_log
 from reference import position
 from samples import shards
+from spill_files import spill_files
 
 import fleetfeed as ff
 from fleetfeed import _native, col
@@ -196,7 +197,9 @@ def test_rows_that_are_yet_to_be_merged_are_not_parted(dataset):
 
 def test_small_parts_of_spilled_rows_stay_on_disk(tmp_path):
     folder = write_log(tmp_path / "log", ROWS)
-    parts = log_dataset(folder, spill_dir=tmp_path / "spill", memory_limit=100_000).split(
-        [1 / 20] * 20
-    )
-    assert all(part.global_shuffle().bytes_spilled for part in parts)
+    dataset = log_dataset(folder, spill_dir=tmp_path / "spill", memory_limit=100_000)
+    before = len(spill_files(tmp_path / "spill"))
+    parts = dataset.split([1 / 20] * 20, seed=1)
+    assert len(spill_files(tmp_path / "spill")) >= before + len(parts)
+    expected = log_dataset(folder).split([1 / 20] * 20, seed=1)
+    assert list(map(rows_in, parts)) == list(map(rows_in, expected))

@@ -139,7 +139,7 @@ def test_whatever_changes_the_rows_makes_another_entry(tmp_path, folder):
         {"pipe_command": "tr 2 4", "cache_tag": "1"},
     ]:
         settings = {**usual, **NO_TEXT, **change}
-        seen.append(read([path], **settings))
+        seen.append(read([path], **settings | {"cache_tag": ""}))
         assert [read([path], cache_dir=folder, **settings) for _ in range(2)] == [seen[-1]] * 2
     assert len(set(map(str, seen))) == len(os.listdir(folder)) == len(seen)
 
