@@ -17,6 +17,11 @@ from fleetfeed.loader.source import OPERATION
 from fleetfeed.torch.copy_ahead import on_device
 from fleetfeed.torch.tensors import TensorBatch
 
+_KERAS_PEEKS = [
+    ("keras.src.trainers.trainer", "_symbolic_build"),
+    ("keras.src.backend.jax.trainer", "_maybe_symbolic_build"),
+]
+
 
 class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
     """A [`Loader`][fleetfeed.Loader] of `TensorBatch`es, which is also torch's `DataLoader`.
@@ -72,8 +77,8 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
 
     def __iter__(self) -> Generator[Any, None, None]:
         batches = super().__iter__()
-        # Keras reads ahead even in its first look at the data, and must not use up a short pass.
-        if is_called_by("keras.src.trainers.trainer", "_symbolic_build"):
+        # Keras looks at the data before it trains, and that must not use up a short pass.
+        if any(is_called_by(*caller) for caller in _KERAS_PEEKS):
             return self._peek(batches)
         return batches
 

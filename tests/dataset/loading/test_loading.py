@@ -103,9 +103,10 @@ def test_a_pipe_command_may_stop_reading(tmp_path):
         ("echo debug; cat", "line 1, slot 'ids': in the output of pipe_command, .*'debug'"),
     ],
 )
-def test_a_failing_pipe_command_raises(tmp_path, command, words):
+def test_a_failing_pipe_command_raises(tmp_path, capfd, command, words):
     with pytest.raises(ff.DataError, match=words) as raised:
         load_text(tmp_path, "1 5\n", IDS, pipe_command=command)
+    capfd.readouterr()  # Keeps the noise out of the log.
     assert raised.value.path == str(tmp_path / "data.txt")
 
 
