@@ -12,6 +12,7 @@ import numpy as np
 from measuring import ISOLATED, measure_in_turn, process_status, script, show
 
 ROWS, BATCH_SIZE, MIN_COUNT = 5_000_000, 4096, 2
+MEMORY_LIMIT = 200 * 10**6
 COUNTS, CATEGORIES = [f"I{n}" for n in range(1, 14)], [f"C{n}" for n in range(1, 27)]
 # As in Criteo's logs, a slot has between a few ids and millions, and some slots are often empty.
 CARDINALITIES = np.geomspace(3, 10**7, len(CATEGORIES)).astype(int)
@@ -62,12 +63,14 @@ def consume(batches: Iterable[Iterable[np.ndarray]]) -> dict[str, float]:
     return {"bit_sum": id_sum, "log_sum": log_sum}
 
 
-def with_fleetfeed(path: str) -> None:
+def with_fleetfeed(path: str, memory_limit: str = "") -> None:
     import fleetfeed as ff
 
     started = time.perf_counter()
     dataset = ff.InMemoryDataset()
     dataset.init(BATCH_SIZE, thread_num=2, use_var=ff.criteo_slots(), data_format="criteo")
+    if memory_limit:
+        dataset.update_settings(spill_dir=Path(path).parent, memory_limit=int(memory_limit))
     dataset.set_filelist(path)
     dataset.load_into_memory()
     loaded = time.perf_counter()
@@ -100,7 +103,8 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", default=peers)
     options = parser.parse_args()
     path, id_sum, log_sum = generate(options.data)
-    commands = {"fleetfeed": script("features.py", "run", path)}
+    ours = script("features.py", "run", path)
+    commands = {"fleetfeed": ours, "fleetfeed, spilling": [*ours, MEMORY_LIMIT]}
     for peer in options.peers:
         commands[peer] = [*ISOLATED, *script("peer_features.py", peer, path.resolve())]
     results = measure_in_turn(commands, [path], id_sum, options.rounds)
@@ -118,6 +122,6 @@ def main() -> None:
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["run"]:
-        with_fleetfeed(sys.argv[2])
+        with_fleetfeed(*sys.argv[2:])
     else:
         main()

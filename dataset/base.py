@@ -66,7 +66,7 @@ class DatasetBase(BaseAliases):
 
         Args:
             batch_size: Rows per batch. The default is 1.
-            thread_num: Reader threads, which affect only the speed. The default is 1.
+            thread_num: Threads that read files and build batches. 1 by default.
             use_var: The `Slot`s or Paddle variables to read, in the order of a line.
             pipe_command: A shell command that converts each file. The default, "cat", runs nothing.
             **settings: Any of the other [settings][fleetfeed.dataset.options.Options].

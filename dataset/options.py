@@ -83,7 +83,7 @@ class Options(TypedDict, total=False):
         download_cmd: A command that prints such a file. The default, "cat", uses hadoop.
         last_batch: What to do with rows that do not fill a batch: "keep" (the default), "drop" or
             "pad".
-        prefetch_batches: How many batches another thread builds ahead. 2 by default; 0 for none.
+        prefetch_batches: How many batches other threads build ahead. 2 by default; 0 for none.
         queue_num: Paddle's name for `prefetch_batches`.
         shuffle_buffer: A `QueueDataset` shuffles this many consecutive rows at a time, by the seed
             and epoch of `shuffle_files`. With 0, the default, rows come in the order of their file.
@@ -182,7 +182,8 @@ class AllOptions(Options, total=False):
 
     Attributes:
         batch_size: Rows per batch. 1 by default.
-        thread_num: Reader threads, which affect only the speed. 1 by default.
+        thread_num: Threads that read files and build batches, which affects only the speed. 1 by
+            default.
         use_var: The `Slot`s or Paddle variables to read, in the order of a line.
         pipe_command: A shell command that converts each file. The default, "cat", runs nothing.
     """

@@ -66,12 +66,13 @@ class Pass(ABC):
     def _prefetched(
         self, steps: Iterator[Step], queued: deque[Step], depth: int
     ) -> Iterator[Batch]:
-        """Keeps up to `depth` steps queued for a native thread, which makes their batches.
+        """Keeps up to `depth` steps queued for native threads, which make their batches.
 
         A Python thread would cost more than it saves: while one waits for the GIL, each numpy or
         torch call of the trainer wakes it in vain.
         """
-        lookahead, owner = _native.Lookahead(self._maker), Owner()
+        threads = min(self.settings.thread_num, depth)
+        lookahead, owner = _native.Lookahead(self._maker, threads), Owner()
         while not owner.forked:
             # A batch that is queued must not wait for later rows, nor be lost to their errors.
             while not queued or (len(queued) <= depth and self._next_step_is_ready()):

@@ -1,4 +1,4 @@
-// Makes batches before they are asked for, on a thread that never takes the GIL.
+// Makes batches before they are asked for, on threads that never take the GIL.
 #pragma once
 
 #include <unistd.h>
@@ -15,15 +15,17 @@ namespace fleetfeed {
 // One thread orders batches, and takes them in the same order.
 class Lookahead {
  public:
-  explicit Lookahead(BatchMaker maker) : maker_(std::move(maker)) {}
+  Lookahead(BatchMaker maker, size_t threads) : maker_(std::move(maker)) {
+    while (threads--) workers_->start_one();
+  }
 
-  // A forked child leaks the worker, whose thread it cannot join and whose mutex may be locked.
+  // A forked child leaks the workers, whose threads it cannot join and whose mutex may be locked.
   ~Lookahead() {
-    if (getpid() != parent_) worker_.release();
+    if (getpid() != parent_) workers_.release();
   }
 
   void order(const std::vector<RowRange>& ranges) {
-    worker_->add(Task([this, ranges] { return maker_.make(ranges); }));
+    workers_->add(Task([this, ranges] { return maker_.make(ranges); }));
   }
 
   bool is_ready() const {
@@ -33,25 +35,27 @@ class Lookahead {
   // Waits for the oldest batch, and throws if making that batch failed.
   Columns take() {
     std::future<Columns> result = std::move(next());
-    worker_->results.pop_front();
+    workers_->results.pop_front();
     return result.get();
   }
 
  private:
   using Task = std::packaged_task<Columns()>;
 
-  class Worker {
+  class Workers {
    public:
     std::deque<std::future<Columns>> results;  // Only the caller's thread uses these.
 
     // Tasks that have not begun are dropped.
-    ~Worker() {
+    ~Workers() {
       std::unique_lock lock(mutex_);
       stopping_ = true;
       lock.unlock();
-      changed_.notify_one();
-      thread_.join();
+      changed_.notify_all();
+      for (std::thread& thread : threads_) thread.join();
     }
+
+    void start_one() { threads_.emplace_back(&Workers::run, this); }
 
     void add(Task task) {
       results.push_back(task.get_future());
@@ -78,14 +82,14 @@ class Lookahead {
     std::condition_variable changed_;
     std::deque<Task> tasks_;
     bool stopping_ = false;
-    std::thread thread_{&Worker::run, this};  // It starts last, once the other members exist.
+    std::vector<std::thread> threads_;
   };
 
-  std::future<Columns>& next() const { return worker_->results.at(0); }
+  std::future<Columns>& next() const { return workers_->results.at(0); }
 
   const BatchMaker maker_;
   const pid_t parent_ = getpid();
-  std::unique_ptr<Worker> worker_ = std::make_unique<Worker>();
+  std::unique_ptr<Workers> workers_ = std::make_unique<Workers>();
 };
 
 }  // namespace fleetfeed

@@ -47,10 +47,13 @@ class Transposer {
           int64_t* const offsets = out_.offsets_of(index);
           prefetch_next_tile(offsets + first);
           int64_t total = offsets[first];
+          uint32_t bits = 0;
           for (size_t i = first; i < last; ++i) {
-            total += length_of(rows_[i], index);
-            offsets[i + 1] = total;
+            const uint32_t length = length_of(rows_[i], index);
+            offsets[i + 1] = total += length;
+            bits |= length;
           }
+          if (bits > 1) has_lists_[index] = true;
         }
       };
       if (all_have_length_width(first, last, 0)) {
@@ -84,6 +87,7 @@ class Transposer {
     Cursor cursors[kTile];
     for (size_t i = 0; i < size; ++i) {
       const Row row = rows_[first + i];
+      if (first + kTile + i < count_) prefetch_start(rows_[first + kTile + i]);
       cursors[i] = {row.data() + row.values_at(schema_), byte_mask(row.id_width()), row.id_width()};
     }
     const bool all_ones = all_have_length_width(first, first + size, 0);
@@ -96,7 +100,8 @@ class Transposer {
       if (column.kind == kId && (offsets ? all_ones : column.width == 1)) {
         copy_single_ids(cursors, size, ids + (offsets ? *offsets : first));
       } else if (column.kind == kId && offsets && offsets[size] + kIdsAtOnce <= end - start) {
-        copy_ragged_ids(cursors, size, offsets, ids);
+        const auto copy = has_lists_[column.ragged_index] ? copy_ragged_ids : copy_optional_ids;
+        copy(cursors, size, offsets, ids);
       } else if (column.kind == kId) {
         copy_column(column, first, size, cursors, ids);
       } else if (column.kind == kFloat) {
@@ -126,6 +131,16 @@ class Transposer {
       do {
         for (size_t k = 0; k < kIdsAtOnce; ++k, at += width) *next++ = load<uint64_t>(at) & mask;
       } while (next < end);
+    }
+  }
+
+  // The same for rows with one id or none.
+  static void copy_optional_ids(Cursor* __restrict cursors, size_t size, const int64_t* offsets,
+                                int64_t* __restrict out) {
+    prefetch_next_tile(out + *offsets);
+    for (size_t i = 0; i < size; ++i) {
+      out[offsets[i]] = load<uint64_t>(cursors[i].at) & cursors[i].id_mask;
+      cursors[i].at += (offsets[i + 1] - offsets[i]) * cursors[i].id_width;
     }
   }
 
@@ -159,6 +174,8 @@ class Transposer {
   const size_t count_;
   const Row* rows_;
   Columns out_;
+  // By ragged column, whether any row has more than one value.
+  std::vector<bool> has_lists_ = std::vector<bool>(schema_.ragged_count);
 };
 
 // The bytes of a row whose dense columns are zero and whose ragged ones are empty.

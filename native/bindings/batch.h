@@ -50,7 +50,7 @@ inline void bind_batches(py::module_& module) {
         return to_python(without_gil([&] { return maker.make(ranges); }));
       });
   SharedClass<Lookahead>(module, "Lookahead")
-      .def(py::init<BatchMaker>())
+      .def(py::init<BatchMaker, size_t>())
       .def("order", &Lookahead::order)
       .def_property_readonly("is_ready", &Lookahead::is_ready)
       .def("take", [](Lookahead& lookahead) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "features/values.h"
@@ -82,10 +83,22 @@ inline double floor_divide(double a, double b) {
 
 // The C library's log is three times as fast as its log1p. The quotient makes up for the digits
 // that adding 1 loses.
-inline double log_of_one_plus(double x) {
+inline double computed_log1p(double x) {
   const double sum = 1 + x;
   if (sum == 1 || x == INFINITY) return x;
   return std::log(sum) * (x / (sum - 1));
+}
+
+inline const auto kLog1pOfCounts = [] {
+  std::array<double, 2048> logs;
+  for (size_t count = 0; count < logs.size(); ++count) logs[count] = computed_log1p(count);
+  return logs;
+}();
+
+// Most values that get a logarithm are small counts, and theirs is looked up.
+inline double log_of_one_plus(double x) {
+  if (!std::signbit(x) && x < kLog1pOfCounts.size() && x == int(x)) return kLog1pOfCounts[int(x)];
+  return computed_log1p(x);
 }
 
 }  // namespace fleetfeed

@@ -52,7 +52,7 @@ std::shared_ptr<Store> load_shard(uint32_t rank) {
 // A streaming pass makes batches of a writer's rows while the writer goes on filling their block.
 void test_batches_beside_the_writer() {
   const auto writer = std::make_shared<RowWriter>(schema);
-  Lookahead lookahead({schema, 0, nullptr});
+  Lookahead lookahead({schema, 0, nullptr}, 1);
   auto rows = parse_rows(writer, kBatchSize);
   for (size_t first = 0; first < kRowsPerRank; first += kBatchSize) {
     lookahead.order({{rows, 0, kBatchSize}});
@@ -65,7 +65,7 @@ void test_batches_beside_the_writer() {
 void test_passes_over_one_store() {
   const auto store = load_shard(0);
   const auto pass = [&] {
-    Lookahead lookahead({schema, 2 * kBatchSize, nullptr});
+    Lookahead lookahead({schema, 2 * kBatchSize, nullptr}, 2);
     for (size_t first = 0; first < kRowsPerRank; first += kBatchSize) {
       lookahead.order({{store, first, first + kBatchSize}});
     }

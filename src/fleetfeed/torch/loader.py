@@ -26,7 +26,7 @@ _KERAS_PEEKS = [
 class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
     """A [`Loader`][fleetfeed.Loader] of `TensorBatch`es, which is also torch's `DataLoader`.
 
-    It has no workers: C++ code builds the batches on another thread.
+    It has no workers: C++ code builds the batches on other threads.
 
     Args:
         dataset: A loaded `InMemoryDataset`, or a `QueueDataset`. It sets the batch size.

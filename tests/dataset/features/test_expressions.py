@@ -287,3 +287,10 @@ def test_saved_features_follow_the_slots_or_warn(sites, tmp_path):
     with pytest.warns(RuntimeWarning, match="other buckets or hashing"):
         sites.update_settings(use_var=[ff.Slot("n", "int64", [], buckets=4)])
     assert features({"n": [15]})["x"].tolist() == [3]
+
+
+def test_the_logarithms_of_counts_and_of_the_values_beside_them():
+    odd = [-0.0, -0.5, 0.5, 2047.5, 3e38, np.inf, np.nan]
+    values = np.array([*range(5000), *odd], np.float32)
+    logs = ff.Features(log=col("x").log1p())({"x": values})["log"]
+    assert logs.tobytes() == np.log1p(values.astype(float)).astype(np.float32).tobytes()
