@@ -20,7 +20,7 @@ from peer_shuffles import Result, id_matrix, whole_batch
 from workloads import bit_sum
 
 ROWS_PER_FILE, BATCH_ROWS = 125_000, 16_384
-DASK_IDLE_BYTES = 300 * 10**6  # A worker's limit is on its whole process.
+DASK_IDLE_BYTES = 500 * 10**6  # A worker's limit is on its whole process. With 300 MB, they die.
 
 
 def write_parquet(path: str, copies: int, folder: Path, is_wide: bool) -> None:
@@ -52,13 +52,15 @@ def sum_of(batches: Iterable[Any]) -> int:
 
 
 def with_duckdb(folder: Path, limit: int) -> Result:
+    """Through a relation, which streams its result. With `execute` it runs out of memory."""
     import duckdb
 
     settings = {"threads": 2, "memory_limit": f"{limit}B", "temp_directory": f"{folder}/spill"}
     connection = duckdb.connect(config={**settings, "preserve_insertion_order": False})
     started = time.perf_counter()
-    query = "SELECT * EXCLUDE (number) FROM read_parquet(?) ORDER BY hash(number, 1)"
-    total = sum_of(connection.execute(query, [f"{folder}/*.parquet"]).to_arrow_reader(BATCH_ROWS))
+    query = "SELECT * EXCLUDE (number) FROM log ORDER BY hash(number, 1)"
+    rows = connection.read_parquet(f"{folder}/*.parquet").query("log", query)
+    total = sum_of(rows.to_arrow_reader(BATCH_ROWS))
     return time.perf_counter() - started, total
 
 

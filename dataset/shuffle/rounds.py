@@ -6,10 +6,12 @@ recipient then adds them to its piles on disk or, if it has the room, keeps them
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import chain, repeat
 from typing import NamedTuple
 
 from fleetfeed import _native
+from fleetfeed.common.background import Background
 from fleetfeed.common.progress import progress_bar
 from fleetfeed.dataset.shuffle.dispatch import Dispatch
 from fleetfeed.dataset.shuffle.exchange import Exchange, Traffic
@@ -29,8 +31,9 @@ from fleetfeed.proto.coordinator_pb2 import Contribution, Count, Round
 
 # A slice should be worth a step's wait, and give each peer a good message.
 _GOOD_SLICE_BYTES, _GOOD_BYTES_PER_PEER = 8 << 20, 256 << 10
-# At worst a rank holds its slice, the copies for its neighbours and what comes, of two rounds.
-_SLICES_HELD = 8
+# At worst a rank holds its slice, the copies for its neighbours and what comes, of two rounds, and
+# the slice that it reads ahead.
+_SLICES_HELD = 9
 _LEAST_SPARE_BYTES = 32 << 20  # This much may come on top of the limit.
 
 
@@ -106,11 +109,9 @@ class Rounds:
     def _arrivals(self, slice_bytes: int) -> Iterator[_native.Store]:
         """Offers slice after slice, and then none, until no rank has any left."""
         plan, old, done = self._plan, self._plan.shard.store, 0
-        # A partial shuffle permutes the present order, and any other needs none.
-        own_slices = slices(old, slice_bytes, in_order=plan.is_partial)
         with progress_bar("shuffle", old.bytes) as show:
-            for rows in chain(own_slices, repeat(self._no_rows)):
-                self._own_checksum = (self._own_checksum + plan.checksum_of(rows)) % 2**64
+            for rows, checksum in chain(self._own_slices(slice_bytes), repeat((self._no_rows, 0))):
+                self._own_checksum = (self._own_checksum + checksum) % 2**64
                 dispatch, is_sent = Dispatch(plan, rows, is_whole=False), False
                 while not is_sent:
                     offer = Round(
@@ -126,6 +127,18 @@ class Rounds:
                     sent = dispatch if is_sent else Dispatch(plan, self._no_rows, is_whole=False)
                     yield self._transfer(sent, decode_tallies(result.incoming).tolist())
                 show(done := done + rows.bytes)
+
+    def _own_slices(self, slice_bytes: int) -> Iterator[tuple[_native.Store, int]]:
+        """Each with its checksum. The next is read and summed while this one moves."""
+        plan = self._plan
+        # A partial shuffle permutes the present order, and any other needs none.
+        own = slices(plan.shard.store, slice_bytes, in_order=plan.is_partial)
+        read = partial(next, ((rows, plan.checksum_of(rows)) for rows in own), None)
+        present = read()
+        while present is not None:
+            coming = Background("the next slice", read)
+            yield present
+            present = coming.result()
 
     def _transfer(self, dispatch: Dispatch, incoming: Tallies) -> _native.Store:
         arrived, traffic = self._exchange.transfer(dispatch, incoming, self._request.pace)
