@@ -22,12 +22,14 @@ POINTS = ["start", "count", "inbox", "transfer", "vote"]
 LIVENESS = 3
 SHARED, GRPC = {"transport": "auto"}, {"transport": "grpc", "fleet_send_batch_size": 20}
 SPILLING = {"spill_dir": tempfile.gettempdir(), "memory_limit": 30_000}
+# The point "transfer" comes after two messages to a peer, and a round has few rows.
+SMALL_MESSAGES = GRPC | {"fleet_send_batch_size": 4}
 # By rank. The last two stand for a fleet of two hosts.
 TRANSPORTS = {
     "grpc": [GRPC] * 3,
     "shared": [SHARED] * 3,
     "mixed": [SHARED, SHARED, GRPC],
-    "spilled": [SHARED | SPILLING, SHARED, GRPC | SPILLING],
+    "spilled": [SHARED | SPILLING, SHARED, SMALL_MESSAGES | SPILLING],
 }
 
 
