@@ -10,7 +10,7 @@ from workloads import WORKLOADS
 
 from fleetfeed import _native
 from fleetfeed._native import INDEX_BYTES_PER_ROW
-from fleetfeed.dataset.shuffle import steps
+from fleetfeed.dataset.shuffle import syncs
 from fleetfeed.dataset.shuffle.plan import encode_tallies
 from fleetfeed.proto.coordinator_pb2 import Contribution, Count
 
@@ -50,7 +50,7 @@ def show(costs: Costs) -> None:
         f"\nA model of Criteo 1TB, from {costs.per_byte * 1e9:.1f} ns a byte by gRPC, "
         f"{costs.per_byte_within_host * 1e9:.1f} ns within a host, "
         f"{costs.per_stream * 1e3:.1f} ms a stream and {costs.per_collective_rpc * 1e3:.1f} ms "
-        "for each rank in a collective step"
+        "for each rank in a collective sync"
     )
     print("trainers; GB held, at the peak; seconds: link, bytes, streams, rank 0, whole shuffle")
     for trainers in 64, 1024:
@@ -81,8 +81,8 @@ def _handover_seconds_per_byte(path: Path) -> float:
     dataset.set_filelist(path)
     dataset.load_into_memory()
     shard, started = dataset._state.now.shard, time.process_time()
-    order = _native.Permutation(len(shard.store), 0, 0)
-    outbox = _native.Outbox(shard.store, shard.origin.piece_starts([0]), order, 2, None)
+    order = _native.Permutation(len(shard.rows.store), 0, 0)
+    outbox = _native.Outbox(shard.rows.store, shard.origin.piece_starts([0]), order, 2, None)
     for rank, tally in enumerate(outbox.tallies):
         other = 1 - rank
         tallies = [tally if sender == other else (0, 0) for sender in range(2)]
@@ -93,8 +93,8 @@ def _handover_seconds_per_byte(path: Path) -> float:
 
 
 def _counting_seconds(trainers: int) -> float:
-    """Measured: the one step whose work grows with the square of the fleet."""
+    """Measured: the one sync whose work grows with the square of the fleet."""
     counts = [Contribution(count=Count(outgoing=encode_tallies([(1, 1)] * trainers)))] * trainers
     started = time.perf_counter()
-    steps.complete(counts)
+    syncs.complete(counts)
     return time.perf_counter() - started

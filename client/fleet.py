@@ -18,9 +18,9 @@ from fleetfeed.dataset.fleets import set_process_peers
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.errors import ConfigError, FleetError
-from fleetfeed.proto.coordinator_pb2 import Barrier, Contribution, StepResult
+from fleetfeed.proto.coordinator_pb2 import Barrier, Contribution, SyncResult
 from fleetfeed.proto.terms_pb2 import Terms
-from fleetfeed.server.control import steps
+from fleetfeed.server.control import syncs
 from fleetfeed.server.wire import values
 
 if TYPE_CHECKING:
@@ -200,13 +200,13 @@ class Fleet:
     def __repr__(self) -> str:
         return f"Fleet(rank={self._config.rank}, world_size={self._config.world_size})"
 
-    def _collective(self, operation: str, contribution: Contribution) -> StepResult:
-        """A call of one step."""
+    def _collective(self, operation: str, contribution: Contribution) -> SyncResult:
+        """A call of one sync."""
         contribution.is_last = True
         if (peers := self._peers()) is ALONE:
-            return steps.complete([contribution])[0]
+            return syncs.complete([contribution])[0]
         with peers.call(operation) as call:
-            return call.step(contribution)
+            return call.sync(contribution)
 
     def _peers(self) -> Peers:
         if self._owner.forked:
@@ -266,7 +266,7 @@ class FleetUtil:
             array([2, 5])
         """
         with self._fleet._peers().refusing_on_error("all_reduce"):
-            checks.choice("mode", mode, steps.REDUCTIONS)
+            checks.choice("mode", mode, syncs.REDUCTIONS)
             array = values.encode_array(x)
         own = Contribution(terms=Terms(mode=mode, shape=str(tuple(array.shape))), reduce=array)
         result = values.decode_array(self._fleet._collective("all_reduce", own).reduced)

@@ -17,7 +17,7 @@ from fleetfeed.dataset.batching.shard_pass import ShardPass
 from fleetfeed.dataset.batching.workers import WorkersPass
 from fleetfeed.dataset.features.conditions import Predicate
 from fleetfeed.dataset.features.scan import Scan, small_parts
-from fleetfeed.dataset.features.selections import Selector, Source
+from fleetfeed.dataset.features.selections import Candidates, Selector
 from fleetfeed.dataset.fleets import peers_of, peers_or_alone, process_peers
 from fleetfeed.dataset.loading.bad_lines import SkippedLines
 from fleetfeed.dataset.paddle import page_views
@@ -407,7 +407,7 @@ class InMemoryDataset(PaddleMethods):
             5
         """
         return self._size(
-            "get_memory_data_size", fleet, lambda shard, now: len(shard.ungrouped.store)
+            "get_memory_data_size", fleet, lambda shard, now: len(shard.ungrouped.rows)
         )
 
     def get_shuffle_data_size(self, fleet: object = None) -> int:
@@ -426,9 +426,7 @@ class InMemoryDataset(PaddleMethods):
         return self._size(
             "get_shuffle_data_size",
             fleet,
-            lambda shard, now: (
-                len(shard.ungrouped.store) if isinstance(shard, ShuffledShard) else 0
-            ),
+            lambda shard, now: len(shard.ungrouped.rows) if isinstance(shard, ShuffledShard) else 0,
         )
 
     def get_left_out_size(self, fleet: object = None) -> int:
@@ -515,12 +513,12 @@ class InMemoryDataset(PaddleMethods):
             return shard.schema.members or shard.schema
         return declared
 
-    def _source(self, peers: Peers) -> Source:
+    def _source(self, peers: Peers) -> Candidates:
         shard = self._shard_of(self._state.now.usable(peers)).ungrouped
         terms, hints = row_terms(shard, peers)
-        return Source(shard, combined(self._state.identity(shard), terms), hints)
+        return Candidates(shard, combined(self._state.identity(shard), terms), hints)
 
-    def _whole_instances(self, peers: Peers) -> Source:
+    def _whole_instances(self, peers: Peers) -> Candidates:
         source = self._source(peers)
         if self._settings.merges and source.shard.merge_size is None:
             raise ConfigError("chance would part rows that are to be merged: global_shuffle first")
@@ -529,7 +527,7 @@ class InMemoryDataset(PaddleMethods):
     @contextmanager
     def _scan(self, peers: Peers) -> Iterator[Scan]:
         shard, terms, hints = self._source(peers)
-        yield Scan(shard.schema, small_parts(shard.store), lambda: (terms, hints))
+        yield Scan(shard.schema, small_parts(shard.rows), lambda: (terms, hints))
 
     @contextmanager
     def _selecting(self, peers: Peers, operation: str) -> Iterator[Selector]:

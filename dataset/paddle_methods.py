@@ -75,7 +75,7 @@ class PaddleMethods(DatasetBase, InMemoryAliases):
 
         def count(shard: Shard, now: Snapshot) -> int:
             are_formed = shard.groups or page_views.reads_page_views(shard, self._settings)
-            return len(shard.store) if are_formed else 0
+            return len(shard.rows) if are_formed else 0
 
         return self._size("get_pv_data_size", fleet, count)
 

@@ -109,7 +109,7 @@ class DatasetState:
 
     @property
     def memory(self) -> int:
-        return shard.store.memory if (shard := self.now.shard) else 0
+        return shard.rows.memory if (shard := self.now.shard) else 0
 
     def spill_space(self, settings: Settings) -> SpillSpace | None:
         """What is left beside the present rows, if the dataset may spill."""
@@ -170,11 +170,11 @@ class DatasetState:
         """Puts the load's rows to use, or keeps the old ones and raises its error."""
         try:
             self.update(pending=load)
-            store, sources = load.finish()
+            rows, sources = load.finish()
             origin = FileOrigin(
                 load.settings, sources, load.inputs.shared_files, load.findings.hashed_strings
             )
-            shard = LoadedShard(load.schema, store, origin)
+            shard = LoadedShard(rows, origin)
             if shuffle_seed is not None:
                 shard = shard.shuffled_locally(shuffle_seed, load.space)
             self._become(replace(self._afresh(), shard=shard, skipped=load.skipped))

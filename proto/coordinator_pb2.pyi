@@ -53,9 +53,9 @@ class Address(_message.Message):
     def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ..., handover_socket: _Optional[str] = ...) -> None: ...
 
 class Contribution(_message.Message):
-    __slots__ = ("envelope", "step_index", "is_last", "terms", "hints", "barrier", "reduce", "gather", "agree", "count", "vote", "size", "round")
+    __slots__ = ("envelope", "sync_index", "is_last", "terms", "hints", "barrier", "reduce", "gather", "agree", "count", "vote", "size", "round")
     ENVELOPE_FIELD_NUMBER: _ClassVar[int]
-    STEP_INDEX_FIELD_NUMBER: _ClassVar[int]
+    SYNC_INDEX_FIELD_NUMBER: _ClassVar[int]
     IS_LAST_FIELD_NUMBER: _ClassVar[int]
     TERMS_FIELD_NUMBER: _ClassVar[int]
     HINTS_FIELD_NUMBER: _ClassVar[int]
@@ -68,7 +68,7 @@ class Contribution(_message.Message):
     SIZE_FIELD_NUMBER: _ClassVar[int]
     ROUND_FIELD_NUMBER: _ClassVar[int]
     envelope: _common_pb2.Envelope
-    step_index: int
+    sync_index: int
     is_last: bool
     terms: _terms_pb2.Terms
     hints: _terms_pb2.Terms
@@ -80,9 +80,9 @@ class Contribution(_message.Message):
     vote: Vote
     size: int
     round: Round
-    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., step_index: _Optional[int] = ..., is_last: bool = ..., terms: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., hints: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., size: _Optional[int] = ..., round: _Optional[_Union[Round, _Mapping]] = ...) -> None: ...
+    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., sync_index: _Optional[int] = ..., is_last: bool = ..., terms: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., hints: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., size: _Optional[int] = ..., round: _Optional[_Union[Round, _Mapping]] = ...) -> None: ...
 
-class StepResult(_message.Message):
+class SyncResult(_message.Message):
     __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming", "sizes", "round", "warnings")
     FAULT_FIELD_NUMBER: _ClassVar[int]
     REDUCED_FIELD_NUMBER: _ClassVar[int]

@@ -43,7 +43,7 @@ class CoordinatorStub(object):
         self.Contribute = channel.unary_unary(
                 '/fleetfeed.v1.Coordinator/Contribute',
                 request_serializer=fleetfeed_dot_proto_dot_coordinator__pb2.Contribution.SerializeToString,
-                response_deserializer=fleetfeed_dot_proto_dot_coordinator__pb2.StepResult.FromString,
+                response_deserializer=fleetfeed_dot_proto_dot_coordinator__pb2.SyncResult.FromString,
                 _registered_method=True)
         self.Abort = channel.unary_unary(
                 '/fleetfeed.v1.Coordinator/Abort',
@@ -73,7 +73,7 @@ class CoordinatorServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Contribute(self, request, context):
-        """Answers when the step completes or the call fails.
+        """Answers when the sync completes or the call fails.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -94,7 +94,7 @@ class CoordinatorServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListAbsent(self, request, context):
-        """Who has not yet contributed to the call's present step.
+        """Who has not yet contributed to the call's present sync.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -111,7 +111,7 @@ def add_CoordinatorServicer_to_server(servicer, server):
             'Contribute': grpc.unary_unary_rpc_method_handler(
                     servicer.Contribute,
                     request_deserializer=fleetfeed_dot_proto_dot_coordinator__pb2.Contribution.FromString,
-                    response_serializer=fleetfeed_dot_proto_dot_coordinator__pb2.StepResult.SerializeToString,
+                    response_serializer=fleetfeed_dot_proto_dot_coordinator__pb2.SyncResult.SerializeToString,
             ),
             'Abort': grpc.unary_unary_rpc_method_handler(
                     servicer.Abort,
@@ -182,7 +182,7 @@ class Coordinator(object):
             target,
             '/fleetfeed.v1.Coordinator/Contribute',
             fleetfeed_dot_proto_dot_coordinator__pb2.Contribution.SerializeToString,
-            fleetfeed_dot_proto_dot_coordinator__pb2.StepResult.FromString,
+            fleetfeed_dot_proto_dot_coordinator__pb2.SyncResult.FromString,
             options,
             channel_credentials,
             insecure,

@@ -62,7 +62,7 @@ class PeerServicer(object):
     def Deliver(self, request_iterator, context):
         """The client-to-client message handler. In each shuffle, or each round of one, a sender's rows for
         one recipient form one stream of bytes: packed rows (native/core/row.h) back to back, of the
-        size agreed in the Count or Round step. One call carries many of those, since starting one
+        size agreed in the Count or Round sync. One call carries many of those, since starting one
         costs as much as four messages.
 
         Two kinds of chunk are answered by a receipt:

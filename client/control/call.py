@@ -13,7 +13,7 @@ from fleetfeed.common import metrics
 from fleetfeed.common.frames import caller_level
 from fleetfeed.common.messages import describe, name_ranks
 from fleetfeed.errors import FleetError
-from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, StepResult
+from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, SyncResult
 from fleetfeed.server.wire.faults import error_of, fault
 from fleetfeed.server.wire.lanes import BACKGROUND, lane_of, name_call
 from fleetfeed.server.wire.limits import MAX_MESSAGE_BYTES
@@ -33,20 +33,20 @@ class Call:
         # What rank 0 decided, if this rank asked and was told.
         self.ending: Ending | None = None
         self._envelope = node.identity.envelope(0, number)
-        self._steps_taken = 0
+        self._syncs_taken = 0
         self._aborted = False
 
     @property
     def activity(self) -> str:
         return f"{self.operation} ({self.phase})" if self.phase else self.operation
 
-    def step(self, contribution: Contribution) -> StepResult:
-        """Contributes to the next step, and waits until every rank has."""
+    def sync(self, contribution: Contribution) -> SyncResult:
+        """Contributes to the next sync, and waits until every rank has."""
         contribution.envelope.CopyFrom(self._envelope)
-        contribution.step_index, contribution.terms.operation = self._steps_taken, self.operation
+        contribution.sync_index, contribution.terms.operation = self._syncs_taken, self.operation
         if contribution.ByteSize() > MAX_MESSAGE_BYTES:
             require_within_limit("this rank's part of the call", contribution.ByteSize())
-        self._steps_taken += 1
+        self._syncs_taken += 1
         answer = self.loop.submit(self.node.ledger.contribute(contribution))
         try:
             with nullcontext() if self.in_background else metrics.timing("peer_wait_seconds"):
@@ -83,7 +83,7 @@ class Call:
         cause = fault(f"rank {self.rank} {reason}", [self.rank])
         self.loop.submit(self.node.ledger.abort(AbortRequest(envelope=self._envelope, fault=cause)))
 
-    def _wait_for(self, answer: Future[StepResult]) -> StepResult:
+    def _wait_for(self, answer: Future[SyncResult]) -> SyncResult:
         config = self.node.config
         wait = Wait(config.rank, self.activity, config.timeout)
         while not is_done(answer):
@@ -93,7 +93,7 @@ class Call:
                 wait.report(self._absent())
         return result_of(answer)
 
-    def _give_up(self, answer: Future[StepResult]) -> StepResult:
+    def _give_up(self, answer: Future[SyncResult]) -> SyncResult:
         timeout = self.node.config.timeout
         self._send_abort(AbortRequest(envelope=self._envelope, waited=timeout), _ABORT_SECONDS)
         if self.ending and self.ending.HasField("fault"):

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from fleetfeed.client.control.connection import Connection, Unreachable
 from fleetfeed.proto.common_pb2 import Envelope, Fault
-from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, Ranks, StepResult
+from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, Ranks, SyncResult
 from fleetfeed.proto.coordinator_pb2_grpc import CoordinatorStub
 from fleetfeed.server.wire.condition import Condition
 from fleetfeed.server.wire.faults import error_of, fault
@@ -32,8 +32,8 @@ class RemoteLedger:
         self.gone = self.gone or cause
         await self._changed.until(lambda: self._in_flight == 0)
 
-    async def contribute(self, request: Contribution) -> StepResult:
-        return await self._ask(self._stub.Contribute, request, StepResult)
+    async def contribute(self, request: Contribution) -> SyncResult:
+        return await self._ask(self._stub.Contribute, request, SyncResult)
 
     async def abort(self, request: AbortRequest) -> Ending:
         return await self._ask(self._stub.Abort, request, Ending)

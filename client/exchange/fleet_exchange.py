@@ -46,7 +46,7 @@ class FleetExchange(Call, Exchange):
         return Received(inbox.finish(), traffic)
 
     def end_transfer(self) -> None:
-        """Only after the call's last step: until then a peer may still need a receipt or a file."""
+        """Only after the call's last sync: until then a peer may still need a receipt or a file."""
         end = Attempt(self.number).after_last_round
         self.loop.call_soon(self.node.peer.expect, end, None)
         self.loop.call_soon(self.node.handover.offers.advance, end, None)

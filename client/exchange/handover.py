@@ -29,7 +29,7 @@ class Handover:
         self._failure: Future[None] | None = None
 
     def offer(self, offers: Offers) -> None:
-        """They stand until the next round or the end. The recipients' next steps are receipts."""
+        """They stand until the next round or the end. The recipients' next syncs are receipts."""
         self._call.loop.call_soon(self._node.handover.offers.advance, self._attempt, offers)
 
     def collect(self, senders: Iterable[int], take: Callable[[int, Files], None]) -> None:

@@ -18,7 +18,7 @@ from fleetfeed.dataset.shuffle.plan import Tallies
 from fleetfeed.server.data.delivery import Delivery
 from fleetfeed.server.wire.lanes import Attempt
 
-_OWN_BYTES_PER_STEP = 16 << 20
+_OWN_BYTES_AT_ONCE = 16 << 20
 
 
 class Transfer:
@@ -63,7 +63,7 @@ class Transfer:
     def _keep_own_rows(self, exchange: Future[None]) -> Iterator[None]:
         """On the calling thread, beside the exchange; these rows never enter gRPC."""
         packer = _native.Packer(self._outbox, self._rank, 0)
-        while self._inbox.keep(packer, _OWN_BYTES_PER_STEP):
+        while self._inbox.keep(packer, _OWN_BYTES_AT_ONCE):
             if exchange.done():
                 result_of(exchange)
             yield

@@ -2,11 +2,12 @@
 
 from collections.abc import Generator
 
+from fleetfeed import _native
 from fleetfeed.dataset.batching.passes import ALL, Pass, Step
 from fleetfeed.dataset.batching.resume import Bookmark, Progress
 from fleetfeed.dataset.batching.steps import EqualSteps
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store.rows import RunReader, members_of, run_reader
+from fleetfeed.dataset.store.rows import RunReader
 from fleetfeed.dataset.store.shard import Shard, ShuffledShard
 
 
@@ -26,7 +27,7 @@ class ShardPass(Pass):
         self._shard, self._start, self._part = shard, start, part
         self._layout = layout = shard.layout if isinstance(shard, ShuffledShard) else None
         self._first_row = 0
-        fewest = most = len(shard.store)
+        fewest = most = len(shard.rows)
         if sizes:
             fewest, most = sizes
         elif layout and layout.keyed_sizes:
@@ -35,18 +36,18 @@ class ShardPass(Pass):
             self._first_row = len(range(layout.rank, start.position, layout.world_size))
             fewest, spare = divmod(layout.numbers - start.position, layout.world_size)
             most = fewest + bool(spare)
-        self._rows = len(shard.store) - self._first_row
+        self._rows = len(shard.rows) - self._first_row
         self._cuts = EqualSteps(settings.batch_size, settings.last_batch, fewest, most)
         self._numbers = range(start.step, len(self._cuts))[part]
 
     @property
     def left_out(self) -> int:
-        store = self._shard.store
+        store = self._shard.rows
         first = self._first_row + self._cuts.taken(self._rows, len(self._cuts))
         if not self._shard.groups:
             return len(store) - first
-        runs = run_reader(store)(first, len(store))
-        return sum(len(members_of(groups.part(start, end))) for groups, start, end in runs)
+        runs = store.reader()(first, len(store))
+        return sum(len(_native.members_of(groups.part(start, end))) for groups, start, end in runs)
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -59,7 +60,7 @@ class ShardPass(Pass):
             yield Step(runs_of(first, end), self._bookmark_after(step + 1))
 
     def _run_reader(self) -> RunReader:
-        return run_reader(self._shard.store)
+        return self._shard.rows.reader()
 
     def _bookmark_after(self, steps: int) -> Bookmark | None:
         layout, cuts = self._layout, self._cuts

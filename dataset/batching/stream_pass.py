@@ -96,7 +96,7 @@ class StreamPass(Pass):
         point = ready[0]._bookmark.seek_points[0] if ready else self._point_after(state.step + 1)
         own = Value(text=json.dumps([len(ready), point]).encode())
         with self._peers.call("equal_steps") as call:
-            result = call.step(Contribution(terms=terms, hints=hints, gather=own, is_last=True))
+            result = call.sync(Contribution(terms=terms, hints=hints, gather=own, is_last=True))
         sizes, points = zip(*(json.loads(each.text) for each in result.gathered.items), strict=True)
         points = tuple(map(parse_seek_point, points))
         return min(sizes), max(sizes), state._replace(seek_points=points)

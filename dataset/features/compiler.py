@@ -17,7 +17,7 @@ from fleetfeed.dataset.features.operands import (
     FLOATS,
     Hashes,
     Kind,
-    Steps,
+    Nodes,
     Term,
     common_kind,
     ids_like,
@@ -62,7 +62,7 @@ def _variable(name: str, term: Term) -> Variable:
     return Variable(name, "float32" if term.is_float else "int64", dims)
 
 
-class _Compiler(Steps):
+class _Compiler(Nodes):
     def __init__(self, schema: Schema, is_grouped: bool) -> None:
         if schema.line_is_batch:
             raise ConfigError("expressions are computed for rows, and input_type=1 has none")
@@ -86,7 +86,7 @@ class _Compiler(Steps):
         sources = [(False, self._schema.texts[name].number) for name in output.texts]
         for name in output.slots:
             if name in terms:
-                sources.append((True, terms[name].step))
+                sources.append((True, terms[name].node))
             else:
                 stored = self._schema.slots[name]
                 sources += [(False, each.number) for each in (stored.sizes, stored) if each]
@@ -103,9 +103,9 @@ class _Compiler(Steps):
             raise ConfigError(f"no slot {name!r} is stored; {advice}")
         if -1 in (variable.shape or ()):
             raise ConfigError(f"the shape of slot {name!r} is not fixed")
-        step = self.program.read(self._schema.slots[name].number)
+        node = self.program.read(self._schema.slots[name].number)
         kind: Kind = "id" if variable.dtype == "int64" else "float32"
-        return Term(step, kind, variable.shape, name if variable.shape is None else None, variable)
+        return Term(node, kind, variable.shape, name if variable.shape is None else None, variable)
 
     def arithmetic(self, left: Any, right: Any, operation: str) -> Term:
         kind = _kind_for(operation, left, right)
@@ -180,8 +180,8 @@ class _Compiler(Steps):
         return _dense(joined, (() if ids.is_single else ids.shape) + table.shape[1:])
 
     def cross(self, buckets: int, *parts: Term) -> Term:
-        steps = [self.number(buckets), *(_integers(part).step for part in parts)]
-        crossed = Term(self.program.call("cross", steps), "id", None)
+        nodes = [self.number(buckets), *(_integers(part).node for part in parts)]
+        crossed = Term(self.program.call("cross", nodes), "id", None)
         if len(wide := [part for part in parts if not part.is_single]) < 2:
             like = (wide or parts)[0]
             return replace(crossed, shape=like.shape, lengths=like.lengths)
@@ -286,7 +286,7 @@ def _ragged(term: Term) -> Term:
 
 
 def _with_new_lengths(term: Term) -> Term:
-    return replace(term, shape=None, lengths=term.step)
+    return replace(term, shape=None, lengths=term.node)
 
 
 def _dense(term: Term, shape: tuple[int, ...]) -> Term:

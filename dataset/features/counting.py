@@ -23,7 +23,7 @@ from fleetfeed.dataset.shuffle.moving import move
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import Routing
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined
-from fleetfeed.dataset.store.rows import in_parts
+from fleetfeed.dataset.store.rows import MemoryRows
 from fleetfeed.dataset.store.shard import FileOrigin, LoadedShard
 from fleetfeed.errors import ConfigError
 
@@ -133,11 +133,11 @@ def _sent_to_owners(
     """Returns the counts that came to this rank."""
     rows = _native.counts_as_rows(_COUNTS.native, seen)
     request = Request(
-        shard=LoadedShard(_COUNTS, rows, FileOrigin(None).renumbered(len(rows))),
+        shard=LoadedShard(MemoryRows(_COUNTS, rows), FileOrigin(None).renumbered(len(rows))),
         routing=Routing(_COUNTS.slots["id"]),
         may_share_memory=may_share_memory,
     )
-    return in_parts(move(exchange, request, agree(exchange, request))[0])
+    return move(exchange, request, agree(exchange, request))[0].piles()
 
 
 def _vocabulary(

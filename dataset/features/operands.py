@@ -1,4 +1,4 @@
-"""A program under construction, and what is known of each step's values before any row is read."""
+"""A program under construction, and what is known of each node's values before any row is read."""
 
 import math
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ _LEAST_LIKELY_HASH = 2**32
 
 @dataclass(frozen=True)
 class Term:
-    step: int
+    node: int
     kind: Kind
     shape: tuple[int, ...] | None  # Of one row. None if it is ragged.
     lengths: object = None  # Equal for ragged terms whose rows are sure to be equally long.
@@ -86,15 +86,15 @@ def common_kind(term: Term, other: Any) -> Kind:
     return "float32" if kinds <= {"float32", "bool"} else "float64"
 
 
-class Steps:
+class Nodes:
     def __init__(self, program: _native.Program) -> None:
         self.program = program
 
     def call(self, operation: str, like: Term, *operands: Term | int, **changes: Any) -> Term:
-        """The result is `like` the first operand, but for the changes. An int is a step."""
-        steps = [each.step if isinstance(each, Term) else each for each in (like, *operands)]
+        """The result is `like` the first operand, but for the changes. An int is a node."""
+        nodes = [each.node if isinstance(each, Term) else each for each in (like, *operands)]
         slot = like.slot if operation in _KEEP_IDS else None
-        return replace(like, step=self.program.call(operation, steps), slot=slot, **changes)
+        return replace(like, node=self.program.call(operation, nodes), slot=slot, **changes)
 
     def constant(self, rows: Any, kind: Kind) -> int:
         """A `Ragged`, or an array whose first axis counts its rows."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.dataset.schema.schema import Schema
-from fleetfeed.dataset.store.rows import Rows, slices
+from fleetfeed.dataset.store.rows import Rows
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -21,7 +21,7 @@ class Scan(NamedTuple):
 
 
 def small_parts(rows: Rows, in_order: bool = False) -> Iterator[_native.Store]:
-    return slices(rows, _SLICE_BYTES, in_order)
+    return rows.slices(_SLICE_BYTES, in_order)
 
 
 def slot_names(slots: object) -> list[str]:

@@ -28,10 +28,10 @@ from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined
+from fleetfeed.dataset.store.rows import MemoryRows
 from fleetfeed.dataset.store.shard import FileOrigin, LoadedShard, Shard
-from fleetfeed.dataset.store.spill import Spill
+from fleetfeed.dataset.store.spill import copied
 from fleetfeed.dataset.store.spill_space import SpillSpace
-from fleetfeed.dataset.store.spilling import copied
 from fleetfeed.errors import ConfigError, DataError
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -42,7 +42,7 @@ Numbers = NDArray[np.uint64]
 Chooser = Callable[[_native.Store, Numbers], NDArray[np.integer] | NDArray[np.bool_]]
 
 
-class Source(NamedTuple):
+class Candidates(NamedTuple):
     """A dataset's rows, and what the ranks must and should agree on about them."""
 
     shard: Shard
@@ -65,7 +65,7 @@ class Selector:
     space: SpillSpace | None
 
     def split(
-        self, source: Source, shares: object, seed: int | None, by: str | None
+        self, source: Candidates, shares: object, seed: int | None, by: str | None
     ) -> list[Shard]:
         ends, seed = _ends_of(shares), checks.optional_uint64("seed", seed)
         key = None if by is None else source.shard.schema.key("by", by)
@@ -92,14 +92,14 @@ class Selector:
             warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
         return [self._shard_of([kept]) for kept in parts]
 
-    def filter(self, source: Source, predicate: Predicate) -> Shard:
+    def filter(self, source: Candidates, predicate: Predicate) -> Shard:
         condition = Condition("condition", predicate, source.shard.schema)
         plan = self._numbered(source, None, condition=condition)
         return self._shard_of(self._marked(plan, lambda rows, _: condition.holds(rows)))
 
     def downsample(
         self,
-        source: Source,
+        source: Candidates,
         rate: float,
         where: Predicate | None,
         seed: int | None,
@@ -126,7 +126,7 @@ class Selector:
             return sample
         return self._weighted(sample, weight, lambda rows: np.where(is_sampled(rows), 1 / rate, 1))
 
-    def concat(self, sources: Sequence[Source]) -> Shard:
+    def concat(self, sources: Sequence[Candidates]) -> Shard:
         variables = [each for s in sources for each in s.shard.schema.variables.values()]
         weights = dict.fromkeys(each.name for each in variables if each.is_weight)
         parts: list[_Kept] = []
@@ -138,18 +138,18 @@ class Selector:
                 shard = self._weighted(shard, name, lambda rows: np.ones(len(rows)))
             _require_same_kind(parts[0].shard if parts else shard, shard, len(parts))
             if any(_overlap(earlier.shard, shard) for earlier in parts):
-                shard = self._copy(shard, shard.schema, small_parts(shard.store, in_order=True))
+                shard = self._copy(shard, shard.schema, small_parts(shard.rows, in_order=True))
             parts.append(kept._replace(shard=shard))
         return self._shard_of(parts)
 
-    def _numbered(self, source: Source, seed: int | None, **arguments: object) -> Plan:
+    def _numbered(self, source: Candidates, seed: int | None, **arguments: object) -> Plan:
         terms = combined(source.terms, argument_terms(seed=seed, **arguments))
         request = Request(shard=source.shard, seed=seed, terms=terms, hints=source.hints)
         return agree(self.exchange, request)
 
     def _marked(self, plan: Plan, choose: Chooser, parts: Sequence[int] = (True,)) -> list[_Kept]:
         bits = [collectives.no_numbers(plan.agreement.numbers) for _ in parts]
-        for rows in filter(len, small_parts(plan.shard.store)):
+        for rows in filter(len, small_parts(plan.shard.rows)):
             numbers = _native.instance_numbers(rows, plan.piece_starts)
             chosen = choose(rows, numbers)
             for part, of_part in zip(parts, bits, strict=True):
@@ -163,20 +163,20 @@ class Selector:
         first, count = parts[0].shard, sum(len(part.numbers) for part in parts)
         call = self.exchange.name if self.exchange.world_size > 1 else ""
         schema, origin = first.schema, first.origin_of_renumbered(call, count)
-        empty = _native.concatenate(schema.native, [], [])
-        shard = LoadedShard(schema, empty, origin, first.merge_size)
+        empty = MemoryRows.empty(schema)
+        shard = LoadedShard(empty, origin, first.merge_size)
 
         def selected(stores: Sequence[_native.Store]) -> _native.Store:
             sources = [(s, p.piece_starts, p.numbers) for s, p in zip(stores, parts, strict=False)]
             return _native.select(schema.native, sources)
 
-        in_memory = [p.shard.store for p in parts if not isinstance(p.shard.store, Spill)]
+        in_memory = [store for part in parts if (store := part.shard.rows.store) is not None]
         if len(in_memory) == len(parts):
-            return replace(shard, store=selected(in_memory))
+            return replace(shard, rows=MemoryRows(schema, selected(in_memory)))
         pieces = (
-            selected([empty] * index + [rows])
+            selected([empty.store] * index + [rows])
             for index, part in enumerate(parts)
-            for rows in small_parts(part.shard.store, in_order=True)
+            for rows in small_parts(part.shard.rows, in_order=True)
         )
         return self._copy(shard, schema, pieces, from_disk=True)
 
@@ -187,7 +187,7 @@ class Selector:
         column = schema.slots[name].number
         pieces = (
             _native.weighted(rows, schema.native, column, factors_of(rows).astype(np.float32))
-            for rows in filter(len, small_parts(shard.store, in_order=True))
+            for rows in filter(len, small_parts(shard.rows, in_order=True))
         )
         return self._copy(shard, schema, pieces)
 
@@ -195,11 +195,10 @@ class Selector:
         self, shard: Shard, schema: Schema, pieces: Iterator[_native.Store], from_disk: bool = False
     ) -> Shard:
         space = self.space
-        if space and (from_disk or isinstance(shard.store, Spill)):
+        if space and (from_disk or shard.rows.disk):
             # Each part of a split might fit in memory, but together they do not.
             space = space._replace(held=space.limit)
-        store = copied(pieces, schema, self.memory_limit, space)
-        return replace(shard, schema=schema, store=store)
+        return replace(shard, rows=copied(pieces, schema, self.memory_limit, space))
 
 
 def _is_share(value: object) -> bool:
@@ -249,6 +248,5 @@ def _require_same_kind(first: Shard, other: Shard, index: int) -> None:
 
 
 def _overlap(earlier: Shard, later: Shard) -> bool:
-    if isinstance(earlier.store, Spill) or isinstance(later.store, Spill):
-        return False
-    return _native.have_a_row_in_common(earlier.store, later.store)
+    first, second = earlier.rows.store, later.rows.store
+    return first is not None and second is not None and _native.have_a_row_in_common(first, second)

@@ -8,9 +8,8 @@ from fleetfeed import _native
 from fleetfeed.dataset.batching.shard_pass import ShardPass
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store.rows import RunReader, in_parts
+from fleetfeed.dataset.store.rows import RunReader
 from fleetfeed.dataset.store.shard import Shard
-from fleetfeed.dataset.store.spill import Spill
 from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.errors import ConfigError
 
@@ -22,7 +21,7 @@ class ShuffledSlots(NamedTuple):
 
     def require_room(self, shard: Shard, space: SpillSpace | None) -> None:
         """The donors of spilled rows are copied into memory."""
-        if space and isinstance(rows := shard.store, Spill) and len(rows):
+        if space and (rows := shard.rows).disk:
             needed = rows.disk * min(self.candidates, len(rows)) // len(rows)
             if needed > space.room:
                 raise ConfigError(
@@ -67,8 +66,8 @@ class _DonorsPass(ShardPass):
         self._slots = slots
 
     def _run_reader(self) -> RunReader:
-        rows, (_, seed, candidates) = self._shard.store, self._slots
+        rows, (_, seed, candidates) = self._shard.rows, self._slots
         donors = _native.Donors(self.schema.native, len(rows), seed, candidates)
-        for part in in_parts(rows):
+        for part in rows.piles():
             donors.consider(part)
         return lambda first, end: [(donors.of(first, end), 0, end - first)]

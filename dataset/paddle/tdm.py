@@ -13,11 +13,11 @@ from fleetfeed.dataset.schema.schema import Column, Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.store import memory
 from fleetfeed.dataset.store.load import Source
-from fleetfeed.dataset.store.rows import Rows, in_parts, slices
+from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.shard import FileOrigin, LoadedShard, Shard
 from fleetfeed.dataset.store.spill import Spill
 from fleetfeed.dataset.store.spill_space import SpillSpace
-from fleetfeed.dataset.store.spilling import SpillWriter
+from fleetfeed.dataset.store.spill_writers import SpillWriter
 from fleetfeed.errors import ConfigError, DataError
 
 
@@ -54,12 +54,12 @@ def sample(
         label_slot is None,
     )
     try:
-        store = _samples(sampler, shard, samples_per_row, settings.memory_limit, space)
+        samples = _samples(sampler, shard, samples_per_row, settings.memory_limit, space)
     except _native.InvalidKey as error:
         raise DataError(
             f"tdm_sample, with targets in {target.name!r} and labels in {label.name!r}: {error}"
         ) from None
-    if left_out := len(shard.store) - len(store) // samples_per_row:
+    if left_out := len(shard.rows) - len(samples) // samples_per_row:
         warnings.warn(
             f"tdm_sample left out {left_out} instances that have no target in {target.name!r}",
             RuntimeWarning,
@@ -73,7 +73,7 @@ def sample(
         each._replace(piece_rows=tuple(islice(counts, len(each.piece_rows))))
         for each in origin.sources
     )
-    return LoadedShard(shard.schema, store, replace(origin, sources=sources), shard.merge_size)
+    return LoadedShard(samples, replace(origin, sources=sources), shard.merge_size)
 
 
 def _samples(
@@ -83,7 +83,7 @@ def _samples(
     memory_limit: int | None,
     space: SpillSpace | None,
 ) -> Rows:
-    rows, index_bytes = shard.store, len(shard.store) * _native.INDEX_BYTES_PER_ROW
+    rows, index_bytes = shard.rows, len(shard.rows) * _native.INDEX_BYTES_PER_ROW
     budget = memory.tightest_budget(space.limit if space else memory_limit, rows.memory)
 
     def require_memory(needed: int, what: str) -> None:
@@ -92,21 +92,21 @@ def _samples(
             raise DataError(f"{what} need about {needed} bytes of memory, and {leaves}")
 
     size = (rows.bytes + index_bytes) * per_row
-    if space is None or (isinstance(rows, _native.Store) and size <= space.room):
-        if isinstance(rows, Spill):
-            raise ConfigError("the rows are on disk, so tdm_sample needs the setting spill_dir")
+    if rows.store is not None and (space is None or size <= space.room):
         require_memory(size, f"{per_row} samples of each instance")
-        sampler.note(rows)
-        return sampler.samples_of(rows)
+        sampler.note(rows.store)
+        return MemoryRows(shard.schema, sampler.samples_of(rows.store))
+    if space is None:
+        raise ConfigError("the rows are on disk, so tdm_sample needs the setting spill_dir")
     require_memory(index_bytes, "the numbers of the instances, which tdm_sample cannot spill,")
     space.require_disk(size)
-    for part in in_parts(rows):
+    for part in rows.piles():
         sampler.note(part)
     with space.writing(size):
         writer = SpillWriter(space, shard.schema)
-        for part in slices(rows, space.pile_bytes // per_row):
+        for part in rows.slices(space.pile_bytes // per_row):
             writer.add(sampler.samples_of(part))
-        return writer.finish()
+        return Spill(writer.finish())
 
 
 def _negatives(tree: Tree, start: int, layer_counts: Iterable[int]) -> list[int]:

@@ -5,10 +5,9 @@ from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.columns import Columns
-from fleetfeed.dataset.store.rows import slices
 from fleetfeed.dataset.store.shard import Shard
 
-_BYTES_PER_STEP = 4 << 20
+_BYTES_AT_ONCE = 4 << 20
 
 
 def unique_ids_by_shard(shard: Shard, shard_count: int) -> list[NDArray[np.int64]]:
@@ -25,7 +24,7 @@ def _unique_ids(shard: Shard) -> NDArray[np.uint64]:
     slots = [column for column in schema.slots.values() if column.kind == _native.ID]
     known = np.empty(0, np.uint64)
     fresh: list[NDArray[np.uint64]] = []
-    for store in slices(shard.store, _BYTES_PER_STEP, in_order=False):
+    for store in shard.rows.slices(_BYTES_AT_ONCE, in_order=False):
         columns = Columns.of(schema, store)
         for column in slots:
             ids = columns.flat(column).view(np.uint64)

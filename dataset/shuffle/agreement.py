@@ -1,11 +1,10 @@
-"""The first step of a call that numbers all trainers' instances."""
+"""The first sync of a call that numbers all trainers' instances."""
 
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import combined
 from fleetfeed.dataset.store.shard import FleetOrigin, draw_seed
-from fleetfeed.dataset.store.spill import Spill
 from fleetfeed.proto.coordinator_pb2 import Agree, Contribution, Source
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -19,8 +18,8 @@ def agree(exchange: Exchange, request: Request) -> Plan:
         numbered=old.origin.numbers if isinstance(old.origin, FleetOrigin) else 0,
         sources=[Source(path=s.path, start=s.start, rows=s.rows) for s in old.origin.sources],
         neighbours=exchange.neighbours() if request.may_share_memory else [],
-        must_copy=not isinstance(old.store, Spill) and old.store.is_view,
+        must_copy=old.rows.store is not None and old.rows.store.is_view,
     )
     terms = combined(request.terms, Terms(preparation="nothing"))
-    agreed = exchange.step(Contribution(terms=terms, hints=request.hints, agree=offer))
+    agreed = exchange.sync(Contribution(terms=terms, hints=request.hints, agree=offer))
     return Plan(old, request.routing, agreed.agreement, exchange.rank, exchange.world_size)

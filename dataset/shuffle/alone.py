@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 from fleetfeed.common.background import Background
-from fleetfeed.dataset.shuffle import steps
+from fleetfeed.dataset.shuffle import syncs
 from fleetfeed.dataset.shuffle.dispatch import Dispatch
 from fleetfeed.dataset.shuffle.exchange import Exchange, Peers, Received, SendPace, T
 from fleetfeed.dataset.shuffle.plan import Tallies
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.common_pb2 import Fault
-from fleetfeed.proto.coordinator_pb2 import Contribution, Ending, StepResult
+from fleetfeed.proto.coordinator_pb2 import Contribution, Ending, SyncResult
 
 
 class _AloneExchange(Exchange):
@@ -20,11 +20,11 @@ class _AloneExchange(Exchange):
     def withdraw(self) -> None:
         self._is_withdrawn = True
 
-    def step(self, contribution: Contribution) -> StepResult:
+    def sync(self, contribution: Contribution) -> SyncResult:
         if self._is_withdrawn:
             raise FleetError("the shuffle was given up", ranks=[0])
         self._has_voted = contribution.HasField("vote")
-        return steps.complete([contribution])[0]
+        return syncs.complete([contribution])[0]
 
     def transfer(self, dispatch: Dispatch, incoming: Tallies, pace: SendPace) -> Received:
         return Received(dispatch.store)

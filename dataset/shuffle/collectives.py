@@ -1,4 +1,4 @@
-"""Steps whose values may be larger than one message."""
+"""Syncs whose values may be larger than one message."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from fleetfeed.proto.coordinator_pb2 import Barrier, Contribution
 from fleetfeed.proto.terms_pb2 import Terms
 from fleetfeed.proto.value_pb2 import Array, Value
 
-_BYTES_PER_STEP = 32 << 20  # Of all ranks together.
+_BYTES_PER_SYNC = 32 << 20  # Of all ranks together.
 _WORD_BYTES = 8
 
 
@@ -20,26 +20,26 @@ def collective_call(peers: Peers, operation: str) -> Iterator[Exchange]:
     """It succeeds on a rank only if the block has succeeded on all."""
     with peers.call(operation) as exchange:
         yield exchange
-        exchange.step(Contribution(barrier=Barrier(), is_last=True))
+        exchange.sync(Contribution(barrier=Barrier(), is_last=True))
 
 
 def compare(exchange: Exchange, terms: Terms, hints: Terms | None = None) -> None:
-    exchange.step(Contribution(terms=terms, hints=hints, barrier=Barrier()))
+    exchange.sync(Contribution(terms=terms, hints=hints, barrier=Barrier()))
 
 
 def largest(exchange: Exchange, size: int) -> int:
-    return exchange.step(Contribution(size=size)).sizes.largest
+    return exchange.sync(Contribution(size=size)).sizes.largest
 
 
 def gathered(exchange: Exchange, data: bytes) -> list[bytes]:
     """Each rank's bytes."""
     if exchange.world_size == 1:
         return [data]
-    size, chunks = _BYTES_PER_STEP // exchange.world_size, []
+    size, chunks = _BYTES_PER_SYNC // exchange.world_size, []
     for start in range(0, largest(exchange, len(data)) + 1, size):
         own = Value(blob=data[start : start + size])
         chunks.append(
-            [each.blob for each in exchange.step(Contribution(gather=own)).gathered.items]
+            [each.blob for each in exchange.sync(Contribution(gather=own)).gathered.items]
         )
     return [b"".join(of_rank) for of_rank in zip(*chunks, strict=True)]
 
@@ -48,11 +48,11 @@ def add_up(exchange: Exchange, words: NDArray[np.uint64]) -> None:
     """Replaces a flat array by the sum of all ranks'."""
     if exchange.world_size == 1:
         return
-    size = _BYTES_PER_STEP // _WORD_BYTES // exchange.world_size
+    size = _BYTES_PER_SYNC // _WORD_BYTES // exchange.world_size
     for start in range(0, len(words), size):
         chunk = words[start : start + size]
         own = Array(dtype="uint64", shape=chunk.shape, data=chunk.tobytes())
-        total = exchange.step(Contribution(terms=Terms(mode="sum"), reduce=own)).reduced
+        total = exchange.sync(Contribution(terms=Terms(mode="sum"), reduce=own)).reduced
         chunk[:] = np.frombuffer(total.data, np.uint64)
 
 

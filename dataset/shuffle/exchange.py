@@ -11,7 +11,7 @@ from fleetfeed import _native
 from fleetfeed.common.background import Background
 from fleetfeed.dataset.shuffle.dispatch import Dispatch
 from fleetfeed.dataset.shuffle.plan import Tallies
-from fleetfeed.proto.coordinator_pb2 import Contribution, Ending, Sizes, StepResult
+from fleetfeed.proto.coordinator_pb2 import Contribution, Ending, Sizes, SyncResult
 from fleetfeed.proto.terms_pb2 import Terms
 
 T = TypeVar("T")
@@ -51,8 +51,8 @@ class Exchange(ABC):
     phase = ""  # How far a shuffle has come, for messages.
 
     @abstractmethod
-    def step(self, contribution: Contribution) -> StepResult:
-        """Waits until every rank has contributed to this step. Raises if the call has failed."""
+    def sync(self, contribution: Contribution) -> SyncResult:
+        """Waits until every rank has contributed to this sync. Raises if the call has failed."""
 
     @abstractmethod
     def transfer(self, dispatch: Dispatch, incoming: Tallies, pace: SendPace) -> Received:
@@ -106,7 +106,7 @@ class Peers(ABC):
     def sizes(self, operation: str, size: int, terms: Terms, hints: Terms | None = None) -> Sizes:
         """The smallest, the largest and the total of all ranks' sizes."""
         with self.call(operation) as call:
-            return call.step(Contribution(terms=terms, hints=hints, size=size, is_last=True)).sizes
+            return call.sync(Contribution(terms=terms, hints=hints, size=size, is_last=True)).sizes
 
     @contextmanager
     def refusing_on_error(self, operation: str) -> Iterator[None]:

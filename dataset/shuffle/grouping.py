@@ -15,11 +15,9 @@ from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import routing_of
-from fleetfeed.dataset.store.rows import Rows, disk_of, in_parts
+from fleetfeed.dataset.store.rows import Rows
 from fleetfeed.dataset.store.shard import FleetOrigin, Groups, LoadedShard, Shard
-from fleetfeed.dataset.store.spill import Spill
 from fleetfeed.dataset.store.spill_space import SpillSpace
-from fleetfeed.dataset.store.spilling import transformed
 from fleetfeed.errors import DataError
 
 
@@ -47,7 +45,7 @@ def form_groups(exchange: Exchange, request: Request) -> tuple[Request, Forming]
     exchange.phase = "verify"
     schema = old.schema.in_groups()
     try:
-        store, count = _packed(exchange, plan, rows, schema, space)
+        packed, count = _packed(exchange, plan, rows, schema, space)
     except _native.GroupTooLarge as error:
         raise DataError(str(error), slot=grouping.by) from None
     except _native.InvalidKey as error:
@@ -59,13 +57,13 @@ def form_groups(exchange: Exchange, request: Request) -> tuple[Request, Forming]
     origin = old.origin_of_renumbered(call, count)
     following = replace(
         request,
-        shard=LoadedShard(schema, store, origin, groups=groups),
+        shard=LoadedShard(packed, origin, groups=groups),
         seed=plan.agreement.seed,
         epoch=plan.agreement.epoch,
-        held_besides=old.store.memory,
-        space=space and space._replace(held=space.held + store.memory),
+        held_besides=old.rows.memory,
+        space=space and space._replace(held=space.held + packed.memory),
     )
-    return following, Forming(moved.traffic, disk_of(rows) + disk_of(store))
+    return following, Forming(moved.traffic, rows.disk + packed.disk)
 
 
 def grouped_locally(shard: Shard, settings: Settings, space: SpillSpace | None) -> Shard:
@@ -92,20 +90,19 @@ def _packed(
     assert key
     assert grouping
     order = schema.slots[grouping.order_by].number if grouping.order_by else None
-    if space and isinstance(rows, Spill):
-        space.require_room_for_pile(
-            rows.largest_pile, f"so many rows have one {key.name!r} that grouping them"
-        )
 
     def grouper(pile: _native.Store) -> _native.Grouper:
         return _native.Grouper(pile, plan.new_piece_starts, key.number)
 
     bits = collectives.no_numbers(plan.agreement.numbers)
-    for pile in in_parts(rows):
+    for pile in rows.piles():
         _native.mark(bits, grouper(pile).first_numbers())
     collectives.add_up(exchange, bits)
     firsts = _native.NumberSet(bits)
-    groups = transformed(
-        rows, lambda pile: grouper(pile).groups(schema.native, firsts, order), schema, space
+    groups = rows.transformed(
+        lambda pile: grouper(pile).groups(schema.native, firsts, order),
+        schema,
+        space,
+        f"so many rows have one {key.name!r} that grouping them",
     )
     return groups, len(firsts)

@@ -6,9 +6,7 @@ from collections import Counter
 from fleetfeed import _native
 from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.store.rows import Rows
-from fleetfeed.dataset.store.spill import Spill
 from fleetfeed.dataset.store.spill_space import SpillSpace
-from fleetfeed.dataset.store.spilling import transformed
 
 _log = logging.getLogger("fleetfeed")
 
@@ -21,10 +19,8 @@ class Merger:
 
     def merge(self, rows: Rows, space: SpillSpace | None) -> Rows:
         """The result is in the order of the ids' hashes. A spill must be in piles by those."""
-        if space and isinstance(rows, Spill):
-            work = "so many rows have one instance id that merging them"
-            space.require_room_for_pile(rows.largest_pile, work)
-        rows = transformed(rows, self._merge, self._plan.shard.schema, space)
+        work = "so many rows have one instance id that merging them"
+        rows = rows.transformed(self._merge, rows.schema, space, work)
         if self.groups_dropped:
             message = "merging dropped %d instances, in these groups: %s"
             _log.warning(message, self.rows_dropped, dict(self.groups_dropped))

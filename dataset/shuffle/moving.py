@@ -15,19 +15,19 @@ from fleetfeed.dataset.shuffle.plan import (
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.rounds import Moved, Rounds
 from fleetfeed.dataset.store import memory
-from fleetfeed.dataset.store.rows import Rows
+from fleetfeed.dataset.store.piles import PILES_HELD
+from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.shard import ShuffledShard
-from fleetfeed.dataset.store.spill import Spill
 from fleetfeed.proto.coordinator_pb2 import Contribution, Count, Counts
 
 
 def move(exchange: Exchange, request: Request, plan: Plan) -> tuple[Rows, Moved]:
     """All rows go at once if every rank has the memory for that, and otherwise in rounds."""
-    if isinstance(rows := plan.shard.store, Spill):
-        outgoing = _outgoing_of_spill(plan, rows)
+    if (store := plan.shard.rows.store) is None:
+        outgoing = _outgoing_of_spill(plan, plan.shard.rows)
         counts = _count(exchange, Count(outgoing=encode_tallies(outgoing), is_spilled=True))
     else:
-        dispatch = Dispatch(plan, rows, is_whole=True)
+        dispatch = Dispatch(plan, store, is_whole=True)
         outgoing, counts = dispatch.outgoing, _count(exchange, _needs(request, plan, dispatch))
         if not counts.in_rounds:
             return _move_at_once(exchange, request, plan, dispatch, counts)
@@ -36,7 +36,7 @@ def move(exchange: Exchange, request: Request, plan: Plan) -> tuple[Rows, Moved]
 
 
 def _count(exchange: Exchange, count: Count) -> Counts:
-    return exchange.step(Contribution(count=count)).incoming
+    return exchange.sync(Contribution(count=count)).incoming
 
 
 def _needs(request: Request, plan: Plan, dispatch: Dispatch) -> Count:
@@ -64,10 +64,10 @@ def _move_at_once(
     exchange.phase = "transfer"
     store, traffic = exchange.transfer(dispatch, incoming, request.pace)
     kept, _ = incoming[plan.rank]
-    return store, Moved(plan.world_size > 1, kept, checksum, traffic)
+    return MemoryRows(plan.shard.schema, store), Moved(plan.world_size > 1, kept, checksum, traffic)
 
 
-def _outgoing_of_spill(plan: Plan, spill: Spill) -> Tallies:
+def _outgoing_of_spill(plan: Plan, spill: Rows) -> Tallies:
     """An estimate, which only sizes the piles and checks for room. It spares reading the rows."""
     ranks, old = plan.world_size, plan.shard
     if ranks == 1 or plan.routing.key is None:
@@ -76,6 +76,6 @@ def _outgoing_of_spill(plan: Plan, spill: Spill) -> Tallies:
     if isinstance(old, ShuffledShard) and old.layout.routes_by(plan.routing.key.name, ranks):
         tallies[plan.rank] = len(spill), spill.bytes
     else:  # Keys can be as skewed as they like.
-        for part in spill.slices(spill.largest_pile):
+        for part in spill.slices(spill.memory // PILES_HELD, in_order=False):
             tallies += np.array(Dispatch(plan, part, is_whole=False).outgoing, np.uint64)
     return [(rows, size) for rows, size in tallies.tolist()]

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.shuffle.routing import Routing
+from fleetfeed.dataset.store.piles import ByPosition
 from fleetfeed.dataset.store.shard import FleetOrigin, Shard, ShuffledShard
-from fleetfeed.dataset.store.spilling import ByPosition
 from fleetfeed.proto.coordinator_pb2 import Agreement
 
 SORT_BYTES_PER_ROW = 40

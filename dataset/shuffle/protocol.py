@@ -20,13 +20,11 @@ from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import combined
-from fleetfeed.dataset.store.rows import disk_of, members_of
 from fleetfeed.dataset.store.shard import (
     FleetOrigin,
     ShuffledShard,
     ShuffleLayout,
 )
-from fleetfeed.dataset.store.spilling import permuted
 from fleetfeed.errors import FleetError, ShuffleInDoubt
 from fleetfeed.proto.coordinator_pb2 import Barrier, Contribution, Vote
 from fleetfeed.proto.terms_pb2 import Terms
@@ -63,7 +61,7 @@ def shuffle(
 def prepare(request: Request, exchange: Exchange) -> Staged:
     """All of a shuffle but its vote."""
     staged = _stage(exchange, request)
-    exchange.step(Contribution(barrier=Barrier(), is_last=True))
+    exchange.sync(Contribution(barrier=Barrier(), is_last=True))
     return staged
 
 
@@ -71,7 +69,7 @@ def _await(exchange: Exchange, request: Request, prepared: Background[Staged]) -
     exchange.phase = "agree"
     # A rank that prepared nothing is found out now, and not by waiting for its rows.
     terms = combined(request.terms, Terms(preparation=prepared.name))
-    exchange.step(Contribution(terms=terms, barrier=Barrier()))
+    exchange.sync(Contribution(terms=terms, barrier=Barrier()))
     exchange.phase = "transfer"
     return prepared.result()
 
@@ -88,27 +86,27 @@ def _stage(exchange: Exchange, request: Request) -> Staged:
     rows, moved = move(exchange, request, plan)
 
     exchange.phase = "verify"
-    merger, arrived, spilled = Merger(plan), len(rows), disk_of(rows)
+    merger, arrived, spilled = Merger(plan), len(rows), rows.disk
     if routing.merges:
         rows = merger.merge(rows, request.space)
-        spilled += disk_of(rows)
+        spilled += rows.disk
     if routing.merges or not moved.is_in_order:
-        rows = permuted(rows, old.schema, plan.new_order(len(rows)), request.space)
-        spilled += disk_of(rows)
+        rows = rows.permuted(plan.new_order(len(rows)), request.space)
+        spilled += rows.disk
     is_alone = exchange.world_size == 1
     origin = old.origin if is_alone else FleetOrigin(exchange.name, plan.agreement.numbers)
     layout = _layout(exchange, plan, moved.checksum, len(rows))
     if request.counts_members and not plan.is_partial:
-        sizes = exchange.step(Contribution(size=len(members_of(rows)))).sizes
+        sizes = exchange.sync(Contribution(size=len(rows.members()))).sizes
         layout = replace(layout, member_sizes=(sizes.smallest, sizes.largest))
     merge_size = routing.merge_size_after(old)
-    shard = ShuffledShard(old.schema, rows, origin, merge_size, old.groups, layout=layout)
+    shard = ShuffledShard(rows, origin, merge_size, old.groups, layout=layout)
 
     report = ShuffleReport(
         seed=layout.seed,
         epoch=layout.epoch,
         instances=len(rows),
-        instances_sent=len(old.store) - moved.rows_kept,
+        instances_sent=len(old.rows) - moved.rows_kept,
         instances_received=arrived - moved.rows_kept,
         **moved.traffic._asdict(),
         bytes_spilled=spilled,
@@ -126,7 +124,7 @@ def _layout(exchange: Exchange, plan: Plan, checksum: int, rows: int) -> Shuffle
         # Each rank of the larger fleet holds as many rows as before, so their steps stay equal.
         return replace(old.layout, seed=agreement.seed, epoch=agreement.epoch, in_order=False)
     is_uneven = routing.key or plan.is_partial
-    sizes = exchange.step(Contribution(size=rows)).sizes if is_uneven else None
+    sizes = exchange.sync(Contribution(size=rows)).sizes if is_uneven else None
     return ShuffleLayout(
         seed=agreement.seed,
         epoch=agreement.epoch,
@@ -146,7 +144,7 @@ def _vote(exchange: Exchange, become: Outcomes) -> None:
     exchange.require_coordinator()
     try:
         become.undecided()
-        exchange.step(Contribution(vote=Vote(), is_last=True))
+        exchange.sync(Contribution(vote=Vote(), is_last=True))
         become.committed()
     except BaseException as error:
         ending = exchange.abort(error)  # If rank 0 has decided, this only asks how.

@@ -30,7 +30,7 @@ class Request:
 
     @property
     def held(self) -> int:
-        return self.shard.store.memory + self.held_besides
+        return self.shard.rows.memory + self.held_besides
 
     def checked(self, plan: Plan, sum_of_checksums: int) -> int:
         """The checksum of all instances, once it is found to fit the loaded state."""

@@ -24,12 +24,14 @@ from fleetfeed.dataset.shuffle.plan import (
 )
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.store import memory
-from fleetfeed.dataset.store.rows import Rows, slices
-from fleetfeed.dataset.store.spilling import ByHash, PileSorter
+from fleetfeed.dataset.store.piles import ByHash
+from fleetfeed.dataset.store.rows import MemoryRows, Rows
+from fleetfeed.dataset.store.spill import Spill
+from fleetfeed.dataset.store.spill_writers import PileSorter
 from fleetfeed.errors import DataError, FleetError
 from fleetfeed.proto.coordinator_pb2 import Contribution, Count, Round
 
-# A slice should be worth a step's wait, and give each peer a good message.
+# A slice should be worth a sync's wait, and give each peer a good message.
 _GOOD_SLICE_BYTES, _GOOD_BYTES_PER_PEER = 8 << 20, 256 << 10
 # At worst a rank holds its slice, the copies for its neighbours and what comes, of two rounds, and
 # the slice that it reads ahead.
@@ -46,13 +48,12 @@ class Moved(NamedTuple):
     traffic: Traffic
 
 
-class _Keeper:
-    """Stands for the piles on a rank that has room in memory."""
+class _Destination(NamedTuple):
+    """Piles on disk or, on a rank that has the room, memory."""
 
-    def __init__(self, plan: Plan) -> None:
-        writer = _native.RowWriter(plan.shard.schema.native, False)
-        self.add: Callable[[_native.Store], None] = writer.copy_all
-        self.finish: Callable[[], _native.Store] = writer.take
+    add: Callable[[_native.Store], None]
+    finish: Callable[[], Rows]
+    puts_in_order: bool
 
 
 class Rounds:
@@ -78,12 +79,13 @@ class Rounds:
         positions = None if plan.routing.gathers else plan.new_order(len(new_rows)).positions
         if positions is not None and len(positions) != len(new_rows):
             raise _native.InvalidRows("the rows that came do not add up to this rank's shard")
-        is_in_order = isinstance(destination, PileSorter) and not plan.routing.gathers
+        is_in_order = destination.puts_in_order
         return new_rows, Moved(is_in_order, self._rows_kept, checksum, self._traffic)
 
-    def _reserve(self, outgoing: Tallies, rows: int, size: int) -> tuple[PileSorter | _Keeper, int]:
+    def _reserve(self, outgoing: Tallies, rows: int, size: int) -> tuple[_Destination, int]:
         """Checks on all ranks that the new rows have room, and agrees on the size of a slice."""
         plan, space, limit = self._plan, self._request.space, self._request.memory_limit
+        schema = plan.shard.schema
         count = Count(outgoing=encode_tallies(outgoing), copies=1 + plan.routing.gathers)
         copies_bytes = count.copies * (size + rows * _native.INDEX_BYTES_PER_ROW)
         memory_needed = copies_bytes + rows * SORT_BYTES_PER_ROW
@@ -93,22 +95,24 @@ class Rounds:
             key = plan.routing.key_number if plan.routing.gathers else None
             order = plan.new_order(rows) if key is None else ByHash(key)
             with self._writing():
-                destination: PileSorter | _Keeper = PileSorter(
-                    space, plan.shard.schema, order, rows, size
-                )
+                sorter = PileSorter(space, schema, order, rows, size)
+            destination = _Destination(sorter.add, lambda: Spill(sorter.finish()), key is None)
         else:
             count.budgets.extend(memory.budgets(limit, self._request.held))
             count.working_bytes_per_row = SORT_BYTES_PER_ROW
             spare = min((each.available for each in count.budgets), default=0) - memory_needed
-            destination = _Keeper(plan)
+            writer = _native.RowWriter(schema.native, False)
+            destination = _Destination(
+                writer.copy_all, lambda: MemoryRows(schema, writer.take()), False
+            )
         spare = max(spare, min(_LEAST_SPARE_BYTES, limit or _LEAST_SPARE_BYTES))
         wanted = max(_GOOD_SLICE_BYTES, plan.world_size * _GOOD_BYTES_PER_PEER)
         count.slice_bytes = min(wanted, spare // _SLICES_HELD)
-        return destination, self._exchange.step(Contribution(count=count)).incoming.slice_bytes
+        return destination, self._exchange.sync(Contribution(count=count)).incoming.slice_bytes
 
     def _arrivals(self, slice_bytes: int) -> Iterator[_native.Store]:
         """Offers slice after slice, and then none, until no rank has any left."""
-        plan, old, done = self._plan, self._plan.shard.store, 0
+        plan, old, done = self._plan, self._plan.shard.rows, 0
         with progress_bar("shuffle", old.bytes) as show:
             for rows, checksum in chain(self._own_slices(slice_bytes), repeat((self._no_rows, 0))):
                 self._own_checksum = (self._own_checksum + checksum) % 2**64
@@ -119,7 +123,7 @@ class Rounds:
                         room=2 * slice_bytes,
                         checksum=self._own_checksum,
                     )
-                    result = self._exchange.step(Contribution(round=offer)).round
+                    result = self._exchange.sync(Contribution(round=offer)).round
                     if result.is_over:
                         self._all_checksums = result.checksum
                         return
@@ -132,7 +136,7 @@ class Rounds:
         """Each with its checksum. The next is read and summed while this one moves."""
         plan = self._plan
         # A partial shuffle permutes the present order, and any other needs none.
-        own = slices(plan.shard.store, slice_bytes, in_order=plan.is_partial)
+        own = plan.shard.rows.slices(slice_bytes, in_order=plan.is_partial)
         read = partial(next, ((rows, plan.checksum_of(rows)) for rows in own), None)
         present = read()
         while present is not None:

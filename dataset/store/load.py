@@ -16,10 +16,10 @@ from fleetfeed.dataset.loading.pipeline import Pipeline, Task
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.store import memory
-from fleetfeed.dataset.store.rows import Rows
+from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.spill import Spill
 from fleetfeed.dataset.store.spill_space import SpillSpace
-from fleetfeed.dataset.store.spilling import SpillWriter
+from fleetfeed.dataset.store.spill_writers import SpillWriter
 from fleetfeed.errors import DataError
 
 _log = logging.getLogger("fleetfeed")
@@ -68,7 +68,7 @@ class Load(Pipeline):
                 self._begin()
             self._await_tasks()
             self._conclude()
-            store = self._join_spilled_rows() if self._overflow else self._join_rows()
+            rows = self._join_spilled_rows() if self._overflow else self._join_rows()
         finally:
             self.stop()
         sources = tuple(
@@ -76,10 +76,10 @@ class Load(Pipeline):
             for piece, tasks in zip(self.inputs.pieces, self._tasks_by_file, strict=True)
         )
         message = "loaded %d instances from %d files in %.2f s, holding %d bytes"
-        _log.info(message, len(store), len(sources), time.monotonic() - self._started, store.memory)
-        if isinstance(store, Spill):
-            _log.info("the load spilled them: %d bytes in %s", store.disk, self.settings.spill_dir)
-        return store, sources
+        _log.info(message, len(rows), len(sources), time.monotonic() - self._started, rows.memory)
+        if rows.disk:
+            _log.info("the load spilled them: %d bytes in %s", rows.disk, self.settings.spill_dir)
+        return rows, sources
 
     def stop(self) -> None:
         super().stop()
@@ -109,7 +109,7 @@ class Load(Pipeline):
                     show(sum(self._bytes_by_worker))
                 self._raise_if_failed(task)
 
-    def _join_rows(self) -> _native.Store:
+    def _join_rows(self) -> Rows:
         """Indexes the workers' rows in file order, without copying a row."""
         parts = [writer.take() for writer in self._writers]
         taken = [0] * len(parts)
@@ -118,12 +118,12 @@ class Load(Pipeline):
             first = taken[task.worker]
             taken[task.worker] += task.rows
             runs.append((parts[task.worker], first, first + task.rows))
-        return _native.concatenate(self.schema.native, parts, runs)
+        return MemoryRows(self.schema, _native.concatenate(self.schema.native, parts, runs))
 
-    def _join_spilled_rows(self) -> Spill:
+    def _join_spilled_rows(self) -> Rows:
         for writer in self._writers:
             overflow = self._spill(writer)
-        return overflow.finish(by_number=True)
+        return Spill(overflow.finish(by_number=True))
 
     def _collect(self, task: Task, writer: _native.RowWriter) -> None:
         # Joining the workers' rows needs a second copy of their index.

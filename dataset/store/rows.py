@@ -1,49 +1,104 @@
-"""Reading a shard's rows, whether they are in memory or on disk."""
+"""A shard's rows, whether they are in memory or on disk. `spill.py` has the latter."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.columns import Run
-from fleetfeed.dataset.store.spill import (
-    WORKING_BYTES_PER_ROW,
-    MemberSpill,
-    PileReader,
-    Spill,
-    working_bytes,
-)
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.store import sharing
+from fleetfeed.dataset.store.piles import WORKING_BYTES_PER_ROW, ByPosition, working_bytes
+from fleetfeed.dataset.store.spill_space import SpillSpace
 
-Rows = _native.Store | Spill
 RunReader = Callable[[int, int], list[Run]]  # Takes a first row, and the row after the last.
+Transform = Callable[[_native.Store], _native.Store]
 
 
-def run_reader(rows: Rows) -> RunReader:
-    """For one pass, which goes forward."""
-    if isinstance(rows, Spill):
-        return PileReader(rows).runs
-    return lambda first, end: [(rows, first, end)]
+class Rows(ABC):
+    """They never change. They lie in piles that each fit in memory, and rows in memory are one."""
+
+    schema: Schema
+    bytes: int  # Without their index.
+    memory: int  # What they hold, or set aside for a pass.
+    disk: int
+    store: _native.Store | None  # All of them at once, unless they are on disk.
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def piles(self) -> Iterator[_native.Store]:
+        """In the rows' order."""
+
+    @abstractmethod
+    def reader(self) -> RunReader:
+        """For one pass, which goes forward."""
+
+    @abstractmethod
+    def members(self) -> "Rows":
+        """The rows of these groups."""
+
+    @abstractmethod
+    def permuted(self, order: ByPosition, space: SpillSpace | None) -> "Rows":
+        """The same rows by rising position."""
+
+    @abstractmethod
+    def transformed(
+        self, transform: Transform, schema: Schema, space: SpillSpace | None, work: str
+    ) -> "Rows":
+        """New rows of `schema`, made pile by pile. An error names the `work` that lacks room."""
+
+    def slices(self, room: int, in_order: bool = True) -> Iterator[_native.Store]:
+        """In parts that can each be worked on in `room` bytes, unless one row is larger."""
+        for part in self.piles() if in_order else self._in_fastest_order(room):
+            if working_bytes(len(part), part.bytes) <= room:
+                yield part
+                continue
+            first = 0
+            while first < len(part):
+                yield (piece := part.slice(first, room, WORKING_BYTES_PER_ROW))
+                first += len(piece)
+
+    def _in_fastest_order(self, room: int) -> Iterator[_native.Store]:
+        return self.piles()
 
 
-def in_parts(rows: Rows) -> Iterator[_native.Store]:
-    """In their order, and in as few parts as memory allows."""
-    return rows.piles() if isinstance(rows, Spill) else iter([rows])
+class MemoryRows(Rows):
+    store: _native.Store
+    disk = 0
 
+    def __init__(self, schema: Schema, store: _native.Store) -> None:
+        self.schema, self.store = schema, store
+        self.bytes, self.memory = store.bytes, store.memory
 
-def slices(rows: Rows, room: int, in_order: bool = True) -> Iterator[_native.Store]:
-    """In parts that can each be worked on in `room` bytes, unless one row is larger."""
-    parts = rows.slices(room) if isinstance(rows, Spill) and not in_order else in_parts(rows)
-    for part in parts:
-        if working_bytes(len(part), part.bytes) <= room:
-            yield part
-            continue
-        first = 0
-        while first < len(part):
-            yield (piece := part.slice(first, room, WORKING_BYTES_PER_ROW))
-            first += len(piece)
+    @classmethod
+    def empty(cls, schema: Schema) -> "MemoryRows":
+        return cls(schema, _native.concatenate(schema.native, [], []))
 
+    def __len__(self) -> int:
+        return len(self.store)
 
-def members_of(groups: Rows) -> Rows:
-    return MemberSpill(groups) if isinstance(groups, Spill) else _native.members_of(groups)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a spawned worker, which maps the rows rather than receiving them."""
+        return MemoryRows, (self.schema, sharing.StoreForWorker(self.schema, self.store))
 
+    def piles(self) -> Iterator[_native.Store]:
+        return iter([self.store])
 
-def disk_of(rows: Rows) -> int:
-    return rows.disk if isinstance(rows, Spill) else 0
+    def reader(self) -> RunReader:
+        return lambda first, end: [(self.store, first, end)]
+
+    def members(self) -> Rows:
+        assert self.schema.members
+        return MemoryRows(self.schema.members, _native.members_of(self.store))
+
+    def permuted(self, order: ByPosition, space: SpillSpace | None) -> Rows:
+        """Only the index is new."""
+        store = _native.permute(self.store, order.permutation, order.piece_starts)
+        return MemoryRows(self.schema, store)
+
+    def transformed(
+        self, transform: Transform, schema: Schema, space: SpillSpace | None, work: str
+    ) -> Rows:
+        return MemoryRows(schema, transform(self.store))

@@ -10,11 +10,9 @@ from fleetfeed import _native
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Grouping, Settings
 from fleetfeed.dataset.store.load import Source
-from fleetfeed.dataset.store.rows import Rows, in_parts, members_of
-from fleetfeed.dataset.store.sharing import StoreForWorker
-from fleetfeed.dataset.store.spill import Spill
+from fleetfeed.dataset.store.piles import ByPosition
+from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.spill_space import SpillSpace
-from fleetfeed.dataset.store.spilling import ByPosition, permuted
 
 S = TypeVar("S", bound="Shard")
 
@@ -45,7 +43,7 @@ class FileOrigin:
 
 @dataclass(frozen=True)
 class FleetOrigin:
-    """Rows that a shuffle across trainers brought. Their store knows their final numbers."""
+    """Rows that a shuffle across trainers brought. They know their final numbers."""
 
     shuffle: str
     numbers: int  # How many instances that shuffle numbered.
@@ -95,21 +93,24 @@ class ShuffleLayout:
     key: Key | None
     keyed_sizes: tuple[int, int] | None  # With a key, the rows of the smallest and largest shard.
     in_order: bool  # False once a local shuffle has left the global order.
-    member_sizes: tuple[int, int] | None = None  # Like `keyed_sizes`, of the rows in page views.
+    member_sizes: tuple[int, int] | None = None  # Like `keyed_sizes`, of the rows in the groups.
 
     def routes_by(self, key_name: str, world_size: int) -> bool:
         return self.key is not None and (self.key.name, self.world_size) == (key_name, world_size)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shard:
     """Rows that never change: a load or a shuffle makes a new shard."""
 
-    schema: Schema
-    store: Rows
+    rows: Rows
     origin: Origin
     merge_size: int | None = None  # The setting that merged the rows, or None.
-    groups: Groups | None = None  # If set, each row of the store is a group.
+    groups: Groups | None = None  # If set, each of the rows is a group.
+
+    @property
+    def schema(self) -> Schema:
+        return self.rows.schema
 
     @property
     def ungrouped(self) -> "Shard":
@@ -120,7 +121,7 @@ class Shard:
     def checksum_in_order(self) -> int:
         """Of this trainer's rows in a pass's order. Saved states hold it, so it never changes."""
         total = place = 0
-        for part in in_parts(self.store):
+        for part in self.rows.piles():
             rows = _native.members_of(part) if self.groups else part
             total, place = total + _native.checksum_in_order(rows, place), place + len(rows)
         return total % 2**64
@@ -142,22 +143,18 @@ class Shard:
         return world_size == 1 and isinstance(self.origin, FleetOrigin)
 
     def shuffled_locally(self: S, seed: int, space: SpillSpace | None) -> S:
-        rows = len(self.store)
-        order = ByPosition(_native.Permutation(rows, seed, 0, local=True), None, range(rows))
-        return replace(self, store=permuted(self.store, self.schema, order, space))
+        count = len(self.rows)
+        order = ByPosition(_native.Permutation(count, seed, 0, local=True), None, range(count))
+        return replace(self, rows=self.rows.permuted(order, space))
 
     def __getstate__(self) -> dict[str, Any]:
-        """For a spawned worker, which maps the rows rather than receiving them."""
-        state = {each.name: getattr(self, each.name) for each in fields(self)}
-        if isinstance(self.store, Spill):
-            return state
-        return state | {"store": StoreForWorker(self.schema, self.store)}
+        """Without what is cached."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @cached_property
     def _members(self) -> "Shard":
         assert self.groups
-        assert self.schema.members
-        return LoadedShard(self.schema.members, members_of(self.store), self.groups.member_origin)
+        return LoadedShard(self.rows.members(), self.groups.member_origin)
 
 
 class LoadedShard(Shard):
@@ -165,11 +162,10 @@ class LoadedShard(Shard):
 
     @classmethod
     def empty(cls, settings: Settings) -> "LoadedShard":
-        schema = settings.schema()
-        return cls(schema, _native.concatenate(schema.native, [], []), FileOrigin(settings))
+        return cls(MemoryRows.empty(settings.schema()), FileOrigin(settings))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ShuffledShard(Shard):
     """This trainer's part of a global shuffle. Only it has equal steps and can be resumed."""
 
@@ -181,10 +177,10 @@ class ShuffledShard(Shard):
 
     @cached_property
     def _members(self) -> Shard:
-        """Those of page views are read in equal steps too."""
-        rows, groups = super()._members, self.groups
+        """They may be read in equal steps too."""
+        members, groups = super()._members, self.groups
         if groups is None or self.layout.member_sizes is None:
-            return rows
+            return members
         layout = replace(
             self.layout,
             numbers=groups.member_numbers,
@@ -193,7 +189,7 @@ class ShuffledShard(Shard):
             in_order=False,
             member_sizes=None,
         )
-        return ShuffledShard(rows.schema, rows.store, rows.origin, layout=layout)
+        return ShuffledShard(members.rows, members.origin, layout=layout)
 
 
 def draw_seed() -> int:

@@ -1,92 +1,114 @@
-"""Rows on disk: piles in one unnamed file, which are read one at a time."""
+"""Rows on disk."""
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 from multiprocessing import reduction
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.common.background import Background
+from fleetfeed.common.progress import progress_bar
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.schema.schema import Schema
-from fleetfeed.errors import DataError
+from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.store.piles import (
+    BYTES,
+    OFFSET,
+    PILES_HELD,
+    ROWS,
+    Blocks,
+    ByPosition,
+    Piles,
+    grouped,
+    working_bytes,
+)
+from fleetfeed.dataset.store.rows import MemoryRows, Rows, RunReader, Transform
+from fleetfeed.dataset.store.spill_space import SpillSpace
+from fleetfeed.dataset.store.spill_writers import PileSorter, SpillWriter
+from fleetfeed.errors import ConfigError, DataError
 
-Blocks = NDArray[np.uint64]  # A line for each block, with these columns.
-LABEL, OFFSET, ROWS, BYTES, CHECKSUM = range(5)
 
-# Beside its bytes, a row that is being worked on takes an index, a key, and room to be sorted.
-WORKING_BYTES_PER_ROW = 48
-# A pass holds the pile that it reads, the next, and for a moment the one before.
-PILES_HELD = 3
+class Spill(Rows):
+    store = None
 
-
-def working_bytes(rows: Any, size: Any) -> Any:
-    """The memory that it takes to work on rows of that size. It takes arrays too."""
-    return size + rows * WORKING_BYTES_PER_ROW
-
-
-class Spill:
-    """Like a store, it never changes. Its rows are those of its piles, one pile after another."""
-
-    def __init__(
-        self, schema: Schema, folder: str, file: _native.SpillFile, piles: Sequence[Blocks]
-    ) -> None:
-        self._schema, self._folder, self._file, self._piles = schema, folder, file, piles
-        rows, sizes = ([int(each[:, part].sum()) for each in piles] for part in (ROWS, BYTES))
+    def __init__(self, piles: Piles) -> None:
+        self.schema, self._piles = piles.schema, piles
+        rows, sizes = piles.totals(ROWS), piles.totals(BYTES)
         self.pile_starts: list[int] = np.cumsum([0, *rows]).tolist()  # And then the end.
-        self.bytes = sum(sizes)
-        self.largest_pile: int = max(map(working_bytes, rows, sizes), default=0)
+        self._largest_pile: int = max(map(working_bytes, rows, sizes), default=0)
+        self.bytes, self.disk, self.memory = sum(sizes), piles.disk, PILES_HELD * self._largest_pile
 
     def __len__(self) -> int:
         return self.pile_starts[-1]
 
-    @property
-    def memory(self) -> int:
-        """What is set aside for a pass."""
-        return PILES_HELD * self.largest_pile
-
-    @property
-    def disk(self) -> int:
-        return self.bytes + self._file.has_keys * len(self) * _native.INDEX_BYTES_PER_ROW
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a spawned worker, which reads the same file."""
+        schema, folder, file, blocks = self._piles
+        return _reopen, (schema, folder, reduction.DupFd(file.fileno()), file.has_keys, blocks)
 
     def pile(self, number: int) -> _native.Store:
-        return self._read(self._piles[number], by_key=True)
+        return self._read(self._piles.blocks[number], by_key=True)
 
     def piles(self) -> Iterator[_native.Store]:
-        return map(self.pile, range(len(self._piles)))
+        return map(self.pile, range(len(self._piles.blocks)))
 
-    def slices(self, room: int) -> Iterator[_native.Store]:
-        """All rows in the order of the file, which is the fastest to read."""
-        if self._piles:
-            blocks = np.concatenate(self._piles)
+    def reader(self) -> RunReader:
+        return PileReader(self).runs
+
+    def members(self) -> Rows:
+        return MemberSpill(self)
+
+    def permuted(self, order: ByPosition, space: SpillSpace | None) -> Rows:
+        if space is None:
+            raise ConfigError(
+                "the rows are on disk, so reordering them needs the setting spill_dir"
+            )
+        needed = self.bytes + len(self) * _native.INDEX_BYTES_PER_ROW
+        space.require_disk(needed)
+        with space.writing(needed), progress_bar("sort", self.bytes) as show:
+            sorter, done = PileSorter(space, self.schema, order, len(self), self.bytes), 0
+            for pile in self.piles():
+                sorter.add(pile)
+                show(done := done + pile.bytes)
+            return Spill(sorter.finish())
+
+    def transformed(
+        self, transform: Transform, schema: Schema, space: SpillSpace | None, work: str
+    ) -> Rows:
+        assert space
+        space.require_room_for_pile(self._largest_pile, work)
+        with space.writing(2 * self.disk):
+            writer = SpillWriter(space, schema)
+            for pile in self.piles():
+                writer.add(transform(pile))
+            return Spill(writer.finish())
+
+    def _in_fastest_order(self, room: int) -> Iterator[_native.Store]:
+        """That of the file."""
+        if self._piles.blocks:
+            blocks = np.concatenate(self._piles.blocks)
             for group in grouped(blocks[np.argsort(blocks[:, OFFSET])], room):
                 yield self._read(group, by_key=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """For a spawned worker, which reads the same file."""
-        file = reduction.DupFd(self._file.fileno()), self._file.has_keys
-        return _reopen, (self._schema, self._folder, *file, self._piles)
-
     def _read(self, blocks: Blocks, by_key: bool) -> _native.Store:
         try:
-            return self._file.read(self._schema.native, blocks, by_key)
+            return self._piles.file.read(self._piles.schema.native, blocks, by_key)
         except (OSError, _native.InvalidRows) as error:
             problem = f"the rows spilled here are damaged ({error}); load the files again"
-            raise DataError(problem, path=self._folder) from None
+            raise DataError(problem, path=self._piles.folder) from None
 
 
 class MemberSpill(Spill):
     """The rows of spilled groups. Counting them takes one reading of the file."""
 
     def __init__(self, groups: Spill, pile_starts: list[int] | None = None) -> None:
-        super().__init__(groups._schema, groups._folder, groups._file, groups._piles)
-        self._groups = groups
+        super().__init__(groups._piles)
+        assert groups.schema.members
+        self.schema, self._groups = groups.schema.members, groups
         self.pile_starts = pile_starts or np.cumsum([0, *map(len, self.piles())]).tolist()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -96,24 +118,39 @@ class MemberSpill(Spill):
         return _native.members_of(super()._read(blocks, by_key))
 
 
+def copied(
+    parts: Iterable[_native.Store],
+    schema: Schema,
+    limit: int | None,
+    space: SpillSpace | None,
+    first_number: int | None = None,
+) -> Rows:
+    """The rows in their order: in memory if they fit, or else on disk.
+
+    They keep their numbers, or are numbered in this order from `first_number`.
+    """
+    writer = _native.RowWriter(schema.native, False)
+    writer.next_number = first_number or 0
+    copy = writer.copy_all if first_number is None else writer.copy_renumbered
+    budget, spilled = None if space else memory.tightest_budget(limit, 0), None
+    for part in parts:
+        copy(part)
+        if budget and writer.memory > budget.available:
+            raise DataError(f"a copy of the rows does not fit in {budget.name}; set spill_dir")
+        if space and (spilled or writer.memory > space.room):
+            with space.writing(writer.memory):
+                (spilled := spilled or SpillWriter(space, schema)).drain(writer)
+    return Spill(spilled.finish()) if spilled else MemoryRows(schema, writer.take())
+
+
 def _reopen(
-    schema: Schema, folder: str, duplicate: Any, has_keys: bool, piles: Sequence[Blocks]
+    schema: Schema, folder: str, duplicate: Any, has_keys: bool, blocks: Sequence[Blocks]
 ) -> Spill:
     descriptor = duplicate.detach()
     try:
-        return Spill(schema, folder, _native.SpillFile(descriptor, has_keys), piles)
+        return Spill(Piles(schema, folder, _native.SpillFile(descriptor, has_keys), blocks))
     finally:
         os.close(descriptor)
-
-
-def grouped(blocks: Blocks, room: int) -> list[Blocks]:
-    """Consecutive blocks, as many as fit in the room but at least one."""
-    ends = np.cumsum(working_bytes(blocks[:, ROWS], blocks[:, BYTES]), dtype=np.int64)
-    cuts, taken = [0], 0
-    while cuts[-1] < len(blocks):
-        cuts.append(max(cuts[-1] + 1, int(np.searchsorted(ends, taken + room, "right"))))
-        taken = int(ends[cuts[-1] - 1])
-    return [blocks[first:end] for first, end in pairwise(cuts)]
 
 
 class PileReader:

@@ -162,6 +162,7 @@ void bind_parsers(py::module_& module) {
       .def("last_rows",
            [](const RowWriter& w, size_t count) { return py::bytes(last_rows(w, count)); })
       .def("copy_all", &RowWriter::copy_all, WithoutGil())
+      .def("copy_renumbered", &RowWriter::copy_renumbered, WithoutGil())
       .def("read_rows", read_rows, WithoutGil())
       .def_property_readonly("rows", [](const RowWriter& w) { return w.written().rows.size(); })
       .def_property_readonly("memory", [](const RowWriter& w) { return w.written().memory(); });

@@ -83,6 +83,7 @@ inline void bind_shuffle(py::module_& module) {
   SharedClass<Permutation>(module, "Permutation")
       .def(py::init(&make_permutation), py::arg("size"), py::arg("seed"), py::arg("epoch"),
            py::arg("local") = false)
+      .def_static("in_runs", &Permutation::in_runs)
       .def_property_readonly("size", &Permutation::size)
       .def("positions", positions, WithoutGil());
   SharedClass<Outbox>(module, "Outbox")

@@ -61,6 +61,14 @@ class RowWriter {
     }
   }
 
+  void copy_renumbered(const Store& source) {
+    InterruptPoller poller;
+    for (Row row : source.rows) {
+      copy(row, next_number++);
+      poller.advance(1);
+    }
+  }
+
   void write(const Instance& instance) {
     if (!drop_zeros_) return pack(instance);
     const uint32_t* lengths = instance.lengths.begin();

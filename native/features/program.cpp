@@ -142,9 +142,9 @@ size_t Program::call(const std::string& operation, std::vector<size_t> operands)
   return add(Call{kOperations.at(operation), std::move(operands)});
 }
 
-size_t Program::add(Step step) {
-  steps_.push_back(std::move(step));
-  return steps_.size() - 1;
+size_t Program::add(Node node) {
+  nodes_.push_back(std::move(node));
+  return nodes_.size() - 1;
 }
 
 void Program::set_output(std::shared_ptr<const Schema> schema,
@@ -156,8 +156,8 @@ void Program::set_output(std::shared_ptr<const Schema> schema,
 
 Columns Program::run(const BatchView& batch) const {
   std::vector<Values> results;
-  results.reserve(steps_.size());
-  for (const Step& step : steps_) results.push_back(result_of(step, batch, results));
+  results.reserve(nodes_.size());
+  for (const Node& node : nodes_) results.push_back(result_of(node, batch, results));
   BatchView output{{}, batch.real_rows, batch.rows, batch.group_offsets};
   for (const auto& [is_computed, index] : sources_) {
     output.columns.push_back(is_computed ? view_of(results.at(index)) : batch.columns.at(index));
@@ -165,14 +165,14 @@ Columns Program::run(const BatchView& batch) const {
   return assemble(*output_, output);
 }
 
-Values Program::result_of(const Step& step, const BatchView& batch,
+Values Program::result_of(const Node& node, const BatchView& batch,
                           const std::vector<Values>& done) const {
-  if (const auto* constant = std::get_if<Values>(&step)) return *constant;
-  if (const auto* read = std::get_if<Read>(&step)) {
+  if (const auto* constant = std::get_if<Values>(&node)) return *constant;
+  if (const auto* read = std::get_if<Read>(&node)) {
     return values_of(input_->columns.at(read->column), batch.columns[read->column],
                      batch.real_rows);
   }
-  if (const auto* call = std::get_if<Call>(&step)) {
+  if (const auto* call = std::get_if<Call>(&node)) {
     Operands operands;
     for (size_t number : call->operands) operands.push_back(&done.at(number));
     return call->operation(operands);

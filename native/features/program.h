@@ -1,5 +1,5 @@
 // Computes a batch's features from its columns. The compiler in dataset/features has checked the
-// types and the shapes, and made every conversion a step of its own.
+// types and the shapes, and made every conversion a node of its own.
 #pragma once
 
 #include <string>
@@ -23,7 +23,7 @@ struct BatchView {
 
 BatchView view_of(const Schema& schema, const Columns& columns);
 
-// Steps may be added only before it runs. Then any number of threads may run it.
+// Nodes may be added only before it runs. Then any number of threads may run it.
 class Program {
  public:
   using Operands = std::vector<const Values*>;
@@ -33,13 +33,13 @@ class Program {
 
   const Schema& input() const { return *input_; }
 
-  // Each adds a step and returns its number, by which later steps name their operands.
+  // Each adds a node and returns its number, by which later nodes name their operands.
   size_t read(size_t column);
   size_t read_group_offsets();
   size_t constant(Values values);
   size_t call(const std::string& operation, std::vector<size_t> operands);
 
-  // Each column of the output is a step's result if the flag is set, or else a column of the input.
+  // Each column of the output is a node's result if the flag is set, or else a column of the input.
   void set_output(std::shared_ptr<const Schema> schema,
                   std::vector<std::pair<bool, size_t>> sources);
 
@@ -55,13 +55,13 @@ class Program {
     Operation operation;
     std::vector<size_t> operands;
   };
-  using Step = std::variant<Read, ReadGroupOffsets, Values, Call>;
+  using Node = std::variant<Read, ReadGroupOffsets, Values, Call>;
 
-  size_t add(Step step);
-  Values result_of(const Step& step, const BatchView& batch, const std::vector<Values>& done) const;
+  size_t add(Node node);
+  Values result_of(const Node& node, const BatchView& batch, const std::vector<Values>& done) const;
 
   const std::shared_ptr<const Schema> input_;
-  std::vector<Step> steps_;
+  std::vector<Node> nodes_;
   std::shared_ptr<const Schema> output_;
   std::vector<std::pair<bool, size_t>> sources_;
 };

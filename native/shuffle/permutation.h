@@ -34,6 +34,14 @@ class Permutation {
     }
   }
 
+  // No shuffle: rank after rank gets an equal run of the numbers, in their order.
+  static Permutation in_runs(uint64_t size, uint32_t world_size) {
+    if (world_size == 0) throw std::invalid_argument("there are no ranks");
+    Permutation order(size, 0, 0, Purpose::kGlobalShuffle);
+    order.runs_ = world_size;
+    return order;
+  }
+
   uint64_t size() const { return size_; }
 
   void require_in_range(uint64_t number) const {
@@ -43,6 +51,7 @@ class Permutation {
   // Replaces each number by its position.
   void apply(uint64_t* numbers, size_t count) const {
     for (size_t i = 0; i < count; ++i) require_in_range(numbers[i]);
+    if (runs_) return deal_runs(numbers, count);
     scramble_fastest(numbers, count);
     for (size_t i = 0; i < count; ++i) {
       while (numbers[i] >= size_) scramble(numbers + i, 1);
@@ -52,6 +61,17 @@ class Permutation {
  private:
   static constexpr size_t kRounds = 8;
   static constexpr uint64_t kFirstFactor = 0xbf58476d1ce4e5b9, kSecondFactor = 0x94d049bb133111eb;
+
+  // A position's rank is its remainder, so the first ranks get the spare numbers.
+  void deal_runs(uint64_t* numbers, size_t count) const {
+    const uint64_t length = size_ / runs_, spare = size_ % runs_;
+    for (size_t i = 0; i < count; ++i) {
+      const uint64_t number = numbers[i];
+      const bool is_in_long_run = number < spare * (length + 1);
+      const uint64_t rank = is_in_long_run ? number / (length + 1) : (number - spare) / length;
+      numbers[i] = rank + runs_ * (number - rank * length - std::min(rank, spare));
+    }
+  }
 
   static uint64_t hash32(uint64_t half, uint64_t key) {
     const uint64_t x = (half ^ key) * kFirstFactor;
@@ -125,6 +145,7 @@ class Permutation {
 
   uint64_t size_, grid_rows_, keys_[kRounds];
   unsigned column_bits_;
+  uint32_t runs_ = 0;
 };
 
 }  // namespace fleetfeed

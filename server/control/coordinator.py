@@ -27,7 +27,7 @@ class CoordinatorService:
     async def Join(self, request: pb.JoinRequest, context: Context) -> pb.Roster:
         return await self.membership.join(request, _remote_host(context.peer()))
 
-    async def Contribute(self, request: pb.Contribution, context: Context) -> pb.StepResult:
+    async def Contribute(self, request: pb.Contribution, context: Context) -> pb.SyncResult:
         await self._identity.admit(request.envelope, context)
         return await self.ledger.contribute(request)
 

@@ -3,8 +3,8 @@
 from fleetfeed.common.messages import describe, name_ranks
 from fleetfeed.errors import FleetError, FleetFeedError
 from fleetfeed.proto.common_pb2 import Envelope, Fault
-from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, Ranks, StepResult
-from fleetfeed.server.control import steps
+from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, Ranks, SyncResult
+from fleetfeed.server.control import syncs
 from fleetfeed.server.wire.condition import Condition
 from fleetfeed.server.wire.faults import fault
 from fleetfeed.server.wire.lanes import LANES, lane_of
@@ -12,10 +12,10 @@ from fleetfeed.server.wire.lanes import LANES, lane_of
 
 class _Call:
     def __init__(self) -> None:
-        self.contributions: dict[int, Contribution] = {}  # To the present step.
-        self.steps_done = 0
-        # Of the last step, by rank. Every rank had those of the one before when it contributed.
-        self.results: list[StepResult] = []
+        self.contributions: dict[int, Contribution] = {}  # To the present sync.
+        self.syncs_done = 0
+        # Of the last sync, by rank. Every rank had those of the one before when it contributed.
+        self.results: list[SyncResult] = []
         self.ending: Ending | None = None
         self.changed = Condition()
 
@@ -40,19 +40,19 @@ class Ledger:
         for call in self._calls.values():
             call.end(self._broken)
 
-    async def contribute(self, request: Contribution) -> StepResult:
-        call, step = self._find(request.envelope), request.step_index
-        if call.ending is None and step == call.steps_done:
+    async def contribute(self, request: Contribution) -> SyncResult:
+        call, sync = self._find(request.envelope), request.sync_index
+        if call.ending is None and sync == call.syncs_done:
             call.contributions.setdefault(request.envelope.sender, request)
             if len(call.contributions) == self._world_size:
-                self._complete_step(call)
+                self._complete_sync(call)
                 self._forget_before(request.envelope.call)
-        await call.changed.until(lambda: step < call.steps_done or call.ending)
-        if step < call.steps_done - 1:
-            return StepResult(fault=fault(f"step {step} is long over", [request.envelope.sender]))
-        if step < call.steps_done:
+        await call.changed.until(lambda: sync < call.syncs_done or call.ending)
+        if sync < call.syncs_done - 1:
+            return SyncResult(fault=fault(f"sync {sync} is long over", [request.envelope.sender]))
+        if sync < call.syncs_done:
             return call.results[request.envelope.sender]
-        return StepResult(fault=call.end(None).fault)
+        return SyncResult(fault=call.end(None).fault)
 
     async def abort(self, request: AbortRequest) -> Ending:
         call = self._find(request.envelope)
@@ -85,14 +85,14 @@ class Ledger:
             self._calls[envelope.call] = call
         return call
 
-    def _complete_step(self, call: _Call) -> None:
+    def _complete_sync(self, call: _Call) -> None:
         try:
-            results = steps.complete([each for _, each in sorted(call.contributions.items())])
+            results = syncs.complete([each for _, each in sorted(call.contributions.items())])
         except Exception as error:
             message = str(error) if isinstance(error, FleetFeedError) else describe(error)
             call.end(fault(message, error.ranks if isinstance(error, FleetError) else []))
             return
-        call.results, call.steps_done = results, call.steps_done + 1
+        call.results, call.syncs_done = results, call.syncs_done + 1
         if call.contributions[0].is_last:
             call.end(None)
         call.contributions = {}

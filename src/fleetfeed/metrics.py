@@ -17,7 +17,7 @@ from fleetfeed.server.wire import values
 
 __all__ = ["auc"]
 
-_BYTES_PER_STEP = 16 << 20  # Of all ranks together, well below the limit of a message.
+_BYTES_PER_SYNC = 16 << 20  # Of all ranks together, well below the limit of a message.
 _Ints = NDArray[np.int64]
 
 
@@ -77,7 +77,7 @@ class _Rows(NamedTuple):
 
 
 class _Gatherer:
-    """Shows every rank's values to every rank, in the steps of one collective call."""
+    """Shows every rank's values to every rank, in the syncs of one collective call."""
 
     def __init__(self, call: Exchange, metric: str) -> None:
         self._call, self._terms = call, Terms(mode=metric)
@@ -86,13 +86,13 @@ class _Gatherer:
         if self._call.world_size == 1:
             return [value]
         own = Contribution(terms=self._terms, gather=values.encode(value), is_last=is_last)
-        return [values.decode(item) for item in self._call.step(own).gathered.items]
+        return [values.decode(item) for item in self._call.sync(own).gathered.items]
 
     def of_others(self, *columns: NDArray[Any]) -> Iterator[list[NDArray[Any]]]:
         """The other ranks' tables, a part at a time, so that they may have any size."""
         if (ranks := self._call.world_size) == 1:
             return
-        rows = max(1, _BYTES_PER_STEP // ranks // sum(column.itemsize for column in columns))
+        rows = max(1, _BYTES_PER_SYNC // ranks // sum(column.itemsize for column in columns))
         for first in range(0, max(self.gather(len(columns[0]))), rows):
             parts = self.gather([column[first : first + rows] for column in columns])
             del parts[self._call.rank]

@@ -28,7 +28,9 @@ def test_the_figures_are_those_of_the_file_and_of_a_real_load(tmp_path, capsys):
     declared = [ff.Slot("tags", "int64"), ff.Slot("pair", "float32", [2])]
     with pytest.warns(RuntimeWarning, match="skipped"):
         dataset = loaded([path], use_var=declared, on_error="skip", **NO_TEXT)
-    assert report["bytes_per_trainer"]["held"] == -(-dataset._state.now.shard.store.memory // 2)
+    assert report["bytes_per_trainer"]["held"] == -(
+        -dataset._state.now.shard.rows.store.memory // 2
+    )
 
     (tmp_path / "desc").write_text(dataset._desc())
     assert main(["inspect", str(path), "--desc", str(tmp_path / "desc")]) == 1

@@ -35,7 +35,7 @@ def test_a_spawned_worker_maps_the_trainers_own_files_in_every_epoch(tmp_path, r
         worker.start()
         held, inodes = results.get(timeout=60)
         worker.join(60)
-        assert (held, inodes) == (rows_of(dataset), inodes_of(dataset._state.now.shard.store))
+        assert (held, inodes) == (rows_of(dataset), inodes_of(dataset._state.now.shard.rows.store))
         seen.append(inodes)
     assert seen[0] == seen[1]
 
@@ -44,7 +44,7 @@ def test_a_pass_goes_on_while_its_rows_move(tmp_path):
     lines = (f"500 {' '.join([str(2**60 + row)] * 500)}\n" for row in range(3000))
     dataset = load_text(tmp_path, "".join(lines), [ff.Slot("ids", "int64")], **NO_TEXT)
     expected = [[[2**60 + row] * 500] for row in range(3000)]
-    mover = threading.Thread(target=sharing.seal, args=[dataset._state.now.shard.store])
+    mover = threading.Thread(target=sharing.seal, args=[dataset._state.now.shard.rows.store])
     batches = iter(dataset)
     first = next(batches)
     mover.start()
@@ -54,7 +54,7 @@ def test_a_pass_goes_on_while_its_rows_move(tmp_path):
 
 
 def test_shared_rows_cannot_be_changed(tmp_path):
-    store = loaded(write_parts(tmp_path, [10])[0])._state.now.shard.store
+    store = loaded(write_parts(tmp_path, [10])[0])._state.now.shard.rows.store
     sharing.seal(store)
     for file in _native.export_store(store):
         with pytest.raises(PermissionError):

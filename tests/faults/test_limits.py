@@ -10,7 +10,7 @@ from injection import wrap
 from samples import NO_TEXT, dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
-from fleetfeed.dataset.shuffle import steps
+from fleetfeed.dataset.shuffle import syncs
 from fleetfeed.dataset.shuffle.plan import encode_tallies
 from fleetfeed.dataset.store import memory
 from fleetfeed.proto.coordinator_pb2 import Budget, Contribution, Count
@@ -191,6 +191,6 @@ def test_ranks_on_one_machine_must_fit_together():
         counts = (Count(outgoing=outgoing, budgets=[each], copies=1) for each in budgets)
         return [Contribution(count=count) for count in counts]
 
-    steps.complete(contributions("abc"))
+    syncs.complete(contributions("abc"))
     with pytest.raises(ff.FleetError, match="ranks 0, 2 would need 600 more bytes"):
-        steps.complete(contributions("aba"))
+        syncs.complete(contributions("aba"))

@@ -17,7 +17,11 @@ ORDER = _native.Permutation(ROWS, 7, 0)
 def sample(tmp_path):
     paths, rows = write_parts(tmp_path, [ROWS])
     share = loaded(paths)._state.now.shard
-    return share.schema, _native.Outbox(share.store, [0], ORDER, 2, None), shards(rows, 7, 0, 2)
+    return (
+        share.schema,
+        _native.Outbox(share.rows.store, [0], ORDER, 2, None),
+        shards(rows, 7, 0, 2),
+    )
 
 
 def inbox_for(sample, rank=0):

@@ -26,7 +26,7 @@ def chunk_of(rows, offset):
 def test_protobuf_reads_the_chunks_that_are_made_without_it(tmp_path, size):
     ids = [2**62 + 977 * number for number in range(size // 4 + 1)]
     text = f"{len(ids)} {' '.join(map(str, ids))}"
-    store = load_text(tmp_path, text, [ff.Slot("ids", "int64")])._state.now.shard.store
+    store = load_text(tmp_path, text, [ff.Slot("ids", "int64")])._state.now.shard.rows.store
     outbox = _native.Outbox(store, [0], _native.Permutation(1, 0, 0), 1, None)
     stream = b""
     for message, end in chunks.encode(_native.Packer(outbox, 0, 0), ENVELOPE, 0, 1, size):

@@ -56,7 +56,7 @@ def shuffle_and_scrape(paths):
     ff.prometheus.register()
     dataset = loaded([paths[own_rank()]])
     report = dataset.global_shuffle(ff.init())
-    during, held = scrape(), dataset._state.now.shard.store.memory
+    during, held = scrape(), dataset._state.now.shard.rows.store.memory
     dataset.release_memory()
     return during, vars(report), held, scrape()["fleetfeed_held_bytes"]
 

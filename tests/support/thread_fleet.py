@@ -14,7 +14,7 @@ from fleetfeed.dataset.shuffle.exchange import Exchange, Peers, Received
 from fleetfeed.errors import FleetError
 from fleetfeed.proto.common_pb2 import Fault
 from fleetfeed.proto.coordinator_pb2 import Ending
-from fleetfeed.server.control import steps
+from fleetfeed.server.control import syncs
 
 
 class SharedCall:
@@ -51,11 +51,11 @@ class ThreadExchange(Exchange):
         self._fleet, self._meetings = fleet, count()
         self._call = fleet.calls.setdefault(name, SharedCall())
 
-    def step(self, contribution):
+    def sync(self, contribution):
         contribution.terms.ClearField("dataset")  # The threads' datasets are numbered together.
-        kind = contribution.WhichOneof("step")
+        kind = contribution.WhichOneof("sync")
         self._fleet.reach(f"before {kind}")
-        results = steps.complete(self._meet(contribution, contribution.is_last))
+        results = syncs.complete(self._meet(contribution, contribution.is_last))
         self._fleet.reach(f"after {kind}")
         return results[self.rank]
 

@@ -97,7 +97,7 @@ class _RowsInMemory(Source):
             peers = peers_of(self._fleet, OPERATION)
             with peers.refusing_on_error(OPERATION):
                 now.usable(peers)
-            sizes = peers.sizes(OPERATION, len(shard.store), state.identity(self._shard))
+            sizes = peers.sizes(OPERATION, len(shard.rows), state.identity(self._shard))
             self._counted = which, _Counts(sizes.smallest, sizes.largest, sizes.total)
         return self._counted[1]
 

@@ -61,7 +61,7 @@ class ListedPass(Pass):
 
     def __init__(self, shard, spans, depth, is_ready=True):
         super().__init__(shard.schema, Settings(prefetch_batches=depth))
-        self.store, self.spans, self.is_ready = shard.store, iter(spans), is_ready
+        self.store, self.spans, self.is_ready = shard.rows.store, iter(spans), is_ready
 
     def _steps(self):
         return (Step([(self.store, *span)]) for span in self.spans)

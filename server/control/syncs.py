@@ -1,4 +1,4 @@
-"""What rank 0 computes for the fleet's own collective calls, besides a shuffle's steps."""
+"""What rank 0 computes for the fleet's own collective calls, besides a shuffle's syncs."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -7,30 +7,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetfeed.dataset.shuffle import steps
-from fleetfeed.dataset.shuffle.steps import Contributions
+from fleetfeed.dataset.shuffle import syncs
+from fleetfeed.dataset.shuffle.syncs import Contributions
 from fleetfeed.errors import FleetError
-from fleetfeed.proto.coordinator_pb2 import StepResult
+from fleetfeed.proto.coordinator_pb2 import SyncResult
 from fleetfeed.proto.value_pb2 import Values
 from fleetfeed.server.wire import values
 
 REDUCTIONS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
 
-def complete(contributions: Contributions) -> list[StepResult]:
-    return steps.complete(contributions, {**steps.STEPS, "reduce": _reduce, "gather": _gather})
+def complete(contributions: Contributions) -> list[SyncResult]:
+    return syncs.complete(contributions, {**syncs.SYNCS, "reduce": _reduce, "gather": _gather})
 
 
-def _reduce(contributions: Contributions) -> list[StepResult]:
+def _reduce(contributions: Contributions) -> list[SyncResult]:
     arrays = [values.decode_array(each.reduce) for each in contributions]
     reduced = _combine(contributions[0].terms.mode, arrays)
-    return [StepResult(reduced=values.encode_array(reduced))] * len(contributions)
+    return [SyncResult(reduced=values.encode_array(reduced))] * len(contributions)
 
 
-def _gather(contributions: Contributions) -> list[StepResult]:
+def _gather(contributions: Contributions) -> list[SyncResult]:
     items = [each.gather for each in contributions]
     values.require_within_limit("the result", sum(item.ByteSize() for item in items))
-    return [StepResult(gathered=Values(items=items))] * len(contributions)
+    return [SyncResult(gathered=Values(items=items))] * len(contributions)
 
 
 def _combine(mode: str, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:

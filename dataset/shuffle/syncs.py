@@ -1,4 +1,4 @@
-"""What rank 0 computes from all ranks' contributions to a step. It is pure, and does no I/O."""
+"""What rank 0 computes from all ranks' contributions to a sync. It is pure, and does no I/O."""
 
 import os
 from collections import defaultdict
@@ -13,15 +13,15 @@ from fleetfeed.common.messages import name_ranks, printable
 from fleetfeed.dataset.io.redaction import redacted
 from fleetfeed.dataset.shuffle.plan import decode_tallies, encode_tallies
 from fleetfeed.dataset.shuffle.terms import differences
-from fleetfeed.dataset.store.spill import working_bytes
+from fleetfeed.dataset.store.piles import working_bytes
 from fleetfeed.errors import FleetError
 from fleetfeed.proto import coordinator_pb2 as pb
 
 Contributions = Sequence[pb.Contribution]  # By rank, like the results.
-Steps = Mapping[str, Callable[[Contributions], list[pb.StepResult]]]
+Syncs = Mapping[str, Callable[[Contributions], list[pb.SyncResult]]]
 
 
-def _agree(contributions: Contributions) -> list[pb.StepResult]:
+def _agree(contributions: Contributions) -> list[pb.SyncResult]:
     first, sources = contributions[0].agree, [each.agree.sources for each in contributions]
     numbers = first.numbered + sum(source.rows for own in sources for source in own)
     if numbers > 1 << _native.RECORD_BITS:
@@ -32,7 +32,7 @@ def _agree(contributions: Contributions) -> list[pb.StepResult]:
     must_copy = any(each.agree.must_copy for each in contributions)
     agreement = partial(agreement, on_one_host=on_one_host and not must_copy)
     return [
-        pb.StepResult(agreement=agreement(source_starts=starts, neighbours=own), warnings=warnings)
+        pb.SyncResult(agreement=agreement(source_starts=starts, neighbours=own), warnings=warnings)
         for starts, own, warnings in zip(
             _number(sources), neighbours, _repeated_files(sources), strict=True
         )
@@ -84,7 +84,7 @@ def _repeated_files(sources_by_rank: Sequence[Sequence[pb.Source]]) -> list[list
     return warnings
 
 
-def _count(contributions: Contributions) -> list[pb.StepResult]:
+def _count(contributions: Contributions) -> list[pb.SyncResult]:
     """Tells each rank what it will receive, unless some rank lacks the room for that."""
     counts = [each.count for each in contributions]
     incoming = _by_recipient(each.outgoing for each in counts)
@@ -100,7 +100,7 @@ def _count(contributions: Contributions) -> list[pb.StepResult]:
         in_rounds=in_rounds,
         slice_bytes=min(each.slice_bytes for each in counts),
     )
-    return [pb.StepResult(incoming=result(tallies=encode_tallies(each))) for each in incoming]
+    return [pb.SyncResult(incoming=result(tallies=encode_tallies(each))) for each in incoming]
 
 
 def _by_recipient(outgoing_by_sender: Iterable[bytes]) -> NDArray[np.uint64]:
@@ -133,7 +133,7 @@ def _need(count: pb.Count, rows: int, size: int) -> int:
     return count.copies * copy + count.working_bytes_per_row * rows
 
 
-def _round(contributions: Contributions) -> list[pb.StepResult]:
+def _round(contributions: Contributions) -> list[pb.SyncResult]:
     """Lets as many ranks send as the recipients have room for, and always one that has rows."""
     offers = [each.round for each in contributions]
     incoming = _by_recipient(each.outgoing for each in offers)
@@ -149,22 +149,22 @@ def _round(contributions: Contributions) -> list[pb.StepResult]:
     checksum = sum(each.checksum for each in offers) % 2**64
     result = partial(pb.RoundResult, is_over=not taken.any(), checksum=checksum)
     return [
-        pb.StepResult(round=result(incoming=encode_tallies(own), may_send=may))
+        pb.SyncResult(round=result(incoming=encode_tallies(own), may_send=may))
         for own, may in zip(incoming, may_send, strict=True)
     ]
 
 
-def _sizes(contributions: Contributions) -> list[pb.StepResult]:
+def _sizes(contributions: Contributions) -> list[pb.SyncResult]:
     every = [each.size for each in contributions]
     sizes = pb.Sizes(smallest=min(every), largest=max(every), total=sum(every))
-    return [pb.StepResult(sizes=sizes)] * len(every)
+    return [pb.SyncResult(sizes=sizes)] * len(every)
 
 
-def _release(contributions: Contributions) -> list[pb.StepResult]:
-    return [pb.StepResult()] * len(contributions)
+def _release(contributions: Contributions) -> list[pb.SyncResult]:
+    return [pb.SyncResult()] * len(contributions)
 
 
-STEPS: Steps = {
+SYNCS: Syncs = {
     "agree": _agree,
     "count": _count,
     "round": _round,
@@ -174,11 +174,11 @@ STEPS: Steps = {
 }
 
 
-def complete(contributions: Contributions, steps: Steps = STEPS) -> list[pb.StepResult]:
-    """Each rank's result. Terms that differ fail the step, and hints that differ only warn."""
+def complete(contributions: Contributions, syncs: Syncs = SYNCS) -> list[pb.SyncResult]:
+    """Each rank's result. Terms that differ fail the sync, and hints that differ only warn."""
     for difference in differences([each.terms for each in contributions]):
         raise difference
-    results = steps[contributions[0].WhichOneof("step") or ""](contributions)
+    results = syncs[contributions[0].WhichOneof("sync") or ""](contributions)
     for difference in differences([each.hints for each in contributions]):
         warning = f"{difference}. Unless that is meant, rows may be misread, left out or repeated"
         for result in results:

@@ -1,0 +1,82 @@
+"""The ways in which rows become piles: in the order of writing, or sorted."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fleetfeed import _native
+from fleetfeed.common import metrics
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.store.piles import (
+    LABEL,
+    Blocks,
+    ByHash,
+    ByPosition,
+    Piles,
+    grouped,
+    working_bytes,
+)
+from fleetfeed.dataset.store.spill_space import SpillSpace
+
+_LAST_HASH = 2**64 - 1
+
+
+class SpillWriter:
+    """Keeps rows in the order in which they are added. Several threads may add them."""
+
+    def __init__(self, space: SpillSpace, schema: Schema) -> None:
+        self._space, self._schema = space, schema
+        self._file = space.new_file(has_keys=False)
+
+    def add(self, rows: _native.Store) -> None:
+        self._file.append(rows, self._space.block_bytes)
+
+    def drain(self, writer: _native.RowWriter) -> None:
+        self._file.drain(writer, self._space.block_bytes)
+
+    def finish(self, by_number: bool = False) -> Piles:
+        """`by_number` is for pieces that were added in any order, each by rising number."""
+        blocks = self._file.take_blocks()
+        piles = grouped(_by_label(blocks) if by_number else blocks, self._space.pile_bytes)
+        return _piles_of(self._space, self._schema, self._file, piles)
+
+
+class PileSorter:
+    """Takes rows in any order. `rows` and `size` are what is expected, and need not be exact."""
+
+    def __init__(
+        self, space: SpillSpace, schema: Schema, order: ByPosition | ByHash, rows: int, size: int
+    ) -> None:
+        self._space, self._schema, self._order = space, schema, order
+        piles, block_bytes = space.divide(working_bytes(rows, size))
+        last_key = _LAST_HASH
+        if isinstance(order, ByPosition):
+            last_key = max(0, len(order.positions or range(order.permutation.size)) - 1)
+        self._file = space.new_file(has_keys=isinstance(order, ByPosition))
+        self._writer = _native.PileWriter(self._file, last_key, piles, block_bytes)
+
+    def add(self, rows: _native.Store) -> None:
+        if isinstance(order := self._order, ByHash):
+            self._writer.add_by_hash(rows, order.column)
+        else:
+            stride = order.positions.step if order.positions else 1
+            self._writer.add_by_position(rows, order.permutation, order.piece_starts, stride)
+
+    def finish(self) -> Piles:
+        self._writer.finish(isinstance(self._order, ByPosition) and bool(self._order.positions))
+        del self._writer
+        blocks = _by_label(self._file.take_blocks())
+        piles = np.split(blocks, np.flatnonzero(np.diff(blocks[:, LABEL])) + 1)
+        return _piles_of(self._space, self._schema, self._file, piles if len(blocks) else [])
+
+
+def _by_label(blocks: Blocks) -> Blocks:
+    return blocks[np.argsort(blocks[:, LABEL], kind="stable")]
+
+
+def _piles_of(
+    space: SpillSpace, schema: Schema, file: _native.SpillFile, blocks: Sequence[Blocks]
+) -> Piles:
+    piles = Piles(schema, space.folder, file, blocks)
+    metrics.add(spilled_bytes=piles.disk)
+    return piles
