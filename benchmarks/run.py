@@ -43,7 +43,7 @@ def compare_shuffles(workload: str, folder: Path, rounds: int) -> dict[str, floa
     commands = {
         OURS: ours,
         GRPC: [*ours, "--transport=grpc"],
-        FULL_MESSAGES: [*ours, "--fleet_send_batch_size=auto"],
+        FULL_MESSAGES: [*ours, "--transport=grpc", "--fleet_send_batch_size=auto"],
         BASELINE: [*ON_BASELINE, *ours],
         "Ray Data": ISOLATED + peer("ray"),
     }

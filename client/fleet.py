@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from fleetfeed.client.bootstrap import process_group
-from fleetfeed.client.bootstrap.config import SETTINGS, Config, resolve
+from fleetfeed.client.bootstrap.config import GROUP, SETTINGS, Config, launched_world_size, resolve
 from fleetfeed.client.bootstrap.exits import ExitHook
 from fleetfeed.client.file_shards import FileShards
 from fleetfeed.common import checks
 from fleetfeed.common.forks import Owner
+from fleetfeed.common.seeds import draw_as_partners_do
 from fleetfeed.dataset.fleets import set_process_peers
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.exchange import Peers
@@ -30,10 +31,6 @@ T = TypeVar("T")
 FilePath = str | os.PathLike[str]
 
 _log = logging.getLogger("fleetfeed")
-_TOO_EARLY = (
-    "this fleet is one process alone, as init() came before torch's process group of %d: call it "
-    "after (with Lightning, in setup), or pass world_size=1 if that is meant"
-)
 _open_fleet: "Fleet | None" = None
 _open_arguments: dict[str, object] = {}
 
@@ -42,6 +39,7 @@ def init(
     *,
     rank: int | None = None,
     world_size: int | None = None,
+    group: Any = None,
     coordinator: str | None = None,
     directory: FilePath | None = None,
     all_gather: Callable[[str], Sequence[str]] | None = None,
@@ -67,6 +65,9 @@ def init(
     Args:
         rank: This trainer's index, from 0.
         world_size: The number of trainers.
+        group: In place of those two, a process group of torch's or a `DeviceMesh` of one dimension,
+            whose ranks form the fleet. Under tensor or pipeline parallelism, pass the data-parallel
+            one.
         coordinator: The `host:port` on which rank 0 listens.
         directory: In place of `coordinator`, a directory that all ranks, and no other job, use.
         all_gather: In place of `coordinator`, a function that takes a string and returns every
@@ -113,6 +114,16 @@ def init(
     return _open_fleet
 
 
+def is_one_of_several() -> bool:
+    """The open fleet tells, or else the launcher."""
+    if _open_fleet:
+        return _open_fleet.worker_num() > 1
+    try:
+        return launched_world_size() > 1
+    except ConfigError:  # Only a launcher of several leaves its description incomplete.
+        return True
+
+
 class Fleet:
     """All the trainers of a job, as seen from one of them. `init` returns it.
 
@@ -134,7 +145,10 @@ class Fleet:
         self._file_shards = FileShards(config.rank, config.world_size)
         self._owner = Owner()
         self._closed = False
-        self._is_alone_by_default = config.world_size == 1 and config.launcher != SETTINGS
+        self._is_alone_by_default = config.world_size == 1 and config.launcher not in (
+            SETTINGS,
+            GROUP,
+        )
         self._grpc: FleetPeers | None = None
         if config.world_size > 1:
             from fleetfeed.client import peers  # A fleet of one never imports gRPC.
@@ -142,6 +156,9 @@ class Fleet:
             self._grpc = peers.FleetPeers(config, self._file_shards)
             self._exit_hook = ExitHook(self._close)
             set_process_peers(self._grpc)
+        draw_as_partners_do(
+            config.launcher == GROUP and config.world_size < process_group.world_size()
+        )
         source = config.launcher + (f", through {config.rendezvous}" if config.rendezvous else "")
         _log.info("joined as rank %d of %d (from %s)", config.rank, config.world_size, source)
 
@@ -152,6 +169,7 @@ class Fleet:
             >>> fleet.worker_index()
             0
         """
+        self._require_whole()
         return self._config.rank
 
     def worker_num(self) -> int:
@@ -161,6 +179,7 @@ class Fleet:
             >>> fleet.worker_num()
             1
         """
+        self._require_whole()
         return self._config.world_size
 
     def is_first_worker(self) -> bool:
@@ -170,7 +189,7 @@ class Fleet:
             >>> fleet.is_first_worker()
             True
         """
-        return self._config.rank == 0
+        return self.worker_index() == 0
 
     def barrier_worker(self) -> None:
         """Waits until every trainer has called it.
@@ -216,17 +235,23 @@ class Fleet:
             )
         if self._closed:
             raise FleetError("the fleet is closed")
-        if self._is_alone_by_default and (group := process_group.current()):
-            self._is_alone_by_default = False
-            if group.world_size > 1:
-                _log.warning(_TOO_EARLY, group.world_size)
+        self._require_whole()
         return self._grpc or ALONE
+
+    def _require_whole(self) -> None:
+        if self._is_alone_by_default and (size := process_group.world_size()) > 1:
+            raise ConfigError(
+                "this fleet is one process alone, as init() or read() came before torch's process "
+                f"group of {size}, so each rank would train on all rows: call it after (with "
+                "Lightning, in setup), or pass world_size=1 to init() if that is meant"
+            )
 
     def _close(self, error: BaseException | None) -> None:
         global _open_fleet
         if self._closed or self._owner.forked:
             return
         self._closed, _open_fleet = True, None
+        draw_as_partners_do(False)
         if peers := self._grpc:
             self._grpc = None
             set_process_peers(ALONE)
@@ -302,7 +327,8 @@ class FleetUtil:
         """Divides a list of files among the trainers by count. It is not a collective call.
 
         Args:
-            files: The same list, in the same order, on every rank.
+            files: The same list, in the same order, on every rank. The next collective call on a
+                dataset of the result checks that.
 
         Returns:
             This trainer's consecutive part of the list. Lower ranks get the spare files.
@@ -314,4 +340,5 @@ class FleetUtil:
             >>> ds.set_filelist(fleet.util.get_file_shard(["part-0", "part-1"]))
         """
         every: list[Any] = checks.sequence("files", files)
+        self._fleet._require_whole()
         return self._fleet._file_shards.take(every)

@@ -2,7 +2,7 @@
 
 import secrets
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -79,8 +79,8 @@ class FleetPeers(Peers):
         self._last_preparation = background.done
         return background
 
-    def describe_file_list(self, paths: Iterable[str | bytes]) -> str:
-        return self._file_shards.describe_list(list(paths))
+    def describe_file_list(self, paths: Sequence[str]) -> str:
+        return self._file_shards.describe_list(paths)
 
     def refuse(self, operation: str, error: BaseException) -> None:
         reason = f"cannot take part: {str(error) or describe(error)}"

@@ -1,32 +1,35 @@
 """What every kind of dataset shares: its settings and its files."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from typing_extensions import Unpack
+from typing_extensions import Self, Unpack
 
 from fleetfeed.common import checks
+from fleetfeed.dataset.batching.epochs import Epochs
 from fleetfeed.dataset.batching.workers import WorkerCounters
 from fleetfeed.dataset.features.counting import build_vocabularies
 from fleetfeed.dataset.features.features import Features
 from fleetfeed.dataset.features.scan import Scan
 from fleetfeed.dataset.features.statistics import Statistics, describe_slots
 from fleetfeed.dataset.features.vocabulary import Vocabulary
-from fleetfeed.dataset.fleets import peers_of, peers_or_alone, process_peers
+from fleetfeed.dataset.fleets import Membership, peers_of, required_peers
 from fleetfeed.dataset.formats.user_tables import columns_of
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.stream import Stream
-from fleetfeed.dataset.options import AllOptions, Options, UseVar
-from fleetfeed.dataset.paddle.aliases import BaseAliases
-from fleetfeed.dataset.paddle.descriptor import describe, settings_from
+from fleetfeed.dataset.options import AllOptions, Options
+from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.setting_values import UseVar
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.collectives import collective_call
 from fleetfeed.dataset.shuffle.exchange import Peers
-from fleetfeed.dataset.shuffle.terms import combined, field_terms, reading_terms
+from fleetfeed.dataset.shuffle.terms import combined, field_terms, stream_terms
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -34,22 +37,25 @@ FilePath = str | os.PathLike[str]
 _INIT_DEFAULTS = {"batch_size": 1, "thread_num": 1, "use_var": (), "pipe_command": "cat"}
 
 
-class DatasetBase(BaseAliases):
-    """The settings and the input files, which every kind of dataset has.
-
-    Use a subclass: `InMemoryDataset`, `QueueDataset` or `FileInstantDataset`.
-
-    Examples:
-        >>> isinstance(ff.QueueDataset(), ff.DatasetBase)
-        True
-    """
+class Dataset(ABC):
+    """The core of `DatasetBase`, which adds Paddle's names to it."""
 
     _defaults = Settings()
 
     def __init__(self) -> None:
         self._settings = self._defaults
         self._listing = Listing()
+        self._fleet: object = None  # The one that shares the files, if that is known.
         self._workers = WorkerCounters()
+
+    def __copy__(self) -> Self:
+        """A dataset of its own, which shares only what never changes, such as loaded rows."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _workers=WorkerCounters())
+        return twin
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self.__copy__()
 
     def init(
         self,
@@ -80,7 +86,7 @@ class DatasetBase(BaseAliases):
         """
         first = zip(_INIT_DEFAULTS, (batch_size, thread_num, use_var, pipe_command), strict=True)
         given = {**{name: value for name, value in first if value is not None}, **settings}
-        updated = self._settings.updated(_INIT_DEFAULTS).updated(_with_descriptor(given))
+        updated = self._settings.updated(_INIT_DEFAULTS).updated(given)
         updated.require_consistent()
         self._use(updated)
 
@@ -100,10 +106,7 @@ class DatasetBase(BaseAliases):
             >>> [batch.size for batch in ds]
             [4, 1]
         """
-        present = self._settings
-        if settings.get("data_feed_desc") is not None:
-            present = present.updated({"use_var": ()})
-        self._use(present.updated(_with_descriptor(settings)))
+        self._use(self._settings.updated(settings))
 
     def set_filelist(
         self, filelist: FilePath | Iterable[FilePath], *, share_among: object = None
@@ -113,7 +116,8 @@ class DatasetBase(BaseAliases):
         Args:
             filelist: A path, glob, directory or URL, or a list of them.
             share_among: A fleet. Every trainer then passes the same list, and reads about the same
-                number of bytes of it. Without it, this trainer reads the whole list.
+                number of bytes of it, and the dataset remembers the fleet for its other calls.
+                Without it, this trainer reads the whole list.
 
         Raises:
             ConfigError: An entry is not a path, or `share_among` is not a fleet.
@@ -125,8 +129,9 @@ class DatasetBase(BaseAliases):
         paths = (checks.path("a file name", path) for path in checks.sequence("filelist", given))
         peers = peers_of(share_among, None)
         place = (peers.rank, peers.world_size) if peers.world_size > 1 else None
-        self._listing = Listing(tuple(paths), place)
-        self._workers.note_change()
+        # A fleet of one need not be remembered, and so may be closed.
+        fleet = share_among if place or share_among is ALONE else None
+        self._list(Listing(tuple(paths), place), fleet)
 
     def set_data(self, data: Any) -> None:
         """Sets a table in memory as this trainer's input, in place of files.
@@ -144,8 +149,7 @@ class DatasetBase(BaseAliases):
             >>> next(iter(ds))["tags"].tolist()
             [[4, 5], []]
         """
-        self._listing = Listing(table=columns_of(data))
-        self._workers.note_change()
+        self._list(Listing(table=columns_of(data)), fleet=None)
 
     def set_features(self, features: Features | None) -> None:
         """Sets what later passes compute for each batch. The stored rows do not change.
@@ -180,7 +184,7 @@ class DatasetBase(BaseAliases):
 
         Args:
             slots: The names of id slots.
-            fleet: With a fleet, this is a collective call that counts all trainers' rows.
+            fleet: Whose rows to count, in a collective call. The default is the dataset's own.
             min_count: Rarer ids are left out.
             max_size: The greatest `len` of a vocabulary, whose rarest ids are then left out.
             extend: Earlier vocabularies of these slots. Their ids all keep their indices and add
@@ -194,10 +198,10 @@ class DatasetBase(BaseAliases):
             FleetError: A trainer failed, or passed other arguments.
 
         Examples:
-            >>> ds.build_vocabulary(["tags"], fleet, min_count=2)["tags"].ids
+            >>> ds.build_vocabulary(["tags"], min_count=2)["tags"].ids
             array([7, 8, 9])
         """
-        peers = peers_or_alone(fleet, "build_vocabulary")
+        peers = self._peers_for(fleet, "build_vocabulary")
         with collective_call(peers, "build_vocabulary") as exchange, self._scan(peers) as scan:
             return build_vocabularies(
                 exchange, scan, self._settings, slots, min_count, max_size, extend
@@ -210,7 +214,7 @@ class DatasetBase(BaseAliases):
 
         Args:
             slots: The names of some slots. The default is all.
-            fleet: With a fleet, this is a collective call that covers all trainers' rows.
+            fleet: Whose rows to cover, in a collective call. The default is the dataset's own.
 
         Returns:
             Each slot's statistics. They are the same on every trainer.
@@ -220,10 +224,10 @@ class DatasetBase(BaseAliases):
             FleetError: A trainer failed, or passed other slots.
 
         Examples:
-            >>> float(ds.describe(fleet=fleet)["label"].mean)
+            >>> float(ds.describe()["label"].mean)
             0.4
         """
-        peers = peers_or_alone(fleet, "describe")
+        peers = self._peers_for(fleet, "describe")
         with collective_call(peers, "describe") as exchange, self._scan(peers) as scan:
             return describe_slots(exchange, scan, slots)
 
@@ -236,32 +240,22 @@ class DatasetBase(BaseAliases):
         """
         return list(self._listing.paths)
 
-    def get_thread_num(self) -> int:
-        """Returns the setting `thread_num`."""
-        return self._settings.thread_num
+    @abstractmethod
+    def __iter__(self) -> Iterator[Batch]: ...
 
-    def get_trainer_num(self) -> int:
-        """Returns `worker_num()` of this process's fleet, or 1 if none is open."""
-        return process_peers().world_size
+    @abstractmethod
+    def _epochs(self, fleet: Membership) -> Epochs:
+        """For a loader."""
 
-    def get_hdfs_config(self) -> tuple[str, str]:
-        """Returns the settings `fs_name` and `fs_ugi`."""
-        return self._settings.fs_name, self._settings.fs_ugi
+    def _membership(self, fleet: object, operation: str) -> Membership:
+        return Membership(self._fleet if fleet is None else fleet, operation)
 
-    def get_download_cmd(self) -> str:
-        """Returns the setting `download_cmd`."""
-        return self._settings.download_cmd
+    def _peers_for(self, fleet: object, operation: str) -> Peers:
+        return required_peers(self._fleet if fleet is None else fleet, operation)
 
-    def get_data_feed_desc(self) -> str:
-        """Returns the settings as the protobuf text of a Paddle descriptor.
-
-        Examples:
-            >>> "batch_size: 2" in ds.get_data_feed_desc()
-            True
-        """
-        return describe(self._settings)
-
-    _desc = get_data_feed_desc
+    def _list(self, listing: Listing, fleet: object) -> None:
+        self._listing, self._fleet = listing, fleet
+        self._workers.note_change()
 
     def _use(self, settings: Settings) -> None:
         if settings.features and settings.use_var != self._settings.use_var:
@@ -276,18 +270,10 @@ class DatasetBase(BaseAliases):
     def _scan(self, peers: Peers) -> Iterator[Scan]:
         """Reads the files."""
         stream = Stream(self._listing.resolve(self._settings), self._settings)
-        file_list = peers.describe_file_list(piece.path for piece in stream.inputs.pieces)
 
         def terms() -> tuple[Terms, Terms]:
-            reading, hints = reading_terms(self._settings, stream.inputs.shared_files, file_list)
-            reading.hashed_strings.update(stream.findings.hashed_strings)
+            reading, hints = stream_terms(stream, peers)
             return combined(field_terms(stream.schema), reading), hints
 
         with stream:
             yield Scan(stream.schema, stream.stores(), terms)
-
-
-def _with_descriptor(given: Mapping[str, Any]) -> dict[str, Any]:
-    settings = dict(given)
-    descriptor = settings.pop("data_feed_desc", None)
-    return settings if descriptor is None else settings_from(descriptor, settings)

@@ -2,14 +2,13 @@
 
 A dataset is handed the fleet that it works with. But Paddle's programs pass Paddle's own fleet, or
 a module, and some of Paddle's methods take none, so those have to find ours. A load is one of them:
-it tells the fleet of its failure, and shows progress only on rank 0.
+it tells the fleet of its failure, and shows progress only on rank 0. So only here do
+imports point up the layers.
 """
 
-import warnings
 from typing import Any, Protocol, runtime_checkable
 
 from fleetfeed.common import progress
-from fleetfeed.common.frames import caller_level
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.errors import ConfigError
@@ -34,6 +33,13 @@ def set_process_peers(peers: Peers) -> None:
     progress.mute(peers.rank != 0)
 
 
+def process_fleet() -> _Fleet:
+    """It is joined if need be."""
+    from fleetfeed.client.fleet import init
+
+    return init()
+
+
 def peers_of(fleet: Any, operation: str | None) -> Peers:
     """For a `fleet` argument. `operation` is the collective call that will follow, if any."""
     if fleet is None:
@@ -46,24 +52,35 @@ def peers_of(fleet: Any, operation: str | None) -> Peers:
             raise ConfigError(
                 f"fleet must be what fleetfeed.init() returned, or Paddle's fleet, not {fleet!r}"
             )
-    from fleetfeed.client.fleet import init  # The only import that points up the layers.
-
-    peers = init()._peers()
+    peers = process_fleet()._peers()
     with (peers if operation else ALONE).refusing_on_error(operation or ""):
         _require_same_rank(fleet, peers)
     return peers
 
 
-def peers_or_alone(fleet: Any, operation: str, verb: str = "sees") -> Peers:
-    """For a call that is seldom meant for one trainer's rows, if there are others."""
-    if fleet is None and _process_peers.world_size > 1:
-        warnings.warn(
-            f"{operation}() without a fleet {verb} only this trainer's instances; "
-            f"pass the fleet to {operation} on every trainer",
-            RuntimeWarning,
-            stacklevel=caller_level(),
+def required_peers(fleet: Any, operation: str) -> Peers:
+    """For a call whose result would be wrong if it covered one trainer of several by mistake."""
+    from fleetfeed.client.fleet import is_one_of_several
+
+    if fleet is None and is_one_of_several():
+        raise ConfigError(
+            f"this process is one of several trainers, and {operation} does not know their fleet: "
+            "pass it as fleet=, or get the dataset from ff.read, which remembers it; for this "
+            "trainer's rows only, pass fleet=ff.ALONE"
         )
     return peers_of(fleet, operation)
+
+
+class Membership:
+    """A fleet that is used for long. It may be closed meanwhile, or turn out to be too small."""
+
+    def __init__(self, fleet: object, operation: str) -> None:
+        self._fleet, self._operation = fleet, operation
+        peers = self.peers()
+        self.rank, self.world_size = peers.rank, peers.world_size
+
+    def peers(self) -> Peers:
+        return required_peers(self._fleet, self._operation)
 
 
 def _require_same_rank(fleet: Any, peers: Peers) -> None:

@@ -6,26 +6,30 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
+
+from typing_extensions import Self
 
 from fleetfeed.common import checks
 from fleetfeed.common.frames import dropping_locals_on_error
-from fleetfeed.dataset.base import DatasetBase
-from fleetfeed.dataset.batching.passes import ALL
-from fleetfeed.dataset.batching.resume import Bookmark, Progress, SavedState
-from fleetfeed.dataset.batching.shard_pass import ShardPass
+from fleetfeed.common.seeds import draw_seed
+from fleetfeed.dataset.base import Dataset
+from fleetfeed.dataset.batching.cursor import Cursor, with_positions
+from fleetfeed.dataset.batching.epochs import Epochs
+from fleetfeed.dataset.batching.position import SHUFFLE as SHUFFLED
+from fleetfeed.dataset.batching.position import Position
+from fleetfeed.dataset.batching.shard_pass import ShardPass, basis_of, batched
 from fleetfeed.dataset.batching.workers import WorkersPass
 from fleetfeed.dataset.features.conditions import Predicate
 from fleetfeed.dataset.features.scan import Scan, small_parts
-from fleetfeed.dataset.features.selections import Candidates, Selector
-from fleetfeed.dataset.fleets import peers_of, peers_or_alone, process_peers
+from fleetfeed.dataset.features.selections import Candidates, Selection, Selector
+from fleetfeed.dataset.fleets import Membership, peers_of, process_peers, required_peers
 from fleetfeed.dataset.loading.bad_lines import SkippedLines
-from fleetfeed.dataset.paddle import page_views
-from fleetfeed.dataset.paddle.slots_shuffle import ShuffledSlotsPass
-from fleetfeed.dataset.paddle_methods import PaddleMethods
+from fleetfeed.dataset.loading.inputs import Listing
+from fleetfeed.dataset.memory_epochs import MemoryEpochs
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.schema import Schema
-from fleetfeed.dataset.settings import MEMORY_FEED, Settings
+from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle.collectives import collective_call
 from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Peers
 from fleetfeed.dataset.shuffle.grouping import grouped_locally
@@ -34,35 +38,27 @@ from fleetfeed.dataset.shuffle.terms import combined, row_terms
 from fleetfeed.dataset.shuffle_call import ShuffleCall
 from fleetfeed.dataset.state import DatasetState, Snapshot
 from fleetfeed.dataset.store.load import Load
-from fleetfeed.dataset.store.shard import Shard, ShuffledShard, draw_seed
+from fleetfeed.dataset.store.shard import Shard, ShuffledShard, ShuffleLayout
 from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.errors import ConfigError
 
 _log = logging.getLogger("fleetfeed")
+D = TypeVar("D", bound="MemoryDataset")
 
 
-class InMemoryDataset(PaddleMethods):
-    """Loads files into memory, shuffles the rows across trainers, and yields batches.
-
-    Only one load, shuffle or release runs at a time, and a second raises `ConfigError`. So does
-    reading or shuffling before the first load. A dataset with no files is empty.
-
-    Examples:
-        >>> ds = ff.InMemoryDataset()
-        >>> ds.init(batch_size=2, use_var=slots)
-        >>> ds.set_filelist("clicks.txt", share_among=fleet)
-        >>> ds.load_into_memory()
-        >>> report = ds.global_shuffle(fleet, seed=7)
-        >>> [batch.size for batch in ds]
-        [2, 2, 1]
-    """
-
-    _defaults = Settings(data_feed_type=MEMORY_FEED)
+class MemoryDataset(Dataset):
+    """The core of `InMemoryDataset`."""
 
     def __init__(self) -> None:
         super().__init__()
         self._state = DatasetState(self._workers)
         self._is_selection = False
+
+    def __copy__(self) -> Self:
+        twin, now = super().__copy__(), self._state.now
+        twin._state = DatasetState(twin._workers)
+        twin._state.now = replace(now, cursor=Cursor(now.start), pending=None, is_lent=False)
+        return twin
 
     def load_into_memory(self, is_shuffle: bool = False) -> None:
         """Reads this trainer's files, in list order. It never waits for other trainers.
@@ -161,7 +157,7 @@ class InMemoryDataset(PaddleMethods):
         seed = checks.optional_uint64("seed", seed)
         with self._state.changing("local_shuffle"):
             shard = self._shard_of(self._state.now)
-            if self._state.now.cursor.start != Progress():
+            if not self._state.now.start.is_start:
                 raise ConfigError("a local shuffle in a resumed epoch would repeat and skip rows")
             seed, space = draw_seed() if seed is None else seed, self._spill_space()
             with dropping_locals_on_error():
@@ -182,8 +178,7 @@ class InMemoryDataset(PaddleMethods):
         the number of trainers. The default seed and epoch carry over to the next load.
 
         Args:
-            fleet: The fleet. Every trainer must make the call. Without it, only this trainer's rows
-                are shuffled, with a warning if the process is in a larger fleet.
+            fleet: The default is the dataset's own. Every trainer must make the call.
             thread_num: How many peers to send to at a time, or -1 for the dataset's `thread_num`.
             seed: From 0 to 2^64 - 1. The default is the last seed, or one that rank 0 draws.
             epoch: From 0 to 2^64 - 1. The default is the last committed epoch plus one, or 0.
@@ -199,16 +194,13 @@ class InMemoryDataset(PaddleMethods):
                 damaged.
 
         Examples:
-            >>> ds.global_shuffle(fleet, seed=7).epoch
+            >>> ds.global_shuffle(seed=7).epoch
             0
-            >>> report = ds.global_shuffle(fleet)
+            >>> report = ds.global_shuffle()
             >>> report.seed, report.epoch
             (7, 1)
         """
-        with dropping_locals_on_error():
-            report = self._shuffle_call(SHUFFLE, fleet, thread_num).run(seed, epoch)
-        _log.info("%s", report)
-        return report
+        return self._shuffle_call(SHUFFLE, fleet, thread_num).run(seed, epoch)
 
     def prepare_shuffle(
         self,
@@ -224,7 +216,8 @@ class InMemoryDataset(PaddleMethods):
         or raises its error. Until then, the dataset holds both the old shard and the new.
 
         Args:
-            fleet: The fleet. Every trainer must make the call, between the same two shuffles.
+            fleet: As for `global_shuffle`. Every trainer must make the call, between the same two
+                shuffles.
             thread_num: As for `global_shuffle`.
             seed: As for `global_shuffle`.
             epoch: As for `global_shuffle`.
@@ -234,8 +227,8 @@ class InMemoryDataset(PaddleMethods):
 
         Examples:
             >>> for epoch in range(2):
-            ...     report = ds.global_shuffle(fleet, seed=7, epoch=epoch)
-            ...     ds.prepare_shuffle(fleet)
+            ...     report = ds.global_shuffle(seed=7, epoch=epoch)
+            ...     ds.prepare_shuffle()
             ...     labels = [batch["label"] for batch in ds]
         """
         self._shuffle_call(PREPARE, fleet, thread_num).prepare(seed, epoch)
@@ -252,32 +245,27 @@ class InMemoryDataset(PaddleMethods):
 
         Raises:
             ConfigError: There was no global shuffle, or a local one followed it. Or `batch` is from
-                another epoch, or is missing although workers read this one.
+                another epoch, or is missing although something reads ahead.
 
         Examples:
-            >>> report = ds.global_shuffle(fleet, seed=7)
-            >>> batch = next(iter(ds))
-            >>> ds.state_dict()["position"]
+            >>> report = ds.global_shuffle(seed=7)
+            >>> ds.state_dict(next(iter(ds)))["position"]
             2
         """
         now = self._state.now.usable()
         if batch is None and now.loaded_state:
-            return now.loaded_state.as_dict()
+            return now.loaded_state.as_state()
         if not isinstance(shard := now.shard, ShuffledShard):
             raise ConfigError("a state is a place in a shuffled epoch: call global_shuffle first")
-        if page_views.reads_their_instances(shard, self._settings):
-            raise ConfigError("a state counts page views, so there is one only in phase 1")
-        bookmark: Bookmark | None = getattr(batch, "_bookmark", None)
-        if batch is None:
-            if self._workers.workers_began(now.cursor.id):
-                raise ConfigError(
-                    "worker processes read this epoch, and run ahead of the trainer: pass the last "
-                    "batch that was trained on, as in state_dict(batch)"
-                )
-            bookmark = now.cursor.bookmark(shard.layout, self._settings)
-        if not isinstance(bookmark, Bookmark) or bookmark.layout != shard.layout:
+        if batched(shard, self._settings) is not shard:
+            raise ConfigError("a state counts whole groups, and so page views only in phase 1")
+        position = self._position(now) if batch is None else getattr(batch, "_position", None)
+        layout, basis = shard.layout, basis_of(shard, self._settings)
+        if not isinstance(position, Position) or not _is_of(position, layout):
             raise ConfigError(f"{batch!r:.200} is not a batch of this dataset's present epoch")
-        return bookmark.state(shard.schema.descriptions).as_dict()
+        # A batch knows the settings that it was cut by, and a local shuffle spoils any position.
+        is_own = position.basis and layout.in_order
+        return (position if is_own else position._replace(basis=basis)).as_state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resumes an epoch. Call `global_shuffle` next, which takes the state's seed and epoch.
@@ -292,18 +280,19 @@ class InMemoryDataset(PaddleMethods):
             ConfigError: The state is damaged, or is for other slots. The shuffle checks the rest.
 
         Examples:
-            >>> report = ds.global_shuffle(fleet, seed=7)
+            >>> report = ds.global_shuffle(seed=7)
             >>> state = ds.state_dict(next(iter(ds)))
             >>> ds.load_state_dict(state)
-            >>> report = ds.global_shuffle(fleet)
+            >>> report = ds.global_shuffle()
             >>> [batch.size for batch in ds]  # the first batch is not repeated
             [2, 1]
         """
-        saved = SavedState.parse(state)
+        saved = Position.parse(state)
+        saved.require({"kind": SHUFFLED})
         with self._state.changing("load_state_dict", during_load=True):
             now = self._state.now
             if now.shard and not isinstance(now.pending, Load):
-                saved.require_slots(now.shard.schema.descriptions)
+                saved.require({"slots": now.shard.schema.descriptions})
             self._state.discard_preparation()
             self._state.update(loaded_state=saved)
 
@@ -314,13 +303,13 @@ class InMemoryDataset(PaddleMethods):
         *,
         seed: int | None = None,
         by: str | None = None,
-    ) -> list["InMemoryDataset"]:
+    ) -> list[Self]:
         """Deals the rows out at random to new datasets, which share this one's memory.
 
         Args:
             shares: Each dataset's share of the rows. They must add up to 1.
-            fleet: With a fleet, this is a collective call that splits all trainers' rows.
-            seed: From 0 to 2^64 - 1. Without one, the split is different every time.
+            fleet: Whose rows to split, in a collective call. The default is the dataset's own.
+            seed: From 0 to 2^64 - 1. The default is 0.
             by: An id slot with one value. All rows with the same id then go the same way, in any
                 dataset that is split with this seed and these shares, which count ids.
 
@@ -330,34 +319,34 @@ class InMemoryDataset(PaddleMethods):
             FleetError: A trainer failed, or passed other arguments.
 
         Examples:
-            >>> train, valid = ds.split([0.8, 0.2], fleet, seed=1)
+            >>> train, valid = ds.split([0.8, 0.2], seed=1)
             >>> train.get_memory_data_size(fleet), valid.get_memory_data_size(fleet)
             (4, 1)
         """
-        peers = peers_or_alone(fleet, "split")
+        peers = self._peers_for(fleet, "split")
         with self._selecting(peers, "split") as selector:
             parts = selector.split(self._whole_instances(peers), shares, seed, by)
         return list(map(self._selection_of, parts))
 
-    def filter(self, condition: Predicate, fleet: object = None) -> "InMemoryDataset":
+    def filter(self, condition: Predicate, fleet: object = None) -> Self:
         """Returns a dataset of the rows that meet a condition. It shares this one's memory.
 
         Args:
             condition: A comparison of expressions, or a function that takes a batch without
                 features and returns a bool for each row. Each must depend on its row alone.
-            fleet: With a fleet, this is a collective call that filters all trainers' rows.
+            fleet: Whose rows to filter, in a collective call. The default is the dataset's own.
 
         Raises:
             ConfigError: The condition does not fit the slots, or the files are not loaded.
             FleetError: A trainer failed, or passed another expression.
 
         Examples:
-            >>> ds.filter(ff.col("label") == 1, fleet).get_memory_data_size(fleet)
+            >>> ds.filter(ff.col("label") == 1).get_memory_data_size(fleet)
             2
         """
-        peers = peers_or_alone(fleet, "filter")
+        peers = self._peers_for(fleet, "filter")
         with self._selecting(peers, "filter") as selector:
-            kept = selector.filter(self._source(peers), condition)
+            kept = selector.filter(self._candidates(peers), condition)
         return self._selection_of(kept)
 
     def downsample(
@@ -368,14 +357,14 @@ class InMemoryDataset(PaddleMethods):
         *,
         seed: int | None = None,
         weight: str | None = None,
-    ) -> "InMemoryDataset":
+    ) -> Self:
         """Returns a dataset with a random share of some rows, and all of the others.
 
         Args:
             rate: The share to keep, above 0 and at most 1.
             where: The rows to sample, given as to `filter`. The default is all.
-            fleet: With a fleet, this is a collective call that samples all trainers' rows.
-            seed: From 0 to 2^64 - 1. Without one, the sample is different every time.
+            fleet: Whose rows to sample, in a collective call. The default is the dataset's own.
+            seed: From 0 to 2^64 - 1. The default is 0.
             weight: The name of a float32 slot to add, or to multiply, with `1 / rate` for a sampled
                 row and 1 for another. The sample is then a copy, and otherwise shares memory.
 
@@ -384,11 +373,11 @@ class InMemoryDataset(PaddleMethods):
             FleetError: A trainer failed, or passed other arguments.
 
         Examples:
-            >>> small = ds.downsample(0.5, ff.col("label") == 0, fleet, seed=1, weight="weight")
+            >>> small = ds.downsample(0.5, ff.col("label") == 0, seed=1, weight="weight")
             >>> sorted({float(weight) for batch in small for weight in batch["weight"]})
             [1.0, 2.0]
         """
-        peers = peers_or_alone(fleet, "downsample")
+        peers = self._peers_for(fleet, "downsample")
         with self._selecting(peers, "downsample") as selector:
             sample = selector.downsample(self._whole_instances(peers), rate, where, seed, weight)
         return self._selection_of(sample)
@@ -478,10 +467,13 @@ class InMemoryDataset(PaddleMethods):
             [[1, 0], [1, 0], [0]]
         """
         now = self._state.now
-        one_pass = self._pass_opener(now)(ALL)
+        one_pass = self._pass_opener(now)()
         if one_pass.left_out:
             _log.info("last_batch='drop' leaves %d instances out of this pass", one_pass.left_out)
-        return now.cursor.follow(one_pass)
+        return now.cursor.follow(now.start, with_positions(one_pass.batches()))
+
+    def _epochs(self, fleet: Membership) -> Epochs:
+        return MemoryEpochs(self._state, self._settings, bool(self._listing), fleet)
 
     def _for_workers(self) -> WorkersPass:
         now = self._state.now
@@ -489,19 +481,25 @@ class InMemoryDataset(PaddleMethods):
 
     def _pass_opener(self, now: Snapshot) -> Callable[..., ShardPass]:
         """A function that opens some steps of a pass, in this process or in a worker."""
-        shard, settings = self._shard_of(now), self._settings
-        settings.require_batchable(shard.schema)
+        shard = self._shard_of(now)
         if now.loaded_state:
             raise ConfigError("after load_state_dict, call global_shuffle before reading batches")
-        now.cursor.require_same_steps(settings)
-        if now.shuffled_slots:
-            return partial(ShuffledSlotsPass, now.shuffled_slots, shard, settings, now.cursor.start)
-        return page_views.pass_opener(shard, settings, now.cursor.start)
+        return partial(ShardPass, shard, self._settings, now.start, editor=now.editor)
 
     def _pass_over(self, shard: Shard, now: Snapshot) -> ShardPass:
         """Only to count its steps and rows, so without features."""
-        plain = replace(self._settings, features=None)
-        return page_views.pass_opener(shard, plain, now.cursor.start)()
+        return ShardPass(shard, replace(self._settings, features=None), now.start)
+
+    def _position(self, now: Snapshot) -> Position:
+        cure = "pass the last batch that was trained on, as in state_dict(batch)"
+        if self._workers.workers_began(now.cursor.id):
+            raise ConfigError(
+                f"worker processes read this epoch, and run ahead of the trainer: {cure}"
+            )
+        if now.is_lent and not now.cursor.has_begun:
+            raise ConfigError("a loader reads this dataset, so save the loader's state_dict()")
+        now.cursor.require_no_reader_ahead(cure)
+        return now.cursor.position
 
     def _shard_of(self, now: Snapshot) -> Shard:
         return now.usable().loaded_shard(self._settings, bool(self._listing))
@@ -513,20 +511,22 @@ class InMemoryDataset(PaddleMethods):
             return shard.schema.members or shard.schema
         return declared
 
-    def _source(self, peers: Peers) -> Candidates:
+    def _candidates(self, peers: Peers) -> Candidates:
         shard = self._shard_of(self._state.now.usable(peers)).ungrouped
         terms, hints = row_terms(shard, peers)
-        return Candidates(shard, combined(self._state.identity(shard), terms), hints)
+        return Candidates(
+            shard, combined(self._state.identity(shard), terms), hints, self._state.now.key_ranges
+        )
 
     def _whole_instances(self, peers: Peers) -> Candidates:
-        source = self._source(peers)
+        source = self._candidates(peers)
         if self._settings.merges and source.shard.merge_size is None:
             raise ConfigError("chance would part rows that are to be merged: global_shuffle first")
         return source
 
     @contextmanager
     def _scan(self, peers: Peers) -> Iterator[Scan]:
-        shard, terms, hints = self._source(peers)
+        shard, terms, hints, _ = self._candidates(peers)
         yield Scan(shard.schema, small_parts(shard.rows), lambda: (terms, hints))
 
     @contextmanager
@@ -535,11 +535,10 @@ class InMemoryDataset(PaddleMethods):
             space = self._spill_space()
             yield Selector(exchange, self._settings.memory_limit, space and space._replace(held=0))
 
-    def _selection_of(self, shard: Shard) -> "InMemoryDataset":
-        selection = object.__new__(type(self))  # A subclass may want arguments.
-        InMemoryDataset.__init__(selection)
-        selection._settings, selection._is_selection = self._settings, True
-        selection._state.update(shard=shard)
+    def _selection_of(self, chosen: Selection) -> Self:
+        selection = self.__copy__()
+        selection._listing, selection._is_selection = Listing(), True
+        selection._state.now = Snapshot(shard=chosen.shard, key_ranges=chosen.key_ranges)
         return selection
 
     def _new_load(self, settings: Settings) -> Load:
@@ -560,7 +559,7 @@ class InMemoryDataset(PaddleMethods):
             peers.note_load(self._state.now.load_failure)
 
     def _shuffle_call(self, operation: str, fleet: object, thread_num: int) -> ShuffleCall:
-        peers = peers_or_alone(fleet, operation, "shuffles")
+        peers = self._peers_for(fleet, operation)
         return ShuffleCall(self._state, self._settings, bool(self._listing), peers, thread_num)
 
     def _size(self, operation: str, fleet: object, count: Callable[[Shard, Snapshot], int]) -> int:
@@ -568,10 +567,16 @@ class InMemoryDataset(PaddleMethods):
         with peers.refusing_on_error(operation):
             now = self._state.now.usable(peers)
         own = count(now.shard, now) if now.shard else 0
-        return peers.sizes(operation, own, self._state.identity(now.shard)).total
+        return peers.total(operation, own, self._state.identity(now.shard))
 
 
-def concat(datasets: Iterable[InMemoryDataset], fleet: object = None) -> InMemoryDataset:
+def _is_of(position: Position, layout: ShuffleLayout) -> bool:
+    checksum = f"{layout.checksum:016x}"
+    own = position.seed, position.epoch, position.basis.get("checksum", checksum)
+    return own == (layout.seed, layout.epoch, checksum)
+
+
+def concat(datasets: Iterable[D], fleet: object = None) -> D:
     """Returns a dataset with the rows of all of these, and the settings of the first.
 
     It shares their memory. Only a dataset that repeats an earlier one's rows is copied, or one that
@@ -579,23 +584,31 @@ def concat(datasets: Iterable[InMemoryDataset], fleet: object = None) -> InMemor
 
     Args:
         datasets: Loaded datasets with the same slots.
-        fleet: With a fleet, this is a collective call that joins all trainers' rows.
+        fleet: Whose rows to join, in a collective call. The default is the datasets' own.
 
     Raises:
         ConfigError: The datasets differ in their slots, or one is not loaded.
         FleetError: A trainer failed, or passed other datasets.
 
     Examples:
-        >>> ff.concat([ds, ds], fleet).get_memory_data_size(fleet)
+        >>> ff.concat([ds, ds]).get_memory_data_size(fleet)
         10
     """
-    peers = peers_or_alone(fleet, "concat")
-    with peers.refusing_on_error("concat"):
-        listed = [] if isinstance(datasets, DatasetBase) else checks.sequence("datasets", datasets)
-        given = [each for each in listed if isinstance(each, InMemoryDataset)]
-        if not given or len(given) < len(listed):
+    with peers_of(fleet, "concat").refusing_on_error("concat"):
+        given: list[Any] = (
+            [] if isinstance(datasets, Dataset) else checks.sequence("datasets", datasets)
+        )
+        if not given or not all(isinstance(each, MemoryDataset) for each in given):
             raise ConfigError(f"concat takes a list of InMemoryDatasets, not {datasets!r:.200}")
-    first = given[0]
+    first: D = given[0]
+    # A side table that each trainer holds whole must not pass for one trainer's share.
+    fleets = {id(each._fleet): each._fleet for each in given if each._fleet is not None}
+    if fleet is None and len(fleets) > 1:
+        raise ConfigError("the datasets belong to different fleets: pass concat the one to use")
+    known = fleets.popitem()[1] if len(fleets) == 1 else None
+    peers = required_peers(known if fleet is None else fleet, "concat")
     with first._selecting(peers, "concat") as selector:
-        whole = selector.concat([each._source(peers) for each in given])
-    return first._selection_of(whole)
+        whole = selector.concat([each._candidates(peers) for each in given])
+    joined = first._selection_of(whole)
+    joined._fleet = known
+    return joined

@@ -1,50 +1,26 @@
-"""The settings as users pass them, for editors and type checkers. settings.py checks them."""
+"""The settings as users pass them. `make options` writes this from their declarations."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
 
-from fleetfeed.dataset.schema.slot import Slot
-from fleetfeed.dataset.schema.variables import PaddleVariable
-
-DataFormat = Literal[
-    "multislot",
-    "slot:value",
-    "value:slot",
-    "criteo",
-    "csv",
-    "libsvm",
-    "libffm",
-    "jsonl",
-    "parquet",
-    "orc",
-    "arrow",
-    "tfrecord",
-]
-DataFeedType = Literal[
-    "MultiSlotDataFeed",
-    "MultiSlotInMemoryDataFeed",
-    "SlotRecordInMemoryDataFeed",
-    "MultiSlotFileInstantDataFeed",
-]
-LastBatch = Literal["keep", "drop", "pad"]
-Transport = Literal["auto", "grpc"]
-UseVar = Iterable[Slot | PaddleVariable]
-
-
-class Descriptor(Protocol):
-    """A `DataFeedDesc`, ours or Paddle's."""
-
-    proto_desc: Any
+from fleetfeed.dataset.setting_values import (
+    DataFeedType,
+    DataFormat,
+    Descriptor,
+    LastBatch,
+    Transport,
+    UseVar,
+)
 
 
 class Options(TypedDict, total=False):
-    """The settings that `init` and `update_settings` take as keywords.
+    """The settings that `init` takes as keywords, as `read` and `update_settings` do.
 
     Attributes:
-        data_feed_desc: A Paddle descriptor, or its path, that supplies slots and other settings.
-        data_format: How files are parsed: "multislot" (the default), "slot:value", "value:slot",
-            "criteo", "csv", "libsvm", "libffm", "jsonl", "parquet", "orc", "arrow" or "tfrecord".
+        data_format: How files are parsed: "multislot", "slot:value", "value:slot", "criteo", "csv",
+            "libsvm", "libffm", "jsonl", "parquet", "orc", "arrow" or "tfrecord". The default is
+            "multislot", or in `read` what the files' suffix says.
         data_feed_type: "MultiSlotFileInstantDataFeed" reads binary records. Paddle's other three
             names all read text. The default depends on the dataset's class.
         delimiter: What stands between CSV cells: up to eight characters. By default, comma,
@@ -59,12 +35,12 @@ class Options(TypedDict, total=False):
         decimal: The decimal mark in text: "." (the default) or ",".
         multiline: Quoted CSV cells may hold line breaks anywhere. Such a file is never split among
             threads or ranks. Set it only if an error asks for it. False by default.
-        missing_value: Stands for a missing value in a dense slot of floats. With None, the
-            default, that is an error, or 0 in Criteo's format.
+        missing_value: Stands for a missing value in a dense slot of floats. With None, the default,
+            that is an error, or 0 in Criteo's format.
         null_values: The words that mean a missing value in any slot, besides an empty cell and
             `\\N`. By default, `NA`, `NULL` and their kin do, but not in hashed slots.
-        time_format: How times are spelt besides ISO 8601, as for `strptime`: "%d/%m/%Y %H:%M".
-            For times of digits alone, map slots to their formats: `{"hour": "%y%m%d%H"}`.
+        time_format: How times are spelt besides ISO 8601, as for `strptime`: "%d/%m/%Y %H:%M". For
+            times of digits alone, map slots to their formats: `{"hour": "%y%m%d%H"}`.
         parse_strings: In Parquet, ORC, Arrow and tables in memory, read the strings in an id slot
             as CSV would, unless the slot is `hashed`. With False, the default, they are hashed.
         on_error: What a bad line does: "raise" (the default) or "skip".
@@ -87,8 +63,8 @@ class Options(TypedDict, total=False):
         queue_num: Paddle's name for `prefetch_batches`.
         shuffle_buffer: A `QueueDataset` shuffles this many consecutive rows at a time, by the seed
             and epoch of `shuffle_files`. With 0, the default, rows come in the order of their file.
-        memory_limit: The most bytes that the dataset may hold. By default, the available memory,
-            or 16 MiB per thread for a `QueueDataset`.
+        memory_limit: The most bytes that the dataset may hold. By default, the available memory, or
+            16 MiB per thread for a `QueueDataset`.
         spill_dir: A folder on a disk, for the rows of an `InMemoryDataset` that pass
             `memory_limit`. That is then by default half of this trainer's part of the available
             memory. With None, the default, such rows are an error.
@@ -99,12 +75,11 @@ class Options(TypedDict, total=False):
         cache_tag: Any text, which becomes part of an entry's key. A `pipe_command` needs one:
             change it whenever the command's script does.
         transport: With "grpc", a shuffle sends every row by gRPC. With "auto", the trainers of one
-            host share memory instead, unless one of the next two settings was given. The default
-            is the variable FLEETFEED_TRANSPORT, or else "auto".
-        fleet_send_batch_size: The most rows in one gRPC message of a shuffle. 1024 by default.
-            "auto" fills each message. Like the next, it turns shared memory off until it is set
-            to None again.
-        fleet_send_sleep_seconds: A pause after each message to a peer. 0 by default.
+            host share memory instead. The default is the variable FLEETFEED_TRANSPORT, or else
+            "auto".
+        fleet_send_batch_size: The most rows in one gRPC message of a shuffle. "auto" fills each
+            message. None, the default, is 1024.
+        fleet_send_sleep_seconds: A pause after each gRPC message to a peer. None by default.
         merge_size: Merge each group of this many rows with the same instance id, or of "any"
             number, in the first global shuffle. Set it before the load. -1, the default, is off.
         uid_slot: The slot that holds the user id, for `shuffle_by_uid`.
@@ -114,6 +89,7 @@ class Options(TypedDict, total=False):
             default.
         order_by: A slot with one value, by which a group's rows rise. Ties, and all rows if it is
             None, the default, keep the order of the files.
+        data_feed_desc: A Paddle descriptor, or its path, that supplies slots and other settings.
         enable_pv_merge: Turns Paddle's page views on. False by default.
         merge_by_sid: Whether a page view is all rows with one search id, the default, or one row.
         pv_batch_size: Page views per batch in phase 1. 32 by default.
@@ -125,7 +101,6 @@ class Options(TypedDict, total=False):
         >>> ds.init(use_var=slots, data_format="csv", list_separator="|", on_error="skip")
     """
 
-    data_feed_desc: Descriptor | str | os.PathLike[str] | None
     data_format: DataFormat
     data_feed_type: DataFeedType
     delimiter: str
@@ -169,6 +144,7 @@ class Options(TypedDict, total=False):
     shuffle_by_uid: bool
     group_by: str | None
     order_by: str | None
+    data_feed_desc: Descriptor | str | os.PathLike[str] | None
     enable_pv_merge: bool
     merge_by_sid: bool
     pv_batch_size: int

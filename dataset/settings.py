@@ -1,25 +1,26 @@
-"""A dataset's settings once they are checked, with their defaults. options.py describes each."""
+"""A dataset's settings. After a change here, `make options` writes the typed keywords again."""
 
 import os
-import re
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from functools import partial
-from numbers import Real
-from typing import Any, Final, Literal, NamedTuple, get_args, get_origin, get_type_hints
+from typing import Any, Final, Literal, NamedTuple
+
+from typing_extensions import Self
 
 from fleetfeed.common import checks
-from fleetfeed.dataset.options import AllOptions, DataFeedType, DataFormat, LastBatch, Transport
+from fleetfeed.dataset import setting_values as values
+from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.computed import Computed
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable, variable_list, within_layout
+from fleetfeed.dataset.setting import Compared, Setting, declared_in, setting
+from fleetfeed.dataset.setting_values import DataFeedType, DataFormat, LastBatch, Transport
 from fleetfeed.errors import ConfigError
 
 MEMORY_FEED: Final = "MultiSlotInMemoryDataFeed"
 BINARY_FEED: Final = "MultiSlotFileInstantDataFeed"
-ANY_GROUP_SIZE = 0
 _ROWS_PER_MESSAGE = 1024
 
 
@@ -34,63 +35,291 @@ class Grouping(NamedTuple):
         )
 
 
+class Batching(NamedTuple):
+    """What a batch holds."""
+
+    size: int
+    splits_groups: bool = False  # Then the size counts rows, even if they are in groups.
+    counts_members: bool = False  # A shuffle counts the groups' rows, so that they can be split.
+    finish: Callable[[Batch], None] | None = None  # Done to each batch, after its features.
+
+
 @dataclass(frozen=True)
 class Settings:
-    batch_size: int = 1
-    thread_num: int = 1
-    use_var: tuple[Variable, ...] = ()
-    pipe_command: str = "cat"
-    data_format: DataFormat = "multislot"
-    data_feed_type: DataFeedType = "MultiSlotDataFeed"
-    delimiter: str = ""
-    quote: str = '"'
-    escape: str = ""
-    column_names: tuple[str, ...] = ()
-    index_column: bool | None = None
-    list_separator: str = ""
-    decimal: str = "."
-    multiline: bool = False
-    missing_value: float | None = None
-    null_values: tuple[str, ...] | None = None
-    time_format: str | Mapping[str, str] = ""
-    parse_strings: bool = False
-    on_error: str = "raise"
-    max_errors: int = 100
-    storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False)
-    input_type: int = 0
-    extra_tokens: str = "error"
-    drop_zeros: bool = False
-    parse_ins_id: bool = False
-    parse_content: bool = False
-    parse_logkey: bool = False
-    fs_name: str = ""
-    fs_ugi: str = field(default="", repr=False)
-    download_cmd: str = "cat"
-    last_batch: LastBatch = "keep"
-    prefetch_batches: int = 2
-    shuffle_buffer: int = 0
-    memory_limit: int | None = None
-    spill_dir: str | None = None
-    cache_dir: str | None = None
-    cache_limit: int | None = None
-    cache_tag: str = ""
-    # These three are None until they are given.
-    transport: Transport | None = None
-    fleet_send_batch_size: int | Literal["auto"] | None = None
-    fleet_send_sleep_seconds: float | None = None
-    merge_size: int | None = None  # None for no merging.
-    uid_slot: str = ""
-    shuffle_by_uid: bool = False
-    group_by: str | None = None
-    order_by: str | None = None
-    enable_pv_merge: bool = False
-    merge_by_sid: bool = True
-    pv_batch_size: int = 32
-    rank_offset: str = "rank_offset"
-    fea_eval: bool = False
-    candidate_size: int = 10000
+    batch_size: int = setting(
+        1,
+        "Rows per batch. 1 by default.",
+        check=values.integer(1),
+        in_cache_key=False,
+        compared=Compared.STEPS,
+    )
+    thread_num: int = setting(
+        1,
+        "Threads that read files and build batches, which affects only the speed. 1 by default.",
+        check=values.thread_count,
+        in_cache_key=False,
+    )
+    use_var: tuple[Variable, ...] = setting(
+        (),
+        "The `Slot`s or Paddle variables to read, in the order of a line.",
+        check=variable_list,
+        accepts="UseVar",
+    )
+    pipe_command: str = setting(
+        "cat", 'A shell command that converts each file. The default, "cat", runs nothing.'
+    )
+    data_format: DataFormat = setting(
+        "multislot",
+        'How files are parsed: "multislot", "slot:value", "value:slot", "criteo", "csv", '
+        '"libsvm", "libffm", "jsonl", "parquet", "orc", "arrow" or "tfrecord". The default is '
+        '"multislot", or in `read` what the files\' suffix says.',
+        compared=Compared.SHARED_FILES,
+    )
+    data_feed_type: DataFeedType = setting(
+        "MultiSlotDataFeed",
+        '"MultiSlotFileInstantDataFeed" reads binary records. Paddle\'s other three names all '
+        "read text. The default depends on the dataset's class.",
+        in_cache_key=False,
+    )
+    delimiter: str = setting(
+        "",
+        "What stands between CSV cells: up to eight characters. By default, comma, semicolon, "
+        "tab, `|`, `::` and Hive's Ctrl-A are tried.",
+        check=values.delimiter,
+    )
+    quote: str = setting(
+        '"',
+        'The character around CSV cells. `"` by default; "" if quotes are plain text.',
+        check=values.quoting_mark,
+        compared=Compared.SHARED_FILES,
+    )
+    escape: str = setting(
+        "",
+        "The character before a quote inside a quoted cell, such as Spark's backslash. By "
+        'default, such a quote is doubled. With `quote=""`, it escapes delimiters.',
+        check=values.quoting_mark,
+        compared=Compared.SHARED_FILES,
+    )
+    column_names: tuple[str, ...] = setting(
+        (),
+        "The names of the columns, for CSV files without a header.",
+        check=checks.names,
+        accepts="Sequence[str]",
+        compared=Compared.SHARED_FILES,
+    )
+    index_column: bool | None = setting(
+        None,
+        "Whether CSV rows begin with an index that has no name in the header, as R writes "
+        "them. With None, the default, the first rows decide.",
+        check=values.optional(checks.flag),
+        compared=Compared.SHARED_FILES,
+    )
+    list_separator: str = setting(
+        "",
+        'Splits each cell into values, as "|" does for `1|2|3`. Unset by default.',
+        compared=Compared.SHARED_FILES,
+    )
+    decimal: Literal[".", ","] = setting(
+        ".", 'The decimal mark in text: "." (the default) or ",".', compared=Compared.SHARED_FILES
+    )
+    multiline: bool = setting(
+        False,
+        "Quoted CSV cells may hold line breaks anywhere. Such a file is never split among "
+        "threads or ranks. Set it only if an error asks for it. False by default.",
+    )
+    missing_value: float | None = setting(
+        None,
+        "Stands for a missing value in a dense slot of floats. With None, the default, that "
+        "is an error, or 0 in Criteo's format.",
+        check=values.missing_value,
+        compared=Compared.VALUES,
+    )
+    null_values: tuple[str, ...] | None = setting(
+        None,
+        "The words that mean a missing value in any slot, besides an empty cell and `\\N`. By "
+        "default, `NA`, `NULL` and their kin do, but not in hashed slots.",
+        check=values.optional(checks.names),
+        accepts="Sequence[str] | None",
+        compared=Compared.SHARED_FILES,
+    )
+    time_format: str | Mapping[str, str] = setting(
+        "",
+        'How times are spelt besides ISO 8601, as for `strptime`: "%d/%m/%Y %H:%M". For times '
+        'of digits alone, map slots to their formats: `{"hour": "%y%m%d%H"}`.',
+        check=values.time_format,
+        compared=Compared.SHARED_FILES,
+    )
+    parse_strings: bool = setting(
+        False,
+        "In Parquet, ORC, Arrow and tables in memory, read the strings in an id slot as CSV "
+        "would, unless the slot is `hashed`. With False, the default, they are hashed.",
+    )
+    on_error: Literal["raise", "skip"] = setting(
+        "raise", 'What a bad line does: "raise" (the default) or "skip".'
+    )
+    max_errors: int = setting(
+        100,
+        "The most lines that one trainer skips in a load or pass. 100 by default.",
+        check=values.integer(0, 2**62),
+        in_cache_key=False,
+    )
+    storage_options: Mapping[str, Any] = setting(
+        {},
+        "Passed to fsspec for URLs, for example an endpoint or credentials.",
+        check=values.storage_options,
+        in_cache_key=False,
+        is_secret=True,
+    )
+    input_type: int = setting(
+        0, "With 1, each line is a whole batch. 0 by default.", check=values.integer(0, 1)
+    )
+    extra_tokens: Literal["error", "ignore"] = setting(
+        "error",
+        'What to do with anything after a line\'s last slot or column: "error" (the default) '
+        'or "ignore".',
+    )
+    drop_zeros: bool = setting(
+        False,
+        "Remove the id 0, and floats below 1e-6 in magnitude, from ragged slots, and put one "
+        "0 into a slot that is then empty, as Paddle does in memory. False by default.",
+    )
+    parse_ins_id: bool = setting(
+        False, "Each row has an instance id, for `batch.ins_ids`. False by default."
+    )
+    parse_content: bool = setting(
+        False, "Each row has a content field, for `batch.contents`. False by default."
+    )
+    parse_logkey: bool = setting(
+        False, "Each row has a logkey, for `batch.search_ids` and others. False by default."
+    )
+    fs_name: str = setting(
+        "",
+        "Hadoop's `fs.default.name`, for `hdfs:` and `afs:` paths. Unset by default.",
+        in_cache_key=False,
+    )
+    fs_ugi: str = setting(
+        "", "Hadoop's `hadoop.job.ugi`. Unset by default.", in_cache_key=False, is_secret=True
+    )
+    download_cmd: str = setting(
+        "cat",
+        'A command that prints such a file. The default, "cat", uses hadoop.',
+        check=values.download_cmd,
+    )
+    last_batch: LastBatch = setting(
+        "keep",
+        'What to do with rows that do not fill a batch: "keep" (the default), "drop" or "pad".',
+        in_cache_key=False,
+        compared=Compared.STEPS,
+    )
+    prefetch_batches: int = setting(
+        2,
+        "How many batches other threads build ahead. 2 by default; 0 for none.",
+        check=values.integer(0),
+        in_cache_key=False,
+        alias="queue_num",
+    )
+    shuffle_buffer: int = setting(
+        0,
+        "A `QueueDataset` shuffles this many consecutive rows at a time, by the seed and "
+        "epoch of `shuffle_files`. With 0, the default, rows come in the order of their file.",
+        check=values.integer(0),
+        in_cache_key=False,
+    )
+    memory_limit: int | None = setting(
+        None,
+        "The most bytes that the dataset may hold. By default, the available memory, or 16 "
+        "MiB per thread for a `QueueDataset`.",
+        check=values.byte_limit,
+        in_cache_key=False,
+    )
+    spill_dir: str | None = setting(
+        None,
+        "A folder on a disk, for the rows of an `InMemoryDataset` that pass `memory_limit`. "
+        "That is then by default half of this trainer's part of the available memory. With "
+        "None, the default, such rows are an error.",
+        check=values.folder,
+        accepts="str | os.PathLike[str] | None",
+        in_cache_key=False,
+    )
+    cache_dir: str | None = setting(
+        None,
+        "A folder that keeps each file's parsed rows, so that later loads and passes, in this "
+        "job or another, need not parse it again. None by default.",
+        check=values.folder,
+        accepts="str | os.PathLike[str] | None",
+        in_cache_key=False,
+    )
+    cache_limit: int | None = setting(
+        None,
+        "The most bytes in that folder. The least recently used entries go first. With None, "
+        "the default, there is no limit.",
+        check=values.byte_limit,
+        in_cache_key=False,
+    )
+    cache_tag: str = setting(
+        "",
+        "Any text, which becomes part of an entry's key. A `pipe_command` needs one: change "
+        "it whenever the command's script does.",
+    )
+    transport: Transport | None = setting(
+        None,
+        'With "grpc", a shuffle sends every row by gRPC. With "auto", the trainers of one '
+        "host share memory instead. The default is the variable FLEETFEED_TRANSPORT, or else "
+        '"auto".',
+        check=values.transport,
+        accepts="Transport",
+        in_cache_key=False,
+    )
+    fleet_send_batch_size: int | Literal["auto"] | None = setting(
+        None,
+        'The most rows in one gRPC message of a shuffle. "auto" fills each message. None, the '
+        "default, is 1024.",
+        check=values.send_batch_size,
+        in_cache_key=False,
+    )
+    fleet_send_sleep_seconds: float | None = setting(
+        None,
+        "A pause after each gRPC message to a peer. None by default.",
+        check=values.optional(checks.seconds),
+        in_cache_key=False,
+    )
+    merge_size: int | None = setting(
+        None,
+        'Merge each group of this many rows with the same instance id, or of "any" number, in '
+        "the first global shuffle. Set it before the load. -1, the default, is off.",
+        check=values.merge_size,
+        accepts='int | Literal["any"]',
+        in_cache_key=False,
+    )
+    uid_slot: str = setting(
+        "", "The slot that holds the user id, for `shuffle_by_uid`.", in_cache_key=False
+    )
+    shuffle_by_uid: bool = setting(
+        False,
+        "Send all rows with the same uid to the same trainer. False by default.",
+        in_cache_key=False,
+    )
+    group_by: str | None = setting(
+        None,
+        'An id slot with one value, or "search_id" for the logkey\'s. A shuffle then moves all '
+        "rows with the same value as one, and `batch_size` counts such groups. None by "
+        "default.",
+        check=values.optional(checks.text),
+        in_cache_key=False,
+    )
+    order_by: str | None = setting(
+        None,
+        "A slot with one value, by which a group's rows rise. Ties, and all rows if it is "
+        "None, the default, keep the order of the files.",
+        check=values.optional(checks.text),
+        in_cache_key=False,
+    )
     features: Computed | None = None  # Only `set_features` sets it.
-    phase: int | None = None  # Of page views. Only their methods set it.
+
+    @property
+    def _declared(self) -> Mapping[str, Setting]:
+        settings_class: type = type(self)
+        return declared_in(settings_class)
 
     @property
     def binary(self) -> bool:
@@ -106,8 +335,11 @@ class Settings:
 
     @property
     def grouping(self) -> Grouping | None:
-        by = "search_id" if self.enable_pv_merge and self.merge_by_sid else self.group_by
-        return Grouping(by, self.order_by) if by else None
+        return Grouping(self.group_by, self.order_by) if self.group_by else None
+
+    @property
+    def batching(self) -> Batching:
+        return Batching(self.batch_size)
 
     @property
     def features_digest(self) -> str:
@@ -120,18 +352,27 @@ class Settings:
 
     @property
     def may_share_memory(self) -> bool:
-        """Whoever sets the size or the pace of messages expects messages."""
-        transport = self.transport or _default_transport()
-        pace = self.fleet_send_batch_size, self.fleet_send_sleep_seconds
-        return transport == "auto" and pace == (None, None)
+        return (self.transport or _default_transport()) == "auto"
 
-    def updated(self, changes: Mapping[str, object]) -> "Settings":
+    @property
+    def cache_key(self) -> dict[str, object]:
+        declared = self._declared
+        return {name: getattr(self, name) for name in declared if declared[name].in_cache_key}
+
+    def terms(self, compared: Compared) -> dict[str, str]:
+        declared = self._declared
+        names = [name for name in declared if declared[name].compared is compared]
+        return {name: ascii(getattr(self, name)) for name in names}
+
+    def updated(self, changes: Mapping[str, object]) -> Self:
+        declared = self._declared
+        aliases = {each.alias: name for name, each in declared.items() if each.alias}
         checked: dict[str, Any] = {}
         for given, value in changes.items():
-            if (name := _ALIASES.get(given, given)) not in _TYPES:
-                nearest = get_close_matches(name, _TYPES, n=1, cutoff=0)[0]
+            if (name := aliases.get(given, given)) not in declared:
+                nearest = get_close_matches(name, [*declared, *aliases], n=1, cutoff=0)[0]
                 raise ConfigError(f"there is no setting {name!r}; the nearest is {nearest!r}")
-            value = _check_for(name)(given, value)
+            value = declared[name].check(given, value)
             if name in checked and checked[name] != value:
                 raise ConfigError(f"{name} is given twice, under two names, and the values differ")
             checked[name] = value
@@ -168,8 +409,6 @@ class Settings:
             raise ConfigError("with input_type=1 a line is a batch, and cannot be merged or padded")
         if self.grouping and (self.merges or self.shuffle_by_uid or self.input_type == 1):
             raise ConfigError("groups do not go with merge_size, shuffle_by_uid or input_type=1")
-        if self.enable_pv_merge and self.group_by not in (None, "search_id"):
-            raise ConfigError("page views are groups by search id, so group_by cannot be another")
         if self.order_by and not self.grouping:
             raise ConfigError("order_by orders the rows of a group, so it needs group_by")
         if set(self.delimiter) & {self.quote, self.escape}:
@@ -184,134 +423,6 @@ class Settings:
             )
 
 
-def _default_transport() -> object:
+def _default_transport() -> str:
     variable = os.environ.get("FLEETFEED_TRANSPORT", "").strip().lower() or "auto"
-    return _check_for("transport")("FLEETFEED_TRANSPORT", variable)
-
-
-def _byte_limit(name: str, value: object) -> int | None:
-    return None if value is None else checks.integer(f"{name} (in bytes)", value, 1, 2**62)
-
-
-def _folder(name: str, value: object) -> str | None:
-    """Absolute, so that it stays the same folder if the process changes its own."""
-    if value is None:
-        return None
-    if not (path := checks.path(name, value)) or "://" in path:
-        raise ConfigError(f"{name} must be a folder on a disk, or None")
-    return os.path.abspath(os.path.expanduser(path))
-
-
-def _download_cmd(name: str, value: object) -> str:
-    """After a separator the path would be run as a command; after a comment, it would be lost."""
-    if re.search(r"[;&|(]\s*\Z|(^|\s)#[^\n'\"]*\s*\Z", script := checks.text(name, value)):
-        raise ConfigError(f"{name} must end where a path can follow as an argument: {script!r}")
-    return script
-
-
-def _delimiter(name: str, value: object) -> str:
-    if not re.fullmatch(r"[\x01-\x09!#-*,/:-@\\^`|~ ]{0,8}", text := checks.text(name, value)):
-        raise ConfigError(f"{name} must be a few ASCII characters that no number holds: {text!r}")
-    return text
-
-
-def _quoting_mark(name: str, value: object) -> str:
-    if not re.fullmatch(r"""["'`\\^~%$#@!]?""", text := checks.text(name, value)):
-        raise ConfigError(
-            f"{name} must be one mark such as a quote or a backslash, or empty: {text!r}"
-        )
-    return text
-
-
-def _time_format(name: str, value: object) -> str | dict[str, str]:
-    if isinstance(value, Mapping):
-        return {
-            checks.text("a slot", slot): _strptime_format(name, each)
-            for slot, each in value.items()
-        }
-    if value and re.fullmatch(r"(%[YymdjHMSf])+", text := _strptime_format(name, value)):
-        raise ConfigError(f"{name}={text!r} fits ids too, so name its slots: {{'day': {text!r}}}")
-    return checks.text(name, value)
-
-
-def _strptime_format(name: str, value: object) -> str:
-    """The C library would skip a zone's name, and has no value for a year that is left out."""
-    text = checks.text(name, value)
-    if not re.fullmatch(r"([^%]|%[YymdejbBaAHIpMSfzTF%])*", text) or not re.search("%[YyF]", text):
-        directives = "%Y %y %m %b %B %d %e %j %a %A %H %I %p %M %S %f %z %F %T"
-        raise ConfigError(
-            f"{name} must have a year, and only the directives {directives}: {text!r}"
-        )
-    return text
-
-
-def _missing_value(name: str, value: object) -> float | None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, Real)):
-        raise ConfigError(f"{name} must be a number or None, not {value!r}")
-    return None if value is None else float(value)
-
-
-def _storage_options(name: str, value: object) -> dict[str, Any]:
-    if not isinstance(value, Mapping):
-        raise ConfigError(f"{name} must be a dict, not a {type(value).__name__}")
-    return dict(value)
-
-
-def _send_batch_size(name: str, value: object) -> int | str | None:
-    if value is None:
-        return None
-    if isinstance(value, str):
-        return checks.choice(f"{name}, if not a number,", value, ["auto"])
-    return checks.integer(name, value, 1)
-
-
-def _merge_size(name: str, value: object) -> int | None:
-    if isinstance(value, str):
-        checks.choice(f"{name}, if not a number,", value, ["any"])
-        return ANY_GROUP_SIZE
-    size = checks.integer(name, value, -1)
-    return size if size > 0 else None
-
-
-_ALIASES = {"queue_num": "prefetch_batches"}
-_TYPES = get_type_hints(AllOptions)
-# For the settings whose type does not say all.
-_CHECKS: dict[str, Callable[[str, object], Any]] = {
-    "batch_size": partial(checks.integer, least=1),
-    # Paddle reads 0 as 1.
-    "thread_num": lambda name, value: max(1, checks.integer(name, value, 0, 1024)),
-    "use_var": variable_list,
-    "delimiter": _delimiter,
-    "quote": _quoting_mark,
-    "escape": _quoting_mark,
-    "column_names": checks.names,
-    "index_column": lambda name, value: None if value is None else checks.flag(name, value),
-    "null_values": lambda name, value: None if value is None else checks.names(name, value),
-    "time_format": _time_format,
-    "missing_value": _missing_value,
-    "max_errors": partial(checks.integer, least=0, most=2**62),
-    "storage_options": _storage_options,
-    "input_type": partial(checks.integer, least=0, most=1),
-    "download_cmd": _download_cmd,
-    "prefetch_batches": partial(checks.integer, least=0),
-    "shuffle_buffer": partial(checks.integer, least=0),
-    "memory_limit": _byte_limit,
-    "spill_dir": _folder,
-    "cache_dir": _folder,
-    "cache_limit": _byte_limit,
-    "fleet_send_batch_size": _send_batch_size,
-    "fleet_send_sleep_seconds": lambda name, value: (
-        None if value is None else checks.seconds(name, value)
-    ),
-    "merge_size": _merge_size,
-    "group_by": lambda name, value: None if value is None else checks.text(name, value),
-    "order_by": lambda name, value: None if value is None else checks.text(name, value),
-    "pv_batch_size": partial(checks.integer, least=1),
-    "candidate_size": partial(checks.integer, least=1, most=2**62),
-}
-
-
-def _check_for(name: str) -> Callable[[str, object], Any]:
-    if get_origin(kind := _TYPES[name]) is Literal:
-        return partial(checks.choice, options=get_args(kind))
-    return _CHECKS.get(name) or {str: checks.text, bool: checks.flag}[kind]
+    return values.transport("FLEETFEED_TRANSPORT", variable)

@@ -1,5 +1,6 @@
 """What a call of `global_shuffle` or `prepare_shuffle` asks of the protocol, given the state."""
 
+import logging
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -7,7 +8,10 @@ from functools import partial
 
 from fleetfeed.common import checks
 from fleetfeed.common.background import Background
-from fleetfeed.dataset.batching.resume import SavedState
+from fleetfeed.common.frames import dropping_locals_on_error
+from fleetfeed.dataset.batching.position import Position
+from fleetfeed.dataset.batching.shard_pass import basis_of_data, basis_of_routing
+from fleetfeed.dataset.setting import Compared
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import protocol
 from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Peers, SendPace
@@ -21,6 +25,8 @@ from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
+_log = logging.getLogger("fleetfeed")
+
 
 @dataclass(frozen=True)
 class ShuffleCall:
@@ -28,7 +34,7 @@ class ShuffleCall:
     settings: Settings
     has_files: bool
     peers: Peers
-    thread_num: int
+    thread_num: int = SendPace().peers_at_once
 
     def prepare(self, seed: int | None, epoch: int | None) -> None:
         state, peers = self.state, self.peers
@@ -40,6 +46,12 @@ class ShuffleCall:
             state.update(pending=preparation)
 
     def run(self, seed: int | None, epoch: int | None) -> ShuffleReport:
+        with dropping_locals_on_error():
+            report = self._run(seed, epoch)
+        _log.info("%s", report)
+        return report
+
+    def _run(self, seed: int | None, epoch: int | None) -> ShuffleReport:
         state, started = self.state, time.perf_counter()
         with ExitStack() as stack:
             with self.peers.refusing_on_error(SHUFFLE):
@@ -47,8 +59,7 @@ class ShuffleCall:
                 stack.callback(state.discard_preparation)
                 request, prepared = self._request_and_preparation(seed, epoch)
             with self.peers.call(SHUFFLE) as exchange:
-                outcomes_for = partial(state.outcomes_for, self.settings)
-                report = protocol.shuffle(exchange, request, prepared, outcomes_for)
+                report = protocol.shuffle(exchange, request, prepared, state.outcomes_for)
         return replace(report, seconds=time.perf_counter() - started)
 
     def _request_and_preparation(
@@ -80,7 +91,7 @@ class ShuffleCall:
         routing = routing_of(shard, settings)
         seed, epoch = checks.optional_uint64("seed", seed), checks.optional_uint64("epoch", epoch)
         if saved := now.loaded_state:
-            saved.require_arguments(seed, epoch)
+            _require_arguments(saved, seed, epoch)
             self._require_resumable(saved, shard, routing)
             seed, epoch = saved.seed, saved.epoch
         # A rank that was in doubt may have other defaults than the rest, so it sends none.
@@ -89,7 +100,7 @@ class ShuffleCall:
         seed = defaults.seed if seed is None else seed
         epoch = checks.uint64("epoch", defaults.epoch if epoch is None else epoch)
         terms, hints = self._terms(shard, routing)
-        terms.loaded_state = "position {}, step {}".format(*saved.progress) if saved else "none"
+        terms.loaded_state = saved.summary if saved else "none"
         if sends_seed:
             terms.MergeFrom(Terms(has_seed=seed is not None, seed=seed))
         if sends_epoch:
@@ -106,17 +117,15 @@ class ShuffleCall:
             hints=hints,
             memory_limit=space.limit if space else settings.memory_limit,
             space=space,
-            pace=SendPace(
-                streams, settings.rows_per_message, settings.fleet_send_sleep_seconds or 0
-            ),
+            pace=pace_of(settings)._replace(peers_at_once=streams),
             may_share_memory=settings.may_share_memory,
-            counts_members=settings.enable_pv_merge and routing.grouping is not None,
-            check_data=saved.require_data if saved else None,
+            counts_members=settings.batching.counts_members and routing.grouping is not None,
+            check_data=partial(_require_data, saved) if saved else None,
         )
 
-    def _require_resumable(self, saved: SavedState, shard: Shard, routing: Routing) -> None:
-        saved.require_slots(shard.schema.descriptions)
-        saved.require_routing(routing.key_of(shard), self.peers.world_size, self.settings)
+    def _require_resumable(self, saved: Position, shard: Shard, routing: Routing) -> None:
+        key = routing.key_of(shard)
+        saved.require(basis_of_routing(shard, key, self.peers.world_size, self.settings))
         if shard.is_partial(self.peers.world_size):
             raise ConfigError(
                 "a state is of all instances, and this trainer holds only its part of a shuffle "
@@ -135,10 +144,24 @@ class ShuffleCall:
         )
         terms = Terms(
             routing=f"{routing}, of {made}" if made else str(routing),
-            batch_size=settings.batch_size,
-            last_batch=settings.last_batch,
+            settings=settings.terms(Compared.STEPS),
             features=settings.features_digest,
-            pv_batch_size=str(settings.pv_batch_size if settings.enable_pv_merge else "none"),
         )
         of_rows, hints = row_terms(shard, self.peers)
         return combined(self.state.identity(shard), terms, of_rows), hints
+
+
+def pace_of(settings: Settings) -> SendPace:
+    pause = settings.fleet_send_sleep_seconds or 0
+    return SendPace(rows_per_message=settings.rows_per_message, pause_seconds=pause)
+
+
+def _require_arguments(saved: Position, seed: int | None, epoch: int | None) -> None:
+    for name, given, stored in ("seed", seed, saved.seed), ("epoch", epoch, saved.epoch):
+        if given is not None and given != stored:
+            raise ConfigError(f"{name}={given} contradicts the loaded state's {name} {stored}")
+
+
+def _require_data(saved: Position, instances: int, checksum: int) -> None:
+    saved.require(basis_of_data(instances, checksum))
+    saved.require_within(max(saved.step, saved.rows) <= instances)

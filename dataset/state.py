@@ -8,16 +8,18 @@ from enum import Enum, auto
 from functools import partial
 from operator import attrgetter, is_not
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from fleetfeed.common import metrics
 from fleetfeed.common.background import Background
 from fleetfeed.common.messages import describe
 from fleetfeed.dataset.batching.cursor import Cursor
-from fleetfeed.dataset.batching.resume import Bookmark, SavedState
+from fleetfeed.dataset.batching.position import Position
+from fleetfeed.dataset.batching.shard_pass import Census, Editor
 from fleetfeed.dataset.batching.workers import WorkerCounters
+from fleetfeed.dataset.features.key_ranges import KeyRanges
 from fleetfeed.dataset.fleets import process_peers
 from fleetfeed.dataset.loading.bad_lines import SkippedLines
-from fleetfeed.dataset.paddle.slots_shuffle import ShuffledSlots
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.dataset.shuffle.protocol import Outcomes, Staged
@@ -61,13 +63,24 @@ class Snapshot:
 
     status: Status = Status.SETTLED
     shard: Shard | None = None
-    cursor: Cursor = field(default_factory=Cursor)
+    cursor: Cursor = field(default_factory=lambda: Cursor(Position()))
+    is_lent: bool = False  # A loader reads this order, and keeps the position in it.
     pending: Load | Preparation | None = None
-    loaded_state: SavedState | None = None  # From load_state_dict, for the next shuffle.
+    loaded_state: Position | None = None  # From load_state_dict, for the next shuffle.
     next_shuffle: NextShuffle = field(default_factory=NextShuffle)
-    shuffled_slots: ShuffledSlots | None = None
+    editor: Editor | None = None
+    key_ranges: KeyRanges = field(default_factory=dict)
     skipped: SkippedLines = field(default_factory=SkippedLines)  # By the last successful load.
     load_failure: str = ""
+
+    @property
+    def start(self) -> Position:
+        """Of the dataset's next pass. A resume holds until a pass has given all that is left.
+
+        Workers cannot end it: they run ahead, and do not know what the trainer has taken.
+        """
+        start = self.cursor.start
+        return start.at_start_of(start.epoch) if self.cursor.is_spent else start
 
     def usable(self, peers: Peers | None = None) -> "Snapshot":
         """Raises unless the shard may be read or, with `peers`, used together with theirs."""
@@ -105,6 +118,9 @@ class DatasetState:
         self._lock = threading.Lock()
         self._operation = ""  # The one that holds the lock.
         self.now = Snapshot()
+        # What loaders have found out or made, for as long as the shard lives.
+        self.sizes_by_shard: WeakKeyDictionary[Shard, list[int]] = WeakKeyDictionary()
+        self.evened_shards: WeakKeyDictionary[Shard, tuple[Census, Shard]] = WeakKeyDictionary()
         metrics.watch(self)
 
     @property
@@ -152,7 +168,7 @@ class DatasetState:
     def _become(self, new: Snapshot) -> None:
         """Work in the background that the new snapshot lacks is cancelled."""
         old = self.now
-        read_by_workers = attrgetter("shard", "cursor", "loaded_state", "shuffled_slots")
+        read_by_workers = attrgetter("shard", "cursor", "loaded_state", "editor")
         if any(map(is_not, read_by_workers(old), read_by_workers(new))):
             self._workers.note_change()
         self.now = new
@@ -161,6 +177,10 @@ class DatasetState:
                 old.pending.stop()
             elif old.pending:
                 old.pending.work.cancel()
+
+    def lend_to_loader(self) -> None:
+        with self.changing("a loader's pass", during_load=True):
+            self.update(is_lent=True)
 
     def discard_preparation(self) -> None:
         if isinstance(self.now.pending, Preparation):
@@ -172,7 +192,12 @@ class DatasetState:
             self.update(pending=load)
             rows, sources = load.finish()
             origin = FileOrigin(
-                load.settings, sources, load.inputs.shared_files, load.findings.hashed_strings
+                load.settings,
+                sources,
+                load.inputs.shared_files,
+                load.findings.hashed_strings,
+                load.inputs.listed,
+                load.folder,
             )
             shard = LoadedShard(rows, origin)
             if shuffle_seed is not None:
@@ -186,13 +211,12 @@ class DatasetState:
     def release(self) -> None:
         self._become(replace(self._afresh(), loaded_state=None))
 
-    def outcomes_for(self, settings: Settings, shard: ShuffledShard) -> Outcomes:
+    def outcomes_for(self, shard: ShuffledShard) -> Outcomes:
         """Builds the snapshot for each outcome before the vote, so that committing cannot fail."""
-        old, layout, resumed = self.now, shard.layout, None
-        if saved := old.loaded_state:
-            resumed = Bookmark(layout, saved.progress, settings.batch_size, settings.last_batch)
+        old, layout = self.now, shard.layout
+        start = (old.loaded_state or Position(layout.seed, layout.epoch))._replace(shuffle=True)
         following = NextShuffle(layout.seed, layout.epoch + 1)
-        new = replace(old, shard=shard, cursor=Cursor(resumed), next_shuffle=following)
+        new = replace(old, shard=shard, cursor=Cursor(start), is_lent=False, next_shuffle=following)
         return Outcomes(
             undecided=partial(self._become, replace(old, status=Status.VOTING)),
             aborted=partial(self._become, old),

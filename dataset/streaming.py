@@ -1,56 +1,53 @@
-"""The datasets that read their files afresh in each pass."""
+"""The dataset that reads its files afresh in each pass."""
 
 import logging
-import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from typing_extensions import Self
+
 from fleetfeed.common import checks
-from fleetfeed.dataset.base import DatasetBase
-from fleetfeed.dataset.batching.stream_cursor import StreamCursor
-from fleetfeed.dataset.batching.stream_pass import StreamPass
-from fleetfeed.dataset.batching.stream_state import StreamOrder, StreamState
-from fleetfeed.dataset.batching.workers import WorkersPass
-from fleetfeed.dataset.fleets import peers_of
-from fleetfeed.dataset.formats.instant_writer import write_records
+from fleetfeed.dataset.base import Dataset
+from fleetfeed.dataset.batching.cursor import Cursor, with_positions
+from fleetfeed.dataset.batching.epochs import Epochs
+from fleetfeed.dataset.batching.position import STREAM, Position
+from fleetfeed.dataset.batching.stream_pass import EQUAL_STEPS, StreamPass, check_position
+from fleetfeed.dataset.batching.workers import WorkerCounters, WorkersPass
+from fleetfeed.dataset.fleets import Membership, peers_of
 from fleetfeed.dataset.loading.bad_lines import SkippedLines
-from fleetfeed.dataset.options import UseVar
+from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.schema.batch import Batch
-from fleetfeed.dataset.schema.variables import variable_list
-from fleetfeed.dataset.settings import BINARY_FEED, Settings
+from fleetfeed.dataset.shuffle.alone import ALONE
+from fleetfeed.dataset.shuffle.exchange import Peers
+from fleetfeed.dataset.stream_epochs import StreamEpochs
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
 _log = logging.getLogger("fleetfeed")
 
 
-class QueueDataset(DatasetBase):
-    """Streams files of any size in bounded memory. Each pass reads them again, in list order.
-
-    It has the same settings and batches as `InMemoryDataset`, but no `len`. It shuffles its files,
-    and its rows as far as the setting `shuffle_buffer` reaches.
-
-    Examples:
-        >>> stream = ff.QueueDataset()
-        >>> stream.init(batch_size=2, use_var=slots)
-        >>> stream.set_filelist("clicks.txt")
-        >>> [batch.size for batch in stream]
-        [2, 2, 1]
-    """
+class StreamDataset(Dataset):
+    """The core of `QueueDataset`."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._cursor = StreamCursor()
+        self._cursor = Cursor(Position())
+        self._is_lent = False  # Only a loader reads it, and keeps the position.
         self._left_out = 0
         self._skipped = SkippedLines()
         self._shared_files: str | None = None  # Of the last whole pass, like the two above.
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        QueueDataset.__init__(self)  # A pickle of an earlier release lacks some attributes.
-        vars(self).update(state)
-        if order := vars(self).pop("_file_order", None):
-            self._cursor = StreamCursor(StreamState(StreamOrder(order[0], order[1], True)))
+    def __copy__(self) -> Self:
+        twin = super().__copy__()
+        twin._cursor = Cursor(self._start)
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For another process, which has no part in this one's fleet."""
+        fleet = ALONE if self._fleet is ALONE else None
+        own = {"_fleet": fleet, "_cursor": Cursor(self._start), "_workers": WorkerCounters()}
+        return vars(self) | own
 
     def shuffle_files(self, seed: int, epoch: int = 0) -> None:
         """Shuffles the order in which later passes read this trainer's files.
@@ -67,9 +64,17 @@ class QueueDataset(DatasetBase):
         Examples:
             >>> stream.shuffle_files(seed=7, epoch=1)
         """
-        order = StreamOrder(checks.uint64("seed", seed), checks.uint64("epoch", epoch), True)
-        self._cursor = self._cursor.on(self._listing).in_order(order)
-        self._workers.note_change()
+        order = Position(checks.uint64("seed", seed), checks.uint64("epoch", epoch), shuffle=True)
+        start = self._start
+        if start.step and order == start.at_start_of(start.epoch):
+            return
+        if self._has_loaded_state:
+            saved = f"seed {start.seed} and epoch {start.epoch}"
+            raise ConfigError(
+                f"the loaded state is of {saved if start.shuffle else 'files in list order'}, "
+                f"not of seed {order.seed} and epoch {order.epoch}"
+            )
+        self._move_to(order)
 
     def state_dict(self, batch: Any = None) -> dict[str, Any]:
         """Returns the position in the pass, for a checkpoint. Before a pass, that is its start.
@@ -83,21 +88,24 @@ class QueueDataset(DatasetBase):
             same on every rank at the same step. Otherwise it is this trainer's own.
 
         Raises:
-            ConfigError: `batch` is not a stream's, or worker processes read the pass.
+            ConfigError: `batch` is not a stream's, or is missing although something reads ahead.
+                Or worker processes read the pass.
 
         Examples:
-            >>> batch = next(iter(stream))
-            >>> stream.state_dict()["step"]
+            >>> stream.state_dict(next(iter(stream)))["step"]
             1
         """
-        cursor = self._cursor.on(self._listing)
-        if batch is None and not self._workers.workers_began(cursor.id):
-            return (cursor.latest or cursor.start).as_dict()
-        if isinstance(state := getattr(batch, "_bookmark", None), StreamState):
-            return state.as_dict()
-        if self._workers.workers_began(cursor.id):
+        position = getattr(batch, "_position", None)
+        if isinstance(position, Position) and position.basis.get("kind") == STREAM:
+            return position.as_state()
+        if self._workers.workers_began(self._cursor.id):
             raise ConfigError("a pass that worker processes read has no state: use num_workers=0")
-        raise ConfigError(f"{batch!r:.200} is not a batch of a QueueDataset")
+        if batch is not None:
+            raise ConfigError(f"{batch!r:.200} is not a batch of a QueueDataset")
+        if self._is_lent:
+            raise ConfigError("a loader reads this dataset, so save the loader's state_dict()")
+        self._cursor.require_no_reader_ahead("pass the last batch that was trained on")
+        return self._cursor.position.as_state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Resumes a pass, in the order of the state's seed and epoch.
@@ -117,8 +125,8 @@ class QueueDataset(DatasetBase):
             >>> [batch.size for batch in stream]  # the first batch is not repeated
             [2, 1]
         """
-        self._cursor = StreamCursor(StreamState.parse(state))
-        self._workers.note_change()
+        check_position(position := Position.parse(state))
+        self._move_to(position)
 
     def __iter__(self) -> Iterator[Batch]:
         """Starts a pass. Leaving the loop early ends its threads and pipe commands.
@@ -132,17 +140,16 @@ class QueueDataset(DatasetBase):
             >>> [batch["label"].tolist() for batch in stream]
             [[1, 0], [1, 0], [0]]
         """
-        one_pass = self._pass_opener()()
-        return self._follow(one_pass, self._new_cursor().follow(one_pass.batches()))
+        return self._read(ALONE)
 
-    def equal_steps(self, fleet: object) -> Iterator[Batch]:
+    def equal_steps(self, fleet: object = None) -> Iterator[Batch]:
         """Starts a pass that has the same number of batches on every trainer.
 
         A trainer that runs out yields empty batches until all have. With `last_batch="drop"`, all
         stop with the first that runs out.
 
         Args:
-            fleet: The fleet. Every trainer must make the call.
+            fleet: The default is the dataset's own. Every trainer must make the call.
 
         Returns:
             The batches. The iterator makes a collective call every 8 steps.
@@ -156,11 +163,7 @@ class QueueDataset(DatasetBase):
             >>> [batch.size for batch in stream.equal_steps(fleet)]
             [2, 2, 1]
         """
-        if (peers := peers_of(fleet, "equal_steps")).world_size == 1:
-            return iter(self)
-        with peers.refusing_on_error("equal_steps"):
-            one_pass = self._pass_opener()(peers=peers)
-        return self._follow(one_pass, self._new_cursor().follow(one_pass.equal_steps()))
+        return self._read(self._peers_for(fleet, EQUAL_STEPS))
 
     def get_left_out_size(self, fleet: object = None) -> int:
         """Returns the number of rows that the last whole pass left out with `last_batch="drop"`.
@@ -179,7 +182,7 @@ class QueueDataset(DatasetBase):
         """
         peers = peers_of(fleet, "get_left_out_size")
         own = self._left_out if (by_workers := self._workers.left_out) is None else by_workers
-        return peers.sizes("get_left_out_size", own, Terms(shared_files=self._shared_files)).total
+        return peers.total("get_left_out_size", own, Terms(shared_files=self._shared_files))
 
     def get_skipped_lines(self) -> SkippedLines:
         """Returns the lines that `on_error="skip"` left out of the last whole pass.
@@ -190,70 +193,51 @@ class QueueDataset(DatasetBase):
         """
         return self._skipped
 
-    def _begin_epoch(self, seed: int, epoch: int, shuffle: bool) -> None:
-        """For a loader: the next pass is all of this epoch, whatever state was loaded."""
-        self._cursor = StreamCursor(StreamState(StreamOrder(seed, epoch, shuffle)))
+    @property
+    def _start(self) -> Position:
+        """Of the next pass. A resume holds until a pass has given all that is left."""
+        start = self._cursor.start
+        if not self._cursor.is_spent:
+            return start
+        # Without `shuffle_files` nobody says which epoch it is, so the passes are counted.
+        return start.at_start_of(start.epoch) if start.shuffle else start.next_epoch
+
+    @property
+    def _has_loaded_state(self) -> bool:
+        return not (self._cursor.start.is_start or self._cursor.has_begun)
+
+    def _move_to(self, start: Position) -> None:
+        self._cursor, self._is_lent = Cursor(start), False
         self._workers.note_change()
 
+    def _list(self, listing: Listing, fleet: object) -> None:
+        """Other files give up a resume, unless it has yet to begin and so may be meant for them."""
+        super()._list(listing, fleet)
+        if self._cursor.has_begun:
+            self._move_to(self._start.at_start_of(self._start.epoch))
+
+    def _read(self, peers: Peers) -> Iterator[Batch]:
+        start = self._start
+        with peers.refusing_on_error(EQUAL_STEPS):
+            one_pass = StreamPass(
+                self._listing, self._settings, start, peers=peers, on_end=self._note_end
+            )
+        self._cursor, self._is_lent = Cursor(start), False  # A new one, which no worker has read.
+        return self._cursor.follow(start, with_positions(one_pass.batches()))
+
+    def _epochs(self, fleet: Membership) -> Epochs:
+        self._is_lent = not self._cursor.has_begun
+        return StreamEpochs(
+            self._listing, self._settings, self._has_loaded_state, fleet, self._note_end
+        )
+
     def _for_workers(self) -> WorkersPass:
-        return WorkersPass(self._pass_opener(), self._workers, self._cursor.id)
+        opener = partial(StreamPass, self._listing, self._settings, self._start)
+        return WorkersPass(opener, self._workers, self._cursor.id)
 
-    def _pass_opener(self) -> Callable[..., StreamPass]:
-        """A function that opens a pass over some of the files, in this process or in a worker."""
-        if self._settings.merges or self._settings.shuffle_by_uid:
-            raise ConfigError("merging and shuffle_by_uid need an InMemoryDataset")
-        if self._settings.grouping or self._settings.enable_pv_merge:
-            raise ConfigError("groups and page views need an InMemoryDataset")
-        start = self._cursor.on(self._listing).start
-        return partial(StreamPass, self._listing, self._settings, start)
-
-    def _new_cursor(self) -> StreamCursor:
-        self._cursor = StreamCursor(self._cursor.on(self._listing).start, self._listing)
-        return self._cursor
-
-    def _follow(self, one_pass: StreamPass, batches: Iterator[Batch]) -> Iterator[Batch]:
-        yield from batches
+    def _note_end(self, one_pass: StreamPass) -> None:
         self._left_out, self._skipped = one_pass.left_out, one_pass.stream.skipped
         self._shared_files = one_pass.stream.inputs.shared_files or "none"
         self._workers.forget_left_out()
         if self._left_out:
             _log.info("last_batch='drop' left %d instances out of this pass", self._left_out)
-
-
-class FileInstantDataset(QueueDataset):
-    """A `QueueDataset` for local files of binary records, which it maps into memory.
-
-    Examples:
-        >>> records = ff.FileInstantDataset.write("clicks.bin", slots, ds)
-        >>> binary = ff.FileInstantDataset()
-        >>> binary.init(batch_size=4, use_var=slots)
-        >>> binary.set_filelist("clicks.bin")
-        >>> [batch.size for batch in binary]
-        [4, 1]
-    """
-
-    _defaults = Settings(data_feed_type=BINARY_FEED)
-
-    @staticmethod
-    def write(
-        path: str | os.PathLike[str], use_var: UseVar, batches: Iterable[Mapping[str, Any]]
-    ) -> int:
-        """Writes a file of binary records, whole or not at all.
-
-        Args:
-            path: The file to write.
-            use_var: The slots of a record, in order.
-            batches: A dataset, or mappings from each slot's name to an array, a `Ragged` or a list
-                of rows. A dataset gives what a pass does, features included, but no padding.
-
-        Returns:
-            The number of records.
-
-        Raises:
-            ConfigError: A batch does not fit the slots, or a row has over 65,535 values in a slot.
-
-        Examples:
-            >>> ff.FileInstantDataset.write("one.bin", slots, [{"label": [1], "tags": [[7, 8]]}])
-            1
-        """
-        return write_records(checks.path("path", path), variable_list("use_var", use_var), batches)

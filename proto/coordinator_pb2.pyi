@@ -107,20 +107,24 @@ class Barrier(_message.Message):
     def __init__(self) -> None: ...
 
 class Agree(_message.Message):
-    __slots__ = ("seed", "epoch", "numbered", "sources", "neighbours", "must_copy")
+    __slots__ = ("seed", "epoch", "numbered", "sources", "neighbours", "must_copy", "folder", "ignores_spelling")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     NUMBERED_FIELD_NUMBER: _ClassVar[int]
     SOURCES_FIELD_NUMBER: _ClassVar[int]
     NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
     MUST_COPY_FIELD_NUMBER: _ClassVar[int]
+    FOLDER_FIELD_NUMBER: _ClassVar[int]
+    IGNORES_SPELLING_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
     numbered: int
     sources: _containers.RepeatedCompositeFieldContainer[Source]
     neighbours: _containers.RepeatedScalarFieldContainer[int]
     must_copy: bool
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbered: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., neighbours: _Optional[_Iterable[int]] = ..., must_copy: bool = ...) -> None: ...
+    folder: bytes
+    ignores_spelling: bool
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbered: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., neighbours: _Optional[_Iterable[int]] = ..., must_copy: bool = ..., folder: _Optional[bytes] = ..., ignores_spelling: bool = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("path", "start", "rows")
@@ -133,20 +137,22 @@ class Source(_message.Message):
     def __init__(self, path: _Optional[bytes] = ..., start: _Optional[int] = ..., rows: _Optional[int] = ...) -> None: ...
 
 class Agreement(_message.Message):
-    __slots__ = ("seed", "epoch", "numbers", "source_starts", "neighbours", "on_one_host")
+    __slots__ = ("seed", "epoch", "numbers", "source_starts", "neighbours", "on_one_host", "follows_spelling")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
     SOURCE_STARTS_FIELD_NUMBER: _ClassVar[int]
     NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
     ON_ONE_HOST_FIELD_NUMBER: _ClassVar[int]
+    FOLLOWS_SPELLING_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
     numbers: int
     source_starts: _containers.RepeatedScalarFieldContainer[int]
     neighbours: _containers.RepeatedScalarFieldContainer[int]
     on_one_host: bool
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[int]] = ..., on_one_host: bool = ...) -> None: ...
+    follows_spelling: bool
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[int]] = ..., on_one_host: bool = ..., follows_spelling: bool = ...) -> None: ...
 
 class Count(_message.Message):
     __slots__ = ("outgoing", "budgets", "copies", "working_bytes_per_row", "checksum", "maps_rows", "may_spill", "is_spilled", "slice_bytes")

@@ -1,12 +1,12 @@
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Mapping as _Mapping, Optional as _Optional
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Terms(_message.Message):
-    __slots__ = ("operation", "mode", "shape", "dataset", "data", "shared_files", "file_list", "routing", "field_count", "fields", "hashed", "missing_value", "input_type", "drop_zeros", "data_format", "columns", "column_names", "list_separator", "decimal", "null_values", "time_format", "quoting", "index_column", "batch_size", "last_batch", "pv_batch_size", "features", "arguments", "steps_taken", "hashed_strings", "loaded_state", "preparation", "has_seed", "seed", "epoch")
+    __slots__ = ("operation", "mode", "shape", "dataset", "data", "shared_files", "file_list", "routing", "field_count", "fields", "settings", "hashed", "input_type", "drop_zeros", "columns", "features", "arguments", "steps_taken", "hashed_strings", "loaded_state", "preparation", "has_seed", "seed", "epoch", "files_read")
     class DatasetEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -21,6 +21,13 @@ class Terms(_message.Message):
         key: int
         value: str
         def __init__(self, key: _Optional[int] = ..., value: _Optional[str] = ...) -> None: ...
+    class SettingsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     class HashedEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -59,22 +66,11 @@ class Terms(_message.Message):
     ROUTING_FIELD_NUMBER: _ClassVar[int]
     FIELD_COUNT_FIELD_NUMBER: _ClassVar[int]
     FIELDS_FIELD_NUMBER: _ClassVar[int]
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
     HASHED_FIELD_NUMBER: _ClassVar[int]
-    MISSING_VALUE_FIELD_NUMBER: _ClassVar[int]
     INPUT_TYPE_FIELD_NUMBER: _ClassVar[int]
     DROP_ZEROS_FIELD_NUMBER: _ClassVar[int]
-    DATA_FORMAT_FIELD_NUMBER: _ClassVar[int]
     COLUMNS_FIELD_NUMBER: _ClassVar[int]
-    COLUMN_NAMES_FIELD_NUMBER: _ClassVar[int]
-    LIST_SEPARATOR_FIELD_NUMBER: _ClassVar[int]
-    DECIMAL_FIELD_NUMBER: _ClassVar[int]
-    NULL_VALUES_FIELD_NUMBER: _ClassVar[int]
-    TIME_FORMAT_FIELD_NUMBER: _ClassVar[int]
-    QUOTING_FIELD_NUMBER: _ClassVar[int]
-    INDEX_COLUMN_FIELD_NUMBER: _ClassVar[int]
-    BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
-    LAST_BATCH_FIELD_NUMBER: _ClassVar[int]
-    PV_BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     FEATURES_FIELD_NUMBER: _ClassVar[int]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     STEPS_TAKEN_FIELD_NUMBER: _ClassVar[int]
@@ -84,6 +80,7 @@ class Terms(_message.Message):
     HAS_SEED_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
+    FILES_READ_FIELD_NUMBER: _ClassVar[int]
     operation: str
     mode: str
     shape: str
@@ -94,22 +91,11 @@ class Terms(_message.Message):
     routing: str
     field_count: int
     fields: _containers.ScalarMap[int, str]
+    settings: _containers.ScalarMap[str, str]
     hashed: _containers.ScalarMap[str, bool]
-    missing_value: float
     input_type: int
     drop_zeros: bool
-    data_format: str
     columns: _containers.ScalarMap[str, str]
-    column_names: str
-    list_separator: str
-    decimal: str
-    null_values: str
-    time_format: str
-    quoting: str
-    index_column: str
-    batch_size: int
-    last_batch: str
-    pv_batch_size: str
     features: str
     arguments: _containers.ScalarMap[str, str]
     steps_taken: int
@@ -119,4 +105,21 @@ class Terms(_message.Message):
     has_seed: bool
     seed: int
     epoch: int
-    def __init__(self, operation: _Optional[str] = ..., mode: _Optional[str] = ..., shape: _Optional[str] = ..., dataset: _Optional[_Mapping[int, int]] = ..., data: _Optional[str] = ..., shared_files: _Optional[str] = ..., file_list: _Optional[str] = ..., routing: _Optional[str] = ..., field_count: _Optional[int] = ..., fields: _Optional[_Mapping[int, str]] = ..., hashed: _Optional[_Mapping[str, bool]] = ..., missing_value: _Optional[float] = ..., input_type: _Optional[int] = ..., drop_zeros: bool = ..., data_format: _Optional[str] = ..., columns: _Optional[_Mapping[str, str]] = ..., column_names: _Optional[str] = ..., list_separator: _Optional[str] = ..., decimal: _Optional[str] = ..., null_values: _Optional[str] = ..., time_format: _Optional[str] = ..., quoting: _Optional[str] = ..., index_column: _Optional[str] = ..., batch_size: _Optional[int] = ..., last_batch: _Optional[str] = ..., pv_batch_size: _Optional[str] = ..., features: _Optional[str] = ..., arguments: _Optional[_Mapping[str, str]] = ..., steps_taken: _Optional[int] = ..., hashed_strings: _Optional[_Mapping[str, bool]] = ..., loaded_state: _Optional[str] = ..., preparation: _Optional[str] = ..., has_seed: bool = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ...) -> None: ...
+    files_read: FilesRead
+    def __init__(self, operation: _Optional[str] = ..., mode: _Optional[str] = ..., shape: _Optional[str] = ..., dataset: _Optional[_Mapping[int, int]] = ..., data: _Optional[str] = ..., shared_files: _Optional[str] = ..., file_list: _Optional[str] = ..., routing: _Optional[str] = ..., field_count: _Optional[int] = ..., fields: _Optional[_Mapping[int, str]] = ..., settings: _Optional[_Mapping[str, str]] = ..., hashed: _Optional[_Mapping[str, bool]] = ..., input_type: _Optional[int] = ..., drop_zeros: bool = ..., columns: _Optional[_Mapping[str, str]] = ..., features: _Optional[str] = ..., arguments: _Optional[_Mapping[str, str]] = ..., steps_taken: _Optional[int] = ..., hashed_strings: _Optional[_Mapping[str, bool]] = ..., loaded_state: _Optional[str] = ..., preparation: _Optional[str] = ..., has_seed: bool = ..., seed: _Optional[int] = ..., epoch: _Optional[int] = ..., files_read: _Optional[_Union[FilesRead, _Mapping]] = ...) -> None: ...
+
+class FilesRead(_message.Message):
+    __slots__ = ("files", "rows_checksum")
+    FILES_FIELD_NUMBER: _ClassVar[int]
+    ROWS_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    files: _containers.RepeatedCompositeFieldContainer[FileRead]
+    rows_checksum: int
+    def __init__(self, files: _Optional[_Iterable[_Union[FileRead, _Mapping]]] = ..., rows_checksum: _Optional[int] = ...) -> None: ...
+
+class FileRead(_message.Message):
+    __slots__ = ("path", "marks")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    MARKS_FIELD_NUMBER: _ClassVar[int]
+    path: bytes
+    marks: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, path: _Optional[bytes] = ..., marks: _Optional[_Iterable[int]] = ...) -> None: ...

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from fleetfeed.client.bootstrap import endpoint, launchers
+from fleetfeed.client.bootstrap import endpoint, launchers, process_group
 from fleetfeed.client.bootstrap.endpoint import Binding, Endpoint
 from fleetfeed.client.bootstrap.launchers import Launch
 from fleetfeed.client.bootstrap.rendezvous import (
@@ -24,6 +24,7 @@ from fleetfeed.server.wire.limits import MAX_WORLD_SIZE
 from fleetfeed.server.wire.tls import Tls, load_tls
 
 SETTINGS = "its settings"  # Stands for the launcher where the user gave the rank or the size.
+GROUP = "the group given"
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _PARSERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(["rank", "world_size"], int),
@@ -31,6 +32,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(["insecure", "tls_mutual"], lambda text: _FLAGS[text.lower()]),
 }
 _WAYS_TO_MEET = ("coordinator", "directory", "all_gather")
+_PLACE = ("rank", "world_size", *_WAYS_TO_MEET)
 _JOB_PORTS = range(24000, 25000)  # Below those that Linux hands out by itself.
 _ALL_INTERFACES = ("::", "0.0.0.0")
 
@@ -94,6 +96,12 @@ def resolve(arguments: Given) -> Config:
         for name, argument in arguments.items()
         if (value := _from_environment(name) if argument is None else argument) is not None
     }
+    if "group" in given:  # The variables describe all processes, of which this fleet is a part.
+        given = {
+            name: value
+            for name, value in given.items()
+            if name not in _PLACE or arguments.get(name) is not None
+        }
     if any(arguments.get(name) is not None for name in _WAYS_TO_MEET):
         unused = [name for name in _WAYS_TO_MEET if arguments.get(name) is None]
         given = {name: value for name, value in given.items() if name not in unused}
@@ -132,6 +140,10 @@ def resolve(arguments: Given) -> Config:
     )
 
 
+def launched_world_size() -> int:
+    return _launch(variables_given(*_PLACE)).world_size
+
+
 def variables_given(*names: str) -> Given:
     return {name: value for name in names if (value := _from_environment(name)) is not None}
 
@@ -152,7 +164,7 @@ def _variable(name: str) -> str:
 
 
 def _from_environment(name: str) -> object:
-    text = os.environ.get(_variable(name)) if name != "all_gather" else None
+    text = os.environ.get(_variable(name)) if name not in ("all_gather", "group") else None
     try:
         return _PARSERS.get(name, str)(text) if text else None
     except (ValueError, KeyError):
@@ -161,6 +173,10 @@ def _from_environment(name: str) -> object:
 
 def _launch(given: Given) -> Launch:
     """The rank and the size come from one source."""
+    if "group" in given:
+        if "rank" in given or "world_size" in given:
+            raise ConfigError("group tells the rank and the world_size, so give neither")
+        return launchers.of_group(GROUP, process_group.part(given["group"]))
     has_meeting = any(name in given for name in _WAYS_TO_MEET)
     launcher, stated = SETTINGS, dict(given)
     if "rank" not in given and "world_size" not in given and (found := launchers.detect()):

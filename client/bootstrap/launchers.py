@@ -55,6 +55,11 @@ def kubernetes_index() -> int | None:
     return _number("JOB_COMPLETION_INDEX") if _text("JOB_COMPLETION_INDEX") else None
 
 
+def of_group(launcher: str, group: process_group.ProcessGroup) -> Launch:
+    one_machine = _text("LOCAL_WORLD_SIZE") == str(process_group.world_size())
+    return Launch(launcher, group.rank, group.world_size, one_machine, group_store=group.store)
+
+
 def _launches() -> Iterator[Launch]:
     return filter(None, (family() for family in (_torch, _paddle, _open_mpi, _mpich, _slurm)))
 
@@ -62,9 +67,7 @@ def _launches() -> Iterator[Launch]:
 def _group() -> Launch | None:
     if not (group := process_group.current()) or group.world_size == 1:
         return None
-    rank, world_size, store = group
-    one_machine = _text("LOCAL_WORLD_SIZE") == str(world_size)
-    return Launch("torch.distributed", rank, world_size, one_machine, group_store=store)
+    return of_group("torch.distributed", group)
 
 
 def _has_group_of_one() -> bool:

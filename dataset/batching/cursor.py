@@ -1,51 +1,150 @@
-"""Where the reading of a shard stands."""
+"""How reading moves a position. Datasets and loaders keep the same rules, which are all here.
 
-from collections.abc import Iterator
+A pass begins at a position, and each batch that it hands out carries the position after it. A pass
+that is dropped after one batch was a peek, and moves nothing. Where something may have read ahead
+of the training step, only the trainer knows how far it has come, and must say.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import count
+from typing import TypeVar
 
-from fleetfeed.dataset.batching.resume import Bookmark, Progress
-from fleetfeed.dataset.batching.shard_pass import ShardPass
+from fleetfeed.dataset.batching import readers
+from fleetfeed.dataset.batching.position import Position
 from fleetfeed.dataset.schema.batch import Batch
-from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store.shard import ShuffleLayout
 from fleetfeed.errors import ConfigError
 
+T = TypeVar("T")
+REMEMBERED_STEPS = 1024
 _ids = count(1)
 
 
-class Cursor:
-    """Each load or global shuffle makes a new one, so a pass over older rows cannot move it."""
+class _Status(Enum):
+    UNREAD = auto()
+    OPEN = auto()
+    DROPPED = auto()  # By its reader.
+    FAILED = auto()
+    FINISHED = auto()  # Its reader asked for a batch after the last.
 
-    def __init__(self, resumed: Bookmark | None = None) -> None:
+
+@dataclass
+class _Trail:
+    """Of one pass. An older pass that goes on changes only its own."""
+
+    start: Position
+    status: _Status = _Status.UNREAD
+    given: int = 0
+    recent: deque[Position] = field(default_factory=lambda: deque(maxlen=REMEMBERED_STEPS))
+    threads: set[threading.Thread] = field(default_factory=set)
+    reader_ahead: readers.ReaderAhead | None = None
+
+
+class Cursor:
+    def __init__(self, start: Position) -> None:
         self.id = next(_ids)  # For worker processes, which cannot share the object.
-        self._resumed = self._latest = resumed
+        self._trail = _Trail(start)
+
+    def follow(
+        self, start: Position, batches: Iterable[tuple[Position, T]]
+    ) -> Generator[T, None, None]:
+        """Hands out a pass, which is the latest from its first batch on."""
+        trail = self._trail = _Trail(start, _Status.OPEN, reader_ahead=readers.reader_ahead())
+        try:
+            for position, batch in batches:
+                trail.threads.add(threading.current_thread())
+                trail.recent.append(position)
+                trail.given += 1
+                yield batch
+            trail.status = _Status.FINISHED
+        except GeneratorExit:
+            trail.status = _Status.DROPPED
+            raise
+        except BaseException:
+            trail.status = _Status.FAILED
+            raise
 
     @property
-    def start(self) -> Progress:
-        """Where a pass begins. A resume holds until a pass has handed out its last batch.
+    def start(self) -> Position:
+        """Of the latest pass, or before any of the first."""
+        return self._trail.start
 
-        Workers cannot end it: they run ahead, and do not know what the trainer has taken.
-        """
-        return self._resumed.progress if self._resumed else Progress()
+    @property
+    def given(self) -> int:
+        return self._trail.given
 
-    def require_same_steps(self, settings: Settings) -> None:
-        resumed, present = self._resumed, (settings.batch_size, settings.last_batch)
-        if resumed and self.start.step and (resumed.batch_size, resumed.last_batch) != present:
-            raise ConfigError("batch_size and last_batch cannot change in a resumed keyed epoch")
+    @property
+    def has_begun(self) -> bool:
+        return self._trail.status is not _Status.UNREAD
 
-    def bookmark(self, layout: ShuffleLayout, settings: Settings) -> Bookmark:
-        """After the last batch that was handed out."""
-        if self._latest is None:
-            return Bookmark(layout, Progress(), settings.batch_size, settings.last_batch)
-        return self._latest._replace(layout=layout)
+    @property
+    def is_open(self) -> bool:
+        return self._trail.status is _Status.OPEN
 
-    def follow(self, one_pass: ShardPass) -> Iterator[Batch]:
-        left = len(one_pass)
-        try:
-            for batch in one_pass.batches():
-                left -= 1
-                self._latest = batch._bookmark
-                yield batch
-        finally:
-            if left == 0:
-                self._resumed = None
+    @property
+    def position(self) -> Position:
+        """After the last batch that was handed out, unless that was a peek."""
+        trail = self._trail
+        if trail.status is _Status.DROPPED and trail.given == 1:
+            return trail.start
+        latest = self.after_steps(trail.given)
+        return latest._replace(is_over=True) if trail.status is _Status.FINISHED else latest
+
+    @property
+    def is_peek(self) -> bool:
+        """Whether the latest pass would be one, were another to begin now."""
+        return self.given == 1 and self._trail.status in (_Status.OPEN, _Status.DROPPED)
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether the latest pass has given all. A reader that counts never asks for one more."""
+        is_finished = self._trail.status is _Status.FINISHED
+        return is_finished or (self.given > 1 and self.position.is_over)
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether it is spent, and its reader is done with the last batch too."""
+        return self.is_spent and not self.is_open
+
+    def after_steps(self, steps: int) -> Position:
+        trail = self._trail
+        if steps == 0:
+            return trail.start
+        if not 0 <= trail.given - steps < len(trail.recent):
+            raise ConfigError(
+                f"steps is {steps}, but the latest pass has given {trail.given} batches, of which "
+                f"the last {REMEMBERED_STEPS} are remembered"
+            )
+        return trail.recent[steps - trail.given - 1]
+
+    def after_batch(self, batch: object) -> Position:
+        own = getattr(batch, "_position", None)
+        if isinstance(own, Position) and any(each is own for each in list(self._trail.recent)):
+            return own
+        raise ConfigError(
+            f"{batch!r:.200} is not one of the last {REMEMBERED_STEPS} batches of this loader's "
+            "latest pass; for what a transform made, use state_dict(steps=...)"
+        )
+
+    def require_no_reader_ahead(self, cure: str) -> None:
+        """Raises if batches that were handed out may still be waiting to be trained on."""
+        trail, here = self._trail, threading.current_thread()
+        if not trail.given or (trail.given == 1 and trail.status is _Status.DROPPED):
+            return
+        ahead = None
+        if trail.threads != {here} and not (self.has_ended and here in trail.threads):
+            ahead = "another thread"
+        elif trail.reader_ahead and trail.reader_ahead.may_hold_batches(self.is_spent):
+            ahead = trail.reader_ahead.name
+        if ahead:
+            raise ConfigError(
+                f"{ahead} read this pass, perhaps ahead of the training step, so the position "
+                f"could skip rows: {cure}"
+            )
+
+
+def with_positions(batches: Iterable[Batch]) -> Iterable[tuple[Position, Batch]]:
+    return ((batch._position, batch) for batch in batches)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fleetfeed import _native
 from fleetfeed.common import metrics
 from fleetfeed.common.forks import Owner
+from fleetfeed.dataset.batching.position import Position
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns, Run
 from fleetfeed.dataset.schema.schema import Schema
@@ -22,21 +23,22 @@ class Step(NamedTuple):
     """The rows of one batch, and where the epoch stands after it."""
 
     runs: list[Run]
-    bookmark: object = None  # What `state_dict(batch)` makes a state from.
+    position: Position | None = None
+    places: range = range(0)  # Of its rows in their shard.
 
 
 class Pass(ABC):
     """A subclass says which rows each step has."""
 
     def __init__(self, schema: Schema, settings: Settings) -> None:
-        self.schema, self.settings = schema, settings
+        self.schema, self.settings, self._finish_batch = schema, settings, settings.batching.finish
         program, self._batch_schema = None, schema
         if settings.features:
             is_grouped = schema.members is not None
             program, self._batch_schema = settings.features._adopt(
                 schema.members or schema, is_grouped
             )
-        pad_to = settings.batch_size if settings.last_batch == "pad" else 0
+        pad_to = settings.batching.size if settings.last_batch == "pad" else 0
         self._maker = _native.BatchMaker(schema.native, pad_to, program)
 
     @property
@@ -51,7 +53,10 @@ class Pass(ABC):
         """Whether `_steps` could yield it without waiting or failing."""
         return True
 
-    def batches(self, least_ahead: int = 0) -> Generator[Batch, None, None]:
+    def batches(self) -> Generator[Batch, None, None]:
+        return self._own_batches()
+
+    def _own_batches(self, least_ahead: int = 0) -> Generator[Batch, None, None]:
         queued: deque[Step] = deque()
         with closing(self._steps()) as steps:
             if depth := max(self.settings.prefetch_batches, least_ahead):
@@ -61,7 +66,13 @@ class Pass(ABC):
 
     def batch_of(self, step: Step, transposed: "_native._Transposed | None" = None) -> Batch:
         columns = Columns(self._batch_schema, transposed or self._maker.make(step.runs))
-        return Batch(self._batch_schema, columns, step.bookmark)
+        batch = Batch(self._batch_schema, columns, step.position)
+        self._finish(batch, step)
+        return batch
+
+    def _finish(self, batch: Batch, step: Step) -> None:
+        if self._finish_batch:
+            self._finish_batch(batch)
 
     def _prefetched(
         self, steps: Iterator[Step], queued: deque[Step], depth: int

@@ -1,14 +1,28 @@
 """A pass over a shard's rows."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from fleetfeed import _native
 from fleetfeed.dataset.batching.passes import ALL, Pass, Step
-from fleetfeed.dataset.batching.resume import Bookmark, Progress
+from fleetfeed.dataset.batching.position import HELD, SHUFFLE, UNORDERED, Position
 from fleetfeed.dataset.batching.steps import EqualSteps
+from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store.rows import RunReader
-from fleetfeed.dataset.store.shard import Shard, ShuffledShard
+from fleetfeed.dataset.store.shard import Key, Shard, ShuffledShard
+
+ORDER_VERSION = 1
+# Given a pass's rows and settings, returns what to do to each batch, which has the rows at those
+# places. It computes the features too, since they must show what it changed.
+Editor = Callable[[Shard, Settings], Callable[[Batch, range], None]]
+
+
+class Census(NamedTuple):
+    """What the ranks have told each other, where no shuffle has made their steps equal."""
+
+    sizes: list[int]
+    checksum: str  # Of all their rows, in order.
 
 
 class ShardPass(Pass):
@@ -18,61 +32,111 @@ class ShardPass(Pass):
         self,
         shard: Shard,
         settings: Settings,
-        start: Progress,
+        start: Position,
         part: slice = ALL,
-        sizes: tuple[int, int] | None = None,
+        *,
+        census: Census | None = None,
+        editor: Editor | None = None,
     ) -> None:
-        """`sizes` are the smallest and largest shard's, if no shuffle made the steps equal."""
-        super().__init__(shard.schema, settings)
-        self._shard, self._start, self._part = shard, start, part
-        self._layout = layout = shard.layout if isinstance(shard, ShuffledShard) else None
-        self._first_row = 0
-        fewest = most = len(shard.rows)
-        if sizes:
-            fewest, most = sizes
+        settings.require_batchable(shard.schema)
+        shard = batched(shard, settings)
+        super().__init__(shard.schema, replace(settings, features=None) if editor else settings)
+        self._shard, self._edit = shard, editor and editor(shard, settings)
+        basis = _basis_of_census(census, settings) if census else basis_of(shard, settings)
+        if not start.is_start:
+            start.require(basis)
+            start.require_within(basis["kind"] != UNORDERED)
+        self._start = start._replace(basis=basis)
+
+        layout = shard.layout if isinstance(shard, ShuffledShard) and not census else None
+        self._order = None if layout is None or layout.keyed_sizes else layout
+        self._first_row, self._first_step = 0, start.step
+        if order := self._order:  # What is left of the global order is dealt out anew.
+            start.require_within(start.step <= start.rows <= order.numbers)
+            self._first_row = len(range(order.rank, start.rows, order.world_size))
+            self._first_step = 0
+            fewest, spare = divmod(order.numbers - start.rows, order.world_size)
+            sizes = [fewest, fewest + bool(spare)]
         elif layout and layout.keyed_sizes:
-            fewest, most = layout.keyed_sizes
-        elif layout:
-            self._first_row = len(range(layout.rank, start.position, layout.world_size))
-            fewest, spare = divmod(layout.numbers - start.position, layout.world_size)
-            most = fewest + bool(spare)
-        self._rows = len(shard.rows) - self._first_row
-        self._cuts = EqualSteps(settings.batch_size, settings.last_batch, fewest, most)
-        self._numbers = range(start.step, len(self._cuts))[part]
+            sizes = list(layout.keyed_sizes)
+        else:
+            sizes = census.sizes if census else [len(shard.rows)]
+        self._cuts = EqualSteps.over(sizes, settings)
+        start.require_within(self._first_step <= len(self._cuts))
+        self._numbers = range(self._first_step, len(self._cuts))[part]
 
     @property
     def left_out(self) -> int:
-        store = self._shard.rows
-        first = self._first_row + self._cuts.taken(self._rows, len(self._cuts))
+        rows, first = self._shard.rows, self._rows_before(len(self._cuts))
         if not self._shard.groups:
-            return len(store) - first
-        runs = store.reader()(first, len(store))
+            return len(rows) - first
+        runs = rows.reader()(first, len(rows))
         return sum(len(_native.members_of(groups.part(start, end))) for groups, start, end in runs)
 
     def __len__(self) -> int:
         return len(self._numbers)
 
     def _steps(self) -> Generator[Step, None, None]:
-        runs_of = self._run_reader()
+        runs_of = self._shard.rows.reader()
         for step in self._numbers:
-            first = self._first_row + self._cuts.taken(self._rows, step)
-            end = self._first_row + self._cuts.taken(self._rows, step + 1)
-            yield Step(runs_of(first, end), self._bookmark_after(step + 1))
+            places = range(self._rows_before(step), self._rows_before(step + 1))
+            yield Step(runs_of(places.start, places.stop), self._position_after(step + 1), places)
 
-    def _run_reader(self) -> RunReader:
-        return self._shard.rows.reader()
+    def _finish(self, batch: Batch, step: Step) -> None:
+        if self._edit:
+            self._edit(batch, step.places)
+        super()._finish(batch, step)
 
-    def _bookmark_after(self, steps: int) -> Bookmark | None:
-        layout, cuts = self._layout, self._cuts
-        if layout is None:
-            return None
-        if layout.key:
-            progress = Progress(step=steps)
-        elif steps == len(cuts):
-            progress = Progress(layout.numbers)  # What "drop" left out belongs to this epoch too.
-        else:
-            longer_ranks = (layout.numbers - self._start.position) % layout.world_size
-            taken = longer_ranks * cuts.taken(cuts.most, steps)
-            taken += (layout.world_size - longer_ranks) * cuts.taken(cuts.fewest, steps)
-            progress = Progress(self._start.position + taken)
-        return Bookmark(layout, progress, cuts.batch_size, cuts.last_batch)
+    def _rows_before(self, step: int) -> int:
+        return self._first_row + self._cuts.taken(len(self._shard.rows) - self._first_row, step)
+
+    def _position_after(self, steps: int) -> Position:
+        start, cuts, rows = self._start, self._cuts, 0
+        is_over = steps == len(cuts)
+        if (order := self._order) and is_over:
+            rows = order.numbers  # What "drop" left out belongs to this epoch too.
+        elif order:
+            longer_ranks = (order.numbers - start.rows) % order.world_size
+            rows = start.rows + longer_ranks * cuts.taken(cuts.most, steps)
+            rows += (order.world_size - longer_ranks) * cuts.taken(cuts.fewest, steps)
+        step = start.step + steps - self._first_step
+        return Position(start.seed, start.epoch, start.shuffle, step, rows, is_over, start.basis)
+
+
+def batched(shard: Shard, settings: Settings) -> Shard:
+    """The shard whose rows a batch counts."""
+    return shard.ungrouped if settings.batching.splits_groups else shard
+
+
+def basis_of(shard: Shard, settings: Settings) -> dict[str, Any]:
+    if not (isinstance(shard, ShuffledShard) and shard.layout.in_order):
+        return {"kind": UNORDERED}
+    layout = shard.layout
+    basis = basis_of_routing(shard, layout.key, layout.world_size, settings)
+    return basis | basis_of_data(layout.numbers, layout.checksum)
+
+
+def basis_of_routing(
+    shard: Shard, key: Key | None, world_size: int, settings: Settings
+) -> dict[str, Any]:
+    """The part of a shuffle's basis that is known before it runs."""
+    slots = list(shard.schema.descriptions)
+    basis = {"kind": SHUFFLE, "order_version": ORDER_VERSION, "slots": slots}
+    if key is None:
+        return basis | {"key": "none"}
+    return basis | {"key": key.name, "merge_size": key.merge_size} | _cutting(world_size, settings)
+
+
+def basis_of_data(instances: int, checksum: int) -> dict[str, Any]:
+    return {"instances": instances, "checksum": f"{checksum:016x}"}
+
+
+def _basis_of_census(census: Census, settings: Settings) -> dict[str, Any]:
+    sizes, checksum = census
+    data = {"instances": sum(sizes), "largest_shard": max(sizes), "checksum": checksum}
+    return {"kind": HELD, **_cutting(len(sizes), settings), **data}
+
+
+def _cutting(world_size: int, settings: Settings) -> dict[str, Any]:
+    batch_size, last_batch = settings.batching.size, settings.last_batch
+    return {"world_size": world_size, "batch_size": batch_size, "last_batch": last_batch}

@@ -1,6 +1,9 @@
 """Where one batch ends and the next begins."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from fleetfeed.dataset.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -11,6 +14,16 @@ class EqualSteps:
     last_batch: str
     fewest: int
     most: int
+
+    @classmethod
+    def over(cls, sizes: Sequence[int], settings: Settings) -> "EqualSteps":
+        return cls(settings.batching.size, settings.last_batch, min(sizes), max(sizes))
+
+    @property
+    def has_empty_batch(self) -> bool:
+        """Then the last one of the rank with the fewest rows is."""
+        steps = len(self)
+        return steps > 0 and self.taken(self.fewest, steps - 1) == self.fewest
 
     def __len__(self) -> int:
         if self.last_batch == "drop":
@@ -25,3 +38,8 @@ class EqualSteps:
         # One row is held back for each later step, and no more: where shards differ by one row at
         # most, what all ranks have taken is then always a prefix of the global order.
         return min(full, max(rows - (len(self) - steps), steps))
+
+
+def equal_parts(rows: int, world_size: int) -> list[int]:
+    each, spare = divmod(rows, world_size)
+    return [each + (rank < spare) for rank in range(world_size)]

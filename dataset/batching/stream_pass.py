@@ -2,28 +2,29 @@
 
 import json
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from itertools import chain, count, islice
 
 from fleetfeed import _native
+from fleetfeed.common import checks
 from fleetfeed.dataset.batching.passes import ALL, Pass, Step
+from fleetfeed.dataset.batching.position import STREAM, Position
 from fleetfeed.dataset.batching.shuffle_buffer import ShuffleBuffer
-from fleetfeed.dataset.batching.stream_state import StreamState, parse_seek_point
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.seeking import SeekingStream, SeekPoint
 from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import count_rows
-from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.settings import Batching, Settings
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.exchange import Peers
-from fleetfeed.dataset.shuffle.terms import reading_terms
+from fleetfeed.dataset.shuffle.terms import stream_terms
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.coordinator_pb2 import Contribution
 from fleetfeed.proto.terms_pb2 import Terms
-from fleetfeed.proto.value_pb2 import Value
 
+EQUAL_STEPS = "equal_steps"
 # Under equal steps, ranks compare how many batches they have left once per this many steps.
 _STEPS_PER_AGREEMENT = 8
 # Showing all ranks' seek points to all is quadratic work, so larger fleets do it less often.
@@ -31,102 +32,137 @@ _RANKS_PER_AGREEMENT = 16
 
 
 class StreamPass(Pass):
-    """Goes on from `start`. `part` selects some files, and `peers` are those of `equal_steps`."""
+    """Goes on from `start`, in equal steps with its `peers`. `part` selects some of the files.
+
+    A step is a full batch until a trainer runs out, so the step says which rows every trainer has
+    given. The seek points may lag behind it.
+    """
 
     def __init__(
         self,
         listing: Listing,
         settings: Settings,
-        start: StreamState,
+        start: Position,
         part: slice = ALL,
+        *,
         peers: Peers = ALONE,
+        on_end: Callable[["StreamPass"], None] | None = None,
     ) -> None:
+        if settings.merges or settings.shuffle_by_uid:
+            raise ConfigError("merging and shuffle_by_uid need an InMemoryDataset")
+        if settings.grouping or settings.batching != Batching(settings.batch_size):
+            raise ConfigError("groups and page views need an InMemoryDataset")
         if start.step and part != ALL:
             raise ConfigError("worker processes cannot resume a QueueDataset: use num_workers=0")
-        point = start.seek_point_of(peers.rank, peers.world_size, settings)
+        basis = {"kind": STREAM, "world_size": peers.world_size}
+        basis |= {"batch_size": settings.batch_size, "shuffle_buffer": settings.shuffle_buffer}
+        check_position(start)
+        start.require(basis)
         inputs = listing.resolve(settings)
-        self._pieces, order = inputs.pieces, start.order
-        if order.shuffles_files:
-            files = _native.Permutation(len(inputs.pieces), order.seed, order.epoch, local=True)
-            self._pieces = [inputs.pieces[index] for index in files.positions(range(files.size))]
-        self.stream = SeekingStream(inputs._replace(pieces=self._pieces[part]), settings, point)
+        pieces = inputs.pieces
+        if start.shuffle:
+            files = _native.Permutation(len(pieces), start.seed, start.epoch, local=True)
+            pieces = [pieces[index] for index in files.positions(range(files.size))]
+        point = start.seek_points[peers.rank] if start.step else None
+        self.stream = SeekingStream(inputs._replace(pieces=pieces[part]), settings, point)
         settings.require_batchable(self.stream.schema)
         super().__init__(self.stream.schema, settings)
-        self._peers, self._is_whole = peers, part == ALL
-        self._start = StreamState(order, start.step, settings.batch_size, settings.shuffle_buffer)
+        self._peers, self._is_whole, self._on_end = peers, part == ALL, on_end
+        self._start = start._replace(basis=basis, is_over=False)
         self._rows: Stream | ShuffleBuffer = self.stream
+        self._reaches_start = True  # Whether this trainer had rows for the start's last step.
         self._left_out = 0
 
     @property
     def left_out(self) -> int:
         return self._left_out
 
-    def equal_steps(self) -> Iterator[Batch]:
+    def batches(self) -> Generator[Batch, None, None]:
+        yield from self._equal_steps() if self._peers.world_size > 1 else self._own_batches()
+        if self._on_end:
+            self._on_end(self)
+
+    def _equal_steps(self) -> Iterator[Batch]:
         """As many batches as the rank with the most has or, under "drop", that with the fewest."""
-        peers, state = self._peers, self._start
-        file_list = peers.describe_file_list(piece.path for piece in self._pieces)
-        terms, hints = reading_terms(self.settings, self.stream.inputs.shared_files, file_list)
-        terms.last_batch, terms.features = self.settings.last_batch, self.settings.features_digest
-        with closing(self.batches(least_ahead=_STEPS_PER_AGREEMENT)) as batches:
+        peers, position, terms = self._peers, self._start, Terms()
+        with closing(self._own_batches(least_ahead=_STEPS_PER_AGREEMENT)) as batches:
             for agreement in count():
-                with peers.refusing_on_error("equal_steps"):
+                with peers.refusing_on_error(EQUAL_STEPS):
                     ready = list(islice(batches, _STEPS_PER_AGREEMENT))
+                    terms, hints = (terms, Terms()) if agreement else self._first_terms()
                 terms.hashed_strings.update(self.stream.findings.hashed_strings)
-                terms.steps_taken = state.step
+                terms.steps_taken = position.step
+                own = Contribution(terms=terms, hints=hints, is_last=True)
                 if agreement % math.ceil(peers.world_size / _RANKS_PER_AGREEMENT):
-                    sizes = peers.sizes("equal_steps", len(ready), terms, hints)
-                    fewest, most = sizes.smallest, sizes.largest
+                    fewest, most = self._compare_counts(own, ready)
                 else:
-                    fewest, most, state = self._share_seek_points(ready, state, terms, hints)
-                hints.Clear()  # One warning is enough.
+                    fewest, most, position = self._share_seek_points(own, ready, position)
+                terms.ClearField("files_read")
                 steps = fewest if self.settings.last_batch == "drop" else most
                 for index in range(steps):
                     batch = ready[index] if index < len(ready) else self.batch_of(Step([]))
-                    batch._bookmark = state = state._replace(step=state.step + 1)
+                    batch._position = position = position._replace(step=position.step + 1)
                     yield batch
                 if steps < _STEPS_PER_AGREEMENT:
                     break
             unread = sum(batch.size for batch in chain(ready[steps:], batches))
         self._left_out += unread
 
+    def _first_terms(self) -> tuple[Terms, Terms]:
+        terms, hints = stream_terms(self.stream, self._peers)
+        terms.settings["last_batch"] = ascii(self.settings.last_batch)
+        terms.features = self.settings.features_digest
+        return terms, hints
+
+    def _compare_counts(self, own: Contribution, ready: list[Batch]) -> tuple[int, int]:
+        """The fewest and the most batches that a rank has ready."""
+        own.size = len(ready)
+        with self._peers.call(EQUAL_STEPS) as call:
+            sizes = call.sync(own).sizes
+        return sizes.smallest, sizes.largest
+
     def _share_seek_points(
-        self, ready: list[Batch], state: StreamState, terms: Terms, hints: Terms
-    ) -> tuple[int, int, StreamState]:
-        """The fewest and the most batches that a rank has ready, and the state with new points."""
-        point = ready[0]._bookmark.seek_points[0] if ready else self._point_after(state.step + 1)
-        own = Value(text=json.dumps([len(ready), point]).encode())
-        with self._peers.call("equal_steps") as call:
-            result = call.sync(Contribution(terms=terms, hints=hints, gather=own, is_last=True))
-        sizes, points = zip(*(json.loads(each.text) for each in result.gathered.items), strict=True)
-        points = tuple(map(parse_seek_point, points))
-        return min(sizes), max(sizes), state._replace(seek_points=points)
+        self, own: Contribution, ready: list[Batch], position: Position
+    ) -> tuple[int, int, Position]:
+        """The same, and the position with every rank's new point."""
+        step = position.step + 1
+        point = ready[0]._position.seek_points[0] if ready else self._point_after(step)
+        own.gather.text = json.dumps([len(ready), self._reaches_start, point]).encode()
+        with self._peers.call(EQUAL_STEPS) as call:
+            gathered = [json.loads(each.text) for each in call.sync(own).gathered.items]
+        counts, reach_start, points = zip(*gathered, strict=True)
+        self._start.require_within(any(reach_start))
+        points = tuple(map(SeekPoint.parse, points))
+        return min(counts), max(counts), position._replace(seek_points=points)
 
     def _steps(self) -> Generator[Step, None, None]:
         size = self.settings.batch_size
         with self.stream:
-            self._seek()
+            self._reaches_start = self._seek() < size
+            self._start.require_within(self._reaches_start or self._peers.world_size > 1)
             for step in count(self._start.step + 1):
                 rows = count_rows(runs := self._rows.take(size))
                 if rows < size and self.settings.last_batch == "drop":
                     self._left_out = rows
                 elif rows:
-                    yield Step(runs, self._state_after(step))
+                    yield Step(runs, self._position_after(step))
                 if rows < size:
                     return
 
     def _next_step_is_ready(self) -> bool:
         return self._rows.has(self.settings.batch_size)
 
-    def _seek(self) -> None:
-        start = self._start
-        given = start.step * start.batch_size
-        self.stream.skip_to(first := start.window_start(given))
-        if size := start.shuffle_buffer:
-            seed, epoch, _ = start.order
-            self._rows = ShuffleBuffer(self.stream, size, seed, epoch, window=first // size)
-            self._rows.take(given - first)
+    def _seek(self) -> int:
+        """Drops the rows before the start, and returns how many of them the files lack."""
+        start, size = self._start, self.settings.shuffle_buffer
+        given = start.step * self.settings.batch_size
+        lacking = self.stream.skip_to(first := _window_start(given, size))
+        if size:
+            self._rows = ShuffleBuffer(self.stream, size, start.seed, start.epoch, first // size)
+            lacking += given - first - count_rows(self._rows.take(given - first))
+        return lacking
 
-    def _state_after(self, step: int) -> StreamState | None:
+    def _position_after(self, step: int) -> Position | None:
         """None in a worker, whose steps are only some of the trainer's."""
         if not self._is_whole:
             return None
@@ -134,5 +170,23 @@ class StreamPass(Pass):
 
     def _point_after(self, step: int) -> SeekPoint:
         """By the last row given, since the stream may not have seen the next one yet."""
-        last_row = step * self._start.batch_size - 1
-        return self.stream.point_before(self._start.window_start(last_row))
+        last_row = step * self.settings.batch_size - 1
+        return self.stream.point_before(_window_start(last_row, self.settings.shuffle_buffer))
+
+
+def check_position(position: Position) -> None:
+    """For what can be told without the files."""
+    position.require({"kind": STREAM})
+    if position.step:
+        ranks, size, window = (
+            checks.uint64(f"the state's {name}", position.basis.get(name))
+            for name in ("world_size", "batch_size", "shuffle_buffer")
+        )
+        first_row, points = _window_start(position.step * size, window), position.seek_points
+        if len(points) != ranks or any(point.row > first_row for point in points):
+            raise ConfigError("the state is damaged: a seek point is missing, or beyond its step")
+
+
+def _window_start(row: int, shuffle_buffer: int) -> int:
+    """The first of the rows that the shuffle buffer mixes with this one."""
+    return row - row % (shuffle_buffer or 1)

@@ -44,6 +44,8 @@ class Features:
         ([[2, 3], []], array([2, 0]))
     """
 
+    __module__ = "fleetfeed"  # Pickles then hold the public name.
+
     def __init__(self, /, **expressions: Expression) -> None:
         for name, expression in expressions.items():
             if not (name and isinstance(expression, Expression)):
@@ -58,8 +60,18 @@ class Features:
     def __repr__(self) -> str:
         return f"Features({', '.join(self._expressions)})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_programs": {}}
+    def __getstate__(self) -> bytes:
+        """As `save` writes them, which names no private class."""
+        return saving.encoded(saving.Saved(self._expressions, self._slots))
+
+    def __setstate__(self, state: bytes | dict[str, Any]) -> None:
+        """A pickle of release 0.2 holds the attributes."""
+        if isinstance(state, dict):
+            self._expressions, self._slots = state["_expressions"], state["_slots"]
+        else:
+            saved = saving.decoded(state)
+            self._expressions, self._slots = dict(saved.expressions), saved.slots
+        self._programs = {}
 
     @property
     def vocabularies(self) -> dict[str, Vocabulary]:

@@ -29,6 +29,21 @@ class Saved(NamedTuple):
 
 
 def write(path: str, saved: Saved) -> None:
+    with written_whole(path) as file:
+        file.write(encoded(saved))
+
+
+def read(path: str) -> Saved:
+    try:
+        with open(path, "rb") as file:
+            # The first line is looked at first, since another file may be huge.
+            first = file.read(32)
+            return decoded(first + file.read() if _FIRST_LINE.match(first) else first, path)
+    except OSError as error:
+        raise DataError(f"cannot read the file: {error.strerror or error}", path=path) from error
+
+
+def encoded(saved: Saved) -> bytes:
     encoder = _Encoder(saved.expressions)
     slots = [[v.name, v.dtype, v.shape, v.buckets, v.hashed] for v in saved.slots.values()]
     header = {"parts": encoder.parts, "features": encoder.features, "slots": slots}
@@ -36,13 +51,12 @@ def write(path: str, saved: Saved) -> None:
     content.write(f"fleetfeed features {_VERSION}\n{json.dumps(header)}\n".encode())
     for array in encoder.arrays:
         np.save(content, array, allow_pickle=False)
-    with written_whole(path) as file:
-        file.write(content.getbuffer())
-        file.write(hashlib.sha256(content.getbuffer()).digest())
+    content.write(hashlib.sha256(content.getbuffer()).digest())
+    return content.getvalue()
 
 
-def read(path: str) -> Saved:
-    content = _checked_content(path)
+def decoded(content: bytes, path: str | None = None) -> Saved:
+    _check(content, path)
     stream = io.BytesIO(content)
     stream.readline()
     header, arrays = json.loads(stream.readline()), []
@@ -78,15 +92,9 @@ def digest(expressions: Mapping[str, Expression]) -> str:
     return hashlib.sha256(ascii(named).encode()).hexdigest()[:16]
 
 
-def _checked_content(path: str) -> bytes:
-    try:
-        with open(path, "rb") as file:
-            if not (first_line := _FIRST_LINE.match(file.read(32))):
-                raise DataError("this is not a file of saved features", path=path)
-            file.seek(0)
-            content = file.read()
-    except OSError as error:
-        raise DataError(f"cannot read the file: {error.strerror or error}", path=path) from error
+def _check(content: bytes, path: str | None) -> None:
+    if not (first_line := _FIRST_LINE.match(content)):
+        raise DataError("this is not a file of saved features", path=path)
     if (version := int(first_line[1])) != _VERSION:
         raise DataError(
             f"features of version {version} need another release of fleetfeed", path=path
@@ -96,7 +104,6 @@ def _checked_content(path: str) -> bytes:
         != content[-_CHECKSUM_BYTES:]
     ):
         raise DataError("the saved features are damaged or cut short", path=path)
-    return content
 
 
 def _arrays_of(constant: NDArray[Any] | Ragged | Vocabulary) -> list[NDArray[Any]]:

@@ -18,7 +18,9 @@ from numpy.typing import NDArray
 from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.common.frames import caller_level
+from fleetfeed.dataset.features import key_ranges
 from fleetfeed.dataset.features.conditions import Condition, Predicate
+from fleetfeed.dataset.features.key_ranges import KeyRanges
 from fleetfeed.dataset.features.scan import small_parts
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable
@@ -29,7 +31,7 @@ from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined
 from fleetfeed.dataset.store.rows import MemoryRows
-from fleetfeed.dataset.store.shard import FileOrigin, LoadedShard, Shard
+from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, LoadedShard, Shard
 from fleetfeed.dataset.store.spill import copied
 from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.errors import ConfigError, DataError
@@ -37,6 +39,7 @@ from fleetfeed.proto.terms_pb2 import Terms
 
 # A split and a sample with one seed must be unrelated, so each has an epoch of its own.
 _SPLIT_EPOCH, _SAMPLE_EPOCH = 0, 1
+_DEFAULT_SEED = 0  # A job that restarts must choose the same rows.
 Numbers = NDArray[np.uint64]
 # Given some rows and their numbers, tells the part that each goes to. Any other is left out.
 Chooser = Callable[[_native.Store, Numbers], NDArray[np.integer] | NDArray[np.bool_]]
@@ -48,6 +51,12 @@ class Candidates(NamedTuple):
     shard: Shard
     terms: Terms
     hints: Terms
+    key_ranges: KeyRanges
+
+
+class Selection(NamedTuple):
+    shard: Shard
+    key_ranges: KeyRanges
 
 
 class _Kept(NamedTuple):
@@ -66,19 +75,25 @@ class Selector:
 
     def split(
         self, source: Candidates, shares: object, seed: int | None, by: str | None
-    ) -> list[Shard]:
-        ends, seed = _ends_of(shares), checks.optional_uint64("seed", seed)
+    ) -> list[Selection]:
+        ends, seed = _ends_of(shares), checks.optional_uint64("seed", seed) or _DEFAULT_SEED
         key = None if by is None else source.shard.schema.key("by", by)
         plan = self._numbered(source, seed, shares=ends, by=by)
-        total, seed = plan.agreement.numbers, plan.agreement.seed
-        size = 2**64 if key else total
-        cuts = np.array([min(round(end * size), 2**64 - 1) for end in ends[:-1]], np.uint64)
+        total = plan.agreement.numbers
+        if by is None:
+            cuts = [round(end * total) for end in ends[:-1]]
+            ranges = [source.key_ranges] * len(ends)
+        else:
+            cuts, ranges = key_ranges.divided(source.key_ranges, by, seed, ends)
+        cut_at = np.array(cuts, np.uint64)
 
         def part_of(rows: _native.Store, numbers: Numbers) -> NDArray[np.integer]:
             if key:
-                return cuts.searchsorted(_native.seeded_key_hashes(rows, key.number, seed), "right")
+                return cut_at.searchsorted(
+                    _native.seeded_key_hashes(rows, key.number, seed), "right"
+                )
             positions = _native.selection_positions(numbers, total, seed, _SPLIT_EPOCH)
-            return cuts.searchsorted(positions, "right")
+            return cut_at.searchsorted(positions, "right")
 
         try:
             parts = self._marked(plan, part_of, range(len(ends)))
@@ -86,16 +101,17 @@ class Selector:
             raise DataError(f"cannot split: {error}", slot=by) from None
         has_share = np.diff([0, *ends]) > 0
         if key and total and any(not len(part.numbers) for part in compress(parts, has_share)):
-            message = (
-                f"a part of the split by {by!r} is empty; to split a part again, use another seed"
-            )
+            message = f"a part of the split by {by!r} is empty, as there are too few ids"
             warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
-        return [self._shard_of([kept]) for kept in parts]
+        return [
+            Selection(self._shard_of([kept]), own) for kept, own in zip(parts, ranges, strict=True)
+        ]
 
-    def filter(self, source: Candidates, predicate: Predicate) -> Shard:
+    def filter(self, source: Candidates, predicate: Predicate) -> Selection:
         condition = Condition("condition", predicate, source.shard.schema)
-        plan = self._numbered(source, None, condition=condition)
-        return self._shard_of(self._marked(plan, lambda rows, _: condition.holds(rows)))
+        plan = self._numbered(source, _DEFAULT_SEED, condition=condition)
+        kept = self._marked(plan, lambda rows, _: condition.holds(rows))
+        return Selection(self._shard_of(kept), source.key_ranges)
 
     def downsample(
         self,
@@ -104,15 +120,15 @@ class Selector:
         where: Predicate | None,
         seed: int | None,
         weight: str | None,
-    ) -> Shard:
-        schema, seed = source.shard.schema, checks.optional_uint64("seed", seed)
+    ) -> Selection:
+        schema, seed = source.shard.schema, checks.optional_uint64("seed", seed) or _DEFAULT_SEED
         if not _is_share(rate) or rate == 0:
             raise ConfigError(f"rate must be above 0 and at most 1, not {rate!r:.200}")
         condition = None if where is None else Condition("where", where, schema)
         if weight is not None:
             _with_weight(schema, checks.text("weight", weight))
         plan = self._numbered(source, seed, rate=float(rate), where=condition, weight=weight)
-        total, seed = plan.agreement.numbers, plan.agreement.seed
+        total = plan.agreement.numbers
 
         def is_sampled(rows: _native.Store) -> NDArray[np.bool_]:
             return condition.holds(rows) if condition else np.ones(len(rows), bool)
@@ -122,16 +138,18 @@ class Selector:
             return (positions < round(float(rate) * total)) | ~is_sampled(rows)
 
         sample = self._shard_of(self._marked(plan, is_kept))
-        if weight is None:
-            return sample
-        return self._weighted(sample, weight, lambda rows: np.where(is_sampled(rows), 1 / rate, 1))
+        if weight is not None:
+            sample = self._weighted(
+                sample, weight, lambda rows: np.where(is_sampled(rows), 1 / rate, 1)
+            )
+        return Selection(sample, source.key_ranges)
 
-    def concat(self, sources: Sequence[Candidates]) -> Shard:
+    def concat(self, sources: Sequence[Candidates]) -> Selection:
         variables = [each for s in sources for each in s.shard.schema.variables.values()]
         weights = dict.fromkeys(each.name for each in variables if each.is_weight)
         parts: list[_Kept] = []
         for source in sources:
-            plan = self._numbered(source, None, datasets=len(sources))
+            plan = self._numbered(source, _DEFAULT_SEED, datasets=len(sources))
             (kept,) = self._marked(plan, lambda rows, _: np.ones(len(rows), bool))
             shard = source.shard
             for name in [name for name in weights if name not in shard.schema.slots]:
@@ -140,11 +158,19 @@ class Selector:
             if any(_overlap(earlier.shard, shard) for earlier in parts):
                 shard = self._copy(shard, shard.schema, small_parts(shard.rows, in_order=True))
             parts.append(kept._replace(shard=shard))
-        return self._shard_of(parts)
+        ranges = key_ranges.united([source.key_ranges for source in sources])
+        return Selection(self._shard_of(parts), ranges)
 
-    def _numbered(self, source: Candidates, seed: int | None, **arguments: object) -> Plan:
+    def _numbered(self, source: Candidates, seed: int, **arguments: object) -> Plan:
+        if isinstance(origin := source.shard.origin, FleetOrigin) and origin.follows_spelling:
+            raise ConfigError(
+                "the shuffle numbered these rows by paths that are spelt in different ways, which "
+                "would decide what is chosen: spell them alike, or select before the shuffle"
+            )
         terms = combined(source.terms, argument_terms(seed=seed, **arguments))
-        request = Request(shard=source.shard, seed=seed, terms=terms, hints=source.hints)
+        request = Request(
+            shard=source.shard, seed=seed, terms=terms, hints=source.hints, ignores_spelling=True
+        )
         return agree(self.exchange, request)
 
     def _marked(self, plan: Plan, choose: Chooser, parts: Sequence[int] = (True,)) -> list[_Kept]:

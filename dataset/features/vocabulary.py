@@ -34,6 +34,8 @@ class Vocabulary:
         (3, array([9, 7]))
     """
 
+    __module__ = "fleetfeed"  # Pickles then hold the public name.
+
     def __init__(self, ids: ArrayLike, counts: ArrayLike | None = None) -> None:
         self.ids = distinct_ids("a vocabulary's ids", ids)
         given = np.zeros_like(self.ids) if counts is None else counts

@@ -44,7 +44,7 @@ class Reader:
     @classmethod
     def settings_ignored(cls, settings: Settings) -> list[str]:
         unused = sorted(_FORMAT_SETTINGS - cls.settings_used)
-        return [name for name in unused if getattr(settings, name) != getattr(Settings, name)]
+        return [name for name in unused if getattr(settings, name) != getattr(Settings(), name)]
 
     @classmethod
     def can_split(cls, piece: Piece, settings: Settings) -> bool:

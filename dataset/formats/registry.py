@@ -6,7 +6,7 @@ from fleetfeed.dataset.formats.json_lines import JsonLinesReader
 from fleetfeed.dataset.formats.reader import Reader
 from fleetfeed.dataset.formats.text import LibsvmReader, MultiSlotReader, PairsReader
 from fleetfeed.dataset.formats.tfrecord import TfRecordReader
-from fleetfeed.dataset.options import DataFormat
+from fleetfeed.dataset.setting_values import DataFormat
 
 READERS: dict[DataFormat, type[Reader]] = {
     "multislot": MultiSlotReader,

@@ -14,6 +14,7 @@ from fleetfeed.dataset.io.hidden import folders_showing, is_hidden, is_unfinishe
 from fleetfeed.dataset.io.hive import partition_of
 from fleetfeed.dataset.io.lakehouse import Tables
 from fleetfeed.dataset.io.redaction import is_url, is_web, redacted
+from fleetfeed.dataset.io.repeats import Listed, without_repeats
 from fleetfeed.dataset.io.retries import Access
 from fleetfeed.dataset.io.urls import UrlStorage, server_of
 from fleetfeed.dataset.io.web import find_on_web
@@ -28,7 +29,7 @@ def find_files(paths: Iterable[str], settings: Settings) -> list[File]:
     """In the order given, with the files of each glob or directory sorted by their paths' bytes."""
     paths = list(paths)
     finders = _finders_for(paths, settings)
-    files: list[File] = []
+    listed: list[Listed] = []
     for path in paths:
         if path in finders:
             with errors_named(redacted(path)):
@@ -40,8 +41,9 @@ def find_files(paths: Iterable[str], settings: Settings) -> list[File]:
         if not found:
             problem = "no file is there, but for hidden, unfinished or removed ones"
             raise DataError(problem, path=redacted(path))
-        files += sorted(found, key=lambda file: os.fsencode(file.key))
-    return files
+        found.sort(key=lambda file: os.fsencode(file.key))
+        listed += [Listed(path, file) for file in found]
+    return without_repeats(listed)
 
 
 class _Finder:

@@ -6,7 +6,6 @@ import os
 import threading
 import warnings
 from contextlib import suppress
-from dataclasses import fields
 from importlib import metadata
 from pathlib import Path
 
@@ -20,16 +19,6 @@ from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError
 
-# Every other setting is part of the key, so a new one is safe by default. Those that matter only
-# through the schema, such as `batch_size`, are covered by that.
-_LEAVE_ROWS_ALONE = {
-    *("batch_size", "last_batch", "prefetch_batches", "thread_num", "memory_limit", "max_errors"),
-    *("transport", "fleet_send_batch_size", "fleet_send_sleep_seconds", "merge_size"),
-    *("uid_slot", "shuffle_by_uid", "fea_eval", "candidate_size", "data_feed_type"),
-    *("storage_options", "fs_name", "fs_ugi", "spill_dir", "cache_dir", "cache_limit"),
-    *("features", "shuffle_buffer", "group_by", "order_by", "enable_pv_merge", "merge_by_sid"),
-    *("pv_batch_size", "rank_offset", "phase"),
-}
 # Evicting more than is needed spares a look at the whole folder after every entry.
 _KEPT_SHARE = 0.9
 
@@ -40,9 +29,7 @@ class Cache:
         self._findings = findings
         # Two runs of a command may differ, so damage must be found before any row is used.
         self.schema_to_check = schema if settings.pipes else None
-        names = [each.name for each in fields(settings) if each.name not in _LEAVE_ROWS_ALONE]
-        chosen = {name: getattr(settings, name) for name in names}
-        self._reading = ascii([chosen, settings.binary, schema.descriptions])
+        self._reading = ascii([settings.cache_key, settings.binary, schema.descriptions])
         self._bytes: int | None = None  # In the folder, as far as this process knows.
         self._lock = threading.Lock()
 

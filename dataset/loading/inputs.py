@@ -23,6 +23,13 @@ class Inputs(NamedTuple):
     pieces: list[Piece]  # One for each file.
     # Describes the files that were shared out, if they were. Ranks that differ would lose rows.
     shared_files: str = ""
+    listed: tuple[str, ...] = ()  # As they were given.
+
+    @property
+    def folder(self) -> str:
+        """Where relative paths begin."""
+        is_relative = (each.file.version and not os.path.isabs(each.path) for each in self.pieces)
+        return os.getcwd() if any(is_relative) else ""
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ class Listing:
         files = find_files(self.paths, settings)
         pieces = [Piece(file) for file in files]
         if self.place is None:
-            return Inputs(reader_type, pieces)
+            return Inputs(reader_type, pieces, listed=self.paths)
         answers: list[bool] = []
 
         def can_split(piece: Piece) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from fleetfeed import _native
+from fleetfeed.common import checks
 from fleetfeed.dataset.io.redaction import unsigned
 from fleetfeed.dataset.loading.inputs import Inputs
 from fleetfeed.dataset.loading.stream import Stream
@@ -25,6 +26,14 @@ class SeekPoint(NamedTuple):
     row: int  # How many rows of the stream come before it.
     files_checksum: str
     row_checksum: str  # Of the first row there. Empty if the stream had shown none.
+
+    @classmethod
+    def parse(cls, value: object) -> "SeekPoint":
+        name = "a seek point of the state"
+        if len(items := checks.sequence(name, value)) != len(cls._fields):
+            raise ConfigError(f"{name} is damaged: {value!r:.200}")
+        file, byte, row = (checks.uint64(name, each) for each in items[:3])
+        return cls(file, byte, row, *checks.names(name, items[3:]))
 
 
 class SeekingStream(Stream):
@@ -55,8 +64,8 @@ class SeekingStream(Stream):
         self._points: deque[SeekPoint] = deque()
         self._rows_seen = start.row
 
-    def skip_to(self, row: int) -> None:
-        """Drops the rows before that one. Call it before taking any."""
+    def skip_to(self, row: int) -> int:
+        """Drops the rows before that one, and returns how many it lacks. Take none before."""
         start = self._start_point
         if start.row_checksum and not (self.has(1, wait=True) and self._points[0] == start):
             raise ConfigError(
@@ -66,6 +75,7 @@ class SeekingStream(Stream):
         left = row - start.row
         while left and (runs := self.take(min(left, _ROWS_SKIPPED_AT_ONCE))):
             left -= count_rows(runs)
+        return left
 
     def point_before(self, row: int) -> SeekPoint:
         """The last one from which a stream would reach that row. `row` must never fall."""

@@ -13,6 +13,7 @@ from fleetfeed.dataset.settings import Settings
 
 _BYTES_AHEAD_PER_THREAD = 16 << 20
 _STORE_OVERHEAD_BYTES = 1 << 10
+_ROWS_IN_CHECKSUM = 256
 
 
 class Stream(Pipeline):
@@ -27,6 +28,7 @@ class Stream(Pipeline):
         # Rows that have left the readers' room, for the next batch.
         self._runs: deque[Run] = deque()
         self._rows_in_runs = 0
+        self.first_rows_checksum = 0  # Once there are any.
 
     def __enter__(self) -> None:
         self._start()
@@ -69,6 +71,7 @@ class Stream(Pipeline):
                 if self._unread[task]:
                     store = self._unread[task].popleft()
                     self._room += _cost(store)
+                    self.first_rows_checksum = self.first_rows_checksum or self._checksum_of(store)
                     self._changed.notify_all()
                     return store
                 if task.done and not task.error:
@@ -81,6 +84,11 @@ class Stream(Pipeline):
                 else:
                     break
         return None
+
+    def _checksum_of(self, store: _native.Store) -> int:
+        """A command's rows come in bursts of any size, so only its first is sure to be there."""
+        rows = min(len(store), 1 if self.settings.pipes else _ROWS_IN_CHECKSUM)
+        return _native.checksum_in_order(store.part(0, rows), 0)
 
     def _collect(self, task: Task, writer: _native.RowWriter) -> None:
         if not writer.rows:

@@ -118,7 +118,7 @@ def settings_from(descriptor: Any, given: dict[str, Any]) -> dict[str, Any]:
     return {**settings, **given, "use_var": list(variables.values())}
 
 
-def describe(settings: Settings) -> str:
+def describe(settings: Settings, more_fields: dict[str, Any]) -> str:
     message = data_feed_pb2.DataFeedDesc(
         name=settings.data_feed_type,
         batch_size=settings.batch_size,
@@ -126,6 +126,7 @@ def describe(settings: Settings) -> str:
         pipe_command=None if settings.pipe_command == "cat" else settings.pipe_command,
         thread_num=settings.thread_num,
         input_type=settings.input_type,
+        **more_fields,
     )
     for variable in settings.use_var:
         dims = variable.in_batches_of(settings.batch_size).dims
@@ -139,8 +140,6 @@ def describe(settings: Settings) -> str:
             is_used=variable.used,
             shape=dims,
         )
-    if settings.enable_pv_merge:
-        message.pv_batch_size, message.rank_offset = settings.pv_batch_size, settings.rank_offset
     if settings.uid_slot:
         message.multi_slot_desc.uid_slot = settings.uid_slot
     return text_format.MessageToString(message)

@@ -1,14 +1,12 @@
 """`slots_shuffle`: the rows stay as they are, and batches take some slots from other rows."""
 
-from collections.abc import Generator
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from fleetfeed import _native
-from fleetfeed.dataset.batching.shard_pass import ShardPass
 from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store.rows import RunReader
 from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.errors import ConfigError
@@ -29,45 +27,26 @@ class ShuffledSlots(NamedTuple):
                     f"the spilled rows leave {space.room} of memory_limit"
                 )
 
-
-class ShuffledSlotsPass(ShardPass):
-    """Features are computed last, so that they show the donors' values too."""
-
-    def __init__(
-        self, slots: ShuffledSlots, shard: Shard, settings: Settings, *arguments: Any
-    ) -> None:
+    def __call__(self, shard: Shard, settings: Settings) -> Callable[[Batch, range], None]:
+        """As the editor of a pass."""
         if shard.groups:
             raise ConfigError("slots_shuffle swaps values between rows, and these are in groups")
-        plain = replace(settings, features=None)
-        super().__init__(shard, plain, *arguments)
-        self._slots, self._donors = slots, _DonorsPass(slots, shard, plain, *arguments)
-        self._features = features = settings.features
-        self._computed = (
-            features._adopt(self.schema, False).schema.computed if features else frozenset()
-        )
+        schema, features = shard.schema, settings.features
+        computed = features._adopt(schema, False).schema.computed if features else frozenset()
+        donors = _native.Donors(schema.native, len(shard.rows), self.seed, self.candidates)
+        for pile in shard.rows.piles():
+            donors.consider(pile)
+        pad_to = settings.batching.size if settings.last_batch == "pad" else 0
+        maker = _native.BatchMaker(schema.native, pad_to, None)
 
-    def batches(self, least_ahead: int = 0) -> Generator[Batch, None, None]:
-        donated = self._donors.batches(least_ahead)
-        for batch, donor in zip(super().batches(least_ahead), donated, strict=True):
-            for name in self._slots.names:
-                batch._put(name, donor[name])
-            if self._features:
-                for name, values in self._features(batch).items():
+        def edit(batch: Batch, places: range) -> None:
+            runs = [(donors.of(places.start, places.stop), 0, len(places))]
+            donated = Columns(schema, maker.make(runs))
+            for name in self.names:
+                batch._put(name, donated.slot(schema.slots[name]))
+            if features:
+                for name, values in features(batch).items():
                     batch._put(name, values)
-                batch._computed = self._computed
-            yield batch
+                batch._computed = computed
 
-
-class _DonorsPass(ShardPass):
-    """The same steps, with each row's donor in its place."""
-
-    def __init__(self, slots: ShuffledSlots, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._slots = slots
-
-    def _run_reader(self) -> RunReader:
-        rows, (_, seed, candidates) = self._shard.rows, self._slots
-        donors = _native.Donors(self.schema.native, len(rows), seed, candidates)
-        for part in rows.piles():
-            donors.consider(part)
-        return lambda first, end: [(donors.of(first, end), 0, end - first)]
+        return edit

@@ -30,12 +30,12 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
         (2, array([1, 0]), array([7, 8]))
     """
 
-    def __init__(self, schema: Schema, columns: Columns, bookmark: Any = None) -> None:
+    def __init__(self, schema: Schema, columns: Columns, position: Any = None) -> None:
         self.size = columns.size
         self._slots: dict[str, Any] = schema.slots  # Each one's column, unless it was `_put`.
         self._texts, self._ins_id, self._variables = schema.texts, schema.ins_id, schema.variables
         self._columns, self._computed = columns, schema.computed
-        self._bookmark = bookmark  # For `state_dict(batch)`.
+        self._position = position  # Where its epoch stands after it.
         self._built: dict[str, NDArray[Any] | Ragged] = {}
 
     # A mapping's comparison of values makes no sense for arrays.

@@ -28,6 +28,8 @@ class Ragged:
         (3, [[1, 2], [], [3]])
     """
 
+    __module__ = "fleetfeed"  # Pickles then hold the public name.
+
     values: Any
     offsets: NDArray[np.int64]
 

@@ -38,6 +38,8 @@ class Slot:
         (13,)
     """
 
+    __module__ = "fleetfeed"  # Pickles then hold the public name.
+
     name: str
     dtype: str
     shape: tuple[int, ...] | None

@@ -1,10 +1,13 @@
 """The first sync of a call that numbers all trainers' instances."""
 
+import os
+
+from fleetfeed.common.seeds import draw_seed
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import combined
-from fleetfeed.dataset.store.shard import FleetOrigin, draw_seed
+from fleetfeed.dataset.store.shard import FleetOrigin
 from fleetfeed.proto.coordinator_pb2 import Agree, Contribution, Source
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -19,6 +22,8 @@ def agree(exchange: Exchange, request: Request) -> Plan:
         sources=[Source(path=s.path, start=s.start, rows=s.rows) for s in old.origin.sources],
         neighbours=exchange.neighbours() if request.may_share_memory else [],
         must_copy=old.rows.store is not None and old.rows.store.is_view,
+        folder=os.fsencode(old.origin.folder),
+        ignores_spelling=request.ignores_spelling,
     )
     terms = combined(request.terms, Terms(preparation="nothing"))
     agreed = exchange.sync(Contribution(terms=terms, hints=request.hints, agree=offer))

@@ -34,7 +34,24 @@ class _AloneExchange(Exchange):
 
 
 class _Alone(Peers):
+    """Pass `fleet=ff.ALONE` for this trainer only, even if the process is one of several.
+
+    Examples:
+        >>> side_table = ff.read("clicks.txt", slots, fleet=ff.ALONE, data_format="multislot")
+        >>> side_table.get_memory_data_size()
+        5
+    """
+
     rank, world_size = 0, 1
+
+    def __repr__(self) -> str:
+        return "fleetfeed.ALONE"
+
+    def __reduce__(self) -> str:
+        return "ALONE"
+
+    def _peers(self) -> Peers:
+        return self
 
     def call(self, operation: str) -> AbstractContextManager[Exchange]:
         return nullcontext(_AloneExchange())

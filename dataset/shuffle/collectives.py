@@ -44,6 +44,13 @@ def gathered(exchange: Exchange, data: bytes) -> list[bytes]:
     return [b"".join(of_rank) for of_rank in zip(*chunks, strict=True)]
 
 
+def gathered_numbers(exchange: Exchange, number: int) -> list[int]:
+    """Each rank's."""
+    return [
+        int.from_bytes(each, "little") for each in gathered(exchange, number.to_bytes(8, "little"))
+    ]
+
+
 def add_up(exchange: Exchange, words: NDArray[np.uint64]) -> None:
     """Replaces a flat array by the sum of all ranks'."""
     if exchange.world_size == 1:

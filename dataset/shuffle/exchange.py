@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from operator import add
 from typing import NamedTuple, TypeVar
@@ -11,7 +11,7 @@ from fleetfeed import _native
 from fleetfeed.common.background import Background
 from fleetfeed.dataset.shuffle.dispatch import Dispatch
 from fleetfeed.dataset.shuffle.plan import Tallies
-from fleetfeed.proto.coordinator_pb2 import Contribution, Ending, Sizes, SyncResult
+from fleetfeed.proto.coordinator_pb2 import Contribution, Ending, SyncResult
 from fleetfeed.proto.terms_pb2 import Terms
 
 T = TypeVar("T")
@@ -99,14 +99,14 @@ class Peers(ABC):
     def note_load(self, failure: str) -> None:  # noqa: B027
         """Keeps why the latest load failed, if it did, to tell the peers should this rank leave."""
 
-    def describe_file_list(self, paths: Iterable[str | bytes]) -> str:
+    def describe_file_list(self, paths: Sequence[str]) -> str:
         """If `get_file_shard` gave this rank these paths, describes the list that it divided."""
         return ""
 
-    def sizes(self, operation: str, size: int, terms: Terms, hints: Terms | None = None) -> Sizes:
-        """The smallest, the largest and the total of all ranks' sizes."""
+    def total(self, operation: str, count: int, terms: Terms) -> int:
+        """The sum of all ranks' counts."""
         with self.call(operation) as call:
-            return call.sync(Contribution(terms=terms, hints=hints, size=size, is_last=True)).sizes
+            return call.sync(Contribution(terms=terms, size=count, is_last=True)).sizes.total
 
     @contextmanager
     def refusing_on_error(self, operation: str) -> Iterator[None]:

@@ -16,7 +16,7 @@ from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import routing_of
 from fleetfeed.dataset.store.rows import Rows
-from fleetfeed.dataset.store.shard import FleetOrigin, Groups, LoadedShard, Shard
+from fleetfeed.dataset.store.shard import Groups, LoadedShard, Shard
 from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.errors import DataError
 
@@ -51,9 +51,7 @@ def form_groups(exchange: Exchange, request: Request) -> tuple[Request, Forming]
     except _native.InvalidKey as error:
         raise DataError(f"cannot order a group: {error}", slot=grouping.order_by) from None
     numbers, call = plan.agreement.numbers, exchange.name if exchange.world_size > 1 else ""
-    groups = Groups(
-        grouping, FleetOrigin(call, numbers) if call else old.origin, numbers, moved.checksum
-    )
+    groups = Groups(grouping, plan.origin_after(call), numbers, moved.checksum)
     origin = old.origin_of_renumbered(call, count)
     following = replace(
         request,

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from fleetfeed import _native
 from fleetfeed.dataset.shuffle.routing import Routing
 from fleetfeed.dataset.store.piles import ByPosition
-from fleetfeed.dataset.store.shard import FleetOrigin, Shard, ShuffledShard
+from fleetfeed.dataset.store.shard import FleetOrigin, Origin, Shard, ShuffledShard
 from fleetfeed.proto.coordinator_pb2 import Agreement
 
 SORT_BYTES_PER_ROW = 40
@@ -31,6 +31,16 @@ class Plan:
         is_of_all = world_size == 1 or isinstance(shard.origin, FleetOrigin)
         if isinstance(shard, ShuffledShard) and is_of_all:
             self.known_checksum = shard.layout.checksum
+
+    def origin_after(self, call: str) -> Origin:
+        """Of the rows once that call has moved them."""
+        old = self.shard.origin
+        if self.world_size == 1:
+            return old
+        inherited = isinstance(old, FleetOrigin) and old.follows_spelling
+        return FleetOrigin(
+            call, self.agreement.numbers, inherited or self.agreement.follows_spelling
+        )
 
     def checksum_of(self, rows: _native.Store) -> int:
         """These rows' part of the checksum of all, unless that is known."""

@@ -21,7 +21,6 @@ from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import combined
 from fleetfeed.dataset.store.shard import (
-    FleetOrigin,
     ShuffledShard,
     ShuffleLayout,
 )
@@ -93,8 +92,7 @@ def _stage(exchange: Exchange, request: Request) -> Staged:
     if routing.merges or not moved.is_in_order:
         rows = rows.permuted(plan.new_order(len(rows)), request.space)
         spilled += rows.disk
-    is_alone = exchange.world_size == 1
-    origin = old.origin if is_alone else FleetOrigin(exchange.name, plan.agreement.numbers)
+    origin = plan.origin_after(exchange.name)
     layout = _layout(exchange, plan, moved.checksum, len(rows))
     if request.counts_members and not plan.is_partial:
         sizes = exchange.sync(Contribution(size=len(rows.members()))).sizes

@@ -24,7 +24,8 @@ class Request:
     space: SpillSpace | None = None
     pace: SendPace = field(default_factory=SendPace)
     may_share_memory: bool = False
-    counts_members: bool = False  # For the equal steps of page views in phase 0.
+    counts_members: bool = False  # For equal steps over the rows of groups.
+    ignores_spelling: bool = False  # Of paths, in the rows' numbers.
     # Given the number and the checksum of all instances, raises if a loaded state is not of them.
     check_data: Callable[[int, int], None] | None = None
 

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from fleetfeed.dataset.schema.schema import Column
-from fleetfeed.dataset.settings import ANY_GROUP_SIZE, Grouping, Settings
+from fleetfeed.dataset.setting_values import ANY_GROUP_SIZE
+from fleetfeed.dataset.settings import Grouping, Settings
 from fleetfeed.dataset.store.shard import Key, Shard
 from fleetfeed.errors import ConfigError
 

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.common.messages import name_ranks, printable
-from fleetfeed.dataset.io.redaction import redacted
+from fleetfeed.common.messages import name_ranks
+from fleetfeed.dataset.io.redaction import is_url
 from fleetfeed.dataset.shuffle.plan import decode_tallies, encode_tallies
+from fleetfeed.dataset.shuffle.same_files import require_disjoint
 from fleetfeed.dataset.shuffle.terms import differences
 from fleetfeed.dataset.store.piles import working_bytes
 from fleetfeed.errors import FleetError
@@ -30,12 +31,18 @@ def _agree(contributions: Contributions) -> list[pb.SyncResult]:
     neighbours = _mutual([set(each.agree.neighbours) for each in contributions])
     on_one_host = all(len(own) == len(contributions) - 1 for own in neighbours)
     must_copy = any(each.agree.must_copy for each in contributions)
-    agreement = partial(agreement, on_one_host=on_one_host and not must_copy)
+    # One folder for all, or the order would depend on which rank read a file.
+    folder = next(filter(None, (each.agree.folder for each in contributions)), b"")
+    normal = _number(sources, partial(_normal_path, folder))
+    starts_by_rank = normal if first.ignores_spelling else _number(sources, bytes)
+    agreement = partial(
+        agreement,
+        on_one_host=on_one_host and not must_copy,
+        follows_spelling=starts_by_rank != normal,
+    )
     return [
-        pb.SyncResult(agreement=agreement(source_starts=starts, neighbours=own), warnings=warnings)
-        for starts, own, warnings in zip(
-            _number(sources), neighbours, _repeated_files(sources), strict=True
-        )
+        pb.SyncResult(agreement=agreement(source_starts=starts, neighbours=own))
+        for starts, own in zip(starts_by_rank, neighbours, strict=True)
     ]
 
 
@@ -47,12 +54,14 @@ def _mutual(named_by_rank: Sequence[set[int]]) -> list[list[int]]:
     ]
 
 
-def _number(sources_by_rank: Sequence[Sequence[pb.Source]]) -> list[list[int]]:
+def _number(
+    sources_by_rank: Sequence[Sequence[pb.Source]], key_of: Callable[[bytes], bytes]
+) -> list[list[int]]:
     """The number of each source's first instance: by path, then start, then rank."""
     starts = [[0] * len(sources) for sources in sources_by_rank]
     total = 0
     for _, _, rank, index, rows in sorted(
-        (source.path, source.start, rank, index, source.rows)
+        (key_of(source.path), source.start, rank, index, source.rows)
         for rank, sources in enumerate(sources_by_rank)
         for index, source in enumerate(sources)
     ):
@@ -61,27 +70,11 @@ def _number(sources_by_rank: Sequence[Sequence[pb.Source]]) -> list[list[int]]:
     return starts
 
 
-def _repeated_files(sources_by_rank: Sequence[Sequence[pb.Source]]) -> list[list[str]]:
-    """For each rank, a warning if another loaded one of its files too."""
-    files_by_rank = [
-        [(each.path, each.start, each.rows) for each in sources if each.path and each.rows]
-        for sources in sources_by_rank
-    ]
-    readers = defaultdict(set)
-    for rank, files in enumerate(files_by_rank):
-        for file in files:
-            readers[file].add(rank)
-    warnings: list[list[str]] = [[] for _ in sources_by_rank]
-    for rank, files in enumerate(files_by_rank):
-        if repeated := [file for file in files if len(readers[file]) > 1]:
-            more = f" (and {len(repeated) - 1} more)" if len(repeated) > 1 else ""
-            path = printable(redacted(os.fsdecode(repeated[0][0])))
-            warnings[rank].append(
-                f"{name_ranks(readers[repeated[0]])} loaded the same file "
-                f"{path}{more}, so its instances are repeated; "
-                "fleet.util.get_file_shard(files) gives each rank its own files"
-            )
-    return warnings
+def _normal_path(folder: bytes, path: bytes) -> bytes:
+    """Links stay as they are, since where a file is stored must not change its place."""
+    if not path or is_url(os.fsdecode(path)):
+        return path
+    return os.path.normpath(os.path.join(folder, path))
 
 
 def _count(contributions: Contributions) -> list[pb.SyncResult]:
@@ -178,6 +171,7 @@ def complete(contributions: Contributions, syncs: Syncs = SYNCS) -> list[pb.Sync
     """Each rank's result. Terms that differ fail the sync, and hints that differ only warn."""
     for difference in differences([each.terms for each in contributions]):
         raise difference
+    require_disjoint([each.terms for each in contributions])
     results = syncs[contributions[0].WhichOneof("sync") or ""](contributions)
     for difference in differences([each.hints for each in contributions]):
         warning = f"{difference}. Unless that is meant, rows may be misread, left out or repeated"

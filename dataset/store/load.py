@@ -90,6 +90,7 @@ class Load(Pipeline):
         if self.space:
             self.space.require_usable()
         self._open(self._listing.resolve(self.settings))
+        self.folder = self.inputs.folder
         self._memory_by_worker = [0] * len(self._writers)
         self._input_bytes = sum(task.piece.size or 0 for task in self._tasks)
         self._start()

@@ -1,6 +1,5 @@
 """The instances that one trainer holds, and how they are numbered among all trainers'."""
 
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -26,6 +25,8 @@ class FileOrigin:
     shared_files: str = ""  # Describes all trainers' files, if `share_among` divided them.
     # By column of an id slot that is not hashed: whether it held strings, which then were.
     hashed_strings: Mapping[str, bool] = field(default_factory=dict)
+    listed: tuple[str, ...] = field(default=(), repr=False)  # As given. A URL may hold a secret.
+    folder: str = ""  # Where relative paths began.
 
     def piece_starts(self, source_starts: Sequence[int]) -> list[int]:
         """The number of each piece's first row, given that of each source's."""
@@ -38,7 +39,7 @@ class FileOrigin:
 
     def renumbered(self, count: int) -> "FileOrigin":
         """Of rows that this trainer numbered from 0. In a fleet, each rank's follow the last's."""
-        return replace(self, sources=(Source(b"", 0, (count,)),), shared_files="")
+        return replace(self, sources=(Source(b"", 0, (count,)),), shared_files="", listed=())
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ class FleetOrigin:
 
     shuffle: str
     numbers: int  # How many instances that shuffle numbered.
+    follows_spelling: bool = False  # Paths that are spelt alike would give other numbers.
     sources: ClassVar[tuple[Source, ...]] = ()
+    folder: ClassVar[str] = ""
 
     def piece_starts(self, source_starts: Sequence[int]) -> list[int]:
         return [0]
@@ -190,7 +193,3 @@ class ShuffledShard(Shard):
             member_sizes=None,
         )
         return ShuffledShard(members.rows, members.origin, layout=layout)
-
-
-def draw_seed() -> int:
-    return secrets.randbits(53)  # It survives a trip through JSON's doubles.

@@ -7,10 +7,11 @@ from fleetfeed import _moved
 from fleetfeed.dataset.paddle.generator import MultiSlotDataGenerator, MultiSlotStringDataGenerator
 from fleetfeed.errors import ConfigError, DataError, FleetError, FleetFeedError, ShuffleInDoubt
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 _moved.install()
 
 __all__ = [
+    "ALONE",
     "Batch",
     "ConfigError",
     "DataError",
@@ -42,25 +43,27 @@ __all__ = [
     "criteo_slots",
     "cross",
     "init",
+    "read",
     "train_from_dataset",
     "write_tdm_tree",
 ]
 
 # A generator script starts once per file, so whatever needs numpy or gRPC loads on first use.
 _LAZY_MODULES = {
+    "ALONE": "dataset.shuffle.alone",
     "Batch": "dataset.schema.batch",
     "DataFeedDesc": "dataset.paddle.descriptor",
     "DataFeeder": "dataset.paddle.feeder",
-    "DatasetBase": "dataset.base",
-    "DatasetFactory": "dataset.factory",
+    "DatasetBase": "dataset.paddle.datasets",
+    "DatasetFactory": "dataset.paddle.factory",
     "Expression": "dataset.features.expression",
     "Features": "dataset.features.features",
     "FeedVar": "dataset.paddle.feeder",
-    "FileInstantDataset": "dataset.streaming",
+    "FileInstantDataset": "dataset.paddle.datasets",
     "Fleet": "client.fleet",
-    "InMemoryDataset": "dataset.in_memory",
-    "Loader": "loader.loader",
-    "QueueDataset": "dataset.streaming",
+    "InMemoryDataset": "dataset.paddle.in_memory",
+    "Loader": "loader",
+    "QueueDataset": "dataset.paddle.datasets",
     "Ragged": "dataset.schema.ragged",
     "ShuffleReport": "dataset.shuffle.report",
     "SkippedLines": "dataset.loading.bad_lines",
@@ -72,6 +75,7 @@ _LAZY_MODULES = {
     "concat": "dataset.in_memory",
     "cross": "dataset.features.expression",
     "init": "client.fleet",
+    "read": "dataset.read",
     "train_from_dataset": "training",
     "write_tdm_tree": "dataset.paddle.tree",
 }
@@ -79,24 +83,26 @@ _ADAPTERS = ("metrics", "paddle", "prometheus", "torch")
 
 if TYPE_CHECKING:
     from fleetfeed.client.fleet import Fleet, init
-    from fleetfeed.dataset.base import DatasetBase
-    from fleetfeed.dataset.factory import DatasetFactory
     from fleetfeed.dataset.features.expression import Expression, col, cross
     from fleetfeed.dataset.features.features import Features
     from fleetfeed.dataset.features.statistics import Statistics
     from fleetfeed.dataset.features.vocabulary import Vocabulary
     from fleetfeed.dataset.formats.criteo import criteo_slots
-    from fleetfeed.dataset.in_memory import InMemoryDataset, concat
+    from fleetfeed.dataset.in_memory import concat
     from fleetfeed.dataset.loading.bad_lines import SkippedLines
+    from fleetfeed.dataset.paddle.datasets import DatasetBase, FileInstantDataset, QueueDataset
     from fleetfeed.dataset.paddle.descriptor import DataFeedDesc
+    from fleetfeed.dataset.paddle.factory import DatasetFactory
     from fleetfeed.dataset.paddle.feeder import DataFeeder, FeedVar
+    from fleetfeed.dataset.paddle.in_memory import InMemoryDataset
     from fleetfeed.dataset.paddle.tree import write_tdm_tree
+    from fleetfeed.dataset.read import read
     from fleetfeed.dataset.schema.batch import Batch
     from fleetfeed.dataset.schema.ragged import Ragged
     from fleetfeed.dataset.schema.slot import Slot
+    from fleetfeed.dataset.shuffle.alone import ALONE
     from fleetfeed.dataset.shuffle.report import ShuffleReport
-    from fleetfeed.dataset.streaming import FileInstantDataset, QueueDataset
-    from fleetfeed.loader.loader import Loader
+    from fleetfeed.loader import Loader
     from fleetfeed.training import train_from_dataset
 else:
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fleetfeed.dataset.fleets import peers_of
+from fleetfeed.dataset.fleets import required_peers
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.coordinator_pb2 import Contribution
@@ -37,7 +37,8 @@ def auc(
     Args:
         labels: 0 or 1.
         scores: Finite numbers, higher for rows that are more likely to be 1.
-        fleet: With a fleet, this is a collective call, and every trainer gets the same result.
+        fleet: With a fleet, this is a collective call, and every trainer gets the same result. One
+            of several trainers must pass it, or `ff.ALONE`.
         mask: False for rows to leave out, such as the padding that `batch.mask` marks.
         groups: Integer ids, such as users'. The result is then the GAUC: the mean of the groups'
             AUCs, weighted by their rows, over the groups that have both labels. A group's rows may
@@ -58,7 +59,7 @@ def auc(
         >>> ff.metrics.auc(labels, scores, fleet=fleet, groups=[7, 7, 9, 9])
         1.0
     """
-    peers = peers_of(fleet, "auc")
+    peers = required_peers(fleet, "auc")
     with peers.refusing_on_error("auc"):
         rows = _checked_rows(labels, scores, mask, groups)
     with peers.call("auc") as call:

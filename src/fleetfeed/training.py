@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from itertools import chain, islice
 
 from fleetfeed.common import checks
-from fleetfeed.dataset.base import DatasetBase
+from fleetfeed.dataset.paddle.datasets import DatasetBase
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.errors import ConfigError
 
@@ -49,6 +50,8 @@ def train_from_dataset(
 
 
 def _run_steps(step: Callable[[Batch], object], batches: Iterator[Batch], threads: int) -> int:
+    # A pass knows that it has ended in training if the caller's thread took part in it.
+    batches = chain(list(islice(batches, 1)), batches)
     lock, calls = threading.Lock(), 0
     errors: list[BaseException] = []
 

@@ -49,9 +49,9 @@ def write_parts(folder, counts):
 
 
 def in_messages_of(rows):
-    """That setting, unless the test is of shared memory, which the setting would turn off."""
+    """By gRPC, unless the test is of shared memory."""
     shares_memory = os.environ.get("FLEETFEED_TRANSPORT") == "auto"
-    return {} if shares_memory else {"fleet_send_batch_size": rows}
+    return {} if shares_memory else {"transport": "grpc", "fleet_send_batch_size": rows}
 
 
 def dataset_of(paths, kind=ff.InMemoryDataset, **settings):

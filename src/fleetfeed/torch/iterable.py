@@ -9,9 +9,9 @@ import torch
 from torch.utils.data._utils.collate import default_collate_fn_map
 
 from fleetfeed.common import checks, parcels
-from fleetfeed.dataset.base import DatasetBase
+from fleetfeed.dataset.base import Dataset
 from fleetfeed.dataset.batching.workers import MAX_WORKERS
-from fleetfeed.dataset.in_memory import InMemoryDataset
+from fleetfeed.dataset.in_memory import MemoryDataset
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.errors import ConfigError
 from fleetfeed.torch.accelerate import refuse_second_sharing
@@ -38,15 +38,15 @@ class IterableDataset(torch.utils.data.IterableDataset):  # type: ignore[misc]
         [2, 2, 1]
     """
 
-    def __init__(self, dataset: DatasetBase) -> None:
-        if not isinstance(dataset, DatasetBase):
+    def __init__(self, dataset: Dataset) -> None:
+        if not isinstance(dataset, Dataset):
             raise ConfigError(f"dataset must be one of fleetfeed's, not {dataset!r:.200}")
         self._dataset: Any = dataset
         self._counters = dataset._workers
         self._counters.open()
         self._for_workers: Any = None
         self._has_worked = False
-        self._can_seek = isinstance(dataset, InMemoryDataset)
+        self._can_seek = isinstance(dataset, MemoryDataset)
 
     def __len__(self) -> int:
         return len(self._dataset)

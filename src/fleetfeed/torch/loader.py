@@ -1,26 +1,21 @@
 """The loader as a `torch.utils.data.DataLoader`."""
 
-import weakref
 from collections.abc import Callable, Generator, Iterator
-from itertools import islice
-from typing import Any, NoReturn
+from contextlib import closing
+from operator import itemgetter
+from typing import Any
 
 import torch
 
-from fleetfeed.common.callers import is_called_by
-from fleetfeed.dataset.base import DatasetBase
-from fleetfeed.dataset.fleets import peers_of
+from fleetfeed.dataset.base import Dataset
+from fleetfeed.dataset.batching.position import Position
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.errors import ConfigError
-from fleetfeed.loader.loader import Loader
-from fleetfeed.loader.source import OPERATION
-from fleetfeed.torch.copy_ahead import on_device
+from fleetfeed.loader import Loader
+from fleetfeed.torch import accelerate, refusals
+from fleetfeed.torch.copy_ahead import checked_device, on_device
+from fleetfeed.torch.stand_in import StandIn
 from fleetfeed.torch.tensors import TensorBatch
-
-_KERAS_PEEKS = [
-    ("keras.src.trainers.trainer", "_symbolic_build"),
-    ("keras.src.backend.jax.trainer", "_maybe_symbolic_build"),
-]
 
 
 class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
@@ -30,12 +25,12 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
 
     Args:
         dataset: A loaded `InMemoryDataset`, or a `QueueDataset`. It sets the batch size.
-        fleet: The fleet. Every trainer must make the loader, and begin each pass.
+        fleet: The default is the dataset's own.
         seed: As for `Loader`.
         shuffle: As for `Loader`.
         transform: A function of a `TensorBatch` that is on `device`.
-        device: Where the batches go. For a CUDA device, the next batch is pinned and copied on a
-            side stream while this one is trained on.
+        device: Where the batches go. "cuda" is the current device when a pass begins. For a CUDA
+            device, another thread pins and copies the next batch while this one is trained on.
         **torch_options: Lightning passes torch's own arguments when it rebuilds a loader. From
             anyone else they are refused.
 
@@ -44,18 +39,16 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
         FleetError: A trainer failed, or the ranks differ in their arguments or batches.
 
     Examples:
-        >>> loader = ff.torch.DataLoader(ds, fleet, shuffle=False, device="cpu")
+        >>> loader = ff.torch.DataLoader(ds, shuffle=False, device="cpu")
         >>> [batch["label"] for batch in loader]
         [tensor([1, 0]), tensor([1, 0]), tensor([0])]
     """
 
-    # Accelerate's `prepare` then returns the loader as it is, instead of sharing it out again, and
-    # its `save_state` and `load_state` include it.
-    _is_accelerate_prepared = use_stateful_dataloader = True
+    use_stateful_dataloader = True  # Accelerate's `save_state` and `load_state` then include it.
 
     def __init__(
         self,
-        dataset: DatasetBase,
+        dataset: Dataset,
         fleet: object = None,
         *,
         seed: int | None = None,
@@ -64,73 +57,68 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
         device: Any = None,
         **torch_options: Any,
     ) -> None:
-        if isinstance(original := torch_options.get("sampler", dataset), _StandIn):
-            self.__dict__.update(vars(original.loader))
+        if stand_ins := [
+            each for each in (dataset, torch_options.get("sampler")) if isinstance(each, StandIn)
+        ]:
+            self.__dict__.update(
+                vars(stand_ins[0].loader)
+            )  # Lightning rebuilds a loader to predict.
         else:
-            with peers_of(fleet, OPERATION).refusing_on_error(OPERATION):
-                _refuse_options(torch_options)
-                self._device = _checked_device(device)
+            self._device, self._torch_options = device, torch_options
+            self._accelerate = accelerate.Link()
             Loader.__init__(self, dataset, fleet, seed=seed, shuffle=shuffle, transform=transform)
-            torch.utils.data.DataLoader.__init__(self, _StandIn(self), batch_size=None)
-        # torch allows neither a sampler beside an iterable dataset, nor a later assignment.
-        self.__dict__.update(dataset=_StandIn(self), sampler=_StandIn(self))
+            torch.utils.data.DataLoader.__init__(
+                self, [], batch_size=None, collate_fn=itemgetter(0)
+            )
+        self.__dict__["dataset"] = StandIn(self)  # torch allows no later assignment.
+
+    def __len__(self) -> int:
+        self._accelerate.note_length_asked()
+        return super().__len__()
 
     def __iter__(self) -> Generator[Any, None, None]:
+        self._accelerate.require_true_schedules()
+        refusals.require_fitting_trainer(self)
         batches = super().__iter__()
-        # Keras looks at the data before it trains, and that must not use up a short pass.
-        if any(is_called_by(*caller) for caller in _KERAS_PEEKS):
-            return self._peek(batches)
-        return batches
+        with closing(batches):
+            for given, batch in enumerate(batches):
+                if given == 1:
+                    refusals.refuse_long_peek()
+                yield batch
 
-    def _peek(self, batches: Iterator[Any]) -> Generator[Any, None, None]:
-        first = list(islice(batches, 1))
-        self._reading.gave_all = False
-        yield from first
+    @property
+    def sampler(self) -> StandIn:
+        refusals.require_fitting_fabric(self)
+        stand_in: StandIn = self.dataset
+        return stand_in
+
+    @sampler.setter
+    def sampler(self, torchs_own: object) -> None:
+        pass
+
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """Accelerate's `prepare` then returns the loader as it is, and does not share it out."""
+        self._accelerate.note_accelerator(self._fleet)
+        return True
+
+    @_is_accelerate_prepared.setter
+    def _is_accelerate_prepared(self, is_prepared: bool) -> None:
+        pass
+
+    def _check_options(self, transform: object) -> None:
+        super()._check_options(transform)
+        if self._torch_options:
+            raise ConfigError(
+                f"fleetfeed.torch.DataLoader takes no {' or '.join(self._torch_options)}: set "
+                "batch_size and last_batch on the dataset, use transform for collate_fn and device "
+                "for pin_memory, and for workers see fleetfeed.torch.IterableDataset"
+            )
+        self._device = checked_device(self._device)
 
     def _staged(self, batches: Iterator[Batch]) -> Iterator[TensorBatch]:
         tensors = map(TensorBatch, batches)
         return tensors if self._device is None else on_device(tensors, self._device)
 
-
-class _StandIn(torch.utils.data.IterableDataset):  # type: ignore[misc]
-    """The loader's `dataset` and `sampler`.
-
-    Lightning adds no `DistributedSampler` to an iterable dataset, and tells samplers the epoch.
-    """
-
-    def __init__(self, loader: DataLoader) -> None:
-        self.loader = weakref.proxy(loader)  # A cycle would keep the rows until a collection.
-
-    def set_epoch(self, epoch: int) -> None:
-        # Keras counts from 0 in each call of `fit`, and some epochs twice.
-        if not is_called_by(".torch_data_loader_adapter", "on_epoch_begin"):
-            self.loader.set_epoch(epoch)
-
-    def __len__(self) -> int:
-        """Without it, Keras would cut every epoch to the length of a resumed one."""
-        return len(self.loader)
-
-    def __iter__(self) -> NoReturn:
-        raise ConfigError(
-            "another loader was built from the parts of a fleetfeed.torch.DataLoader, and could "
-            "share out or skip its rows a second time: use it as it is, and resume it with "
-            "load_state_dict in place of Accelerate's skip_first_batches"
-        )
-
-
-def _refuse_options(options: dict[str, Any]) -> None:
-    if options:
-        raise ConfigError(
-            f"fleetfeed.torch.DataLoader takes no {' or '.join(options)}: set batch_size and "
-            "last_batch on the dataset, use transform for collate_fn and device for pin_memory, "
-            "and for workers see fleetfeed.torch.IterableDataset"
-        )
-
-
-def _checked_device(device: Any) -> Any:
-    if device is None:
-        return None
-    try:
-        return torch.empty(0, device=device).device  # With its index, and known to work.
-    except (AssertionError, RuntimeError, TypeError) as error:
-        raise ConfigError(f"device={device!r} cannot be used: {error}") from None
+    def _as_saved(self, position: Position) -> Position:
+        return position.onward if self.dataset.counts_epochs and not self._framework else position

@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from fleetfeed.common import checks
+from fleetfeed.dataset.batching.position import WORKER, Position
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.errors import ConfigError
 from fleetfeed.torch.tensors import TensorBatch
-
-PASS_STATE_VERSION = 1
 
 
 class ResumablePass(Iterator[TensorBatch]):
@@ -38,17 +36,15 @@ class ResumablePass(Iterator[TensorBatch]):
         self._steps += 1
         return batch
 
-    def state_dict(self) -> dict[str, int]:
-        return {"pass_version": PASS_STATE_VERSION, "steps": self._steps, "first": self._checksum}
+    def state_dict(self) -> dict[str, Any]:
+        return Position(
+            step=self._steps, basis={"kind": WORKER, "first": self._checksum}
+        ).as_state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if (version := state.get("pass_version")) != PASS_STATE_VERSION:
-            raise ConfigError(
-                f"the state has pass_version {version!r}, and this release knows only "
-                f"{PASS_STATE_VERSION}"
-            )
-        self._steps = checks.uint64("the state's steps", state.get("steps"))
-        self._checksum = checks.uint64("the state's first", state.get("first"))
+        position = Position.parse(state)
+        position.require({"kind": WORKER})
+        self._steps, self._checksum = position.step, position.basis.get("first", 0)
         self._must_seek = self._steps > 0
 
     def _seek(self) -> None:

@@ -18,7 +18,6 @@ from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets
 from fleetfeed.errors import ConfigError
 
 _is_registered = False
-_is_compiling = getattr(torch.compiler, "is_compiling", lambda: False)  # From torch 2.3 on.
 
 
 def to_tensors(batch: Mapping[str, Any]) -> "TensorBatch":
@@ -26,13 +25,14 @@ def to_tensors(batch: Mapping[str, Any]) -> "TensorBatch":
 
     Args:
         batch: A batch that a dataset yielded, or any mapping from names to numpy arrays and
-            `Ragged`s. All rows of such a mapping count as real, and it has no text fields.
+            `Ragged`s. Its first entry then tells the rows, which all count as real. Others may
+            differ in length, as negatives that the rows share do.
 
     Returns:
         The same slots as tensors, which share the batch's memory.
 
     Raises:
-        ConfigError: `batch` is neither, or its entries differ in their number of rows.
+        ConfigError: `batch` is neither.
 
     Examples:
         >>> ff.torch.to_tensors(batch)["label"]
@@ -79,7 +79,7 @@ class TensorBatch:
     cmatches: NDArray[np.int64] | None = None
     ranks: NDArray[np.int64] | None = None
     _group_offsets: _PlainView | None = None
-    _bookmark: Any = None
+    _position: Any = None
 
     def __init__(self, batch: Mapping[str, Any]) -> None:
         owners: _Owners = {}
@@ -117,9 +117,6 @@ class TensorBatch:
         return Ragged(*tensors) if len(tensors) > 1 else tensors[0]
 
     def __iter__(self) -> Iterator[str]:
-        # Lightning takes a batch's size from a tensor among its items, and has no other hook.
-        if not _is_compiling() and sys._getframe(1).f_code.co_name == "_extract_batch_size":
-            return iter([self.mask])
         return iter(self._views)
 
     def __len__(self) -> int:
@@ -245,7 +242,7 @@ class TensorBatch:
         self.size = batch.size
         self.ins_ids, self.line_ids, self.contents = batch.ins_ids, batch.line_ids, batch.contents
         self.search_ids, self.cmatches, self.ranks = batch.search_ids, batch.cmatches, batch.ranks
-        self._bookmark = batch._bookmark
+        self._position = batch._position
         self._mask = _view_of(batch.mask, owners)
         if batch.group_offsets is not None:
             self._group_offsets = _view_of(batch.group_offsets, owners)
@@ -260,10 +257,7 @@ class TensorBatch:
             ]
             for name, value in entries.items()
         }
-        sizes = {name: len(value) for name, value in entries.items()}
-        if len(set(sizes.values())) > 1:
-            raise ConfigError(f"the entries of a batch differ in their number of rows: {sizes}")
-        self.size = max(sizes.values(), default=0)
+        self.size = next(map(len, entries.values()), 0)
         self._mask = _view_of(np.ones(self.size, bool), owners)
 
     def _tensor(self, view: _PlainView) -> Any:

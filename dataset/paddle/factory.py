@@ -4,9 +4,8 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from fleetfeed.common import checks
-from fleetfeed.dataset.base import DatasetBase
-from fleetfeed.dataset.in_memory import InMemoryDataset
-from fleetfeed.dataset.streaming import FileInstantDataset, QueueDataset
+from fleetfeed.dataset.paddle.datasets import DatasetBase, FileInstantDataset, QueueDataset
+from fleetfeed.dataset.paddle.in_memory import InMemoryDataset
 from fleetfeed.errors import ConfigError
 
 

@@ -1,8 +1,7 @@
-"""The methods that an `InMemoryDataset` has for Paddle's models: page views, sampling and ids."""
+"""`InMemoryDataset`: the core's, with Paddle's page views, sampling and ids."""
 
 import os
-from abc import abstractmethod
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Iterable, Set
 from dataclasses import replace
 
 import numpy as np
@@ -10,24 +9,40 @@ from numpy.typing import NDArray
 
 from fleetfeed.common import checks
 from fleetfeed.common.frames import dropping_locals_on_error
-from fleetfeed.dataset.base import DatasetBase
+from fleetfeed.common.seeds import draw_seed
 from fleetfeed.dataset.batching.cursor import Cursor
-from fleetfeed.dataset.paddle import page_views, tdm, tree
+from fleetfeed.dataset.batching.position import Position
+from fleetfeed.dataset.in_memory import MemoryDataset
+from fleetfeed.dataset.paddle import tdm, tree
 from fleetfeed.dataset.paddle.aliases import InMemoryAliases
+from fleetfeed.dataset.paddle.datasets import DatasetBase
+from fleetfeed.dataset.paddle.settings import PaddleSettings
 from fleetfeed.dataset.paddle.slots_shuffle import ShuffledSlots
 from fleetfeed.dataset.paddle.unique_ids import unique_ids_by_shard
+from fleetfeed.dataset.settings import MEMORY_FEED
 from fleetfeed.dataset.shuffle.grouping import grouped_locally
-from fleetfeed.dataset.state import DatasetState, Snapshot
-from fleetfeed.dataset.store.shard import Shard, draw_seed
-from fleetfeed.dataset.store.spill_space import SpillSpace
+from fleetfeed.dataset.state import Snapshot
+from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.errors import ConfigError
 
 
-class PaddleMethods(DatasetBase, InMemoryAliases):
-    """Only `InMemoryDataset` derives from it."""
+class InMemoryDataset(DatasetBase, MemoryDataset, InMemoryAliases):
+    """Loads files into memory, shuffles the rows across trainers, and yields batches.
 
-    _state: DatasetState
-    local_shuffle: Callable[[], None]
+    Only one load, shuffle or release runs at a time, and a second raises `ConfigError`. So does
+    reading or shuffling before the first load. A dataset with no files is empty.
+
+    Examples:
+        >>> ds = ff.InMemoryDataset()
+        >>> ds.init(batch_size=2, use_var=slots)
+        >>> ds.set_filelist("clicks.txt", share_among=fleet)
+        >>> ds.load_into_memory()
+        >>> report = ds.global_shuffle(seed=7)
+        >>> [batch.size for batch in ds]
+        [2, 2, 1]
+    """
+
+    _defaults = PaddleSettings(data_feed_type=MEMORY_FEED)
     _date: str | None = None
     _id_shards: int | None = None
 
@@ -43,7 +58,7 @@ class PaddleMethods(DatasetBase, InMemoryAliases):
         with self._state.changing("preprocess_instance"), dropping_locals_on_error():
             shard = self._shard_of(self._state.now)
             self._state.update(shard=grouped_locally(shard, self._settings, self._spill_space()))
-        if self._settings.phase is None:
+        if self._settings.current_phase is None:
             self.set_current_phase(1)
 
     def set_current_phase(self, current_phase: int) -> None:
@@ -54,7 +69,7 @@ class PaddleMethods(DatasetBase, InMemoryAliases):
                 `rank_offset`. With 0, it has `batch_size` instances.
         """
         phase = checks.integer("current_phase", current_phase, 0)
-        self._use(replace(self._settings, phase=phase))
+        self._use(replace(self._settings, current_phase=phase))
 
     def postprocess_instance(self) -> None:
         """Goes back from page views to single instances, shuffled locally, and unsets the phase."""
@@ -63,8 +78,8 @@ class PaddleMethods(DatasetBase, InMemoryAliases):
         with self._state.changing("postprocess_instance"), dropping_locals_on_error():
             shard = self._shard_of(self._state.now).ungrouped
             shuffled = shard.shuffled_locally(draw_seed(), self._spill_space())
-            self._state.update(shard=shuffled, cursor=Cursor())
-            self._use(replace(self._settings, phase=None))
+            self._state.update(shard=shuffled, cursor=Cursor(Position()))
+            self._use(replace(self._settings, current_phase=None))
 
     def get_pv_data_size(self, fleet: object = None) -> int:
         """Returns the number of page views, or of groups. It is 0 until they are formed.
@@ -74,7 +89,8 @@ class PaddleMethods(DatasetBase, InMemoryAliases):
         """
 
         def count(shard: Shard, now: Snapshot) -> int:
-            are_formed = shard.groups or page_views.reads_page_views(shard, self._settings)
+            settings = self._settings
+            are_formed = shard.groups or (settings.batches_page_views and not settings.merge_by_sid)
             return len(shard.rows) if are_formed else 0
 
         return self._size("get_pv_data_size", fleet, count)
@@ -108,7 +124,7 @@ class PaddleMethods(DatasetBase, InMemoryAliases):
             )
             if names:
                 shuffled.require_room(shard, self._spill_space())
-            self._state.update(shuffled_slots=shuffled if names else None)
+            self._state.update(editor=shuffled if names else None)
 
     def tdm_sample(
         self,
@@ -169,7 +185,7 @@ class PaddleMethods(DatasetBase, InMemoryAliases):
                 label_slot=label_slot,
                 history_slots=history_slots if hierarchy else (),
             )
-            self._state.update(shard=samples, cursor=Cursor(), pending=None)
+            self._state.update(shard=samples, cursor=Cursor(Position()), pending=None)
 
     def set_date(self, date: str) -> None:
         """Stores a date for `get_date`. It has no other effect, and exists for Paddle's scripts.
@@ -220,14 +236,3 @@ class PaddleMethods(DatasetBase, InMemoryAliases):
             raise ConfigError("call _set_generate_unique_feasigns(True, shard_num) first")
         count = self._id_shards if shard_num is None else checks.integer("shard_num", shard_num, 1)
         return unique_ids_by_shard(self._shard_of(self._state.now).ungrouped, count)
-
-    @abstractmethod
-    def _shard_of(self, now: Snapshot) -> Shard: ...
-
-    @abstractmethod
-    def _spill_space(self) -> SpillSpace | None: ...
-
-    @abstractmethod
-    def _size(
-        self, operation: str, fleet: object, count: Callable[[Shard, Snapshot], int]
-    ) -> int: ...
