@@ -96,7 +96,7 @@ SLOW_WORK = """
     ds = ff.InMemoryDataset()
     slow = "for i in 1 2 3 4 5; do yes 1 5 | head -n 6; sleep 0.3; done"
     ds.init(use_var=[ff.Slot("a", "int64")], pipe_command=slow)
-    ds.update_settings(fleet_send_batch_size=1, fleet_send_sleep_seconds=0.1)
+    ds.update_settings(transport="grpc", fleet_send_batch_size=1, fleet_send_sleep_seconds=0.1)
     ds.set_filelist(fleet.util.get_file_shard([sys.argv[0], os.devnull]))
     ds.load_into_memory()
     ds.global_shuffle(fleet, seed=1)

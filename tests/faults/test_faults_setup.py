@@ -218,7 +218,9 @@ def test_row_14_only_rank_0_lacks_the_token(cluster):
 def shuffle_twice_at_once(paths):
     inject("transfer")
     fleet = ff.init()
-    first, second = (loaded([paths[own_rank()]], fleet_send_batch_size=2) for _ in range(2))
+    first, second = (
+        loaded([paths[own_rank()]], transport="grpc", fleet_send_batch_size=2) for _ in range(2)
+    )
     before = rows_of(first)
     thread = threading.Thread(target=first.global_shuffle, args=(fleet,), kwargs={"seed": 7})
     thread.start()

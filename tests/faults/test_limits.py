@@ -75,7 +75,7 @@ def shuffle_one_sender_at_a_time(paths):
         return original(self, chunk)
 
     fleet = ff.init()
-    pace = {"fleet_send_batch_size": 5, "fleet_send_sleep_seconds": 0.005}
+    pace = {"transport": "grpc", "fleet_send_batch_size": 5, "fleet_send_sleep_seconds": 0.005}
     dataset = loaded([paths[own_rank()]], **pace)
     dataset.global_shuffle(fleet, seed=0)
     return rows_of(dataset), senders
@@ -93,7 +93,7 @@ def shuffle_with_no_turns_at_rank_1(paths):
     if own_rank() == 1:
         limits.MAX_SENDERS_AT_ONCE = 0
     fleet = ff.init(timeout=600 if own_rank() else 5, join_timeout=60)
-    dataset = loaded([paths[own_rank()]], fleet_send_batch_size=5)
+    dataset = loaded([paths[own_rank()]], transport="grpc", fleet_send_batch_size=5)
     with pytest.raises(ff.FleetError) as raised:
         dataset.global_shuffle(fleet, seed=0)
     return str(raised.value), rows_of(dataset)

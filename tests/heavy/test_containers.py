@@ -21,7 +21,8 @@ STALLING = """
 import time, fleetfeed as ff
 from fleetfeed.common import metrics
 fleet, dataset = ff.init(), ff.InMemoryDataset()
-dataset.init(use_var=[ff.Slot("id", "int64")], fleet_send_batch_size=1, fleet_send_sleep_seconds=5)
+dataset.init(use_var=[ff.Slot("id", "int64")], transport="grpc")
+dataset.update_settings(fleet_send_batch_size=1, fleet_send_sleep_seconds=5)
 dataset.set_filelist("ids.txt", share_among=fleet)
 dataset.load_into_memory()
 

@@ -93,9 +93,9 @@ def test_which_settings_turn_sharing_off(cluster, tmp_path):
         (" GRPC", {}, False),
         ("", {"fleet_send_batch_size": None}, True),
         ("", GRPC, False),
-        ("", {"fleet_send_batch_size": 1024}, False),
-        ("", {"fleet_send_batch_size": "auto"}, False),
-        ("", {"fleet_send_sleep_seconds": 0}, False),
+        ("", {"fleet_send_batch_size": 1024}, True),
+        ("", {"fleet_send_batch_size": "auto"}, True),
+        ("", {"fleet_send_sleep_seconds": 0}, True),
     ]
     paths, _ = write_parts(tmp_path, [40, 40])
     given = [*(case[:2] for case in cases), ("shm", {})]

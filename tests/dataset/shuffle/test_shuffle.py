@@ -33,7 +33,7 @@ def shuffle_epochs(paths, epochs, settings_of_dataset, streams=12, seed=7):
 @pytest.mark.parametrize(("threads", "message_rows"), [(1, "auto"), (3, 1), (12, 17), (2, None)])
 def test_one_order_whatever_the_cluster(cluster, tmp_path, world_size, threads, message_rows):
     paths, rows = write_parts(tmp_path, [700, 3, 0, 250, 48, 200])
-    messages = {"fleet_send_batch_size": message_rows} if message_rows else {}
+    messages = {"transport": "grpc", "fleet_send_batch_size": message_rows} if message_rows else {}
     results = cluster.run(
         shuffle_epochs,
         world_size,
@@ -77,7 +77,7 @@ def test_row_19_few_rows_and_empty_ranks(cluster, tmp_path, transport, counts, b
 
 def test_the_report_and_a_seed_drawn_by_rank_0(cluster, tmp_path):
     paths, rows = write_parts(tmp_path, [90])
-    settings = {"fleet_send_batch_size": 7, "fleet_send_sleep_seconds": 0.02}
+    settings = {"transport": "grpc", "fleet_send_batch_size": 7, "fleet_send_sleep_seconds": 0.02}
     results = cluster.run(
         shuffle_epochs, 3, paths=paths, epochs=2, seed=None, settings_of_dataset=settings
     )
