@@ -31,6 +31,12 @@ from fleetfeed.client.exchange.transfer import Transfer
 from fleetfeed.dataset.shuffle import protocol
 
 
+@pytest.fixture(autouse=True)
+def _fresh_interpreters(cluster):
+    """These tests are about a process's own start, forks and end."""
+    cluster.fresh = True
+
+
 def fork_between_shuffles(paths):
     fleet = ff.init()
     dataset = loaded([paths[own_rank()]])

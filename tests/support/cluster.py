@@ -2,8 +2,13 @@
 
 Processes meet through marks, which are files in the cluster's folder. Run as a script, this is the
 trainer's side.
+
+Most trainers are forked from a server, which saves half a second of imports. A trainer gets a fresh
+interpreter if it has a command prefix, if its test has changed the environment, or if the cluster's
+`fresh` is set. Set that to test imports, or a FLEETFEED_ variable that is read at import.
 """
 
+import functools
 import importlib
 import inspect
 import json
@@ -16,10 +21,15 @@ import threading
 import time
 from pathlib import Path
 
+from fork_server import ForkServer, process_state
+
 TOKEN = "a-token-that-must-stay-secret"
 DEADLINE = 60
 # The promise for Ctrl-C is one second; the rest is for a busy test machine.
 INTERRUPT_SECONDS = 2
+# Forks of one server share its hash seed and its addresses, which could hide a disagreement between
+# ranks. So trainers take turns among several.
+FORK_SERVERS = 4
 folder = Path(os.environ.get("CLUSTER_FOLDER", "."))
 
 
@@ -63,26 +73,40 @@ def outcome_of(action):
         }
 
 
-def process_state(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-    except OSError:
-        return None
-
-
 def is_running(pid):
     return process_state(pid) not in (None, "Z")
 
 
+def _is_read_late(variable):
+    return variable.startswith("FLEETFEED_") or variable == "PYTEST_CURRENT_TEST"
+
+
+def _startup_variables():
+    variables = {name: value for name, value in os.environ.items() if not _is_read_late(name)}
+    return variables | {"OPENBLAS_NUM_THREADS": "1"}
+
+
+@functools.cache
+def _fork_servers(**environment):
+    servers = [ForkServer(environment) for _ in range(FORK_SERVERS)]
+    # Otherwise the first rank's timeouts would run while the others' servers start.
+    for server in servers:
+        server.await_imports()
+    return servers
+
+
 class Trainer:
-    def __init__(self, name, function, arguments, environment, prefix):
+    def __init__(self, name, function, arguments, variables, prefix, server):
         self.name = name
         self._log = folder / f"{name}.log"
         call = [inspect.getfile(function), function.__name__, name, json.dumps(arguments)]
+        if server:
+            self.process = server.start([__file__, *call], variables, self._log)
+            return
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 [*prefix, sys.executable, __file__, *call],
-                env=environment,
+                env=_startup_variables() | variables,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -103,6 +127,14 @@ class Trainer:
     def signal(self, number):
         self.process.send_signal(number)
 
+    def freeze(self):
+        """Returns once all of its threads have stopped."""
+        self.signal(signal.SIGSTOP)
+        threads = f"/proc/{self.process.pid}/task"
+        wait_until(
+            lambda: {*map(process_state, os.listdir(threads))} <= {"T", None}, "the trainer to stop"
+        )
+
 
 class Cluster:
     def __init__(self, path):
@@ -110,6 +142,8 @@ class Cluster:
         folder = path
         folder.mkdir()
         self.trainers = []
+        self.fresh = False
+        self._usual_variables = _startup_variables()
         # Bound but not listening: rank 0 can take the port, and nothing is given it by chance.
         self._holder = socket.socket()
         self._holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -126,14 +160,16 @@ class Cluster:
             "timeout": DEADLINE,
             **(settings or {}),
         }
-        environment = {
-            **os.environ,
+        variables = {
+            **{name: value for name, value in os.environ.items() if _is_read_late(name)},
             **{f"FLEETFEED_{name.upper()}": str(value) for name, value in settings.items()},
             "CLUSTER_FOLDER": str(folder),
-            "OPENBLAS_NUM_THREADS": "1",
         }
+        server = None
+        if not (self.fresh or prefix) and _startup_variables() == self._usual_variables:
+            server = _fork_servers(**self._usual_variables)[len(self.trainers) % FORK_SERVERS]
         name = f"trainer-{len(self.trainers)}-rank-{rank}"
-        self.trainers.append(Trainer(name, function, arguments, environment, prefix))
+        self.trainers.append(Trainer(name, function, arguments, variables, prefix, server))
         return self.trainers[-1]
 
     def start_all(self, function, world_size, **arguments):

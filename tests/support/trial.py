@@ -94,8 +94,7 @@ class Trial:
         return time.monotonic()
 
     def freeze(self, rank):
-        self.trainers[rank].signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, self.trainers[rank].process.pid, os.WSTOPPED)
+        self.trainers[rank].freeze()
         return time.monotonic()
 
     def thaw(self, rank):
