@@ -31,9 +31,9 @@ from fleetfeed.client.exchange.transfer import Transfer
 from fleetfeed.dataset.shuffle import protocol
 
 
-@pytest.fixture(autouse=True)
-def _fresh_interpreters(cluster):
-    """These tests are about a process's own start, forks and end."""
+@pytest.fixture
+def fresh(cluster):
+    """For the tests of forks and exits, where the order of imports decides that of the hooks."""
     cluster.fresh = True
 
 
@@ -71,6 +71,7 @@ def fork_between_shuffles(paths):
     return total
 
 
+@pytest.mark.usefixtures("fresh")
 def test_a_forked_child_reads_batches_and_cannot_touch_the_fleet(cluster, tmp_path):
     paths, rows = write_parts(tmp_path, [30, 20, 10])
     assert cluster.run(fork_between_shuffles, 3, paths=paths) == [60] * 3
@@ -104,6 +105,7 @@ def fork_during_a_load(old, new):
     return rows_of(dataset)
 
 
+@pytest.mark.usefixtures("fresh")
 def test_a_fork_during_a_load(cluster, tmp_path):
     (old, new), rows = write_parts(tmp_path, [5, 5000])
     Path(f"{new}.gz").write_bytes(gzip.compress(Path(new).read_bytes()))
@@ -165,6 +167,7 @@ def exit_with_a_thread_in_a_barrier():
     wait_until(fleet._grpc._call_lock.locked, "the barrier to begin")
 
 
+@pytest.mark.usefixtures("fresh")
 def test_exit_neither_hangs_nor_prints(cluster):
     *leaving, staying = cluster.start_all(exit_with_a_thread_in_a_barrier, 3)
     assert [(trainer.wait(), trainer.output) for trainer in leaving] == [(0, "")] * 2
@@ -180,6 +183,7 @@ def exit_while_a_thread_loads(path):
     )
 
 
+@pytest.mark.usefixtures("fresh")
 def test_exit_leaves_no_pipe_command(cluster, tmp_path):
     (pid,) = cluster.run(exit_while_a_thread_loads, 1, path=write_parts(tmp_path, [1])[0][0])
     wait_until(lambda: not is_running(pid), "the command to end", 5)
@@ -206,6 +210,7 @@ def load_shuffle_release(path, aborts):
             wrap(*point)(lambda *_: 1 / 0)
     fleet, errors, seen = ff.init(), [], []
     dataset = dataset_of([path], use_var=[ff.Slot("a", "float32")], thread_num=2, **NO_TEXT)
+    gc.freeze()  # So that a collection looks only at what the rounds made.
     gc.disable()  # Memory must return on release, not whenever a collection happens to run.
     for _ in range(50):
         dataset.load_into_memory()
@@ -255,6 +260,7 @@ def exit_while_a_thread_reads(path):
     reading.wait()
 
 
+@pytest.mark.usefixtures("fresh")
 def test_exit_while_a_daemon_thread_is_in_a_kernel(cluster, tmp_path):
     (path,), _ = write_parts(tmp_path, [5000])
     assert cluster.run(exit_while_a_thread_reads, 4, path=path) == [None] * 4

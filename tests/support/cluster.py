@@ -34,10 +34,12 @@ folder = Path(os.environ.get("CLUSTER_FOLDER", "."))
 
 
 def wait_until(condition, what, deadline=DEADLINE):
-    give_up = time.monotonic() + deadline
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < give_up, f"gave up waiting for {what}"
-        time.sleep(0.005)
+        waited = time.monotonic() - began
+        assert waited < deadline, f"gave up waiting for {what}"
+        # Many processes wait at once, and each look costs a little of a core.
+        time.sleep(min(0.005 + waited / 50, 0.05))
     return value
 
 
@@ -118,7 +120,8 @@ class Trainer:
         return self._log.read_text()
 
     def wait(self, deadline=DEADLINE):
-        return self.process.wait(deadline)
+        wait_until(lambda: self.process.poll() is not None, f"{self.name} to end", deadline)
+        return self.process.returncode
 
     def result(self, deadline=DEADLINE):
         assert self.wait(deadline) == 0, self.output
@@ -186,7 +189,7 @@ class Cluster:
         for trainer in self.trainers:
             if trainer.process.returncode is None:
                 os.killpg(trainer.process.pid, signal.SIGKILL)
-                trainer.process.wait()
+                trainer.wait()
             if trainer.output:
                 print(f"--- {trainer.name}\n{trainer.output}")
         self._holder.close()

@@ -10,7 +10,6 @@ import runpy
 import subprocess
 import sys
 import threading
-import time
 import weakref
 from importlib import import_module
 from multiprocessing.connection import Connection, Pipe
@@ -62,14 +61,6 @@ class Fork:
             self.returncode = self._server.ask("reap", self.pid)
         return self.returncode
 
-    def wait(self, timeout=float("inf")):
-        give_up = time.monotonic() + timeout
-        while self.poll() is None:
-            if time.monotonic() > give_up:
-                raise subprocess.TimeoutExpired(f"process {self.pid}", timeout)
-            time.sleep(0.005)
-        return self.returncode
-
     def send_signal(self, number):
         if self.poll() is None:
             os.kill(self.pid, number)
@@ -79,6 +70,7 @@ def _import_ahead():
     fleetfeed = import_module("fleetfeed")
     for name in fleetfeed.__all__:
         getattr(fleetfeed, name)
+    import_module("fleetfeed.client.peers")  # And so gRPC, which has no threads until it is used.
     import_module("pytest")
     gc.freeze()  # Or each fork's collections would copy all of these objects' pages.
 
