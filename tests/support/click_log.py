@@ -1,8 +1,10 @@
 """A small log of clicks as Python values, for the tests of features, selections and groups."""
 
+import inspect
 import random
 
 import pytest
+from cluster import function_in
 
 import fleetfeed as ff
 
@@ -69,7 +71,22 @@ def run_in(cluster, setup, function, folder, **arguments):
     settings = {"transport": transport}
     if spills:
         settings |= {"spill_dir": f"{folder}-spill", "memory_limit": 24_000}
-    return cluster.run(function, world_size, folder=folder, options=settings, **arguments)
+    call = inspect.getfile(function), function.__name__
+    arguments |= {"folder": folder, "options": settings}
+    return cluster.run(_call_in_few_rounds, world_size, call=call, **arguments)
+
+
+def use_large_slices():
+    """For the rest of a trainer's life. A limit that spills so few rows would move 25 a round.
+
+    The same rows spill as before, and a shuffle of them still takes several rounds.
+    """
+    pytest.MonkeyPatch().setattr("fleetfeed.dataset.shuffle.rounds._SLICES_HELD", 1)
+
+
+def _call_in_few_rounds(call, **arguments):
+    use_large_slices()
+    return function_in(*call)(**arguments)
 
 
 def rows_in(batches):

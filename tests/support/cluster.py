@@ -196,6 +196,11 @@ class Cluster:
         assert not any(TOKEN in trainer.output for trainer in self.trainers)
 
 
+def function_in(file, name):
+    sys.path.append(os.path.dirname(file))
+    return getattr(importlib.import_module(Path(file).stem), name)
+
+
 def _fail_from_thread(failure):
     """Python would only print a thread's error, and the trainer would seem to have passed."""
     threading.__excepthook__(failure)
@@ -208,8 +213,4 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.excepthook = _fail_from_thread
     file, function, name, arguments = sys.argv[1:]
-    sys.path.append(os.path.dirname(file))
-    mark(
-        f"{name}.result",
-        getattr(importlib.import_module(Path(file).stem), function)(**json.loads(arguments)),
-    )
+    mark(f"{name}.result", function_in(file, function)(**json.loads(arguments)))
