@@ -9,7 +9,7 @@ import zipfile
 from contextlib import ExitStack
 
 import pytest
-from checkout import ROOT
+from checkout import ROOT, SUPPORT
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600), pytest.mark.xdist_group("packaging")]
 ARCH = platform.machine()
@@ -44,6 +44,14 @@ def sources(tmp_path_factory):
     return {"sdist": sdist, "git": f"git+file://{folder}/clone"}
 
 
+@pytest.fixture
+def shared_objects(tmp_path_factory, monkeypatch):
+    """Both forms have the same C++, so the second build takes the first one's objects."""
+    (cache := tmp_path_factory.getbasetemp() / "objects").mkdir(exist_ok=True)
+    monkeypatch.setenv("OBJECT_CACHE", str(cache))
+    monkeypatch.setenv("CXX", str(SUPPORT / "caching_compiler.py"))
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
@@ -69,6 +77,7 @@ def bare_system(tmp_path):
         yield lambda *command: run("docker", "exec", container, *command)
 
 
+@pytest.mark.usefixtures("shared_objects")
 @pytest.mark.parametrize("form", ["sdist", "git"])
 def test_an_installation_runs_the_demo_outside_the_checkout(sources, tmp_path, form):
     run(sys.executable, "-m", "venv", tmp_path / "venv")
