@@ -14,7 +14,8 @@ BASELINE := c2ac80f
 FUZZ_SECONDS ?= 60
 SHUFFLES ?= 200
 SEED ?= 0
-JOBS ?= 3
+# More than the cores of a small machine, since many tests wait for a timeout.
+JOBS ?= 5
 HOST := $(shell uname -m)
 ARCH ?= $(HOST)
 DIST ?= dist
@@ -27,6 +28,10 @@ EMULATED := 3.14-aarch64
 wheel_of = build/wheels/$(1)-O$(or $(FLEETFEED_OPTIMISATION),$(2))/.built
 PACKAGED := README.md LICENSE MANIFEST.in pyproject.toml setup.py $(NATIVE) \
 	$(shell find -L src/fleetfeed -name '*.py' -o -name '*.pyi' -o -name '*.proto')
+# uv unpacks torch and its like several times as fast as pip, and makes an environment at once.
+UV := $(BIN)/uv
+INSTALL = $(UV) pip install --quiet --python $(@D)
+NEW_VENV = $(UV) venv --quiet --clear $(@D) --python
 CONDA := micromamba create --quiet --yes --channel conda-forge
 # Tests start hundreds of processes, each of which would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -61,13 +66,13 @@ PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--grpc_python_out=$(1) $(patsubst %,src/fleetfeed/%,$(shell grep -l '^service' proto/*.proto))
 
 .PHONY: demo test test-heavy peers lint format proto check-proto bench bench-scale fuzz sanitize chaos \
-	sanitize-threads test-portable docs test-lowest test-newest test-aarch64 wheel sdist
+	sanitize-threads test-portable docs test-lowest test-newest test-aarch64 wheel sdist downloads
 
 demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -n $(JOBS)
+	$(BIN)/pytest -n $(JOBS) --dist loadgroup
 
 test-heavy: peers
 	PATH="$$PATH:$(CURDIR)/build/peers/bin" $(BIN)/pytest -n $(JOBS) --dist loadgroup -m heavy --durations 10
@@ -89,6 +94,11 @@ sdist: build/sdist/.built
 	mkdir -p $(DIST) && cp -v $(<D)/*.tar.gz $(DIST)/
 
 peers: $(VENV)/.peers build/peers/bin/weed
+
+# What CI can fetch before it has a compiler.
+downloads: build/peers/bin/weed $(patsubst %,.venv-%/.installed,lowest docs protoc wheel) \
+	$(patsubst %,build/compilers/%/.installed,$(HOST) aarch64) \
+	$(patsubst %,build/pythons/%/.installed,$(NEWEST) $(EMULATED))
 
 lint: $(VENV)/.installed $(VENV)/.lint check-proto
 	$(BIN)/ruff check
@@ -190,18 +200,21 @@ build/threads/threads: $(addprefix build/threads/,tests/native/threads.o $(KERNE
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml setup.py $(NATIVE) | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[test]'
+$(UV): | $(BIN)/pip
+	$(BIN)/pip install --quiet uv
+
+$(VENV)/.installed: pyproject.toml setup.py $(NATIVE) | $(UV)
+	$(INSTALL) --reinstall-package fleetfeed --editable '.[test]'
 	touch $@
 
 $(VENV)/.lint: requirements/lint.txt | $(VENV)/.installed
-	$(BIN)/pip install --quiet --requirement $<
+	$(INSTALL) --requirement $<
 	touch $@
 
 # TorchRec asks for FBGEMM's CUDA build, and works with the one for CPUs.
 $(VENV)/.peers: requirements/peers.txt | $(VENV)/.lint
-	$(BIN)/pip install --quiet --no-compile --requirement $<
-	$(BIN)/pip install --quiet --no-compile --no-deps torchrec==1.9.2
+	$(INSTALL) --requirement $<
+	$(INSTALL) --no-deps torchrec==1.9.2
 	touch $@
 
 $(VENV)/.bench: requirements/bench.txt | $(VENV)/.peers
@@ -245,28 +258,28 @@ build/wheels/%/.built: deploy/wheel.sh build/sdist/.built build/compilers/$$(cal
 	$< $(subst -O, ,$*) $(@D)
 	touch $@
 
-.venv-protoc/.installed: Makefile
-	$(PYTHON) -m venv .venv-protoc
-	.venv-protoc/bin/pip install --quiet '$(GENERATOR)'
+.venv-protoc/.installed: Makefile | $(UV)
+	$(NEW_VENV) $(BIN)/python
+	$(INSTALL) '$(GENERATOR)'
 	touch $@
 
-.venv-docs/.installed .venv-wheel/.installed: .venv-%/.installed: requirements/%.txt
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --requirement $<
+.venv-docs/.installed .venv-wheel/.installed: .venv-%/.installed: requirements/%.txt | $(UV)
+	$(NEW_VENV) $(BIN)/python
+	$(INSTALL) --requirement $<
 	touch $@
 
-.venv-lowest/.installed: requirements/lowest.txt build/pythons/$(OLDEST)/.installed
-	build/pythons/$(OLDEST)/bin/python -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --no-compile --requirement $<
+.venv-lowest/.installed: requirements/lowest.txt build/pythons/$(OLDEST)/.installed | $(UV)
+	$(NEW_VENV) build/pythons/$(OLDEST)/bin/python
+	$(INSTALL) --requirement $<
 	touch $@
 
-.venv-lowest/.wheel: $(call wheel_of,$(OLDEST),0) .venv-lowest/.installed
-	$(@D)/bin/pip install --quiet --no-deps --force-reinstall $(<D)/*.whl
+.venv-lowest/.wheel: $(call wheel_of,$(OLDEST),0) .venv-lowest/.installed | $(UV)
+	$(INSTALL) --no-deps --reinstall $(<D)/*.whl
 	touch $@
 
-.venv-newest/.wheel: $(call wheel_of,$(NEWEST),0)
-	build/pythons/$(NEWEST)/bin/python -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --no-compile --only-binary :all: "$$(echo $(<D)/*.whl)[test]"
+.venv-newest/.wheel: $(call wheel_of,$(NEWEST),0) | $(UV)
+	$(NEW_VENV) build/pythons/$(NEWEST)/bin/python
+	$(INSTALL) --only-binary :all: "$$(echo $(<D)/*.whl)[test]"
 	touch $@
 
 # Optimised, since only then would the compiler fuse or vectorise in a way of its own on Arm.
