@@ -64,8 +64,9 @@ PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--python_out=$(1) --pyi_out=$(1) $(patsubst %,src/fleetfeed/%,$(wildcard proto/*.proto)) && \
 	.venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 	--grpc_python_out=$(1) $(patsubst %,src/fleetfeed/%,$(shell grep -l '^service' proto/*.proto))
+OPTIONS = $(BIN)/python tools/write_options.py
 
-.PHONY: demo test test-heavy peers lint format proto check-proto bench bench-scale fuzz sanitize chaos \
+.PHONY: demo test test-heavy peers lint format proto check-proto options bench bench-scale fuzz sanitize chaos \
 	sanitize-threads test-portable docs test-lowest test-newest test-aarch64 wheel sdist downloads
 
 demo: $(VENV)/.installed
@@ -106,6 +107,7 @@ lint: $(VENV)/.installed $(VENV)/.lint check-proto
 	$(BIN)/clang-format --dry-run --Werror $(NATIVE) $(NATIVE_TESTS)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(OPTIONS) | diff - dataset/options.py || { echo 'The options are stale: run make options'; exit 1; }
 
 format: $(VENV)/.lint
 	$(BIN)/ruff format
@@ -118,6 +120,9 @@ docs: .venv-docs/.installed
 
 proto: .venv-protoc/.installed
 	$(call PROTOC,src)
+
+options: $(VENV)/.lint
+	mkdir -p build && $(OPTIONS) > build/options.py && mv build/options.py dataset/options.py
 
 check-proto: .venv-protoc/.installed
 	rm -rf build/stubs && mkdir -p build/stubs

@@ -22,6 +22,7 @@ nav:
       - Groups: groups.md
       - From a log to serving: recipes.md
       - Loader: loader.md
+      - Resuming: resuming.md
       - Training: training.md
       - Streams: streams.md
       - Metrics: metrics.md
@@ -34,7 +35,6 @@ nav:
       - Faults: faults.md
       - Security: security.md
       - Limits: limits.md
-      - Upgrading: upgrading.md
   - API reference:
       - Overview: reference/index.md
       - reference/datasets.md

@@ -16,14 +16,9 @@ def launch(count, *script, cwd=None):
     return subprocess.check_output(command, text=True, cwd=cwd)
 
 
-def test_criteo_ends_with_even_shares_and_every_click(criteo_csv, tmp_path):
-    subprocess.run([sys.executable, EXAMPLE / "split.py", criteo_csv, tmp_path], check=True)
-    out = launch(3, EXAMPLE / "train.py", tmp_path)
-    assert sorted(re.findall(r"\[(\d)\] loaded (\d+)", out)) == [
-        ("0", "1400"),
-        ("1", "500"),
-        ("2", "99"),
-    ]
+def test_criteo_ends_with_even_shares_and_every_click(criteo_csv):
+    out = launch(3, EXAMPLE / "train.py", criteo_csv)
+    assert sum(map(int, re.findall(r"loaded (\d+)", out))) == 1999
     for epoch in range(2):
         held = sorted(re.findall(rf"\[(\d)\] epoch {epoch}: (\d+) rows, (\d+) clicks", out))
         assert [int(rows) for _, rows, _ in held] == [667, 666, 666]
@@ -41,7 +36,9 @@ def test_the_script_in_the_readme(tmp_path):
 
 
 def test_the_daily_loop_scores_each_day_before_it_trains(criteo_csv, tmp_path):
-    subprocess.run([sys.executable, EXAMPLE / "split.py", criteo_csv, tmp_path], check=True)
+    header, *lines = criteo_csv.read_text().splitlines(keepends=True)
+    for day, part in enumerate([lines[:1400], lines[1400:1900], lines[1900:]]):
+        (tmp_path / f"day-{day}.csv").write_text("".join([header, *part]))
     out = launch(2, ROOT / "examples/daily/train.py", *sorted(tmp_path.iterdir()))
     rows, losses = zip(*re.findall(r"day \d: (\d+) rows, .* (\S+)", out), strict=True)
     assert (rows, losses[0]) == (("1400", "500", "99"), f"{math.log(2):.4f}")

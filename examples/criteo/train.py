@@ -1,7 +1,6 @@
-"""Logistic regression on Criteo rows: fleetfeed launch -n 3 train.py FOLDER"""
+"""Logistic regression on Criteo rows: fleetfeed launch -n 3 train.py FILES"""
 
 import sys
-from pathlib import Path
 
 import numpy as np
 
@@ -11,27 +10,24 @@ CATEGORIES = [f"C{i}" for i in range(1, 27)]
 LEARNING_RATE = 0.02
 
 
-def set_features(dataset: ff.InMemoryDataset, fleet: ff.Fleet) -> int:
+def set_features(dataset: ff.InMemoryDataset) -> int:
     """Gives each frequent id a weight of its own after the dense ones, and returns how many."""
     features, weights = {"dense": ff.col("dense").clip(0, None).log1p()}, 13
-    for name, vocabulary in dataset.build_vocabulary(CATEGORIES, fleet, min_count=5).items():
+    for name, vocabulary in dataset.build_vocabulary(CATEGORIES, min_count=5).items():
         features[name] = ff.col(name).lookup(vocabulary).pad(1) + weights
         weights += len(vocabulary)
     dataset.set_features(ff.Features(**features))
     return weights
 
 
-def main(folder: Path) -> None:
+def main(files: str) -> None:
+    dataset = ff.read(files, ff.criteo_slots(), data_format="criteo", batch_size=32)
     fleet = ff.init()
-    dataset = ff.InMemoryDataset()
-    dataset.init(batch_size=32, use_var=ff.criteo_slots(), data_format="criteo")
-    dataset.set_filelist(fleet.util.get_file_shard(sorted(folder.glob("*.csv"))))
-    dataset.load_into_memory()
     print(f"loaded {dataset.get_memory_data_size()} rows")
     total = dataset.get_memory_data_size(fleet)
 
-    weights = np.zeros(set_features(dataset, fleet))
-    loader = ff.Loader(dataset, fleet, seed=7)
+    weights = np.zeros(set_features(dataset))
+    loader = ff.Loader(dataset, seed=7)
     for epoch in range(2):
         rows, clicks, loss = 0, 0, 0.0
         # Every rank takes the same number of steps, so a step may hold collective calls.
@@ -54,4 +50,4 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(sys.argv[1])

@@ -12,6 +12,7 @@ import fleetfeed as ff
 
 CATEGORIES = [f"C{i}" for i in range(1, 27)]
 MOST_IDS, LEARNING_RATE = 256, 0.1  # For each slot.
+SLOTS, SETTINGS = ff.criteo_slots(), {"data_format": "criteo", "batch_size": 16}
 
 
 class LogisticRegression:
@@ -35,8 +36,9 @@ class LogisticRegression:
 
 
 def preloading(day: str, fleet: ff.Fleet) -> ff.InMemoryDataset:
+    """The steps of `ff.read`, with the last one in the background."""
     dataset = ff.InMemoryDataset()
-    dataset.init(batch_size=16, use_var=ff.criteo_slots(), data_format="criteo")
+    dataset.init(use_var=SLOTS, **SETTINGS)
     dataset.set_filelist(day, share_among=fleet)
     dataset.preload_into_memory()
     return dataset
@@ -44,16 +46,12 @@ def preloading(day: str, fleet: ff.Fleet) -> ff.InMemoryDataset:
 
 def main(days: list[str]) -> None:
     with ff.init() as fleet:
-        model, upcoming, known = LogisticRegression(), preloading(days[0], fleet), {}
-        for number in range(len(days)):
-            today = upcoming
-            today.wait_preload_done()
-            today.global_shuffle(fleet, seed=7, epoch=number)
-            if number + 1 < len(days):
-                upcoming = preloading(days[number + 1], fleet)
-            known = today.build_vocabulary(
-                CATEGORIES, fleet, min_count=5, max_size=MOST_IDS, extend=known
-            )
+        today = ff.read(days[0], SLOTS, **SETTINGS)
+        model, known = LogisticRegression(), {}
+        for number, next_day in enumerate([*days[1:], None]):
+            today.global_shuffle(seed=7, epoch=number)
+            tomorrow = preloading(next_day, fleet) if next_day else None
+            known = today.build_vocabulary(CATEGORIES, min_count=5, max_size=MOST_IDS, extend=known)
             today.set_features(ff.Features(**{n: ff.col(n).lookup(known[n]).pad(1) for n in known}))
             rows = today.get_memory_data_size(fleet)
             loss = fleet.util.all_reduce(sum(map(model.log_loss, today), 0.0)) / rows
@@ -62,6 +60,9 @@ def main(days: list[str]) -> None:
             for batch in today:
                 model.learn(batch, fleet)
             today.release_memory()
+            if tomorrow is not None:
+                tomorrow.wait_preload_done()
+                today = tomorrow
 
 
 if __name__ == "__main__":

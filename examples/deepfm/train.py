@@ -60,8 +60,8 @@ def area_under_curve(model: nn.Module, loader: DataLoader, fleet: ff.Fleet) -> f
     return ff.metrics.auc(labels, scores, fleet=fleet, mask=mask)
 
 
-def features_for(train: ff.InMemoryDataset, fleet: ff.Fleet) -> ff.Features:
-    vocabularies = train.build_vocabulary(CATEGORIES, fleet, min_count=2)
+def features_for(train: ff.InMemoryDataset) -> ff.Features:
+    vocabularies = train.build_vocabulary(CATEGORIES, min_count=2)
     indices = {name: ff.col(name).lookup(vocabularies[name]) for name in CATEGORIES}
     return ff.Features(dense=ff.col("dense").clip(0, None).log1p() / 4, **indices)
 
@@ -77,17 +77,14 @@ def main(files: str, path: Path, epochs: int) -> None:
     batch_size, spare = divmod(GLOBAL_BATCH, fleet.worker_num())
     if spare:
         raise SystemExit(f"the number of trainers must divide {GLOBAL_BATCH}")
-    dataset = ff.InMemoryDataset()
-    dataset.init(
-        batch_size=batch_size, use_var=ff.criteo_slots(), data_format="criteo", last_batch="pad"
+    dataset = ff.read(
+        files, ff.criteo_slots(), data_format="criteo", batch_size=batch_size, last_batch="pad"
     )
-    dataset.set_filelist(files, share_among=fleet)
-    dataset.load_into_memory()
-    train, valid = dataset.split([0.8, 0.2], fleet, seed=1)
-    features = features_for(train, fleet)
+    train, valid = dataset.split([0.8, 0.2], seed=1)
+    features = features_for(train)
     train.set_features(features)
     valid.set_features(features)
-    loader, validation = DataLoader(train, fleet, seed=7), DataLoader(valid, fleet, shuffle=False)
+    loader, validation = DataLoader(train, seed=7), DataLoader(valid, shuffle=False)
 
     torch.manual_seed(0)
     model = DeepFM(features.vocabularies)

@@ -14,6 +14,7 @@ import fleetfeed as ff
 from fleetfeed.torch import DataLoader, TensorBatch
 
 EPOCHS, HISTORY, WIDTH, USERS_PER_STEP = 4, 30, 16, 8
+FORMAT = {"data_format": "csv", "list_separator": " ", "quote": ""}
 RATINGS = [
     ff.Slot("user", "int64", [], columns=["user_id:token"]),
     ff.Slot("film", "int64", [], columns=["item_id:token"]),
@@ -43,29 +44,20 @@ class AttentionModel(nn.Module):
         return (self.head(torch.cat([film, taste], 1)) + self.biases(batch["film"]))[:, 0]
 
 
-def load(
-    path: Path, slots: list[ff.Slot], fleet: ff.Fleet | None, batch_size: int
-) -> ff.InMemoryDataset:
-    dataset = ff.InMemoryDataset()
-    dataset.init(batch_size, use_var=slots, data_format="csv", list_separator=" ", quote="")
-    dataset.set_filelist(path, share_among=fleet)
-    dataset.load_into_memory()
-    return dataset
-
-
 def main(folder: Path) -> None:
-    # Every trainer needs the whole side table, so each reads it before there is a fleet.
-    catalogue = load(folder / "ml-100k.item", FILMS, None, batch_size=10**6)
+    distributed.init_process_group("gloo")
+    fleet = ff.init()
+    # Every trainer needs the whole side table.
+    catalogue = ff.read(folder / "ml-100k.item", FILMS, fleet=ff.ALONE, batch_size=10**6, **FORMAT)
     genres = catalogue.build_vocabulary("genres")["genres"]
     table = ff.Features(genres=ff.col("genres").lookup(genres))(next(iter(catalogue)))
 
-    distributed.init_process_group("gloo")
-    fleet = ff.init()
-    ratings = load(folder / "ml-100k.inter", RATINGS, fleet, USERS_PER_STEP // fleet.worker_num())
+    users = USERS_PER_STEP // fleet.worker_num()
+    ratings = ff.read(folder / "ml-100k.inter", RATINGS, batch_size=users, **FORMAT)
     ratings.update_settings(group_by="user", order_by="time", last_batch="pad")
-    is_late = ff.col("time") >= ratings.describe("time", fleet)["time"].quantiles(0.8)
-    train = ratings.filter(~is_late, fleet)
-    films = train.build_vocabulary("film", fleet, min_count=3)["film"]
+    is_late = ff.col("time") >= ratings.describe("time")["time"].quantiles(0.8)
+    train = ratings.filter(~is_late)
+    films = train.build_vocabulary("film", min_count=3)["film"]
     film = ff.col("film").lookup(films)
     features = ff.Features(
         film=film,
@@ -78,7 +70,7 @@ def main(folder: Path) -> None:
     train.set_features(features)
     # A late rating's history has early ones in it, so scoring reads all ratings.
     ratings.set_features(features)
-    loader, validation = DataLoader(train, fleet, seed=7), DataLoader(ratings, fleet, shuffle=False)
+    loader, validation = DataLoader(train, seed=7), DataLoader(ratings, shuffle=False)
 
     torch.manual_seed(0)
     model = AttentionModel(len(films), len(genres))

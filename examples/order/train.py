@@ -13,11 +13,9 @@ import fleetfeed as ff
 def main(path: str) -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     with ff.init() as fleet:
-        dataset = ff.InMemoryDataset()
-        dataset.init(batch_size=64, use_var=[ff.Slot("id", "int64", shape=[])])
-        dataset.set_filelist(path, share_among=fleet)
-        dataset.load_into_memory()
-        dataset.global_shuffle(fleet, seed=7)
+        slots = [ff.Slot("id", "int64", shape=[])]
+        dataset = ff.read(path, slots, data_format="multislot", batch_size=64)
+        dataset.global_shuffle(seed=7)
         shards = fleet.util.all_gather(np.concatenate([batch["id"] for batch in dataset]))
         order = np.empty(sum(map(len, shards)), np.int64)
         for rank, shard in enumerate(shards):

@@ -35,11 +35,8 @@ def main(files: str) -> None:
     exe = paddle.static.Executor(paddle.CPUPlace())
     exe.run(paddle.static.default_startup_program())
 
-    dataset = ff.InMemoryDataset()
     # sequence_pool cannot take empty slots, and drop_zeros puts a 0 into them.
-    dataset.init(batch_size=100, use_var=SLOTS, data_format="criteo", drop_zeros=True)
-    dataset.set_filelist(files)
-    dataset.load_into_memory()
+    dataset = ff.read(files, SLOTS, data_format="criteo", batch_size=100, drop_zeros=True)
     dataset.set_features(ff.Features(dense=ff.col("dense").clip(0, None).log1p()))
     for epoch in range(3):
         dataset.global_shuffle(seed=7)

@@ -12,9 +12,5 @@ SLOTS = [
 ]
 
 
-def load(folder, batch_size, fleet=None):
-    ds = ff.InMemoryDataset()
-    ds.init(batch_size=batch_size, use_var=SLOTS, data_format="csv", list_separator="|")
-    ds.set_filelist(folder, share_among=fleet)
-    ds.load_into_memory()
-    return ds
+def load(folder, batch_size):
+    return ff.read(folder, SLOTS, batch_size=batch_size, list_separator="|")

@@ -11,8 +11,8 @@ def describe(ds):
     return f"{rows} rows, {len(ds)} batches, {rate:.0%} clicks"
 
 
-with ff.init() as fleet:
-    ds = clicks.load("logs/train", batch_size=120, fleet=fleet)
+with ff.init():
+    ds = clicks.load("logs/train", batch_size=120)
     before = describe(ds)
-    ds.global_shuffle(fleet, seed=7, epoch=0)
+    ds.global_shuffle(seed=7, epoch=0)
     print(before, "->", describe(ds))

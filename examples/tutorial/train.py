@@ -40,9 +40,9 @@ def evaluate(model, ds, fleet):
 
 torch.distributed.init_process_group("gloo")
 fleet = ff.init()
-train = clicks.load("logs/train", GLOBAL_BATCH // fleet.worker_num(), fleet)
-test = clicks.load("logs/test", 1024, fleet)
-loader = DataLoader(train, fleet, seed=7)
+train = clicks.load("logs/train", GLOBAL_BATCH // fleet.worker_num())
+test = clicks.load("logs/test", 1024)
+loader = DataLoader(train, seed=7)
 
 torch.manual_seed(0)
 model = ClickModel()

@@ -10,7 +10,7 @@ from samples import dataset_of, global_order, load_text, loaded, rows_of, write_
 import fleetfeed as ff
 from fleetfeed.dataset.batching.steps import EqualSteps
 from fleetfeed.dataset.options import AllOptions
-from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.paddle.settings import PaddleSettings
 
 
 def test_a_batch_has_arrays_for_dense_slots_and_raggeds_for_the_rest(tmp_path):
@@ -195,5 +195,5 @@ def test_the_typed_options_are_exactly_the_settings():
     aliases, set_by_methods = {"queue_num", "data_feed_desc"}, {"features", "phase"}
     assert (
         AllOptions.__annotations__.keys() - aliases
-        == {each.name for each in fields(Settings)} - set_by_methods
+        == {each.name for each in fields(PaddleSettings)} - set_by_methods
     )

@@ -2,7 +2,6 @@
 
 import os
 import random
-import warnings
 from collections.abc import Iterator
 from functools import partial
 
@@ -93,11 +92,11 @@ class Walk:
         self.call("update_settings", shuffle_by_uid=not self.model.settings["shuffle_by_uid"])
 
     def shuffle(self, draw):
-        self.call("global_shuffle", self.fleet_or_none(draw), **seed_and_epoch(draw))
+        self.call("global_shuffle", self.some_fleet(draw), **seed_and_epoch(draw))
 
     def prepare(self, draw):
         """Only a shuffle with no seed or epoch shows whether a preparation has survived."""
-        fleet = self.fleet_or_none(draw)
+        fleet = self.some_fleet(draw)
         self.call("prepare_shuffle", fleet, **seed_and_epoch(draw))
         if draw.random() < 0.8:
             steps = self.change_routing, self.choose_data, self.release, self.read_some
@@ -141,11 +140,11 @@ class Walk:
         if self.saved:
             self.call("load_state_dict", self.saved)
             if draw.random() < 0.8:
-                self.call("global_shuffle", self.fleet_or_none(draw))
+                self.call("global_shuffle", self.some_fleet(draw))
                 self.read_some(draw)
 
-    def fleet_or_none(self, draw):
-        return self.fleet if draw.random() < 0.8 else None
+    def some_fleet(self, draw):
+        return draw.choices([self.fleet, None, ff.ALONE], [5, 2, 1])[0]
 
     def take(self, real, modelled):
         batches = self.compare("next", lambda: next(real, None), lambda: next(modelled, None))
@@ -195,14 +194,16 @@ def plain(result):
             return [*map(row_of, ids), *[BLANK] * padding], [True] * len(ids) + [False] * padding
         case Iterator():
             return "a pass"
-        case {"slots": _}:
-            return {key: value for key, value in result.items() if key != "slots"}
+        case {"basis": basis, "seed": seed, "epoch": epoch, "position": position, "step": step}:
+            facts = {
+                name: basis[name] for name in basis.keys() - {"kind", "order_version", "slots"}
+            }
+            return seed, epoch, position, step * (basis["key"] != "none"), facts
     return result
 
 
 def take_walks(folder, seeds):
     os.chdir(folder)
-    warnings.filterwarnings("ignore", ".* without a fleet shuffles only this trainer's")
     with ff.init() as fleet:
         for seed in seeds:
             walk = Walk(fleet, spills=seed % 3 == 2)

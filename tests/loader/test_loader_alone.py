@@ -1,6 +1,8 @@
 """The loader's rules, on one trainer."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from types import SimpleNamespace
 
 import prometheus_client
@@ -26,9 +28,69 @@ def loader(folder):
     return ff.Loader(log_dataset(folder), seed=7)
 
 
-def test_a_pass_that_is_left_early_starts_again(loader):
+def test_a_peek_moves_nothing(loader):
+    before = loader.state_dict()
     assert rows_in([next(iter(loader))]) == global_order(ROWS, 7, 0)[:64]
+    assert loader.state_dict() == before
     assert (loader.epoch, rows_in(loader), loader.epoch) == (0, global_order(ROWS, 7, 0), 1)
+
+
+@pytest.mark.parametrize("kind", [ff.InMemoryDataset, ff.QueueDataset])
+@pytest.mark.parametrize("shuffle", [True, False])
+def test_passes_that_are_left_early_go_on(folder, kind, shuffle):
+    def make():
+        dataset = log_dataset(folder, kind=kind, batch_size=30)
+        return ff.Loader(dataset, seed=7, shuffle=shuffle)
+
+    unbroken, cut, seen = make(), make(), []
+    expected = rows_in(unbroken) + rows_in(unbroken)
+    while cut.epoch < 2:
+        next(iter(cut), None)
+        seen += rows_in(islice(cut, 3))
+    assert seen == expected
+
+
+def test_peeking_on_and_on_is_refused(loader):
+    for _ in range(8):
+        next(iter(loader))
+    with pytest.raises(ff.ConfigError, match=r"call iter\(loader\) once"):
+        next(iter(loader))
+    assert rows_in(loader) == global_order(ROWS, 7, 0)
+
+
+def test_no_state_is_guessed_beside_a_thread_that_reads(loader):
+    batches = iter(loader)
+    with ThreadPoolExecutor(1) as pool:
+        first, _ = pool.submit(lambda: list(islice(batches, 2))).result()
+    for action in loader.state_dict, lambda: list(loader):
+        with pytest.raises(ff.ConfigError, match="another thread read this pass"):
+            action()
+    loader.load_state_dict(loader.state_dict(first))
+    assert rows_in(loader) == global_order(ROWS, 7, 0)[64:]
+
+
+@pytest.mark.parametrize("kind", [ff.InMemoryDataset, ff.QueueDataset])
+def test_a_dataset_that_a_loader_reads_has_no_state_of_its_own(folder, kind):
+    dataset = log_dataset(folder, kind=kind)
+    list(islice(ff.Loader(dataset), 2))
+    with pytest.raises(ff.ConfigError, match="save the loader's"):
+        dataset.state_dict()
+
+
+def test_an_evaluation_leaves_the_datasets_settings_alone(folder):
+    dataset = log_dataset(folder, last_batch="drop")
+    for _ in ff.Loader(dataset, shuffle=False):
+        assert (len(dataset), dataset.get_left_out_size()) == (3, 8)
+
+
+def test_len_never_shuffles(folder):
+    dataset = log_dataset(folder)
+    loader = ff.Loader(dataset, seed=7)
+    assert (len(loader), dataset.get_shuffle_data_size()) == (4, 0)
+    dataset.update_settings(group_by="user")
+    with pytest.raises(TypeError, match="after a pass has begun"):
+        len(loader)
+    assert dataset.get_shuffle_data_size() == 0
 
 
 def test_a_reader_that_stops_at_the_length_gets_the_next_epoch(loader):
@@ -44,12 +106,11 @@ def test_set_epoch_keeps_a_resume_only_in_its_epoch(loader):
     loader.set_epoch(3)
     assert rows_in(loader) == global_order(ROWS, 7, 3)[64:]
     loader.load_state_dict(state)
-    with pytest.warns(RuntimeWarning, match="rows of epoch 3 left"):
-        loader.set_epoch(4)
-    assert rows_in(loader) == global_order(ROWS, 7, 4)
-    loader.load_state_dict(state)
-    with pytest.raises(ff.ConfigError, match=r"begin the loop at loader\.epoch"):
-        loader.set_epoch(0)
+    loader.set_epoch(0)
+    assert rows_in(loader) == global_order(ROWS, 7, 0)
+    list(islice(loader, 2))
+    loader.set_epoch(loader.epoch)
+    assert rows_in(loader) == global_order(ROWS, 7, 1)
 
 
 def test_a_state_brings_its_drawn_seed(folder):
@@ -81,7 +142,7 @@ def test_the_next_pass_reads_what_was_loaded_since(folder):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"loader_version": 2}, "loader_version 2"),
+        ({"loader_version": 3}, "loader_version 3"),
         ({"seed": 8}, "contradicts"),
         ({"shuffle": False}, "shuffle=False"),
         ({"epoch": -1}, "epoch"),
@@ -136,15 +197,20 @@ def stored_kinds(paths):
     }
 
 
-def test_stored_states_are_still_written_and_read(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_states_resume(tmp_path, version):
     paths, _ = write_parts(tmp_path, [30, 20])
-    stored = json.loads((FIXTURES / "loader-state-v1.json").read_text())
-    for name, loader in stored_kinds(paths).items():
-        loader.set_epoch(3)
-        assert loader.state_dict(next(iter(loader))) == stored[name]["state"]
+    stored = json.loads((FIXTURES / f"loader-state-v{version}.json").read_text())
     for name, loader in stored_kinds(paths).items():
         loader.load_state_dict(stored[name]["state"])
         assert flat(batch["id"].ravel().tolist() for batch in loader) == stored[name]["rest"]
+
+
+def test_states_are_written_as_the_latest_stored_ones(tmp_path):
+    stored = json.loads((FIXTURES / "loader-state-v2.json").read_text())
+    for name, loader in stored_kinds(write_parts(tmp_path, [30, 20])[0]).items():
+        loader.set_epoch(3)
+        assert loader.state_dict(next(iter(loader))) == stored[name]["state"]
 
 
 def test_a_stream_has_no_length_and_keeps_its_order_for_evaluation(folder):
@@ -157,7 +223,7 @@ def test_a_stream_has_no_length_and_keeps_its_order_for_evaluation(folder):
 
 def test_the_wait_is_the_loaders_time_and_not_the_loops(folder, monkeypatch):
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr("fleetfeed.loader.loader.perf_counter", lambda: clock.now)
+    monkeypatch.setattr("fleetfeed.loader.perf_counter", lambda: clock.now)
 
     def slow(batch):
         clock.now += 2
@@ -180,20 +246,15 @@ def test_a_state_that_counts_steps_needs_the_same_rows_in_the_same_order(folder)
     state = loader.state_dict(next(iter(loader)))
     dataset.local_shuffle(seed=2)
     loader.load_state_dict(state)
-    with pytest.raises(ff.ConfigError, match=r"checksum .* only with the same rows, order"):
+    with pytest.raises(ff.ConfigError, match="another order of them: the checksum"):
         list(loader)
 
 
-def test_a_resume_with_one_step_left_ends_for_a_reader_that_counts(loader):
+def test_a_peek_does_not_end_a_resume_with_one_step_left(loader):
     loader.load_state_dict(loader.state_dict(list(loader)[-2]))
-    assert rows_in([next(iter(loader))]) == global_order(ROWS, 7, 0)[192:]
+    next(iter(loader))
+    assert rows_in(loader) == global_order(ROWS, 7, 0)[192:]
     assert rows_in(loader) == global_order(ROWS, 7, 1)
-
-
-def test_skipping_the_rest_of_a_loaded_epoch_warns(loader):
-    loader.load_state_dict(loader.state_dict(next(iter(loader))))
-    with pytest.warns(RuntimeWarning, match="rows of epoch 0 left"):
-        loader.set_epoch(1)
 
 
 def resume_on_rank_0_only(folder):

@@ -5,6 +5,7 @@ instances, so that sorting them numbers them.
 """
 
 from collections import namedtuple
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
@@ -26,13 +27,23 @@ class Plan(namedtuple("Plan", "seed epoch keyed across")):
         return same_order and (keyed, across) == (self.keyed, self.across)
 
 
+@dataclass
+class Reading:
+    """Of the latest pass."""
+
+    resumed: dict | None = None  # The state at which it began.
+    latest: dict | None = None
+    given: int = 0
+    is_spent: bool = False
+
+
 class Model:
     def __init__(self, fleet, files):
         """`files` has the ids in each file that can be read."""
         self.fleet, self.files = fleet, files
         self.settings = {"batch_size": 1, "last_batch": "keep", "shuffle_by_uid": False}
         self.source = []  # A list of ids for each file or table, or None if it cannot be read.
-        self.seed, self.next_epoch = None, 0
+        self.own_fleet, self.seed, self.next_epoch = None, None, 0
         self.drawn_seed = None  # No model can foresee it, so the caller supplies the dataset's.
         self.oracle = ff.InMemoryDataset()
         self.oracle.init(batch_size=100, use_var=SLOTS)
@@ -43,7 +54,7 @@ class Model:
         self.settings.update(settings)
 
     def set_filelist(self, paths, share_among=None):
-        self.source = [self.files.get(path) for path in paths]
+        self.source, self.own_fleet = [self.files.get(path) for path in paths], share_among
         if share_among and paths:
             self.oracle.set_filelist(paths, share_among=share_among)
             own = self._ask_oracle()
@@ -51,7 +62,7 @@ class Model:
             self.source = [own]
 
     def set_data(self, table):
-        self.source = [joined(table["id"])]
+        self.source, self.own_fleet = [joined(table["id"])], None
 
     def load_into_memory(self):
         self.preload_into_memory()
@@ -83,10 +94,12 @@ class Model:
         self.layout = self.layout and self.layout._replace(in_order=False)
 
     def prepare_shuffle(self, fleet, seed=None, epoch=None):
+        fleet = self._fleet_for(fleet)
         self.prepared = None  # Even a call that is refused discards the earlier one.
         self.prepared = self._plan(fleet, seed, epoch)
 
     def global_shuffle(self, fleet, seed=None, epoch=None):
+        fleet = self._fleet_for(fleet)
         prepared, self.prepared = self.prepared, None
         keyed, across = self.settings["shuffle_by_uid"], self._across(fleet)
         state, old = self.loaded_state, self.ids or []
@@ -102,7 +115,8 @@ class Model:
         else:
             ids = sorted(joined(self._gather(fleet, lambda: old)))
             checksum = reference.checksum(map(row_of, ids))
-            require(not state or (state["instances"], state["checksum"]) == (len(ids), checksum))
+            data = {"instances": len(ids), "checksum": checksum}
+            require(not state or state["basis"].items() >= data.items())
             shards = divided(permuted(ids, seed, epoch), len(terms), keyed)
             rank, sizes = self.fleet.worker_index() if across else 0, list(map(len, shards))
             self._hold(shards[rank], Layout(seed, epoch, keyed, rank, sizes, checksum, True), state)
@@ -114,7 +128,7 @@ class Model:
         if self.loaded_state and not batch:
             return self.loaded_state
         require(self.layout and self.layout.in_order and (not batch or batch.layout == self.layout))
-        return batch.state if batch else self.latest_state or self._state_at(0, 0)
+        return batch.state if batch else self.reading.latest or self._state_at(0, 0)
 
     def load_state_dict(self, state):
         self.loaded_state, self.prepared = state, None
@@ -135,21 +149,22 @@ class Model:
         self._readable()
         require(not self.loaded_state)
         _, first_step = self._start()
-        require(
-            not first_step or self._fits(self.resumed, keyed=True, ranks=len(self.layout.sizes))
-        )
-        return self._hand_out(self._cut()[0], self.round)
+        resumed = self._resumed()
+        require(not first_step or self._fits(resumed, keyed=True, ranks=len(self.layout.sizes)))
+        return self._hand_out(self._cut()[0], self.round, Reading(resumed, resumed))
 
-    def _hand_out(self, batches, round):
+    def _hand_out(self, batches, round, reading):
         """A pass keeps its batches, but moves the state only until the rows are replaced."""
+        if round is self.round:
+            self.reading = reading
         try:
-            while batches:
-                if round is self.round:
-                    self.latest_state = batches[0].state
-                yield batches.pop(0)
-        finally:
-            if round is self.round and not batches:
-                self.resumed = None
+            for reading.given, batch in enumerate(batches, 1):
+                reading.latest, reading.is_spent = batch.state, 1 < reading.given == len(batches)
+                yield batch
+            reading.is_spent = True
+        except GeneratorExit:
+            if reading.given == 1:  # A peek.
+                reading.latest = reading.resumed
 
     def _cut(self):
         """The batches of the next pass, and the ids that it leaves out."""
@@ -184,15 +199,13 @@ class Model:
 
     def _state_at(self, position, step):
         seed, epoch, keyed, _, sizes, checksum, _ = self.layout
+        routing = self._keyed_setup(len(sizes)) if keyed else {"key": "none"}
         return {
-            "version": 1,
-            "order_version": 1,
             "seed": seed,
             "epoch": epoch,
-            "instances": sum(sizes),
-            "checksum": checksum,
             "position": 0 if keyed else position,
-            "keyed": {**self._keyed_setup(len(sizes)), "step": step} if keyed else None,
+            "step": step,
+            "basis": {"instances": sum(sizes), "checksum": checksum, **routing},
         }
 
     def _keyed_setup(self, ranks):
@@ -200,19 +213,28 @@ class Model:
         return {"key": "id", "merge_size": None, "world_size": ranks, **batching}
 
     def _fits(self, state, keyed, ranks):
-        if not state["keyed"]:
-            return not keyed
-        return keyed and state["keyed"].items() >= self._keyed_setup(ranks).items()
+        routing = self._keyed_setup(ranks) if keyed else {"key": "none"}
+        return state["basis"].items() >= routing.items()
+
+    def _resumed(self):
+        return None if self.reading.is_spent else self.reading.resumed
 
     def _start(self):
         """The global position, or else the step of a keyed epoch, at which passes begin."""
-        state = self.resumed or {"position": 0, "keyed": None}
-        return state["position"], state["keyed"]["step"] if state["keyed"] else 0
+        if not (state := self._resumed()):
+            return 0, 0
+        return state["position"], state["step"] * (state["basis"]["key"] != "none")
 
     def _hold(self, ids, layout=None, resumed=None):
         """`ids` is None while nothing is loaded. `round` tells a pass that its rows are gone."""
         self.ids, self.layout, self.round = ids, layout, object()
-        self.resumed = self.latest_state = resumed
+        self.reading = Reading(resumed, resumed)
+
+    def _fleet_for(self, given):
+        """None stands for this trainer alone."""
+        fleet = given or self.own_fleet
+        require(fleet or self.fleet.worker_num() == 1)
+        return None if fleet is ff.ALONE else fleet
 
     def _ask_oracle(self, seed=None):
         """The docs fix no share of files and no local order, so freshly loaded data shows them."""

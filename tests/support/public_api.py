@@ -32,7 +32,7 @@ def docstrings(module_name):
     found = {}
     for name, value in top_level(module_name).items():
         # A dataclass without a docstring gets its signature as one.
-        is_generated = (value.__doc__ or "").startswith(f"{value.__name__}(")
+        is_generated = (value.__doc__ or "").startswith(f"{name.rpartition('.')[2]}(")
         found[name] = None if is_generated else value.__doc__
         for owner in getattr(value, "__mro__", ()):
             if owner.__module__.startswith("fleetfeed"):

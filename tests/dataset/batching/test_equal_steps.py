@@ -74,7 +74,7 @@ def stream_each_way(paths, bad):
             fleet.barrier_worker()
             batches += described([batch])
         results[mode] = batches, queue.get_left_out_size(), queue.get_left_out_size(fleet)
-    queue.set_filelist([paths[0], bad] if own_rank() == 1 else paths[:1] * 2)
+    queue.set_filelist([paths[own_rank()], bad if own_rank() == 1 else paths[own_rank()]])
     return results, outcome_of(lambda: len(list(queue.equal_steps(fleet))))
 
 

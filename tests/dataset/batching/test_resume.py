@@ -20,7 +20,7 @@ from samples import (
 
 import fleetfeed as ff
 
-FIXTURE = FIXTURES / "state-v1.json"
+KEYED = {"uid_slot": "id", "shuffle_by_uid": True}
 
 
 def read_epochs(paths, jobs):
@@ -60,6 +60,10 @@ def joined(by_rank):
         first["states"],
         [sorted(r for own in step for r in own) for step in steps],
     )
+
+
+def with_basis(state, **facts):
+    return {**state, "basis": state["basis"] | facts}
 
 
 def flat(batches):
@@ -106,7 +110,7 @@ def test_a_keyed_epoch_resumes_on_the_same_fleet_only(cluster, tmp_path, options
     dataset.load_state_dict(saves[1][0])
     with pytest.raises(ff.ConfigError, match="its world_size was 2, and is now 1"):
         dataset.global_shuffle()
-    dataset.load_state_dict({**saves[1][0], "keyed": {**saves[1][0]["keyed"], "world_size": 1}})
+    dataset.load_state_dict(with_basis(saves[1][0], world_size=1))
     dataset.update_settings(batch_size=6)
     with pytest.raises(ff.ConfigError, match="its batch_size was 5, and is now 6"):
         dataset.global_shuffle()
@@ -117,23 +121,26 @@ def saved(tmp_path):
     paths, rows = write_parts(tmp_path, [30, 20])
     dataset = loaded(paths)
     dataset.global_shuffle(seed=7, epoch=3)
-    next(iter(dataset))
-    return paths, rows, json.loads(json.dumps(dataset.state_dict()))
+    return paths, rows, json.loads(json.dumps(dataset.state_dict(next(iter(dataset)))))
 
 
-def test_the_stored_states_resume_and_are_written_alike(saved, tmp_path):
-    paths, rows, state = saved
-    stored = json.loads(FIXTURE.read_text())
-    assert state == stored["plain"]
-    for name, options in ("plain", {}), ("keyed", {"uid_slot": "id", "shuffle_by_uid": True}):
-        dataset = loaded(paths, **options)
-        dataset.load_state_dict(stored[name])
-        assert dataset.state_dict() == stored[name]
-        dataset.global_shuffle()
-        assert (dataset.state_dict(), rows_of(dataset)) == (
-            stored[name],
-            global_order(rows, 7, 3)[16:],
-        )
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("name", ["plain", "keyed"])
+def test_the_stored_states_resume(saved, version, name):
+    paths, rows, _ = saved
+    stored = json.loads((FIXTURES / f"state-v{version}.json").read_text())[name]
+    dataset = loaded(paths, **KEYED if name == "keyed" else {})
+    dataset.load_state_dict(stored)
+    dataset.load_state_dict(dataset.state_dict())
+    dataset.global_shuffle()
+    assert rows_of(dataset) == global_order(rows, 7, 3)[16:]
+
+
+def test_states_are_written_as_the_latest_stored_ones(saved):
+    keyed = loaded(saved[0], **KEYED)
+    keyed.global_shuffle(seed=7, epoch=3)
+    written = {"plain": saved[2], "keyed": keyed.state_dict(next(iter(keyed)))}
+    assert written == json.loads((FIXTURES / "state-v2.json").read_text())
 
 
 def test_the_checksum_is_of_the_values_however_they_are_packed(tmp_path):
@@ -142,7 +149,7 @@ def test_the_checksum_is_of_the_values_however_they_are_packed(tmp_path):
     text = "".join(" ".join(str(t) for v in row for t in (len(v), *v)) + "\n" for row in rows)
     dataset = load_text(tmp_path, text, SLOTS)
     dataset.global_shuffle()
-    assert dataset.state_dict()["checksum"] == reference.checksum(rows)
+    assert dataset.state_dict()["basis"]["checksum"] == reference.checksum(rows)
 
 
 def test_a_peek_repeats_nothing_and_a_second_pass_is_whole(saved, tmp_path):
@@ -187,22 +194,35 @@ def test_other_data_slots_or_arguments_are_refused_with_the_difference(saved):
     )
     for changed in [*rows[:30]][::-1], [[*rows[0][:4], [0, -1.25], rows[0][5]], *rows[1:30]]:
         write_rows(paths[0], changed)
-        assert f"the checksum was {state['checksum']}" in refusal()
+        assert f"the checksum was {state['basis']['checksum']}" in refusal()
 
 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"version": 2}, "has version 2, and this release knows only 1"),
-        ({"order_version": 0}, "order_version"),
-        ({"position": 51}, "position must be from 0 to 50"),
+        ({"version": 3}, "has version 3, and this release knows up to 2"),
+        ({"position": 51}, "position 51 do not lie within the epoch"),
+        ({"step": 17}, "step 17 and position 16 do not lie within the epoch"),
         ({"seed": 7.0}, "seed must be an integer"),
-        ({"keyed": {}}, "it lacks 'step'"),
+        ({"basis": {}}, "basis is damaged"),
+        ({"version": 1}, "it lacks 'order_version'"),
     ],
 )
 def test_a_damaged_state_is_refused(saved, change, words):
+    def resume(dataset):
+        dataset.load_state_dict({**saved[2], **change})
+        dataset.global_shuffle()
+        next(iter(dataset))
+
     with pytest.raises(ff.ConfigError, match=words):
-        ff.InMemoryDataset().load_state_dict({**saved[2], **change})
+        resume(loaded(saved[0]))
+
+
+def test_a_state_of_another_order_is_refused(saved):
+    dataset = loaded(saved[0])
+    dataset.load_state_dict(with_basis(saved[2], order_version=2))
+    with pytest.raises(ff.ConfigError, match="the order's version was 2, and is now 1"):
+        dataset.global_shuffle()
 
 
 def test_no_state_is_given_for_an_order_that_cannot_be_had_again(saved):
@@ -222,7 +242,7 @@ def test_no_state_is_given_for_an_order_that_cannot_be_had_again(saved):
 def resume_unlike(paths, state):
     fleet, outcomes = ff.init(), []
     dataset = loaded([paths[own_rank()]])
-    for own in {**state, "position": 16 * own_rank()}, {**state, "checksum": "0" * 16}:
+    for own in {**state, "position": 16 + own_rank()}, with_basis(state, checksum="0" * 16):
         dataset.load_state_dict(own)
         outcomes.append(outcome_of(lambda: dataset.global_shuffle(fleet))["message"])
     return outcomes

@@ -58,7 +58,7 @@ def test_a_resume_from_any_step_gives_the_rest(tmp_path, shuffle_buffer, last_ba
         states.append(queue.state_dict())
         batches.append(batch)
     assert [queue.state_dict(batch) for batch in batches] == states[1:]
-    assert queue.state_dict() == states[-1]
+    assert queue.state_dict() == states[-1] | {"is_over": True}
     assert all(list(state) == list(states[0]) for state in states)
     for step, state in enumerate(states):
         resumed = queue_of(paths, state, prefetch_batches=step % 3, **settings)
@@ -204,7 +204,7 @@ def test_files_may_move_but_not_change(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        ({"stream_version": 2}, "knows only 1"),
+        ({"version": 3}, "knows up to 2"),
         ({"step": -1}, "step must be from 0"),
         ({"step": 1}, "beyond its step"),
         ({"seed": "7"}, "seed must be an integer"),
@@ -225,7 +225,7 @@ def test_the_two_kinds_of_dataset_refuse_each_others_states_and_batches(tmp_path
     for one, other in (queue, in_memory), (in_memory, queue):
         with pytest.raises(ff.ConfigError, match="is not a batch of"):
             one.state_dict(next(iter(other)))
-        with pytest.raises(ff.ConfigError, match="it lacks"):
+        with pytest.raises(ff.ConfigError, match="another kind of pass"):
             one.load_state_dict(other.state_dict())
 
 
@@ -295,8 +295,8 @@ def test_a_state_of_other_trainers_is_refused(cluster, tmp_path):
     alone, together, forgot, borrowed = zip(
         *cluster.run(resume_wrongly, 2, paths=paths), strict=True
     )
-    assert all("same number of trainers" in each for each in alone)
-    assert all("same number of trainers" in each for each in together)
+    assert all("world_size was 2, and is now 1" in each for each in alone)
+    assert all("world_size was 1, and is now 2" in each for each in together)
     assert all("differ in the steps taken" in each for each in forgot)
     assert borrowed[0] is None
     assert "other files" in borrowed[1]

@@ -168,9 +168,8 @@ def count_with_own_arguments(folder):
         dataset.build_vocabulary("user", fleet, min_count=1 + rank)
     with pytest.raises(ff.ConfigError if rank else ff.FleetError, match="nobody"):
         dataset.describe("nobody" if rank else "user", fleet)
-    with pytest.warns(RuntimeWarning, match="without a fleet sees only this trainer's"):
-        dataset.describe()
-    return int(dataset.describe(fleet=fleet)["n"].count)
+    assert dataset.describe(fleet=ff.ALONE)["n"].count == dataset.get_memory_data_size()
+    return int(dataset.describe()["n"].count)
 
 
 def test_ranks_that_disagree_all_fail_and_can_go_on(cluster, tmp_path):

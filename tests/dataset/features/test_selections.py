@@ -1,10 +1,12 @@
 """Splits, filters, samples and concatenations against lists of rows."""
 
 import gc
+import os
 import struct
 
 import pytest
 from click_log import SLOTS, draw_rows, every_setup, log_dataset, rows_in, run_in, write_log
+from loader_runs import by_number
 from reference import position
 from samples import shards
 from spill_files import spill_files
@@ -85,7 +87,7 @@ def select_in_every_way(folder, options, shuffles_first):
         before = rows_in(selection)
         selection.global_shuffle(fleet, seed=7)
         selection.global_shuffle(fleet)
-        results[name] = before, rows_in(selection), selection.state_dict()["checksum"]
+        results[name] = before, rows_in(selection), selection.state_dict()["basis"]["checksum"]
     return results
 
 
@@ -106,7 +108,7 @@ def test_selections_are_the_same_rows_in_the_same_order_in_any_fleet(
         slots = SLOTS + [ff.Slot("weight", "float32", [])] * any("weight" in row for row in rows)
         plain = log_dataset(write_log(tmp_path / name, rows), use_var=slots)
         plain.global_shuffle()
-        assert set(checksums) == {plain.state_dict()["checksum"]}, name
+        assert set(checksums) == {plain.state_dict()["basis"]["checksum"]}, name
 
 
 def float_weight(row):
@@ -117,13 +119,11 @@ def select_alone_and_shuffle_together(folder):
     fleet = ff.init()
     dataset = log_dataset(folder, fleet)
     dataset.global_shuffle(fleet, seed=1)
-    with pytest.warns(RuntimeWarning, match="without a fleet"):
-        clicks = dataset.filter(col("label") == 1)
+    clicks = dataset.filter(col("label") == 1, ff.ALONE)
     clicks.global_shuffle(fleet, seed=1)
     everywhere = dataset.filter(col("label") == 1, fleet)
     own = rows_in(everywhere)
-    with pytest.warns(RuntimeWarning, match="without a fleet"):
-        everywhere.global_shuffle()
+    everywhere.global_shuffle(ff.ALONE)
     assert sorted(row["n"] for row in rows_in(everywhere)) == sorted(row["n"] for row in own)
     with pytest.raises(ff.FleetError, match="differ in the argument condition"):
         dataset.filter(col("label") == fleet.worker_index(), fleet)
@@ -183,10 +183,48 @@ def test_a_selection_that_cannot_be_made_says_why(dataset, select, error, messag
     assert rows_in(dataset) == ROWS[:100]
 
 
-def test_a_part_that_is_split_by_the_same_key_and_seed_warns(dataset):
-    train, _ = dataset.split([0.8, 0.2], seed=1, by="user")
-    with pytest.warns(RuntimeWarning, match="use another seed"):
-        train.split([0.8, 0.2], seed=1, by="user")
+def test_without_a_seed_the_same_rows_are_chosen(dataset):
+    assert list(map(rows_in, dataset.split([0.7, 0.3]))) == split(ROWS[:100], 0.7, seed=0)
+    sample = dataset.downsample(0.5, col("label") == 0, weight="weight")
+    assert rows_in(sample) == sampled(ROWS[:100], 0.5, seed=0)
+
+
+def test_a_part_that_is_split_by_the_same_key_again_gets_its_shares(tmp_path):
+    def numbers(dataset):
+        return {row["n"] for row in rows_in(dataset)}
+
+    log = log_dataset(write_log(tmp_path / "log", ROWS))
+    rest, test = log.split([0.8, 0.2], by="n")
+    train, valid = rest.filter(col("n") >= 0).split([0.75, 0.25], by="n")
+    at_once = log.split([0.6, 0.2, 0.2], by="n")
+    assert list(map(numbers, (train, valid, test))) == list(map(numbers, at_once))
+    # A hole in the hashes is left out, and the parts together have all of them again.
+    outer = ff.concat([train, test]).split([0.75, 0.25], by="n")
+    assert list(map(numbers, outer)) == list(map(numbers, (train, test)))
+    again = ff.concat([test, valid, train]).split([0.8, 0.2], by="n")
+    assert list(map(numbers, again)) == list(map(numbers, (rest, test)))
+
+
+def select_from_spellings(folder, spellings):
+    os.chdir(folder)
+    results = []
+    for paths in spellings:
+        dataset = log_dataset(paths, ff.init())
+        results.append([rows_in(part) for part in dataset.split([0.7, 0.3])])
+    dataset.global_shuffle()
+    with pytest.raises(ff.ConfigError, match="spell them alike, or select before"):
+        dataset.split([0.7, 0.3])
+    return results
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_how_paths_are_spelt_does_not_choose_rows(cluster, tmp_path, ranks):
+    folder = write_log(tmp_path / "log", ROWS[:100])
+    spellings = [folder, ["part-0", "../log/part-1", "part-2"], ["part-0", "./part-[12]"]]
+    results = cluster.run(select_from_spellings, ranks, folder=folder, spellings=spellings)
+    for by_rank in zip(*results, strict=True):
+        parts = [by_number([own]) for own in zip(*by_rank, strict=True)]
+        assert parts == split(ROWS[:100], 0.7, seed=0)
 
 
 def test_rows_that_are_yet_to_be_merged_are_not_parted(dataset):

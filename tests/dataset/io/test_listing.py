@@ -159,8 +159,8 @@ def test_hives_folders_are_decoded(path, partition):
 def test_each_file_has_the_partition_of_its_path(tmp_path):
     (tmp_path / "day=5").mkdir()
     (tmp_path / "day=5/a").touch()
-    paths = [f"{tmp_path}", f"{tmp_path}/day=5/a", f"file://{tmp_path}/*", "afs:/day=5/a"]
-    assert [file.partition for file in find_files(paths, Settings())] == [{"day": "5"}] * 4
+    for path in f"{tmp_path}", f"{tmp_path}/day=5/a", f"file://{tmp_path}/*", "afs:/day=5/a":
+        assert [file.partition for file in find_files([path], Settings())] == [{"day": "5"}]
 
 
 def test_a_folder_is_walked_once_however_many_matches_lie_in_it(tmp_path, monkeypatch):

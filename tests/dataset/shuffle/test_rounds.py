@@ -36,8 +36,7 @@ def compare_with_memory(paths, folder, limits, options):
         dataset.global_shuffle(fleet)
         yield rows_of(dataset)
         dataset.global_shuffle(fleet)
-        with pytest.warns(RuntimeWarning, match="only this trainer's"):
-            dataset.global_shuffle()
+        dataset.global_shuffle(ff.ALONE)
         yield rows_of(dataset)
 
     spilled = []

@@ -1,12 +1,11 @@
 import hashlib
 import json
 import re
-import warnings
 from dataclasses import asdict
-from pathlib import Path
 
 import pytest
 from checkout import FIXTURES
+from cluster import own_rank
 from samples import dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
@@ -94,42 +93,35 @@ def test_the_report_and_a_seed_drawn_by_rank_0(cluster, tmp_path):
     assert reports[0]["seconds"] >= 5 * 0.02
 
 
-def shuffle_carelessly(paths):
-    with ff.init() as fleet, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+def shuffle_alone_in_between(paths):
+    with ff.init() as fleet:
         if fleet.is_first_worker():
             dataset_of([])  # One rank's extra dataset must not count as a mismatch.
-        dataset = loaded(paths)
-        dataset.global_shuffle(seed=1)
+        dataset = loaded([paths[own_rank()]])
+        dataset.global_shuffle(ff.ALONE, seed=1)
         dataset.global_shuffle(fleet, seed=7, epoch=0)
         share = rows_of(dataset)
-        dataset.global_shuffle()
+        dataset.global_shuffle(ff.ALONE)
         assert sorted(rows_of(dataset)) == sorted(share)
         dataset.global_shuffle(fleet, epoch=0)
         assert rows_of(dataset) == share
-        return share, [(Path(each.filename).name, str(each.message)) for each in caught]
+        return share
 
 
-def test_a_forgotten_fleet_and_a_file_loaded_twice_are_warned_of(cluster, tmp_path):
+def test_a_shuffle_alone_does_not_change_the_global_order(cluster, tmp_path):
     paths, rows = write_parts(tmp_path, [10, 5])
-    results = cluster.run(shuffle_carelessly, 2, paths=paths)
-    assert [share for share, _ in results] == shards(rows[:10] * 2 + rows[10:] * 2, 7, 0, 2)
-    for _, caught in results:
-        assert [file for file, _ in caught] == ["test_shuffle.py"] * 3
-        assert "without a fleet" in caught[0][1]
-        assert f"ranks 0, 1 loaded the same file {paths[0]} (and 1 more)" in caught[1][1]
+    assert cluster.run(shuffle_alone_in_between, 2, paths=paths) == shards(rows, 7, 0, 2)
 
 
 def shard_different_lists(paths):
     fleet = ff.init()
     dataset = loaded(fleet.util.get_file_shard(paths[:2] if fleet.is_first_worker() else paths))
-    with pytest.warns(RuntimeWarning) as caught:
+    with pytest.raises(ff.FleetError) as raised:
         dataset.global_shuffle(fleet)
-    return [str(each.message) for each in caught]
+    return str(raised.value)
 
 
-def test_ranks_that_listed_different_files_are_warned(cluster, tmp_path):
-    for (warning,) in cluster.run(
-        shard_different_lists, 2, paths=write_parts(tmp_path, [1] * 4)[0]
-    ):
-        assert re.search(r"2 files .* on rank 0; 4 files .* on rank 1.* left out", warning)
+def test_ranks_that_listed_different_files_are_refused(cluster, tmp_path):
+    paths, _ = write_parts(tmp_path, [1] * 4)
+    for message in cluster.run(shard_different_lists, 2, paths=paths):
+        assert re.search(r"get_file_shard .* 2 files .* on rank 0; 4 files .* on rank 1", message)

@@ -95,12 +95,11 @@ def list_differently(paths):
 def test_ranks_that_list_differently_are_told_by_every_collective_call(cluster, tmp_path):
     for *shared, by_shard in cluster.run(list_differently, 2, paths=write_tables(tmp_path)):
         assert all("with share_among" in each["error"] for each in shared), shared
-        (warning,) = by_shard["warnings"]
-        assert "differ in the list passed to get_file_shard" in warning
+        assert "differ in the list passed to get_file_shard" in by_shard["error"]
 
 
-def fall_out_of_step(path):
-    fleet, is_odd = ff.init(), own_rank() == 1
+def fall_out_of_step(folder):
+    fleet, is_odd, path = ff.init(), own_rank() == 1, f"{folder}/{own_rank()}"
     stream, dataset = dataset_on([path], kind=ff.QueueDataset), dataset_on([path])
 
     wrong_fleet = complaints(lambda: dataset.global_shuffle(7 if is_odd else fleet))
@@ -118,9 +117,10 @@ def fall_out_of_step(path):
 
 
 def test_a_rank_that_skips_a_call_is_never_paired_with_its_peers_next_one(cluster, tmp_path):
-    (tmp_path / "a").write_text("id\n" + "1\n" * 100)
+    for rank in range(2):
+        (tmp_path / str(rank)).write_text("id\n" + "1\n" * 100)
     ((wrong_fleet, interrupted, left_early), ranks), _ = cluster.run(
-        fall_out_of_step, 2, path=str(tmp_path / "a")
+        fall_out_of_step, 2, folder=str(tmp_path)
     )
     assert "rank 1 cannot take part: fleet must be" in wrong_fleet
     assert "rank 1 cannot take part: KeyboardInterrupt" in interrupted

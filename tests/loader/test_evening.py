@@ -1,0 +1,44 @@
+"""With shuffle=False, rows that lie on few ranks are spread out, and keep their order."""
+
+import pytest
+from click_log import draw_rows, every_setup, log_dataset, rows_in, run_in, write_log
+from loader_runs import flat, read_pass
+
+import fleetfeed as ff
+
+ROWS = draw_rows(1500)
+FIRST_LATE = 1050
+
+
+def evaluate_the_latest(folder, options):
+    late = log_dataset(folder, ff.init(), **options).filter(ff.col("n") >= FIRST_LATE)
+    held, loader = rows_in(late), ff.Loader(late, shuffle=False)
+    steps, first = len(loader), read_pass(loader)
+    assert (read_pass(loader)["batches"], rows_in(late)) == (first["batches"], held)
+    resumed = ff.Loader(late, shuffle=False)
+    resumed.load_state_dict(first["states"][2])
+    assert (steps, rows_in(resumed)) == (len(first["batches"]), flat(first["batches"][2:]))
+    return first["batches"]
+
+
+@every_setup
+def test_no_rank_gets_an_empty_batch_after_a_split_by_time(cluster, tmp_path, setup):
+    ranks = run_in(cluster, setup, evaluate_the_latest, write_log(tmp_path / "log", ROWS))
+    assert flat(flat(ranks)) == ROWS[FIRST_LATE:]
+    assert len({*map(len, ranks)}) == 1
+    assert all(flat(ranks))
+
+
+def evaluate_by_key(folder, settings):
+    dataset = log_dataset(folder, ff.init(), batch_size=1, **settings).filter(ff.col("n") < 60)
+    return read_pass(ff.Loader(dataset, shuffle=False))["batches"]
+
+
+@pytest.mark.parametrize(
+    "settings", [{"group_by": "label"}, {"uid_slot": "label", "shuffle_by_uid": True}]
+)
+def test_a_keys_rows_stay_together(cluster, tmp_path, settings):
+    folder = write_log(tmp_path / "log", ROWS)
+    ranks = list(map(flat, cluster.run(evaluate_by_key, 3, folder=folder, settings=settings)))
+    assert sorted(flat(ranks), key=lambda row: row["n"]) == ROWS[:60]
+    assert sorted(flat({row["label"] for row in rows} for rows in ranks)) == [0, 1]
