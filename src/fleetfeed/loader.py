@@ -27,10 +27,11 @@ _MOST_PEEKS = 8  # In a row. Frameworks take one or two, and people a few.
 class Framework(Protocol):
     """A framework that tells, through its own hooks, how far it has trained."""
 
-    is_endless: bool  # It counts an epoch's steps itself, so a pass runs on into the next epoch.
-
     @property
     def position(self) -> Position: ...
+
+    def reads_on_after(self, one_pass: Cursor) -> bool:
+        """Whether its loop goes on into the next epoch, as one that counts its own steps does."""
 
 
 class Loader:
@@ -225,7 +226,7 @@ class Loader:
                     yield batch
                     asked = perf_counter()
             self._note_wait(asked)
-            if not (self._framework and self._framework.is_endless):
+            if not (self._framework and self._framework.reads_on_after(self._cursor)):
                 return
 
     @property

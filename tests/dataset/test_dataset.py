@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import fields
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +10,7 @@ import fleetfeed as ff
 from fleetfeed.dataset.batching.steps import EqualSteps
 from fleetfeed.dataset.options import AllOptions
 from fleetfeed.dataset.paddle.settings import PaddleSettings
+from fleetfeed.dataset.setting import declared_in
 
 
 def test_a_batch_has_arrays_for_dense_slots_and_raggeds_for_the_rest(tmp_path):
@@ -192,8 +192,4 @@ def test_no_framework_is_imported_with_fleetfeed():
 
 
 def test_the_typed_options_are_exactly_the_settings():
-    aliases, set_by_methods = {"queue_num", "data_feed_desc"}, {"features", "phase"}
-    assert (
-        AllOptions.__annotations__.keys() - aliases
-        == {each.name for each in fields(PaddleSettings)} - set_by_methods
-    )
+    assert AllOptions.__annotations__.keys() == {*declared_in(PaddleSettings), "queue_num"}

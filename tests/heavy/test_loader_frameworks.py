@@ -129,20 +129,38 @@ def test_lightning(forks, kind):
 
 def resume_lightning_from(steps):
     with ff.init() as fleet:
-        return [
-            outcome_of(lambda step=step: fit_lightning(fleet, "plain", resume=f"step={step}"))
-            for step in steps
-        ]
+        return [fit_lightning(fleet, "plain", resume=f"step={step}") for step in steps]
 
 
-def test_lightning_on_more_trainers_skips_no_row_in_silence(forks):
-    """An epoch has 4 steps on three trainers, and Lightning goes on counting from the saved one."""
+@pytest.mark.parametrize("world_size", [1, 3])
+def test_lightning_resumes_on_another_number_of_trainers(forks, world_size):
     forks.run_until_killed(lightning_runs, kind="plain", runs=[{"saves": "and dies"}])
-    fitting, *too_late = zip(*forks.run(resume_lightning_from, 3, steps=[2, 3, 4]), strict=True)
-    rest = [global_order(ROWS, 7, 0)[2 * 2 * 16 :], ROWS, ROWS]
-    assert by_number(rank["value"]["batches"] for rank in fitting) == by_number([rest])
-    for outcome in flat(too_late):
-        assert "Lightning would skip rows" in outcome.get("message", "")
+    steps = [2, 3, 4]
+    by_step = zip(*forks.run(resume_lightning_from, world_size, steps=steps), strict=True)
+    for step, ranks in zip(steps, by_step, strict=True):
+        rest = [global_order(ROWS, 7, 0)[step * 2 * 16 :], ROWS, ROWS]
+        assert by_number(rank["batches"] for rank in ranks) == by_number([rest])
+
+
+def read_beside_partners():
+    """Four ranks hold two copies of a model."""
+    import lightning
+    from lightning.fabric.strategies import ModelParallelStrategy
+
+    strategy = ModelParallelStrategy(lambda model, mesh: model, 2, 2)
+    fabric = lightning.Fabric(accelerator="cpu", devices=4, strategy=strategy)
+    fabric.launch()
+    with ff.init() as fleet, pytest.raises(ff.ConfigError, match=r"ff\.init\(group="):
+        fabric.setup_dataloaders(ff.torch.DataLoader(clicks(fleet)))
+    with ff.init(group=strategy.device_mesh["data_parallel"]) as fleet:
+        loader = ff.torch.DataLoader(clicks(fleet))
+        return [rows_in([batch]) for batch in fabric.setup_dataloaders(loader)]
+
+
+def test_tensor_parallel_partners_get_the_same_batches_even_without_a_seed(forks):
+    first, its_partner, second, others_partner = forks.run(read_beside_partners, 4)
+    assert (first, second) == (its_partner, others_partner)
+    assert by_number([first, second]) == ROWS
 
 
 def train_with_accelerate(mode):
@@ -178,6 +196,7 @@ def test_accelerate(forks):
 
 
 def misuse_accelerate():
+    import torch
     from accelerate import Accelerator, DataLoaderConfiguration
     from torch.utils.data import DataLoader
 
@@ -192,6 +211,13 @@ def misuse_accelerate():
             outcomes.append(outcome_of(lambda plain=plain: rows_in(plain)))
         ours = accelerator.prepare(ff.torch.DataLoader(dataset, fleet, seed=7))
         skipping = outcome_of(lambda: rows_in(accelerator.skip_first_batches(ours, 2)))
+
+        loader = ff.torch.DataLoader(dataset)
+        optimizer = torch.optim.SGD(linear_model().parameters(), 0.1)
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, total_iters=len(loader))
+        accelerator.prepare(optimizer, loader, schedule)
+        with pytest.raises(ff.ConfigError, match="would run 2 times too fast"):
+            next(iter(loader))
     return outcomes, skipping
 
 

@@ -1,6 +1,5 @@
 """The fleet is that of torch's process group, however the group was started."""
 
-import logging
 import os
 import sys
 
@@ -109,12 +108,11 @@ def test_what_the_group_gives_way_to(cluster, tmp_path):
 
 
 def init_at_the_wrong_times(method, place):
-    logging.basicConfig()
-    with ff.init(timeout=60) as early:
+    with ff.init() as early:
         join_group(method, place)
-        assert ff.init(timeout=60) is early
-        early.barrier_worker()
-        early.barrier_worker()
+        for use in ff.init, early.barrier_worker, early.worker_num:
+            with pytest.raises(ff.ConfigError, match="came before torch's process group of 2"):
+                use()
     with ff.init(world_size=1) as meant:
         meant.barrier_worker()
     for turn in range(2):
@@ -134,4 +132,3 @@ def test_an_init_before_the_group_or_on_one_rank_says_so(cluster, tmp_path):
             "world_size=1",
             [0, 1],
         ]
-        assert trainer.output.count("init() came before torch's process group of 2") == 1

@@ -1,5 +1,8 @@
 """Against the real PyTorch and TorchRec."""
 
+import threading
+from unittest import mock
+
 import numpy as np
 import pytest
 from samples import dataset_of, global_order, load_text, loaded, rows_of, shards, write_parts
@@ -67,10 +70,14 @@ def test_a_plain_mapping_becomes_tensors(torch):
     assert (tensors.ins_ids, tensors.search_ids, tensors.group_offsets) == (None, None, None)
 
 
+def test_a_mapping_may_hold_negatives_that_its_rows_share():
+    tensors = ff.torch.to_tensors({"item": np.arange(2), "negatives": np.arange(5)})
+    assert (tensors.size, tensors["negatives"].tolist()) == (2, [0, 1, 2, 3, 4])
+
+
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"a": np.zeros(2), "b": np.zeros(3)}, "number of rows: {'a': 2, 'b': 3}"),
         ({"a": np.array(["text"])}, "'a' must be an array of numbers"),
         ({"a": ff.Ragged(np.zeros(2), np.array([0, 3]))}, "'a': the offsets do not fit"),
         ([np.zeros(2)], "or a mapping of arrays"),
@@ -99,6 +106,31 @@ def test_a_dataloaders_pinning_reaches_every_buffer(batch, torch, monkeypatch):
     assert {b.data_ptr() for b in pinned._buffers}.isdisjoint(
         b.data_ptr() for b in tensors._buffers
     )
+
+
+def test_cuda_batches_are_pinned_on_another_thread_for_the_current_device(
+    torch, tmp_path, monkeypatch
+):
+    """With a mock of `torch.cuda`, so it shows only what is asked of it, and on which thread."""
+    cuda, pinners, devices = mock.MagicMock(), set(), []
+    cuda.device_count.return_value = 2
+    monkeypatch.setattr(torch, "cuda", cuda)
+    for name, note in {
+        "pin_memory": lambda: pinners.add(threading.current_thread()),
+        "to": lambda device, non_blocking: devices.append(device.index),
+        "record_stream": lambda stream: None,
+    }.items():
+        monkeypatch.setattr(
+            ff.torch.TensorBatch, name, lambda self, *a, note=note, **k: note(*a, **k) or self
+        )
+    paths, _ = write_parts(tmp_path, [40])
+    loader = ff.torch.DataLoader(loaded(paths), shuffle=False, device="cuda")
+    for cuda.current_device.return_value in 1, 0:
+        steps = [(batch["id"].ravel().tolist(), loader.state_dict()) for batch in loader]
+        assert [n for ids, _ in steps for n in ids] == list(range(40))
+        assert [state for _, state in steps] == [loader.state_dict(steps=n) for n in (1, 2, 3)]
+    assert devices == [1, 1, 1, 0, 0, 0]
+    assert threading.current_thread() not in pinners
 
 
 @pytest.mark.parametrize("last", [False, True])

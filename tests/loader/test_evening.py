@@ -29,16 +29,16 @@ def test_no_rank_gets_an_empty_batch_after_a_split_by_time(cluster, tmp_path, se
     assert all(flat(ranks))
 
 
-def evaluate_by_key(folder, settings):
-    dataset = log_dataset(folder, ff.init(), batch_size=1, **settings).filter(ff.col("n") < 60)
+def evaluate_by_key(folder, options):
+    dataset = log_dataset(folder, ff.init(), batch_size=1, **options).filter(ff.col("n") < 60)
     return read_pass(ff.Loader(dataset, shuffle=False))["batches"]
 
 
 @pytest.mark.parametrize(
-    "settings", [{"group_by": "label"}, {"uid_slot": "label", "shuffle_by_uid": True}]
+    "options", [{"group_by": "label"}, {"uid_slot": "label", "shuffle_by_uid": True}]
 )
-def test_a_keys_rows_stay_together(cluster, tmp_path, settings):
+def test_a_keys_rows_stay_together(cluster, tmp_path, options):
     folder = write_log(tmp_path / "log", ROWS)
-    ranks = list(map(flat, cluster.run(evaluate_by_key, 3, folder=folder, settings=settings)))
+    ranks = list(map(flat, cluster.run(evaluate_by_key, 3, folder=folder, options=options)))
     assert sorted(flat(ranks), key=lambda row: row["n"]) == ROWS[:60]
     assert sorted(flat({row["label"] for row in rows} for rows in ranks)) == [0, 1]

@@ -22,12 +22,14 @@ _SLOW_IMPORTS = [
     "torchrec",
     "lightning",
     "accelerate",
+    "transformers.trainer",
     "keras",
     "fleetfeed.torch",
 ]
 _VARIABLES = {
     "KERAS_BACKEND": "jax",
     "JAX_PLATFORMS": "cpu",
+    "HF_HUB_OFFLINE": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "GLOO_SOCKET_IFNAME": "lo",

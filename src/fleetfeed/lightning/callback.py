@@ -1,10 +1,10 @@
 """The callback, and the entry points by which Lightning's two packages find it."""
 
-import sys
 from importlib import import_module
 from typing import Any
 
 from fleetfeed.errors import ConfigError
+from fleetfeed.lightning.batches import cast_batches, stop_casting, tell_batch_size
 from fleetfeed.lightning.fit import Fit, Resume, load_states, ours
 from fleetfeed.lightning.parallelism import require_data_parallel_fleet
 from fleetfeed.lightning.progress import settle
@@ -34,6 +34,12 @@ class _Hooks:
     def __reduce__(self) -> tuple[Any, ...]:
         """Lightning pickles its callbacks to spawn processes."""
         return _callback_for, (self._package,)
+
+    def setup(self, trainer: Any, module: Any, stage: str) -> None:
+        cast_batches(trainer.precision_plugin)
+
+    def teardown(self, trainer: Any, module: Any, stage: str) -> None:
+        stop_casting(trainer.precision_plugin)
 
     def on_save_checkpoint(self, trainer: Any, module: Any, checkpoint: dict[str, Any]) -> None:
         if self._fit and (cycled := self._fit.cycled):
@@ -68,7 +74,7 @@ class _Hooks:
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, *place: int) -> None:
         if self._fit:
             self._fit.begin_step()
-        _introduce(trainer, batch)
+        tell_batch_size(trainer, batch)
 
     def on_train_batch_end(self, *arguments: Any) -> None:
         if self._fit:
@@ -110,7 +116,7 @@ class _Hooks:
             loader._move_to(loader._position.at_start_of(loader.epoch))
 
     def on_validation_batch_start(self, trainer: Any, module: Any, batch: Any, *place: int) -> None:
-        _introduce(trainer, batch)
+        tell_batch_size(trainer, batch)
 
     on_test_start = on_predict_start = on_validation_start
     on_test_end = on_predict_end = on_validation_end
@@ -130,22 +136,3 @@ class _Hooks:
 def _loaders_of(loop: Any) -> list[Any]:
     combined = loop._combined_loader
     return [] if combined is None else ours(combined.flattened)
-
-
-def _introduce(trainer: Any, batch: Any) -> None:
-    """Lightning cannot see into a `TensorBatch`, to cast its floats or to weigh its metrics."""
-    if (tensors := sys.modules.get("fleetfeed.torch.tensors")) is None:
-        return
-
-    for found in _leaves(batch):
-        if isinstance(found, tensors.TensorBatch):
-            found._buffers = trainer.precision_plugin.convert_input(found._buffers)
-            if (results := trainer._results) is not None and results.batch_size is None:
-                results.batch_size = found.size
-
-
-def _leaves(batch: Any) -> list[Any]:
-    if isinstance(batch, (dict, list, tuple)):
-        items = batch.values() if isinstance(batch, dict) else batch
-        return [leaf for item in items for leaf in _leaves(item)]
-    return [batch]

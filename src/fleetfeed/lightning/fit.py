@@ -9,6 +9,7 @@ from fleetfeed.errors import ConfigError
 from fleetfeed.lightning.progress import recount
 
 if TYPE_CHECKING:
+    from fleetfeed.dataset.batching.cursor import Cursor
     from fleetfeed.dataset.batching.position import Position
     from fleetfeed.loader import Loader
 
@@ -36,6 +37,10 @@ class Fit:
     def counts_steps(self) -> bool:
         """With "max_size", a loader that has ended must stay so until the others have."""
         return self._fetcher.length is not None and self._combined._mode != "max_size"
+
+    @property
+    def is_at_epoch_start(self) -> bool:
+        return not self._progress.current.ready
 
     @property
     def is_step_done(self) -> bool:
@@ -85,7 +90,9 @@ class Fit:
     def end_epoch(self) -> None:
         """What Lightning has read ahead is given again."""
         for follower in self._followers:
-            follower.loader._move_to(follower.position)
+            cursor, trained = follower.loader._cursor, follower.position
+            has_ended = cursor.is_spent and cursor.position.step == trained.step
+            follower.loader._move_to(cursor.position if has_ended else trained)
 
     def end(self) -> None:
         for follower in self._followers:
@@ -151,13 +158,18 @@ class _Follower:
         self._fit, self.loader, self.length = fit, loader, None
         with suppress(TypeError):
             self.length = len(loader)
-        self.is_endless = fit.counts_steps and bool(self.length)
         loader._framework = self
         self.stay()
 
     @property
     def position(self) -> "Position":
         return self.after if self._fit.is_step_done else self.before
+
+    def reads_on_after(self, one_pass: "Cursor") -> bool:
+        if self.length is not None:
+            return self._fit.counts_steps and self.length > 0
+        # The epoch before was cut at a stream's last batch, which nobody knew to be the last.
+        return self._fit.is_at_epoch_start and not (one_pass.given or one_pass.start.is_start)
 
     def stay(self) -> None:
         """Nothing from where the loader will begin has been trained on."""

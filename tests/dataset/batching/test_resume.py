@@ -250,5 +250,5 @@ def resume_unlike(paths, state):
 
 def test_ranks_refuse_together(cluster, saved):
     for differing, other_data in cluster.run(resume_unlike, 2, paths=saved[0], state=saved[2]):
-        assert "the ranks differ in the loaded state" in differing
+        assert "the ranks differ in the position, or the loaded state" in differing
         assert "the state is of other data" in other_data

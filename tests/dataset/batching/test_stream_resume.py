@@ -226,7 +226,7 @@ def test_the_two_kinds_of_dataset_refuse_each_others_states_and_batches(tmp_path
         with pytest.raises(ff.ConfigError, match="is not a batch of"):
             one.state_dict(next(iter(other)))
         with pytest.raises(ff.ConfigError, match="another kind of pass"):
-            one.load_state_dict(other.state_dict())
+            one.load_state_dict(other.state_dict(next(iter(other))))
 
 
 def test_a_state_of_version_1_resumes_with_the_same_rows(tmp_path):
