@@ -44,7 +44,8 @@ class Reader:
     @classmethod
     def settings_ignored(cls, settings: Settings) -> list[str]:
         unused = sorted(_FORMAT_SETTINGS - cls.settings_used)
-        return [name for name in unused if getattr(settings, name) != getattr(Settings(), name)]
+        defaults = Settings()
+        return [name for name in unused if getattr(settings, name) != getattr(defaults, name)]
 
     @classmethod
     def can_split(cls, piece: Piece, settings: Settings) -> bool:

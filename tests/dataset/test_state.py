@@ -1,5 +1,6 @@
 """A dataset's state changes whole or not at all, whatever threads, forks and Ctrl-C do."""
 
+import copy
 import json
 import linecache
 import os
@@ -22,7 +23,9 @@ def interrupted(action, line_number):
     lines = count()
 
     def trace(frame, event, argument):
-        if not frame.f_globals["__name__"].startswith("fleetfeed"):
+        # To interrupt a comprehension or generated code is to interrupt the line that runs it.
+        is_part_of_line = frame.f_code.co_name[0] == "<" or frame.f_code.co_filename[0] == "<"
+        if is_part_of_line or not frame.f_globals["__name__"].startswith("fleetfeed"):
             return None
         if event == "line" and may_take_signal(frame) and next(lines) == line_number:
             raise KeyboardInterrupt
@@ -51,8 +54,9 @@ def test_ctrl_c_at_any_line_of_a_shuffle_keeps_the_resume_point(tmp_path, prepar
     saved = loaded(paths)
     saved.global_shuffle(seed=3, epoch=5)
     state = saved.state_dict(next(iter(saved)))
+    source, rest = loaded(paths), global_order(rows, 3, 5)[16:]
     for line in count():
-        dataset = loaded(paths)
+        dataset = copy.copy(source)
         dataset.load_state_dict(state)
         if prepared:
             dataset.prepare_shuffle()
@@ -61,7 +65,7 @@ def test_ctrl_c_at_any_line_of_a_shuffle_keeps_the_resume_point(tmp_path, prepar
         assert dataset.state_dict() == state, f"after Ctrl-C at line {line}"
         if not dataset.get_shuffle_data_size():
             dataset.global_shuffle()
-        assert rows_of(dataset) == global_order(rows, 3, 5)[16:]
+        assert rows_of(dataset) == rest
         assert dataset.global_shuffle().epoch == 6
     assert line > 50
 

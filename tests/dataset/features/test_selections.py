@@ -3,6 +3,7 @@
 import gc
 import os
 import struct
+from functools import cache
 
 import pytest
 from click_log import SLOTS, draw_rows, every_setup, log_dataset, rows_in, run_in, write_log
@@ -40,6 +41,7 @@ def sampled(rows, rate, seed):
     ]
 
 
+@cache
 def expected_selections():
     train, valid = split(ROWS, 0.9, seed=1)
     recent = [row for row in train if row["time"] >= 0]
@@ -91,10 +93,23 @@ def select_in_every_way(folder, options, shuffles_first):
     return results
 
 
+@pytest.fixture(scope="module")
+def plain_checksums(tmp_path_factory):
+    """A selection's state is that of a plain dataset with its rows."""
+    checksums = {}
+    for name, rows in expected_selections().items():
+        slots = SLOTS + [ff.Slot("weight", "float32", [])] * any("weight" in row for row in rows)
+        plain = log_dataset(write_log(tmp_path_factory.mktemp(name), rows), use_var=slots)
+        plain.global_shuffle()
+        checksums[name] = plain.state_dict()["basis"]["checksum"]
+    return checksums
+
+
 @every_setup
+@pytest.mark.xdist_group("selections")
 @pytest.mark.parametrize("shuffles_first", [False, True], ids=["loaded", "shuffled"])
 def test_selections_are_the_same_rows_in_the_same_order_in_any_fleet(
-    cluster, tmp_path, setup, shuffles_first
+    cluster, tmp_path, setup, shuffles_first, plain_checksums
 ):
     folder = write_log(tmp_path / "log", ROWS)
     ranks = run_in(cluster, setup, select_in_every_way, folder, shuffles_first=shuffles_first)
@@ -104,11 +119,7 @@ def test_selections_are_the_same_rows_in_the_same_order_in_any_fleet(
             repr(float_weight(row)) for row in rows
         ), name
         assert list(after) == shards(rows, 7, 1, setup[0]), name
-        # Its state is that of a plain dataset with these rows.
-        slots = SLOTS + [ff.Slot("weight", "float32", [])] * any("weight" in row for row in rows)
-        plain = log_dataset(write_log(tmp_path / name, rows), use_var=slots)
-        plain.global_shuffle()
-        assert set(checksums) == {plain.state_dict()["basis"]["checksum"]}, name
+        assert set(checksums) == {plain_checksums[name]}, name
 
 
 def float_weight(row):

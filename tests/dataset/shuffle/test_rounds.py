@@ -6,6 +6,7 @@ import signal
 from itertools import islice
 
 import pytest
+from click_log import use_large_slices
 from cluster import outcome_of, own_rank
 from keyed_samples import draw_fragments, write_in_three
 from samples import in_messages_of, loaded, rows_of, shards, write_parts
@@ -23,6 +24,7 @@ def load_own(paths, folder, limit, **settings):
 
 def compare_with_memory(paths, folder, limits, options):
     fleet = ff.init()
+    use_large_slices()
 
     def epochs(dataset):
         for epoch in range(3):
