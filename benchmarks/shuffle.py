@@ -3,7 +3,6 @@
 import argparse
 import json
 import time
-import warnings
 from collections.abc import Callable
 from statistics import median
 
@@ -18,7 +17,6 @@ SETTINGS = "merge_size", "fleet_send_batch_size", "transport"
 
 
 def main(options: argparse.Namespace) -> None:
-    warnings.filterwarnings("ignore", ".* loaded the same file")  # To stand for more rows.
     fleet = ff.init()
     reduce = fleet.util.all_reduce
 

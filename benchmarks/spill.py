@@ -4,7 +4,6 @@ import argparse
 import json
 import sys
 import time
-import warnings
 from pathlib import Path
 
 import memory_cap
@@ -29,12 +28,11 @@ IDLE_BYTES, ALLOWANCE = 60 * 10**6, 100 * 10**6  # For each trainer.
 
 def train(path: str, limit: str) -> None:
     """`limit` is for all trainers together, or 0 for none."""
-    warnings.filterwarnings("ignore", ".* loaded the same file")
     fleet = ff.init()
     own_limit = int(limit) // fleet.worker_num()
     spilling = {"spill_dir": Path(path).parent, "memory_limit": own_limit} if own_limit else {}
     dataset, arrays = fleetfeed_reader(WORKLOADS["criteo"], **spilling)
-    dataset.set_filelist([path] * (COPIES // fleet.worker_num()))
+    dataset.set_filelist(fleet.util.get_file_shard([path] * COPIES))
     idle = process_status("VmRSS")
     dataset.load_into_memory()
     fleet.barrier_worker()

@@ -46,6 +46,7 @@ class Dataset(ABC):
         self._settings = self._defaults
         self._listing = Listing()
         self._fleet: object = None  # The one that shares the files, if that is known.
+        self._default_share: object = None  # `read`'s fleet, which shares later files too.
         self._workers = WorkerCounters()
 
     def __copy__(self) -> Self:
@@ -117,7 +118,7 @@ class Dataset(ABC):
             filelist: A path, glob, directory or URL, or a list of them.
             share_among: A fleet. Every trainer then passes the same list, and reads about the same
                 number of bytes of it, and the dataset remembers the fleet for its other calls.
-                Without it, this trainer reads the whole list.
+                Without it, this trainer reads the whole list, unless the dataset came from `read`.
 
         Raises:
             ConfigError: An entry is not a path, or `share_among` is not a fleet.
@@ -127,6 +128,7 @@ class Dataset(ABC):
         """
         given = [filelist] if isinstance(filelist, (str, os.PathLike)) else filelist
         paths = (checks.path("a file name", path) for path in checks.sequence("filelist", given))
+        share_among = self._default_share if share_among is None else share_among
         peers = peers_of(share_among, None)
         place = (peers.rank, peers.world_size) if peers.world_size > 1 else None
         # A fleet of one need not be remembered, and so may be closed.

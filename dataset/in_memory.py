@@ -16,8 +16,7 @@ from fleetfeed.common.seeds import draw_seed
 from fleetfeed.dataset.base import Dataset
 from fleetfeed.dataset.batching.cursor import Cursor, with_positions
 from fleetfeed.dataset.batching.epochs import Epochs
-from fleetfeed.dataset.batching.position import SHUFFLE as SHUFFLED
-from fleetfeed.dataset.batching.position import Position
+from fleetfeed.dataset.batching.position import SHUFFLED, Position
 from fleetfeed.dataset.batching.shard_pass import ShardPass, basis_of, batched
 from fleetfeed.dataset.batching.workers import WorkersPass
 from fleetfeed.dataset.features.conditions import Predicate
@@ -604,7 +603,10 @@ def concat(datasets: Iterable[D], fleet: object = None) -> D:
     # A side table that each trainer holds whole must not pass for one trainer's share.
     fleets = {id(each._fleet): each._fleet for each in given if each._fleet is not None}
     if fleet is None and len(fleets) > 1:
-        raise ConfigError("the datasets belong to different fleets: pass concat the one to use")
+        raise ConfigError(
+            "the datasets belong to different fleets, as a side table from ff.ALONE and shared "
+            "files do: read them all with the same fleet"
+        )
     known = fleets.popitem()[1] if len(fleets) == 1 else None
     peers = required_peers(known if fleet is None else fleet, "concat")
     with first._selecting(peers, "concat") as selector:

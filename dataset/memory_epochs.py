@@ -7,7 +7,7 @@ import numpy as np
 
 from fleetfeed import _native
 from fleetfeed.dataset.batching.epochs import LOADER, Epochs, refuse_state_in_dataset
-from fleetfeed.dataset.batching.position import HELD, SHUFFLE, Position
+from fleetfeed.dataset.batching.position import HELD, SHUFFLED, Position
 from fleetfeed.dataset.batching.shard_pass import Census, ShardPass, batched
 from fleetfeed.dataset.batching.steps import EqualSteps, equal_parts
 from fleetfeed.dataset.features.scan import small_parts
@@ -62,7 +62,7 @@ class MemoryEpochs(Epochs):
     def check(self, position: Position) -> None:
         settings = self.settings
         if position.shuffle and not (settings.grouping and settings.batching.splits_groups):
-            position.require({"kind": SHUFFLE, "slots": self._shard.schema.descriptions})
+            position.require({"kind": SHUFFLED, "slots": self._shard.schema.descriptions})
         else:
             position.require({"kind": HELD})
 

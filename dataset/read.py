@@ -82,6 +82,7 @@ def read(
     settings["use_var"] = slots
     dataset.init(**settings)
     dataset.set_filelist(files, share_among=process_fleet() if fleet is None else fleet)
+    dataset._default_share = dataset._fleet
     if not settings.keys() & {"data_format", "data_feed_type", "data_feed_desc"}:
         data_format = format_of_files(dataset.get_filelist(), dataset._settings)
         dataset.update_settings(data_format=data_format)

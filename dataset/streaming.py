@@ -46,8 +46,8 @@ class StreamDataset(Dataset):
     def __getstate__(self) -> dict[str, Any]:
         """For another process, which has no part in this one's fleet."""
         fleet = ALONE if self._fleet is ALONE else None
-        own = {"_fleet": fleet, "_cursor": Cursor(self._start), "_workers": WorkerCounters()}
-        return vars(self) | own
+        own = {"_cursor": Cursor(self._start), "_workers": WorkerCounters()}
+        return vars(self) | own | {"_fleet": fleet, "_default_share": None}
 
     def shuffle_files(self, seed: int, epoch: int = 0) -> None:
         """Shuffles the order in which later passes read this trainer's files.

@@ -44,24 +44,35 @@ class _Trail:
 
 
 class Cursor:
-    def __init__(self, start: Position) -> None:
+    def __init__(self, start: Position, is_exclusive: bool = False) -> None:
+        """If it `is_exclusive`, each pass goes on from the last, and two would repeat rows."""
         self.id = next(_ids)  # For worker processes, which cannot share the object.
-        self._trail = _Trail(start)
+        self._trail, self._is_exclusive = _Trail(start), is_exclusive
 
     def follow(
         self, start: Position, batches: Iterable[tuple[Position, T]]
     ) -> Generator[T, None, None]:
-        """Hands out a pass, which is the latest from its first batch on."""
+        """Hands out a pass, which is the latest from its first batch on, unless it is a peek."""
+        earlier = self._trail if self.is_open else None
         trail = self._trail = _Trail(start, _Status.OPEN, reader_ahead=readers.reader_ahead())
         try:
             for position, batch in batches:
+                if self._is_exclusive and self._trail is not trail:
+                    raise ConfigError(
+                        "a loader has one position, and a later pass has moved it while this one "
+                        "was open: give each loop a loader of its own"
+                    )
                 trail.threads.add(threading.current_thread())
                 trail.recent.append(position)
                 trail.given += 1
                 yield batch
+                if self.is_peek:
+                    self._trail = trail
             trail.status = _Status.FINISHED
         except GeneratorExit:
             trail.status = _Status.DROPPED
+            if earlier and self._trail is trail and self.is_peek:
+                self._trail = earlier
             raise
         except BaseException:
             trail.status = _Status.FAILED

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from fleetfeed.common import checks
 from fleetfeed.dataset.batching import released_states
-from fleetfeed.dataset.loading.seeking import SeekPoint
+from fleetfeed.dataset.loading.seeking import SeekPoint, misfit
 from fleetfeed.errors import ConfigError
 
 STATE_VERSION = 2
 # The kinds of pass. States store these words, so they never change.
-SHUFFLE, HELD, STREAM, WORKER = "a shuffle", "rows as they are held", "a stream", "a worker"
+SHUFFLED, HELD, STREAM, WORKER = "a shuffle", "rows as they are held", "a stream", "a worker"
 UNORDERED = "rows in an order that no state could reproduce"
 _LOADER_KEYS = "seed", "epoch", "shuffle"
 # How an error begins for each fact of a basis. Any other only matters to a count of steps.
@@ -133,7 +133,4 @@ class Position(NamedTuple):
 
 def _require_same(subject: str, saved: object, present: object) -> None:
     if saved != present:
-        raise ConfigError(
-            f"the state is of {subject} was {saved}, and is now {present}. Restore that, or give "
-            "up the rest of the epoch, as a loader's set_epoch does"
-        )
+        raise misfit(f"{subject} was {saved}, and is now {present}")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fleetfeed import _native
 from fleetfeed.dataset.batching.passes import ALL, Pass, Step
-from fleetfeed.dataset.batching.position import HELD, SHUFFLE, UNORDERED, Position
+from fleetfeed.dataset.batching.position import HELD, SHUFFLED, UNORDERED, Position
 from fleetfeed.dataset.batching.steps import EqualSteps
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.settings import Settings
@@ -121,7 +121,7 @@ def basis_of_routing(
 ) -> dict[str, Any]:
     """The part of a shuffle's basis that is known before it runs."""
     slots = list(shard.schema.descriptions)
-    basis = {"kind": SHUFFLE, "order_version": ORDER_VERSION, "slots": slots}
+    basis = {"kind": SHUFFLED, "order_version": ORDER_VERSION, "slots": slots}
     if key is None:
         return basis | {"key": "none"}
     return basis | {"key": key.name, "merge_size": key.merge_size} | _cutting(world_size, settings)

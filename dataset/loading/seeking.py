@@ -43,9 +43,9 @@ class SeekingStream(Stream):
         checksum = _files_checksum(inputs)
         self._start_point = start = start or SeekPoint(0, 0, 0, checksum, "")
         if start.files_checksum != checksum:
-            raise ConfigError(
-                "the state is of other files than this trainer's: their names, sizes, order or "
-                "division among the trainers differ"
+            raise misfit(
+                "other files than this trainer's: their names, sizes, order or division among the "
+                "trainers differ"
             )
         pieces = inputs.pieces[start.file :]
         if pieces and start.byte > pieces[0].start:
@@ -68,9 +68,9 @@ class SeekingStream(Stream):
         """Drops the rows before that one, and returns how many it lacks. Take none before."""
         start = self._start_point
         if start.row_checksum and not (self.has(1, wait=True) and self._points[0] == start):
-            raise ConfigError(
-                "the state is of other data, or of other slots or settings: row "
-                f"{start.row + 1} of this trainer's files is not what it was"
+            raise misfit(
+                f"other data, or of other slots or settings: row {start.row + 1} of this "
+                "trainer's files is not what it was"
             )
         left = row - start.row
         while left and (runs := self.take(min(left, _ROWS_SKIPPED_AT_ONCE))):
@@ -110,3 +110,11 @@ def _files_checksum(inputs: Inputs) -> str:
 
 def _checksum(facts: object) -> str:
     return f"{_native.xxh64(json.dumps(facts).encode(), 0):016x}"
+
+
+def misfit(difference: str) -> ConfigError:
+    return ConfigError(
+        f"the state is of {difference}. That state was loaded, or is where a loader's last pass "
+        "was left early. Undo the change, or give up the rest of that epoch by passing a later "
+        "one to the loader's set_epoch"
+    )

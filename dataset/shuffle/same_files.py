@@ -66,7 +66,8 @@ def _repeated(ranks: list[int], file: FileRead) -> FleetError:
     if file.path:
         problem = (
             f"read the same file {printable(os.fsdecode(file.path))}, so its rows would come "
-            "twice: use ff.read or set_filelist(files, share_among=fleet), which share files out"
+            "twice: share the files out among this fleet, with ff.read or set_filelist(files, "
+            "share_among=fleet), or pass this call fleet=ff.ALONE"
         )
     return FleetError(f"{name_ranks(ranks)} {problem}", ranks=ranks)
 

@@ -1,7 +1,8 @@
 """The loader: one position, which each pass begins at and moves. docs/resuming.md has the rules.
 
-`Position` says what a place in an epoch is, and `Cursor` how a pass moves it. A dataset's `Epochs`
-put the rows in that epoch's order, and open the pass there.
+A resume is `load_state_dict`, which moves the `Tracker` to the saved `Position`, and then an
+ordinary pass. The dataset's `Epochs` put the rows in that epoch's order, check them against the
+position's basis, and give the batches that are left. Each carries the position after it.
 """
 
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -21,17 +22,100 @@ from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
+Placed = Iterator[tuple[Position, Any]]  # Batches, each with the position after it.
 _MOST_PEEKS = 8  # In a row. Frameworks take one or two, and people a few.
 
 
 class Framework(Protocol):
     """A framework that tells, through its own hooks, how far it has trained."""
 
+    is_endless: bool  # It counts an epoch's steps itself, so its loop runs on into the next epoch.
+
     @property
     def position(self) -> Position: ...
 
-    def reads_on_after(self, one_pass: Cursor) -> bool:
-        """Whether its loop goes on into the next epoch, as one that counts its own steps does."""
+
+class Tracker:
+    """Keeps a loader's position. Its `cursor` follows the latest pass.
+
+    | The latest pass        | `position`, which is saved | `next_start`       |
+    |------------------------|----------------------------|--------------------|
+    | Is at its first batch  | After that batch           | Where it began     |
+    | Was dropped there      | Where it began: a peek     | Where it began     |
+    | Came further           | After its latest batch     | The same           |
+    | Is at its last batch   | The end of this epoch      | The next epoch     |
+    | Is done with that one  | The next epoch             | The next epoch     |
+    """
+
+    def __init__(self, start: Position) -> None:
+        self.framework: Framework | None = None
+        self.move_to(start)
+
+    @property
+    def position(self) -> Position:
+        cursor = self.cursor
+        return cursor.position.onward if cursor.has_ended else cursor.position
+
+    @property
+    def next_start(self) -> Position:
+        cursor = self.cursor
+        if cursor.is_peek:
+            return cursor.start
+        return cursor.position.onward if cursor.is_spent else cursor.position
+
+    def move_to(self, position: Position) -> None:
+        """A pass that is still open no longer moves the position."""
+        self.cursor, self._peeks = Cursor(position, is_exclusive=True), 0
+        self._loaded: Position | None = None
+        self.chosen_epoch: int | None = None
+
+    def ensure_at(self, position: Position) -> None:
+        """Spares a pass that has just begun there, as it has if a framework fetches ahead."""
+        if self.cursor.is_peek and self.cursor.is_open and self.cursor.start == position:
+            self._peeks = 0
+        else:
+            self.move_to(position)
+
+    def load(self, saved: Position) -> None:
+        self.move_to(saved)
+        self._loaded = saved
+
+    def choose_epoch(self, epoch: int) -> None:
+        start = self.next_start
+        if start is not self._loaded or epoch != start.epoch:
+            self.ensure_at(start.at_start_of(epoch))
+            self.chosen_epoch = epoch
+
+    def read(self, batches_from: Callable[[Position], Placed]) -> Generator[Any, None, None]:
+        """One loop over the loader."""
+        while True:
+            start = self._start_of_pass()
+            with closing(self.cursor.follow(start, batches_from(start))) as one_pass:
+                for given, batch in enumerate(one_pass):
+                    # A peek at a whole epoch of one batch leaves no row out.
+                    is_whole = start.is_start and self.cursor.position.is_over
+                    self._peeks = 0 if given or is_whole else self._peeks + 1
+                    yield batch
+            self._peeks = 0
+            # The pass before was left at a stream's last batch, which nobody knew to be the last.
+            was_over = not (self.cursor.given or start.is_start or start is self._loaded)
+            if not (was_over or (self.framework and self.framework.is_endless)):
+                return
+
+    def _start_of_pass(self) -> Position:
+        if not (self.cursor.is_peek or self.cursor.is_spent):
+            self.cursor.require_no_reader_ahead(
+                "before the next pass, say how far you have trained with "
+                "load_state_dict(loader.state_dict(steps=n)), or choose an epoch with set_epoch"
+            )
+        if self._peeks >= _MOST_PEEKS:
+            self._peeks = 0
+            raise ConfigError(
+                f"the last {_MOST_PEEKS} passes were dropped after one batch, so each was a peek "
+                "and gave the same rows: call iter(loader) once, and next() on that in each step; "
+                "if the same rows are meant, call set_epoch(loader.epoch) before each peek"
+            )
+        return self.next_start
 
 
 class Loader:
@@ -84,16 +168,14 @@ class Loader:
             collectives.compare(exchange, terms)
             drawn = collectives.gathered_numbers(exchange, draw_seed() if shuffle else 0)[0]
         self._given_seed, self._transform = seed, transform
-        self._framework: Framework | None = None
-        self._loaded: Position | None = None  # By `load_state_dict`, until the loader is moved.
-        self._move_to(Position(drawn if seed is None else seed, 0, shuffle))
+        self._tracker = Tracker(Position(drawn if seed is None else seed, 0, shuffle))
         self.wait_seconds = 0.0
-        self._epochs.prepare(self._position)
+        self._epochs.prepare(self._tracker.position)
 
     @property
     def epoch(self) -> int:
         """The epoch that is being read, or else the next to be. A pass that ends moves it on."""
-        return self._position.epoch
+        return self._tracker.position.epoch
 
     def set_epoch(self, epoch: int) -> None:
         """Goes to the start of an epoch. A state that was just loaded stays, if it is of that one.
@@ -111,9 +193,7 @@ class Loader:
             >>> loader.epoch
             5
         """
-        epoch, start = checks.uint64("epoch", epoch), self._next_start
-        if start is not self._loaded or epoch != start.epoch:
-            self._go_to(start.at_start_of(epoch))
+        self._tracker.choose_epoch(checks.uint64("epoch", epoch))
 
     def state_dict(self, batch: Any = None, *, steps: int | None = None) -> dict[str, Any]:
         """Returns the position, for a checkpoint. It calls no other trainer.
@@ -143,18 +223,19 @@ class Loader:
         """
         if batch is not None and steps is not None:
             raise ConfigError("pass batch or steps, not both")
+        tracker = self._tracker
         if steps is not None:
-            position = self._cursor.after_steps(checks.uint64("steps", steps))
+            position = tracker.cursor.after_steps(checks.uint64("steps", steps))
         elif batch is not None:
-            position = self._cursor.after_batch(batch)
-        elif self._framework:
-            position = self._framework.position
+            position = tracker.cursor.after_batch(batch)
+        elif tracker.framework:
+            position = tracker.framework.position
         else:
-            self._cursor.require_no_reader_ahead(
-                "say how far you have trained, with state_dict(batch) or state_dict(steps=n); "
-                "after a whole epoch, call set_epoch(loader.epoch) first"
+            tracker.cursor.require_no_reader_ahead(
+                "say how far you have trained, with state_dict(batch) or state_dict(steps=n); if "
+                "all of the pass is trained, set_epoch(loader.epoch) says so too"
             )
-            position = self._position
+            position = tracker.position
         return self._as_saved(position).as_loader_state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -175,14 +256,13 @@ class Loader:
             >>> len(loader), [batch.size for batch in loader]  # the first batch is not repeated
             (3, [2, 1])
         """
-        saved, shuffle = Position.parse(state), self._position.shuffle
+        saved, shuffle = Position.parse(state), self._tracker.position.shuffle
         if saved.shuffle != shuffle:
             raise ConfigError(f"the state is of shuffle={saved.shuffle}, not shuffle={shuffle}")
         if shuffle and self._given_seed not in (None, saved.seed):
             raise ConfigError(f"seed={self._given_seed} contradicts the state's seed {saved.seed}")
         self._epochs.check(saved)
-        self._move_to(saved)
-        self._loaded = saved
+        self._tracker.load(saved)
 
     def __len__(self) -> int:
         """Returns the steps of a whole epoch, also after a resume. It is equal on all ranks.
@@ -198,7 +278,7 @@ class Loader:
             >>> len(ff.Loader(ds))
             3
         """
-        return self._epochs.steps(self._position)
+        return self._epochs.steps(self._tracker.position)
 
     def __iter__(self) -> Generator[Any, None, None]:
         """Returns a pass, which begins when its first batch is asked for.
@@ -208,7 +288,7 @@ class Loader:
 
         Raises:
             ConfigError: The position is of other data, or does not fit the trainers. Or the last
-                8 passes were all peeks.
+                8 passes were all peeks, or a later pass has moved the position.
             FleetError: The shuffle failed. The loader stands where it stood.
             DataError: A file of a `QueueDataset` cannot be read.
 
@@ -216,69 +296,22 @@ class Loader:
             >>> [batch["label"].tolist() for batch in ff.Loader(ds, shuffle=False)]
             [[1, 0], [1, 0], [0]]
         """
-        while True:
-            asked = perf_counter()
-            start = self._begin_pass()
-            batches = self._staged(self._epochs.open(start).batches())
-            with closing(self._cursor.follow(start, map(self._transformed, batches))) as one_pass:
-                for batch in one_pass:
-                    self._note_wait(asked)
-                    yield batch
-                    asked = perf_counter()
-            self._note_wait(asked)
-            if not (self._framework and self._framework.reads_on_after(self._cursor)):
-                return
+        asked = perf_counter()
+        with closing(self._tracker.read(self._batches_from)) as batches:
+            for batch in batches:
+                self._note_wait(asked)
+                yield batch
+                asked = perf_counter()
+        self._note_wait(asked)
 
     @property
     def _epochs(self) -> Epochs:
         return self._dataset._epochs(self._fleet)
 
-    @property
-    def _position(self) -> Position:
-        """An epoch lasts until its reader is done with the last batch."""
-        cursor = self._cursor
-        return cursor.position.onward if cursor.has_ended else cursor.position
+    def _batches_from(self, start: Position) -> Placed:
+        return map(self._placed, self._staged(self._epochs.open(start).batches()))
 
-    @property
-    def _next_start(self) -> Position:
-        cursor = self._cursor
-        if cursor.is_peek:
-            return cursor.start
-        return cursor.position.onward if cursor.is_spent else cursor.position
-
-    def _move_to(self, position: Position) -> None:
-        """A pass that is still open no longer moves the loader."""
-        self._cursor, self._peeks = Cursor(position), 0
-        self._loaded = None
-
-    def _go_to(self, position: Position) -> None:
-        """The same, but a pass that has only just begun there is still the loader's."""
-        if self._cursor.is_peek and self._cursor.is_open and self._cursor.start == position:
-            self._peeks = 0
-        else:
-            self._move_to(position)
-
-    def _begin_pass(self) -> Position:
-        cursor = self._cursor
-        if not (cursor.is_peek or cursor.is_spent):
-            cursor.require_no_reader_ahead(
-                "before the next pass, say how far you have trained with "
-                "load_state_dict(loader.state_dict(steps=n)), or choose an epoch with set_epoch"
-            )
-        # A peek at a whole epoch of one batch leaves no row out.
-        leaves_rows = cursor.is_peek and not (
-            cursor.start.is_start and cursor.after_steps(1).is_over
-        )
-        self._peeks = self._peeks + 1 if leaves_rows else 0
-        if self._peeks >= _MOST_PEEKS:
-            self._move_to(cursor.start)
-            raise ConfigError(
-                f"the last {_MOST_PEEKS} passes were dropped after one batch, so each was a peek "
-                "and gave the same rows: call iter(loader) once, and next() on that in each step"
-            )
-        return self._next_start
-
-    def _transformed(self, batch: Any) -> tuple[Position, Any]:
+    def _placed(self, batch: Any) -> tuple[Position, Any]:
         return batch._position, batch if self._transform is None else self._transform(batch)
 
     def _note_wait(self, asked: float) -> None:

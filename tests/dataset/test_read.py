@@ -78,7 +78,9 @@ def the_shortest_job(folder):
     clicks = ff.concat([log.filter(ff.col("label") == 1)]).downsample(1)
     with pytest.raises(ff.ConfigError, match="belong to different fleets"):
         ff.concat([log, side_table])
+    (stream := read(stream=True)).set_filelist(folder)
     return {
+        "later files": [rows_in(stream)],
         "clicks": rows_in(ff.Loader(clicks, seed=7)),
         "stream": list(map(rows_in, zip(ff.Loader(read(stream=True))))),
         "counted": [int(each.describe("n")["n"].count) for each in (log, side_table)],
@@ -92,7 +94,8 @@ def test_no_call_needs_the_fleet_again(cluster, tmp_path):
     ranks = cluster.run(the_shortest_job, 3, folder=write_log(tmp_path / "log", ROWS))
     clicks = [row for row in ROWS if row["label"]]
     assert [rank["clicks"] for rank in ranks] == shards(clicks, 7, 0, 3)
-    assert by_number(rank["stream"] for rank in ranks) == ROWS
+    for name in "stream", "later files":
+        assert by_number(rank[name] for rank in ranks) == ROWS
     assert sum(rank["sizes"][0] for rank in ranks) == len(ROWS)
     for rank in ranks:
         assert [*rank["counted"], rank["sizes"][1]] == [len(ROWS)] * 3

@@ -58,6 +58,23 @@ def test_a_second_fit_goes_on_from_the_first(alone, tmp_path):
     assert flat(model.seen) == global_order(NUMBERS, 7, 5) + global_order(NUMBERS, 7, 6)
 
 
+@pytest.mark.parametrize("kind", ["shuffled", "stream"])
+def test_a_later_epoch_lets_a_cut_run_go_on_with_other_data(alone, tmp_path, kind):
+    (trainer := alone.trainer_with(max_steps=2)).fit(alone.Model(), alone.loader_of(tmp_path, kind))
+    trainer.save_checkpoint(path := tmp_path / "cut.ckpt")
+
+    def resume(epoch):
+        model, loader = alone.Model(), alone.loader_of(tmp_path, kind, alone.ROWS[5:])
+        if epoch:
+            loader.set_epoch(epoch)
+        alone.trainer_with(max_epochs=1).fit(model, loader, ckpt_path=path)
+        return sorted(flat(model.seen))
+
+    with pytest.raises(ff.ConfigError, match="passing a later one to the loader's set_epoch"):
+        resume(None)
+    assert resume(1) == NUMBERS[5:]
+
+
 def test_one_loader_cannot_both_train_and_validate(alone, tmp_path):
     loader = alone.loader_of(tmp_path)
     with pytest.raises(ff.ConfigError, match="give validation its own"):

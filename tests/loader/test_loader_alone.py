@@ -58,6 +58,41 @@ def test_peeking_on_and_on_is_refused(loader):
     assert rows_in(loader) == global_order(ROWS, 7, 0)
 
 
+@pytest.mark.parametrize("is_held", [False, True])
+def test_a_peek_within_a_pass_disturbs_nothing(folder, is_held):
+    loader, seen, held = ff.Loader(log_dataset(folder, batch_size=10), seed=7), [], []
+    for batch in loader:
+        seen.append(batch)
+        next(peek := iter(loader))
+        if is_held:
+            held.append(peek)
+        else:
+            del peek
+            assert loader.state_dict() == loader.state_dict(batch)
+    assert (rows_in(seen), rows_in(loader)) == tuple(global_order(ROWS, 7, e) for e in range(2))
+
+
+def test_two_loops_cannot_share_a_loader(loader):
+    with pytest.raises(ff.ConfigError, match="give each loop a loader of its own"):
+        list(zip(loader, loader, strict=True))
+
+
+def test_a_stream_that_is_read_by_count_gives_no_empty_pass(folder):
+    loader = ff.Loader(log_dataset(folder, kind=ff.QueueDataset), shuffle=False)
+    assert [rows_in(islice(loader, 4)) for _ in range(3)] == [ROWS] * 3
+
+
+def test_other_data_after_a_pass_that_was_left_early_names_the_cure(folder):
+    loader = ff.Loader(dataset := log_dataset(folder), seed=7)
+    list(islice(loader, 2))
+    dataset.set_filelist(f"{folder}/part-0")
+    dataset.load_into_memory()
+    with pytest.raises(ff.ConfigError, match=r"left early.* set_epoch"):
+        list(loader)
+    loader.set_epoch(1)
+    assert rows_in(loader) == global_order(ROWS[:66], 7, 1)
+
+
 def test_no_state_is_guessed_beside_a_thread_that_reads(loader):
     batches = iter(loader)
     with ThreadPoolExecutor(1) as pool:

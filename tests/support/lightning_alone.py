@@ -44,8 +44,8 @@ def trainer_with(*callbacks, **options):
     return lightning.Trainer(accelerator="cpu", callbacks=list(callbacks), **quiet, **options)
 
 
-def loader_of(folder, kind="shuffled", **options):
-    dataset = log_dataset(write_log(folder / "log", ROWS), batch_size=10, **KINDS[kind])
+def loader_of(folder, kind="shuffled", rows=ROWS, **options):
+    dataset = log_dataset(write_log(folder / "log", rows), batch_size=10, **KINDS[kind])
     return ff.torch.DataLoader(dataset, **{"seed": 7, **options})
 
 

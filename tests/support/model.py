@@ -34,6 +34,7 @@ class Reading:
     resumed: dict | None = None  # The state at which it began.
     latest: dict | None = None
     given: int = 0
+    is_open: bool = False
     is_spent: bool = False
 
 
@@ -155,16 +156,24 @@ class Model:
 
     def _hand_out(self, batches, round, reading):
         """A pass keeps its batches, but moves the state only until the rows are replaced."""
+        earlier = self.reading if self.reading.is_open else None
         if round is self.round:
             self.reading = reading
+        reading.is_open = True
         try:
             for reading.given, batch in enumerate(batches, 1):
                 reading.latest, reading.is_spent = batch.state, 1 < reading.given == len(batches)
                 yield batch
+                if round is self.round and self.reading.given == 1 and not self.reading.is_spent:
+                    self.reading = reading
             reading.is_spent = True
         except GeneratorExit:
             if reading.given == 1:  # A peek.
                 reading.latest = reading.resumed
+                if self.reading is reading:
+                    self.reading = earlier or reading
+        finally:
+            reading.is_open = False
 
     def _cut(self):
         """The batches of the next pass, and the ids that it leaves out."""

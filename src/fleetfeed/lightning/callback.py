@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import Any
 
+from fleetfeed.common.parallelism import require_data_parallel_fleet
 from fleetfeed.errors import ConfigError
 from fleetfeed.lightning.batches import cast_batches, stop_casting, tell_batch_size
-from fleetfeed.lightning.fit import Fit, Resume, load_states, ours
-from fleetfeed.lightning.parallelism import require_data_parallel_fleet
+from fleetfeed.lightning.fit import Fit, Resume, load_states, ours, restart
 from fleetfeed.lightning.progress import settle
 
 _KEY = "fleetfeed"  # In a checkpoint, for the little that is not in the loaders' states.
@@ -52,9 +52,9 @@ class _Hooks:
         saved = Resume(fit_loop["state_dict"].get("combined_loader", []))
         if not self._is_training:
             if any("loader_version" in state for state in saved.states):
-                saved = Resume(
-                    saved.states, settle(fit_loop), checkpoint.get(_KEY, {}).get("cycled")
-                )
+                cycled = checkpoint.get(_KEY, {}).get("cycled")
+                saved = Resume(saved.states, settle(fit_loop), cycled)
+                del fit_loop["state_dict"]["combined_loader"]  # `load_states` sees to them.
             self._resume = saved
         # The tuner has trained without this callback, and now puts everything back.
         if _loaders_of(trainer.fit_loop):
@@ -106,14 +106,14 @@ class _Hooks:
                     "validation its own, with shuffle=False"
                 )
             require_data_parallel_fleet(loader._fleet, trainer.strategy)
-            loader._move_to(loader._position.at_start_of(trainer.current_epoch))
+            restart(loader, trainer.current_epoch)
         combined = loop._combined_loader
         if ours(combined.flattened[:1]) or combined._mode != "sequential":
             iter(loop._data_fetcher)  # It may have read ahead already.
 
     def on_validation_end(self, trainer: Any, module: Any) -> None:
         for loader in _loaders_of(trainer._active_loop):
-            loader._move_to(loader._position.at_start_of(loader.epoch))
+            restart(loader, loader.epoch)
 
     def on_validation_batch_start(self, trainer: Any, module: Any, batch: Any, *place: int) -> None:
         tell_batch_size(trainer, batch)

@@ -9,7 +9,6 @@ from fleetfeed.errors import ConfigError
 from fleetfeed.lightning.progress import recount
 
 if TYPE_CHECKING:
-    from fleetfeed.dataset.batching.cursor import Cursor
     from fleetfeed.dataset.batching.position import Position
     from fleetfeed.loader import Loader
 
@@ -39,10 +38,6 @@ class Fit:
         return self._fetcher.length is not None and self._combined._mode != "max_size"
 
     @property
-    def is_at_epoch_start(self) -> bool:
-        return not self._progress.current.ready
-
-    @property
     def is_step_done(self) -> bool:
         return bool(self._progress.total.processed > self._step)
 
@@ -67,12 +62,12 @@ class Fit:
     def begin_epoch(self) -> None:
         trainer = self._trainer
         for follower in self._followers:
-            start = follower.loader._next_start.onward
+            start = follower.tracker.next_start.onward
             if trainer.overfit_batches:
                 start = start.at_start_of(0)
             elif trainer.reload_dataloaders_every_n_epochs:  # A new loader knows no position.
                 start = start.at_start_of(trainer.current_epoch)
-            follower.loader._go_to(start)
+            follower.tracker.ensure_at(start)
             follower.stay()
 
     def begin_step(self) -> None:
@@ -90,19 +85,19 @@ class Fit:
     def end_epoch(self) -> None:
         """What Lightning has read ahead is given again."""
         for follower in self._followers:
-            cursor, trained = follower.loader._cursor, follower.position
+            cursor, trained = follower.tracker.cursor, follower.position
             has_ended = cursor.is_spent and cursor.position.step == trained.step
-            follower.loader._move_to(cursor.position if has_ended else trained)
+            follower.tracker.move_to(cursor.position if has_ended else trained)
 
     def end(self) -> None:
         for follower in self._followers:
             position = follower.position
-            follower.loader._move_to(position.onward if self._progress.is_last_batch else position)
+            follower.tracker.move_to(position.onward if self._progress.is_last_batch else position)
         self.leave()
 
     def leave(self) -> None:
         for follower in self._followers:
-            follower.loader._framework = None
+            follower.tracker.framework = None
 
     def _resume_within_epoch(self, saved: Resume) -> None:
         length, iterator = self._fetcher.length, self._combined._iterator
@@ -120,7 +115,7 @@ class Fit:
             and not self._progress.is_last_batch
             and (loader := next(pacing, None)) is not None
         ):
-            left = len(cast(Sized, loader._epochs.open(loader._next_start)))
+            left = len(cast(Sized, loader._epochs.open(loader._tracker.next_start)))
             recount(self._progress, max(0, length - left))
         if self._progress.is_last_batch or self._progress.current.processed == length:
             self._fetcher.done, self._fetcher.batches = True, []
@@ -139,11 +134,19 @@ def load_states(combined: Any, saved: Resume, epoch: int) -> None:
     stateful = [each for each in combined.flattened if hasattr(each, "load_state_dict")]
     if len(stateful) != len(saved.states):  # Saved before they were known, as lr_find does.
         for loader in ours(stateful):
-            loader._move_to(loader._position.at_start_of(epoch))
+            restart(loader, max(epoch, loader._tracker.chosen_epoch or 0))
         return
     for loader, state in zip(stateful, saved.states, strict=True):
-        if saved.is_within_epoch or ours([loader]):
+        if not ours([loader]):
+            if saved.is_within_epoch:
+                loader.load_state_dict(state)
+        # A later epoch that was chosen before `fit` is how to give up the rest of the saved one.
+        elif (loader._tracker.chosen_epoch or 0) <= state["epoch"]:
             loader.load_state_dict(state)
+
+
+def restart(loader: "Loader", epoch: int) -> None:
+    loader._tracker.move_to(loader._tracker.position.at_start_of(epoch))
 
 
 def ours(loaders: Iterable[object]) -> list["Loader"]:
@@ -155,29 +158,24 @@ class _Follower:
     """Is one loader's `Framework`."""
 
     def __init__(self, fit: Fit, loader: "Loader") -> None:
-        self._fit, self.loader, self.length = fit, loader, None
+        self._fit, self.loader, self.tracker, self.length = fit, loader, loader._tracker, None
         with suppress(TypeError):
             self.length = len(loader)
-        loader._framework = self
+        self.is_endless = fit.counts_steps and bool(self.length)
+        self.tracker.framework = self
         self.stay()
 
     @property
     def position(self) -> "Position":
         return self.after if self._fit.is_step_done else self.before
 
-    def reads_on_after(self, one_pass: "Cursor") -> bool:
-        if self.length is not None:
-            return self._fit.counts_steps and self.length > 0
-        # The epoch before was cut at a stream's last batch, which nobody knew to be the last.
-        return self._fit.is_at_epoch_start and not (one_pass.given or one_pass.start.is_start)
-
     def stay(self) -> None:
         """Nothing from where the loader will begin has been trained on."""
-        self.before = self.after = self.loader._next_start
+        self.before = self.after = self.tracker.next_start
         self._latest: Position | None = None
 
     def note_batch(self, reads_ahead: bool) -> None:
-        cursor = self.loader._cursor
+        cursor = self.tracker.cursor
         if not cursor.has_begun:
             raise ConfigError(
                 "the loader was moved while Lightning was reading it: call set_epoch or "

@@ -8,9 +8,9 @@ import torch
 from torch.utils.data import default_collate, default_convert
 
 from fleetfeed.common.callers import callers_in
+from fleetfeed.common.parallelism import require_replicas
 from fleetfeed.dataset.fleets import Membership
 from fleetfeed.errors import ConfigError
-from fleetfeed.lightning.parallelism import require_replicas
 
 
 class Link:

@@ -1,5 +1,6 @@
 """The loader as a `torch.utils.data.DataLoader`."""
 
+import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from operator import itemgetter
@@ -57,12 +58,11 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
         device: Any = None,
         **torch_options: Any,
     ) -> None:
-        if stand_ins := [
+        parts = [
             each for each in (dataset, torch_options.get("sampler")) if isinstance(each, StandIn)
-        ]:
-            self.__dict__.update(
-                vars(stand_ins[0].loader)
-            )  # Lightning rebuilds a loader to predict.
+        ]
+        if parts:  # Lightning rebuilds a loader to predict.
+            self.__dict__.update(vars(parts[0].loader))
         else:
             self._device, self._torch_options = device, torch_options
             self._accelerate = accelerate.Link()
@@ -121,4 +121,6 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
         return tensors if self._device is None else on_device(tensors, self._device)
 
     def _as_saved(self, position: Position) -> Position:
-        return position.onward if self.dataset.counts_epochs and not self._framework else position
+        """Keras tells the sampler of each epoch, and cannot begin with an empty pass."""
+        is_for_keras = "keras" in sys.modules and self.dataset.announced_epoch is not None
+        return position.onward if is_for_keras and not self._tracker.framework else position

@@ -5,8 +5,8 @@ import sys
 from typing import Any
 
 from fleetfeed.common.callers import callers, callers_in
+from fleetfeed.common.parallelism import require_data_parallel_fleet
 from fleetfeed.errors import ConfigError
-from fleetfeed.lightning.parallelism import require_data_parallel_fleet
 from fleetfeed.loader import Loader
 
 _TRAINER = "transformers.trainer"
@@ -53,14 +53,14 @@ def require_fitting_trainer(loader: Any) -> None:
                 )
             return
         if module == _TRAINER and function == "get_batch_samples":
-            if not loader._cursor.has_begun and has_length(loader):
+            if not loader._tracker.cursor.has_begun and has_length(loader):
                 _require_same_steps(trainer, len(loader))
             return
 
 
 def require_skippable(loader: Loader) -> None:
     """The Trainer saves no loader's state, and only counts its steps."""
-    if loader._position.shuffle and loader._given_seed is None:
+    if loader._tracker.position.shuffle and loader._given_seed is None:
         raise ConfigError(
             "the Trainer's checkpoint does not hold the seed that the loader drew, so the epoch "
             "cannot go on: pass the loader a seed from the first run on"

@@ -25,35 +25,25 @@ class StandIn(BatchSampler, DistributedSampler):  # type: ignore[misc]
 
     def __init__(self, loader: Loader) -> None:
         self.loader: Loader = weakref.proxy(loader)  # A cycle would keep the rows for long.
-        self._epoch: int | None = None
-        self._is_measured = False
+        self.announced_epoch: int | None = None
 
     def set_epoch(self, epoch: int) -> None:
         """It does not move the loader: Fabric and Keras count from 0, whatever state was loaded."""
-        self._epoch = epoch
-
-    @property
-    def counts_epochs(self) -> bool:
-        """Whether the reader asked for the length and announces each epoch, as Keras does.
-
-        It then stops at the last batch, and cannot take the empty pass of an epoch that is over.
-        """
-        return self._is_measured and self._epoch is not None
+        self.announced_epoch = epoch
 
     def __len__(self) -> int:
-        self._is_measured = True
         return len(self.loader)
 
     def __iter__(self) -> Iterator[list[_Made]]:
-        loader, epoch, self._epoch = self.loader, self._epoch, None
-        if epoch is None or not loader._next_start.is_start:
+        loader, epoch, self.announced_epoch = self.loader, self.announced_epoch, None
+        if epoch is None or not loader._tracker.next_start.is_start:
             raise _taken_apart()
         refusals.require_skippable(loader)
         loader.set_epoch(epoch)
         while True:
             yield from ([_Made(batch)] for batch in iter(loader))
             # Without a length, the Trainer takes all its steps for one epoch.
-            if refusals.has_length(loader) or not loader._cursor.given:
+            if refusals.has_length(loader) or not loader._tracker.cursor.given:
                 return
 
     def __getitem__(self, index: object) -> Any:
