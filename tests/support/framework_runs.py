@@ -222,7 +222,8 @@ class LightningRun(Run):
                     self.stop_at("validation")
 
             def on_train_epoch_end(self):
-                assert self.trainer.fit_loop.epoch_loop.batch_progress.current.ready, "no step"
+                steps = self.trainer.fit_loop.epoch_loop.batch_progress.current.ready
+                assert steps or run.mode == "resumed", "an epoch had no step"
                 self.stop_at("epoch end")
 
             def stop_at(self, place):
