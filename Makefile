@@ -223,7 +223,7 @@ $(VENV)/.peers: requirements/peers.txt | $(VENV)/.lint
 	touch $@
 
 $(VENV)/.bench: requirements/bench.txt | $(VENV)/.peers
-	$(BIN)/pip install --quiet --requirement $<
+	$(INSTALL) --requirement $<
 	touch $@
 
 build/baseline/.installed: | $(BIN)/pip

@@ -66,7 +66,7 @@ class Cursor:
                 trail.recent.append(position)
                 trail.given += 1
                 yield batch
-                if self.is_peek:
+                if self._trail is not trail and self.is_peek:
                     self._trail = trail
             trail.status = _Status.FINISHED
         except GeneratorExit:

@@ -92,15 +92,18 @@ class Tracker:
             start = self._start_of_pass()
             with closing(self.cursor.follow(start, batches_from(start))) as one_pass:
                 for given, batch in enumerate(one_pass):
-                    # A peek at a whole epoch of one batch leaves no row out.
-                    is_whole = start.is_start and self.cursor.position.is_over
-                    self._peeks = 0 if given or is_whole else self._peeks + 1
+                    self._peeks = 0 if given or self._is_whole_epoch else self._peeks + 1
                     yield batch
             self._peeks = 0
             # The pass before was left at a stream's last batch, which nobody knew to be the last.
             was_over = not (self.cursor.given or start.is_start or start is self._loaded)
             if not (was_over or (self.framework and self.framework.is_endless)):
                 return
+
+    @property
+    def _is_whole_epoch(self) -> bool:
+        """A peek at an epoch of one batch leaves no row out."""
+        return self.cursor.start.is_start and self.cursor.position.is_over
 
     def _start_of_pass(self) -> Position:
         if not (self.cursor.is_peek or self.cursor.is_spent):
