@@ -73,10 +73,11 @@ demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -n $(JOBS) --dist loadgroup
+	$(BIN)/pytest -n $(JOBS) --dist loadgroup -m 'not (heavy or slow)'
 
 test-heavy: peers
-	PATH="$$PATH:$(CURDIR)/build/peers/bin" $(BIN)/pytest -n $(JOBS) --dist loadgroup -m heavy --durations 10
+	PATH="$$PATH:$(CURDIR)/build/peers/bin" \
+		$(BIN)/pytest -n $(JOBS) --dist loadgroup -m 'heavy or slow' --durations 10
 
 test-lowest: .venv-lowest/.wheel build/peers/bin/weed
 	PATH="$$PATH:$(CURDIR)/build/peers/bin" \
@@ -96,7 +97,7 @@ sdist: build/sdist/.built
 
 peers: $(VENV)/.peers build/peers/bin/weed
 
-# What CI can fetch before it has a compiler.
+# What CI fetches while it compiles.
 downloads: build/peers/bin/weed $(patsubst %,.venv-%/.installed,lowest docs protoc wheel) \
 	$(patsubst %,build/compilers/%/.installed,$(HOST) aarch64) \
 	$(patsubst %,build/pythons/%/.installed,$(NEWEST) $(EMULATED))

@@ -77,10 +77,12 @@ def test_deepfm_killed_in_mid_epoch_resumes_on_more_trainers_to_the_same_weights
     with start(2, "cut.pt") as job:
         job.await_output("epoch 0: saved after 3 more steps")
     state = json.loads(torch.load(tmp_path / "cut.pt")["data"]["resume"])
-    assert 0 < state["position"] < state["instances"]
+    assert 0 < state["position"] < state["basis"]["instances"]
     with start(3, "cut.pt") as job:
         assert final_auc(job) == pytest.approx(expected_auc, abs=0.001)
-        assert job.output.count("saved after") < 2 * math.ceil(state["instances"] / 120) - 2
+        assert (
+            job.output.count("saved after") < 2 * math.ceil(state["basis"]["instances"] / 120) - 2
+        )
     assert expected_auc > 0.65
     whole, resumed = (torch.load(tmp_path / name)["model"] for name in ("whole.pt", "cut.pt"))
     torch.testing.assert_close(resumed, whole, rtol=1e-4, atol=1e-5)

@@ -42,7 +42,12 @@ def use_every_collective():
 
 
 @pytest.mark.parametrize(
-    ("world_size", "shards"), [(1, ["abcde"]), (3, ["ab", "cd", "e"]), (6, [*"abcde", ""])]
+    ("world_size", "shards"),
+    [
+        (1, ["abcde"]),
+        (3, ["ab", "cd", "e"]),
+        pytest.param(6, [*"abcde", ""], marks=pytest.mark.slow),
+    ],
 )
 def test_collectives(cluster, world_size, shards):
     assert ["".join(shard) for shard in cluster.run(use_every_collective, world_size)] == shards

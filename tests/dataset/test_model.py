@@ -216,7 +216,7 @@ def take_walks(folder, seeds):
 
 @pytest.mark.parametrize(
     ("ranks", "walks", "transport"),
-    [(1, 30, "auto"), (3, 12, "grpc"), (3, 18, "auto")],
+    [(1, 30, "auto"), (3, 12, "grpc"), pytest.param(3, 18, "auto", marks=pytest.mark.slow)],
     indirect=["transport"],
 )
 def test_random_calls_do_what_the_docs_say(cluster, tmp_path, transport, ranks, walks):

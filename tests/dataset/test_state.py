@@ -48,7 +48,7 @@ def may_take_signal(frame):
     return not line.lstrip().startswith(("with ", "try:"))
 
 
-@pytest.mark.parametrize("prepared", [False, True])
+@pytest.mark.parametrize("prepared", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_ctrl_c_at_any_line_of_a_shuffle_keeps_the_resume_point(tmp_path, prepared):
     paths, rows = write_parts(tmp_path, [40])
     saved = loaded(paths)
@@ -70,6 +70,7 @@ def test_ctrl_c_at_any_line_of_a_shuffle_keeps_the_resume_point(tmp_path, prepar
     assert line > 50
 
 
+@pytest.mark.slow
 def test_ctrl_c_at_any_line_of_a_load_leaves_the_old_rows_or_the_new(tmp_path):
     paths, rows = write_parts(tmp_path, [5, 7])
     for line in count():

@@ -125,6 +125,7 @@ def test_row_07_a_short_pause_changes_nothing(trial, transport, victim, point):
     assert trial.states() == [COMMITTED] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", [0, 1])
 @pytest.mark.parametrize("point", ["count", "transfer", "vote"])
 def test_row_07_a_long_pause_is_a_death(trial, transport, victim, point):

@@ -31,6 +31,7 @@ def shuffle_huge_instances(path):
     return int(ids[0]), np.array_equal(ids, expected), report.messages_sent
 
 
+@pytest.mark.slow
 def test_row_21_an_instance_far_larger_than_a_message_arrives_whole(cluster, tmp_path, transport):
     path = tmp_path / "huge"
     with path.open("w") as file:
@@ -138,6 +139,7 @@ def send_too_much():
     return [outcome["message"] for outcome in outcomes]
 
 
+@pytest.mark.slow
 def test_collective_values_have_a_limit(cluster):
     for messages in cluster.run(send_too_much, 2):
         assert all("over the limit of 64 MiB" in message for message in messages)

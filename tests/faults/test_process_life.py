@@ -71,6 +71,7 @@ def fork_between_shuffles(paths):
     return total
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("fresh")
 def test_a_forked_child_reads_batches_and_cannot_touch_the_fleet(cluster, tmp_path):
     paths, rows = write_parts(tmp_path, [30, 20, 10])
@@ -226,7 +227,9 @@ def load_shuffle_release(path, aborts):
     return len(errors), seen
 
 
-@pytest.mark.parametrize("aborts", [None, *ABORT_POINTS])
+@pytest.mark.parametrize(
+    "aborts", [None, *(pytest.param(at, marks=pytest.mark.slow) for at in ABORT_POINTS)]
+)
 def test_row_23_fifty_rounds_leak_nothing(cluster, tmp_path, transport, aborts):
     share_bytes = 4_000_000
     paths = [tmp_path / f"part-{rank}" for rank in range(3)]

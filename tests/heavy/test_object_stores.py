@@ -121,6 +121,7 @@ def test_gcs_objects_with_a_content_encoding_are_read(gcs, tmp_path, pipe_comman
     gcs.files |= {"d/a": gzip.compress(text), "d/b.gz": gzip.compress(text)}
     gcs.files["table"] = gzip.compress(parquet_of(ROWS))
     options = {"storage_options": gcs.options}
-    dataset = loaded(["gs://b/d", "gs://b/d/a"], pipe_command=pipe_command, **options)
-    assert rows_of(dataset) == ROWS * 3
+    dataset = loaded("gs://b/d", pipe_command=pipe_command, **options)
+    assert rows_of(dataset) == ROWS * 2
+    assert rows_of(loaded("gs://b/d/a", pipe_command=pipe_command, **options)) == ROWS
     assert rows_of(loaded("gs://b/table", data_format="parquet", **options)) == ROWS

@@ -19,6 +19,8 @@ at = command.index("-o")
 output, rest = command[at + 1], command[:at] + command[at + 2 :]
 text = subprocess.check_output([*rest, "-E", "-P"])
 flags = [word for word in rest if not word.startswith("-I")]
+for folder in (word[2:] for word in rest if word.startswith("-I/")):
+    text = text.replace(os.fsencode(folder), b"")  # From __FILE__ in the headers' messages.
 cached = Path(os.environ["OBJECT_CACHE"], hashlib.sha256(repr(flags).encode() + text).hexdigest())
 if not cached.exists():
     subprocess.run([*rest, "-o", cached], check=True)

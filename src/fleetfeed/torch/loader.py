@@ -88,6 +88,7 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
 
     @property
     def sampler(self) -> StandIn:
+        """For frameworks. It tells them that the rows are shared out already."""
         refusals.require_fitting_fabric(self)
         stand_in: StandIn = self.dataset
         return stand_in
@@ -123,4 +124,5 @@ class DataLoader(Loader, torch.utils.data.DataLoader):  # type: ignore[misc]
     def _as_saved(self, position: Position) -> Position:
         """Keras tells the sampler of each epoch, and cannot begin with an empty pass."""
         is_for_keras = "keras" in sys.modules and self.dataset.announced_epoch is not None
-        return position.onward if is_for_keras and not self._tracker.framework else position
+        is_in_pass = self._tracker.cursor.has_begun and not self._tracker.framework
+        return position.onward if is_for_keras and is_in_pass else position

@@ -70,7 +70,14 @@ def flat(batches):
     return sorted(row for batch in batches for row in batch)
 
 
-@pytest.mark.parametrize("mode", ["keep", "pad", "drop"])
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "keep",
+        pytest.param("pad", marks=pytest.mark.slow),
+        pytest.param("drop", marks=pytest.mark.slow),
+    ],
+)
 def test_any_step_resumes_on_another_fleet_and_again(cluster, tmp_path, mode):
     paths, rows = write_parts(tmp_path, [30, 0, 19, 1])
     (original,) = run_jobs(cluster, 4, paths, [(None, {"batch_size": 3, "last_batch": mode})])

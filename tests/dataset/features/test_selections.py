@@ -107,7 +107,11 @@ def plain_checksums(tmp_path_factory):
 
 @every_setup
 @pytest.mark.xdist_group("selections")
-@pytest.mark.parametrize("shuffles_first", [False, True], ids=["loaded", "shuffled"])
+@pytest.mark.parametrize(
+    "shuffles_first",
+    [False, pytest.param(True, marks=pytest.mark.slow)],
+    ids=["loaded", "shuffled"],
+)
 def test_selections_are_the_same_rows_in_the_same_order_in_any_fleet(
     cluster, tmp_path, setup, shuffles_first, plain_checksums
 ):

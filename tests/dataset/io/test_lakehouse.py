@@ -46,6 +46,7 @@ def table(tmp_path):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["", "file://"])
 def test_removed_files_are_not_read_however_the_table_is_reached(table, scheme):
     pq.write_table(pa.table({"id": [9]}), table.parent / "plain")

@@ -52,8 +52,8 @@ def compare_with_memory(paths, folder, limits, options):
     [
         (ALL, {}),
         (FIRST, {}),
-        (FIRST, {"uid_slot": "id", "shuffle_by_uid": True}),
-        (ALL, {"merge_size": "any"}),
+        pytest.param(FIRST, {"uid_slot": "id", "shuffle_by_uid": True}, marks=pytest.mark.slow),
+        pytest.param(ALL, {"merge_size": "any"}, marks=pytest.mark.slow),
     ],
     ids=["all", "one", "by_uid", "merged"],
 )

@@ -223,6 +223,7 @@ def test_a_folder_in_memory_warns(parts):
         loaded(parts[0], spill_dir="/dev/shm", memory_limit=LIMIT)
 
 
+@pytest.mark.slow
 def test_a_limit_too_small_to_sort_in_names_one_that_is_enough(parts, folder):
     paths, rows = parts
     dataset = spilled(paths, folder, memory_limit=500)
