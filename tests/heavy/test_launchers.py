@@ -113,10 +113,8 @@ salloc -n 4 "$@"
 salloc -n 4 bash "$recipe" "$@"
 """
 # socat lends srun a terminal, and types its own input there.
-SLURM_TERMINALS = """echo "$@" > train.sh
+SLURM_TERMINAL = """echo "$@" > train.sh
 terminal() { socat -t 200 - "EXEC:srun -n 3 --pty $1,pty,setsid,ctty,stderr"; }
-printf '%s\\n' "sh train.sh; srun --overlap -n 2 sh train.sh; exit" | terminal "bash --norc"
-true | terminal "sh train.sh"
 """
 SLURM_TORCH = """export WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 GLOO_SOCKET_IFNAME=lo
 srun -n 2 "$@"
@@ -125,12 +123,15 @@ srun -n 2 "$@"
 
 @pytest.fixture
 def under_slurm(tmp_path_factory):
-    def output_of(session, *arguments):
+    def output_of(session, *arguments, until=None):
         folder = tmp_path_factory.mktemp("s")  # A socket's path must be short.
         (folder / "slurm.conf").write_text(SLURM_CONFIGURATION.format(folder))
         command = ["sh", "-c", SLURM_START + session, "-", *arguments]
         with Job(folder, command, SLURM_CONF=str(folder / "slurm.conf")) as job:
-            return job.finish()
+            if until is None:
+                return job.finish()
+            job.await_output(until)
+            return job.output
 
     return output_of
 
@@ -145,9 +146,19 @@ def test_slurm_counts_the_step_and_not_the_allocation(under_slurm, script):
     assert "joined as rank 2 of 3 (from Slurm" in output
 
 
-def test_only_what_is_typed_into_a_slurm_terminal_runs_alone(under_slurm, script):
-    output = under_slurm(SLURM_TERMINALS, sys.executable, *script)
-    assert orders_in(output) == list(map(order_line, [1, 2, 3]))
+@pytest.mark.parametrize(
+    ("session", "sizes"),
+    [
+        ('echo "sh train.sh; srun --overlap -n 2 sh train.sh" | terminal "bash --norc"', [1, 2]),
+        ('true | terminal "sh train.sh"', [3]),
+    ],
+    ids=["typed", "started"],
+)
+def test_only_what_is_typed_into_a_slurm_terminal_runs_alone(under_slurm, script, session, sizes):
+    # On a busy machine Slurm may not close the terminal, so this waits only for the output.
+    expected = list(map(order_line, sizes))
+    output = under_slurm(SLURM_TERMINAL + session, sys.executable, *script, until=expected[-1])
+    assert orders_in(output) == expected
 
 
 def test_slurm_with_torchs_world_size_and_no_rank(under_slurm, script):
