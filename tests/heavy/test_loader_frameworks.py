@@ -7,7 +7,17 @@ import numpy as np
 import pytest
 from click_log import rows_in
 from cluster import outcome_of, own_rank
-from forked import EPOCHS, ROWS, STEPS, Forks, assert_whole_epochs, clicks, die_on_rank_1
+from forked import (
+    EPOCHS,
+    ROWS,
+    STEPS,
+    Forks,
+    assert_whole_epochs,
+    clicks,
+    die_on_rank_1,
+    linear_model,
+    loss_of,
+)
 from loader_runs import by_number, flat, interleaved
 from samples import global_order
 
@@ -34,17 +44,6 @@ def run_three_ways(forks, function):
     assert_whole_epochs([rank["batches"] for rank in unbroken])
     forks.run_until_killed(function, mode="killed")
     assert_resumed(unbroken, forks.run(function, mode="resumed"))
-
-
-def linear_model():
-    import torch
-
-    torch.manual_seed(0)
-    return torch.nn.Linear(2, 1)
-
-
-def loss_of(model, batch):
-    return (model(batch["dense"] / 1000).squeeze(1) - batch["label"]).square().sum() / 16
 
 
 def fit_lightning(fleet, kind, saves=False, resume=None):

@@ -106,6 +106,17 @@ def clicks(fleet, **settings):
     return log_dataset("log", fleet, **{"batch_size": BATCH_SIZE, **settings})
 
 
+def linear_model():
+    import torch
+
+    torch.manual_seed(0)
+    return torch.nn.Linear(2, 1)
+
+
+def loss_of(model, batch):
+    return (model(batch["dense"] / 1000).squeeze(1) - batch["label"]).square().sum() / 16
+
+
 def die_on_rank_1():
     """Once both ranks are here. Rank 0 stays until it is killed too, as a launcher would."""
     from torch import distributed

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cluster import own_rank
-from forked import EPOCHS, clicks
+from forked import EPOCHS, clicks, linear_model, loss_of
 
 import fleetfeed as ff
 
@@ -33,6 +33,7 @@ class Run:
 
     kinds = tuple(KINDS)
     saves_the_seed = True
+    join = staticmethod(ff.init)
 
     def __init__(self, seed, mode, stop=None):
         """`stop` is the number of steps after which a stopped run saves."""
@@ -77,7 +78,7 @@ def run_three_ways(framework, seeds):
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     kind, results = FRAMEWORKS[framework], []
-    with kind.join() if hasattr(kind, "join") else ff.init():
+    with kind.join():
         for seed in seeds:
             runs, stop = {}, None
             for mode in "unbroken", "stopped", "resumed":
@@ -97,16 +98,6 @@ def _barrier():
     from torch import distributed
 
     distributed.barrier()
-
-
-def _linear():
-    import torch
-
-    return torch.nn.Linear(2, 1)
-
-
-def _loss(model, batch):
-    return model(batch["dense"] / 1000).square().mean()
 
 
 class LightningRun(Run):
@@ -182,7 +173,7 @@ class LightningRun(Run):
         class Model(lightning.LightningModule):
             def __init__(self):
                 super().__init__()
-                self.linear = _linear()
+                self.linear = linear_model()
 
             def train_dataloader(self):
                 loaders = run.loaders()
@@ -193,7 +184,7 @@ class LightningRun(Run):
 
             def training_step(self, batch, index):
                 run.note(*(batches := batch if isinstance(batch, list) else [batch]))
-                return sum(_loss(self.linear, each) for each in batches if each)
+                return sum(loss_of(self.linear, each) for each in batches if each)
 
             def validation_step(self, batch, index):
                 self.validated += batch.size
@@ -293,14 +284,14 @@ class FabricRun(OwnLoopRun):
 
         fabric = lightning.Fabric(accelerator="cpu", devices=2, strategy="ddp")
         fabric.launch()
-        model, (loader,), path = fabric.setup(_linear()), self.loaders(), self.folder / "saved"
+        model, (loader,), path = fabric.setup(linear_model()), self.loaders(), self.folder / "saved"
         batches, state = fabric.setup_dataloaders(loader), {"model": model, "data": loader}
         if self.mode == "resumed":
             fabric.load(path, state)
         self.loop(
             loader,
             batches,
-            step=lambda batch: fabric.backward(_loss(model, batch)),
+            step=lambda batch: fabric.backward(loss_of(model, batch)),
             save=lambda: fabric.save(path, state),
         )
 
@@ -316,14 +307,14 @@ class AccelerateRun(OwnLoopRun):
 
         is_stepped = self.options["steps_scheduler"]
         accelerator = Accelerator(cpu=True, step_scheduler_with_optimizer=is_stepped)
-        optimizer = torch.optim.SGD((model := _linear()).parameters(), 0.01)
+        optimizer = torch.optim.SGD((model := linear_model()).parameters(), 0.01)
         model, optimizer, loader = accelerator.prepare(model, optimizer, *self.loaders())
         schedule = accelerator.prepare(torch.optim.lr_scheduler.StepLR(optimizer, 5))
         if self.mode == "resumed":
             accelerator.load_state(self.folder)
 
         def step(batch):
-            accelerator.backward(_loss(model, batch))
+            accelerator.backward(loss_of(model, batch))
             optimizer.step()
             schedule.step()
             own = batch["n"][batch.mask]

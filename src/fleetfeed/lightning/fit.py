@@ -86,6 +86,7 @@ class Fit:
         """What Lightning has read ahead is given again."""
         for follower in self._followers:
             cursor, trained = follower.tracker.cursor, follower.position
+            # Only the cursor may know that a stream has ended, which saves reading its end again.
             has_ended = cursor.is_spent and cursor.position.step == trained.step
             follower.tracker.move_to(cursor.position if has_ended else trained)
 
@@ -137,11 +138,12 @@ def load_states(combined: Any, saved: Resume, epoch: int) -> None:
             restart(loader, max(epoch, loader._tracker.chosen_epoch or 0))
         return
     for loader, state in zip(stateful, saved.states, strict=True):
-        if not ours([loader]):
-            if saved.is_within_epoch:
-                loader.load_state_dict(state)
-        # A later epoch that was chosen before `fit` is how to give up the rest of the saved one.
-        elif (loader._tracker.chosen_epoch or 0) <= state["epoch"]:
+        if ours([loader]):
+            # A later epoch, chosen before `fit`, is how to give up the rest of the saved one.
+            applies = (loader._tracker.chosen_epoch or 0) <= state["epoch"]
+        else:
+            applies = saved.is_within_epoch
+        if applies:
             loader.load_state_dict(state)
 
 
