@@ -9,6 +9,7 @@ from typing import Any
 
 from typing_extensions import Self, Unpack
 
+from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.dataset.batching.epochs import Epochs
 from fleetfeed.dataset.batching.workers import WorkerCounters
@@ -22,7 +23,9 @@ from fleetfeed.dataset.formats.user_tables import columns_of
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.options import AllOptions, Options
+from fleetfeed.dataset.schema.arrow_table import pyarrow
 from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.schema.columns import Columns, Run
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.setting_values import UseVar
 from fleetfeed.dataset.settings import Settings
@@ -185,7 +188,7 @@ class Dataset(ABC):
         """Counts the ids of some slots in one pass, and gives the frequent ones an index.
 
         Args:
-            slots: The names of id slots.
+            slots: The names of slots of ids or of strings.
             fleet: Whose rows to count, in a collective call. The default is the dataset's own.
             min_count: Rarer ids are left out.
             max_size: The greatest `len` of a vocabulary, whose rarest ids are then left out.
@@ -233,6 +236,33 @@ class Dataset(ABC):
         with collective_call(peers, "describe") as exchange, self._scan(peers) as scan:
             return describe_slots(exchange, scan, slots)
 
+    def to_arrow(self) -> Any:
+        """Returns all of this trainer's rows as one `pyarrow.Table`, with their features.
+
+        The columns are those of `Batch.to_arrow`. No row is dropped or padded, and the place of
+        any pass stays as it is. A dataset in memory gives its rows in their present order, and a
+        `QueueDataset` in that of its files.
+
+        Raises:
+            ConfigError: pyarrow is missing, or the files are not loaded.
+
+        Examples:
+            >>> ds.to_arrow()["label"].to_pylist()
+            [1, 0, 1, 0, 0]
+        """
+        arrow, features = pyarrow(), self._settings.features
+        with self._rows_in_order() as (stored, stores):
+            program, schema = None, stored.members or stored
+            if features:
+                program, schema = features._adopt(schema, stored.members is not None)
+            maker = _native.BatchMaker(stored.native, 0, program)
+
+            def table_of(runs: list[Run]) -> Any:
+                return Batch(schema, Columns(schema, maker.make(runs))).to_arrow()
+
+            tables = [table_of([(rows, 0, len(rows))]) for rows in stores if len(rows)]
+            return arrow.concat_tables(tables) if tables else table_of([])
+
     def get_filelist(self) -> list[str]:
         """Returns the entries passed to `set_filelist`, with globs and directories unexpanded.
 
@@ -267,6 +297,11 @@ class Dataset(ABC):
 
     def _stored_schema(self) -> Schema:
         return self._settings.schema()
+
+    @contextmanager
+    def _rows_in_order(self) -> Iterator[tuple[Schema, Iterator[_native.Store]]]:
+        with self._scan(ALONE) as scan:
+            yield scan.schema, scan.stores
 
     @contextmanager
     def _scan(self, peers: Peers) -> Iterator[Scan]:

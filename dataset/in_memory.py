@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from typing_extensions import Self
 
+from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.common.frames import dropping_locals_on_error
 from fleetfeed.common.seeds import draw_seed
@@ -522,6 +523,11 @@ class MemoryDataset(Dataset):
         if self._settings.merges and source.shard.merge_size is None:
             raise ConfigError("chance would part rows that are to be merged: global_shuffle first")
         return source
+
+    @contextmanager
+    def _rows_in_order(self) -> Iterator[tuple[Schema, Iterator[_native.Store]]]:
+        shard = self._shard_of(self._state.now)
+        yield shard.schema, small_parts(shard.rows, in_order=True)
 
     @contextmanager
     def _scan(self, peers: Peers) -> Iterator[Scan]:

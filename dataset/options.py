@@ -29,20 +29,23 @@ class Options(TypedDict, total=False):
         escape: The character before a quote inside a quoted cell, such as Spark's backslash. By
             default, such a quote is doubled. With `quote=""`, it escapes delimiters.
         column_names: The names of the columns, for CSV files without a header.
+        header: Whether CSV files have a header: "none", "once", or "repeated" in files that were
+            joined. With "auto", the default, a file that does not tell is an error.
         index_column: Whether CSV rows begin with an index that has no name in the header, as R
-            writes them. With None, the default, the first rows decide.
-        list_separator: Splits each cell into values, as "|" does for `1|2|3`. Unset by default.
+            writes them. With None, the default, such rows are an error.
+        list_separator: The `separator` of every slot that can hold several values and has none of
+            its own, such as "|" for `1|2|3`. Unset by default.
         decimal: The decimal mark in text: "." (the default) or ",".
         multiline: Quoted CSV cells may hold line breaks anywhere. Such a file is never split among
             threads or ranks. Set it only if an error asks for it. False by default.
-        missing_value: Stands for a missing value in a dense slot of floats. With None, the default,
-            that is an error, or 0 in Criteo's format.
+        missing_value: Stands for a missing value in a dense slot of floats that has no `default`.
+            With None, the default, that is an error, or 0 in Criteo's format.
         null_values: The words that mean a missing value in any slot, besides an empty cell and
-            `\\N`. By default, `NA`, `NULL` and their kin do, but not in hashed slots.
+            `\\N`. By default, `NA`, `NULL` and their kin do, but not in slots of text.
         time_format: How times are spelt besides ISO 8601, as for `strptime`: "%d/%m/%Y %H:%M". For
             times of digits alone, map slots to their formats: `{"hour": "%y%m%d%H"}`.
-        parse_strings: In Parquet, ORC, Arrow and tables in memory, read the strings in an id slot
-            as CSV would, unless the slot is `hashed`. With False, the default, they are hashed.
+        id_base: The base of the ids in Criteo's format: 16 or 10. With None, the default, the files
+            tell, and must agree.
         on_error: What a bad line does: "raise" (the default) or "skip".
         max_errors: The most lines that one trainer skips in a load or pass. 100 by default.
         storage_options: Passed to fsspec for URLs, for example an endpoint or credentials.
@@ -84,8 +87,8 @@ class Options(TypedDict, total=False):
             number, in the first global shuffle. Set it before the load. -1, the default, is off.
         uid_slot: The slot that holds the user id, for `shuffle_by_uid`.
         shuffle_by_uid: Send all rows with the same uid to the same trainer. False by default.
-        group_by: An id slot with one value, or "search_id" for the logkey's. A shuffle then moves
-            all rows with the same value as one, and `batch_size` counts such groups. None by
+        group_by: A slot with one id or string, or "search_id" for the logkey's. A shuffle then
+            moves all rows with the same value as one, and `batch_size` counts such groups. None by
             default.
         order_by: A slot with one value, by which a group's rows rise. Ties, and all rows if it is
             None, the default, keep the order of the files.
@@ -107,6 +110,7 @@ class Options(TypedDict, total=False):
     quote: str
     escape: str
     column_names: Sequence[str]
+    header: Literal["auto", "none", "once", "repeated"]
     index_column: bool | None
     list_separator: str
     decimal: Literal[".", ","]
@@ -114,7 +118,7 @@ class Options(TypedDict, total=False):
     missing_value: float | None
     null_values: Sequence[str] | None
     time_format: str | Mapping[str, str]
-    parse_strings: bool
+    id_base: Literal[10, 16] | None
     on_error: Literal["raise", "skip"]
     max_errors: int
     storage_options: Mapping[str, Any]

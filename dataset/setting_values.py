@@ -113,7 +113,15 @@ def _strptime_format(name: str, value: object) -> str:
         raise ConfigError(
             f"{name} must have a year, and only the directives {directives}: {text!r}"
         )
+    if ("%I" in text) != ("%p" in text):
+        raise ConfigError(f"{name} needs %I and %p together, or it would lose PM: {text!r}")
     return text
+
+
+def id_base(name: str, value: object) -> int | None:
+    if value not in (None, 10, 16):
+        raise ConfigError(f"{name} must be 16, 10 or None, not {value!r}")
+    return None if value is None else checks.integer(name, value, 10)
 
 
 def missing_value(name: str, value: object) -> float | None:

@@ -107,16 +107,23 @@ class Settings:
         accepts="Sequence[str]",
         compared=Compared.SHARED_FILES,
     )
+    header: Literal["auto", "none", "once", "repeated"] = setting(
+        "auto",
+        'Whether CSV files have a header: "none", "once", or "repeated" in files that were joined. '
+        'With "auto", the default, a file that does not tell is an error.',
+        compared=Compared.SHARED_FILES,
+    )
     index_column: bool | None = setting(
         None,
         "Whether CSV rows begin with an index that has no name in the header, as R writes "
-        "them. With None, the default, the first rows decide.",
+        "them. With None, the default, such rows are an error.",
         check=values.optional(checks.flag),
         compared=Compared.SHARED_FILES,
     )
     list_separator: str = setting(
         "",
-        'Splits each cell into values, as "|" does for `1|2|3`. Unset by default.',
+        "The `separator` of every slot that can hold several values and has none of its own, such "
+        'as "|" for `1|2|3`. Unset by default.',
         compared=Compared.SHARED_FILES,
     )
     decimal: Literal[".", ","] = setting(
@@ -129,15 +136,15 @@ class Settings:
     )
     missing_value: float | None = setting(
         None,
-        "Stands for a missing value in a dense slot of floats. With None, the default, that "
-        "is an error, or 0 in Criteo's format.",
+        "Stands for a missing value in a dense slot of floats that has no `default`. With None, "
+        "the default, that is an error, or 0 in Criteo's format.",
         check=values.missing_value,
         compared=Compared.VALUES,
     )
     null_values: tuple[str, ...] | None = setting(
         None,
         "The words that mean a missing value in any slot, besides an empty cell and `\\N`. By "
-        "default, `NA`, `NULL` and their kin do, but not in hashed slots.",
+        "default, `NA`, `NULL` and their kin do, but not in slots of text.",
         check=values.optional(checks.names),
         accepts="Sequence[str] | None",
         compared=Compared.SHARED_FILES,
@@ -149,10 +156,13 @@ class Settings:
         check=values.time_format,
         compared=Compared.SHARED_FILES,
     )
-    parse_strings: bool = setting(
-        False,
-        "In Parquet, ORC, Arrow and tables in memory, read the strings in an id slot as CSV "
-        "would, unless the slot is `hashed`. With False, the default, they are hashed.",
+    id_base: int | None = setting(
+        None,
+        "The base of the ids in Criteo's format: 16 or 10. With None, the default, the files tell, "
+        "and must agree.",
+        check=values.id_base,
+        accepts="Literal[10, 16] | None",
+        compared=Compared.SHARED_FILES,
     )
     on_error: Literal["raise", "skip"] = setting(
         "raise", 'What a bad line does: "raise" (the default) or "skip".'
@@ -301,7 +311,7 @@ class Settings:
     )
     group_by: str | None = setting(
         None,
-        'An id slot with one value, or "search_id" for the logkey\'s. A shuffle then moves all '
+        'A slot with one id or string, or "search_id" for the logkey\'s. A shuffle then moves all '
         "rows with the same value as one, and `batch_size` counts such groups. None by "
         "default.",
         check=values.optional(checks.text),
@@ -413,9 +423,15 @@ class Settings:
             raise ConfigError("order_by orders the rows of a group, so it needs group_by")
         if set(self.delimiter) & {self.quote, self.escape}:
             raise ConfigError("the delimiter must not hold the quote or the escape")
-        ids = {each.name for each in self.use_var if each.dtype == "int64" and not each.hashed}
+        ids = {
+            each.name
+            for each in self.use_var
+            if each.dtype in ("int64", "time") and not each.hashed
+        }
         if not isinstance(self.time_format, str) and (others := self.time_format.keys() - ids):
-            raise ConfigError(f"time_format names {min(others)!r}, which is no unhashed int64 slot")
+            raise ConfigError(
+                f"time_format names {min(others)!r}, which is no slot of times or plain ids"
+            )
         if self.merges and (guessed := [each.name for each in self.use_var if each.guessed]):
             raise ConfigError(
                 "merging treats dense and ragged slots differently, and Paddle 3's variable "

@@ -195,7 +195,7 @@ class DatasetState:
                 load.settings,
                 sources,
                 load.inputs.shared_files,
-                load.findings.hashed_strings,
+                load.findings.id_base,
                 load.inputs.listed,
                 load.folder,
             )

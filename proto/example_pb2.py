@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66leetfeed/proto/example.proto\x12\x11\x66leetfeed.example\"\xda\x01\n\x07\x45xample\x12\x35\n\x08\x66\x65\x61tures\x18\x01 \x01(\x0b\x32#.fleetfeed.example.Example.Features\x1a\x97\x01\n\x08\x46\x65\x61tures\x12@\n\x07\x62y_name\x18\x01 \x03(\x0b\x32/.fleetfeed.example.Example.Features.ByNameEntry\x1aI\n\x0b\x42yNameEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.fleetfeed.example.Feature:\x02\x38\x01\"\x87\x02\n\x07\x46\x65\x61ture\x12\x35\n\x07strings\x18\x01 \x01(\x0b\x32\".fleetfeed.example.Feature.StringsH\x00\x12\x33\n\x06\x66loats\x18\x02 \x01(\x0b\x32!.fleetfeed.example.Feature.FloatsH\x00\x12\x37\n\x08integers\x18\x03 \x01(\x0b\x32#.fleetfeed.example.Feature.IntegersH\x00\x1a\x19\n\x07Strings\x12\x0e\n\x06values\x18\x01 \x03(\x0c\x1a\x18\n\x06\x46loats\x12\x0e\n\x06values\x18\x01 \x03(\x02\x1a\x1a\n\x08Integers\x12\x0e\n\x06values\x18\x01 \x03(\x03\x42\x06\n\x04kindb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1d\x66leetfeed/proto/example.proto\x12\x11\x66leetfeed.example\"\xef\x03\n\x07\x45xample\x12\x35\n\x08\x66\x65\x61tures\x18\x01 \x01(\x0b\x32#.fleetfeed.example.Example.Features\x12\x37\n\tsequences\x18\x02 \x01(\x0b\x32$.fleetfeed.example.Example.Sequences\x1a\x97\x01\n\x08\x46\x65\x61tures\x12@\n\x07\x62y_name\x18\x01 \x03(\x0b\x32/.fleetfeed.example.Example.Features.ByNameEntry\x1aI\n\x0b\x42yNameEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12)\n\x05value\x18\x02 \x01(\x0b\x32\x1a.fleetfeed.example.Feature:\x02\x38\x01\x1a\x35\n\x08Sequence\x12)\n\x05steps\x18\x01 \x03(\x0b\x32\x1a.fleetfeed.example.Feature\x1a\xa2\x01\n\tSequences\x12\x41\n\x07\x62y_name\x18\x01 \x03(\x0b\x32\x30.fleetfeed.example.Example.Sequences.ByNameEntry\x1aR\n\x0b\x42yNameEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x32\n\x05value\x18\x02 \x01(\x0b\x32#.fleetfeed.example.Example.Sequence:\x02\x38\x01\"\x87\x02\n\x07\x46\x65\x61ture\x12\x35\n\x07strings\x18\x01 \x01(\x0b\x32\".fleetfeed.example.Feature.StringsH\x00\x12\x33\n\x06\x66loats\x18\x02 \x01(\x0b\x32!.fleetfeed.example.Feature.FloatsH\x00\x12\x37\n\x08integers\x18\x03 \x01(\x0b\x32#.fleetfeed.example.Feature.IntegersH\x00\x1a\x19\n\x07Strings\x12\x0e\n\x06values\x18\x01 \x03(\x0c\x1a\x18\n\x06\x46loats\x12\x0e\n\x06values\x18\x01 \x03(\x02\x1a\x1a\n\x08Integers\x12\x0e\n\x06values\x18\x01 \x03(\x03\x42\x06\n\x04kindb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,18 +33,26 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_EXAMPLE_FEATURES_BYNAMEENTRY']._loaded_options = None
   _globals['_EXAMPLE_FEATURES_BYNAMEENTRY']._serialized_options = b'8\001'
+  _globals['_EXAMPLE_SEQUENCES_BYNAMEENTRY']._loaded_options = None
+  _globals['_EXAMPLE_SEQUENCES_BYNAMEENTRY']._serialized_options = b'8\001'
   _globals['_EXAMPLE']._serialized_start=53
-  _globals['_EXAMPLE']._serialized_end=271
-  _globals['_EXAMPLE_FEATURES']._serialized_start=120
-  _globals['_EXAMPLE_FEATURES']._serialized_end=271
-  _globals['_EXAMPLE_FEATURES_BYNAMEENTRY']._serialized_start=198
-  _globals['_EXAMPLE_FEATURES_BYNAMEENTRY']._serialized_end=271
-  _globals['_FEATURE']._serialized_start=274
-  _globals['_FEATURE']._serialized_end=537
-  _globals['_FEATURE_STRINGS']._serialized_start=450
-  _globals['_FEATURE_STRINGS']._serialized_end=475
-  _globals['_FEATURE_FLOATS']._serialized_start=477
-  _globals['_FEATURE_FLOATS']._serialized_end=501
-  _globals['_FEATURE_INTEGERS']._serialized_start=503
-  _globals['_FEATURE_INTEGERS']._serialized_end=529
+  _globals['_EXAMPLE']._serialized_end=548
+  _globals['_EXAMPLE_FEATURES']._serialized_start=177
+  _globals['_EXAMPLE_FEATURES']._serialized_end=328
+  _globals['_EXAMPLE_FEATURES_BYNAMEENTRY']._serialized_start=255
+  _globals['_EXAMPLE_FEATURES_BYNAMEENTRY']._serialized_end=328
+  _globals['_EXAMPLE_SEQUENCE']._serialized_start=330
+  _globals['_EXAMPLE_SEQUENCE']._serialized_end=383
+  _globals['_EXAMPLE_SEQUENCES']._serialized_start=386
+  _globals['_EXAMPLE_SEQUENCES']._serialized_end=548
+  _globals['_EXAMPLE_SEQUENCES_BYNAMEENTRY']._serialized_start=466
+  _globals['_EXAMPLE_SEQUENCES_BYNAMEENTRY']._serialized_end=548
+  _globals['_FEATURE']._serialized_start=551
+  _globals['_FEATURE']._serialized_end=814
+  _globals['_FEATURE_STRINGS']._serialized_start=727
+  _globals['_FEATURE_STRINGS']._serialized_end=752
+  _globals['_FEATURE_FLOATS']._serialized_start=754
+  _globals['_FEATURE_FLOATS']._serialized_end=778
+  _globals['_FEATURE_INTEGERS']._serialized_start=780
+  _globals['_FEATURE_INTEGERS']._serialized_end=806
 # @@protoc_insertion_point(module_scope)

@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Example(_message.Message):
-    __slots__ = ("features",)
+    __slots__ = ("features", "sequences")
     class Features(_message.Message):
         __slots__ = ("by_name",)
         class ByNameEntry(_message.Message):
@@ -19,9 +19,28 @@ class Example(_message.Message):
         BY_NAME_FIELD_NUMBER: _ClassVar[int]
         by_name: _containers.MessageMap[str, Feature]
         def __init__(self, by_name: _Optional[_Mapping[str, Feature]] = ...) -> None: ...
+    class Sequence(_message.Message):
+        __slots__ = ("steps",)
+        STEPS_FIELD_NUMBER: _ClassVar[int]
+        steps: _containers.RepeatedCompositeFieldContainer[Feature]
+        def __init__(self, steps: _Optional[_Iterable[_Union[Feature, _Mapping]]] = ...) -> None: ...
+    class Sequences(_message.Message):
+        __slots__ = ("by_name",)
+        class ByNameEntry(_message.Message):
+            __slots__ = ("key", "value")
+            KEY_FIELD_NUMBER: _ClassVar[int]
+            VALUE_FIELD_NUMBER: _ClassVar[int]
+            key: str
+            value: Example.Sequence
+            def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Example.Sequence, _Mapping]] = ...) -> None: ...
+        BY_NAME_FIELD_NUMBER: _ClassVar[int]
+        by_name: _containers.MessageMap[str, Example.Sequence]
+        def __init__(self, by_name: _Optional[_Mapping[str, Example.Sequence]] = ...) -> None: ...
     FEATURES_FIELD_NUMBER: _ClassVar[int]
+    SEQUENCES_FIELD_NUMBER: _ClassVar[int]
     features: Example.Features
-    def __init__(self, features: _Optional[_Union[Example.Features, _Mapping]] = ...) -> None: ...
+    sequences: Example.Sequences
+    def __init__(self, features: _Optional[_Union[Example.Features, _Mapping]] = ..., sequences: _Optional[_Union[Example.Sequences, _Mapping]] = ...) -> None: ...
 
 class Feature(_message.Message):
     __slots__ = ("strings", "floats", "integers")

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66leetfeed/proto/terms.proto\x12\x0c\x66leetfeed.v1\"\xeb\n\n\x05Terms\x12\x16\n\toperation\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04mode\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x12\n\x05shape\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x31\n\x07\x64\x61taset\x18\x04 \x03(\x0b\x32 .fleetfeed.v1.Terms.DatasetEntry\x12\x11\n\x04\x64\x61ta\x18\x05 \x01(\tH\x03\x88\x01\x01\x12\x19\n\x0cshared_files\x18\x06 \x01(\tH\x04\x88\x01\x01\x12\x16\n\tfile_list\x18\x07 \x01(\tH\x05\x88\x01\x01\x12\x14\n\x07routing\x18\x08 \x01(\tH\x06\x88\x01\x01\x12\x18\n\x0b\x66ield_count\x18\t \x01(\rH\x07\x88\x01\x01\x12/\n\x06\x66ields\x18\n \x03(\x0b\x32\x1f.fleetfeed.v1.Terms.FieldsEntry\x12\x33\n\x08settings\x18\x14 \x03(\x0b\x32!.fleetfeed.v1.Terms.SettingsEntry\x12/\n\x06hashed\x18\x0b \x03(\x0b\x32\x1f.fleetfeed.v1.Terms.HashedEntry\x12\x17\n\ninput_type\x18\r \x01(\rH\x08\x88\x01\x01\x12\x17\n\ndrop_zeros\x18\x0e \x01(\x08H\t\x88\x01\x01\x12\x31\n\x07\x63olumns\x18\x10 \x03(\x0b\x32 .fleetfeed.v1.Terms.ColumnsEntry\x12\x15\n\x08\x66\x65\x61tures\x18  \x01(\tH\n\x88\x01\x01\x12\x35\n\targuments\x18! \x03(\x0b\x32\".fleetfeed.v1.Terms.ArgumentsEntry\x12\x18\n\x0bsteps_taken\x18( \x01(\x04H\x0b\x88\x01\x01\x12>\n\x0ehashed_strings\x18\x1f \x03(\x0b\x32&.fleetfeed.v1.Terms.HashedStringsEntry\x12\x19\n\x0cloaded_state\x18\x16 \x01(\tH\x0c\x88\x01\x01\x12\x18\n\x0bpreparation\x18\x17 \x01(\tH\r\x88\x01\x01\x12\x15\n\x08has_seed\x18\x18 \x01(\x08H\x0e\x88\x01\x01\x12\x11\n\x04seed\x18\x19 \x01(\x04H\x0f\x88\x01\x01\x12\x12\n\x05\x65poch\x18\x1a \x01(\x04H\x10\x88\x01\x01\x12+\n\nfiles_read\x18\x32 \x01(\x0b\x32\x17.fleetfeed.v1.FilesRead\x1a.\n\x0c\x44\x61tasetEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a-\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rSettingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0bHashedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x08:\x02\x38\x01\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x30\n\x0e\x41rgumentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x34\n\x12HashedStringsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x08:\x02\x38\x01\x42\x0c\n\n_operationB\x07\n\x05_modeB\x08\n\x06_shapeB\x07\n\x05_dataB\x0f\n\r_shared_filesB\x0c\n\n_file_listB\n\n\x08_routingB\x0e\n\x0c_field_countB\r\n\x0b_input_typeB\r\n\x0b_drop_zerosB\x0b\n\t_featuresB\x0e\n\x0c_steps_takenB\x0f\n\r_loaded_stateB\x0e\n\x0c_preparationB\x0b\n\t_has_seedB\x07\n\x05_seedB\x08\n\x06_epoch\"`\n\tFilesRead\x12%\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x16.fleetfeed.v1.FileRead\x12\x1a\n\rrows_checksum\x18\x02 \x01(\x06H\x00\x88\x01\x01\x42\x10\n\x0e_rows_checksum\"\'\n\x08\x46ileRead\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\r\n\x05marks\x18\x02 \x03(\x06\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66leetfeed/proto/terms.proto\x12\x0c\x66leetfeed.v1\"\xe7\x0b\n\x05Terms\x12\x16\n\toperation\x18\x01 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04mode\x18\x02 \x01(\tH\x01\x88\x01\x01\x12\x12\n\x05shape\x18\x03 \x01(\tH\x02\x88\x01\x01\x12\x31\n\x07\x64\x61taset\x18\x04 \x03(\x0b\x32 .fleetfeed.v1.Terms.DatasetEntry\x12\x11\n\x04\x64\x61ta\x18\x05 \x01(\tH\x03\x88\x01\x01\x12\x19\n\x0cshared_files\x18\x06 \x01(\tH\x04\x88\x01\x01\x12\x16\n\tfile_list\x18\x07 \x01(\tH\x05\x88\x01\x01\x12\x14\n\x07routing\x18\x08 \x01(\tH\x06\x88\x01\x01\x12\x18\n\x0b\x66ield_count\x18\t \x01(\rH\x07\x88\x01\x01\x12/\n\x06\x66ields\x18\n \x03(\x0b\x32\x1f.fleetfeed.v1.Terms.FieldsEntry\x12\x33\n\x08settings\x18\x14 \x03(\x0b\x32!.fleetfeed.v1.Terms.SettingsEntry\x12/\n\x06hashed\x18\x0b \x03(\x0b\x32\x1f.fleetfeed.v1.Terms.HashedEntry\x12\x33\n\x08\x64\x65\x66\x61ults\x18\x12 \x03(\x0b\x32!.fleetfeed.v1.Terms.DefaultsEntry\x12\x17\n\ninput_type\x18\r \x01(\rH\x08\x88\x01\x01\x12\x17\n\ndrop_zeros\x18\x0e \x01(\x08H\t\x88\x01\x01\x12\x31\n\x07\x63olumns\x18\x10 \x03(\x0b\x32 .fleetfeed.v1.Terms.ColumnsEntry\x12\x36\n\ncell_rules\x18\x11 \x03(\x0b\x32\".fleetfeed.v1.Terms.CellRulesEntry\x12\x15\n\x08\x66\x65\x61tures\x18  \x01(\tH\n\x88\x01\x01\x12\x35\n\targuments\x18! \x03(\x0b\x32\".fleetfeed.v1.Terms.ArgumentsEntry\x12\x18\n\x0bsteps_taken\x18( \x01(\x04H\x0b\x88\x01\x01\x12\x14\n\x07id_base\x18\" \x01(\rH\x0c\x88\x01\x01\x12\x19\n\x0cloaded_state\x18\x16 \x01(\tH\r\x88\x01\x01\x12\x18\n\x0bpreparation\x18\x17 \x01(\tH\x0e\x88\x01\x01\x12\x15\n\x08has_seed\x18\x18 \x01(\x08H\x0f\x88\x01\x01\x12\x11\n\x04seed\x18\x19 \x01(\x04H\x10\x88\x01\x01\x12\x12\n\x05\x65poch\x18\x1a \x01(\x04H\x11\x88\x01\x01\x12+\n\nfiles_read\x18\x32 \x01(\x0b\x32\x17.fleetfeed.v1.FilesRead\x1a.\n\x0c\x44\x61tasetEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\r:\x02\x38\x01\x1a-\n\x0b\x46ieldsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rSettingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0bHashedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a/\n\rDefaultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a.\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x30\n\x0e\x43\x65llRulesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x30\n\x0e\x41rgumentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0c\n\n_operationB\x07\n\x05_modeB\x08\n\x06_shapeB\x07\n\x05_dataB\x0f\n\r_shared_filesB\x0c\n\n_file_listB\n\n\x08_routingB\x0e\n\x0c_field_countB\r\n\x0b_input_typeB\r\n\x0b_drop_zerosB\x0b\n\t_featuresB\x0e\n\x0c_steps_takenB\n\n\x08_id_baseB\x0f\n\r_loaded_stateB\x0e\n\x0c_preparationB\x0b\n\t_has_seedB\x07\n\x05_seedB\x08\n\x06_epoch\"`\n\tFilesRead\x12%\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x16.fleetfeed.v1.FileRead\x12\x1a\n\rrows_checksum\x18\x02 \x01(\x06H\x00\x88\x01\x01\x42\x10\n\x0e_rows_checksum\"\'\n\x08\x46ileRead\x12\x0c\n\x04path\x18\x01 \x01(\x0c\x12\r\n\x05marks\x18\x02 \x03(\x06\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,30 +39,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TERMS_SETTINGSENTRY']._serialized_options = b'8\001'
   _globals['_TERMS_HASHEDENTRY']._loaded_options = None
   _globals['_TERMS_HASHEDENTRY']._serialized_options = b'8\001'
+  _globals['_TERMS_DEFAULTSENTRY']._loaded_options = None
+  _globals['_TERMS_DEFAULTSENTRY']._serialized_options = b'8\001'
   _globals['_TERMS_COLUMNSENTRY']._loaded_options = None
   _globals['_TERMS_COLUMNSENTRY']._serialized_options = b'8\001'
+  _globals['_TERMS_CELLRULESENTRY']._loaded_options = None
+  _globals['_TERMS_CELLRULESENTRY']._serialized_options = b'8\001'
   _globals['_TERMS_ARGUMENTSENTRY']._loaded_options = None
   _globals['_TERMS_ARGUMENTSENTRY']._serialized_options = b'8\001'
-  _globals['_TERMS_HASHEDSTRINGSENTRY']._loaded_options = None
-  _globals['_TERMS_HASHEDSTRINGSENTRY']._serialized_options = b'8\001'
   _globals['_TERMS']._serialized_start=46
-  _globals['_TERMS']._serialized_end=1433
-  _globals['_TERMS_DATASETENTRY']._serialized_start=867
-  _globals['_TERMS_DATASETENTRY']._serialized_end=913
-  _globals['_TERMS_FIELDSENTRY']._serialized_start=915
-  _globals['_TERMS_FIELDSENTRY']._serialized_end=960
-  _globals['_TERMS_SETTINGSENTRY']._serialized_start=962
-  _globals['_TERMS_SETTINGSENTRY']._serialized_end=1009
-  _globals['_TERMS_HASHEDENTRY']._serialized_start=1011
-  _globals['_TERMS_HASHEDENTRY']._serialized_end=1056
-  _globals['_TERMS_COLUMNSENTRY']._serialized_start=1058
-  _globals['_TERMS_COLUMNSENTRY']._serialized_end=1104
-  _globals['_TERMS_ARGUMENTSENTRY']._serialized_start=1106
-  _globals['_TERMS_ARGUMENTSENTRY']._serialized_end=1154
-  _globals['_TERMS_HASHEDSTRINGSENTRY']._serialized_start=1156
-  _globals['_TERMS_HASHEDSTRINGSENTRY']._serialized_end=1208
-  _globals['_FILESREAD']._serialized_start=1435
-  _globals['_FILESREAD']._serialized_end=1531
-  _globals['_FILEREAD']._serialized_start=1533
-  _globals['_FILEREAD']._serialized_end=1572
+  _globals['_TERMS']._serialized_end=1557
+  _globals['_TERMS_DATASETENTRY']._serialized_start=934
+  _globals['_TERMS_DATASETENTRY']._serialized_end=980
+  _globals['_TERMS_FIELDSENTRY']._serialized_start=982
+  _globals['_TERMS_FIELDSENTRY']._serialized_end=1027
+  _globals['_TERMS_SETTINGSENTRY']._serialized_start=1029
+  _globals['_TERMS_SETTINGSENTRY']._serialized_end=1076
+  _globals['_TERMS_HASHEDENTRY']._serialized_start=1078
+  _globals['_TERMS_HASHEDENTRY']._serialized_end=1123
+  _globals['_TERMS_DEFAULTSENTRY']._serialized_start=1125
+  _globals['_TERMS_DEFAULTSENTRY']._serialized_end=1172
+  _globals['_TERMS_COLUMNSENTRY']._serialized_start=1174
+  _globals['_TERMS_COLUMNSENTRY']._serialized_end=1220
+  _globals['_TERMS_CELLRULESENTRY']._serialized_start=1222
+  _globals['_TERMS_CELLRULESENTRY']._serialized_end=1270
+  _globals['_TERMS_ARGUMENTSENTRY']._serialized_start=1272
+  _globals['_TERMS_ARGUMENTSENTRY']._serialized_end=1320
+  _globals['_FILESREAD']._serialized_start=1559
+  _globals['_FILESREAD']._serialized_end=1655
+  _globals['_FILEREAD']._serialized_start=1657
+  _globals['_FILEREAD']._serialized_end=1696
 # @@protoc_insertion_point(module_scope)

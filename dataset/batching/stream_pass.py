@@ -90,7 +90,7 @@ class StreamPass(Pass):
                 with peers.refusing_on_error(EQUAL_STEPS):
                     ready = list(islice(batches, _STEPS_PER_AGREEMENT))
                     terms, hints = (terms, Terms()) if agreement else self._first_terms()
-                terms.hashed_strings.update(self.stream.findings.hashed_strings)
+                terms.MergeFrom(Terms(id_base=self.stream.findings.id_base))
                 terms.steps_taken = position.step
                 own = Contribution(terms=terms, hints=hints, is_last=True)
                 if agreement % math.ceil(peers.world_size / _RANKS_PER_AGREEMENT):

@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.features.constants import distinct_ids, index_of
+from fleetfeed.dataset.features.constants import distinct_ids, hashes_of, index_of
 from fleetfeed.dataset.features.expression import Expression, operands_first
+from fleetfeed.dataset.features.meanings import meaning_of
 from fleetfeed.dataset.features.operands import (
     FLOATS,
     Hashes,
     Kind,
+    Meaning,
+    Micros,
     Nodes,
     Term,
     common_kind,
@@ -33,6 +36,12 @@ from fleetfeed.errors import ConfigError
 
 _HOUR, _DAY = 3600, 86400
 _FIRST_WEEKDAY = 3  # 1970 began on a Thursday.
+_STORED: dict[str, tuple[Kind, Meaning]] = {
+    "int64": ("id", "number"),
+    "float32": ("float32", "number"),
+    "time": ("integer", "time"),
+    "string": ("id", "string"),
+}
 
 
 def compile_features(
@@ -43,6 +52,9 @@ def compile_features(
     terms = {
         name: compiler.term_of(f"feature {name!r}", each) for name, each in expressions.items()
     }
+    for name, term in terms.items():
+        if term.meaning == "string" and expressions[name]._operation != "col":
+            raise ConfigError(f"feature {name!r} would hold strings: end it with lookup")
     output = schema.with_slots([_variable(name, term) for name, term in terms.items()])
     output.computed = frozenset(terms)
     return compiler.finished(output, terms)
@@ -59,6 +71,8 @@ def compile_condition(name: str, condition: Expression, schema: Schema) -> Compi
 
 def _variable(name: str, term: Term) -> Variable:
     dims = None if term.shape is None else (-1, *term.shape)
+    if term.meaning in ("time", "string"):
+        return Variable(name, term.meaning, dims)
     return Variable(name, "float32" if term.is_float else "int64", dims)
 
 
@@ -69,6 +83,7 @@ class _Compiler(Nodes):
         super().__init__(_native.Program(schema.native))
         self._schema, self._is_grouped = schema, is_grouped
         self._terms: dict[int, Term] = {}  # By the id of their expression.
+        self._strings: dict[int, str] = {}  # The slot of strings that a node reads.
 
     def term_of(self, name: str, expression: Expression) -> Term:
         for part in operands_first([expression]):
@@ -77,18 +92,30 @@ class _Compiler(Nodes):
             given = part._arguments
             arguments = [self._terms[id(a)] if isinstance(a, Expression) else a for a in given]
             try:
-                self._terms[id(part)] = OPERATIONS[part._operation](self, *arguments)
+                self._terms[id(part)] = self._applied(part._operation, arguments)
             except ConfigError as error:
                 raise ConfigError(f"{name}, in {part._operation}: {error}") from None
         return self._terms[id(expression)]
 
+    def _applied(self, operation: str, arguments: list[Any]) -> Any:
+        meaning = meaning_of(operation, arguments)
+        plain = [each.value if isinstance(each, Micros) else each for each in arguments]
+        result = OPERATIONS[operation](self, *plain)
+        if operation == "col" or not isinstance(result, Term):
+            return result
+        if result.is_float and meaning == "time":
+            raise ConfigError("a time is moved by a timedelta, or by whole microseconds")
+        return replace(result, meaning=meaning)
+
     def finished(self, output: Schema, terms: Mapping[str, Term]) -> Compiled:
         sources = [(False, self._schema.texts[name].number) for name in output.texts]
         for name in output.slots:
-            if name in terms:
+            if name in terms and terms[name].meaning != "string":
                 sources.append((True, terms[name].node))
             else:
-                stored = self._schema.slots[name]
+                stored = self._schema.slots[
+                    self._strings[terms[name].node] if name in terms else name
+                ]
                 sources += [(False, each.number) for each in (stored.sizes, stored) if each]
         self.program.set_output(output.native, sources)
         return Compiled(self.program, output)
@@ -104,8 +131,11 @@ class _Compiler(Nodes):
         if -1 in (variable.shape or ()):
             raise ConfigError(f"the shape of slot {name!r} is not fixed")
         node = self.program.read(self._schema.slots[name].number)
-        kind: Kind = "id" if variable.dtype == "int64" else "float32"
-        return Term(node, kind, variable.shape, name if variable.shape is None else None, variable)
+        if variable.dtype == "string":
+            self._strings[node] = name
+        kind, meaning = _STORED[variable.dtype]
+        lengths = name if variable.shape is None else None
+        return Term(node, kind, variable.shape, lengths, variable, meaning)
 
     def arithmetic(self, left: Any, right: Any, operation: str) -> Term:
         kind = _kind_for(operation, left, right)
@@ -145,11 +175,11 @@ class _Compiler(Nodes):
         return self._rounded(self.call("log1p", real))
 
     def hour(self, times: Term) -> Term:
-        hours = self.arithmetic(_integers(times), _HOUR, "floor_divide")
+        hours = self.arithmetic(_integers(times), _HOUR * _ticks_per_second(times), "floor_divide")
         return self.arithmetic(hours, _DAY // _HOUR, "modulo")
 
     def weekday(self, times: Term) -> Term:
-        days = self.arithmetic(_integers(times), _DAY, "floor_divide")
+        days = self.arithmetic(_integers(times), _DAY * _ticks_per_second(times), "floor_divide")
         return self.arithmetic(self.arithmetic(days, _FIRST_WEEKDAY, "add"), 7, "modulo")
 
     def bucketize(self, term: Term, edges: NDArray[Any]) -> Term:
@@ -161,6 +191,12 @@ class _Compiler(Nodes):
         return self.call("bucketize", *operands, kind="integer")
 
     def lookup(self, ids: Term, vocabulary: Vocabulary) -> Term:
+        strings, known = vocabulary.strings, vocabulary.ids
+        if ids.meaning == "string" and strings is None:
+            ids_like(ids, known)
+        elif ids.meaning != "string" and strings is not None:
+            known = ids_like(ids, Hashes(known, hashes_of(strings, trims=True)))
+            return self._indices(ids, index_of(distinct_ids("the ids of its strings", known)))
         return self._indices(ids, vocabulary._table)
 
     def isin(self, ids: Term, wanted: Any) -> Term:
@@ -235,7 +271,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **_each(_Compiler.signed, "negative", "abs"),
     **_each(_Compiler.shortened, "first", "last"),
     "col": _Compiler.col,
-    "hashes": lambda _, ids: Hashes(ids),
+    "hashes": lambda _, *ids: Hashes(*ids),
+    "time": lambda _, count: Micros(count, "time"),
+    "duration": lambda _, count: Micros(count, "duration"),
     "log1p": _Compiler.log1p,
     "hour": _Compiler.hour,
     "weekday": _Compiler.weekday,
@@ -271,6 +309,10 @@ def _has_zero(operand: Any) -> bool:
 
 def _is_positive(operand: Any) -> bool:
     return not isinstance(operand, Term) and bool(np.all(operand > 0))
+
+
+def _ticks_per_second(times: Term) -> int:
+    return 1 if times.meaning == "number" else 10**6
 
 
 def _integers(term: Term) -> Term:

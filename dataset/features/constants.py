@@ -1,5 +1,6 @@
 """The numbers that users put into expressions, as arrays of our own that nobody can change."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Set
 from typing import Any, TypeGuard, TypeVar
 
@@ -58,9 +59,18 @@ def are_texts(given: object) -> TypeGuard[Collection[str]]:
     return is_filled and all(isinstance(each, str) for each in given)
 
 
-def hashes_of(texts: Iterable[str]) -> NDArray[np.int64]:
-    """The ids that a hashed slot gives them."""
-    hashes = [_native.xxh64(each.encode(errors="surrogateescape"), 0) for each in texts]
+def distinct_strings(name: str, given: Collection[str]) -> NDArray[np.object_]:
+    counts = Counter(map(str, given))
+    if len(counts) < len(given):
+        repeated = counts.most_common(1)[0][0]
+        raise ConfigError(f"{name} must be distinct, but {repeated!r} is there more than once")
+    return _frozen(np.array(list(counts), object))
+
+
+def hashes_of(texts: Iterable[str], trims: bool = False) -> NDArray[np.int64]:
+    """The ids that a hashed slot gives them. Most such slots trim the blanks around a word."""
+    words = (each.strip(" \t\r\n") for each in texts) if trims else texts
+    hashes = [_native.xxh64(each.encode(errors="surrogateescape"), 0) for each in words]
     return _frozen(np.array(hashes, np.uint64).view(np.int64))
 
 

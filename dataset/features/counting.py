@@ -11,9 +11,10 @@ from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.dataset.features.constants import index_of
 from fleetfeed.dataset.features.scan import Scan, slot_names
+from fleetfeed.dataset.features.seen_strings import SeenStrings
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.schema.columns import Columns
-from fleetfeed.dataset.schema.schema import Column, Schema
+from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import collectives
@@ -31,6 +32,13 @@ from fleetfeed.errors import ConfigError
 _IDS_PER_ROUND, _BYTES_PER_ROUND = 2 << 20, 512 << 20
 _COUNTS = Schema.of([Variable(name, "int64", (-1,)) for name in ("id", "slot", "count")])
 Tables = list[_native.IdTable]  # By slot.
+
+
+class _Part(NamedTuple):
+    """Some rows."""
+
+    bytes: int
+    ids: list[NDArray[np.int64]]  # By slot.
 
 
 class _Counts(NamedTuple):
@@ -54,21 +62,33 @@ def build_vocabularies(
     extend: Mapping[str, Vocabulary] | None,
 ) -> dict[str, Vocabulary]:
     names = slot_names(slots)
-    columns = [scan.schema.id_slot("slots", name) for name in names]
+    columns = [scan.schema.key_slot("slots", name) for name in names]
+    seen = {column: SeenStrings() for column in columns if column.kind == _native.TEXT}
     min_count = checks.integer("min_count", min_count, 1, 2**62)
     max_size = None if max_size is None else checks.integer("max_size", max_size, 1)
     old = _to_extend(extend, names)
+    for column, start in zip(columns, old, strict=True):
+        if len(start.ids) and (start.strings is None) == (column in seen):
+            kind = "strings" if column in seen else "ids"
+            raise ConfigError(f"slot {column.name!r} holds {kind}, but its {start} does not")
     extended = [_native.xxh64(each.ids.tobytes() + each.counts.tobytes(), 0) for each in old]
     arguments = argument_terms(slots=names, min_count=min_count, max_size=max_size, extend=extended)
     terms, hints = scan.terms()
     collectives.compare(exchange, combined(terms, arguments), hints)
 
+    def ids_in(rows: _native.Store) -> list[NDArray[np.int64]]:
+        flat = Columns.of(scan.schema, rows).flat
+        return [seen[each].add(flat(each)) if each in seen else flat(each) for each in columns]
+
+    parts = (_Part(rows.bytes, ids_in(rows)) for rows in scan.stores)
     with ThreadPoolExecutor(settings.thread_num) as threads:
-        owned = _owned_counts(exchange, scan, columns, threads, settings.may_share_memory)
+        owned = _owned_counts(exchange, parts, len(columns), threads, settings.may_share_memory)
     collectives.compare(exchange, scan.terms()[0])
     return {
-        name: _vocabulary(exchange, owned.pop(0), min_count, max_size, start)
-        for name, start in zip(names, old, strict=True)
+        column.name: _vocabulary(
+            exchange, owned.pop(0), min_count, max_size, start, seen.get(column)
+        )
+        for column, start in zip(columns, old, strict=True)
     }
 
 
@@ -85,36 +105,37 @@ def _to_extend(extend: object, names: list[str]) -> list[Vocabulary]:
 
 
 def _owned_counts(
-    exchange: Exchange, scan: Scan, columns: list[Column], threads: Executor, may_share_memory: bool
+    exchange: Exchange,
+    parts: Iterator[_Part],
+    slots: int,
+    threads: Executor,
+    may_share_memory: bool,
 ) -> Tables:
-    owned = [_native.IdTable(0) for _ in columns]
+    owned = [_native.IdTable(0) for _ in range(slots)]
     if exchange.world_size == 1:
-        _count(scan, columns, owned, threads, in_rounds=False)
+        _count(parts, owned, threads, in_rounds=False)
         return owned
     has_more = True
     while has_more:
-        seen = [_native.IdTable(0) for _ in columns]
-        is_full = _count(scan, columns, seen, threads, in_rounds=True)
+        seen = [_native.IdTable(0) for _ in range(slots)]
+        is_full = _count(parts, seen, threads, in_rounds=True)
         for arrived in _sent_to_owners(exchange, seen, may_share_memory):
             _native.add_counts(arrived, owned)
         has_more = bool(collectives.largest(exchange, int(is_full)))
     return owned
 
 
-def _count(
-    scan: Scan, columns: list[Column], tables: Tables, threads: Executor, in_rounds: bool
-) -> bool:
+def _count(parts: Iterator[_Part], tables: Tables, threads: Executor, in_rounds: bool) -> bool:
     """Goes on with the scan. Returns whether it stopped because a round is full."""
     counting: list[Future[None]] = []
     size, is_full = 0, False
-    for rows in scan.stores:
-        transposed = Columns.of(scan.schema, rows)  # While the threads count the rows before.
+    for part in parts:  # Each is made while the threads count the one before.
         _finish(counting)
-        size += rows.bytes
+        size += part.bytes
         is_full = in_rounds and (size > _BYTES_PER_ROUND or sum(map(len, tables)) > _IDS_PER_ROUND)
         counting = [
-            threads.submit(table.add, transposed.flat(column), None)
-            for table, column in zip(tables, columns, strict=True)
+            threads.submit(table.add, ids, None)
+            for table, ids in zip(tables, part.ids, strict=True)
         ]
         if is_full:
             break
@@ -146,6 +167,7 @@ def _vocabulary(
     min_count: int,
     max_size: int | None,
     old: Vocabulary,
+    seen: SeenStrings | None,
 ) -> Vocabulary:
     more_counts = owned.look_up(old.ids)
     collectives.add_up(exchange, more_counts.view(np.uint64))
@@ -158,4 +180,5 @@ def _vocabulary(
     every = collectives.gathered(exchange, np.stack(own).tobytes())
     new = _Counts(*np.hstack([np.frombuffer(each, np.int64).reshape(2, -1) for each in every]))
     new = new.most_frequent(room)
-    return Vocabulary(np.append(old.ids, new.ids), np.append(old.counts + more_counts, new.counts))
+    entries = [*old._entries, *seen.of(exchange, new.ids)] if seen else np.append(old.ids, new.ids)
+    return Vocabulary(entries, np.append(old.counts + more_counts, new.counts))

@@ -18,6 +18,7 @@ from fleetfeed.dataset.features.constants import (
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.slot import MAX_WIDTH
+from fleetfeed.dataset.schema.times import Duration, Time, micros_of
 from fleetfeed.errors import ConfigError
 
 
@@ -69,7 +70,8 @@ class Expression:
 
     Besides its methods, it has the operators `+ - * / // % **`, `abs`, the comparisons, and
     `& | ~` for their results. The other operand is an expression, a number, or an array with a
-    number for each column. A hashed slot is compared with a string. Results are numpy's, except
+    number for each column. A slot of strings or hashes is compared with a string, and one of times
+    with a `datetime`, or is moved by a `timedelta`. Results are numpy's, except
     that `%` takes a slot's ids as unsigned, and `**` always gives floats.
 
     Examples:
@@ -114,7 +116,9 @@ class Expression:
     def __repr__(self) -> str:
         return f"{self._operation}({', '.join(f'{each!r:.200}' for each in self._arguments)})"
 
-    def clip(self, low: ArrayLike | None = None, high: ArrayLike | None = None) -> "Expression":
+    def clip(
+        self, low: ArrayLike | Time | None = None, high: ArrayLike | Time | None = None
+    ) -> "Expression":
         """Keeps values within bounds. NaN stays NaN.
 
         Args:
@@ -187,7 +191,7 @@ class Expression:
         return Expression("bucketize", self, array)
 
     def lookup(self, vocabulary: Vocabulary) -> "Expression":
-        """Replaces each id by its index in a vocabulary, which is 0 for an unknown one.
+        """Replaces each id or string by its index in a vocabulary, which is 0 for an unknown one.
 
         Args:
             vocabulary: One of those that `build_vocabulary` returns.
@@ -204,7 +208,7 @@ class Expression:
         """Tells whether each integer is one of some.
 
         Args:
-            ids: The integers to look for, or strings for a hashed slot.
+            ids: The integers to look for, or strings for a slot of strings or hashes.
 
         Examples:
             >>> ff.Features(tags=ff.col("tags").isin([8, 9]))(batch)["tags"].tolist()
@@ -223,7 +227,7 @@ class Expression:
         table are ragged, the result is too: the table's rows, one after another.
 
         Args:
-            keys: Distinct ids, or strings for a hashed slot.
+            keys: Distinct ids, or strings for a slot of strings or hashes.
             values: An array or a `Ragged`, with a row for each key.
 
         Examples:
@@ -236,10 +240,10 @@ class Expression:
         table = table_of("a table's values", values)
         if len(table) != len(ids):
             raise ConfigError(f"a table has {len(ids)} keys, but {len(table)} rows of values")
-        return Expression("join", self, ids if hashes is None else Expression("hashes", ids), table)
+        return Expression("join", self, ids if hashes is None else _hashed(keys), table)
 
     def hour(self) -> "Expression":
-        """Takes the hour, from 0 to 23 in UTC, of times in seconds since 1970.
+        """Takes the hour, from 0 to 23 in UTC, of times or of integers that count seconds.
 
         Examples:
             >>> ff.Features(hour=ff.col("time").hour())({"time": [7200]})["hour"]
@@ -248,7 +252,7 @@ class Expression:
         return Expression("hour", self)
 
     def weekday(self) -> "Expression":
-        """Takes the day of the week in UTC, where Monday is 0, of times in seconds since 1970.
+        """Takes the day of the week in UTC, where Monday is 0, of times or of seconds.
 
         Examples:
             >>> ff.Features(day=ff.col("time").weekday())({"time": [0]})["day"]
@@ -343,7 +347,9 @@ def operands_first(results: Iterable[Expression]) -> Iterator[Expression]:
 
 
 def _hashed(texts: Any) -> Expression:
-    return Expression("hashes", hashes_of(texts))
+    """Only the slot tells whether blanks around a word count, so such words get both hashes."""
+    exact, trimmed = hashes_of(texts), hashes_of(texts, trims=True)
+    return Expression("hashes", exact, *([] if np.array_equal(exact, trimmed) else [trimmed]))
 
 
 def _in_order(items: object) -> object:
@@ -356,6 +362,8 @@ def _operand(name: str, value: object) -> Any:
         return value
     if type(value) is int:
         return checks.integer(name, value, -(2**63), 2**64 - 1)
+    if isinstance(value, Time | Duration):
+        return Expression("time" if isinstance(value, Time) else "duration", micros_of(value))
     if isinstance(value, np.uint64):
         return int(value)
     return numbers_of(name, value)

@@ -21,6 +21,7 @@ from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.schema.computed import Compiled
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.schema.strings import packed_rows
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import ConfigError
 
@@ -97,7 +98,8 @@ class Features:
         Args:
             batch: A batch of a dataset without features, or a mapping from the slots' names to
                 arrays, `Ragged`s or lists. The slots of the last `set_features` say how to read
-                those: their types, shapes and buckets, and which hold strings to hash.
+                those: their types, shapes, buckets, defaults, separators and units, and which hold
+                strings to hash.
             group_offsets: For `history` in a mapping: where each group starts, and the last ends.
 
         Returns:
@@ -125,7 +127,11 @@ class Features:
         schema = Schema.of([variable_of(n, entries[n], declared.get(n)) for n in self._names_read])
         program, output = self._compiled(schema, groups is not None)
         assert program
-        given = [(s.values, s.offsets) if isinstance(s, Ragged) else (s, None) for s in slots]
+        packed = (
+            packed_rows(s) if schema.variables[n].dtype == "string" else s
+            for n, s in zip(self._names_read, slots, strict=True)
+        )
+        given = [(s.values, s.offsets) if isinstance(s, Ragged) else (s, None) for s in packed]
         try:
             columns = Columns(output, program.run(given, real_rows, rows, groups))
         except ValueError:

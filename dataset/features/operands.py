@@ -15,6 +15,7 @@ from fleetfeed.errors import ConfigError
 # An "id" is an integer as a slot or a hash gave it. The kernels hold the first three as int64,
 # and the floats as float64.
 Kind = Literal["bool", "id", "integer", "float32", "float64"]
+Meaning = Literal["number", "time", "duration", "string"]
 FLOATS = ("float32", "float64")
 _KEEP_IDS = ("first", "last", "history")
 _LEAST_LIKELY_HASH = 2**32
@@ -27,6 +28,8 @@ class Term:
     shape: tuple[int, ...] | None  # Of one row. None if it is ragged.
     lengths: object = None  # Equal for ragged terms whose rows are sure to be equally long.
     slot: Variable | None = None  # The one whose ids these are, unchanged.
+    # Times and durations are microseconds, and a string is its hash.
+    meaning: Meaning = "number"
 
     @property
     def is_float(self) -> bool:
@@ -40,24 +43,34 @@ class Term:
         values = (
             "floats" if self.is_float else "truth values" if self.kind == "bool" else "integers"
         )
+        values = values if self.meaning == "number" else f"{self.meaning}s"
         return f"ragged {values}" if self.shape is None else f"{values} of shape {list(self.shape)}"
 
 
 class Hashes(NamedTuple):
     """Of strings that a user gave."""
 
-    ids: NDArray[np.int64]
+    exact: NDArray[np.int64]
+    trimmed: NDArray[np.int64] | None = None  # Without the blanks around them, if some have any.
+
+
+class Micros(NamedTuple):
+    """A time or a duration that a user gave."""
+
+    value: int
+    meaning: Meaning
 
 
 def ids_like(term: Term, given: Any) -> Any:
     """Constants to look for among a term's ids. Those that could never match are refused."""
     slot = term.slot
+    if isinstance(given, Hashes) and term.meaning == "string":
+        return given.exact
     if isinstance(given, Hashes):
         if not (slot and slot.hashed):
-            raise ConfigError("strings can be found only in a slot that is declared hashed=True")
-        return (
-            (given.ids.view(np.uint64) % slot.buckets).view(np.int64) if slot.buckets else given.ids
-        )
+            raise ConfigError("strings can be found only in a slot of strings, or with hashed=True")
+        ids = given.exact if given.trimmed is None or slot.hashed == "text" else given.trimmed
+        return (ids.view(np.uint64) % slot.buckets).view(np.int64) if slot.buckets else ids
     if slot is None or isinstance(given, Term) or term.is_float:
         return given
     numbers = np.asarray(given, float)
@@ -66,8 +79,10 @@ def ids_like(term: Term, given: Any) -> Any:
             f"slot {slot.name!r} has {slot.buckets} buckets, so no id is {odd[0]:.0f}"
         )
     is_small = (numbers != 0) & (abs(numbers) < _LEAST_LIKELY_HASH)
-    if slot.hashed and not slot.buckets and is_small.any():
-        raise ConfigError(f"slot {slot.name!r} is hashed, so give its values as strings")
+    if (slot.hashed or term.meaning == "string") and not slot.buckets and is_small.any():
+        raise ConfigError(
+            f"slot {slot.name!r} is hashed or holds strings, so give its values as strings"
+        )
     return given
 
 

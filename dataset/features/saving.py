@@ -14,6 +14,7 @@ from fleetfeed.dataset.features.compiler import OPERATIONS
 from fleetfeed.dataset.features.expression import Expression, operands_first
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.io.atomic import written_whole
+from fleetfeed.dataset.schema import strings
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import DataError
@@ -45,7 +46,7 @@ def read(path: str) -> Saved:
 
 def encoded(saved: Saved) -> bytes:
     encoder = _Encoder(saved.expressions)
-    slots = [[v.name, v.dtype, v.shape, v.buckets, v.hashed] for v in saved.slots.values()]
+    slots = list(map(_encoded_slot, saved.slots.values()))
     header = {"parts": encoder.parts, "features": encoder.features, "slots": slots}
     content = io.BytesIO()
     content.write(f"fleetfeed features {_VERSION}\n{json.dumps(header)}\n".encode())
@@ -67,10 +68,7 @@ def decoded(content: bytes, path: str | None = None) -> Saved:
         if operation not in OPERATIONS:
             raise DataError(f"{operation} needs a later release of fleetfeed", path=path)
         decoder.parts.append(Expression(operation, *map(decoder.argument, arguments)))
-    slots = {
-        name: Variable(name, dtype, None if shape is None else (-1, *shape), buckets, hashed=hashed)
-        for name, dtype, shape, buckets, hashed in header["slots"]
-    }
+    slots = {slot[0]: _decoded_slot(*slot) for slot in header["slots"]}
     return Saved({name: decoder.parts[part] for name, part in header["features"].items()}, slots)
 
 
@@ -90,6 +88,21 @@ def digest(expressions: Mapping[str, Expression]) -> str:
         digests[id(part)] = own.digest()
     named = [(name, digests[id(expression)]) for name, expression in expressions.items()]
     return hashlib.sha256(ascii(named).encode()).hexdigest()[:16]
+
+
+def _encoded_slot(slot: Variable) -> list[Any]:
+    facts = [slot.name, slot.dtype, slot.shape, slot.buckets, slot.hashed]
+    return [*facts, slot.cell_rules] if slot.cell_rules else facts
+
+
+def _decoded_slot(
+    name: str, dtype: str, shape: Any, buckets: Any, hashed: Any, rules: Any = None
+) -> Variable:
+    given: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in (rules or {}).items()
+    }
+    dims = None if shape is None else (-1, *shape)
+    return Variable(name, dtype, dims, buckets, hashed=hashed, **given)
 
 
 def _check(content: bytes, path: str | None) -> None:
@@ -129,8 +142,11 @@ class _Encoder:
             return argument
         if id(argument) not in self._references:
             kinds = {Vocabulary: "vocabulary", Ragged: "ragged"}
-            self._references[id(argument)] = {kinds.get(type(argument), "array"): len(self.arrays)}
-            self.arrays += _arrays_of(argument)
+            kind, arrays = kinds.get(type(argument), "array"), _arrays_of(argument)
+            if kind == "vocabulary" and argument.strings is not None:
+                kind, arrays[0] = "strings", strings.packed(argument.strings)
+            self._references[id(argument)] = {kind: len(self.arrays)}
+            self.arrays += arrays
         return self._references[id(argument)]
 
 
@@ -148,8 +164,10 @@ class _Decoder:
                 return self._arrays[index]
             case {"ragged": index}:
                 return Ragged(*self._arrays[index : index + 2])
-            case {"vocabulary": index}:
+            case {"vocabulary": index} | {"strings": index}:
                 if index not in self._vocabularies:
-                    self._vocabularies[index] = Vocabulary(*self._arrays[index : index + 2])
+                    entries, counts = self._arrays[index : index + 2]
+                    entries = strings.unpacked(entries) if "strings" in encoded else entries
+                    self._vocabularies[index] = Vocabulary(entries, counts)
                 return self._vocabularies[index]
         return encoded

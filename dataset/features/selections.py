@@ -260,12 +260,10 @@ def _require_same_kind(first: Shard, other: Shard, index: int) -> None:
         }
 
     expected, found = kind_of(first), kind_of(other)
-    if isinstance(first.origin, FileOrigin) and isinstance(other.origin, FileOrigin):
-        for column in first.origin.hashed_strings.keys() & other.origin.hashed_strings.keys():
-            name = f"hashing the strings of column {column!r} (see parse_strings)"
-            expected[name], found[name] = (
-                s.hashed_strings[column] for s in (first.origin, other.origin)
-            )
+    bases = [s.origin.id_base for s in (first, other) if isinstance(s.origin, FileOrigin)]
+    if len(bases) == 2 and all(bases):
+        name = "the base that their files' ids seem to have (set id_base)"
+        expected[name], found[name] = bases
     for name in expected:
         if expected[name] != found[name]:
             raise ConfigError(

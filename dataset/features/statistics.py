@@ -132,14 +132,15 @@ class _Total:
 
 def describe_slots(exchange: Exchange, scan: Scan, slots: object) -> dict[str, Statistics]:
     schema = scan.schema
-    names = list(schema.slots) if slots is None else slot_names(slots)
+    numeric = [name for name, column in schema.slots.items() if column.kind != _native.TEXT]
+    names = numeric if slots is None else slot_names(slots)
     shapes = {name: _shape_of(schema, name) for name in names}
     if (width := sum(map(math.prod, shapes.values()))) > _MOST_COLUMNS:
         raise ConfigError(f"describe takes {_MOST_COLUMNS} columns, not {width}: name fewer slots")
     terms, hints = scan.terms()
     collectives.compare(exchange, combined(terms, argument_terms(slots=names)), hints)
 
-    dtypes = {name: schema.variables[name].dtype for name in names}
+    dtypes = {n: "int64" if schema.slots[n].kind == _native.ID else "float32" for n in names}
     summaries = {n: [_SUMMARIES[dtypes[n]]() for _ in range(math.prod(shapes[n]))] for n in names}
     for rows in scan.stores:
         columns = Columns.of(schema, rows)
@@ -152,7 +153,7 @@ def describe_slots(exchange: Exchange, scan: Scan, slots: object) -> dict[str, S
 
 def _shape_of(schema: Schema, name: str) -> tuple[int, ...]:
     """A slot whose rows differ in size is one column."""
-    is_dense = schema.slot("slots", name).ragged_number is None
+    is_dense = schema.numeric_slot("slots", name).ragged_number is None
     return (schema.variables[name].shape or ()) if is_dense else ()
 
 

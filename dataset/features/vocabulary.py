@@ -1,28 +1,41 @@
-"""The ids of a slot that have an index of their own."""
+"""The ids or strings of a slot that have an index of their own."""
 
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.features.constants import distinct_ids, index_of, integers_of
+from fleetfeed.dataset.features.constants import (
+    are_texts,
+    distinct_ids,
+    distinct_strings,
+    hashes_of,
+    index_of,
+    integers_of,
+    numbers_of,
+)
+from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.errors import ConfigError
+
+_REFUSE: Any = object()
 
 
 class Vocabulary:
-    """Gives each known id an index from 1 on, and every other id the index 0.
+    """Gives each known id or string an index from 1 on, and every other the index 0.
 
     `build_vocabulary` makes one, and `ff.col(name).lookup(vocabulary)` uses it. Its `len` includes
     the index 0, so it is the number of rows that an embedding table needs.
 
     Args:
-        ids: Distinct ids, in the order of their indices.
+        ids: Distinct ids or strings, in the order of their indices. Strings are for a slot of
+            strings, or a hashed one.
         counts: How often each occurred. The default is 0.
 
     Attributes:
-        ids (NDArray[np.int64]): `ids[i]` has the index `i + 1`.
+        ids (NDArray[np.int64]): `ids[i]` has the index `i + 1`. Those of strings are their hashes.
+        strings (NDArray[np.object_] | None): In the same order, if it has strings.
         counts (NDArray[np.int64]): In the same order.
 
     Raises:
@@ -36,7 +49,12 @@ class Vocabulary:
 
     __module__ = "fleetfeed"  # Pickles then hold the public name.
 
+    strings: NDArray[np.object_] | None = None
+
     def __init__(self, ids: ArrayLike, counts: ArrayLike | None = None) -> None:
+        if are_texts(ids):
+            self.strings = distinct_strings("a vocabulary's strings", ids)
+            ids = hashes_of(self.strings)
         self.ids = distinct_ids("a vocabulary's ids", ids)
         given = np.zeros_like(self.ids) if counts is None else counts
         self.counts = integers_of("a vocabulary's counts", given)
@@ -51,15 +69,52 @@ class Vocabulary:
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, Vocabulary)
-            and np.array_equal(self.ids, other.ids)
+            and np.array_equal(self._entries, other._entries)
             and np.array_equal(self.counts, other.counts)
         )
 
     def __repr__(self) -> str:
-        return f"Vocabulary({len(self.ids)} ids)"
+        return f"Vocabulary({len(self.ids)} {'ids' if self.strings is None else 'strings'})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vocabulary, (self.ids, self.counts)
+        return Vocabulary, (self._entries, self.counts)
+
+    def decode(self, indices: ArrayLike | Ragged, unknown: Any = _REFUSE) -> Any:
+        """Returns the id or the string at each index, in the shape of `indices`.
+
+        Args:
+            indices: Integers as `lookup` gives them, in an array, a list or a `Ragged`.
+            unknown: Stands for the index 0, which is otherwise an error.
+
+        Raises:
+            ConfigError: An index is not in the vocabulary.
+
+        Examples:
+            >>> ff.Vocabulary(["hat", "shoe"]).decode([2, 0, 1], unknown="?").tolist()
+            ['shoe', '?', 'hat']
+        """
+        if isinstance(indices, Ragged):
+            return Ragged(self.decode(indices.values, unknown), np.asarray(indices.offsets))
+        places = numbers_of("indices", np.asarray(indices))
+        if places.size and places.dtype != np.int64:
+            raise ConfigError(f"indices must be integers, not {places.dtype}")
+        if (odd := places[(places < 0) | (places >= len(self))]).size:
+            raise ConfigError(
+                f"the vocabulary's indices end at {len(self) - 1}, so none is {odd[0]}"
+            )
+        is_known = places != 0
+        if unknown is _REFUSE and not is_known.all():
+            raise ConfigError("the index 0 stands for all that is unknown: pass unknown= for it")
+        fits = unknown is _REFUSE or isinstance(unknown, (int, np.integer))
+        decoded = np.empty(places.shape, self._entries.dtype if fits else object)
+        if unknown is not _REFUSE:
+            decoded.fill(unknown)
+        decoded[is_known] = self._entries[places[is_known].astype(np.int64) - 1]
+        return decoded
+
+    @property
+    def _entries(self) -> NDArray[Any]:
+        return self.ids if self.strings is None else self.strings
 
     @cached_property
     def _table(self) -> _native.IdTable:

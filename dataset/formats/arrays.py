@@ -5,13 +5,15 @@ from contextlib import suppress
 from importlib import import_module
 from itertools import chain
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed.dataset.formats.cells import Cells, Path
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets, offsets_of
-from fleetfeed.dataset.schema.schema import Field
+from fleetfeed.dataset.schema.times import EXPONENTS
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import ConfigError
 
 _WIDE_TYPES: dict[str, Any] = {
@@ -19,9 +21,12 @@ _WIDE_TYPES: dict[str, Any] = {
     "i": np.int64,
     "u": np.uint64,
     "f": np.float64,
-    "M": "datetime64[s]",
 }
-_SLOT_DTYPES = {"int64": np.dtype(np.int64), "float32": np.dtype(np.float32)}
+_SLOT_DTYPES = {
+    "int64": np.dtype(np.int64),
+    "time": np.dtype(np.int64),
+    "float32": np.dtype(np.float32),
+}
 _LISTS = (list, tuple, np.ndarray)
 
 
@@ -37,7 +42,7 @@ def arrow() -> Any:
     try:
         from fleetfeed.dataset.formats import arrow
     except ImportError:
-        raise ConfigError("strings, nulls and objects in a table need fleetfeed[arrow]") from None
+        raise ConfigError("nulls and objects in a table need fleetfeed[arrow]") from None
     return arrow
 
 
@@ -68,7 +73,7 @@ def without_last(column: Any, rows: int) -> Any:
     return column[: len(column) - rows]
 
 
-def cells_of(column: Any, path: Path, first: int, last: int, field: Field) -> Cells:
+def cells_of(column: Any, path: Path, first: int, last: int, slot: Variable) -> Cells:
     """Those rows of an array, a `Ragged`, a list or an Arrow column.
 
     Raises TypeError or ValueError.
@@ -76,19 +81,21 @@ def cells_of(column: Any, path: Path, first: int, last: int, field: Field) -> Ce
     if isinstance(column, Ragged):
         offsets = checked_offsets(column, first, last)
         start, end = int(offsets[0]), int(offsets[-1])
-        return cells_of(column.values, path, start, end, field).nested(offsets - start)
+        return cells_of(column.values, path, start, end, slot).nested(offsets - start)
     rows = column[first:last]
     if isinstance(rows, (list, tuple)) and rows and all(isinstance(row, _LISTS) for row in rows):
         items, offsets = list(chain.from_iterable(rows)), offsets_of(list(map(len, rows)))
-        return cells_of(items, path, 0, len(items), field).nested(offsets)
-    if isinstance(rows, (list, tuple)):
-        rows = _array_of(rows, field.is_text or field.hashed, field.holds_floats)
-    if type(rows) is np.ndarray and rows.dtype.kind in _WIDE_TYPES:
-        is_single = rows.dtype.kind == "f" and rows.itemsize <= 4
-        dtype = np.float32 if is_single else _WIDE_TYPES[rows.dtype.kind]
+        return cells_of(items, path, 0, len(items), slot).nested(offsets)
+    if isinstance(rows, (list, tuple)) or (
+        isinstance(rows, np.ndarray) and rows.dtype == object and rows.ndim == 1
+    ):
+        rows = _array_of(rows, slot)
+    if type(rows) is np.ndarray and (dtype := _wide_type_of(rows.dtype)):
         values = np.ascontiguousarray(rows, dtype).ravel()
         valid = ~np.isnat(values) if rows.dtype.kind == "M" else None
         return Cells(values, None, valid, _even_offsets(rows) if rows.ndim > 1 else None)
+    if isinstance(rows, list) and set(map(type, rows)) <= {str, type(None)}:
+        return _strings_of(rows)
     is_matrix = isinstance(rows, np.ndarray) and rows.ndim > 1
     cells: Cells = arrow().cells_of(rows.ravel() if is_matrix else rows, path)
     return cells.nested(_even_offsets(rows)) if is_matrix else cells
@@ -104,18 +111,51 @@ def exact_integers(values: Sequence[Any]) -> NDArray[Any] | None:
     return unsigned.view(np.int64) if min(values, default=0) < 0 else unsigned
 
 
-def _array_of(values: Any, as_text: bool, as_floats: bool) -> Any:
+def _wide_type_of(dtype: np.dtype[Any]) -> Any:
+    """The type that the parser takes for it, if it takes any."""
+    if dtype.kind == "M":
+        unit, count = np.datetime_data(dtype)
+        return f"datetime64[{unit if unit in EXPONENTS and count == 1 else 'us'}]"
+    return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else _WIDE_TYPES.get(dtype.kind)
+
+
+def _array_of(values: Any, slot: Variable) -> Any:
+    """Python's objects as an array, or else as a list of one type."""
+    takes_text = slot.hashed or slot.dtype in ("string", "field")
     if (integers := exact_integers(values)) is not None:
         if integers.dtype == np.uint64 or max(values) < 2**63:
             return integers
         # No one type holds both negative integers and those from 2^63. Only ids are mere bits.
-        if as_text:
+        if takes_text:
             return [str(int(value)) for value in values]
-        if not as_floats:
+        if slot.dtype == "int64":
             return integers
     if all(isinstance(value, (int, float, np.number)) for value in values):
         return np.array(values, np.float64)
-    return values
+    if any(isinstance(value, (str, UUID)) for value in values):
+        return list(map(_text_of, values))
+    return list(values)
+
+
+def _text_of(value: Any) -> Any:
+    """A value among strings, as a data frame may have them, spelt so that it reads the same."""
+    if isinstance(value, (float, np.floating)):
+        return None if value != value else str(int(value) if _is_exact_integer(value) else value)
+    if isinstance(value, (int, np.integer, np.bool_)):
+        return str(int(value))
+    return str(value) if isinstance(value, (str, UUID)) else value
+
+
+def _is_exact_integer(value: Any) -> bool:
+    return bool(abs(value) < 2**53 and value == int(value))
+
+
+def _strings_of(texts: list[str | None]) -> Cells:
+    """Without pyarrow, which a server need not have."""
+    encoded = [(text or "").encode(errors="surrogateescape") for text in texts]
+    valid = np.array([text is not None for text in texts], bool)
+    ends = offsets_of(list(map(len, encoded)))
+    return Cells(np.frombuffer(b"".join(encoded), np.uint8), ends, valid)
 
 
 def _even_offsets(rows: NDArray[Any]) -> NDArray[np.int64]:

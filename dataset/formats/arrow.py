@@ -11,8 +11,9 @@ from fleetfeed.dataset.formats import spark
 from fleetfeed.dataset.formats.cells import Cells, Path
 from fleetfeed.dataset.schema.ragged import offsets_of
 
-_TEXT_TYPES = ("string", "large_string", "string_view", "binary", "large_binary", "binary_view")
-_TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_STRING_TYPES = "string", "large_string", "string_view"
+_BINARY_TYPES = "binary", "large_binary", "binary_view"
+_HEX_DIGITS = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
 def cells_of(column: Any, path: Path = ()) -> Cells:
@@ -26,12 +27,33 @@ def cells_of(column: Any, path: Path = ()) -> Cells:
 
 
 def fields_in(kind: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """The type itself and each field of its structs, at any depth, with the type of its values."""
-    while is_list(kind) or pa.types.is_dictionary(kind) or isinstance(kind, pa.BaseExtensionType):
+    """The type itself and each field of its structs and maps, with the type of its values."""
+    while _is_wrapper(kind):
         kind = kind.storage_type if isinstance(kind, pa.BaseExtensionType) else kind.value_type
     yield path, kind
+    if pa.types.is_map(kind):
+        yield from fields_in(kind.key_type, (*path, "keys"))
+        yield from fields_in(kind.item_type, (*path, "values"))
     for field in kind if pa.types.is_struct(kind) else ():
         yield from fields_in(field.type, (*path, field.name))
+
+
+def _is_wrapper(kind: Any) -> bool:
+    if isinstance(kind, pa.BaseExtensionType):
+        # pandas' periods and intervals are stored as numbers that mean nothing by themselves.
+        return not (is_uuid(kind) or kind.extension_name.startswith("pandas."))
+    return is_list(kind) or bool(pa.types.is_dictionary(kind))
+
+
+def require_readable(kind: Any) -> None:
+    """Raises TypeError unless a slot can read values of this type."""
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    is_other = pa.types.is_boolean(kind) or pa.types.is_null(kind) or spark.is_vector(kind)
+    if is_number or is_other or is_text(kind) or is_time(kind):
+        return
+    advice = ": name one of its fields, as in a.b" if pa.types.is_struct(kind) else ""
+    advice = ": read a.keys and a.values" if pa.types.is_map(kind) else advice
+    raise TypeError(f"it holds {kind}, which is neither numbers, strings nor times{advice}")
 
 
 def decoded_bytes(column: Any) -> int:
@@ -40,7 +62,7 @@ def decoded_bytes(column: Any) -> int:
         return sum(map(decoded_bytes, column.chunks))
     if pa.types.is_dictionary(column.type):
         return len(column) * (8 + _bytes_of(column.dictionary) // max(1, len(column.dictionary)))
-    if is_list(column.type) and not pa.types.is_map(column.type):
+    if is_list(column.type):
         return decoded_bytes(column.flatten())
     if spark.is_vector(column.type):
         return int(column.nbytes + 8 * (pc.sum(column.field("size")).as_py() or 0))
@@ -55,11 +77,23 @@ def _bytes_of(array: Any) -> int:
 
 
 def is_list(kind: Any) -> bool:
-    return isinstance(kind, (pa.ListType, pa.LargeListType, pa.FixedSizeListType))
+    lists = (
+        pa.ListType,
+        pa.LargeListType,
+        pa.FixedSizeListType,
+        pa.ListViewType,
+        pa.LargeListViewType,
+    )
+    return isinstance(kind, lists) and not pa.types.is_map(kind)
+
+
+def is_uuid(kind: Any) -> bool:
+    return getattr(kind, "extension_name", "") == "arrow.uuid"
 
 
 def is_text(kind: Any) -> bool:
-    return str(kind) in _TEXT_TYPES or pa.types.is_fixed_size_binary(kind)
+    is_binary = str(kind) in _BINARY_TYPES or pa.types.is_fixed_size_binary(kind)
+    return is_binary or str(kind) in _STRING_TYPES or is_uuid(kind)
 
 
 def is_time(kind: Any) -> bool:
@@ -70,9 +104,11 @@ def _cells_of(array: Any, path: Path) -> Cells:
     kind = array.type
     if pa.types.is_dictionary(kind):
         return _cells_of(array.dictionary_decode(), path)
-    # pandas' periods and intervals are stored as numbers that mean nothing by themselves.
-    if isinstance(kind, pa.BaseExtensionType) and not kind.extension_name.startswith("pandas."):
+    if isinstance(kind, pa.BaseExtensionType) and _is_wrapper(kind):
         return _cells_of(array.storage, path)
+    if pa.types.is_map(kind) and path:
+        entries = pa.struct({"keys": kind.key_type, "values": kind.item_type})
+        return _cells_of(array.view(pa.list_(entries)), path)
     if is_list(kind):
         offsets = offsets_of(pc.list_value_length(array).fill_null(0).to_numpy())
         return _cells_of(array.flatten(), path).nested(offsets)
@@ -81,10 +117,22 @@ def _cells_of(array: Any, path: Path) -> Cells:
         return spark.indices_of(**parts) if path else spark.dense_values_of(**parts)
     if path:
         return _field_of(array, path)
+    require_readable(kind)
     valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
-    return (_strings_of(array) if is_text(kind) else Cells(_numbers_of(array)))._replace(
-        valid=valid
-    )
+    return _values_of(array)._replace(valid=valid)
+
+
+def _values_of(array: Any) -> Cells:
+    kind = array.type
+    if is_uuid(kind):
+        return _uuids_of(array.storage)
+    if pa.types.is_decimal(kind):
+        return _strings_of(array.cast(pa.large_string()))._replace(text="decimal")
+    if is_text(kind):
+        return _strings_of(array)._replace(
+            text="string" if str(kind) in _STRING_TYPES else "binary"
+        )
+    return Cells(_numbers_of(array))
 
 
 def _field_of(struct: Any, path: Path) -> Cells:
@@ -98,19 +146,23 @@ def _strings_of(array: Any) -> Cells:
     return Cells(np.frombuffer(text or b"", np.uint8), np.asarray(ends, np.int64))
 
 
+def _uuids_of(storage: Any) -> Cells:
+    """As the text that other formats hold."""
+    raw = _strings_of(storage.fill_null(bytes(16)))
+    assert raw.string_ends is not None
+    octets = raw.values[raw.string_ends[0] : raw.string_ends[-1]]
+    digits = _HEX_DIGITS[np.stack([octets >> 4, octets & 15], axis=1)].reshape(-1, 32)
+    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1)
+    return Cells(text.ravel(), 36 * np.arange(len(text) + 1))
+
+
 def _numbers_of(array: Any) -> Any:
     kind = array.type
     if is_time(kind):
         times = array if pa.types.is_timestamp(kind) else array.cast(pa.timestamp("ms"))
-        ticks = times.view(pa.int64()).fill_null(0).to_numpy()
-        return (ticks // _TICKS_PER_SECOND[times.type.unit]).view("datetime64[s]")
-    if pa.types.is_decimal(kind) and kind.scale == 0:
-        wide = pa.int64() if (pc.min(array).as_py() or 0) < 0 else pa.uint64()
-    elif pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-        wide = pa.float32() if kind in (pa.float16(), pa.float32()) else pa.float64()
-    elif pa.types.is_integer(kind) or pa.types.is_boolean(kind) or pa.types.is_null(kind):
-        wide = kind if kind == pa.uint64() else pa.int64()
+        return times.view(pa.int64()).fill_null(0).to_numpy().view(f"datetime64[{times.type.unit}]")
+    if pa.types.is_floating(kind):
+        wide = pa.float64() if kind == pa.float64() else pa.float32()
     else:
-        advice = ": name one of its fields, as in a.b" if pa.types.is_struct(kind) else ""
-        raise TypeError(f"it holds {kind}, which is neither numbers, strings nor times{advice}")
+        wide = kind if kind == pa.uint64() else pa.int64()
     return array.cast(wide).fill_null(0).to_numpy()

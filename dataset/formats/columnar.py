@@ -78,6 +78,11 @@ class ColumnarReader(TableReader):
     def schema_of(cls, file: Any) -> Any:
         return file.schema
 
+    @classmethod
+    def first_rows(cls, file: Any, count: int) -> Any:
+        """A batch of up to that many, or None."""
+        raise NotImplementedError
+
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:
         with self.opened(piece, stop, self._footer_of(piece)) as file:
             self._begin(piece, [(field.name, field.type) for field in self.schema_of(file)])
@@ -127,14 +132,19 @@ class ParquetReader(ColumnarReader):
         return file.schema_arrow
 
     @classmethod
+    def first_rows(cls, file: Any, count: int) -> Any:
+        return next(file.iter_batches(count), None)
+
+    @classmethod
     def _open(cls, source: Any, footer: Any) -> Any:
         return import_pyarrow("pyarrow.parquet").ParquetFile(
             source,
             metadata=footer,
             buffer_size=1 << 20,
             pre_buffer=False,
+            arrow_extensions_enabled=True,  # For UUIDs.
             page_checksum_verification=True,
-            coerce_int96_timestamp_unit="ms",  # Nanoseconds would wrap for Spark's 9999-12-31.
+            coerce_int96_timestamp_unit="us",  # Nanoseconds would wrap for Spark's 9999-12-31.
         )
 
     @classmethod
@@ -169,6 +179,10 @@ class OrcReader(ColumnarReader):
     name, marks = "ORC", (b"ORC",)
 
     @classmethod
+    def first_rows(cls, file: Any, count: int) -> Any:
+        return file.read_stripe(0)[:count] if file.nstripes else None
+
+    @classmethod
     def _open(cls, source: Any, footer: Any) -> Any:
         return import_pyarrow("pyarrow.orc").ORCFile(source)
 
@@ -179,6 +193,16 @@ class OrcReader(ColumnarReader):
     @classmethod
     def _count_rows(cls, file: Any, group: int) -> int:
         return len(file.read_stripe(group, [0]))
+
+    @classmethod
+    def _explain(cls, error: Exception, piece: Piece, can_seek: bool) -> Exception:
+        if "timestamp" not in str(error).lower():
+            return super()._explain(error, piece, can_seek)
+        return DataError(
+            "pyarrow reads ORC's timestamps only for the years 1678 to 2261: save this column as "
+            f"dates or text, or the table as Parquet ({error})",
+            path=piece.path,
+        )
 
     def _read_group(self, file: Any, group: int) -> Iterator[Any]:
         # ORC would take a dot in a column's name for the way into a struct.
@@ -194,6 +218,15 @@ class ArrowReader(ColumnarReader):
     @classmethod
     def can_split(cls, piece: Piece, settings: Settings) -> bool:
         return piece.file.seekable and read_head(piece.file, 6) == cls.marks[0]
+
+    @classmethod
+    def first_rows(cls, file: Any, count: int) -> Any:
+        is_stream = not hasattr(file, "get_batch")
+        batches = file if is_stream else map(file.get_batch, range(file.num_record_batches))
+        if (batch := next(filter(len, batches), None)) is None:
+            return None
+        batch.validate(full=True)
+        return batch[:count]
 
     @classmethod
     def _open(cls, source: Any, footer: Any) -> Any:
@@ -213,6 +246,8 @@ class ArrowReader(ColumnarReader):
         is_stream = not hasattr(file, "get_batch")
         batches = ((batch, 1.0) for batch in file) if is_stream else super()._batches(file, piece)
         for batch, fraction_read in batches:
+            if not len(batch):
+                continue  # pyarrow crashes on an empty column of unions.
             # pyarrow trusts the offsets in such a file, and would read outside of its buffers.
             for name in self._columns():
                 batch[name].validate(full=True)

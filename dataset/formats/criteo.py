@@ -39,13 +39,13 @@ def is_header(line: header.Line) -> bool:
     return {"I1", "I13", "C1"} <= {cell.upper() for cell in line.cells}
 
 
-def are_decimal(ids: Iterable[str]) -> bool:
+def base_of(ids: Iterable[str]) -> int:
     """Criteo's own ids have eight hexadecimal digits, but benchmarks like Criteo_x1 number them."""
     numbers = set()
     for text in ids:
         if re.fullmatch("0|[1-9][0-9]*", text):
             numbers.add(text)
         elif re.fullmatch("[0-9a-fA-F]+", text):
-            return False
+            return 16
     # One hexadecimal id in 48 looks decimal.
-    return len(numbers) >= 8 or any(len(text) != 8 for text in numbers)
+    return 10 if len(numbers) >= 8 or any(len(text) != 8 for text in numbers) else 16

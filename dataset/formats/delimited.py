@@ -19,13 +19,9 @@ from fleetfeed.dataset.io.file import File
 from fleetfeed.dataset.io.pieces import Piece, open_text, read_head
 from fleetfeed.dataset.io.pipe import pipe_command_of
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.errors import DataError
+from fleetfeed.errors import ConfigError, DataError
 
 _SAMPLE_BYTES = 1 << 20
-_REPEATED_HEADER = (
-    "{} has a line like its header, which is skipped as the seam of joined files. If it is a row, "
-    "rename a column"
-)
 
 
 class CsvReader(TextReader):
@@ -65,8 +61,6 @@ class CsvReader(TextReader):
                 unwanted -= len(skipped)
                 yield Chunk(skipped.count(b"\n"), text.bytes_read())
             for lines in parse_in_chunks(stream, self.parser.parse):
-                if self.parser.doubtful_headers:
-                    self._findings.warn_once("repeat", _REPEATED_HEADER.format(piece.path))
                 yield Chunk(lines, text.bytes_read())
 
     def _new_parser(self) -> _native.Parser:
@@ -95,18 +89,27 @@ class CsvReader(TextReader):
             indices = self._wanted.find(header.names, file)
         except NoColumn as error:
             raise BadText(str(error), max(0, header.lines - 1)) from None
+        takes_any_text = all(
+            slot.hashed or slot.dtype in ("string", "field") for slot, _ in self._wanted.columns
+        )
+        is_told = settings.header != "auto"
         if settings.column_names:
             wanted = [index for index in indices if index is not None]
-            header = first_rows.below_own_header(header, head, wanted, self._findings)
-        shift = first_rows.has_index_column(header, head, settings, self._findings)
-        in_hex = self._cells_in_hex(header, head, shift)
+            header = first_rows.below_own_header(header, head, wanted, settings)
+        elif not is_told:
+            headers.require_title(head, header, takes_any_text)
+        shift = first_rows.has_index_column(header, head, settings)
+        in_hex = self._cells_in_hex(header, head, shift, file)
+        repeats = header.repeatable_names if settings.header in ("auto", "repeated") else []
         layout = _native.Layout(
             len(header.names) + shift,
             [
                 (-1, False) if index is None else (index + shift, index in in_hex)
                 for index in indices
             ],
-            [name.encode(errors="surrogateescape") for name in header.repeatable_names],
+            [name.encode(errors="surrogateescape") for name in repeats],
+            not is_told and takes_any_text and first_rows.could_be_a_row(header, head),
+            header.is_spaced_in(head),
             settings.extra_tokens == "ignore",
             settings.multiline,
         )
@@ -116,6 +119,8 @@ class CsvReader(TextReader):
 
     def _find_header(self, head: HeadLines, file: File) -> Header | None:
         if not (names := list(self._settings.column_names)):
+            if self._settings.header == "none":
+                raise ConfigError('with header="none", column_names must name the columns')
             return headers.find_header(head, self._dialects, partial(self._has_every_column, file))
         if found := headers.find_header(head, self._dialects, None, [names]):
             first_rows.require_one_delimiter(found, head, self._dialects)
@@ -131,7 +136,7 @@ class CsvReader(TextReader):
         except NoColumn:
             return False
 
-    def _cells_in_hex(self, header: Header, head: HeadLines, shift: int) -> set[int]:
+    def _cells_in_hex(self, header: Header, head: HeadLines, shift: int, file: File) -> set[int]:
         return set()
 
     def _require_blank(self, head: HeadLines, file: File) -> None:
@@ -153,9 +158,11 @@ class CsvReader(TextReader):
 
 
 class CriteoReader(CsvReader):
+    settings_used = CsvReader.settings_used | {"id_base"}
+
     def _wanted_columns(self) -> WantedColumns:
         fields = [
-            field._replace(columns=criteo.COUNTS) if field.columns == ("dense",) else field
+            field.reading(criteo.COUNTS) if field.slot.columns == ("dense",) else field
             for field in self._schema.fields
         ]
         missing_value = self._settings.missing_value or 0
@@ -166,11 +173,23 @@ class CriteoReader(CsvReader):
             return super()._find_header(head, file)
         return criteo.find_header(head, self._dialects)
 
-    def _cells_in_hex(self, header: Header, head: HeadLines, shift: int) -> set[int]:
+    def _cells_in_hex(self, header: Header, head: HeadLines, shift: int, file: File) -> set[int]:
         indices = {i for i, name in enumerate(header.names) if name.upper() in criteo.CATEGORIES}
-        rows = header.rows_in(head)
-        ids = (cell for row in rows for i, cell in enumerate(row, -shift) if i in indices)
-        return set() if criteo.are_decimal(ids) else indices
+        if (base := self._settings.id_base) is None:
+            rows = header.rows_in(head)
+            ids = (cell for row in rows for i, cell in enumerate(row, -shift) if i in indices)
+            base = criteo.base_of(ids)
+            if self._reads_ids and any(header.rows_in(head)):
+                self._findings.note_id_base(base, file.path)
+        return indices if base == 16 else set()
+
+    @property
+    def _reads_ids(self) -> bool:
+        columns = self._wanted.columns
+        return any(
+            slot.dtype == "int64" and not slot.hashed and name.upper() in criteo.CATEGORIES
+            for slot, name in columns
+        )
 
     def _require_blank(self, head: HeadLines, file: File) -> None:
         for ahead, line in enumerate(head):

@@ -6,18 +6,15 @@ import warnings
 from fleetfeed.common.frames import caller_level
 from fleetfeed.errors import DataError
 
+_BASES = {10: "decimal", 16: "hexadecimal"}
+
 
 class Findings:
     def __init__(self) -> None:
-        # For a column of an id slot that is not hashed: whether it held strings, and in which file.
-        self._strings: dict[str, tuple[bool, str]] = {}
+        self.id_base: int | None = None  # Of Criteo's ids, once a file has shown it.
+        self._path_with_base = ""
         self._warned: set[str] = set()
         self._lock = threading.Lock()
-
-    @property
-    def hashed_strings(self) -> dict[str, bool]:
-        with self._lock:
-            return {column: is_hashed for column, (is_hashed, _) in self._strings.items()}
 
     def warn_once(self, topic: str, message: str) -> None:
         with self._lock:
@@ -26,16 +23,14 @@ class Findings:
         if is_new:
             warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
 
-    def note_strings(self, slot: str, column: str, is_hashed: bool, path: str) -> None:
-        """Item 7 would have two ids if one file held it as a number and another as a string."""
+    def note_id_base(self, base: int, path: str) -> None:
+        """The id 10 must not be 16 in one file and 10 in the next."""
         with self._lock:
-            was_hashed, other = self._strings.setdefault(column, (is_hashed, path))
-        if is_hashed != was_hashed:
-            strings, numbers = (path, other) if is_hashed else (other, path)
+            if self.id_base is None:
+                self.id_base, self._path_with_base = base, path
+        if base != self.id_base:
             raise DataError(
-                f"the column {column!r} holds strings in {strings}, which would be hashed, and "
-                f"numbers in {numbers}: set parse_strings=True to read both as numbers, or "
-                "Slot(..., hashed=True) to hash both",
+                f"the ids look {_BASES[base]} here, but {_BASES[self.id_base]} in "
+                f"{self._path_with_base}: set id_base to 16 or 10",
                 path=path,
-                slot=slot,
             )

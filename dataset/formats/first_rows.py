@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import islice, takewhile
 
-from fleetfeed.dataset.formats.findings import Findings
 from fleetfeed.dataset.formats.header import Dialect, Header, find_line, is_number
 from fleetfeed.dataset.formats.lines import BadText
 from fleetfeed.dataset.settings import Settings
 
+_GAP = re.compile(r"|\\N|na|n/a|#n/a|<na>|nat|null|none", re.I)
 
-def has_index_column(
-    header: Header, head: Iterable[bytes], settings: Settings, findings: Findings
-) -> bool:
-    """Whether rows begin with a name or a number for which the header has no name, as in R."""
+
+def is_gap(cell: str) -> bool:
+    return bool(_GAP.fullmatch(cell))
+
+
+def has_index_column(header: Header, head: Iterable[bytes], settings: Settings) -> bool:
+    """An index without a name, as R writes it, looks just like a last column without one."""
     if settings.index_column is not None:
         return settings.index_column
     width = len(header.names)
@@ -22,23 +24,18 @@ def has_index_column(
         return False
     if any(re.search(r'\r|\\("|$)', cell) for cell in first_row):
         return False  # The row was split wrongly, and the parser says why.
+    if settings.extra_tokens == "ignore" and not _may_have_index(header, head):
+        return False
+    raise BadText(_surplus(len(first_row) - width), max(0, header.lines - 1))
+
+
+def _may_have_index(header: Header, head: Iterable[bytes]) -> bool:
     rows = list(header.rows_in(head))
     firsts = [row[0] for row in rows]
     counts_up = firsts in ([str(start + n) for n in range(len(rows))] for start in (0, 1))
     ends_in_delimiter = not any(row[-1] for row in rows)
-    is_likely = (
-        len(first_row) == width + 1 and counts_up and len(rows) > 1 and not ends_in_delimiter
-    )
-    if settings.extra_tokens == "ignore":
-        if is_likely:
-            findings.warn_once("index", f"{_surplus(1)}. Until then, the last is left out")
-        return False
-    if is_likely and header.lines:
-        # R puts its row names in quotes. Bare numbers could also be ids.
-        if not any(line.startswith((b'"0"', b'"1"')) for line in head):
-            findings.warn_once("index", f"{_surplus(1)}. Until then, the first is left out")
-        return True
-    raise BadText(_surplus(len(first_row) - width), max(0, header.lines - 1))
+    is_one_wider = len(rows[0]) == len(header.names) + 1
+    return is_one_wider and counts_up and len(rows) > 1 and not ends_in_delimiter
 
 
 def _surplus(count: int) -> str:
@@ -55,30 +52,44 @@ def _surplus(count: int) -> str:
 
 
 def below_own_header(
-    header: Header, head: Iterable[bytes], wanted: Sequence[int], findings: Findings
+    header: Header, head: Iterable[bytes], wanted: Sequence[int], settings: Settings
 ) -> Header:
-    """A file may have a header despite `column_names`, which hashed slots would take for a row."""
+    """A file may have a header despite `column_names`, which slots of text would take for a row."""
     first = find_line(head, [header.dialect])
-    if first is None or len(first.cells) != len(header.names) or not wanted:
+    if first is None or settings.header == "none":
         return header
-    has_names = all(first.cells[i].casefold() == header.names[i].casefold() for i in wanted)
-    if has_names and not any(map(is_number, first.cells)):
-        return header._replace(lines=first.number + 1)
-    words = [first.cells[index] for index in wanted]
-    if all(word and not is_number(word) for word in words):
-        names = {name.casefold() for name in header.names}
-        has_name = any(word.casefold() in names for word in words)
-        below = islice(header._replace(lines=first.number + 1).rows_in(head), 10)
-        numeric = takewhile(
-            lambda row: all(is_number(row[i]) for i in wanted if i < len(row)), below
+    below = header._replace(lines=first.number + 1)
+    if settings.header != "auto":
+        return below._replace(own_names=first.cells)
+    if len(first.cells) != len(header.names) or any(map(is_number, first.cells)) or not wanted:
+        return header
+    if all(first.cells[index].casefold() == header.names[index].casefold() for index in wanted):
+        return below._replace(own_names=first.cells)
+    names = {name.casefold() for name in header.names}
+    words = [index for index, cell in enumerate(first.cells) if not is_gap(cell)]
+    has_name = any(first.cells[index].casefold() in names for index in words)
+    if has_name or not _numeric_columns(below, head).isdisjoint(words):
+        raise BadText(
+            'this may be a header with other names than column_names (set header="once" to skip '
+            'it), or a row (set header="none")',
+            first.number,
+            header.dialect.delimiter.join(first.cells).encode(errors="surrogateescape"),
         )
-        if has_name or len(list(numeric)) > 1:
-            findings.warn_once(
-                "header",
-                f"the first line looks like a header, {words[:5]}, but is read as a row. For files "
-                "with a header, leave column_names out, and pick with Slot(columns=[...])",
-            )
     return header
+
+
+def could_be_a_row(header: Header, head: Iterable[bytes]) -> bool:
+    """Whether a line with the header's names would fit among the rows."""
+    named = {index for index, name in enumerate(header.repeatable_names) if not is_number(name)}
+    return _numeric_columns(header, head).isdisjoint(named)
+
+
+def _numeric_columns(header: Header, head: Iterable[bytes]) -> set[int]:
+    columns = (
+        [cell for cell in column if not is_gap(cell)]
+        for column in zip(*header.rows_in(head), strict=False)
+    )
+    return {index for index, cells in enumerate(columns) if cells and all(map(is_number, cells))}
 
 
 def require_one_delimiter(header: Header, head: Iterable[bytes], others: Sequence[Dialect]) -> None:

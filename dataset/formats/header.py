@@ -41,11 +41,18 @@ class Header(NamedTuple):
     dialect: Dialect
     names: list[str]
     lines: int = 0  # Those up to the first line of data; 0 if the names are not in the file.
+    own_names: list[str] | None = None  # Those in the file, where `column_names` replaces them.
 
     @property
     def repeatable_names(self) -> list[str]:
         """What a repeat of the header would hold. A line of numbers is always a row."""
-        return [] if all(map(is_number, filter(None, self.names))) else self.names
+        names = self.own_names or self.names
+        return [] if all(map(is_number, filter(None, names))) else names
+
+    def is_spaced_in(self, head: Iterable[bytes]) -> bool:
+        """Whether blanks stand around the names, as they then do around the cells below."""
+        line = b"".join(islice(head, max(0, self.lines - 1), self.lines))
+        return any(cell != cell.strip(b" ") for cell in line.split(self.dialect.delimiter.encode()))
 
     def rows_in(self, head: Iterable[bytes]) -> Iterator[list[str]]:
         """The cells of each line below the header that has any."""
@@ -106,12 +113,8 @@ def find_header(
     is_header: Callable[[Line], object] | None,
     layouts: Sequence[list[str]] = (),
 ) -> Header | None:
-    """The header that the file has or, failing that, the layout that is as wide as a line.
-
-    Lines above a header are taken for a title, unless they look like rows.
-    """
+    """The header that the file has or, failing that, the layout that is as wide as a line."""
     if is_header and (line := find_line(_as_text(lines), dialects, is_header)):
-        _require_title(islice(lines, line.number), line)
         return Header(line.dialect, line.cells, line.number + 1)
     by_width = {len(names): names for names in layouts}
     if layouts and (line := find_line(lines, dialects, lambda each: len(each.cells) in by_width)):
@@ -136,12 +139,18 @@ def _as_text(lines: Iterable[bytes]) -> Iterator[bytes]:
         yield line
 
 
-def _require_title(lines: Iterable[bytes], header: Line) -> None:
-    width = len(header.cells)
-    for number, line in enumerate(lines):
+def require_title(head: Iterable[bytes], header: Header, takes_any_text: bool) -> None:
+    """Lines above a header are taken for a title, unless they could be rows."""
+    width = len(header.names)
+    for number, line in enumerate(islice(head, max(0, header.lines - 1))):
         cells = header.dialect.split(line)
         filled = list(filter(None, cells))
         numbers = sum(map(is_number, filled))
-        is_as_wide = len(cells) == width and (2 * len(filled) > max(width, 2) or numbers)
-        if is_as_wide or numbers == len(filled) > 1:
-            raise BadText("this looks like a row, but stands above the header", number, line)
+        is_filled = 2 * len(filled) > max(width, 2) or (filled and width == 1 and takes_any_text)
+        if (len(cells) == width and (is_filled or numbers)) or numbers == len(filled) > 1:
+            raise BadText(
+                'this looks like a row, but stands above the header (set header="once" if it is a '
+                "title, or column_names if the file has no header)",
+                number,
+                line,
+            )

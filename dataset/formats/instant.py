@@ -22,6 +22,12 @@ class InstantReader(Reader):
             raise ConfigError(f"binary records have no {next(iter(schema.texts))} field to parse")
         if settings.pipes or settings.data_format != "multislot" or settings.on_error == "skip":
             raise ConfigError("binary records take no pipe_command, data_format or on_error")
+        for slot in schema.variables.values():
+            if slot.dtype == "string" or slot.hashed or slot.cell_rules not in ({}, {"unit": "us"}):
+                raise ConfigError(
+                    f"binary records hold the numbers of a batch, so slot {slot.name!r} cannot be "
+                    "a string or hashed, or have a default, separator, skip_missing or unit"
+                )
         return _native.InstantParser(self._writer, [field.input for field in schema.fields])
 
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:

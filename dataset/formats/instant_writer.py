@@ -50,6 +50,8 @@ def write_records(
 
 def _slot_of(variable: Variable, batch: Mapping[str, Any]) -> _Slot:
     name = variable.name
+    if variable.dtype == "string":
+        raise ConfigError(f"slot {name!r} holds strings, which a record cannot hold")
     if name not in batch:
         raise ConfigError(f"a batch lacks the slot {name!r}")
     if np.ma.is_masked(batch[name]):

@@ -1,11 +1,12 @@
 """The columns that the slots want, and finding them among those of a file or a table."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
-from fleetfeed import _native
+from fleetfeed.dataset.formats.targets import rules_of, target_of
 from fleetfeed.dataset.io.file import File
 from fleetfeed.dataset.schema.schema import Field
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
@@ -29,12 +30,12 @@ class Names:
             self._exact[name].append(index)
             self._folded[name.strip().casefold()].append(index)
 
-    def index_of(self, name: str, field: Field) -> int | None:
+    def index_of(self, name: str, slot: Variable) -> int | None:
         found = self._exact.get(name) or self._folded.get(name.casefold())
-        if not found and field.is_text and name == "ins_id":
+        if not found and slot.dtype == "field" and name == "ins_id":
             found = self._folded.get("id")
         if found and len(found) > 1:
-            raise NoColumn(f"{len(found)} columns are named {name!r}", field.name)
+            raise NoColumn(f"{len(found)} columns are named {name!r}", slot.name)
         return found[0] if found else None
 
 
@@ -42,26 +43,22 @@ class WantedColumns:
     """The fields' columns in one row, as the native parsers number them."""
 
     def __init__(self, fields: Sequence[Field], settings: Settings) -> None:
-        self.columns = [(field, name) for field in fields for name in field.columns]
+        self.columns = [(field.slot, name) for field in fields for name in field.slot.columns]
         self.names = [name for _, name in self.columns]
-        self.targets = [_target_of(field, settings.time_format) for field in fields]
-        self.rules = _native.CellRules(
-            settings.missing_value,
-            settings.null_values,
-            settings.list_separator,
-            settings.decimal == ",",
-        )
+        self.targets = [target_of(field, settings, len(field.slot.columns)) for field in fields]
+        self.rules = rules_of(settings)
 
     def find(self, available: Sequence[str], file: File) -> list[int | None]:
-        """Each column's index, or None if the file's folder or its table stands in for it."""
+        """Each column's index, or None if a default, a folder or the file's table stands in."""
         names, elsewhere = Names(available), Names({*file.partition, *file.absent})
-        indices = []
-        for field, name in self.columns:
-            indices.append(index := names.index_of(name, field))
-            if index is None and elsewhere.index_of(name, field) is None:
+        indices = [names.index_of(name, slot) for slot, name in self.columns]
+        for (slot, name), index in zip(self.columns, indices, strict=True):
+            if index is None and slot.default is None and elsewhere.index_of(name, slot) is None:
                 shown = ", ".join(map(repr, available[:60])) + ", ..." * (len(available) > 60)
-                problem = f"there is no column {name!r} (Slot(columns=[...]) picks others) among"
-                raise NoColumn(f"{problem} {shown:.900}", field.name)
+                advice = "Slot(columns=[...]) picks others, and default= stands in for it"
+                raise NoColumn(
+                    f"there is no column {name!r} ({advice}) among {shown:.900}", slot.name
+                )
         return indices
 
     def partition_cells(self, file: File) -> list[bytes]:
@@ -71,11 +68,6 @@ class WantedColumns:
         return [cell.encode(errors="surrogateescape") for cell in cells]
 
     def unseen(self, seen: Iterable[object]) -> set[str]:
-        return {name for name, is_seen in zip(self.names, seen, strict=True) if not is_seen}
-
-
-def _target_of(field: Field, time_format: str | Mapping[str, str]) -> _native.Target:
-    is_by_slot = isinstance(time_format, Mapping)
-    own = time_format.get(field.name, "") if isinstance(time_format, Mapping) else time_format
-    holds_only_times = is_by_slot and bool(own)
-    return _native.Target(field.input, field.hashed, len(field.columns), own, holds_only_times)
+        """The names that no record had, and that no default stands in for."""
+        columns = zip(self.columns, seen, strict=True)
+        return {name for (slot, name), is_seen in columns if not is_seen and slot.default is None}

@@ -9,12 +9,13 @@ from fleetfeed.dataset.formats.findings import Findings
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import ConfigError
 
 # The settings that only some formats use.
 CELL_SETTINGS = {"missing_value", "null_values", "list_separator", "decimal", "time_format"}
-CELL_SETTINGS |= {"parse_strings"}  # Formats of text do that in any case.
-CSV_SETTINGS = {"delimiter", "quote", "escape", "multiline", "column_names", "index_column"}
-_FORMAT_SETTINGS = CELL_SETTINGS | CSV_SETTINGS | {"extra_tokens"}
+CSV_SETTINGS = {"delimiter", "quote", "escape", "multiline", "column_names", "header"}
+CSV_SETTINGS |= {"index_column"}
+_FORMAT_SETTINGS = CELL_SETTINGS | CSV_SETTINGS | {"extra_tokens", "id_base"}
 
 
 class Chunk(NamedTuple):
@@ -39,7 +40,13 @@ class Reader:
     ) -> None:
         self._schema, self._settings = schema, settings
         self._writer, self._findings = writer, findings
-        self._use(self._new_parser())
+        try:
+            self._use(self._new_parser())
+        except _native.BadLine as error:
+            _, number, problem, token, _ = error.args
+            name, shown = schema.fields[number].slot.name, token.decode(errors="replace")
+            problem += f" {shown!r}" if shown else ""
+            raise ConfigError(f"the default of slot {name!r} does not fit it: {problem}") from None
 
     @classmethod
     def settings_ignored(cls, settings: Settings) -> list[str]:

@@ -2,9 +2,13 @@
 
 from fleetfeed.dataset.formats.columnar import ArrowReader, OrcReader, ParquetReader
 from fleetfeed.dataset.formats.delimited import CriteoReader, CsvReader
-from fleetfeed.dataset.formats.json_lines import JsonLinesReader
 from fleetfeed.dataset.formats.reader import Reader
-from fleetfeed.dataset.formats.text import LibsvmReader, MultiSlotReader, PairsReader
+from fleetfeed.dataset.formats.text import (
+    JsonLinesReader,
+    LibsvmReader,
+    MultiSlotReader,
+    PairsReader,
+)
 from fleetfeed.dataset.formats.tfrecord import TfRecordReader
 from fleetfeed.dataset.setting_values import DataFormat
 

@@ -1,9 +1,10 @@
 """The reader of tables in memory, and what all formats with typed columns share."""
 
-import re
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from fleetfeed import _native
@@ -14,12 +15,12 @@ from fleetfeed.dataset.formats.reader import CELL_SETTINGS, Chunk, Chunks, Reade
 from fleetfeed.dataset.formats.user_tables import BatchColumns
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.schema.schema import Field
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError, DataError
 
 ROWS_PER_CHUNK = 4096
 _BYTES_PER_CHUNK, _LEAST_BYTES_PER_COLUMN = 4 << 20, 16 << 10
-_NUMBER_OR_DATE = re.compile(rb"(?i)\[?([-+]?[0-9][-+0-9.,|:etz \]]*|\]|true|false|\\n|na|null)")
 
 
 class TableReader(Reader):
@@ -39,48 +40,41 @@ class TableReader(Reader):
 
     def _parser_for(self, fields: Sequence[Field], settings: Settings) -> _native.Parser:
         self._wanted = wanted = WantedColumns(fields, settings)
-        # Times in text are of no use as hashes.
-        has_times = bool(settings.time_format) and isinstance(settings.time_format, str)
-        self._hashes_strings = not (settings.parse_strings or has_times)
-        return _native.TableParser(self._writer, wanted.targets, wanted.rules, self._hashes_strings)
+        return _native.TableParser(self._writer, wanted.targets, wanted.rules)
 
     def _begin(self, piece: Piece, types: Sequence[tuple[str, Any]]) -> None:
         """Sets the parser up for a table whose columns have these names and Arrow types."""
-        paths = self._paths_in(types)
-        available = [".".join(path) for path in paths]
+        columns = self._columns_in(types)
+        available = [".".join(path) for path, _ in columns]
         fields, settings = self._schema.fields, self._settings
         try:
             if isinstance(piece.data, BatchColumns):
-                fields = [field._replace(columns=(field.name,), hashed=False) for field in fields]
-                settings = replace(settings, time_format="", null_values=None)
+                fields = [field._replace(slot=field.slot.as_in_batch) for field in fields]
+                settings = replace(settings, time_format="", null_values=None, list_separator="")
             self._use(self._parser_for(_joined_already(fields, Names(available)), settings))
             indices = self._wanted.find(available, piece.file)
         except NoColumn as error:
             raise error.in_file(piece.path) from None
-        self._sources = [None if index is None else paths[index] for index in indices]
+        self._sources = [None if index is None else columns[index][0] for index in indices]
         from_folders = zip(self._wanted.partition_cells(piece.file), indices, strict=True)
-        cells = [cell if index is None else b"" for cell, index in from_folders]
-        self.parser.absent_cells = cells
-        # The columns that would be hashed if they held strings, until a value shows if they do.
-        by_slot = () if isinstance(settings.time_format, str) else settings.time_format
-        self._untyped = {
-            number
-            for number, (field, _) in enumerate(self._wanted.columns)
-            if field.holds_ids and not field.hashed and field.name not in by_slot
-        }
-        for number in self._untyped:
-            if indices[number] is None and cells[number]:  # A folder's value is never hashed.
-                field, name = self._wanted.columns[number]
-                self._findings.note_strings(field.name, name, False, piece.path)
+        self.parser.absent_cells = [cell if index is None else b"" for cell, index in from_folders]
+        for number, index in enumerate(indices):
+            with self._errors_named(number, piece):
+                if index is None:
+                    _require_absent(self._wanted.names[number], columns)
+                elif (kind := columns[index][1]) is not None:
+                    arrays.arrow().require_readable(kind)
 
-    def _paths_in(self, types: Sequence[tuple[str, Any]]) -> list[Path]:
-        paths: list[Path] = [(name,) for name, _ in types]
-        if any("." in name for field in self._schema.fields for name in field.columns):
-            taken = {name for name, _ in types}
-            for name, kind in types:
-                nested = () if kind is None else arrays.arrow().fields_in(kind, (name,))
-                paths += [path for path, _ in nested if ".".join(path) not in taken]
-        return paths
+    def _columns_in(self, types: Sequence[tuple[str, Any]]) -> list[tuple[Path, Any]]:
+        """Each column and each field in it, with the Arrow type of its values if it has one."""
+        taken = {name for name, _ in types}
+        has_dots = any("." in name for field in self._schema.fields for name in field.slot.columns)
+        columns = []
+        for name, kind in types:
+            found = [((name,), None)] if kind is None else arrays.arrow().fields_in(kind, (name,))
+            own, *nested = found if has_dots else islice(found, 1)
+            columns += [own, *(each for each in nested if ".".join(each[0]) not in taken)]
+        return columns
 
     def _rows_per_chunk(self, table: Any, rows: int) -> int:
         """As many as fit a few megabytes, however long they are."""
@@ -100,7 +94,7 @@ class TableReader(Reader):
             numbers = range(len(self._sources))
             cells = [self._cells_of(table, number, first, last, piece) for number in numbers]
             try:
-                self.parser.parse(cells, last - first, None)
+                self.parser.parse(cells, last - first)
             except ValueError as error:
                 raise DataError(f"a column is damaged: {error}", path=piece.path or None) from None
             yield last - first
@@ -110,43 +104,38 @@ class TableReader(Reader):
     ) -> Cells | None:
         if (path := self._sources[number]) is None:
             return None
-        field, name = self._wanted.columns[number]
-        try:
-            cells = arrays.cells_of(table[path[0]], path[1:], first, last, field)
-            if cells.values.dtype.kind == "M" and (field.hashed or not field.holds_ids):
-                raise TypeError("it holds times, which need an int64 slot that is not hashed")
-        except (TypeError, ValueError, LookupError) as error:
-            problem = f"cannot use the column {name!r}: {error}"
-            raise DataError(problem, path=piece.path or None, slot=field.name) from None
-        if number in self._untyped and cells.has_values:
-            self._untyped.remove(number)
-            self._note_type(field, name, cells, piece)
-        return cells
+        slot, _ = self._wanted.columns[number]
+        with self._errors_named(number, piece):
+            return arrays.cells_of(table[path[0]], path[1:], first, last, slot)
 
-    def _note_type(self, field: Field, name: str, cells: Cells, piece: Piece) -> None:
-        is_hashed = self._hashes_strings and cells.string_ends is not None
-        if is_hashed and not cells.values.size:
-            return  # Empty strings are only missing values.
-        self._findings.note_strings(field.name, name, is_hashed, piece.path)
-        strings = cells.first_strings(20) if is_hashed else []
-        numbers = list(filter(_NUMBER_OR_DATE.fullmatch, strings))
-        if 2 * len(numbers) > len(strings):
-            self._findings.warn_once(
-                f"strings in {field.name}",
-                f"slot {field.name!r} gets the hashes of strings such as {numbers[-1].decode()!r}, "
-                "not their values. Set parse_strings=True to read them as CSV would, or "
-                "Slot(..., hashed=True) to keep the hashes",
-            )
+    @contextmanager
+    def _errors_named(self, number: int, piece: Piece) -> Iterator[None]:
+        try:
+            yield
+        except (TypeError, ValueError, LookupError) as error:
+            slot, name = self._wanted.columns[number]
+            problem = f"cannot use the column {name!r}: {error}"
+            raise DataError(problem, path=piece.path or None, slot=slot.name) from None
+
+
+def _require_absent(name: str, columns: Sequence[tuple[Path, Any]]) -> None:
+    """A default must not stand in for what lies in a column whose insides have no names."""
+    for path, kind in columns:
+        if name.casefold().startswith(f"{'.'.join(path)}.".casefold()):
+            if kind is None:
+                raise TypeError(f"to read a field of {path[0]!r}, pass an Arrow table")
+            if str(kind).startswith("map<"):
+                arrays.arrow().require_readable(kind)
 
 
 def _joined_already(fields: Sequence[Field], names: Names) -> list[Field]:
     """A table that was made of batches has one column for a slot that was read from several."""
 
-    def is_joined(field: Field) -> bool:
-        if len(field.columns) < 2 or field.hashed or names.index_of(field.name, field) is None:
+    def is_joined(slot: Variable) -> bool:
+        if len(slot.columns) < 2 or slot.hashed or names.index_of(slot.name, slot) is None:
             return False
-        return all(names.index_of(name, field) is None for name in field.columns)
+        return all(names.index_of(name, slot) is None for name in slot.columns)
 
     return [
-        field._replace(columns=(field.name,)) if is_joined(field) else field for field in fields
+        field.reading([field.slot.name]) if is_joined(field.slot) else field for field in fields
     ]

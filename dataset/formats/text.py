@@ -1,12 +1,14 @@
-"""The readers of MultiSlot text, of pairs and of libsvm, and what all text formats share."""
+"""The readers of MultiSlot text, pairs, JSON lines and libsvm, and what text formats share."""
 
 import threading
+from dataclasses import replace
 from typing import ClassVar
 
 from fleetfeed import _native
 from fleetfeed.dataset.formats.lines import parse_in_chunks
 from fleetfeed.dataset.formats.names import NoColumn, WantedColumns
 from fleetfeed.dataset.formats.reader import CELL_SETTINGS, Chunk, Chunks, Reader
+from fleetfeed.dataset.formats.targets import rules_of, target_of
 from fleetfeed.dataset.io import decoding
 from fleetfeed.dataset.io.pieces import Piece, count_lines_before, open_text, read_head
 from fleetfeed.dataset.io.pipe import pipe_command_of
@@ -38,15 +40,46 @@ class MultiSlotReader(TextReader):
     has_names = False
     settings_used: ClassVar = {"extra_tokens"}
 
+    @classmethod
+    def settings_ignored(cls, settings: Settings) -> list[str]:
+        used = set() if all(slot.is_plain for slot in settings.use_var) else CELL_SETTINGS
+        return [name for name in super().settings_ignored(settings) if name not in used]
+
     def _new_parser(self) -> _native.Parser:
-        inputs = [field.input for field in self._schema.fields]
-        ignores_extra_tokens = self._settings.extra_tokens == "ignore"
-        return _native.MultiSlotParser(self._writer, inputs, ignores_extra_tokens)
+        fields, settings = self._schema.fields, self._settings
+        ignores_extra_tokens = settings.extra_tokens == "ignore"
+        if all(slot.is_plain for slot in settings.use_var):
+            inputs = [field.input for field in fields]
+            return _native.MultiSlotParser(self._writer, inputs, ignores_extra_tokens)
+        targets, rules = [target_of(field, settings, 1) for field in fields], rules_of(settings)
+        return _native.MultiSlotCellParser(self._writer, targets, rules, ignores_extra_tokens)
 
 
-class PairsReader(TextReader):
+class KeyedReader(TextReader):
+    """Of lines that name their values, and may leave any out."""
+
+    parser: "_native._KeyedLineParser"
+    _wanted: WantedColumns
+
+    def read(self, piece: Piece, stop: threading.Event) -> Chunks:
+        self.parser.absent_cells = self._wanted.partition_cells(piece.file)
+        return super().read(piece, stop)
+
+    def unseen_names(self) -> set[str]:
+        return self._wanted.unseen(self.parser.seen)
+
+
+class JsonLinesReader(KeyedReader):
+    settings_used = CELL_SETTINGS - {"decimal"}
+
+    def _new_parser(self) -> _native.Parser:
+        settings = replace(self._settings, decimal=".")
+        self._wanted = wanted = WantedColumns(self._schema.fields, settings)
+        return _native.JsonParser(self._writer, wanted.targets, wanted.rules, wanted.names)
+
+
+class PairsReader(KeyedReader):
     settings_used = CELL_SETTINGS
-    parser: _native.PairsParser
 
     def _new_parser(self) -> _native.Parser:
         self._wanted = wanted = WantedColumns(self._schema.fields, self._settings)
@@ -60,13 +93,6 @@ class PairsReader(TextReader):
         return _native.PairsParser(
             self._writer, wanted.targets, wanted.rules, wanted.names, swapped
         )
-
-    def read(self, piece: Piece, stop: threading.Event) -> Chunks:
-        self.parser.absent_cells = self._wanted.partition_cells(piece.file)
-        return super().read(piece, stop)
-
-    def unseen_names(self) -> set[str]:
-        return self._wanted.unseen(self.parser.seen)
 
 
 class LibsvmReader(TextReader):

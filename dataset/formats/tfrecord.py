@@ -1,17 +1,16 @@
-"""The reader of TFRecord files of tf.train.Example."""
+"""The reader of TFRecord files of tf.train.Example and SequenceExample."""
 
 import io
 import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import ClassVar
 
 from fleetfeed import _native
 from fleetfeed.dataset.formats import lines
 from fleetfeed.dataset.formats.lines import BadText
 from fleetfeed.dataset.formats.names import WantedColumns
-from fleetfeed.dataset.formats.reader import Chunk, Chunks, Reader
+from fleetfeed.dataset.formats.reader import CELL_SETTINGS, Chunk, Chunks, Reader
 from fleetfeed.dataset.io import decoding
 from fleetfeed.dataset.io.pieces import MAX_LINE_BYTES, Piece, open_file, read_head
 from fleetfeed.dataset.settings import Settings
@@ -26,7 +25,7 @@ _ALL = 2**63
 class TfRecordReader(Reader):
     """A piece has the records that begin in it. A header's checksum shows where one begins."""
 
-    settings_used: ClassVar = {"missing_value", "null_values", "time_format", "parse_strings"}
+    settings_used = CELL_SETTINGS
     parser: _native.TfRecordParser
 
     @classmethod

@@ -18,6 +18,8 @@ def columns_of(data: Any) -> dict[str, Any]:
         return _columns_of_batch(data)
     if names := getattr(getattr(data, "dtype", None), "names", None):
         data = {name: data[name] for name in names}
+    elif type(data).__module__.partition(".")[0] == "pandas" and hasattr(data, "columns"):
+        data = _columns_of_frame(data)
     elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
         data = _columns_of_table(data)
     if not isinstance(data, Mapping):
@@ -35,6 +37,23 @@ def _columns_of_batch(batch: Batch) -> BatchColumns:
     return BatchColumns(
         {name: arrays.without_last(each, padding) for name, each in columns.items()}
     )
+
+
+def _columns_of_frame(frame: Any) -> dict[str, Any]:
+    """One by one, since a column that Arrow has no type for may be of no slot, or of text."""
+    arrow = arrays.import_pyarrow()
+
+    def converted(series: Any) -> Any:
+        try:
+            return arrow.array(series, from_pandas=True)
+        except (arrow.ArrowException, TypeError, ValueError, OverflowError):
+            return series.astype(object).where(series.notna(), None).tolist()
+
+    if not frame.columns.is_unique:
+        raise ConfigError(f"the table repeats a name among its columns {list(frame.columns)}")
+    levels = [name for name in frame.index.names if name is not None]
+    index = {name: frame.index.get_level_values(name).to_series() for name in levels}
+    return {name: converted(series) for name, series in (index | dict(frame.items())).items()}
 
 
 def _columns_of_table(data: Any) -> dict[str, Any]:

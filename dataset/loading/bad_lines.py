@@ -49,7 +49,7 @@ def explain(
         ahead, field_number, problem, token, text = error.args
     advice = recognise.advice_on_value(token.decode(errors="replace"), problem, settings)
     if not among_good_lines and not advice:
-        names = {name for field in schema.fields for name in field.columns}
+        names = {name for field in schema.fields for name in field.slot.columns}
         found = recognise.format_of(text, names)
         if found not in (None, settings.data_format):
             advice = f'the file looks like data_format="{found}"'
@@ -58,7 +58,7 @@ def explain(
     problem += f"; the line is {_quote(text)}" if text else ""
     if settings.pipes:
         problem = f"in the output of pipe_command, {problem}"
-    slot = schema.fields[field_number].name if field_number >= 0 else None
+    slot = schema.fields[field_number].slot.name if field_number >= 0 else None
     return DataError(problem, path=path or None, line=first_line + ahead, slot=slot)
 
 

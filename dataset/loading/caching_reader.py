@@ -27,16 +27,9 @@ class _Journal(Findings):
         self._shared = shared
         self.calls: dict[tuple[Any, ...], None] = {}
 
-    def warn_once(self, topic: str, message: str) -> None:
-        self.calls["warn_once", topic, message] = None
-        self._shared.warn_once(topic, message)
-
-    def note_strings(self, slot: str, column: str, is_hashed: bool, path: str) -> None:
-        self.calls["note_strings", slot, column, is_hashed, path] = None
-        self._shared.note_strings(slot, column, is_hashed, path)
-
-    def repeat(self, method: str, *arguments: Any) -> None:
-        (self._shared.warn_once if method == "warn_once" else self._shared.note_strings)(*arguments)
+    def note_id_base(self, base: int, path: str) -> None:
+        self.calls[base, path] = None
+        self._shared.note_id_base(base, path)
 
 
 class CachingReader:
@@ -110,7 +103,7 @@ class CachingReader:
                     entry.check(_native.RowWriter(schema.native, False))
                 for block in entry.blocks(self._writer):
                     for call in block.findings:
-                        self._journal.repeat(*call)
+                        self._journal.note_id_base(*call)
                     yield block
 
     def _parse(self, piece: Piece, stop: threading.Event, known_bad_lines: int = 0) -> Chunks:

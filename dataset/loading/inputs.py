@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ class Inputs(NamedTuple):
     # Describes the files that were shared out, if they were. Ranks that differ would lose rows.
     shared_files: str = ""
     listed: tuple[str, ...] = ()  # As they were given.
+    files: Sequence[File] = ()  # Those of all trainers.
 
     @property
     def folder(self) -> str:
@@ -50,7 +52,7 @@ class Listing:
         files = find_files(self.paths, settings)
         pieces = [Piece(file) for file in files]
         if self.place is None:
-            return Inputs(reader_type, pieces, listed=self.paths)
+            return Inputs(reader_type, pieces, listed=self.paths, files=files)
         answers: list[bool] = []
 
         def can_split(piece: Piece) -> bool:
@@ -63,4 +65,5 @@ class Listing:
         facts = list(names), [file.size for file in files], answers, self.place[1]
         digest = hashlib.sha256(ascii(facts).encode()).hexdigest()[:8]
         size = sum(file.size or 0 for file in files)
-        return Inputs(reader_type, own, f"{len(files)} files of {size} bytes (hash {digest})")
+        shared = f"{len(files)} files of {size} bytes (hash {digest})"
+        return Inputs(reader_type, own, shared, files=files)

@@ -17,6 +17,7 @@ from fleetfeed.dataset.formats.findings import Findings
 from fleetfeed.dataset.formats.lines import BadText
 from fleetfeed.dataset.formats.reader import Reader
 from fleetfeed.dataset.io.pieces import Piece
+from fleetfeed.dataset.loading.absent_names import require_seen
 from fleetfeed.dataset.loading.bad_lines import SkippedLines, explain
 from fleetfeed.dataset.loading.cache import Cache
 from fleetfeed.dataset.loading.caching_reader import CachingReader
@@ -64,6 +65,7 @@ class Pipeline:
         self._threads: list[threading.Thread] = []
         self._changed = threading.Condition()
         self._is_stopped = False
+        self._is_resumed = False  # Then the rest of the files may well lack what their start had.
         self._owner = Owner()
 
     def stop(self) -> None:
@@ -180,7 +182,7 @@ class Pipeline:
                 raise _TooManyErrors
 
     def _conclude(self) -> None:
-        """Once every piece is read: warns of whatever may have gone unnoticed."""
+        """Once every piece is read: tells of skipped lines, and of what only the whole shows."""
         if self._cache:
             self._cache.trim()
         rows = sum(task.rows for task in self._tasks)
@@ -188,13 +190,21 @@ class Pipeline:
             self.skipped = SkippedLines(self._skipped_count, self._first_skipped(len(self._tasks)))
             shown = "\n".join(map(str, self.skipped.first[:_SKIPPED_LINES_SHOWN]))
             _warn(f"skipped {self._skipped_count} bad lines and kept {rows}. The first:\n{shown}")
-        if rows and (unseen := set.intersection(*(each.unseen_names() for each in self._readers))):
-            _warn(f"no record has a value named {sorted(unseen)}, so those are always missing")
+        if not self._is_resumed:
+            self._require_plausible(rows)
+
+    def _require_plausible(self, rows: int) -> None:
+        if rows:
+            unseen = set.intersection(*(each.unseen_names() for each in self._readers))
+            require_seen(unseen, self.inputs, self.schema, self.settings)
         # A generator that forgets to run exits with 0, like one that filters every line out.
-        silent = [t.piece.path for t in self._tasks if t.piece.size != 0 and not t.rows]
-        if silent and self.settings.pipes:
-            more = f" and {len(silent) - 1} more files" if len(silent) > 1 else ""
-            _warn(f"pipe_command printed no instances for {silent[0]}{more}")
+        filled = [task.piece.path for task in self._tasks if task.piece.size != 0]
+        if self.settings.pipes and filled and not any(task.lines for task in self._tasks):
+            raise DataError(
+                "pipe_command printed nothing, for this file or any other: if it is meant to leave "
+                "every row out, have it print an empty line",
+                path=filled[0],
+            )
 
     def _raise_if_failed(self, task: Task) -> None:
         """Line numbers need the tasks before this one to be done."""

@@ -56,6 +56,7 @@ class SeekingStream(Stream):
                 )
             pieces[0] = replace(pieces[0], start=start.byte)
         super().__init__(inputs._replace(pieces=pieces), settings)
+        self._is_resumed = start.row > 0
         self._file_of = {
             task: file
             for file, tasks in enumerate(self._tasks_by_file, start.file)

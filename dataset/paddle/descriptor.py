@@ -135,7 +135,7 @@ def describe(settings: Settings, more_fields: dict[str, Any]) -> str:
             dims = (-1, *dims)
         message.multi_slot_desc.slots.add(
             name=variable.name,
-            type="uint64" if variable.dtype == "int64" else "float",
+            type={"float32": "float", "string": "string"}.get(variable.dtype, "uint64"),
             is_dense=dims is not None,
             is_used=variable.used,
             shape=dims,

@@ -6,6 +6,7 @@ from typing import Any
 import paddle
 
 from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.dataset.schema.strings import are_strings
 from fleetfeed.dataset.schema.variables import dtype_of
 from fleetfeed.errors import ConfigError
 
@@ -37,6 +38,10 @@ def feed_of(
         while isinstance(values, Ragged):
             lod.append(values.offsets.tolist())
             values = values.values
+        if are_strings(values):
+            if dtypes is None:
+                continue  # No tensor holds strings, and the batch still has them.
+            raise ConfigError(f"slot {name!r} holds strings, which a program cannot take")
         if lod and values.ndim == 1:
             values = values[:, None]
         if dtypes and values.dtype != dtypes[name]:

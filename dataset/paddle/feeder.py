@@ -135,9 +135,12 @@ class _Input:
 
 def _declaration(given: Any, program: Any) -> Any:
     if isinstance(given, Slot):
+        if given.dtype == "string":
+            raise ConfigError(f"slot {given.name!r} holds strings, which a program cannot take")
+        dtype = "int64" if given.dtype == "time" else given.dtype
         if given.shape is None:
-            return FeedVar(given.name, [-1], given.dtype, lod_level=1)
-        return FeedVar(given.name, [-1, *given.shape], given.dtype)
+            return FeedVar(given.name, [-1], dtype, lod_level=1)
+        return FeedVar(given.name, [-1, *given.shape], dtype)
     if isinstance(given, str):
         if program is None and "paddle" not in sys.modules:
             raise ConfigError(f"feed_list names {given!r}, but there is no Paddle program to ask")

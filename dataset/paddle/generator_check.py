@@ -30,7 +30,7 @@ def _check_sample(variables: Sequence[Variable], sample: list[Any], place: str) 
         if has_fixed_shape and len(values) != variable.width:
             raise ConfigError(f"{where} has {len(values)} values")
         for value in values:
-            if not _suits(variable.dtype, value):
+            if variable.is_plain and not _suits(variable.dtype, value):
                 raise ConfigTypeError(f"{where} has the {type(value).__name__} {value!r}")
 
 

@@ -32,7 +32,7 @@ class ShuffledSlots(NamedTuple):
         if shard.groups:
             raise ConfigError("slots_shuffle swaps values between rows, and these are in groups")
         schema, features = shard.schema, settings.features
-        computed = features._adopt(schema, False).schema.computed if features else frozenset()
+        output = features._adopt(schema, False).schema if features else schema
         donors = _native.Donors(schema.native, len(shard.rows), self.seed, self.candidates)
         for pile in shard.rows.piles():
             donors.consider(pile)
@@ -47,6 +47,6 @@ class ShuffledSlots(NamedTuple):
             if features:
                 for name, values in features(batch).items():
                     batch._put(name, values)
-                batch._computed = computed
+                batch._computed, batch._variables = output.computed, output.variables
 
         return edit

@@ -151,4 +151,5 @@ def _columns(
 def _find(schema: Schema, argument: str, slot: object) -> Column:
     if not isinstance(slot, str):
         slot = list(schema.slots)[checks.integer(argument, slot, 0, len(schema.slots) - 1)]
-    return schema.id_slot(argument, slot)
+    schema.numeric_slot(argument, slot)
+    return schema.key_slot(argument, slot)

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetfeed import _native
 from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.store.shard import Shard
 
@@ -21,7 +20,9 @@ def unique_ids_by_shard(shard: Shard, shard_count: int) -> list[NDArray[np.int64
 
 def _unique_ids(shard: Shard) -> NDArray[np.uint64]:
     schema = shard.schema
-    slots = [column for column in schema.slots.values() if column.kind == _native.ID]
+    slots = [
+        column for column in schema.slots.values() if schema.variables[column.name].dtype == "int64"
+    ]
     known = np.empty(0, np.uint64)
     fresh: list[NDArray[np.uint64]] = []
     for store in shard.rows.slices(_BYTES_AT_ONCE, in_order=False):

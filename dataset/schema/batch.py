@@ -18,6 +18,8 @@ from fleetfeed.dataset.schema.schema import Column, Schema
 class Batch(Mapping[str, NDArray[Any] | Ragged]):
     """A mapping from each slot's name to a numpy array, or to a `Ragged` for a ragged slot.
 
+    Times are int64 microseconds, and strings are `str`s in an array of objects.
+
     Datasets make batches. The arrays are writable, and no later batch, shuffle or release changes
     them. The ragged slots of a batch share buffers, so copy one that you keep for long.
 
@@ -128,7 +130,7 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
 
         The text fields come first, and padding rows are left out. A dense slot of one value is a
         plain column, a wider one holds lists of a fixed size, and a ragged one holds large lists.
-        The table may share the batch's memory.
+        Times are UTC timestamps. The table may share the batch's memory.
 
         Raises:
             ConfigError: pyarrow is missing, or the slots do not have one entry for each row.
@@ -139,7 +141,9 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
             {'label': [1, 0], 'tags': [[7, 8], []]}
         """
         texts = {name: self._columns.ragged(column) for name, column in self._texts.items()}
-        return arrow_table(texts, self, self.size).slice(0, self._columns.real_size)
+        return arrow_table(texts, self, self._variables, self.size).slice(
+            0, self._columns.real_size
+        )
 
     def _put(self, name: str, values: NDArray[Any] | Ragged) -> None:
         """Replaces a slot, or adds one."""

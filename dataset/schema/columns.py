@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
+from fleetfeed.dataset.schema import strings
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.schema import Column, Schema
 from fleetfeed.errors import DataError
@@ -43,7 +44,8 @@ class Columns:
 
     def ragged_spans(self, column: Column) -> list[Span] | None:
         """Where `slot` would find its values and its offsets. None if it is not that simple."""
-        if column.ragged_number is None or column.dims is not None or self._line_is_batch:
+        is_other = column.dims is not None or column.kind == _native.TEXT or self._line_is_batch
+        if column.ragged_number is None or is_other:
             return None
         first = column.ragged_number * (self.size + 1)
         return [
@@ -52,6 +54,8 @@ class Columns:
         ]
 
     def slot(self, column: Column) -> NDArray[Any] | Ragged:
+        if column.kind == _native.TEXT:
+            return self._strings(column)
         if column.dims is None and not self._line_is_batch:
             return self.ragged(column)
         values = self.flat(column)
@@ -60,6 +64,13 @@ class Columns:
         if 2 * len(values) < len(self._values[column.kind]):
             values = values.copy()  # Labels kept for a metric must not keep every id of the batch.
         return values.reshape(self._stated_dims(column, column.dims, len(values)))
+
+    def _strings(self, column: Column) -> NDArray[np.object_] | Ragged:
+        if column.dims is None:
+            return strings.unpacked_rows(self.ragged(column))
+        real = strings.unpacked(self.flat(column)).reshape(column.dims)
+        padding = np.full((self.size - len(real), *real.shape[1:]), "", object)
+        return np.concatenate([real, padding]) if len(padding) else real
 
     def _stated_dims(self, column: Column, dims: tuple[int, ...], count: int) -> Sequence[int]:
         """The first record says what each -1 is. A leading one follows the batch, if it must."""

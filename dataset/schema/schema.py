@@ -1,11 +1,14 @@
 """How the fields of a record in a file map to the columns of a packed row."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import ConfigError
+
+_KINDS = {"int64": _native.ID, "time": _native.ID, "float32": _native.FLOAT, "string": _native.TEXT}
 
 
 class Column(NamedTuple):
@@ -21,16 +24,11 @@ class Column(NamedTuple):
 class Field(NamedTuple):
     """One field of a record in a file: a text, or a slot whether it is used or not."""
 
-    name: str
+    slot: Variable  # That of a text has the dtype "field".
     input: _native.Input
-    columns: tuple[str, ...] = ()  # Its names in a file that has them.
-    is_text: bool = False
-    hashed: bool = False
-    holds_floats: bool = False
 
-    @property
-    def holds_ids(self) -> bool:
-        return not (self.is_text or self.holds_floats)
+    def reading(self, columns: Sequence[str]) -> "Field":
+        return self._replace(slot=replace(self.slot, columns=tuple(columns)))
 
 
 class Schema:
@@ -54,12 +52,12 @@ class Schema:
         self.texts: dict[str, Column] = {}
         self.slots: dict[str, Column] = {}
         self.fields: list[Field] = []
-        self._layouts: list[tuple[int, int, int, int]] = []
+        self._layouts: list[tuple[int, int, int, int, int | None]] = []
         self._ragged_count = 0
         for name in texts:
             self.texts[name] = self._add_column(name, _native.TEXT)
             text = _native.Input(_native.TEXT, logkey=name == "logkey")
-            self.fields.append(Field(name, text, (name,), is_text=True))
+            self.fields.append(Field(Variable(name, "field", None, columns=(name,)), text))
         for variable in variables:
             self._add_slot(variable, binary)
         self.native = _native.Schema(self._layouts)
@@ -88,7 +86,7 @@ class Schema:
     @property
     def can_pad(self) -> bool:
         """A padding row is all zeros, so its shape must be known."""
-        return not self.line_is_batch and not any(unit for _, _, unit, _ in self._layouts)
+        return not self.line_is_batch and not any(unit for _, _, unit, *_ in self._layouts)
 
     @property
     def ins_id(self) -> Column | None:
@@ -100,29 +98,33 @@ class Schema:
             raise ConfigError(f"{argument} names {name!r}, but the slots are {list(self.slots)}")
         return self.slots[name]
 
-    def id_slot(self, argument: str, name: object) -> Column:
-        if (column := self.slot(argument, name)).kind != _native.ID:
+    def numeric_slot(self, argument: str, name: object) -> Column:
+        if (column := self.slot(argument, name)).kind == _native.TEXT:
+            raise ConfigError(f"{argument} names {name!r}, which holds strings and not numbers")
+        return column
+
+    def key_slot(self, argument: str, name: object) -> Column:
+        """One of ids, times or strings."""
+        if (column := self.slot(argument, name)).kind == _native.FLOAT:
             raise ConfigError(f"{argument} names {name!r}, which holds floats and not ids")
         return column
 
     def key(self, argument: str, name: object) -> Column:
-        """An id slot, or else the search id in the logkey."""
+        """Such a slot, or else the search id in the logkey."""
         if name != "search_id" or name in self.slots:
-            return self.id_slot(argument, name)
+            return self.key_slot(argument, name)
         if (logkey := self.texts.get("logkey")) is None:
             raise ConfigError("the search id is in the logkey: set parse_logkey before the load")
         return logkey._replace(name="search_id", number=logkey.number + _native.SEARCH_ID_OF)
 
     def _add_slot(self, variable: Variable, binary: bool) -> None:
-        kind = _native.ID if variable.dtype == "int64" else _native.FLOAT
+        kind = _KINDS[variable.dtype]
         if not variable.used:
             if not self._has_names:
-                self.fields.append(Field(variable.name, _native.Input(kind, used=False)))
+                self.fields.append(Field(variable, _native.Input(kind, used=False)))
             return
-        if variable.hashed and not self._has_names:
-            raise ConfigError(
-                f"slot {variable.name!r} is hashed, but this format holds only numbers"
-            )
+        if kind == _native.TEXT and self.line_is_batch:
+            raise ConfigError(f"slot {variable.name!r} holds strings, which input_type=1 cannot")
         unknown = (variable.dims or ()).count(-1)
         if unknown > 1 and not binary:
             raise ConfigError(f"the shape of slot {variable.name!r} has more than one -1")
@@ -134,19 +136,24 @@ class Schema:
             else:
                 width = variable.width
         sizes = self._add_column(variable.name, _native.ID, unknown) if unknown > 1 else None
-        column = self._add_column(variable.name, kind, width, unit, variable.buckets or 0)
+        if kind == _native.TEXT:
+            column = self._add_column(variable.name, kind, strings=width)
+        else:
+            column = self._add_column(variable.name, kind, width, unit, variable.buckets or 0)
         self.slots[variable.name] = column._replace(dims=dims, sizes=sizes)
-        read = _native.Input(kind, width, unit, sizes=unknown)
-        sources = variable.columns or (variable.name,)
-        floats = kind == _native.FLOAT
-        self.fields.append(
-            Field(variable.name, read, sources, hashed=variable.hashed, holds_floats=floats)
-        )
+        field = Field(variable, _native.Input(kind, width, unit, sizes=unknown))
+        self.fields.append(field.reading(variable.columns or [variable.name]))
 
     def _add_column(
-        self, name: str, kind: int, width: int = 0, unit: int = 0, buckets: int = 0
+        self,
+        name: str,
+        kind: int,
+        width: int = 0,
+        unit: int = 0,
+        buckets: int = 0,
+        strings: int | None = None,
     ) -> Column:
         column = Column(name, kind, len(self._layouts), None if width else self._ragged_count)
-        self._layouts.append((kind, width, unit, buckets))
+        self._layouts.append((kind, width, unit, buckets, strings))
         self._ragged_count += width == 0
         return column

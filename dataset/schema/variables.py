@@ -8,11 +8,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from fleetfeed.common import checks
-from fleetfeed.dataset.schema.slot import MAX_WIDTH, Slot
+from fleetfeed.dataset.schema.slot import MAX_WIDTH, Default, Hashed, Slot
 from fleetfeed.errors import ConfigError
 
 # Paddle's legacy classes read int32 variables as ids too.
 _SLOT_DTYPES = {"int64": "int64", "int32": "int64", "float32": "float32"}
+_CELL_RULES = "default", "separator", "skip_missing", "unit"
 
 
 class PaddleVariable(Protocol):
@@ -29,7 +30,11 @@ class Variable:
     dims: tuple[int, ...] | None  # As declared, with any -1; None if ragged.
     buckets: int | None = None
     columns: tuple[str, ...] = ()
-    hashed: bool = False
+    hashed: Hashed = False
+    default: Default = None
+    separator: str = ""
+    skip_missing: bool = False
+    unit: str | None = None
     used: bool = True
     guessed: bool = False  # Nothing but its shape says that it is ragged.
     whole_batch: bool = False  # Paddle's shapes are those of a batch, even without a -1.
@@ -50,6 +55,23 @@ class Variable:
     def width(self) -> int:
         """The product of the known dimensions."""
         return abs(math.prod(self.dims or ()))
+
+    @property
+    def cell_rules(self) -> dict[str, Any]:
+        """Those that it has, besides `hashed`."""
+        rules = {name: getattr(self, name) for name in _CELL_RULES}
+        return {name: rule for name, rule in rules.items() if rule != getattr(Variable, name)}
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it holds numbers, and says nothing on how to read them."""
+        return self.dtype in ("int64", "float32") and not (self.hashed or self.cell_rules)
+
+    @property
+    def as_in_batch(self) -> "Variable":
+        """It reads a batch's values, which are already hashed, filled in and split."""
+        unit = "us" if self.dtype == "time" else None
+        return Variable(self.name, self.dtype, self.dims, self.buckets, (self.name,), unit=unit)
 
     def in_batches_of(self, batch_size: int) -> "Variable":
         dims = self.dims or ()
@@ -85,7 +107,16 @@ def _variable(setting: str, value: Any) -> Variable:
         return value
     if isinstance(value, Slot):
         return Variable(
-            value.name, value.dtype, value._dims, value.buckets, value.columns, value.hashed
+            value.name,
+            value.dtype,
+            value._dims,
+            value.buckets,
+            value.columns,
+            value.hashed,
+            value.default,
+            value.separator or "",
+            value.skip_missing,
+            value.unit,
         )
     if not is_variable(value):
         raise ConfigError(

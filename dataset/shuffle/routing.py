@@ -52,7 +52,7 @@ def routing_of(shard: Shard, settings: Settings) -> Routing:
             )
         schema.key("group_by", grouping.by)
         if grouping.order_by:
-            schema.slot("order_by", grouping.order_by)
+            schema.numeric_slot("order_by", grouping.order_by)
         return Routing(grouping=grouping)
     if settings.merges and shard.merge_size is None:
         if schema.ins_id is None or schema.line_is_batch:
@@ -61,6 +61,6 @@ def routing_of(shard: Shard, settings: Settings) -> Routing:
     if settings.shuffle_by_uid and not settings.merges:
         if not settings.uid_slot:
             raise ConfigError("shuffle_by_uid needs a uid_slot")
-        return Routing(schema.id_slot("uid_slot", settings.uid_slot))
+        return Routing(schema.key_slot("uid_slot", settings.uid_slot))
     # The numbers of merged rows have gaps, so their positions cannot say where they go.
     return Routing(None if shard.merge_size is None else schema.ins_id)

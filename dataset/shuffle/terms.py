@@ -30,7 +30,9 @@ _LABELS = {
     "fields": "field {}",
     "settings": "{}",
     "hashed": "hashed, for slot {}",
-    "hashed_strings": "hashing the strings of column {!r} (see parse_strings)",
+    "defaults": "the default of slot {}",
+    "cell_rules": "the rules of slot {}",
+    "id_base": "the base that their files' ids seem to have (set id_base)",
     "columns": "the columns of slot {}",
     "features": "the features, vocabularies included",
     "arguments": "the argument {}",
@@ -56,8 +58,7 @@ def row_terms(shard: Shard, peers: Peers) -> tuple[Terms, Terms]:
         return terms, Terms()
     file_list = peers.describe_file_list(origin.listed)
     reading, hints = reading_terms(origin.settings, origin.shared_files, file_list)
-    reading.hashed_strings.update(origin.hashed_strings)
-    return combined(terms, reading), hints
+    return combined(terms, reading, Terms(id_base=origin.id_base)), hints
 
 
 def _files_read_for(shard: Shard, origin: FileOrigin) -> FilesRead:
@@ -76,7 +77,7 @@ def stream_terms(stream: Stream, peers: Peers) -> tuple[Terms, Terms]:
     inputs, settings = stream.inputs, stream.settings
     file_list = peers.describe_file_list(inputs.listed)
     terms, hints = reading_terms(settings, inputs.shared_files, file_list)
-    terms.hashed_strings.update(stream.findings.hashed_strings)
+    terms.MergeFrom(Terms(id_base=stream.findings.id_base))
     if peers.world_size > 1 and not inputs.shared_files:
         files = [(piece.file.key, piece.file.size) for piece in inputs.pieces]
         files_read = files_read_of(
@@ -109,12 +110,14 @@ def reading_terms(settings: Settings, shared_files: str, file_list: str) -> tupl
     terms = Terms(
         shared_files=shared_files or "none",
         file_list=file_list or None,
-        hashed={name: slot.hashed for name, slot in slots.items()},
+        hashed={name: str(slot.hashed) for name, slot in slots.items()},
+        defaults={name: ascii(slot.default) for name, slot in slots.items()},
         drop_zeros=settings.drop_zeros,
         settings=settings.terms(Compared.VALUES),
     )
     hints = Terms(
         columns={name: str(list(slot.columns or [slot.name])) for name, slot in slots.items()},
+        cell_rules={name: ascii(slot.cell_rules) for name, slot in slots.items()},
         settings=settings.terms(Compared.SHARED_FILES),
     )
     return (combined(terms, hints), Terms()) if shared_files else (terms, hints)

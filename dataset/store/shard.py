@@ -1,6 +1,6 @@
 """The instances that one trainer holds, and how they are numbered among all trainers'."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
@@ -23,8 +23,7 @@ class FileOrigin:
     settings: Settings | None  # As they were for the load. None if other trainers read the files.
     sources: tuple[Source, ...] = ()
     shared_files: str = ""  # Describes all trainers' files, if `share_among` divided them.
-    # By column of an id slot that is not hashed: whether it held strings, which then were.
-    hashed_strings: Mapping[str, bool] = field(default_factory=dict)
+    id_base: int | None = None  # Of Criteo's ids, where the files had to tell it.
     listed: tuple[str, ...] = field(default=(), repr=False)  # As given. A URL may hold a secret.
     folder: str = ""  # Where relative paths began.
 

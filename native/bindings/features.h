@@ -65,6 +65,8 @@ inline py::tuple run_on_arrays(const Program& program, const std::vector<GivenCo
       view.values = static_cast<const int64_t*>(values.data());
     } else if (column.kind == kFloat && py::isinstance<Array<float>>(values)) {
       view.values = static_cast<const float*>(values.data());
+    } else if (column.kind == kText && py::isinstance<Array<uint8_t>>(values)) {
+      view.values = static_cast<const uint8_t*>(values.data());
     } else {
       throw std::invalid_argument("a column has the wrong type");
     }

@@ -7,20 +7,22 @@
 #include "bindings/spill.h"
 #include "bindings/statistics.h"
 #include "core/sharing.h"
-#include "core/xxh64.h"
+#include "core/strings.h"
 
 namespace fleetfeed {
 
 namespace {
 
-Schema make_schema(const std::vector<std::tuple<uint8_t, uint32_t, uint32_t, uint64_t>>& declared) {
+using Layout = std::tuple<uint8_t, uint32_t, uint32_t, uint64_t, std::optional<uint32_t>>;
+
+Schema make_schema(const std::vector<Layout>& declared) {
   std::vector<Column> columns;
-  for (auto [kind, width, unit, buckets] : declared) {
+  for (auto [kind, width, unit, buckets, strings] : declared) {
     if (kind > kText || width > kMaxRowSize || (kind == kText && width) ||
-        (kind != kId && buckets)) {
+        (kind != kId && buckets) || (kind != kText && strings)) {
       throw std::invalid_argument("no such column");
     }
-    columns.push_back({Kind(kind), width, unit, buckets});
+    columns.push_back({Kind(kind), width, unit, buckets, strings});
   }
   return Schema(std::move(columns));
 }
@@ -38,6 +40,7 @@ void bind_core(py::module_& module) {
   module.attr("ID") = int(kId);
   module.attr("FLOAT") = int(kFloat);
   module.attr("TEXT") = int(kText);
+  module.attr("STRING_END") = uint8_t(kStringEnd);
   module.attr("PADDING") = kPadding;
   module.attr("RECORD_BITS") = kRecordBits;
   module.attr("INDEX_BYTES_PER_ROW") = sizeof(Row);
@@ -62,6 +65,12 @@ void bind_core(py::module_& module) {
   module.def("export_store", export_store, WithoutGil());
   module.def("import_store", import_store, WithoutGil());
   module.def("concatenate", concatenate, WithoutGil());
+  module.def("string_ids", [](const py::buffer& data) {
+    const py::buffer_info view = data.request();
+    std::vector<int64_t> ids;
+    for_each_string_id(bytes_of(view), [&](uint64_t id) { ids.push_back(id); });
+    return Array<int64_t>(ids.size(), ids.data());
+  });
   module.def("xxh64", [](const py::buffer& data, uint64_t seed) {
     const py::buffer_info view = data.request();
     const std::string_view bytes = bytes_of(view);

@@ -3,8 +3,10 @@
 #include "core/saved_rows.h"
 #include "parse/delimited.h"
 #include "parse/instant.h"
+#include "parse/json.h"
 #include "parse/libsvm.h"
 #include "parse/multislot.h"
+#include "parse/multislot_cells.h"
 #include "parse/pairs.h"
 #include "parse/table.h"
 #include "parse/tfrecord.h"
@@ -39,7 +41,7 @@ void translate_bad_line(std::exception_ptr error) {
 }
 
 using Offsets = std::optional<Array<int64_t>>;
-using Cells = std::tuple<py::array, Offsets, std::optional<Array<bool>>, Offsets>;
+using Cells = std::tuple<py::array, Offsets, std::optional<Array<bool>>, Offsets, std::string>;
 
 // Returns how many items the offsets divide, having checked that they stay within `available`.
 size_t checked_items(const Offsets& offsets, size_t available) {
@@ -53,14 +55,29 @@ size_t checked_items(const Offsets& offsets, size_t available) {
 
 TableColumn::Type number_type(const py::dtype& dtype) {
   if (dtype.kind() == 'i') return TableColumn::kSigned;
-  if (dtype.kind() == 'M') return TableColumn::kSeconds;
+  if (dtype.kind() == 'M') return TableColumn::kTime;
   if (dtype.kind() != 'f') return TableColumn::kUnsigned;
   return dtype.itemsize() == 4 ? TableColumn::kFloat32 : TableColumn::kFloat64;
 }
 
+TableColumn::Type text_type(const std::string& name) {
+  if (name == "binary") return TableColumn::kBinary;
+  return name == "decimal" ? TableColumn::kDecimal : TableColumn::kString;
+}
+
+int64_t nanos_per_tick(const py::dtype& dtype) {
+  if (dtype.kind() != 'M') return 0;
+  int64_t nanos = 1;
+  for (const char* name : {"M8[ns]", "M8[us]", "M8[ms]", "M8[s]"}) {
+    if (dtype.equal(py::dtype(name))) return nanos;
+    nanos *= 1000;
+  }
+  throw std::invalid_argument("the times have an unknown unit");
+}
+
 TableColumn to_column(const Cells& cells, size_t rows) {
-  const auto& [values, string_ends, valid, offsets] = cells;
-  const auto type = string_ends ? TableColumn::kString : number_type(values.dtype());
+  const auto& [values, string_ends, valid, offsets, text] = cells;
+  const auto type = string_ends ? text_type(text) : number_type(values.dtype());
   const int item_size = string_ends ? 1 : type == TableColumn::kFloat32 ? 4 : 8;
   const size_t count = checked_items(string_ends, values.size());
   if (values.itemsize() != item_size || !(values.flags() & py::array::c_style) ||
@@ -68,19 +85,20 @@ TableColumn to_column(const Cells& cells, size_t rows) {
     throw std::invalid_argument("the column does not fit the table");
   }
   const auto data = [](const auto& array) { return array ? array->data() : nullptr; };
-  return {type, static_cast<const uint8_t*>(values.data()), data(string_ends), data(valid),
-          data(offsets)};
+  return {type,
+          static_cast<const uint8_t*>(values.data()),
+          data(string_ends),
+          data(valid),
+          data(offsets),
+          nanos_per_tick(values.dtype())};
 }
 
-void parse_table(TableParser& parser, const std::vector<std::optional<Cells>>& given, size_t rows,
-                 const Offsets& lines) {
+void parse_table(TableParser& parser, const std::vector<std::optional<Cells>>& given, size_t rows) {
   std::vector<TableColumn> columns;
   for (const auto& cells : given)
     columns.push_back(cells ? to_column(*cells, rows) : TableColumn{});
-  if (lines && size_t(lines->size()) != rows) throw std::invalid_argument("lines are missing");
-  const int64_t* const numbers = lines ? lines->data() : nullptr;
   GilRelease released;
-  parser.parse(columns, rows, numbers);
+  parser.parse(columns, rows);
 }
 
 Dialect to_dialect(std::string delimiter, const std::string& quote, const std::string& escape) {
@@ -98,28 +116,54 @@ std::vector<py::bytes> split_cells(std::string line, const Dialect& dialect) {
   return {cells.begin(), cells.end()};
 }
 
+Target to_target(Input input, const std::string& type, uint32_t column_count,
+                 std::string time_format, bool holds_only_times, std::optional<int> time_exponent,
+                 std::string separator, bool skips_missing, std::optional<Default> default_cell) {
+  static const std::map<std::string, Target::Type> kTypes = {{"int64", Target::kInteger},
+                                                             {"float32", Target::kReal},
+                                                             {"time", Target::kTime},
+                                                             {"hashed", Target::kHashed},
+                                                             {"hashed value", Target::kHashedValue},
+                                                             {"hashed text", Target::kHashedText},
+                                                             {"string", Target::kString},
+                                                             {"field", Target::kLineField}};
+  return {
+      input,         kTypes.at(type),      column_count,  std::move(time_format), holds_only_times,
+      time_exponent, std::move(separator), skips_missing, std::move(default_cell)};
+}
+
 void bind_cell_parsers(py::module_& module) {
   using Writer = std::shared_ptr<RowWriter>;
   using Targets = std::vector<Target>;
   using Names = std::vector<std::string>;
-  py::class_<Target>(module, "Target").def(py::init<Input, bool, uint32_t, std::string, bool>());
+  py::class_<Default>(module, "Default").def(py::init<decltype(Default::values), bool>());
+  py::class_<Target>(module, "Target").def(py::init(&to_target));
   py::class_<CellRules>(module, "CellRules")
-      .def(py::init<std::optional<float>, std::optional<Names>, std::string, bool>());
+      .def(py::init<std::optional<Names>, std::string, bool>());
   py::class_<CellParser, Parser>(module, "CellParser")
       .def_readwrite("absent_cells", &CellParser::absent_cells);
 
-  py::class_<PairsParser, CellParser>(module, "PairsParser")
+  py::class_<KeyedParser, CellParser>(module, "KeyedParser")
+      .def_readonly("seen", &KeyedParser::seen);
+
+  py::class_<MultiSlotCellParser, CellParser>(module, "MultiSlotCellParser")
+      .def(py::init<Writer, Targets, CellRules, bool>())
+      .def("parse", parse_lines<MultiSlotCellParser>);
+
+  py::class_<JsonParser, KeyedParser>(module, "JsonParser")
+      .def(py::init<Writer, Targets, CellRules, Names>())
+      .def("parse", parse_lines<JsonParser>);
+
+  py::class_<PairsParser, KeyedParser>(module, "PairsParser")
       .def(py::init<Writer, Targets, CellRules, Names, bool>())
-      .def_readonly("seen", &PairsParser::seen)
       .def("parse", parse_lines<PairsParser>);
 
   py::class_<Dialect>(module, "Dialect").def(py::init(&to_dialect));
   py::class_<Layout>(module, "Layout")
-      .def(py::init<size_t, decltype(Layout::sources), Names, bool, bool>());
+      .def(py::init<size_t, decltype(Layout::sources), Names, bool, bool, bool, bool>());
   module.def("split_cells", split_cells);
   py::class_<DelimitedParser, CellParser>(module, "DelimitedParser")
       .def(py::init<Writer, Targets, CellRules>())
-      .def_readonly("doubtful_headers", &DelimitedParser::doubtful_headers)
       .def("begin_file", &DelimitedParser::begin_file)
       .def("parse", parse_lines<DelimitedParser>);
 
@@ -129,14 +173,12 @@ void bind_cell_parsers(py::module_& module) {
       .def("parse", parse_lines<LibsvmParser>);
 
   py::class_<TableParser, CellParser>(module, "TableParser")
-      .def(py::init<Writer, Targets, CellRules, bool>())
-      .def("parse", parse_table)
-      .def("refuse_line", &TableParser::refuse_line);
+      .def(py::init<Writer, Targets, CellRules>())
+      .def("parse", parse_table);
 
   module.def("find_record", find_record);
-  py::class_<TfRecordParser, CellParser>(module, "TfRecordParser")
+  py::class_<TfRecordParser, KeyedParser>(module, "TfRecordParser")
       .def(py::init<Writer, Targets, CellRules, Names>())
-      .def_readonly("seen", &TfRecordParser::seen)
       .def("parse", [](TfRecordParser& parser, const py::buffer& data) {
         const py::buffer_info view = data.request();
         const std::string_view records = bytes_of(view);

@@ -1,6 +1,7 @@
 // The values of one instance between parsing and packing.
 #pragma once
 
+#include <string_view>
 #include <utility>
 
 #include "core/schema.h"
@@ -57,6 +58,17 @@ struct InstanceBuffer {
   }
   size_t count(Kind kind) const {
     return kind == kId ? ids.size() : kind == kFloat ? floats.size() : text.size();
+  }
+  std::string_view bytes(Kind kind) const {
+    const Instance all = view();
+    const void* const starts[] = {all.ids.first, all.floats.first, all.text.first};
+    return {static_cast<const char*>(starts[kind]), count(kind) * kValueSize[kind]};
+  }
+  // Returns the room for that many more bytes of values.
+  uint8_t* extend(Kind kind, size_t size) {
+    if (kind == kId) return reinterpret_cast<uint8_t*>(ids.extend(size / sizeof(uint64_t)));
+    if (kind == kFloat) return reinterpret_cast<uint8_t*>(floats.extend(size / sizeof(float)));
+    return text.extend(size);
   }
   Instance view() const { return {lengths, ids, floats, text}; }
 };

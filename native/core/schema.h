@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 namespace fleetfeed {
@@ -16,11 +17,14 @@ struct Column {
   Kind kind;
   uint32_t width;     // Values per row; 0 for a ragged column.
   uint32_t unit = 0;  // If not 0, the column is ragged but holds whole dense items of this width.
-  uint64_t buckets = 0;       // If not 0, a batch has the ids modulo this.
+  uint64_t buckets = 0;  // If not 0, a batch has the ids modulo this.
+  // For a text column that is a slot of strings: how many a row has, or 0 if that varies.
+  std::optional<uint32_t> strings = {};
   uint32_t ragged_index = 0;  // Its index among the ragged columns.
 
   bool ragged() const { return width == 0; }
   bool sparse() const { return ragged() && !unit && kind != kText; }
+  bool is_line_field() const { return kind == kText && !strings; }
 };
 
 struct Schema {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/strings.h"
 #include "features/arithmetic.h"
 #include "features/categories.h"
 #include "features/sequences.h"
@@ -70,7 +71,23 @@ Shape shape_of(const Column& column, const ColumnView& view, size_t rows) {
   return {rows, column.width, Integers::borrowed(view.offsets, column.ragged() ? rows + 1 : 0)};
 }
 
+// Expressions know a string by the id that it would have in a hashed slot.
+Values ids_of_strings(const ColumnView& view, size_t rows, size_t width) {
+  const auto* const bytes = reinterpret_cast<const char*>(std::get<const uint8_t*>(view.values));
+  const auto text_of = [&](size_t first, size_t end) {
+    return std::string_view(bytes + view.offsets[first], view.offsets[end] - view.offsets[first]);
+  };
+  const auto length_of = [&](size_t row) { return strings_in(text_of(row, row + 1)); };
+  const Shape shape = width ? Shape::dense(rows, width) : Shape::ragged(rows, length_of);
+  if (strings_in(text_of(0, rows)) != shape.size()) throw FeatureError("a row lacks a string");
+  const Integers ids(shape.size());
+  int64_t* next = ids.begin();
+  for_each_string_id(text_of(0, rows), [&](uint64_t id) { *next++ = id; });
+  return {shape, ids};
+}
+
 Values values_of(const Column& column, const ColumnView& view, size_t rows) {
+  if (column.strings) return ids_of_strings(view, rows, *column.strings);
   const Shape shape = shape_of(column, view, rows);
   if (column.kind == kId) {
     return {shape, Integers::borrowed(std::get<const int64_t*>(view.values), shape.size())};

@@ -12,14 +12,13 @@ struct Layout {
   // By column, the index of its cell or else -1, and whether its ids are hexadecimal.
   std::vector<std::pair<int32_t, bool>> sources;
   std::vector<std::string> header;  // Files that were joined repeat it.
+  bool doubts_repeats;              // A line like the header could also be a row.
+  bool is_spaced;  // Blanks stand around its delimiters, and so are no part of a string.
   bool ignores_extra_cells, trusts_line_breaks;
 };
 
 class DelimitedParser : public CellParser {
  public:
-  // Repeats of the header that were skipped, but could also have been rows.
-  uint64_t doubtful_headers = 0;
-
   using CellParser::CellParser;
 
   void begin_file(Dialect dialect, Layout layout) {
@@ -28,14 +27,20 @@ class DelimitedParser : public CellParser {
         std::any_of(layout.sources.begin(), layout.sources.end(), is_outside)) {
       throw std::invalid_argument("the sources do not fit the cells");
     }
-    splitter_.emplace(std::move(dialect));
     layout_ = std::move(layout);
-    doubts_brackets_ = takes_any_text_ = true;
+    takes_any_text_ = true;
     needs_a_cell_ = false;
+    std::vector<bool> keeps_blanks(layout_.cell_count);
+    auto source = layout_.sources.begin();
     for (const Target& target : targets_) {
       takes_any_text_ &= target.takes_text();
-      needs_a_cell_ |= target.width && !(target.kind == kFloat && rules_.missing_value);
+      needs_a_cell_ |= target.width && !target.default_count;
+      for (const auto end = source + target.column_count; source != end; ++source) {
+        if (target.type != Target::kString || layout_.is_spaced || source->first < 0) continue;
+        keeps_blanks[source->first] = true;
+      }
     }
+    splitter_.emplace(std::move(dialect), std::move(keeps_blanks));
   }
 
   // Stops before a record whose quoted cell goes on past the text.
@@ -70,34 +75,60 @@ class DelimitedParser : public CellParser {
 
   void write_record() {
     const Span<std::string_view> cells = splitter_->cells();
-    if (cells.size() == 1 && *skip_blanks(line_start_) == '\n') return;
-    if (is_header(cells)) {
-      doubtful_headers += takes_any_text_;
-      return;
-    }
+    if (cells.size() == 1 && *skip_blanks(line_start_) == '\n') return check_blank_line();
+    if (is_header(cells)) return check_repeat();
     // Spreadsheets save a blank row as empty cells. It is skipped unless it is a valid instance.
-    const auto is_empty = [](std::string_view cell) { return cell.empty(); };
+    const auto is_empty = [](std::string_view cell) { return trimmed(cell).empty(); };
     const bool may_be_empty = !needs_a_cell_ && cells.size() == layout_.cell_count;
     if (!may_be_empty && std::all_of(cells.begin(), cells.end(), is_empty)) return;
     if (cells.size() != layout_.cell_count) check_count(cells.size());
-    write_instance([&](const Target& target, size_t column) {
-      const auto [cell, hex] = layout_.sources[column];
-      if (cell >= 0) add_cell(target, cells.first[cell], hex);
-      return cell >= 0;
-    });
+    if (takes_any_text_) require_same_order(cells);
+    try {
+      write_instance([&](const Target& target, size_t column) {
+        const auto [cell, hex] = layout_.sources[column];
+        if (cell >= 0) add_cell(target, cells.first[cell], hex ? Form::kHex : Form::kBare);
+        return cell >= 0;
+      });
+    } catch (const BadLine&) {
+      require_same_order(cells);
+      throw;
+    }
+  }
+
+  static bool is_name(std::string_view cell, std::string_view name) {
+    return equals_in_any_case(trimmed(cell), trimmed(name));
   }
 
   bool is_header(Span<std::string_view> cells) const {
     const std::vector<std::string>& names = layout_.header;
-    if (cells.size() != names.size()) return false;
     // A single word in another case is more likely a value.
-    if (names.size() == 1) return *cells.first == names[0];
-    if (std::equal(cells.begin(), cells.end(), names.begin(), equals_in_any_case)) return true;
-    if (takes_any_text_ &&
-        std::is_permutation(cells.begin(), cells.end(), names.begin(), equals_in_any_case)) {
-      reject(nullptr, "the header comes again, with its columns in another order");
+    if (names.size() == 1) return cells.size() == 1 && *cells.first == names[0];
+    return std::equal(cells.begin(), cells.end(), names.begin(), names.end(), is_name);
+  }
+
+  void require_same_order(Span<std::string_view> cells) const {
+    const std::vector<std::string>& names = layout_.header;
+    if (names.size() > 1 &&
+        std::is_permutation(cells.begin(), cells.end(), names.begin(), names.end(), is_name)) {
+      reject_file(
+          "the header comes again, with its columns in another order (if this is a row, set "
+          "header=\"once\")");
     }
-    return false;
+  }
+
+  [[gnu::cold]] void check_repeat() const {
+    if (!layout_.doubts_repeats) return;
+    reject_file(
+        "this may be a row (set header=\"once\", or \"none\" if the file has no header), or "
+        "the header of another file that was joined on (set header=\"repeated\")");
+  }
+
+  // pyarrow and Spark write a null in a table of one column as a blank line.
+  [[gnu::cold]] void check_blank_line() const {
+    if (layout_.cell_count > 1 || needs_a_cell_) return;
+    reject(nullptr,
+           "in a file of one column, a blank line may be a missing value (write that as "
+           "\"\") or no row at all (set pipe_command=\"grep .\")");
   }
 
   [[gnu::cold]] void check_count(size_t count) const {

@@ -75,9 +75,10 @@ class LibsvmParser : public CellParser {
     const Span<std::string_view> texts = parts_[part];
     for (const std::string_view text : texts) {
       if (part < kIndices) {
-        add_item(target, text, false);
-      } else if (!target.is_plain || !try_add_usual(target, text, false)) {
-        add_value(target, text, false);  // None may be missing, or the lists would not line up.
+        add_item(target, text, Form::kBare);
+      } else if (!target.is_plain || !try_add_usual(target, text, Form::kBare)) {
+        add_value(target, text,
+                  Form::kBare);  // None may be missing, or the lists would not line up.
       }
     }
     return texts.size() != 0 || part >= kIndices;

@@ -12,38 +12,39 @@ namespace fleetfeed {
 
 class ListSplitter {
  public:
+  enum Place { kInCell, kInBrackets, kInQuotes };  // In brackets, `None` is not a name.
   struct Item {
     std::string_view text;
-    bool is_bare = false;  // It stood in brackets without quotes, where `None` is not a name.
+    Place place;
   };
 
-  ListSplitter(std::string separator, bool decimal_comma)
-      : separator_(std::move(separator)), decimal_comma_(decimal_comma) {}
+  explicit ListSplitter(bool decimal_comma) : decimal_comma_(decimal_comma) {}
 
   Span<Item> items() const { return items_; }
 
   // Whether the cell is in brackets and holds only numbers, quoted strings and words like `None`.
-  bool split_printed(std::string_view cell) {
+  bool split_printed(std::string_view cell, std::string_view separator) {
     if (!is_in_brackets(cell)) return false;
-    const bool has_own = !separator_.empty() && separator_ != " ";
-    return (has_own && split_inside(cell, separator_)) ||
+    const bool has_own = !separator.empty() && separator != " ";
+    return (has_own && split_inside(cell, separator)) ||
            split_inside(cell, decimal_comma_ ? ", " : ",") || split_inside(cell, " ");
   }
 
   // Any cell, at the separator. Without one, brackets stand for one that is a comma or a blank.
-  void split(std::string_view cell) {
-    if (is_in_brackets(cell) && cell.find('[', 1) == cell.npos) {
+  // Items that are to stay `as_they_stand` keep their blanks and brackets.
+  void split(std::string_view cell, std::string_view separator, bool as_they_stand) {
+    if (!as_they_stand && is_in_brackets(cell) && cell.find('[', 1) == cell.npos) {
       const bool has_commas = !decimal_comma_ && cell.find(',') != cell.npos;
-      split_inside(cell,
-                   separator_.empty() ? std::string_view(has_commas ? "," : " ") : separator_);
+      split_inside(cell, !separator.empty() ? separator : has_commas ? "," : " ");
       return;
     }
     items_.clear();
     for (size_t size = 0; size != cell.npos;) {
-      size = separator_.empty() ? cell.npos : cell.find(separator_);
-      const std::string_view text = trimmed(cell.substr(0, size));
-      if (!text.empty() || separator_ != " ") items_.push_back({text});
-      if (size != cell.npos) cell.remove_prefix(size + separator_.size());
+      size = separator.empty() ? cell.npos : cell.find(separator);
+      const std::string_view text =
+          as_they_stand ? cell.substr(0, size) : trimmed(cell.substr(0, size));
+      if (!text.empty() || separator != " ") items_.push_back({text, kInCell});
+      if (size != cell.npos) cell.remove_prefix(size + separator.size());
     }
   }
 
@@ -71,11 +72,11 @@ class ListSplitter {
       if (quoted && quoted == text.size()) {
         text = text.substr(1, quoted - 2);
         if (text.find('\\') != text.npos) text = unescaped_.emplace_back(unescaped(text));
-        items_.push_back({text});
+        items_.push_back({text, kInQuotes});
       } else {
         const bool is_ellipsis = text == "..." && items_.size() != 0 && size != rest.npos;
         are_literals = are_literals && (is_ellipsis || is_literal(text));
-        if (!text.empty() || separator != " ") items_.push_back({text, true});
+        if (!text.empty() || separator != " ") items_.push_back({text, kInBrackets});
       }
       has_more = size != rest.npos;
       if (has_more) rest.remove_prefix(size + separator.size());
@@ -98,25 +99,19 @@ class ListSplitter {
       text.remove_prefix(count);
       return count;
     };
-    const auto skip_digits = [&] {
-      const size_t count = std::find_if_not(text.begin(), text.end(), is_digit) - text.begin();
-      text.remove_prefix(count);
-      return count;
-    };
     if (text.empty()) return true;
     skip("+-", 1);
-    if (!skip_digits()) {
+    if (take_digits(text).empty()) {
       return is_any_case_of(text, {"none", "null", "nan", "<na>", "inf", "true", "false"});
     }
-    if (!text.empty() && skip(decimal_comma_ ? ".," : ".", 1)) skip_digits();
+    if (!text.empty() && skip(decimal_comma_ ? ".," : ".", 1)) take_digits(text);
     if (!text.empty() && skip("eE", 1)) {
       skip("+-", 1);
-      if (!skip_digits()) return false;
+      if (take_digits(text).empty()) return false;
     }
     return text.empty();
   }
 
-  const std::string separator_;
   const bool decimal_comma_;
   AppendBuffer<Item> items_;
   std::deque<std::string> unescaped_;

@@ -120,9 +120,9 @@ class MultiSlotParser : public Parser {
                                                                 const char* at) const {
     uint64_t count;
     at = skip_blanks(at);
-    if (*at == '\n') reject_at(&input, "the line ends before this slot", at);
+    if (*at == '\n') reject_at(&input, kLineEndsEarly, at);
     if (*at == '-' || read_id(at, count) != ParseStatus::kOk) {
-      reject_at(&input, "expected a count of zero or more values, found", at);
+      reject_at(&input, kWrongCount, at);
     }
     return {count, at + (*at == ' ')};
   }
@@ -140,7 +140,7 @@ class MultiSlotParser : public Parser {
 
   std::string_view read_word(const Input& input, const char* start, const char* at,
                              uint64_t count) const {
-    if (count != 1) reject_at(&input, "the count must be 1, not", start);
+    if (count != 1) reject_at(&input, kNotOneWord, start);
     at = skip_blanks(at);
     if (*at == '\n') reject_short(input, start);
     const std::string_view word(at, token_end(at) - at);
@@ -160,12 +160,7 @@ class MultiSlotParser : public Parser {
 
   const char* skip_extra_tokens(const char* at) const {
     reject_lone_returns();
-    if (!ignore_extra_tokens_) {
-      reject_at(nullptr,
-                "the line goes on after the last slot (check the slot list, or set "
-                "extra_tokens=\"ignore\") with",
-                at);
-    }
+    if (!ignore_extra_tokens_) reject_at(nullptr, kExtraTokens, at);
     return line_end();
   }
 
@@ -174,7 +169,7 @@ class MultiSlotParser : public Parser {
   }
 
   [[noreturn, gnu::cold]] void reject_short(const Input& input, const char* start) const {
-    reject_at(&input, "the line has fewer values left than the count", start);
+    reject_at(&input, kTooFewValues, start);
   }
 
   [[noreturn, gnu::cold]] void reject_at(const Input* input, std::string problem,

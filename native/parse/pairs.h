@@ -1,31 +1,23 @@
 // Parses lines of slot:value or value:slot pairs, in any order.
 #pragma once
 
-#include <unordered_map>
-
-#include "parse/cells.h"
+#include "parse/keyed.h"
 
 namespace fleetfeed {
 
-class PairsParser : public CellParser {
+class PairsParser : public KeyedParser {
  public:
-  std::vector<uint8_t> seen;  // By column, whether any line had it.
-
   // `names` are those of the columns, and must all differ.
   PairsParser(std::shared_ptr<RowWriter> writer, std::vector<Target> targets, CellRules rules,
               std::vector<std::string> names, bool value_first)
-      : CellParser(std::move(writer), std::move(targets), std::move(rules)),
-        seen(names.size()),
-        names_(std::move(names)),
+      : KeyedParser(std::move(writer), std::move(targets), std::move(rules), std::move(names)),
         value_first_(value_first),
         starts_(names_.size() + 1) {
     for (const std::string& name : names_) {
-      name_indices_.emplace(name, name_indices_.size());
+      keys_.add(name);
       name_words_.push_back(load<uint64_t>((name + std::string(8, '\0')).data()));
     }
-    if (name_indices_.size() != column_count_ || names_.size() != column_count_ || names_.empty()) {
-      throw std::invalid_argument("bad names");
-    }
+    if (keys_.size() != column_count_ || names_.empty()) throw std::invalid_argument("bad names");
   }
 
   Parsed parse(std::string_view text) {
@@ -33,8 +25,6 @@ class PairsParser : public CellParser {
   }
 
  private:
-  static constexpr size_t kUnknown = SIZE_MAX;
-
   struct Pair {
     uint32_t name;  // Its index in names_.
     std::string_view value;
@@ -45,15 +35,17 @@ class PairsParser : public CellParser {
     if (*at == '\n') return at;
     reject_lone_returns();
     pairs_.clear();
+    in_other_case_.clear();
     bool in_order = true;
     for (size_t previous = 0; *at != '\n'; at = skip_blanks(at)) {
       const auto [name, value] = take_pair(at);
-      const size_t index = find_name(name, previous);
-      if (index == kUnknown) continue;
-      in_order &= previous <= index;
-      previous = index;
-      pairs_.push_back({uint32_t(index), value});
+      const std::optional<Keys::Match> match = find_name(name, previous);
+      if (!match) continue;
+      (match->is_exact ? pairs_ : in_other_case_).push_back({uint32_t(match->index), value});
+      in_order &= match->is_exact && previous <= match->index;
+      previous = match->index;
     }
+    if (in_other_case_.size()) add_other_cases();
     if (pairs_.size() == 0) require_plausible();
     if (!in_order) sort_by_name();
     const Span<Pair> pairs = pairs_;
@@ -61,17 +53,17 @@ class PairsParser : public CellParser {
     write_instance([&](const Target& target, size_t column) {
       const Pair* const first = next;
       for (; next != end && next->name == column; ++next) {
-        if (target.is_plain && try_add_usual(target, next->value, false)) continue;
+        if (target.is_plain && try_add_usual(target, next->value, Form::kBare)) continue;
         const bool is_alone = next == first && (next + 1 == end || next[1].name != column);
-        add_any_cell(target, next->value, false, is_alone);
+        add_any_cell(target, next->value, Form::kBare, is_alone);
       }
       const size_t count = next - first;
-      if (count || has_absent_cell(column)) {
-        seen[column] = true;
-      } else if (target.width && (target.kind != kFloat || !rules_.missing_value)) {
+      note_seen(column, count);
+      if (!count && target.width && !target.default_count && !has_absent_cell(column)) {
         refuse(target, "the slot is dense, but the line has no pair named", names_[column]);
       }
-      if (target.kind == kText && count != 1) refuse(target, "a line needs one such pair");
+      if (target.type == Target::kLineField && count != 1)
+        refuse(target, "a line needs one such pair");
       return count != 0;
     });
     return at;
@@ -114,11 +106,18 @@ class PairsParser : public CellParser {
   }
 
   // A name usually follows the previous one or repeats it, which saves a look in the hash table.
-  size_t find_name(std::string_view name, size_t previous) const {
-    if (previous + 1 < names_.size() && is_named(name, previous + 1)) return previous + 1;
-    if (is_named(name, previous)) return previous;
-    const auto found = name_indices_.find(name);
-    return found == name_indices_.end() ? kUnknown : found->second;
+  std::optional<Keys::Match> find_name(std::string_view name, size_t previous) {
+    if (previous + 1 < names_.size() && is_named(name, previous + 1)) return {{previous + 1, true}};
+    if (is_named(name, previous)) return {{previous, true}};
+    return keys_.find(name);
+  }
+
+  void add_other_cases() {
+    std::vector<bool> has_exact(column_count_);
+    for (const Pair& pair : Span<Pair>(pairs_)) has_exact[pair.name] = true;
+    for (const Pair& pair : Span<Pair>(in_other_case_)) {
+      if (takes_other_case(pair.name, has_exact[pair.name])) pairs_.push_back(pair);
+    }
   }
 
   bool is_named(std::string_view name, size_t index) const {
@@ -140,24 +139,23 @@ class PairsParser : public CellParser {
   }
 
   // A line without any declared slot would be an empty instance, so it must look like data.
-  [[gnu::cold]] void require_plausible() const {
+  [[gnu::cold]] void require_plausible() {
     for (const char* at = skip_blanks(line_start_); *at != '\n'; at = skip_blanks(token_end(at))) {
       const std::string_view token = between(at, token_end(at));
       const std::string_view value = split(token, value_first_).second;
       const char* number = value.data();
       float ignored;
-      if (name_indices_.count(split(token, !value_first_).first) ||
+      if (keys_.find(split(token, !value_first_).first) ||
           read_float_in(EndsAt{number + value.size()}, number, ignored) != ParseStatus::kOk) {
         reject(nullptr, "the line has none of the declared slots, and holds", token);
       }
     }
   }
 
-  const std::vector<std::string> names_;
-  std::unordered_map<std::string_view, size_t> name_indices_;  // In names_.
-  std::vector<uint64_t> name_words_;                           // The first eight bytes of each.
+  Keys keys_;
+  std::vector<uint64_t> name_words_;  // The first eight bytes of each name.
   const bool value_first_;
-  AppendBuffer<Pair> pairs_, sorted_;
+  AppendBuffer<Pair> pairs_, in_other_case_, sorted_;
   std::vector<uint32_t> starts_;
 };
 

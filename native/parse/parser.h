@@ -66,6 +66,13 @@ inline std::string wrong_value(const Input& input, ParseStatus status) {
 
 constexpr char kWrongLogkey[] =
     "a logkey needs 16 characters or more, hexadecimal from the 12th to the 32nd:";
+constexpr char kLineEndsEarly[] = "the line ends before this slot";
+constexpr char kWrongCount[] = "expected a count of zero or more values, found";
+constexpr char kNotOneWord[] = "the count must be 1, not";
+constexpr char kTooFewValues[] = "the line has fewer values left than the count";
+constexpr char kExtraTokens[] =
+    "the line goes on after the last slot (check the slot list, or set extra_tokens=\"ignore\") "
+    "with";
 constexpr char kLoneReturn[] = "lines must end in LF or CRLF, but a lone CR comes before";
 
 class Parser {
@@ -113,15 +120,22 @@ class Parser {
     const char* const end = line_end();
     const void* found = std::memchr(line_start_, '\r', end - line_start_);
     const char* const after = found ? skip_blanks(static_cast<const char*>(found)) : end;
-    if (after == end) return;
-    const std::string token = excerpt(between(after, token_end(after)));
-    throw BadLine{line_, -1, kLoneReturn, token, excerpt(between(line_start_, end)), true};
+    if (after != end) reject_file(kLoneReturn, between(after, token_end(after)));
   }
 
   [[noreturn, gnu::cold]] void reject(const Input* input, std::string problem,
                                       std::string_view token = {}) const {
     throw BadLine{line_, input ? int(input - inputs_.data()) : -1, std::move(problem),
-                  excerpt(token), line_start_ ? excerpt(between(line_start_, line_end())) : ""};
+                  excerpt(token), line_excerpt()};
+  }
+
+  // For a problem that skipping the line would only hide.
+  [[noreturn, gnu::cold]] void reject_file(std::string problem, std::string_view token = {}) const {
+    throw BadLine{line_, -1, std::move(problem), excerpt(token), line_excerpt(), true};
+  }
+
+  std::string line_excerpt() const {
+    return line_start_ ? excerpt(between(line_start_, line_end())) : "";
   }
 
   std::shared_ptr<RowWriter> writer_;

@@ -20,7 +20,9 @@ class RecordSplitter {
   // After `split`: the start of a quoted cell that went on after its closing quote, if one did.
   std::string_view overrun;
 
-  explicit RecordSplitter(Dialect dialect) : dialect_(std::move(dialect)) {
+  // Blanks around a cell are dropped, unless `keeps_blanks` is set at its index.
+  explicit RecordSplitter(Dialect dialect, std::vector<bool> keeps_blanks = {})
+      : dialect_(std::move(dialect)), keeps_blanks_(std::move(keeps_blanks)) {
     if (dialect_.delimiter.empty() || dialect_.delimiter.size() > kPadding / 2 ||
         dialect_.delimiter.find('\n') != std::string::npos) {
       throw std::invalid_argument("no line can have this delimiter");
@@ -48,7 +50,7 @@ class RecordSplitter {
       for (unsigned bits = _mm_movemask_epi8(marks); bits; bits &= bits - 1) {
         const char* const mark = block + __builtin_ctz(bits);
         if (*mark == special) return nullptr;
-        cells_.push_back(has_blanks ? trimmed(between(at, mark)) : between(at, mark));
+        cells_.push_back(has_blanks ? tidied(between(at, mark), *mark) : between(at, mark));
         if (*mark == '\n') return mark;
         at = mark + 1;
       }
@@ -66,7 +68,7 @@ class RecordSplitter {
     for (;; at += dialect_.delimiter.size()) {
       const char* const start = skip_cell_blanks(at);
       const bool is_quoted = dialect_.quote && *start == dialect_.quote;
-      at = is_quoted ? read_quoted(start + 1, end) : read_unquoted(start, end);
+      at = is_quoted ? read_quoted(start + 1, end) : read_unquoted(at, end);
       if (at && !ends_cell(at)) overrun = between(start, at + 1);
       if (!at || *at == '\n' || !overrun.empty()) return at;
     }
@@ -112,8 +114,16 @@ class RecordSplitter {
       copied = ++at;
       if (at + 1 == end) return nullptr;
     }
-    cells_.push_back(trimmed(copy ? padded(copy->append(copied, at)) : between(start, at)));
+    cells_.push_back(tidied(copy ? padded(copy->append(copied, at)) : between(start, at), *at));
     return at;
+  }
+
+  // The next cell, which has no quotes and ends before the character `next`.
+  std::string_view tidied(std::string_view cell, char next) const {
+    if (cells_.size() >= keeps_blanks_.size() || !keeps_blanks_[cells_.size()])
+      return trimmed(cell);
+    while (next == '\n' && !cell.empty() && cell.back() == '\r') cell.remove_suffix(1);
+    return cell;
   }
 
   bool is_delimiter(const char* at) const {
@@ -129,6 +139,7 @@ class RecordSplitter {
   }
 
   Dialect dialect_;
+  std::vector<bool> keeps_blanks_;
   AppendBuffer<std::string_view> cells_;
   std::deque<std::string> unescaped_;
 };

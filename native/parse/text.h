@@ -1,7 +1,9 @@
 // Small tools for the text of cells.
 #pragma once
 
+#include <algorithm>
 #include <string>
+#include <utility>
 
 #include "parse/digits.h"
 
@@ -22,15 +24,45 @@ inline bool starts_with(std::string_view text, std::string_view start) {
   return text.substr(0, start.size()) == start;
 }
 
+inline bool take_prefix(std::string_view& text, std::string_view start) {
+  if (!starts_with(text, start)) return false;
+  text.remove_prefix(start.size());
+  return true;
+}
+
+inline std::string_view take_digits(std::string_view& text) {
+  const size_t count = std::find_if_not(text.begin(), text.end(), is_digit) - text.begin();
+  return std::exchange(text, text.substr(count)).substr(0, count);
+}
+
+inline char lower(char c) { return c >= 'A' && c <= 'Z' ? c | 32 : c; }
+
 inline bool equals_in_any_case(std::string_view left, std::string_view right) {
-  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c | 32 : c; };
   return std::equal(left.begin(), left.end(), right.begin(), right.end(),
-                    [&](char a, char b) { return lower(a) == lower(b); });
+                    [](char a, char b) { return lower(a) == lower(b); });
 }
 
 inline bool is_any_case_of(std::string_view text, std::initializer_list<std::string_view> words) {
   return std::any_of(words.begin(), words.end(),
                      [&](std::string_view word) { return equals_in_any_case(text, word); });
+}
+
+// As strict as Python's decoder: no overlong forms, surrogates or codes beyond Unicode's.
+inline bool is_utf8(std::string_view text) {
+  constexpr uint32_t kLeastCode[] = {0, 0x80, 0x800, 0x10000};
+  for (size_t at = 0; at < text.size();) {
+    const uint8_t first = text[at++];
+    if (first < 0x80) continue;
+    const size_t more = first < 0xe0 ? 1 : first < 0xf0 ? 2 : 3;
+    if (first < 0xc0 || first >= 0xf8 || more > text.size() - at) return false;
+    uint32_t code = first & 0x3f >> more;
+    for (const size_t end = at + more; at != end; ++at) {
+      if ((text[at] & 0xc0) != 0x80) return false;
+      code = code << 6 | (text[at] & 0x3f);
+    }
+    if (code < kLeastCode[more] || code > 0x10ffff || code >> 11 == 0x1b) return false;
+  }
+  return true;
 }
 
 // A copy that may be read past its end, as the number readers do.

@@ -1,15 +1,13 @@
-// Parses TFRecord files of tf.train.Example.
+// Parses TFRecord files of tf.train.Example and tf.train.SequenceExample.
 //
 //   record   u64 size, u32 checksum of the size, an Example, u32 checksum of that
 //   Example  {1: {repeated 1: {1: name, 2: Feature}}}
-//   Feature  one of {1: list of bytes, 2: list of floats, 3: list of int64s}; a list is {repeated
-//   1}
+//            A SequenceExample adds {2: {repeated 1: {1: name, 2: {repeated 1: Feature}}}}.
+//   Feature  one of {1: bytes, 2: floats, 3: int64s}, each of which is {repeated 1}
 #pragma once
 
-#include <unordered_map>
-
 #include "core/crc32c.h"
-#include "parse/cells.h"
+#include "parse/keyed.h"
 
 namespace fleetfeed {
 
@@ -29,29 +27,19 @@ inline int64_t find_record(std::string_view data) {
   return -1;
 }
 
-class TfRecordParser : public CellParser {
+class TfRecordParser : public KeyedParser {
  public:
-  std::vector<uint8_t> seen;  // By column, whether any record had it.
-
   TfRecordParser(std::shared_ptr<RowWriter> writer, std::vector<Target> targets, CellRules rules,
                  std::vector<std::string> names)
-      : CellParser(std::move(writer), std::move(targets), std::move(rules)),
-        seen(column_count_),
-        names_(std::move(names)),
-        features_(column_count_) {
-    if (names_.size() != column_count_) throw std::invalid_argument("names are missing");
-    for (const std::string& name : names_) {
-      sources_.push_back(indices_.emplace(name, indices_.size()).first->second);
-    }
+      : KeyedParser(std::move(writer), std::move(targets), std::move(rules), std::move(names)) {
+    for (const std::string& name : names_) sources_.push_back(keys_.add(name));
   }
 
   // Stops before a record that goes on past the data.
   Parsed parse(std::string_view data) {
     std::string_view rest = data;
     for (line_ = 0; rest.size() >= kRecordHeaderSize; ++line_) {
-      if (!is_intact(rest.substr(0, 8))) {
-        throw BadLine{line_, -1, "the checksum of the record's size is wrong", "", "", true};
-      }
+      if (!is_intact(rest.substr(0, 8))) reject_file("the checksum of the record's size is wrong");
       const uint64_t size = load<uint64_t>(rest.data());
       if (size > rest.size() || kRecordHeaderSize + size + kRecordFooterSize > rest.size()) break;
       try {
@@ -68,47 +56,83 @@ class TfRecordParser : public CellParser {
   enum WireType { kVarint = 0, kFixed64 = 1, kSized = 2, kFixed32 = 5 };
   enum ListKind { kBytesList = 1, kFloatList = 2, kInt64List = 3 };
 
+  // A Feature, or a sequence of them.
+  struct Entry {
+    std::string_view bytes;
+    bool is_there = false, is_sequence = false;
+  };
+
   void read_example(std::string_view example) {
     if (!is_intact(example)) reject(nullptr, "the record's checksum is wrong");
-    std::fill(features_.begin(), features_.end(), std::nullopt);
-    for_each_field(example, [&](uint64_t number, WireType type, std::string_view features) {
-      // A SequenceExample has its lists in field 2, and its context where an Example has features.
-      if (number > 2 || type != kSized) reject_example();
-      if (number == 1) for_each_message(features, [&](auto, auto entry) { read_entry(entry); });
+    exact_.assign(keys_.size(), {});
+    in_other_case_.assign(keys_.size(), {});
+    for_each_message(example, [&](uint64_t number, std::string_view entries) {
+      if (number != 1 && number != 2) reject_example();
+      for_each_message(entries, [&](auto, auto entry) { read_entry(entry, number == 2); });
     });
     write_instance([&](const Target& target, size_t column) {
-      const std::optional<std::string_view> feature = features_[sources_[column]];
-      seen[column] |= feature || has_absent_cell(column);
-      if (feature) add_feature(target, *feature);
-      return feature.has_value();
+      const Entry &exact = exact_[sources_[column]], &other = in_other_case_[sources_[column]];
+      const Entry& entry =
+          other.is_there && takes_other_case(column, exact.is_there) ? other : exact;
+      note_seen(column, entry.is_there);
+      if (entry.is_sequence) {
+        add_sequence(target, entry.bytes);
+      } else if (entry.is_there && !add_feature(target, entry.bytes, true)) {
+        target.is_ragged() ? add_empty_list(target) : add_missing_cell(target);
+      }
+      return entry.is_there;
     });
   }
 
-  void read_entry(std::string_view entry) {
-    std::string_view name, feature;
-    for_each_message(entry,
-                     [&](uint64_t number, auto bytes) { (number == 1 ? name : feature) = bytes; });
-    if (const auto found = indices_.find(name); found != indices_.end()) {
-      features_[found->second] = feature;
+  void read_entry(std::string_view bytes, bool is_sequence) {
+    std::string_view name, value;
+    for_each_message(bytes,
+                     [&](uint64_t number, auto part) { (number == 1 ? name : value) = part; });
+    const std::optional<Keys::Match> match = keys_.find(name);
+    if (!match) return;
+    Entry& entry = (match->is_exact ? exact_ : in_other_case_)[match->index];
+    if (entry.is_there && entry.is_sequence != is_sequence) {
+      reject(nullptr, "both the context and a list of the record are named", name);
     }
+    entry = {value, true, is_sequence};
   }
 
-  void add_feature(const Target& target, std::string_view feature) {
-    bool is_empty = true;
+  void add_sequence(const Target& target, std::string_view steps) {
+    if (steps.empty()) add_empty_list(target);
+    for_each_message(steps, [&](auto, std::string_view feature) {
+      if (!add_feature(target, feature, false)) add_missing(target);
+    });
+  }
+
+  // Returns whether it has values.
+  bool add_feature(const Target& target, std::string_view feature, bool is_cell) {
+    bool has_values = false;
     for_each_message(feature, [&](uint64_t kind, std::string_view list) {
       for_each_field(list, [&](uint64_t, WireType type, std::string_view values) {
-        is_empty &= values.empty() && kind != kBytesList;
-        add_values(target, kind, type, values);
+        const bool is_alone = !has_values && values.end() == list.end();
+        has_values |= !values.empty() || kind == kBytesList;
+        if (kind == kBytesList && type == kSized) {
+          add_string(target, values, is_cell && is_alone);
+        } else {
+          add_numbers(target, kind, type, values);
+        }
       });
     });
-    if (is_empty) add_missing_cell(target);
+    return has_values;
+  }
+
+  // The format has one type for text and for other bytes.
+  void add_string(const Target& target, std::string_view bytes, bool is_cell) {
+    if (target.is_hashed() && !is_utf8(bytes)) return add_bytes(target, bytes);
+    if (is_cell && (bytes.empty() || !target.separator.empty())) {
+      return add_string_cell(target, bytes);
+    }
+    add_item(target, bytes, Form::kString);
   }
 
   // Numbers come packed in one field, or each in a field of its own.
-  void add_values(const Target& target, uint64_t kind, WireType type, std::string_view values) {
-    if (kind == kBytesList && type == kSized) {
-      add_item(target, values, false);
-    } else if (kind == kFloatList && (type == kSized || type == kFixed32)) {
+  void add_numbers(const Target& target, uint64_t kind, WireType type, std::string_view values) {
+    if (kind == kFloatList && (type == kSized || type == kFixed32)) {
       while (!values.empty()) add_real(target, load<float>(take(values, 4).data()), 0x1p24);
     } else if (kind == kInt64List && (type == kSized || type == kVarint)) {
       while (!values.empty()) add_integer(target, int64_t(take_varint(values)));
@@ -167,10 +191,9 @@ class TfRecordParser : public CellParser {
     reject(nullptr, "the record is not a tf.train.Example");
   }
 
-  const std::vector<std::string> names_;                  // By column.
-  std::unordered_map<std::string_view, size_t> indices_;  // Of the distinct names.
-  std::vector<size_t> sources_;                           // By column, its name's index.
-  std::vector<std::optional<std::string_view>> features_;
+  Keys keys_;
+  std::vector<size_t> sources_;               // By column, its name's index.
+  std::vector<Entry> exact_, in_other_case_;  // By name.
 };
 
 }  // namespace fleetfeed

@@ -11,27 +11,28 @@ namespace {
 
 // Paddle's files mark an empty sparse slot by a single zero.
 bool is_absent(Kind kind, Field field) {
-  if (field.count != 1) return field.count == 0;
+  if (field.count != 1 || kind == kText) return field.count == 0;
   return kind == kId ? field.id(0) == 0 : field.real(0) == 0;
 }
 
 bool has_non_zero(Kind kind, Field field) {
+  if (kind == kText) return strings_in(field.text()) != field.count;
   for (size_t i = 0; i < field.count; ++i) {
     if (kind == kId ? field.id(i) != 0 : !is_negligible(field.real(i))) return true;
   }
   return false;
 }
 
-// Text comes from a group's first row, and a dense slot from the last in which it is not zero.
-// Returns false if two rows have values in the same sparse slot.
+// A line's fields come from a group's first row, and a dense slot from the last in which it is not
+// zero. Returns false if two rows have values in the same sparse slot.
 bool merge_group(const Schema& schema, Span<KeyedRow> group, Fields& merged, Fields& later) {
   split(schema, group.first->row, merged);
   for (const KeyedRow* entry = group.first + 1; entry != group.last; ++entry) {
     split(schema, entry->row, later);
     for (size_t i = 0; i < later.size(); ++i) {
       const Column& column = schema.columns[i];
-      if (column.kind == kText) continue;
-      if (!column.sparse()) {
+      if (column.is_line_field()) continue;
+      if (!column.sparse() && column.strings != 0u) {
         if (has_non_zero(column.kind, later[i])) merged[i] = later[i];
       } else if (is_absent(column.kind, merged[i])) {
         if (later[i].count) merged[i] = later[i];

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/fields.h"
+#include "core/strings.h"
 #include "shuffle/permutation.h"
 
 namespace fleetfeed {
@@ -12,15 +13,26 @@ namespace fleetfeed {
 // Added to the index of the logkey's column, this stands for the search id in it.
 constexpr uint32_t kSearchIdOf = 1u << 31;
 
-inline Field single_value(const Schema& schema, Row row, uint32_t column) {
-  const Field field = find_field(schema, row, column);
-  if (field.count == 1) return field;
-  throw InvalidKey("an instance has " + std::to_string(field.count) + " values in place of one" +
-                   (schema.columns[column].kind == kId ? " id" : ""));
+inline void require_one(size_t count, const char* what) {
+  if (count == 1) return;
+  throw InvalidKey("an instance has " + std::to_string(count) + " values in place of one" + what);
 }
 
+inline Field single_value(const Schema& schema, Row row, uint32_t column) {
+  const Field field = find_field(schema, row, column);
+  require_one(field.count, schema.columns[column].kind == kId ? " id" : "");
+  return field;
+}
+
+// A string is the key that it would be in a hashed slot.
 inline uint64_t key_id(const Schema& schema, Row row, uint32_t column) {
-  const Kind kind = schema.columns.at(column & ~kSearchIdOf).kind;
+  const Column& declared = schema.columns.at(column & ~kSearchIdOf);
+  if (declared.strings) {
+    const std::string_view text = find_field(schema, row, column & ~kSearchIdOf).text();
+    require_one(strings_in(text), " string");
+    return xxh64(text.data(), text.size() - 1, 0);
+  }
+  const Kind kind = declared.kind;
   if (kind != (column & kSearchIdOf ? kText : kId)) throw InvalidKey("the key is not an id");
   if (kind == kId) return single_value(schema, row, column).id(0);
   const std::string_view logkey = find_field(schema, row, column & ~kSearchIdOf).text();
@@ -31,9 +43,9 @@ inline uint64_t key_id(const Schema& schema, Row row, uint32_t column) {
   return id;
 }
 
-// XXH64 of a text column's bytes, or of the eight little-endian bytes of an id.
+// XXH64 of the bytes of a line's field, or of the eight little-endian bytes of an id.
 inline uint64_t key_hash(const Schema& schema, Row row, uint32_t column) {
-  if (column < schema.columns.size() && schema.columns[column].kind == kText) {
+  if (column < schema.columns.size() && schema.columns[column].is_line_field()) {
     const Field key = find_field(schema, row, column);
     return xxh64(key.at, key.count, 0);
   }

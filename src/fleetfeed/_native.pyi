@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 ID: int
 FLOAT: int
 TEXT: int
+STRING_END: int
 PADDING: int
 RECORD_BITS: int
 INDEX_BYTES_PER_ROW: int
@@ -24,8 +25,8 @@ class InvalidKey(InvalidRows):
     """A row's value cannot be used as a uid, a target or a label."""
 
 class Schema:
-    def __init__(self, columns: Sequence[tuple[int, int, int, int]], /) -> None:
-        """Each column's kind, width, unit and buckets, as in row.h."""
+    def __init__(self, columns: Sequence[tuple[int, int, int, int, int | None]], /) -> None:
+        """Each column's kind, width, unit, buckets and strings, as in schema.h."""
 
     @staticmethod
     def of_groups(members: Schema, /) -> Schema: ...
@@ -223,34 +224,61 @@ class MultiSlotParser(_LineParser):
         self, writer: RowWriter, inputs: Sequence[Input], ignore_extra_tokens: bool, /
     ) -> None: ...
 
+class Default:
+    def __init__(self, values: Sequence[int | float | bytes], is_list: bool, /) -> None: ...
+
 class Target:
     def __init__(
         self,
         input: Input,
-        hashed: bool,
+        type: str,
         column_count: int,
         time_format: str,
         holds_only_times: bool,
+        time_exponent: int | None,
+        separator: str,
+        skips_missing: bool,
+        default: Default | None,
         /,
-    ) -> None: ...
+    ) -> None:
+        """The type is a slot's, or "field", "hashed", "hashed text" or "hashed value"."""
 
 class CellRules:
     def __init__(
-        self,
-        missing_value: float | None,
-        null_values: Sequence[str] | None,
-        list_separator: str,
-        decimal_comma: bool,
-        /,
+        self, null_values: Sequence[str] | None, list_separator: str, decimal_comma: bool, /
     ) -> None: ...
 
 class CellParser(Parser):
-    """Its columns are numbered through all targets."""
+    """Its columns are numbered through all targets. A bad default raises `BadLine` at once."""
 
     absent_cells: Sequence[bytes]
 
-class PairsParser(CellParser, _LineParser):
+class MultiSlotCellParser(CellParser, _LineParser):
+    def __init__(
+        self,
+        writer: RowWriter,
+        targets: Sequence[Target],
+        rules: CellRules,
+        ignores_extra_tokens: bool,
+        /,
+    ) -> None: ...
+
+class KeyedParser(CellParser):
     seen: list[int]
+
+class _KeyedLineParser(KeyedParser, _LineParser): ...
+
+class JsonParser(_KeyedLineParser):
+    def __init__(
+        self,
+        writer: RowWriter,
+        targets: Sequence[Target],
+        rules: CellRules,
+        names: Sequence[str],
+        /,
+    ) -> None: ...
+
+class PairsParser(_KeyedLineParser):
     def __init__(
         self,
         writer: RowWriter,
@@ -270,6 +298,8 @@ class Layout:
         cell_count: int,
         sources: Sequence[tuple[int, bool]],
         header: Sequence[bytes],
+        doubts_repeats: bool,
+        is_spaced: bool,
         ignores_extra_cells: bool,
         trusts_line_breaks: bool,
         /,
@@ -279,7 +309,6 @@ class Layout:
 def split_cells(line: bytes, dialect: Dialect, /) -> list[bytes]: ...
 
 class DelimitedParser(CellParser, _LineParser):
-    doubtful_headers: int
     def __init__(
         self, writer: RowWriter, targets: Sequence[Target], rules: CellRules, /
     ) -> None: ...
@@ -293,28 +322,14 @@ class LibsvmParser(CellParser, _LineParser):
 
 class TableParser(CellParser):
     def __init__(
-        self,
-        writer: RowWriter,
-        targets: Sequence[Target],
-        rules: CellRules,
-        hashes_strings: bool,
-        /,
+        self, writer: RowWriter, targets: Sequence[Target], rules: CellRules, /
     ) -> None: ...
-    def parse(
-        self,
-        columns: Sequence[tuple[Any, ...] | None],
-        rows: int,
-        lines: NDArray[np.int64] | None,
-        /,
-    ) -> None: ...
-    def refuse_line(self, line: int, problem: str, text: bytes, /) -> None:
-        """Raises `BadLine`, or notes it as skipped."""
+    def parse(self, columns: Sequence[tuple[Any, ...] | None], rows: int, /) -> None: ...
 
 def find_record(data: bytes, /) -> int:
     """The offset of the first header of a TFRecord, or -1."""
 
-class TfRecordParser(CellParser):
-    seen: list[int]
+class TfRecordParser(KeyedParser):
     def __init__(
         self,
         writer: RowWriter,
@@ -463,4 +478,5 @@ class SharedInbox:
 
     def finish(self) -> Store: ...
 
+def string_ids(packed: NDArray[np.uint8], /) -> NDArray[np.int64]: ...
 def xxh64(data: bytes | memoryview, seed: int, /) -> int: ...

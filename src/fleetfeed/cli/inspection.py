@@ -3,67 +3,36 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from fleetfeed import _native
 from fleetfeed.cli import inference
+from fleetfeed.cli.read_call import fitted, read_call
+from fleetfeed.cli.summaries import summarise
 from fleetfeed.dataset.io.listing import find_files
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.stream import Stream
-from fleetfeed.dataset.schema.batch import Batch
-from fleetfeed.dataset.schema.columns import Columns
-from fleetfeed.dataset.schema.ragged import Ragged
-from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.settings import Settings
-
-
-@dataclass
-class _SlotSummary:
-    name: str
-    dtype: str
-    hashed: bool
-    values: int = 0
-    shortest: int | None = None
-    longest: int | None = None
-    empty_rows: int = 0
-    least: float | None = None
-    greatest: float | None = None
-    not_finite: int = 0
-
-    def add(self, slot: Any) -> None:
-        if isinstance(slot, Ragged):
-            values, lengths = slot.values, slot.lengths
-        else:
-            values, lengths = slot.ravel(), np.array([slot.size // max(1, len(slot))])
-        self.values += len(values)
-        self.empty_rows += int((lengths == 0).sum())
-        self.shortest, self.longest = _widened(self.shortest, self.longest, lengths)
-        usable = values.view(np.uint64) if self.dtype == "int64" else values[np.isfinite(values)]
-        self.not_finite += len(values) - len(usable)
-        self.least, self.greatest = _widened(self.least, self.greatest, usable)
-
-
-def _widened(least: Any, greatest: Any, values: Any) -> tuple[Any, Any]:
-    known = [] if least is None else [least, greatest]
-    known += [values.min().item(), values.max().item()] if len(values) else []
-    return min(known, default=None), max(known, default=None)
 
 
 def inspect(paths: Sequence[str], settings: Settings, infer_format: bool, trainers: int) -> Any:
     """Reads the files once, in bounded memory. The result is plain JSON."""
-    files = find_files(paths, settings)
-    if not settings.binary and (infer_format or not settings.use_var):
+    files, guesses_slots = find_files(paths, settings), not settings.use_var
+    notes: Sequence[str] = ()
+    if not settings.binary and (infer_format or guesses_slots):
         first = next((file for file in files if file.size != 0), files[0])
-        settings = inference.inferred(first, settings, infer_format)
-    if not settings.binary:
-        settings = settings.updated({"on_error": "skip", "max_errors": 2**62})
-    stream = Stream(Listing(tuple(paths)).resolve(settings), settings)
+        settings, notes = inference.inferred(first, settings, infer_format)
+    lenient = settings if settings.binary else replace(settings, on_error="skip", max_errors=2**62)
+    stream = Stream(Listing(tuple(paths)).resolve(lenient), lenient)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "skipped [0-9]+ bad lines")
-        rows, held, slots = _summarise(stream, [each for each in settings.use_var if each.used])
+        rows, held, slots = summarise(stream, guesses_slots and settings.data_format == "csv")
+    if guesses_slots and settings.data_format != "criteo":
+        pairs = zip(settings.use_var, slots, strict=True)
+        settings = replace(settings, use_var=tuple(fitted(*each, len(files) > 1) for each in pairs))
     index = rows * _native.INDEX_BYTES_PER_ROW
     sums = {"held": held, "load": held + index, "shuffle": 2 * held + index}
     sums["shuffle_on_one_host"] = held + 3 * index
@@ -80,6 +49,7 @@ def inspect(paths: Sequence[str], settings: Settings, infer_format: bool, traine
             }
             for slot in slots
         ],
+        "call": read_call(paths, settings, notes),
         "bad_lines": stream.skipped.count,
         "first_bad_lines": [
             {"path": error.path, "line": error.line, "slot": error.slot, "message": str(error)}
@@ -91,24 +61,13 @@ def inspect(paths: Sequence[str], settings: Settings, infer_format: bool, traine
     }
 
 
-def _summarise(
-    stream: Stream, variables: Sequence[Variable]
-) -> tuple[int, int, list[_SlotSummary]]:
-    slots = [_SlotSummary(each.name, each.dtype, each.hashed) for each in variables]
-    rows = held = 0
-    with stream:
-        for store in stream.stores():
-            rows, held = rows + len(store), held + store.memory
-            batch = Batch(stream.schema, Columns.of(stream.schema, store))
-            for slot in slots:
-                slot.add(batch[slot.name])
-    return rows, held, slots
-
-
 def as_text(report: Any) -> str:
     table = [("slot", "type", "length", "mean", "empty", "range")]
     for slot in report["slots"]:
-        extent = _span(slot["least"], slot["greatest"])
+        ends = [slot["least"], slot["greatest"]]
+        if slot["dtype"] == "time" and slot["values"]:
+            ends = [str(np.datetime64(end // 10**6, "s")) for end in ends]
+        extent = _span(*ends)
         table.append(
             (
                 slot["name"] if slot["name"].isprintable() else repr(slot["name"]),
@@ -132,6 +91,7 @@ def as_text(report: Any) -> str:
             f"{memory['load']} during a load, {memory['shuffle']} during a shuffle "
             f"({memory['shuffle_on_one_host']} on one host)",
             f"disk for a cache_dir: {readable_size(report['cache_bytes'])} in all",
+            *([f"\n{report['call']}"] if report["call"] else []),
         ]
     )
 

@@ -5,7 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from fleetfeed.dataset.batching.position import WORKER, Position
+from fleetfeed.dataset.schema import strings
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.errors import ConfigError
@@ -67,5 +70,8 @@ def _checksum_of(batch: TensorBatch) -> int:
     for value in batch.values():
         tensors: list[Any] = [value.values, value.offsets] if isinstance(value, Ragged) else [value]
         for tensor in tensors:
-            checksum = zlib.crc32(tensor.numpy(), checksum)
+            data = (
+                strings.packed(tensor.flat) if strings.are_strings(tensor) else np.asarray(tensor)
+            )
+            checksum = zlib.crc32(data.data, checksum)
     return checksum

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from fleetfeed.common import checks
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets
+from fleetfeed.dataset.schema.strings import are_strings
 from fleetfeed.errors import ConfigError
 
 _is_registered = False
@@ -61,7 +62,8 @@ _Owners = dict[int, tuple[int, NDArray[Any]]]  # By id: each buffer's number, an
 class TensorBatch:
     """Maps each slot's name to a tensor or a `Ragged` of tensors. `to_tensors` makes it.
 
-    It has the attributes of a `Batch`, such as `size` and `ins_ids`. The slots are views of a few
+    It has the attributes of a `Batch`, such as `size` and `ins_ids`. A slot of strings stays as a
+    `Batch` has it, on any device. The other slots are views of a few
     buffers, so moving a batch takes a few copies however many slots it has. It is deliberately not
     a `Mapping`, which a `DataLoader` would take apart.
 
@@ -80,9 +82,11 @@ class TensorBatch:
     ranks: NDArray[np.int64] | None = None
     _group_offsets: _PlainView | None = None
     _position: Any = None
+    _times: frozenset[str] = frozenset()  # Their int64s are no ids.
 
     def __init__(self, batch: Mapping[str, Any]) -> None:
         owners: _Owners = {}
+        self._strings: dict[str, Any] = {}  # By slot. These have no views.
         if isinstance(batch, Batch):
             self._view_batch(batch, owners)
         else:
@@ -112,7 +116,9 @@ class TensorBatch:
         """
         return self.keyed_jagged_tensor()
 
-    def __getitem__(self, name: str) -> "torch.Tensor | Ragged":
+    def __getitem__(self, name: str) -> Any:
+        if name in self._strings:
+            return self._strings[name]
         tensors = [self._tensor(view) for view in self._views[name]]
         return Ragged(*tensors) if len(tensors) > 1 else tensors[0]
 
@@ -246,14 +252,20 @@ class TensorBatch:
         self._mask = _view_of(batch.mask, owners)
         if batch.group_offsets is not None:
             self._group_offsets = _view_of(batch.group_offsets, owners)
-        self._views = {name: _views_of(batch, name, owners) for name in batch}
+        dtypes = {name: slot.dtype for name, slot in batch._variables.items()}
+        self._times = frozenset(name for name in dtypes if dtypes[name] == "time")
+        self._strings = {name: batch[name] for name in dtypes if dtypes[name] == "string"}
+        self._views = {
+            name: [] if name in self._strings else _views_of(batch, name, owners) for name in batch
+        }
 
     def _view_mapping(self, entries: Mapping[str, Any], owners: _Owners) -> None:
         """Each array is a buffer of its own, since it may be a small part of a large one."""
+        self._strings = {name: value for name, value in entries.items() if are_strings(value)}
         self._views = {
             name: [
                 (_number_of(array, owners), 0, array.size, array.shape)
-                for array in _checked_arrays(name, value)
+                for array in (() if name in self._strings else _checked_arrays(name, value))
             ]
             for name, value in entries.items()
         }
@@ -266,6 +278,8 @@ class TensorBatch:
         return flat if shape is None else flat.view(shape)
 
     def _has_ids(self, name: str) -> bool:
+        if name in self._strings or name in self._times:
+            return False
         return bool(self._buffers[_View(*self._views[name][0]).buffer].dtype == torch.int64)
 
     def _id_view(self, name: str) -> _View:

@@ -1,0 +1,59 @@
+// Finds the names that slots want in records that carry their own, as JSON objects do.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <unordered_map>
+
+#include "parse/text.h"
+
+namespace fleetfeed {
+
+// As in a header, the exact name wins, and otherwise case does not matter.
+class Keys {
+ public:
+  struct Match {
+    size_t index;
+    bool is_exact;
+  };
+
+  Keys() = default;
+  Keys(const Keys&) = delete;  // The maps point into `texts_`.
+
+  size_t size() const { return exact_.size(); }
+
+  // Returns the name's index, which counts distinct names.
+  size_t add(std::string_view name) {
+    const auto [entry, is_new] = exact_.emplace(texts_.emplace_back(name), size());
+    if (!is_new) return entry->second;
+    fold(name, texts_.emplace_back());
+    const auto [folded, is_alone] = folded_.emplace(texts_.back(), entry->second);
+    if (!is_alone) folded->second = kSeveral;
+    has_capitals_ |= texts_.back() != name;
+    return entry->second;
+  }
+
+  std::optional<Match> find(std::string_view key) {
+    if (const auto found = exact_.find(key); found != exact_.end()) return {{found->second, true}};
+    fold(key, scratch_);
+    if (!has_capitals_ && scratch_ == key) return {};
+    const auto found = folded_.find(scratch_);
+    if (found == folded_.end() || found->second == kSeveral) return {};
+    return {{found->second, false}};
+  }
+
+ private:
+  static constexpr size_t kSeveral = SIZE_MAX;
+
+  static void fold(std::string_view key, std::string& folded) {
+    folded = trimmed(key);
+    for (char& letter : folded) letter = lower(letter);
+  }
+
+  std::deque<std::string> texts_;
+  std::unordered_map<std::string_view, size_t> exact_, folded_;
+  bool has_capitals_ = false;
+  std::string scratch_;
+};
+
+}  // namespace fleetfeed
