@@ -1,5 +1,6 @@
-"""Compression and text encodings, recognised by a stream's first bytes."""
+"""Compression, byte order marks and foreign formats, recognised by a stream's first bytes."""
 
+import codecs
 import gzip
 import io
 import re
@@ -8,29 +9,18 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
+from fleetfeed.dataset.io.signatures import foreign_format, is_binary, is_ours
 from fleetfeed.errors import ConfigError, DataError
 
-HEAD_BYTES = 265  # As far as the end of a tar archive's mark.
-_MARK_BYTES = 4
+HEAD_BYTES = 512  # A tar archive's first header.
 _GZIP = b"\x1f\x8b"
 # The second is a skippable frame, with which parallel compressors begin.
 _ZSTD = re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
+# These codecs take the byte order from the mark. UTF-32 is first, as one of its marks begins with
+# one of UTF-16.
 _ENCODINGS = {
-    "utf-32": re.compile(rb"\xff\xfe\0\0|\0\0\xfe\xff"),
-    "utf-16": re.compile(rb"\xff\xfe|\xfe\xff"),
-    "utf-16-le": re.compile(rb"[\t-~]\0[\t-~]\0"),
-    "utf-16-be": re.compile(rb"\0[\t-~]\0[\t-~]"),
-}
-_TAR = re.compile(rb"(?s).{257}ustar(\x0000|  \0)")
-_ZIP_AND_THE_LIKE = {
-    "zip": re.compile(rb"PK(\x03\x04|\x05\x06|\x07\x08)"),
-    "7z": re.compile(rb"7z\xbc\xaf\x27\x1c"),
-    "rar": re.compile(rb"Rar!\x1a\x07"),
-}
-_OTHER_COMPRESSIONS = {
-    ("bzip2", "bzcat"): re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
-    ("xz", "xzcat"): re.compile(rb"\xfd7zXZ\0"),
-    ("lz4", "lz4cat"): re.compile(rb"\x04\x22\x4d\x18"),
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
 }
 
 
@@ -55,11 +45,17 @@ class Prefixed(io.RawIOBase):
 
 def is_plain(head: bytes) -> bool:
     """Whether a file that begins so is UTF-8 as it stands."""
-    return not (head.startswith(_GZIP) or _ZSTD.match(head) or _encoding_of(head) or _packing(head))
+    return not (_is_encoded(head) or is_binary(head) or foreign_format(head))
+
+
+def name_of_format(head: bytes) -> str | None:
+    """Such as "an Avro file", for a format that we do not read. None for text, and if unknown."""
+    found = None if _is_encoded(head) else foreign_format(head)
+    return found.name if found else None
 
 
 def decompressed(source: io.RawIOBase, path: str) -> io.RawIOBase:
-    head, source = _peek(source, _MARK_BYTES)
+    head, source = _peek(source)
     if head.startswith(_GZIP):
         open_archive, damage = _fastest_gzip()
         archive = open_archive(fileobj=io.BufferedReader(source), mode="rb")
@@ -71,55 +67,61 @@ def decompressed(source: io.RawIOBase, path: str) -> io.RawIOBase:
     return source
 
 
+def without_coding(source: io.RawIOBase, coding: str, path: str) -> io.RawIOBase:
+    """The body of a reply that has this Content-Encoding. Its compressed data must end."""
+    head, source = _peek(source)
+    if coding == "deflate":
+        return _guarded(_inflating(source), "deflate data", zlib.error, path)
+    if not (head.startswith(_GZIP) or _ZSTD.match(head)):
+        raise DataError(f"the reply is not the {coding} data that it says it is", path=path)
+    return decompressed(source, path)
+
+
 def in_utf8(source: io.RawIOBase, path: str, is_piped: bool = False) -> io.RawIOBase:
-    """Refuses an archive, of which skipping the bad lines would keep an arbitrary part."""
-    head, source = _peek(source, HEAD_BYTES)
-    if packing := _packing(head):
-        what, command = packing
-        cure = _cure(command, path, is_piped)
-        subject = "the output of pipe_command" if is_piped else "this"
-        raise DataError(f"{subject} is {what}, not text; {cure}", path=path, line=1)
+    """Refuses what is not text, of which skipping the bad lines would keep an arbitrary part."""
+    head, source = _peek(source)
     if encoding := _encoding_of(head):
         text = io.TextIOWrapper(io.BufferedReader(source), encoding, newline="")
         return _guarded(lambda n: text.read(n).encode(), f"{encoding} text", UnicodeError, path)
+    subject = "the output of pipe_command" if is_piped else "this"
+    if found := foreign_format(head):
+        cure = _cure(found.cure, found.command, path, is_piped)
+        raise DataError(f"{subject} is {found.name}, not text; {cure}", path=path, line=1)
+    # For a format of ours, the parser's error names the data_format.
+    if is_binary(head) and not is_ours(head):
+        cure = _cure("convert it to UTF-8", "iconv -f UTF-16LE -t UTF-8", path, is_piped)
+        problem = "is full of NUL bytes, so it is binary, or UTF-16 without a byte order mark"
+        raise DataError(f"{subject} {problem}; {cure}", path=path, line=1)
     return source
 
 
-def _packing(head: bytes) -> tuple[str, str] | None:
-    """What the data is, and the command that unpacks it from a pipe, if there is one."""
-    for (name, command), mark in _OTHER_COMPRESSIONS.items():
-        if mark.match(head):
-            return f"{name} data", command
-    for name, mark in _ZIP_AND_THE_LIKE.items():
-        if mark.match(head):
-            return f"a {name} archive", ""
-    # One member only: all of them would mix headers and READMEs into the rows.
-    return ("a tar archive", "tar -xOf - MEMBER") if _TAR.match(head) else None
-
-
-def _cure(command: str, path: str, is_piped: bool) -> str:
+def _cure(by_hand: str, command: str, path: str, is_piped: bool) -> str:
     if not command:
-        return "unpack it first"
+        return by_hand
     if is_piped:
-        return f'unpack it first, or add "| {command}" to pipe_command'
+        return f'{by_hand}, or add "| {command}" to pipe_command'
     # A pipe command gets its file as it is stored, unless the name ends in .gz.
     if path.endswith((".tgz", ".zst")):
         command = f"{'zcat' if path.endswith('.tgz') else 'zstdcat'} | {command}"
-    return f'unpack it first, or set pipe_command="{command}"'
+    return f'{by_hand}, or set pipe_command="{command}"'
 
 
-def _peek(source: io.RawIOBase, size: int) -> tuple[bytes, io.RawIOBase]:
+def _peek(source: io.RawIOBase) -> tuple[bytes, io.RawIOBase]:
     head = b""
     # A short line is not held up for more: its writer may be in no hurry.
-    while len(head) < size and b"\n" not in head:
-        if not (more := source.read(size - len(head))):
+    while len(head) < HEAD_BYTES and b"\n" not in head:
+        if not (more := source.read(HEAD_BYTES - len(head))):
             break
         head += more
     return head, Prefixed(head, source)
 
 
+def _is_encoded(head: bytes) -> bool:
+    return bool(head.startswith(_GZIP) or _ZSTD.match(head) or _encoding_of(head))
+
+
 def _encoding_of(head: bytes) -> str | None:
-    return next((name for name, pattern in _ENCODINGS.items() if pattern.match(head)), None)
+    return next((name for name, marks in _ENCODINGS.items() if head.startswith(marks)), None)
 
 
 def _guarded(read: Callable[[int], bytes], what: str, damage: Any, path: str) -> Prefixed:
@@ -132,6 +134,21 @@ def _guarded(read: Callable[[int], bytes], what: str, damage: Any, path: str) ->
             raise DataError(f"the {what} is damaged: {error}", path=path) from None
 
     return Prefixed(b"", guarded_read)
+
+
+def _inflating(source: io.RawIOBase) -> Callable[[int], bytes]:
+    inflater = zlib.decompressobj()
+
+    def read(size: int) -> bytes:
+        while not inflater.eof:
+            packed = inflater.unconsumed_tail or source.read(size) or b""
+            if data := inflater.decompress(packed, size):
+                return data
+            if not packed:
+                raise EOFError
+        return b""
+
+    return read
 
 
 def _fastest_gzip() -> tuple[Any, Any]:

@@ -12,55 +12,41 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote
 
-from fleetfeed.dataset.io.file import File, Storage, errors_named, folders_above
-from fleetfeed.dataset.io.hive import Partition, partition_of
+from fleetfeed.dataset.io.file import File, Storage, errors_named
 from fleetfeed.dataset.io.pipe import Command, run
-from fleetfeed.errors import ConfigError, DataError
+from fleetfeed.dataset.io.table import Table, is_absolute, refusal, within
+from fleetfeed.errors import ConfigError
 
 LOG = "_delta_log"
 _COPIES_AT_ONCE = 4
 _COMMIT_OR_CHECKPOINT = re.compile(r"(\d{20})\.(json|checkpoint\..*)")
-_ABSOLUTE = re.compile(r"/|[a-z][a-z0-9+.-]*:/")
 _SCRIPT = (
     "import sys; sys.path[:] = sys.argv[2:]; "
     "from fleetfeed.dataset.io.delta_log import main; main(sys.argv[1])"
 )
 
 
-class DeltaTable:
-    def __init__(self, columns: frozenset[str], partitions: Mapping[str, Partition]) -> None:
-        """There is a partition for each live file, by its name in the storage."""
-        self.columns, self.partitions = columns, partitions
-        self.files_under: dict[str, list[str]] = {}
-        for name in partitions:
-            for folder in folders_above(name):
-                self.files_under.setdefault(folder, []).append(name)
-
-
-def read_delta(root: str, storage: Storage) -> DeltaTable:
+def read_delta(root: str, storage: Storage) -> Table:
     """deltalake gets a local copy of the log, so it needs no credentials and no store's client."""
     path = storage.path_of(root)
     if not (find_spec("deltalake") and find_spec("pyarrow")):
         raise ConfigError(f"{path} is a Delta table, which needs fleetfeed[delta]")
-    log = storage.walk([f"{root}/{LOG}"], lambda name: name.startswith("."))
-    log = {name.removeprefix(f"{root}/{LOG}/"): file for name, file in log.items()}
+    found = storage.walk([f"{root}/{LOG}"], lambda name: name.startswith("."))
+    log = {name.removeprefix(f"{root}/{LOG}/"): file for name, file in found.items() if file}
     with errors_named(path), tempfile.TemporaryDirectory() as folder:
         with ThreadPoolExecutor(_COPIES_AT_ONCE) as pool:
             list(pool.map(lambda name: _copy(log[name], Path(folder, LOG, name)), _needed(log)))
         arguments = [sys.executable, "-c", _SCRIPT, folder, *map(str, sys.path)]
         table = json.loads(run(Command("the reader of the Delta log", arguments), path))
-    if any(map(_ABSOLUTE.match, table.get("files", ()))):
-        table["refused"] = "files outside its folder, as a shallow clone does"
     if refused := table.get("refused"):
-        raise DataError(
-            f"this Delta table uses {refused}, so its files cannot be read as they are; "
-            "write its rows to a new table or to plain Parquet",
-            path=path,
-        )
+        raise refusal("Delta", refused, path)
+    partitions = {}
+    for uri, partition in table["files"].items():
+        if (name := within(unquote(uri), [root]) if is_absolute(uri) else unquote(uri)) is None:
+            raise refusal("Delta", "files outside its folder, as a shallow clone does", path)
+        partitions[f"{root}/{name}"] = partition
     columns = frozenset(table["columns"])
-    outer = {name: value for name, value in partition_of(f"{path}/").items() if name not in columns}
-    files = table["files"].items()
-    return DeltaTable(columns, {f"{root}/{unquote(name)}": outer | own for name, own in files})
+    return Table("Delta table", partitions, columns, columns)
 
 
 def _needed(log: Mapping[str, File]) -> list[str]:

@@ -5,7 +5,10 @@ workers would be.
 """
 
 import json
+from collections.abc import Iterator
 from typing import Any
+
+from fleetfeed.dataset.io.hive import cell_of
 
 # Features that leave each live file a plain Parquet file. For the first two, that is checked.
 _READABLE = {
@@ -39,16 +42,24 @@ def _describe(folder: str) -> dict[str, Any]:
     if paths and "deletionVectors" in features and _may_have_deletions(actions):
         return {"refused": "deletion vectors"}
     partitions = {
-        name: actions["partition"].combine_chunks().field(name).cast("string").to_pylist()
+        name: actions["partition"].combine_chunks().field(name).to_pylist()
         for name in (table.metadata().partition_columns if paths else ())
     }
     return {
-        "columns": [field.name for field in table.schema().fields],
+        "columns": list(_names_in(json.loads(table.schema().to_json()))),
         "files": {
-            path: {name: values[row] for name, values in partitions.items()}
+            path: {name: cell_of(values[row]) for name, values in partitions.items()}
             for row, path in enumerate(paths)
         },
     }
+
+
+def _names_in(struct: dict[str, Any], above: str = "") -> Iterator[str]:
+    """Not those in lists, where a field that is absent would have to be a null for each item."""
+    for field in struct["fields"]:
+        yield above + field["name"]
+        if isinstance(kind := field["type"], dict) and kind["type"] == "struct":
+            yield from _names_in(kind, f"{above}{field['name']}.")
 
 
 def _may_have_deletions(actions: Any) -> bool:

@@ -5,8 +5,8 @@ import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
 
+from fleetfeed.dataset.io import globs
 from fleetfeed.dataset.io.file import File, errors_named
-from fleetfeed.dataset.io.hidden import hides
 from fleetfeed.dataset.io.local import Version
 
 
@@ -15,22 +15,56 @@ class DiskStorage:
 
     def __init__(self) -> None:
         self._spellings: dict[str, str] = {}
+        self._links: dict[str, list[tuple[str, str]]] = {"": []}
 
     def match(self, path: str) -> dict[str, File | None]:
         paths = [path]
         if glob.has_magic(path) and not os.path.lexists(path):
-            paths = [each for each in glob.iglob(path, recursive=True) if not hides(path, each)]
-        self._spellings = {os.path.abspath(each): each for each in paths}
+            paths = list(globs.expand(path, lambda folder, parts: _children(folder)))
+        self._spellings = {self.name_of(each): each for each in paths}
         return {name: _file_at(each) for name, each in self._spellings.items()}
 
-    def walk(self, folders: Sequence[str], skips: Callable[[str], bool]) -> dict[str, File]:
+    def walk(self, folders: Sequence[str], skips: Callable[[str], bool]) -> dict[str, File | None]:
         return dict(each for name in folders for each in _walk(name, self.path_of(name), skips))
 
-    def existing(self, names: Sequence[str]) -> set[str]:
-        return set(filter(os.path.exists, names))
+    def existing(self, folders: Sequence[str]) -> set[str]:
+        return set(filter(os.path.isdir, folders))
+
+    def files_starting(self, folders: Sequence[str], stems: tuple[str, ...]) -> dict[str, File]:
+        names = (
+            f"{folder}/{name}"
+            for folder in folders
+            for name in _children(folder or "/")
+            if name.startswith(stems)
+        )
+        return {name: file for name in names if (file := _file_at(name))}
+
+    def links_along(self, name: str) -> list[tuple[str, str]]:
+        folder = name.rpartition("/")[0]
+        if folder not in self._links:
+            self._links[folder] = self.links_along(folder)
+        own = [(name, os.path.realpath(name))] if os.path.islink(name) else []
+        return self._links[folder] + own
+
+    def name_of(self, path: str) -> str:
+        # After a link, .. is the folder above its target.
+        before, up, after = f"/{path}/".rpartition("/../")
+        return os.path.abspath(f"{os.path.realpath((before + up)[1:])}/{after}" if up else path)
 
     def path_of(self, name: str) -> str:
         return self._spellings.get(name, name)
+
+
+def _children(folder: str) -> dict[str, bool]:
+    with errors_named(folder):
+        try:
+            with os.scandir(folder or ".") as entries:
+                return {
+                    each.name: os.path.isdir(each) if each.is_symlink() else each.is_dir()
+                    for each in entries
+                }
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
 
 
 def _file_at(path: str) -> File | None:
@@ -41,9 +75,9 @@ def _file_at(path: str) -> File | None:
     return None if stat.S_ISDIR(status.st_mode) else File(path, None)
 
 
-def _walk(name: str, path: str, skips: Callable[[str], bool]) -> Iterator[tuple[str, File]]:
-    if file := _file_at(path):
-        yield name, file
+def _walk(name: str, path: str, skips: Callable[[str], bool]) -> Iterator[tuple[str, File | None]]:
+    yield name, (file := _file_at(path))
+    if file:
         return
     with errors_named(path):
         children = os.listdir(path)

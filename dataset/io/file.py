@@ -10,6 +10,7 @@ from typing import Protocol
 
 from fleetfeed.dataset.io.local import LocalFile, Version
 from fleetfeed.dataset.io.pipe import Command, PipeCommand
+from fleetfeed.dataset.io.stamps import stamp_of
 from fleetfeed.dataset.io.streams import Spooled
 from fleetfeed.errors import DataError
 
@@ -21,7 +22,6 @@ class Remote(Protocol):
     def has_ranges(self) -> bool:
         """Whether a part of them can be read without all that comes before it."""
 
-    @property
     def stamp(self) -> str | None:
         """Tells them from the URL's other contents, if the server says enough for that."""
 
@@ -39,7 +39,8 @@ class File:
     version: Version | None = field(default=None, repr=False)  # Of a regular local file.
     # Columns that are not in the file, and have one value in all its rows. None is null.
     partition: Mapping[str, str | None] = field(default_factory=dict, hash=False)
-    # The columns of its table. One that was added after the file was written is null in it.
+    # The columns of its table, such as user and user.age. One that was added after the file was
+    # written is null in it.
     absent: frozenset[str] = frozenset()
     url: str = field(default="", repr=False)  # With its secrets, if it is one.
 
@@ -48,11 +49,12 @@ class File:
         """Decides the file's place in the order of instances."""
         return self.url or self.path
 
-    @property
     def stamp(self) -> str | None:
-        """Changes whenever the contents do. None if nothing tells."""
-        known = self.version or self.remote
-        return known.stamp if known else None
+        """Changes whenever the contents do. None if nothing tells. It may read the whole file."""
+        with errors_named(self.path):
+            if self.version:
+                return stamp_of(self.path)
+            return self.remote.stamp() if self.remote else None
 
     @property
     def is_local(self) -> bool:
@@ -78,11 +80,22 @@ class Storage(Protocol):
     def match(self, path: str) -> Mapping[str, File | None]:
         """What a user's path or glob names, without hidden matches. None is a folder."""
 
-    def walk(self, folders: Sequence[str], skips: Callable[[str], bool]) -> Mapping[str, File]:
-        """All files under the folders, but for what has, or lies under, a name that it `skips`."""
+    def walk(
+        self, folders: Sequence[str], skips: Callable[[str], bool]
+    ) -> Mapping[str, File | None]:
+        """All under the folders, but for what has, or lies under, a name that it `skips`."""
 
-    def existing(self, names: Sequence[str]) -> set[str]:
+    def existing(self, folders: Sequence[str]) -> set[str]:
         """Those that are there, as far as this user may know."""
+
+    def files_starting(self, folders: Sequence[str], stems: tuple[str, ...]) -> Mapping[str, File]:
+        """The files right in these folders whose own names begin with one of the stems."""
+
+    def links_along(self, name: str) -> Sequence[tuple[str, str]]:
+        """Each link on the way to it, itself too, with the name that the link leads to."""
+
+    def name_of(self, path: str) -> str:
+        """Of a user's path or glob."""
 
     def path_of(self, name: str) -> str:
         """For messages."""

@@ -60,16 +60,28 @@ class HadoopStorage:
         # If it could not be listed, its download either says why, or works: old clients lack -d.
         return {name: download(path, self._settings, self._sizes.get(name))}
 
-    def walk(self, folders: Sequence[str], skips: Callable[[str], bool]) -> dict[str, File]:
-        files, tops = {}, set(folders)
+    def walk(self, folders: Sequence[str], skips: Callable[[str], bool]) -> dict[str, File | None]:
+        found, tops = {}, set(folders)
         for name, size in self._list("-R", list(map(self._argument, folders))).items():
             top = next((folder for folder in folders_above(name) if folder in tops), "")
-            if size is not None and not any(map(skips, name.removeprefix(top).split("/"))):
-                files[name] = self._file(name, size)
-        return files
+            if not any(map(skips, name.removeprefix(top).split("/"))):
+                found[name] = None if size is None else self._file(name, size)
+        return found
 
-    def existing(self, names: Sequence[str]) -> set[str]:
-        return set(self._list("-d", list(map(self._argument, names)), forgives=_is_not_there))
+    def existing(self, folders: Sequence[str]) -> set[str]:
+        sizes = self._list("-d", list(map(self._argument, folders)), forgives=_is_not_there)
+        return {name for name, size in sizes.items() if size is None}
+
+    def files_starting(self, folders: Sequence[str], stems: tuple[str, ...]) -> dict[str, File]:
+        globs = [f"{self._argument(folder)}/{stem}*" for folder in folders for stem in stems]
+        sizes = self._list("-d", globs, forgives=_is_not_there)
+        return {name: self._file(name, size) for name, size in sizes.items() if size is not None}
+
+    def links_along(self, name: str) -> list[tuple[str, str]]:
+        return []
+
+    def name_of(self, path: str) -> str:
+        return _name_of(path)
 
     def path_of(self, name: str) -> str:
         return redacted(self._server + name)

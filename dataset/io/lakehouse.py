@@ -1,63 +1,116 @@
-"""Delta, Iceberg and Hudi tables. Their folders also hold files whose rows were deleted."""
+"""Folders with rules of their own, which also hold deleted rows and uncommitted ones."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
-from fleetfeed.dataset.io import delta
-from fleetfeed.dataset.io.file import Storage
-from fleetfeed.dataset.io.hidden import folders_showing, is_hidden
+from fleetfeed.dataset.io import databricks, delta, iceberg, spark_log
+from fleetfeed.dataset.io.file import File, Storage
+from fleetfeed.dataset.io.hidden import folders_showing
+from fleetfeed.dataset.io.table import Table
 from fleetfeed.errors import DataError
 
-_HUDI = ".hoodie"
-_ICEBERG_METADATA = re.compile(r"/metadata/(v\d+|\d+-[-0-9a-f]{36})(\.gz)?\.metadata\.json(\.gz)?$")
+_HUDI, _HUDI_PARTITION = ".hoodie", ".hoodie_partition_metadata"
+# Hive pads its numbers to seven digits. One of eight might be a date in a user's own layout, so
+# such a folder counts only with another sign of Hive's.
+_HIVE_TRANSACTIONS = re.compile(
+    r"/(base|(delete_)?delta_\d{7,})_(\d{7}/|-\d{19}[/_]|\d{7,}(_\d{4}[/_]|_v\d{7}|/bucket_\d{5}))"
+)
+
+
+class Place(NamedTuple):
+    """Where a listing has met a table: names that begin with `link` begin with `target` in it."""
+
+    table: Table
+    link: str = ""
+    target: str = ""
+
+    def in_table(self, name: str) -> str:
+        return self.target + name.removeprefix(self.link)
+
+    def live_files(self) -> Iterator[str]:
+        """Those that can be reached this way, as the listing would name them."""
+        for name in self.table.partitions:
+            if not self.link or f"{name}/".startswith(f"{self.target}/"):
+                yield self.link + name.removeprefix(self.target)
 
 
 class Tables:
     """The tables of one storage. Each folder is looked at once, and each log is read once."""
 
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self, storage: Storage, wanted: Collection[str], version: str = "") -> None:
+        """`wanted` are the columns that will be read. `version` is a metadata file of Iceberg's."""
+        self._storage, self._wanted, self._version = storage, wanted, version
         self._seen: set[str] = set()
-        self._deltas: dict[str, delta.DeltaTable] = {}
+        self._tables: dict[str, Table] = {}
+        self._tables_around: dict[str, Table | None] = {}
 
-    def around(self, folders: Iterable[str]) -> dict[str, delta.DeltaTable]:
-        """The Delta table, if any, that each folder lies in. Other tables are refused."""
+    def places(self, found: Mapping[str, File | None]) -> dict[str, Place]:
+        """For each file or folder that is in a table, by its own name or else through a link."""
+        ways = {}
+        for name, file in found.items():
+            for link, target in [("", ""), *self._storage.links_along(name)]:
+                alias = target + name.removeprefix(link)
+                ways[name, link, target] = alias.rpartition("/")[0] if file else alias
+        self._look_around(set(ways.values()) - self._tables_around.keys())
+        places: dict[str, Place] = {}
+        for (name, link, target), folder in ways.items():
+            if name not in places and (table := self._tables_around[folder]):
+                places[name] = Place(table, link, target)
+        return places
+
+    def uncommitted(self, names: Iterable[str]) -> set[str]:
+        """Of files outside the tables, by what lies right around them or a link's target."""
+        real = {name: self._real_name_of(name) for name in names}
+        aliases = sorted({*real, *real.values()})
+        for name in aliases:
+            if found := _HIVE_TRANSACTIONS.search(name):
+                raise self._refusal("a transactional Hive", name[: found.start()])
+        folders = sorted({name.rpartition("/")[0] for name in aliases})
+        marks = self._storage.files_starting(folders, (*databricks.MARKERS, _HUDI_PARTITION))
+        for name in marks:
+            if _HUDI_PARTITION in name:
+                raise self._refusal("a Hudi", name.rpartition("/")[0])
+        dead = databricks.uncommitted(aliases, marks)
+        return {name for name in real if name in dead or real[name] in dead}
+
+    def _real_name_of(self, name: str) -> str:
+        link, target = [("", ""), *self._storage.links_along(name)][-1]
+        return target + name.removeprefix(link)
+
+    def _look_around(self, folders: set[str]) -> None:
         chains = {folder: [folder, *folders_showing(folder)] for folder in folders}
-        self._look_into({each for chain in chains.values() for each in chain} - self._seen)
-        return {
-            folder: self._deltas[root]
-            for folder, chain in chains.items()
-            if (root := next((each for each in chain if each in self._deltas), None))
-        }
+        new = {each for chain in chains.values() for each in chain} - self._seen
+        self._seen |= new
+        marks = {f"{root}/{mark}" for root in new for mark in (delta.LOG, spark_log.LOG, _HUDI)}
+        # Anybody may have a folder of that name, so it is sought only near Iceberg's layout.
+        parts = (each.rpartition("/") for chain in chains.values() for each in chain)
+        near = {top for top, _, last in parts if last in ("data", iceberg.FOLDER) or "=" in last}
+        roots = (near | folders) - self._tables.keys() - {""}
+        found = self._storage.existing(sorted(marks | {f"{r}/{iceberg.FOLDER}" for r in roots}))
+        for root in sorted({mark.rpartition("/")[0] for mark in found}):
+            if table := self._table_at(root, found):
+                self._tables[root] = table
+        for folder, chain in chains.items():
+            self._tables_around[folder] = next(filter(None, map(self._tables.get, chain)), None)
 
-    def _look_into(self, folders: set[str]) -> None:
-        self._seen |= folders
-        marks = {f"{folder}/{mark}" for folder in folders for mark in (delta.LOG, _HUDI)}
-        for folder in folders:
-            parent, _, name = folder.rpartition("/")
-            if parent and name in ("data", "metadata"):
-                marks.add(f"{parent}/metadata")
-        found = self._storage.existing(sorted(marks))
-        for mark in sorted(found):
-            root, _, name = mark.rpartition("/")
-            if name == delta.LOG:
-                self._deltas[root] = delta.read_delta(root, self._storage)
-            elif f"{root}/{delta.LOG}" in found:
-                continue  # Delta's UniForm and XTable describe one table in several formats.
-            elif name == _HUDI:
-                raise self._refusal("a Hudi", root)
-            elif self._is_icebergs(mark):
-                raise self._refusal("an Iceberg", root)
-
-    def _is_icebergs(self, folder: str) -> bool:
-        with suppress(DataError):  # It may be somebody else's, and merely lie beside the data.
-            return any(map(_ICEBERG_METADATA.search, self._storage.walk([folder], is_hidden)))
-        return False
+    def _table_at(self, root: str, marks: set[str]) -> Table | None:
+        """UniForm and XTable describe one table in several formats, and the first here counts."""
+        storage, metadata = self._storage, f"{root}/{iceberg.FOLDER}"
+        version = self._version if self._version.startswith(f"{metadata}/") else ""
+        if f"{root}/{delta.LOG}" in marks and not version:
+            return delta.read_delta(root, storage)
+        if f"{root}/{_HUDI}" in marks and not version:
+            raise self._refusal("a Hudi", root)
+        if metadata in marks and (files := iceberg.metadata_in(root, storage)):
+            return iceberg.read_iceberg(root, storage, files, self._wanted, version)
+        if f"{root}/{spark_log.LOG}" in marks:
+            return spark_log.read_spark_log(root, storage)
+        return None
 
     def _refusal(self, kind: str, root: str) -> DataError:
         return DataError(
-            f"this is {kind} table, whose folder also holds deleted and replaced rows; export it "
-            "to plain Parquet, or pass set_data the table that its own library reads",
+            f"this is {kind} table, whose folder also holds deleted, replaced or uncommitted rows; "
+            "export it to plain Parquet, or pass set_data the table that its own library reads",
             path=self._storage.path_of(root),
         )

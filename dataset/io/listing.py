@@ -3,19 +3,21 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from fleetfeed.dataset.io import hadoop
-from fleetfeed.dataset.io.delta import DeltaTable
 from fleetfeed.dataset.io.disk import DiskStorage
-from fleetfeed.dataset.io.file import File, Storage, errors_named
+from fleetfeed.dataset.io.file import File, Storage, errors_named, folders_above
+from fleetfeed.dataset.io.globs import covers
 from fleetfeed.dataset.io.hidden import folders_showing, is_hidden, is_unfinished
 from fleetfeed.dataset.io.hive import partition_of
-from fleetfeed.dataset.io.lakehouse import Tables
+from fleetfeed.dataset.io.iceberg import METADATA_FILE
+from fleetfeed.dataset.io.lakehouse import Place, Tables
 from fleetfeed.dataset.io.redaction import is_url, is_web, redacted
 from fleetfeed.dataset.io.repeats import Listed, without_repeats
 from fleetfeed.dataset.io.retries import Access
+from fleetfeed.dataset.io.table import Table
 from fleetfeed.dataset.io.urls import UrlStorage, server_of
 from fleetfeed.dataset.io.web import find_on_web
 from fleetfeed.dataset.settings import Settings
@@ -39,7 +41,7 @@ def find_files(paths: Iterable[str], settings: Settings) -> list[File]:
         else:
             found = [_with_partition(hadoop.download(path, settings))]
         if not found:
-            problem = "no file is there, but for hidden, unfinished or removed ones"
+            problem = "no file is there, but for hidden, unfinished, uncommitted or removed ones"
             raise DataError(problem, path=redacted(path))
         found.sort(key=lambda file: os.fsencode(file.key))
         listed += [Listed(path, file) for file in found]
@@ -47,59 +49,71 @@ def find_files(paths: Iterable[str], settings: Settings) -> list[File]:
 
 
 class _Finder:
-    def __init__(self, storage: Storage) -> None:
-        self._storage, self._tables = storage, Tables(storage)
+    def __init__(self, storage: Storage, wanted: Collection[str], version: str = "") -> None:
+        self._storage, self._wanted = storage, wanted
+        self._tables = Tables(storage, wanted, version)
 
     def find(self, path: str) -> list[File]:
         matches = self._storage.match(path)
-        # A file that is named is read whatever it is, so a user can pick a table's old version.
-        if named := [file for file in matches.values() if file and file.path == redacted(path)]:
-            return [_with_partition(named[0])]
-        files = self._files_of(matches)
-        folders = {name for name, file in matches.items() if not file}
-        tables = self._tables.around(folders | set(map(_folder_of, files)))
-        if _lacking(files, folders, tables):
-            files = self._files_of(self._storage.match(path))  # A commit may have come between.
-            if lacking := _lacking(files, folders, tables):
-                problem = "the log of its Delta table lists this file, but it is not there"
-                raise DataError(problem, path=self._storage.path_of(lacking))
-            tables = self._tables.around(map(_folder_of, files))
-        found, unfinished = [], []
+        for name, file in matches.items():
+            if file and file.path == redacted(path):
+                return self._named(path, name, file)
+        found = self._with_contents(matches)
+        places = self._tables.places(found)
+        if self._lacking(path, matches, found, places):
+            matches = self._storage.match(path)  # A commit may have come between.
+            found = self._with_contents(matches)
+            places = self._tables.places(found)
+            if lacking := self._lacking(path, matches, found, places):
+                kind = lacking[min(lacking)].kind
+                problem = f"the log of its {kind} lists this file, but it is not there"
+                raise DataError(problem, path=self._storage.path_of(min(lacking)))
+        files = {name: file for name, file in found.items() if file}
+        left_out = self._tables.uncommitted(files.keys() - places.keys())
+        kept = []
         for name, file in files.items():
-            if table := tables.get(_folder_of(name)):
-                if name in table.partitions:
-                    found.append(
-                        replace(file, partition=table.partitions[name], absent=table.columns)
-                    )
+            if place := places.get(name):
+                if (own := place.in_table(name)) in place.table.partitions:
+                    kept.append(place.table.described(file, own))
             elif is_unfinished(name) and not (name in matches and is_unfinished(path)):
-                unfinished.append(file.path)
-            else:
-                found.append(_with_partition(file))
-        if unfinished:
-            message = "left out %d files whose names say that they are unfinished, such as %s"
-            _log.warning(message, len(unfinished), min(unfinished))
-        return found
+                _log.info("left out %s, whose name says that it is unfinished", file.path)
+            elif name not in left_out:
+                kept.append(_with_partition(file))
+        return kept
 
-    def _files_of(self, matches: Mapping[str, File | None]) -> dict[str, File]:
+    def _named(self, path: str, name: str, file: File) -> list[File]:
+        """A file is read whatever it is, so a user can pick a table's old version."""
+        if version := METADATA_FILE.search(path):
+            return _Finder(self._storage, self._wanted, name).find(path[: version.start()] or "/")
+        return [_with_partition(file)]
+
+    def _with_contents(self, matches: Mapping[str, File | None]) -> dict[str, File | None]:
         # With **, a folder and all that is in it match. Only the outermost is walked.
         outermost = [
             name
             for name, file in matches.items()
             if not file and not any(each in matches for each in folders_showing(name))
         ]
-        files = {name: file for name, file in matches.items() if file}
-        return files | dict(self._storage.walk(outermost, is_hidden) if outermost else {})
+        return {**matches, **(self._storage.walk(outermost, is_hidden) if outermost else {})}
 
-
-def _lacking(
-    files: Mapping[str, File], folders: set[str], tables: Mapping[str, DeltaTable]
-) -> str | None:
-    """A live file of the tables that belongs under one of the folders, but was not found."""
-    for table in dict.fromkeys(tables.values()):
-        for folder in table.files_under.keys() & folders:
-            if lacking := [name for name in table.files_under[folder] if name not in files]:
-                return min(lacking)
-    return None
+    def _lacking(
+        self,
+        path: str,
+        matches: Mapping[str, File | None],
+        found: Mapping[str, File | None],
+        places: Mapping[str, Place],
+    ) -> dict[str, Table]:
+        """The live files that the path should have found, but did not."""
+        pattern = self._storage.name_of(path).split("/")
+        if path.endswith("/"):
+            pattern.append("*")
+        return {
+            name: place.table
+            for place in set(places.values())
+            for name in place.live_files()
+            if name not in found
+            and (covers(pattern, name.split("/")) or matches.keys() & folders_above(name))
+        }
 
 
 def _finders_for(paths: list[str], settings: Settings) -> dict[str, _Finder]:
@@ -114,18 +128,16 @@ def _finders_for(paths: list[str], settings: Settings) -> dict[str, _Finder]:
             by_server[server_of(path)].append(path)
         else:
             on_disk.append(path)
-    finders = dict.fromkeys(on_disk, _Finder(DiskStorage()))
+    wanted = {name for slot in settings.use_var for name in slot.columns or [slot.name]}
+    finders = dict.fromkeys(on_disk, _Finder(DiskStorage(), wanted))
     for own in by_server.values():
-        finders |= dict.fromkeys(own, _Finder(UrlStorage(own[0], settings.storage_options)))
+        storage = UrlStorage(own[0], settings.storage_options)
+        finders |= dict.fromkeys(own, _Finder(storage, wanted))
     for cluster, own in by_cluster.items():
-        finders |= dict.fromkeys(own, _Finder(hadoop.HadoopStorage(cluster, own, settings)))
+        finders |= dict.fromkeys(own, _Finder(hadoop.HadoopStorage(cluster, own, settings), wanted))
     return finders
 
 
 def _with_partition(file: File) -> File:
     partition = partition_of(file.path)
     return replace(file, partition=partition) if partition else file
-
-
-def _folder_of(name: str) -> str:
-    return name.rpartition("/")[0]

@@ -2,14 +2,13 @@
 
 import io
 import os
-import time
 from typing import Any
 
 from fleetfeed import _native
+from fleetfeed.dataset.io.stamps import times_of
 from fleetfeed.errors import DataError
 
 _SAMPLE_BYTES = 4096
-_TICK_SECONDS, _COARSEST_TICK_SECONDS = 0.02, 2
 
 
 class Version:
@@ -18,14 +17,14 @@ class Version:
     def __init__(self, status: os.stat_result) -> None:
         self._size, self._modified = status.st_size, status.st_mtime_ns
         self._sample: int | None = None
-        # A copy can keep a file's size and its time of modification, but not its time of change.
-        self.stamp = f"{status.st_ino} {self._size} {self._modified} {status.st_ctime_ns}"
-        self._changed = status.st_ctime_ns
+        self.times = times_of(status)
 
-    def wait_until_settled(self) -> None:
-        """Until a write would give the file another stamp. File systems' clocks are coarse."""
-        tick = _TICK_SECONDS if self._changed % 10**9 else _COARSEST_TICK_SECONDS
-        time.sleep(min(tick, max(0, self._changed / 1e9 + tick - time.time())))
+    def is_at(self, path: str) -> bool:
+        """Whether the file there has not even grown since."""
+        try:
+            return times_of(os.stat(path)) == self.times
+        except OSError:
+            return False
 
     def seems_in(self, descriptor: int) -> bool:
         status = os.fstat(descriptor)
@@ -51,6 +50,7 @@ class LocalFile(io.FileIO):
     def __init__(self, path: str, version: Version | None) -> None:
         super().__init__(path)
         self._version = version or Version(os.fstat(self.fileno()))
+        self.has_grown = False  # By the end of the last read.
 
     def __enter__(self) -> "LocalFile":
         try:
@@ -65,6 +65,7 @@ class LocalFile(io.FileIO):
         # Now, since a stream hands rows out long before the file ends.
         if not self._version.seems_in(self.fileno()):
             self.require_unchanged()
+            self.has_grown = True
         return count
 
     def require_unchanged(self) -> None:

@@ -1,6 +1,7 @@
 """Files cut into pieces that threads can read side by side, and the text of each piece."""
 
 import io
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +17,7 @@ from fleetfeed.errors import DataError
 MAX_LINE_BYTES = 128 << 20
 PIECE_BYTES = 16 << 20
 _SCAN_BYTES = 16 << 10
+_COMPRESSIONS = {"gz": "gzip", "zst": "zstd"}
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,12 @@ def open_text(piece: Piece, command: Command | None, stop: threading.Event) -> I
     file, path, offset = piece.file, piece.path, 0
     with open_file(piece, stop) as source, ExitStack() as stack:
         stream = source
-        if path.endswith(".gz") and file.size == 0:
-            raise DataError("the gzip data ends early: the file is cut short", path=path)
+        if file.size == 0 and (name := _COMPRESSIONS.get(path.rpartition(".")[2])):
+            raise DataError(f"the {name} data ends early: the file is cut short", path=path)
         if not piece.is_whole:
             offset, stream = _range_of(source, piece)
         elif command is None:
-            stream = decoding.in_utf8(decoding.decompressed(source, path), path)
+            stream = decoding.in_utf8(decoding.decompressed(_whole_lines(source), path), path)
         else:
             # Only by name, since a command may well be what decompresses the file.
             if path.endswith(".gz") and not file.download:
@@ -113,7 +115,7 @@ def _range_of(source: io.RawIOBase, piece: Piece) -> tuple[int, io.RawIOBase]:
     # A search may give up in an overlong line: the piece where that line begins will refuse it.
     if piece.end is None:
         start = _next_line_start(source, piece, piece.start, piece.start + MAX_LINE_BYTES)
-        return source.seek(start), source
+        return source.seek(start), _whole_lines(source)
     start = end = _next_line_start(source, piece, piece.start, piece.end)
     # Otherwise no line begins here, and each piece of a long line would search all the rest of it.
     if start < piece.end:
@@ -132,6 +134,39 @@ class _Range(io.RawIOBase):
             raise self._piece.shrank()
         self._left -= count
         return count
+
+
+def _whole_lines(source: io.RawIOBase) -> io.RawIOBase:
+    return _GrowingLog(source) if isinstance(source, LocalFile) else source
+
+
+class _GrowingLog(io.RawIOBase):
+    """Once the file is seen to grow, it ends before the line that is still being written."""
+
+    def __init__(self, file: LocalFile) -> None:
+        self._file, self._has_ended = file, False
+
+    def readinto(self, buffer: Any) -> int:
+        count = 0 if self._has_ended else self._file.readinto(buffer)
+        if not (count and self._file.has_grown and self._is_plain()):
+            return count
+        stop, end = self._file.tell(), self._end_of_last_line()
+        if end < stop - count:
+            problem = "the file's last line is still being written: read it when that is done"
+            raise DataError(problem, path=self._file.name)
+        self._has_ended = end < stop
+        return count - max(0, stop - end)
+
+    def _is_plain(self) -> bool:
+        return decoding.is_plain(os.pread(self._file.fileno(), decoding.HEAD_BYTES, 0))
+
+    def _end_of_last_line(self) -> int:
+        descriptor = self._file.fileno()
+        for end in range(os.fstat(descriptor).st_size, 0, -_SCAN_BYTES):
+            start = max(0, end - _SCAN_BYTES)
+            if (newline := os.pread(descriptor, end - start, start).rfind(b"\n")) >= 0:
+                return start + newline + 1
+        return 0
 
 
 def _next_line_start(source: io.RawIOBase, piece: Piece, offset: int, limit: int) -> int:

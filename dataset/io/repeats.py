@@ -53,4 +53,4 @@ def _identity(file: File) -> object:
     with errors_named(file.path):
         status = os.stat(file.path)
     # Some file systems give all files one inode, so that is trusted only for hard links.
-    return file.version.stamp if status.st_nlink > 1 else os.path.realpath(file.path)
+    return file.version.times if status.st_nlink > 1 else os.path.realpath(file.path)

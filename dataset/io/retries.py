@@ -64,7 +64,7 @@ class Access:
 class Resumed(io.RawIOBase):
     """After a break it downloads again up to that point, and checks that the bytes are the same.
 
-    `start` begins a download, which has `read` and `close`.
+    `start` begins a download, which has `read` and `close`. It may say that its `end_is_unmarked`.
     """
 
     def __init__(
@@ -79,6 +79,7 @@ class Resumed(io.RawIOBase):
         self._start, self._size = start, size or 0
         self._access, self._path, self._stop = access, path, stop
         self._position = self._checksum = 0
+        self._ended_at: int | None = None
 
     def __exit__(self, *exception: object) -> None:
         download, self._download = self._download, None
@@ -101,10 +102,19 @@ class Resumed(io.RawIOBase):
             if self._download is None:
                 self._download = self._start()
                 self._catch_up()
-            return self._take(size, self._position, self._size)
+            data = self._take(size, self._position, self._size)
+            if not data and self._may_be_cut():
+                raise ConnectionError(f"the data may end early, at byte {self._position}")
+            return data
         except BaseException:
             self.__exit__()
             raise
+
+    def _may_be_cut(self) -> bool:
+        """Where a break looks like the end, two downloads must end at the same byte."""
+        earlier, self._ended_at = self._ended_at, self._position
+        is_unmarked = not self._size and getattr(self._download, "end_is_unmarked", False)
+        return is_unmarked and earlier != self._position
 
     def _catch_up(self) -> None:
         at = checksum = 0

@@ -3,6 +3,7 @@
 import io
 import re
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
@@ -10,13 +11,17 @@ from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from fleetfeed.dataset.io.decoding import Prefixed, without_coding
 from fleetfeed.dataset.io.file import File
-from fleetfeed.dataset.io.redaction import redacted
+from fleetfeed.dataset.io.redaction import redacted, unsigned
 from fleetfeed.dataset.io.retries import Access, Resumed, changed, exactly
 from fleetfeed.dataset.io.streams import Ranges, Spooled
+from fleetfeed.errors import DataError
 
 STALL_SECONDS = 60
 _AS_STORED = {"Accept-Encoding": "identity"}
+# Of Content-Encoding. Any other word there, such as "UTF-8", is an uploader's mistake.
+_CODINGS, _FOREIGN_CODINGS = {"gzip", "x-gzip", "deflate", "zstd"}, {"br", "compress", "x-compress"}
 _NOT_IN_A_URL = re.compile(r'%(?![0-9A-Fa-f]{2})|[^!-~]|["<>\\^`{|}]')
 
 
@@ -24,6 +29,7 @@ class _Version(NamedTuple):
     size: int | None
     etag: str | None
     modified: str | None
+    stamp: str | None
 
 
 def find_on_web(access: Access) -> File:
@@ -40,13 +46,11 @@ class _WebFile:
     version: _Version
     has_ranges = False  # Web servers cannot be relied on to serve them.
 
-    @property
     def stamp(self) -> str | None:
-        size, etag, modified = self.version
-        return f"{size} {etag or modified}" if etag or modified else None
+        return self.version.stamp
 
     def open(self, stop: threading.Event) -> io.RawIOBase:
-        start = partial(_Reply, self.access, "GET", {})
+        start = partial(_Download, self.access, self.version.etag)
         stream = partial(Resumed, start, self.version.size, self.access, self.path, stop)
         return Spooled(stream, partial(self._open_ranges, stop))
 
@@ -55,18 +59,18 @@ class _WebFile:
         # Mirrors of one file differ in their dates, so those count only where nothing else can.
         if self.version.etag or not self.version.modified:
             now = now._replace(modified=self.version.modified)
-        if now != self.version:
+        if now._replace(stamp=self.version.stamp) != self.version:
             raise changed(self.path)
 
     def _open_ranges(self, stop: threading.Event) -> Ranges | None:
         """Only a strong ETag proves that separate replies are of one version."""
-        size, etag, _ = self.version
+        size, etag = self.version.size, self.version.etag
         if not size or not etag or etag.startswith("W/"):
             return None
 
         def serves_ranges() -> bool:
             with _Reply(self.access, "GET", {**_AS_STORED, "Range": "bytes=0-0"}) as reply:
-                return reply.status == 206
+                return reply.is_part(0, 1, size)
 
         def fetch(start: int, end: int) -> bytes:
             return self.access.retried(partial(self._read_range, start, end), self.path, stop)
@@ -78,17 +82,76 @@ class _WebFile:
         with _Reply(self.access, "GET", headers) as reply:
             if reply.headers.get("ETag", self.version.etag) != self.version.etag:
                 raise changed(self.path)
+            if not reply.is_part(start, end, self.version.size):
+                raise reply.refusal(f"bytes {start}-{end - 1} of the file")
             return exactly(end - start, reply.read(), self.path)
 
 
+class _Download:
+    """All of the file, as it was before the server compressed it."""
+
+    def __init__(self, access: Access, etag: str | None) -> None:
+        reply = _Reply(access, "GET", {"Accept-Encoding": "gzip"})
+        self.read: Callable[[int], bytes] = reply.read
+        self.close, path = reply.close, redacted(access.url)
+        try:
+            reply.require_whole()
+            if foreign := _FOREIGN_CODINGS.intersection(reply.codings):
+                problem = f"the server sends it with Content-Encoding: {min(foreign)}"
+                raise DataError(f"{problem}; store it plain, or as gzip or zstd", path=path)
+            # A proxy may have another version than it listed. Compressing changes a tag too.
+            if etag and not reply.codings and reply.headers.get("ETag", etag) != etag:
+                raise changed(path)
+            for coding in reversed(reply.codings):
+                self.read = without_coding(Prefixed(b"", self.read), coding, path).read
+        except BaseException:
+            reply.close()
+            raise
+        is_chunked = "chunked" in reply.headers.get("Transfer-Encoding", "").lower()
+        has_length = "Content-Length" in reply.headers
+        self.end_is_unmarked = not (is_chunked or has_length or reply.codings)
+
+
 class _Reply:
-    """A successful reply, whose body has not been read yet."""
+    """A reply that is no error, and whose body has not been read yet."""
 
     def __init__(self, access: Access, method: str, headers: dict[str, str]) -> None:
         self._system = access.connected(partial(_system_for, access))
         self._response = self._run(self._request, access.url, method, headers)
         self.status: int = self._response.status
-        self.headers = self._response.headers
+        self.headers, self.url = self._response.headers, str(self._response.url)
+        self._path = redacted(access.url)
+
+    @property
+    def codings(self) -> list[str]:
+        """In the order in which they were applied."""
+        words = re.findall(r"[\w-]+", ",".join(self.headers.getall("Content-Encoding", ())).lower())
+        return [word for word in words if word in _CODINGS | _FOREIGN_CODINGS]
+
+    @property
+    def range(self) -> tuple[int, int, int] | None:
+        """The start and the end of its part of the file, and the size of that file."""
+        found = re.fullmatch(r"bytes[ =](\d+)-(\d+)/(\d+)", self.headers.get("Content-Range", ""))
+        return (int(found[1]), int(found[2]) + 1, int(found[3])) if found else None
+
+    def is_part(self, start: int, end: int, size: int | None) -> bool:
+        return self.status == 206 and self.range in (None, (start, end, size)) and not self.codings
+
+    def require_whole(self) -> None:
+        if part := self.range:
+            is_whole = self.status in (200, 206) and part[:2] == (0, part[2])
+        else:
+            is_whole = self.status == 200 and "Content-Range" not in self.headers
+        if not is_whole:
+            raise self.refusal("the whole file")
+
+    def refusal(self, wanted: str) -> DataError:
+        answer = f"{self.status} {self.headers.get('Content-Range', '')}".strip()
+        return DataError(
+            f"the server answered with status {answer}, which is not {wanted}; check the URL and "
+            "the headers in storage_options, or read it when the server has it ready",
+            path=self._path,
+        )
 
     def __enter__(self) -> "_Reply":
         return self
@@ -128,6 +191,7 @@ def _system_for(access: Access) -> Any:
         "timeout": ClientTimeout(total=None, sock_connect=STALL_SECONDS, sock_read=STALL_SECONDS),
         "requote_redirect_url": False,
         **(options.get("client_kwargs") or {}),
+        "auto_decompress": False,  # aiohttp does not check that the compressed data ends.
     }
     return filesystem("http", **options)
 
@@ -151,13 +215,28 @@ def _version_at(access: Access) -> _Version:
 
 def _version_by(method: str, access: Access) -> _Version:
     with _Reply(access, method, _AS_STORED) as reply:
-        headers = reply.headers
-    is_encoded = headers.get("Content-Encoding", "") not in ("", "identity")
+        reply.require_whole()
+    headers = reply.headers
+    size = None if reply.codings else headers.get("Content-Length")
+    etag, modified = headers.get("ETag"), _seconds_of(headers.get("Last-Modified", ""))
     # A server that makes its replies up dates each with the present, which tells nothing.
-    modified, now = (parsedate_tz(headers.get(name, "")) for name in ("Last-Modified", "Date"))
-    is_dated = modified and now and mktime_tz(now) - mktime_tz(modified) > 1
+    now = _seconds_of(headers.get("Date", ""))
+    is_dated = modified is not None and now is not None and now - modified > 1
     return _Version(
-        int(headers["Content-Length"]) if "Content-Length" in headers and not is_encoded else None,
-        headers.get("ETag"),
+        None if size is None else int(size),
+        etag,
         headers["Last-Modified"] if is_dated else None,
+        # A tag is of one URL, and a redirect may lead to another tomorrow.
+        f"{size} {etag} {unsigned(reply.url)}" if _tells_contents(etag, modified) else None,
     )
+
+
+def _tells_contents(etag: str | None, modified: int | None) -> bool:
+    """A date does not, as a new file may get the old one. nginx's tag is that date and the size."""
+    if not etag or etag.startswith("W/"):
+        return False
+    return modified is None or not etag.startswith(f'"{modified:x}-')
+
+
+def _seconds_of(date: str) -> int | None:
+    return mktime_tz(parsed) if (parsed := parsedate_tz(date)) else None

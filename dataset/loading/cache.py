@@ -12,6 +12,7 @@ from pathlib import Path
 from fleetfeed import _native
 from fleetfeed.common.frames import caller_level
 from fleetfeed.dataset.formats.findings import Findings
+from fleetfeed.dataset.io.file import File
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.loading import cache_folder
 from fleetfeed.dataset.loading.cache_entry import Label
@@ -32,6 +33,8 @@ class Cache:
         self._reading = ascii([settings.cache_key, settings.binary, schema.descriptions])
         self._bytes: int | None = None  # In the folder, as far as this process knows.
         self._lock = threading.Lock()
+        self._stamps: dict[str, str | None] = {}
+        self._stamp_locks: dict[str, threading.Lock] = {}
 
     @classmethod
     def of(cls, settings: Settings, schema: Schema, findings: Findings) -> "Cache | None":
@@ -55,7 +58,9 @@ class Cache:
     def entry_of(self, piece: Piece) -> tuple[Path, Label] | None:
         """Where its entry belongs, and the label that this must have. None if it can have none."""
         file = piece.file
-        if (stamp := file.stamp) is None:
+        if file.version and not file.version.is_at(file.path):
+            return None  # It has changed since it was listed, perhaps after its stamp was taken.
+        if (stamp := self._stamp_of(file)) is None:
             if not file.is_local:
                 message = f"{file.path} is not cached, as its storage would not tell of a change"
                 self._findings.warn_once("no stamp", message)
@@ -82,6 +87,13 @@ class Cache:
         """Other jobs may have added entries meanwhile, or the limit may be new."""
         with suppress(OSError):
             cache_folder.evict(self._folder, self.limit)
+
+    def _stamp_of(self, file: File) -> str | None:
+        """Once for all its pieces, and before any is parsed."""
+        with self._stamp_locks.setdefault(file.key, threading.Lock()):
+            if file.key not in self._stamps:
+                self._stamps[file.key] = file.stamp()
+            return self._stamps[file.key]
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """A reader that serves pieces from the cache, and adds those that it has to parse."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -11,7 +10,6 @@ from typing import Any
 from fleetfeed import _native
 from fleetfeed.dataset.formats.findings import Findings
 from fleetfeed.dataset.formats.reader import Chunk, Chunks, Reader
-from fleetfeed.dataset.io.local import Version
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.loading import cache_folder
 from fleetfeed.dataset.loading.cache import Cache
@@ -130,8 +128,6 @@ class CachingReader:
                 self._writer.rows_to_skip = 0
 
     def _parse_into(self, draft: Draft, piece: Piece, stop: threading.Event) -> Chunks:
-        if piece.file.version:
-            piece.file.version.wait_until_settled()
         self._journal.calls.clear()
         with closing(draft), closing(self._parse(piece, stop)) as chunks:
             next_number = self._writer.next_number
@@ -152,7 +148,4 @@ class CachingReader:
 
 def _is_as_listed(piece: Piece) -> bool:
     """A log may have grown. Reading a remote file fails by itself if that has changed."""
-    try:
-        return not piece.file.version or Version(os.stat(piece.path)).stamp == piece.file.stamp
-    except OSError:
-        return False
+    return not piece.file.version or piece.file.version.is_at(piece.path)

@@ -12,6 +12,7 @@ from format_samples import table_of
 from samples import loaded, make_rows, rows_of, write_rows
 from web_server import Handler, serving
 
+import fleetfeed as ff
 from fleetfeed.dataset.io.listing import find_files
 from fleetfeed.dataset.settings import Settings
 
@@ -44,6 +45,11 @@ class S3(Store):
         files = self.server.files
         if key := path.removeprefix("/b").removeprefix("/"):
             return self.reply(200, files[key]) if key in files else self.reply(404)
+        if query.get("prefix") in self.server.locked:
+            return self.reply(403, b"<Error><Code>AccessDenied</Code></Error>")
+        if self.server.begins_with_empty_pages and "continuation-token" not in query:
+            xml = "<IsTruncated>true</IsTruncated><NextContinuationToken>1</NextContinuationToken>"
+            return self.reply(200, f"<ListBucketResult>{xml}</ListBucketResult>".encode())
         keys, prefixes = self.listed(query)
         xml = [f"<Contents><Key>{k}</Key><Size>{len(files[k])}</Size></Contents>" for k in keys]
         xml += [f"<CommonPrefixes><Prefix>{each}</Prefix></CommonPrefixes>" for each in prefixes]
@@ -78,6 +84,7 @@ def s3(monkeypatch):
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     with serving(S3) as server:
         server.serves_ranges, server.options = True, {"endpoint_url": server.url, "anon": True}
+        server.locked, server.begins_with_empty_pages = set(), False
         yield server
 
 
@@ -109,6 +116,23 @@ def test_an_empty_object_alone_is_an_empty_file(s3):
     assert rows_of(loaded("s3://b/a", storage_options=s3.options)) == []
 
 
+@pytest.mark.parametrize("pattern", ["t", "t/day=5", "t/day=*", "t/*/*", "t/day=5/p*", "**/p*"])
+def test_a_listing_goes_on_after_an_empty_page(s3, pattern):
+    s3.begins_with_empty_pages = True
+    entry = json.dumps({"path": "s3a://b/t/day=5/part-kept", "action": "add"})
+    s3.files["t/_spark_metadata/0"] = f"v1\n{entry}".encode()
+    s3.files |= dict.fromkeys(["t/day=5/part-failed", "t/day=5/part-kept"], b"x")
+    files = find_files([f"s3://b/{pattern}"], Settings(storage_options=s3.options))
+    assert [file.path for file in files] == ["s3://b/t/day=5/part-kept"]
+
+
+def test_a_glob_does_not_pass_over_a_folder_that_it_cannot_list(s3):
+    s3.files |= {"t/day=5/a": b"x", "t/day=6/a": b"x"}
+    s3.locked.add("t/day=6/")
+    with pytest.raises(ff.DataError, match=r"t/day=6: .*PermissionError"):
+        find_files(["s3://b/t/*/*"], Settings(storage_options=s3.options))
+
+
 def test_the_search_for_tables_costs_no_request_for_each_folder(s3):
     s3.files |= {f"t/day={day}/a": b"x" for day in range(200)}
     assert len(find_files(["s3://b/t"], Settings(storage_options=s3.options))) == 200
@@ -123,5 +147,6 @@ def test_gcs_objects_with_a_content_encoding_are_read(gcs, tmp_path, pipe_comman
     options = {"storage_options": gcs.options}
     dataset = loaded("gs://b/d", pipe_command=pipe_command, **options)
     assert rows_of(dataset) == ROWS * 2
+    assert rows_of(loaded("gs://b/*/a*", pipe_command=pipe_command, **options)) == ROWS
     assert rows_of(loaded("gs://b/d/a", pipe_command=pipe_command, **options)) == ROWS
     assert rows_of(loaded("gs://b/table", data_format="parquet", **options)) == ROWS

@@ -13,7 +13,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         """Sends the head, and returns the body, which is cut to the range if one was asked for."""
         if status == 200 and self.server.serves_ranges and (asked := self.headers["Range"]):
             first, last = re.fullmatch(r"bytes=(\d+)-(\d*)", asked).groups()
-            status, body = 206, body[int(first) : int(last or len(body)) + 1]
+            size, body = len(body), body[int(first) : int(last or len(body)) + 1]
+            part = f"bytes {first}-{int(first) + len(body) - 1}/{size}"
+            status, headers = 206, {"Content-Range": part, **dict(headers)}
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **dict(headers)}.items():
             self.send_header(name, str(value))

@@ -1,17 +1,23 @@
-"""Archives and compressions that we do not read are named, and the advice works."""
+"""Archives, compressions and other formats that we do not read are named, and the advice works."""
 
 import bz2
+import gzip
+import io
 import lzma
 import re
+import sqlite3
 import tarfile
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
-from samples import loaded, rows_of, write_parts
+from samples import NO_TEXT, loaded, rows_of, write_parts
 
 import fleetfeed as ff
 from fleetfeed.dataset.io import pieces
+from fleetfeed.dataset.io.decoding import is_plain, name_of_format
 
 
 @pytest.fixture
@@ -67,3 +73,67 @@ def test_a_zip_archive_is_named_and_fsspec_can_look_into_it(member, tmp_path):
     assert error_of(path).endswith("this is a zip archive, not text; unpack it first")
     for name in "in/rows.txt", "in/*.txt", "in":
         assert rows_of(loaded(f"zip://{name}::file://{path}")) == member[1]
+
+
+def test_other_formats_are_named(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "a.db")) as database:
+        database.execute("create table clicks (id)")
+    np.save(array := io.BytesIO(), np.arange(5))
+    with zipfile.ZipFile(workbook := io.BytesIO(), "w") as archive:
+        archive.writestr("[Content_Types].xml", "<Types/>")
+    for name, contents in {
+        "SQLite": (tmp_path / "a.db").read_bytes(),
+        "numpy": array.getvalue(),
+        "Excel": workbook.getvalue(),
+        "pickle": b"\x80\x04\x95\x09\0\0\0\0\0\0\0]\x94(K\x01K\x02e.",
+        "Avro": b"Obj\x01\x04\x14avro.codec\x08null",
+        "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(40),
+    }.items():
+        assert name in name_of_format(contents)
+        (tmp_path / "a").write_bytes(contents)
+        assert f"this is {name_of_format(contents)}, not text" in error_of(tmp_path / "a")
+
+
+@pytest.mark.parametrize("damage", [b"", b"\x01\x1b[0m\xe9"])
+def test_text_is_never_taken_for_another_format(damage):
+    import puremagic
+
+    for known in puremagic.magic_header_array:
+        if re.fullmatch(rb"[ -~]+", known.byte_match):
+            head = b"a\n".ljust(known.offset)[: known.offset] + known.byte_match + damage + b" 1\n"
+            assert (name_of_format(head), is_plain(head)) == (None, True), head
+
+
+def test_what_we_read_has_no_name():
+    for head in b"", b"PAR1\x15\0\x15\0", gzip.compress(b"1 1\n"), "1 1\n".encode("utf-16"):
+        assert name_of_format(head) is None
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("words", [["ab", "c"], ["\u4e0a\u6d77", "\u5317\u4eac"]])
+def test_wide_text_needs_its_byte_order_mark(tmp_path, monkeypatch, encoding, words):
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 100)
+    text, path = "".join(f"{word}\n" for word in words) * 50, tmp_path / "a"
+    settings = {"data_format": "csv", "column_names": ["w"], **NO_TEXT}
+    settings["use_var"] = [ff.Slot("w", "int64", hashed=True)]
+    path.write_bytes(text.encode())
+    rows = rows_of(loaded(path, **settings))
+    path.write_bytes(f"\ufeff{text}".encode(encoding))
+    assert rows_of(loaded(path, **settings)) == rows
+    path.write_bytes(text.encode(encoding))
+    advice = re.search('without a byte order mark.*pipe_command="(.*)"', error_of(path, **settings))
+    if encoding == "utf-16-le":
+        assert rows_of(loaded(path, pipe_command=advice[1], **settings)) == rows
+
+
+def test_a_log_with_a_hole_is_still_text(member):
+    path, rows = member
+    path.write_bytes(bytes(300) + b"\n" + path.read_bytes())
+    with pytest.warns(RuntimeWarning, match="skipped 1 bad lines"):
+        assert rows_of(loaded(path, on_error="skip")) == rows
+
+
+@pytest.mark.parametrize("name", ["a.gz", "a.zst"])
+def test_compressed_data_is_never_empty(tmp_path, name):
+    (tmp_path / name).touch()
+    assert "cut short" in error_of(tmp_path / name)

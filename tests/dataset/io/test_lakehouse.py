@@ -1,11 +1,13 @@
-"""Delta tables as deltalake writes them, and the folders of Iceberg and Hudi."""
+"""Delta tables as deltalake writes them, and the folders of Spark, Databricks, Hive and Hudi."""
 
 import datetime
 import json
 import os
 import shutil
 import sys
+from decimal import Decimal
 from importlib.metadata import version
+from urllib.parse import quote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -102,13 +104,14 @@ def test_only_the_recent_log_is_needed(tmp_path):
     assert ids_in(tmp_path) == [5]
 
 
-def test_a_commit_during_the_listing_is_read_whole(table, monkeypatch):
+@pytest.mark.parametrize("pattern", ["", pytest.param("*/*.parquet", marks=pytest.mark.slow)])
+def test_a_commit_during_the_listing_is_read_whole(table, monkeypatch, pattern):
     def read_after_a_commit(*arguments, read=delta.read_delta):
         write_deltalake(table, pa.table({"id": [7], "day": [8]}), mode="overwrite")
         return read(*arguments)
 
     monkeypatch.setattr(delta, "read_delta", read_after_a_commit)
-    assert ids_in(table) == [7]
+    assert ids_in(table / pattern) == [7]
 
 
 def test_a_missing_live_file_and_a_damaged_log_are_errors(table):
@@ -160,23 +163,180 @@ def test_unknown_features_and_files_elsewhere_are_refused(table):
         ids_in(table)
 
 
+def test_a_clone_without_files_of_its_own_is_not_passed_over(table, tmp_path):
+    shutil.copytree(table / "_delta_log", (clone := tmp_path / "lake/clone") / "_delta_log")
+    added = action_in(table, "add")
+    commit(clone, {"add": added | {"path": f"{table.as_uri()}/{added['path']}"}})
+    with pytest.raises(ff.DataError, match=r"clone: .* as a shallow clone does"):
+        ids_in(tmp_path / "lake")
+
+
+def test_a_whole_path_inside_the_table_is_followed(table):
+    put(table / "day=5/more", 7)
+    commit(table, {"add": action_in(table, "add") | {"path": f"file:{table}/day=5/more"}})
+    assert ids_in(table) == [1, 2, 4, 7]
+
+
+def test_partition_values_are_read_as_the_same_columns_in_a_file(tmp_path):
+    at = datetime.datetime(2024, 1, 2, 3, 4, 5, tzinfo=datetime.timezone.utc)
+    typed = {"id": [1], "flag": [True], "whole": [7.0], "part": [0.25], "at": [at]}
+    typed |= {"money": pa.array([Decimal("12.00")]), "cents": pa.array([Decimal("0.50")])}
+    write_deltalake(tmp_path, pa.table(typed), partition_by=list(typed)[1:])
+    (file,) = find_files([str(tmp_path)], Settings())
+    assert file.partition == {
+        "flag": "1",
+        "whole": "7",
+        "part": "0.25",
+        "at": "2024-01-02T03:04:05+00:00",
+        "money": "12",
+        "cents": "0.5",
+    }
+
+
+def test_a_field_that_a_struct_gained_is_missing_in_older_files(tmp_path):
+    write_deltalake(tmp_path, pa.table({"user": [{"a": 1}]}))
+    grown = pa.table({"user": [{"a": 2, "b": 3}]})
+    write_deltalake(tmp_path, grown, mode="append", schema_mode="merge")
+    slots = [ff.Slot("user.a", "int64"), ff.Slot("user.b", "int64")]
+    rows = rows_of(dataset_of(tmp_path, ff.QueueDataset, **IDS | {"use_var": slots}))
+    assert sorted(rows) == [[[1], []], [[2], [3]]]
+
+
+def put(path, *ids):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table({"id": ids}), path)
+    return path
+
+
+def log_batch(stream, name, *paths, action="add"):
+    """As Spark writes it, on a cluster that knows the folder by another name."""
+    uris = (quote(f"/cluster/{stream.name}/{path}", safe="/=") for path in paths)
+    entries = [json.dumps({"path": f"s3a://b{uri}", "action": action}) for uri in uris]
+    (stream / "_spark_metadata").mkdir(exist_ok=True)
+    (stream / "_spark_metadata" / name).write_text("\n".join(["v1", *entries]))
+
+
+@pytest.fixture
+def stream(tmp_path):
+    """The ids 1 and 2 are committed on day 5, and 4 on day 6."""
+    path = tmp_path / "lake/zone=eu"
+    for number, name in enumerate(["day=5/a b%", "day=5/b", "day=5/failed", "day=6/c"], 1):
+        put(path / name, number)
+    log_batch(path, "8", "day=5/failed")  # The compaction after it has the last word.
+    log_batch(path, "9.compact", "day=5/a b%", "day=5/b")
+    log_batch(path, "10", "day=6/c")
+    log_batch(path, ".11.5f2f8166.tmp", "day=5/failed")
+    return path
+
+
 @pytest.mark.parametrize("scheme", ["", "file://"])
-@pytest.mark.parametrize("pattern", ["", "/table", "/table/data", "/*/data/day=5/*.parquet"])
+def test_sparks_streaming_log_says_which_files_count(stream, scheme):
+    for pattern in "", "/*", "/**", "/*/*":
+        assert ids_in(f"{scheme}{stream}{pattern}") == [1, 2, 4]
+    assert ids_in(f"{scheme}{stream}/day=5") == [1, 2]
+    files = find_files([f"{scheme}{stream}/day=6"], Settings())
+    assert [file.partition for file in files] == [{"zone": "eu", "day": "6"}]
+    log_batch(stream, "11", "day=5/b", action="delete")
+    assert ids_in(f"{scheme}{stream.parent}") == [1, 4]
+
+
+def test_a_streaming_log_with_a_gap_or_damage_is_an_error(stream):
+    log_batch(stream, "12")
+    with pytest.raises(ff.DataError, match="lacks batch 11"):
+        ids_in(stream)
+    (stream / "_spark_metadata/11").write_text('v1\n{"path": "s3a')
+    with pytest.raises(ff.DataError, match="11: this batch of Spark's streaming log is damaged"):
+        ids_in(stream)
+
+
+@pytest.mark.parametrize("pattern", ["", "/*/*", "/day=5/[b-z]*", "/**/b"])
+def test_a_live_file_that_a_glob_would_match_must_be_there(stream, pattern):
+    put(stream / "day=6/b", 9)
+    (stream / "day=5/b").unlink()
+    with pytest.raises(ff.DataError, match=r"day=5/b: the log of its Spark stream lists this"):
+        ids_in(f"{stream}{pattern}")
+    assert ids_in(f"{stream}/*/[ac]*") == [1, 4]
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_a_table_is_followed_through_links(stream, tmp_path, scheme):
+    for name in "folders", "files":
+        (tmp_path / name).mkdir()
+    (tmp_path / "folders/day=5").symlink_to(stream / "day=5")
+    for file in stream.glob("day=5/*"):
+        (tmp_path / "files" / file.name).symlink_to(file)
+    for pattern in "folders", "folders/day=5", "folders/*/*", "files", "files/*":
+        assert ids_in(f"{scheme}{tmp_path}/{pattern}") == [1, 2]
+    assert ids_in(tmp_path / "folders/day=5/../day=6") == [4]
+    # The table's own files may be links too, as under DVC.
+    blob = (stream / "day=5/b").rename(tmp_path / "blob")
+    (stream / "day=5/b").symlink_to(blob)
+    assert ids_in(f"{scheme}{tmp_path}/folders") == [1, 2]
+    (stream / "day=5/b").unlink()
+    with pytest.raises(ff.DataError, match="folders/day=5/b: the log"):
+        ids_in(f"{scheme}{tmp_path}/folders")
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_databricks_markers_say_which_files_count(tmp_path, scheme):
+    folder = tmp_path / "t/day=5"
+    writes = {"vacuumed": 10, "replaced": 11, "kept": 12, "retried": 12, "running": 13}
+    names = {what: f"part-0-tid-{write}-{what}.parquet" for what, write in writes.items()}
+    for number, name in enumerate([*names.values(), "older.parquet", "other.parquet"]):
+        put(folder / name, number)
+    for write in 12, 13:
+        (folder / f"_started_{write}").touch()
+    for write, added, removed in [
+        (11, [names["replaced"]], []),
+        (12, [names["kept"]], [names["replaced"]]),
+        ("vacuum14", [], ["older.parquet"]),
+    ]:
+        marker = folder / f"_committed_{write}"
+        marker.write_text(json.dumps({"added": added, "removed": removed}))
+    (tmp_path / "links").mkdir()
+    for file in folder.glob("*.parquet"):
+        (tmp_path / "links" / file.name).symlink_to(file)
+    for pattern in "t", "t/*/*.parquet", "links":
+        assert ids_in(f"{scheme}{tmp_path}/{pattern}") == [0, 2, 6]
+    (folder / "_committed_13").touch()
+    with pytest.raises(ff.DataError, match=r"_committed_13: .* damaged or still being written"):
+        ids_in(f"{scheme}{folder}")
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
 @pytest.mark.parametrize(
-    ("mark", "kind"),
+    ("mark", "name", "kind"),
     [
-        (".hoodie/hoodie.properties", "a Hudi"),
-        ("metadata/v1.metadata.json", "an Iceberg"),
-        ("metadata/00001-5f2f8166-244c-4eae-ac36-384ecdec81fc.gz.metadata.json", "an Iceberg"),
+        (".hoodie/hoodie.properties", "a", "a Hudi"),
+        ("day=5/.hoodie_partition_metadata", "a", "a Hudi"),
+        ("_SUCCESS", "base_0000002/a", "a transactional Hive"),
+        ("_SUCCESS", "delta_0000001_0000001_0000/a", "a transactional Hive"),
+        ("_SUCCESS", "delete_delta_0000003_0000004_v0000019/a", "a transactional Hive"),
+        ("_SUCCESS", "delta_12345678_12345679/bucket_00000", "a transactional Hive"),
     ],
 )
-def test_iceberg_and_hudi_are_refused_by_name(tmp_path, scheme, pattern, mark, kind):
-    for name in mark, "data/day=5/a.parquet":
-        (tmp_path / "table" / name).parent.mkdir(parents=True)
-        (tmp_path / "table" / name).write_text("x")
-    with pytest.raises(ff.DataError, match=f"this is {kind} table") as raised:
-        ids_in(f"{scheme}{tmp_path}{pattern}")
-    assert raised.value.path == f"{scheme}{tmp_path}/table"
+def test_hudi_and_hives_transactions_are_refused_by_name(tmp_path, scheme, mark, name, kind):
+    file = put(tmp_path / "lake/table/day=5" / name, 1)
+    (tmp_path / "lake/table" / mark).parent.mkdir(exist_ok=True)
+    (tmp_path / "lake/table" / mark).touch()
+    (tmp_path / "link").symlink_to(file.parent)
+    for pattern in "lake", "lake/table/day=5", "lake/*/**", "link":
+        with pytest.raises(ff.DataError, match=f"/lake/table.*: this is {kind} table"):
+            ids_in(f"{scheme}{tmp_path}/{pattern}")
+    assert ids_in(f"{scheme}{file}") == [1]
+
+
+def test_dated_folders_are_not_hives(tmp_path):
+    for number, name in enumerate(["base_20240101", "delta_20240101_20240102", "base_1"]):
+        put(tmp_path / name / "a", number)
+    assert ids_in(tmp_path) == [0, 1, 2]
+
+
+def test_an_iceberg_table_names_its_extra(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyiceberg", None)
+    put(tmp_path / "metadata/v1.metadata.json", 0)
+    with pytest.raises(ff.ConfigError, match=r"is an Iceberg table, .* fleetfeed\[iceberg\]"):
+        ids_in(put(tmp_path / "data/a", 1).parent)
 
 
 def test_other_metadata_beside_the_data_is_no_table(tmp_path):

@@ -1,5 +1,6 @@
 """Globs, directories and web servers, and sharing files out by bytes."""
 
+import glob
 import gzip
 import io
 import os
@@ -141,7 +142,7 @@ def test_unfinished_files_are_left_out_unless_they_are_asked_for(tmp_path, schem
     for pattern, expected in ("", [0, 1]), ("/*", [0, 1]), ("/*.tmp", [3]), ("/c._COPYING_", [2]):
         rows = rows_of(loaded(f"{scheme}{tmp_path}/run.tmp{pattern}"))
         assert rows == [make_rows(1, number)[0] for number in expected]
-    assert "left out 4 files whose names say that they are unfinished" in caplog.text
+    assert caplog.text == ""
 
 
 @pytest.mark.parametrize(
@@ -169,6 +170,44 @@ def test_a_folder_is_walked_once_however_many_matches_lie_in_it(tmp_path, monkey
     monkeypatch.setattr(os, "listdir", listdir := Mock(wraps=os.listdir))
     assert [file.path for file in find_files([f"{tmp_path}/**"], Settings())] == [f"{deep}/file"]
     assert listdir.call_count == 9
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_globs_match_what_pythons_do(tmp_path, scheme):
+    for name in "a/x.txt", "a/b/x.txt", "a/b/c/y.txt", "ab/x.csv", "x.txt", "[a]/x.txt":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    for pattern in (
+        "*/x.txt",
+        "**/x.*",
+        "a*/",
+        "a/**/c/*",
+        "?/b/*.txt",
+        "[!x]*/**",
+        "[[]a]/*",
+        "**/",
+    ):
+        matches = map(Path, glob.glob(f"{tmp_path}/{pattern}", recursive=True))
+        files = {each for match in matches for each in [match, *match.rglob("*")] if each.is_file()}
+        found = find_files([f"{scheme}{tmp_path}/{pattern}"], Settings())
+        assert [file.path for file in found] == sorted(f"{scheme}{each}" for each in files)
+
+
+@pytest.mark.parametrize("pattern", ["/*/a", "/**/a"])
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_a_folder_that_cannot_be_listed_is_not_passed_over(tmp_path, monkeypatch, scheme, pattern):
+    def scandir(path, original=os.scandir):
+        if path.endswith("locked"):  # Modes would not stop a test that runs as root.
+            raise PermissionError(13, "Permission denied")
+        return original(path)
+
+    for name in "open", "locked":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a").touch()
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", scandir)
+        with pytest.raises(ff.DataError, match=r"locked: .*Permission denied"):
+            find_files([f"{scheme}{tmp_path}{pattern}"], Settings())
 
 
 def test_the_pieces_of_a_long_line_do_not_each_read_the_rest_of_it(tmp_path, monkeypatch):

@@ -77,6 +77,15 @@ def test_a_log_may_grow(tmp_path, is_cut):
     assert (rows, error) == ([*OLD, ["a", "b", [1], [], [1, 1], []]], None)
 
 
+def test_a_line_that_is_still_being_written_is_not_a_row(tmp_path, is_cut):
+    def append_a_line_and_a_part(path):
+        with open(path, "ab") as file:
+            file.write(b"1 a 1 b 1 1 0 2 1 1 0\n1 c 1 d 1 1 0 2 1 1 1 12")
+
+    rows, error = stream_with_a_change(write_rows(tmp_path / "log", OLD), append_a_line_and_a_part)
+    assert (rows, error) == ([*OLD, ["a", "b", [1], [], [1, 1], []]], None)
+
+
 def test_a_binary_file_that_is_rewritten_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setattr("fleetfeed.dataset.formats.instant.CHUNK_BYTES", 1000)
     slots, path = [ff.Slot("id", "int64", [1])], tmp_path / "records"

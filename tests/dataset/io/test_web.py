@@ -3,6 +3,8 @@
 import gzip
 import io
 import threading
+import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
@@ -10,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from format_samples import table_of
 from samples import loaded, make_rows, rows_of, write_rows
+from web_server import Handler, serving
 
 import fleetfeed as ff
 from fleetfeed.dataset.io import web as web_files
@@ -62,6 +65,70 @@ def test_a_reply_that_the_server_compresses_goes_on_after_a_break(web, text):
     web.files["/a"], web.headers["Content-Encoding"] = gzip.compress(text), "gzip"
     web.faults += [None, "cut"]
     assert (rows_of(loaded(f"{web.url}/a")), web.faults) == (ROWS, [])
+
+
+@pytest.mark.parametrize(("coding", "pack"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+def test_a_compressed_reply_counts_only_if_its_data_ends(web, text, coding, pack):
+    web.files["/a"], web.headers["Content-Encoding"] = (whole := pack(text)), coding
+    assert rows_of(loaded(f"{web.url}/a")) == ROWS
+    for size in 0, 1, len(whole) // 2, len(whole) - 1:
+        web.files["/a"] = whole[:size]
+        with pytest.raises(ff.DataError, match=r"cut short|is not the gzip data"):
+            loaded(f"{web.url}/a", on_error="skip")
+
+
+def test_a_coding_that_we_cannot_undo_is_named_and_a_false_one_ignored(web, text):
+    web.files["/a"], web.headers["Content-Encoding"] = text, "UTF-8"
+    assert rows_of(loaded(f"{web.url}/a")) == ROWS
+    web.headers["Content-Encoding"] = "br"
+    with pytest.raises(ff.DataError, match="Content-Encoding: br; store it"):
+        loaded(f"{web.url}/a")
+
+
+@pytest.mark.parametrize("serves_head", [False, True])
+@pytest.mark.parametrize("status", [202, 203, 204, 206, 302, 304])
+def test_only_the_status_of_a_whole_file_counts(web, text, status, serves_head):
+    web.files["/a"], web.serves_head = b"" if status in (204, 304) else text, serves_head
+    web.faults += [status] * 9
+    with pytest.raises(ff.DataError, match=f"status {status}, which is not the whole file"):
+        loaded(f"{web.url}/a")
+
+
+def test_a_part_counts_only_if_it_is_all_of_the_file(web, text):
+    web.files["/a"], web.headers["Content-Range"] = text, f"bytes 0-{len(text) - 1}/{len(text)}"
+    assert rows_of(loaded(f"{web.url}/a")) == ROWS
+    web.headers["Content-Range"] += "0"
+    with pytest.raises(ff.DataError, match="not the whole file"):
+        loaded(f"{web.url}/a")
+
+
+class Unmarked(Handler):
+    """Only closing the connection ends its replies, each of which has the next of the `sizes`."""
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        with suppress(ConnectionError):
+            self.wfile.write(self.server.text[: next(self.server.sizes, None)])
+
+
+def test_a_reply_without_a_length_must_end_at_the_same_byte_twice(web, text):
+    with serving(Unmarked) as server:
+        server.text, server.sizes = text, iter([None, text.index(b"\n", 5000) + 1])
+        assert rows_of(loaded(f"{server.url}/a")) == ROWS
+
+
+def test_a_proxys_older_copy_does_not_pass_for_the_listed_file(text):
+    class Proxy(Handler):
+        def do_HEAD(self):
+            self.reply(200, text, {"ETag": '"new"'})
+
+        def do_GET(self):
+            with suppress(ConnectionError):
+                self.wfile.write(self.reply(200, text, {"ETag": '"old"'}))
+
+    with serving(Proxy) as server, pytest.raises(ff.DataError, match="changed while"):
+        loaded(f"{server.url}/a")
 
 
 @pytest.mark.parametrize("has_etags", [False, True])

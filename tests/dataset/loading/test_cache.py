@@ -1,8 +1,12 @@
+import io
+import mmap
 import os
 import resource
 import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 import threading
 import warnings
 from pathlib import Path
@@ -111,6 +115,30 @@ def test_a_changed_file_is_never_served_stale(tmp_path, folder):
         os.utime(path, (1000, 1000))
         assert read([path], cache_dir=folder, **IDS)[0][5000] == [[value]]
     assert len(os.listdir(folder)) == 1
+
+
+@pytest.mark.parametrize("scheme", ["", "file://"])
+@pytest.mark.parametrize("place", [None, "/dev/shm"], ids=["on disk", "in memory"])
+def test_writes_through_a_memory_map_are_noticed(folder, parsed, small_parts, place, scheme):
+    with tempfile.NamedTemporaryFile(dir=place, buffering=0) as file:
+        file.write(b"1 7\n" * 9000)
+        with mmap.mmap(file.fileno(), 0) as mapped:
+            for value in range(3):
+                mapped[20_002] = ord(str(value))
+                rows = [[[7]]] * 5000 + [[[value]]] + [[[7]]] * 3999
+                for is_new in True, False:
+                    held = read([scheme + file.name], cache_dir=folder, thread_num=2, **IDS)
+                    assert (held, bool(names(parsed))) == ((rows, (0, []), []), is_new)
+
+
+def test_a_member_of_an_archive_is_not_cached(tmp_path, folder):
+    for value in range(2):
+        with tarfile.open(tmp_path / "a.tar", "w") as archive:
+            member = tarfile.TarInfo("ids")
+            member.size, member.mtime = 4, 1_700_000_000
+            archive.addfile(member, io.BytesIO(b"1 %d\n" % value))
+        rows, _, (warning,) = read([f"tar://ids::file://{tmp_path}/a.tar"], cache_dir=folder, **IDS)
+        assert (rows, "is not cached" in warning) == ([[[value]]], True)
 
 
 def test_a_relative_path_is_of_the_folder_that_it_is_read_in(tmp_path, folder, monkeypatch):
@@ -289,6 +317,25 @@ def test_a_web_file_is_cached_only_until_its_etag_changes(folder, parsed, has_et
             rows, _, warned = read([f"{web.url}/ids"], cache_dir=folder, **IDS)
             assert (rows, len(warned)) == ([[[value]]], not has_etags)
             assert names(parsed) == ["ids"] * (is_new or not has_etags)
+
+
+@pytest.mark.parametrize("etag", [None, 'W/"1"', '"65920080-4"'], ids=["none", "weak", "nginx"])
+def test_a_date_does_not_vouch_for_a_web_file(folder, etag):
+    with serving() as web:
+        web.headers = {"Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
+        web.headers |= {"ETag": etag} if etag else {}
+        for value in range(2):
+            web.files["/ids"] = b"1 %d\n" % value
+            rows, _, (warning,) = read([f"{web.url}/ids"], cache_dir=folder, **IDS)
+            assert (rows, "is not cached" in warning) == ([[[value]]], True)
+
+
+def test_an_etag_is_of_the_url_that_a_redirect_leads_to(folder):
+    with serving() as web:
+        web.headers["ETag"] = '"1"'
+        for value in range(2):
+            web.files[f"/{value}"], web.redirects["/latest"] = b"1 %d\n" % value, f"/{value}"
+            assert read([f"{web.url}/latest"], cache_dir=folder, **IDS)[0] == [[[value]]]
 
 
 def test_a_commands_output_is_never_mixed_with_that_of_another_run(tmp_path, folder, small_parts):

@@ -1,0 +1,55 @@
+"""What all folders share whose log says which of their files count."""
+
+import re
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from fleetfeed.dataset.io.decoding import decompressed
+from fleetfeed.dataset.io.file import File, errors_named
+from fleetfeed.dataset.io.hive import Partition, partition_of
+from fleetfeed.errors import DataError
+
+_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?=/)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    kind: str  # For messages.
+    partitions: Mapping[str, Partition]  # Of each live file, by its name in the storage.
+    columns: frozenset[str] = frozenset()
+    own_folders: frozenset[str] = frozenset()  # The keys of key=value folders that it explains.
+
+    def described(self, file: File, name: str) -> File:
+        outer = {k: v for k, v in partition_of(file.path).items() if k not in self.own_folders}
+        return replace(file, partition=outer | self.partitions[name], absent=self.columns)
+
+
+def contents_of(file: File) -> bytes:
+    """Of a file of a log."""
+    with errors_named(file.path), file.open(threading.Event()) as source:
+        return decompressed(source, file.path).readall()
+
+
+def is_absolute(uri: str) -> bool:
+    return uri.startswith("/") or bool(_SCHEME.match(uri))
+
+
+def within(uri: str, folders: Iterable[str]) -> str | None:
+    """Its path below one of the folders. Writers name one store s3, s3a or s3n."""
+    path = _bare(uri)
+    tops = (f"{_bare(folder)}/" for folder in folders)
+    return next((path.removeprefix(top) for top in tops if path.startswith(top)), None)
+
+
+def refusal(kind: str, feature: str, path: str) -> DataError:
+    return DataError(
+        f"this {kind} table uses {feature}, so its files cannot be read as they are; "
+        "write its rows to a new table or to plain Parquet",
+        path=path,
+    )
+
+
+def _bare(uri: str) -> str:
+    scheme = _SCHEME.match(uri)
+    return uri[scheme.end() if scheme else 0 :].strip("/")
