@@ -114,10 +114,10 @@ def test_parquet_and_delta_are_read(hadoop):
 @with_both_clients
 def test_commit_markers_are_followed(hadoop):
     for write in 1, 2:
-        hadoop.put(f"t[1]/part-0-tid-{write}-a", make_rows(1, write))
-        (hadoop.root / f"t[1]/_started_{write}").touch()
-    (hadoop.root / "t[1]/_committed_2").write_text('{"added":["part-0-tid-2-a"],"removed":[]}')
-    assert rows_of(loaded("hdfs:/t*")) == make_rows(1, 2)
+        hadoop.put(f"lake/t[1]/part-0-tid-{write}-a", make_rows(1, write))
+        (hadoop.root / f"lake/t[1]/_started_{write}").touch()
+    (hadoop.root / "lake/t[1]/_committed_2").write_text('{"added":["part-0-tid-2-a"],"removed":[]}')
+    assert rows_of(loaded("hdfs:/lake/t*")) == make_rows(1, 2)
 
 
 def test_many_files_are_looked_up_in_few_calls(hadoop):
