@@ -13,6 +13,7 @@ nav:
   - Tutorial: tutorial.md
   - Guide:
       - Datasets: datasets.md
+      - Slots and cells: slots.md
       - Formats: formats.md
       - Input: input.md
       - Cache: cache.md

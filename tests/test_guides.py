@@ -4,10 +4,13 @@ import re
 import subprocess
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 import tutorial
 from checkout import ROOT
 from click_log import draw_rows, log_dataset, write_log
+from format_samples import hashes
+from samples import rows_of
 
 import fleetfeed as ff
 
@@ -35,6 +38,17 @@ def test_a_page_of_rules(page, claim, tmp_path, monkeypatch):
     assert eval(claim, names)
 
 
+def test_the_page_of_slots(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    [log] = re.findall(r'title="log.csv"\n(.*?)```', (ROOT / "docs/slots.md").read_text(), re.S)
+    (tmp_path / "log.csv").write_text(log)
+    exec(code_of("slots.md"), names := {"ff": ff})
+    assert rows_of([names["batch"]]) == [
+        [["r-001"], [1772323200123000], [17], hashes("cars", "sport"), [300, 250], ["unknown"]],
+        [["r-002"], [1772323204500000], [-1], [], [728, 90], ["unknown"]],
+    ]
+
+
 def test_the_recipes_on_two_trainers(tmp_path):
     tutorial.copy_scripts(tmp_path)
     subprocess.run([sys.executable, "make_log.py"], cwd=tmp_path, check=True)
@@ -47,3 +61,7 @@ def test_the_recipes_on_two_trainers(tmp_path):
     command = [sys.executable, "-m", "fleetfeed", "launch", "-n", "2", "job.py"]
     printed = subprocess.check_output(command, text=True, cwd=tmp_path)
     assert sorted(printed.splitlines()) == [f"[{rank}] 40000 64000 [ True]" for rank in range(2)]
+    predictions = pq.read_table(sorted(tmp_path.glob("predictions-*")))
+    (log,) = (tmp_path / "logs/test").iterdir()
+    ids = [line.partition(",")[0] for line in log.read_text().splitlines()[1:]]
+    assert predictions["request_id"].to_pylist() == ids

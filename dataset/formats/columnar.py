@@ -15,7 +15,7 @@ from fleetfeed.dataset.formats.tables import TableReader
 from fleetfeed.dataset.io.file import File
 from fleetfeed.dataset.io.pieces import Piece, open_file, read_head
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.errors import DataError
+from fleetfeed.errors import ConfigError, DataError
 
 _FIRST_BATCH_ROWS = 16
 
@@ -203,6 +203,16 @@ class OrcReader(ColumnarReader):
             f"dates or text, or the table as Parquet ({error})",
             path=piece.path,
         )
+
+    def _begin(self, piece: Piece, types: Sequence[tuple[str, Any]]) -> None:
+        super()._begin(piece, types)
+        arrow = import_pyarrow()
+        kinds = [kind for path, kind in self._columns_in(types) if path in self._sources]
+        if arrow.cpp_version_info.major < 25 and any(map(arrow.types.is_timestamp, kinds)):
+            raise ConfigError(
+                f"{piece.path} has timestamps, and pyarrow {arrow.__version__} reads those of ORC "
+                "wrongly outside the years 1678 to 2261: install pyarrow>=25"
+            )
 
     def _read_group(self, file: Any, group: int) -> Iterator[Any]:
         # ORC would take a dot in a column's name for the way into a struct.

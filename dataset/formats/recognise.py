@@ -11,7 +11,8 @@ from fleetfeed.dataset.settings import Settings
 
 _BINARY_MARKS = {
     "parquet": re.compile(rb"PAR1"),
-    "orc": re.compile(rb"ORC.{0,16}[\0-\x08\x0e-\x1f]", re.DOTALL),
+    # Its fourth byte may be anything, and is often a line break.
+    "orc": re.compile(rb"ORC(\Z|.{0,16}[\0-\x08\x0e-\x1f])", re.DOTALL),
     "arrow": re.compile(rb"ARROW1|\xff\xff\xff\xff"),
 }
 _OTHER_TEXT = {

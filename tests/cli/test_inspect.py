@@ -1,10 +1,13 @@
 import json
 import os
+import subprocess
+import sys
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from format_samples import TEXT_FORMATS, draw_rows, table_of, text_of
-from samples import NO_TEXT, loaded, make_rows
+from format_samples import TEXT_FORMATS, draw_rows, hashes, table_of, text_of
+from samples import NO_TEXT, loaded, make_rows, rows_of
 
 import fleetfeed as ff
 from fleetfeed.cli import main
@@ -85,3 +88,72 @@ def test_what_cannot_be_inspected_is_explained(tmp_path, capsys, name, words):
     os.mkfifo(tmp_path / "pipe")
     assert main(["inspect", str(tmp_path / name)]) == 2
     assert words in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("text", "types"),
+    [
+        ("click,place\n1,77_1\n0,78_1\n", {"click": "int64", "place": "hashed"}),
+        ("click,101\n1,7\n0,9\n", {"click": "int64", "101": "int64"}),
+        ("a::b\nTrue::2024-01-01\nFalse::2024-01-02\n", {"a": "int64", "b": "time"}),
+        (
+            "user:token\tstars:float\tseen:token_seq\n1\t3\t4 5\n2\t4\t6\n",
+            {"user:token": "int64", "stars:float": "float32", "seen:token_seq": "int64"},
+        ),
+    ],
+)
+def test_the_types_of_ordinary_tables(tmp_path, capsys, text, types):
+    (tmp_path / "a").write_text(text)
+    status, report, slots = inspected(capsys, tmp_path / "a")
+    found = {name: "hashed" if slot["hashed"] else slot["dtype"] for name, slot in slots.items()}
+    assert (status, found, report["rows"]) == (0, types, 2)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_the_printed_call_reads_the_file(tmp_path, capsys, suffix):
+    frame = pd.DataFrame(
+        {
+            "user": pd.array([7, None], "Int64"),
+            "seen": ["3|14|15", "9"],
+            "ts": [1_700_000_000_123, 1_700_000_001_000],
+            "day": ["31/01/2024", "01/02/2024"],
+            "it's": ["red", "blue"],
+        }
+    )
+    path = tmp_path / f"a'b.{suffix}"
+    {
+        "csv": lambda: frame.to_csv(path, sep=";", index=False),
+        "jsonl": lambda: frame.to_json(path, orient="records", lines=True),
+        "parquet": lambda: frame.to_parquet(path),
+    }[suffix]()
+    assert main(["inspect", str(path)]) == 0
+    _, call = capsys.readouterr().out.split("\nff.read")
+    assert rows_of(eval(f"ff.read{call}")) == [
+        [[7], [3, 14, 15], [1_700_000_000_123_000], [1_706_659_200 * 10**6], hashes("red")],
+        [[-1], [9], [1_700_000_001_000_000], [1_706_745_600 * 10**6], hashes("blue")],
+    ]
+
+
+def test_a_date_with_two_readings_is_left_to_the_user(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("n,day\n1,01/02/2024\n2,03/02/2024\n")
+    _, report, slots = inspected(capsys, tmp_path / "a.csv")
+    assert slots["day"]["dtype"] == "string"
+    assert "'%d/%m/%Y' or '%m/%d/%Y'" in report["call"]
+
+
+@pytest.mark.parametrize(
+    ("contents", "name"),
+    [(b"Obj\x01\x04\x14avro.codec\x08null\0", "an Avro file"), (b'[\n{"a": 1}]', "one JSON array")],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, capsys, contents, name):
+    (tmp_path / "a").write_bytes(contents)
+    assert main(["inspect", str(tmp_path / "a")]) == 2
+    assert f"this is {name}" in capsys.readouterr().err
+
+
+def test_it_is_quiet_when_its_reader_leaves(tmp_path):
+    (tmp_path / "a").write_text("a,b\n1,2\n")
+    command = [sys.executable, "-m", "fleetfeed", "inspect", tmp_path / "a"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)

@@ -239,3 +239,18 @@ def test_batches_that_are_kept_stay_whole_while_the_workers_go_on(
         monkeypatch.setattr("os.memfd_create", lambda name: open(tmp_path))  # noqa: SIM115
     paths, rows = write_parts(tmp_path, [2000])
     assert rows_of(list(loader_of(loaded(paths), num_workers=2))) == rows
+
+
+def test_strings_and_times_pass_through_workers_and_devices(tmp_path, torch):
+    slots = [
+        ff.Slot("request", "string", []),
+        ff.Slot("words", "string"),
+        ff.Slot("times", "time", unit="s"),
+        ff.Slot("tags", "int64"),
+    ]
+    dataset = load_text(tmp_path, "1 007 2 a é 1 5 1 7\n1 x 0 0 0\n", slots)
+    (tensors,) = loader_of(dataset, batch_size=None, num_workers=1)
+    assert tensors["times"].tolist() == [[5_000_000], []]
+    assert tensors.keyed_jagged_tensor().keys() == ["tags"]
+    moved = tensors.to("meta")
+    assert (moved["request"].tolist(), moved["words"].tolist()) == (["007", "x"], [["a", "é"], []])

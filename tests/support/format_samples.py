@@ -62,7 +62,8 @@ def read(path, data, kind, **settings):
 
 
 def hashes(*words):
-    unsigned = [xxhash.xxh64_intdigest(str(word).encode()) for word in words]
+    encoded = (word if isinstance(word, bytes) else str(word).encode() for word in words)
+    unsigned = list(map(xxhash.xxh64_intdigest, encoded))
     return np.array(unsigned, np.uint64).view(np.int64).tolist()
 
 

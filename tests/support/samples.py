@@ -82,7 +82,7 @@ def rows_of(batches):
             if isinstance(values, ff.Ragged):
                 columns.append(values.tolist())
             else:
-                columns.append([row.ravel().tolist() for row in values])
+                columns.append(values.reshape(len(values), values[:1].size).tolist())
         rows += map(list, zip(*columns, strict=True))
     return rows
 

@@ -93,7 +93,7 @@ def _add_inspect(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_slot,
         metavar="NAME:TYPE[:WIDTH]",
-        help="a slot of type int64, float32 or hashed; dense with a width (default: inferred)",
+        help="int64, float32, time, string or hashed; dense with a width (default: inferred)",
     )
     parser.add_argument("--desc", help="a Paddle descriptor that has the slots")
     parser.add_argument(
@@ -130,7 +130,7 @@ def _inspect(options: argparse.Namespace) -> int:
 
 
 def _slot(text: str) -> tuple[str, str, list[int] | None]:
-    if not (match := re.fullmatch(r"(.+):(int64|float32|hashed)(?::([0-9]+))?", text)):
+    if not (match := re.fullmatch(r"(.+):(int64|float32|time|string|hashed)(?::([0-9]+))?", text)):
         raise argparse.ArgumentTypeError(
             f"expected a slot like tags:int64 or dense:float32:13: {text!r}"
         )

@@ -13,7 +13,6 @@ from fleetfeed.dataset.formats import criteo, first_rows, header, recognise
 from fleetfeed.dataset.formats.columnar import ColumnarReader
 from fleetfeed.dataset.formats.lines import BOM, BadText
 from fleetfeed.dataset.formats.registry import READERS
-from fleetfeed.dataset.io import decoding
 from fleetfeed.dataset.io.file import File
 from fleetfeed.dataset.io.pieces import Piece, open_text
 from fleetfeed.dataset.io.pipe import pipe_command_of
@@ -64,7 +63,8 @@ def _with_guesses(slots: list[Slot], columns: Samples, settings: Settings) -> In
     guesses = [guess_for(name, column) for name, column in columns.items()]
     formats = {slot.name: fitting[0] for slot, fitting in guesses if len(fitting) == 1}
     notes = [
-        f'{slot.name!r} holds times: make it a "time", with the time_format {" or ".join(map(repr, fitting))}.'
+        f'{slot.name!r} holds times: make it a "time", with the time_format '
+        f"{' or '.join(map(repr, fitting))}."
         for slot, fitting in guesses
         if len(fitting) > 1
     ]
@@ -94,7 +94,7 @@ def _format_of(sample: bytes, settings: Settings, file: File) -> str:
     """That of most lines. Criteo's decides, as only its header may show it."""
     if binary := recognise.binary_format_of(sample):
         return binary
-    if other := decoding.name_of_format(sample) or recognise.other_text_format_of(sample):
+    if other := recognise.other_text_format_of(sample):
         problem = f"this is {other}, which fleetfeed does not read"
         raise DataError(f"{problem}: save it as Parquet, CSV or JSON lines", path=file.path)
     head = _lines_of(sample)[:_HEAD_LINES]

@@ -1,7 +1,7 @@
 """The `ff.read` call that `fleetfeed inspect` prints."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
 from fleetfeed.cli.columns import stand_in_for
 from fleetfeed.cli.summaries import SlotSummary
@@ -36,11 +36,12 @@ def read_call(paths: Sequence[str], settings: Settings, notes: Sequence[str]) ->
         lines += ["ff.criteo_slots(),"]
     else:
         lines += ["[", *(f"    ff.{_slot_of(each)!r}," for each in settings.use_var), "],"]
-    plain = Settings()
-    for name, declared in declared_in(Settings).items():
+    plain, secrets = Settings(), {field.name for field in fields(Settings) if not field.repr}
+    for name in declared_in(Settings):
         value = getattr(settings, name)
-        if name == "data_format" or (name != "use_var" and value != getattr(plain, name)):
-            lines.append(f"{name}={'...' if declared.is_secret else repr(value)},")
+        is_about_files = name not in ("use_var", "thread_num")
+        if name == "data_format" or (is_about_files and value != getattr(plain, name)):
+            lines.append(f"{name}={'...' if name in secrets else repr(value)},")
     comments = [f"# {note}" for note in notes]
     return "\n".join([*comments, "ff.read(", *(f"    {line}" for line in lines), ")"])
 

@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -108,7 +109,7 @@ def _add_cells(sample: Sample, cells: Any) -> None:
         texts = list(map(str, cells.values[: 10 * _ROWS]))
     else:
         ends = cells.string_ends[: 10 * _ROWS + 1]
-        spans = zip(ends[:-1], ends[1:], strict=True)
+        spans = pairwise(ends)
         texts = [cells.values[start:end].tobytes().decode(errors="replace") for start, end in spans]
     for index, text in enumerate(texts):
         shown = text if cells.valid is None or cells.valid[index] else ""

@@ -30,6 +30,19 @@ def test_version_1_still_gives_its_values():
     assert features.vocabularies["city"].counts.tolist() == [4]
 
 
+def test_version_1_with_the_rules_of_slots_still_gives_its_values():
+    features = ff.Features.load(FIXTURES / "features-v1-slot-rules.bin")
+    served = features({"words": ["é|b", None], "time": [7_200_000, 0], "user": [None, 5]})
+    assert {name: served[name].tolist() for name in served} == {
+        "words": [[2, 0], []],
+        "time": [7_200_000_000, 0],
+        "user": [-1, 5],
+        "hour": [2, 0],
+        "is_known": [0, 1],
+    }
+    assert features.vocabularies["words"].strings.tolist() == ["a", "é"]
+
+
 def test_a_file_that_is_damaged_anywhere_is_refused(tmp_path):
     whole, path = FIXTURE.read_bytes(), tmp_path / "features"
     for at in range(0, len(whole), 7):

@@ -5,132 +5,18 @@ import json
 import math
 import random
 import re
-import warnings
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
-import pyarrow.feather
-import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
-from format_samples import hashes, read
+from format_samples import example_of, hashes, read, tfrecord_of
 from samples import NO_TEXT, dataset_of, loaded, rows_of
 
 import fleetfeed as ff
 
-MISSING = -7.0
 EPOCH = datetime.datetime(1970, 1, 1)
-
-
-def draw_word(draw):
-    letters = "".join(draw.choices("abé,;|'\"\\ [\t😀", k=draw.randrange(6)))
-    return draw.choice([f"w{letters}z", "NA", "null", "None", "007", "1.0", "True", "[deleted]"])
-
-
-def draw_time(draw):
-    return EPOCH + datetime.timedelta(seconds=draw.randrange(-(10**9), 4 * 10**9), milliseconds=500)
-
-
-# For each kind of column: its slot's arguments, a random value, and what a batch must hold for it.
-KINDS = {
-    "id": ({"dtype": "int64"}, lambda d: d.randrange(-(2**40), 2**40), lambda v: v),
-    "flag": ({"dtype": "int64"}, lambda d: d.random() < 0.5, int),
-    "price": ({"dtype": "float32"}, lambda d: d.randrange(-4000, 4000) / 16, float),
-    "word": ({"dtype": "int64", "hashed": True}, draw_word, lambda v: hashes(v)[0]),
-    "time": ({"dtype": "int64"}, draw_time, lambda v: math.floor((v - EPOCH).total_seconds())),
-}
-
-
-def draw_table(seed):
-    """Columns with gaps, their slots, and the rows that those must give."""
-    draw, count = random.Random(seed), 25
-    columns, slots = {"row": list(range(count))}, [ff.Slot("row", "int64", [1])]
-    expected = [[[number]] for number in range(count)]
-    for name, (arguments, draw_value, meaning) in KINDS.items():
-        gaps = draw.choice([0, 0.3, 0.9])
-
-        def maybe(draw_value=draw_value, gaps=gaps):
-            return None if draw.random() < gaps else draw_value(draw)
-
-        columns[name] = [maybe() for _ in range(count)]
-        slots.append(ff.Slot(name, **arguments))
-        cells = [[[value] for value in columns[name]]]
-        if name != "time":
-            lists = [[maybe() for _ in range(draw.randrange(4))] for _ in range(count)]
-            columns[f"{name}s"] = [None if draw.random() < gaps / 3 else each for each in lists]
-            slots.append(ff.Slot(f"{name}s", **arguments))
-            cells.append(columns[f"{name}s"])
-        for row, *own in zip(expected, *cells, strict=True):
-            row += [[meaning(v) for v in values or [] if v is not None] for values in own]
-    pairs = [[draw.choice([None, 0.5, 2.0]), draw.choice([None, -1.0])] for _ in range(count)]
-    columns["pair"] = [draw.choice([None, pair, pair]) for pair in pairs]
-    slots.append(ff.Slot("pair", "float32", [2]))
-    for row, pair in zip(expected, columns["pair"], strict=True):
-        row.append([MISSING if value is None else value for value in pair or [None, None]])
-    return columns, slots, expected
-
-
-def write_stream(table, path):
-    with pa.ipc.new_stream(str(path), table.schema) as writer:
-        writer.write_table(table, max_chunksize=7)
-
-
-def write_json(columns, path):
-    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    present = ({name: v for name, v in row.items() if v is not None} for row in rows)
-    path.write_text("".join(json.dumps(row, default=str) + "\n" for row in present))
-
-
-def write_orc(columns, path):
-    """ORC has no type for a column of nothing but nulls."""
-    table = pa.table(columns)
-    types = {"null": pa.int8(), "list<item: null>": pa.list_(pa.int8())}
-    schema = pa.schema((each.name, types.get(str(each.type), each.type)) for each in table.schema)
-    pyarrow.orc.write_table(table.cast(schema), path)
-
-
-def with_json_lists(columns):
-    return {
-        name: [json.dumps(v) if isinstance(v, list) else v for v in values]
-        for name, values in columns.items()
-    }
-
-
-WRITERS = [
-    ("csv", lambda c, path: pd.DataFrame(c).to_csv(path)),
-    ("csv", lambda c, path: pd.DataFrame(c).to_csv(path, sep="\t", index_label=False)),
-    ("csv", lambda c, path: pd.DataFrame(c).to_csv(path, sep=";", index=False, na_rep="\\N")),
-    ("csv", lambda c, path: pyarrow.csv.write_csv(pa.table(with_json_lists(c)), path)),
-    ("parquet", lambda c, path: pd.DataFrame(c).to_parquet(path)),
-    ("parquet", lambda c, path: pq.write_table(pa.table(c), path, row_group_size=4)),
-    ("arrow", lambda c, path: pyarrow.feather.write_feather(pa.table(c), path, chunksize=6)),
-    ("arrow", lambda c, path: write_stream(pa.table(c), path)),
-    ("orc", write_orc),
-    ("jsonl", write_json),
-    (
-        "jsonl",
-        lambda c, path: pd.DataFrame(c).to_json(
-            path, orient="records", lines=True, date_format="iso"
-        ),
-    ),
-]
-
-
-@pytest.mark.parametrize("seed", range(20))
-@pytest.mark.filterwarnings("ignore:no record has a value", "ignore:each row has one cell more")
-def test_a_random_table_gives_the_same_rows_however_it_is_saved(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr("fleetfeed.dataset.formats.lines.CHUNK_BYTES", 900 if seed % 2 else 1 << 19)
-    columns, slots, expected = draw_table(seed)
-    options = {"use_var": slots, "missing_value": MISSING, **NO_TEXT}
-    for number, (data_format, write) in enumerate(WRITERS):
-        write(columns, path := tmp_path / str(number))
-        assert rows_of(loaded([path], data_format=data_format, **options)) == expected, number
-    for data in columns, pd.DataFrame(columns), pa.table(columns):
-        dataset = dataset_of([], ff.QueueDataset, **options)
-        dataset.set_data(data)
-        assert rows_of(dataset) == expected
 
 
 def in_every_format(tmp_path, text, slot, **settings):
@@ -139,17 +25,13 @@ def in_every_format(tmp_path, text, slot, **settings):
     pyarrow.csv.write_csv(table := pa.table({"n": [1], "x": [text]}), tmp_path / "csv")
     pq.write_table(table, tmp_path / "parquet")
     (tmp_path / "jsonl").write_text(json.dumps({"x": text}))
+    (tmp_path / "tfrecord").write_bytes(tfrecord_of([example_of(x=[text])]))
     (tmp_path / "slot:value").write_text(f"n:1 x:{text}")
-    for data_format in "csv", "parquet", "jsonl", "slot:value":
-        if data_format == "slot:value" and text.split() != [text]:
-            continue
-        options = {"use_var": [slot], "parse_strings": True, **NO_TEXT, **settings}
+    formats = ["csv", "parquet", "jsonl"] + ["slot:value"] * (text.split() == [text])
+    for data_format in formats + ["tfrecord"] * bool(slot.separator):
+        options = {"data_format": data_format, "use_var": [slot], **NO_TEXT, **settings}
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "no record has a value")
-                [[values]] = rows_of(
-                    loaded([tmp_path / data_format], data_format=data_format, **options)
-                )
+            [[values]] = rows_of(loaded([tmp_path / data_format], **options))
             results.append(values)
         except ff.DataError as error:
             results.append(error.args[0].partition("; the line")[0])
@@ -157,11 +39,12 @@ def in_every_format(tmp_path, text, slot, **settings):
     return results[0]
 
 
-IDS, FLOATS, HASHED = (
-    ff.Slot("x", "int64"),
-    ff.Slot("x", "float32"),
-    ff.Slot("x", "int64", hashed=True),
-)
+def x(dtype, *shape, **arguments):
+    return ff.Slot("x", dtype, *shape, **arguments)
+
+
+IDS, FLOATS, HASHED, TIMES = x("int64"), x("float32"), x("int64", hashed=True), x("time")
+STRINGS = "007", "7.0", "NULL", "[1, 2]", "a|b", " é ", "2024-01-01"
 
 
 @pytest.mark.parametrize(
@@ -169,7 +52,7 @@ IDS, FLOATS, HASHED = (
     [
         *((text, IDS, {}, []) for text in ["", "\\N", "NA", "NULL", "null", "N/A", "nan", "[]"]),
         *((text, FLOATS, {}, []) for text in ["\\N", "NA", "None", "<NA>", "#N/A"]),
-        *((text, HASHED, {}, hashes(text)) for text in ["NA", "NULL", "7.0", "True", "[deleted]"]),
+        *((text, HASHED, {}, hashes(text)) for text in ["NA", "NULL", "007", "[deleted]"]),
         ("\\N", HASHED, {}, []),
         ("NA", HASHED, {"null_values": ["NA"]}, []),
         ("-", FLOATS, {"null_values": ["-"]}, []),
@@ -187,7 +70,7 @@ IDS, FLOATS, HASHED = (
         *((text, HASHED, {}, hashes(41, 42)) for text in ["[41 42]", "[41,42]", "['41' '42']"]),
         ("[42]", HASHED, {"list_separator": "|"}, hashes(42)),
         ("['a|b', 'None', None, '']", HASHED, {"list_separator": "|"}, hashes("a|b", "None")),
-        ('["\\u00e9\\ud83d\\ude00\\n"]', HASHED, {}, hashes("é😀\n")),
+        ('["\\u00e9\\ud83d\\ude00\\nz"]', HASHED, {}, hashes("é😀\nz")),
         ("[red, dark blue]", HASHED, {"list_separator": ","}, hashes("red", "dark blue")),
         ("[a] lamp [b]", HASHED, {"list_separator": ","}, hashes("[a] lamp [b]")),
         ("a^^b^\\N^", HASHED, {"list_separator": "^"}, hashes("a", "b")),
@@ -213,6 +96,31 @@ IDS, FLOATS, HASHED = (
             [1709172005],
         ),
         ("24022901", IDS, {"time_format": {"x": "%y%m%d%H"}}, [1709168400]),
+        (" red\t", HASHED, {}, hashes("red")),
+        ("7.0", x("int64", hashed="text"), {}, hashes("7.0")),
+        ("a|b", x("int64", [], hashed=True), {"list_separator": "|"}, hashes("a|b")),
+        ("1;2", x("int64", separator=";"), {"list_separator": "|"}, [1, 2]),
+        ("1;;2", x("int64", separator=";", default=-1), {}, [1, -1, 2]),
+        ("1;;2", x("int64", separator=";", default=-1, skip_missing=True), {}, [1, 2]),
+        ("", x("int64", separator=";", default="4;5"), {}, [4, 5]),
+        ("NULL", x("float32", [2], default=[1, 2]), {"missing_value": 9}, [1, 2]),
+        ("-1", x("int64", [], default=-1), {"null_values": ["-1"]}, [-1]),
+        ("", x("int64", [], hashed=True, default="nobody"), {}, hashes("nobody")),
+        ("", x("int64", [], buckets=10, default=17), {}, [7]),
+        ("", x("time", [], default=datetime.date(1970, 1, 2)), {}, [86400 * 10**6]),
+        ("1969-12-31T23:59:59.999999Z", TIMES, {}, [-1]),
+        ("9999-12-31", TIMES, {}, [253402214400 * 10**6]),
+        (
+            "1/1/1970 1:00:00.25 PM",
+            TIMES,
+            {"time_format": "%d/%m/%Y %I:%M:%S.%f %p"},
+            [46800250000],
+        ),
+        ("1700000000.123456", x("time", unit="s"), {}, [1700000000123456]),
+        ("1700000000123456789", x("time", unit="ns"), {}, [1700000000123456]),
+        ("1970-01-02", x("time", unit="ms"), {}, [86400 * 10**6]),
+        *((text, x("string", []), {"list_separator": "|"}, [text]) for text in STRINGS),
+        ("a| é", x("string", separator="|"), {}, ["a", " é"]),
     ],
 )
 def test_what_a_text_means(tmp_path, text, slot, settings, expected):
@@ -235,13 +143,32 @@ def test_what_a_text_means(tmp_path, text, slot, settings, expected):
         ("01/02/2024", IDS, {}, "time_format="),
         ("2023-02-29", IDS, {}, "time_format="),
         ("01/02/24", IDS, {"time_format": "%d/%m/%Y"}, "time_format="),
-        ("2024-01-01", FLOATS, {}, "needs an int64 slot"),
+        ("2024-01-01", FLOATS, {}, 'the type "time"'),
+        ("red", IDS, {}, "hashed=True"),
+        ("1700000000", TIMES, {}, "unit="),
+        ("1700000000123", x("time", unit="s"), {}, "in the slot's unit"),
+        ("", x("time", []), {}, "default="),
         ("99", IDS, {"time_format": {"x": "%Y%m%d"}}, "time_format does not fit"),
         ("1,234", IDS, {}, "thousands"),
     ],
 )
 def test_a_text_without_one_meaning_is_refused(tmp_path, text, slot, settings, words):
     assert words in in_every_format(tmp_path, text, slot, **settings)
+
+
+@pytest.mark.parametrize(("text", "value"), [("7.0", 7), ("1e+05", 100000), ("True", 1)])
+def test_text_that_may_spell_another_value_is_hashed_only_when_told_how(tmp_path, text, value):
+    with pytest.raises(ff.DataError, match=r'hashed="text" .* hashed="value"'):
+        read(tmp_path / "a", f"x\n{text}", "csv", use_var=[HASHED])
+    for how, word in ("text", text), ("value", value):
+        rows = read(tmp_path / "a", f"x\n{text}", "csv", use_var=[x("int64", hashed=how)])
+        assert rows == [[hashes(word)]]
+
+
+@pytest.mark.parametrize("slot", [HASHED, x("string")])
+def test_text_in_another_encoding_is_refused(tmp_path, slot):
+    with pytest.raises(ff.DataError, match="UTF-8"):
+        read(tmp_path / "a", "x\ncafé".encode("latin-1"), "csv", use_var=[slot])
 
 
 def test_times_agree_with_python(tmp_path):
@@ -263,6 +190,10 @@ def test_times_agree_with_python(tmp_path):
         ([datetime.date(1970, 1, 2)], IDS, {"time_format": {"x": "%Y%m%d"}}, [[86400]]),
         (pa.array([-1, 1999], pa.timestamp("ms", "Asia/Tokyo")), IDS, {}, [[-1], [1]]),
         (pa.array(["a", None], pa.string_view()), HASHED, {}, [hashes("a"), []]),
+        (np.array([1, -1], "datetime64[ns]"), TIMES, {}, [[0], [-1]]),
+        (np.array([1.5, math.nan]), x("time", unit="s"), {}, [[1500000], []]),
+        ([7, None], x("string", [], default=""), {}, [["7"], [""]]),
+        (["", "\\N"], x("string", []), {}, [[""], ["\\N"]]),
         (["0.5", "NA"], FLOATS, {}, [[0.5], []]),
     ],
 )
@@ -276,7 +207,6 @@ def test_what_a_typed_value_means(column, slot, settings, expected):
     ("data_format", "text", "settings"),
     [
         ("multislot", "1 5", {"list_separator": "|"}),
-        ("multislot", "1 5", {"missing_value": 0}),
         ("slot:value", "label:5", {"delimiter": ";"}),
         ("libsvm", "5 1:1", {"extra_tokens": "ignore"}),
         ("jsonl", '{"label": 5}', {"decimal": ","}),
@@ -298,6 +228,7 @@ def test_a_setting_that_a_format_does_not_use_gets_a_warning(tmp_path, data_form
         ({"time_format": "%Y-%m-%d %Z"}, "only the directives"),
         ({"time_format": "%H:%M"}, "must have a year"),
         ({"time_format": {"y": "%Y%m%d"}}, "names 'y'"),
+        ({"time_format": "%Y-%m-%d %I:%M"}, "%p"),
         ({"null_values": "NA"}, "must be a list"),
         ({"quote": "ab"}, "one mark"),
         ({"delimiter": "'", "quote": "'"}, "must not hold the quote"),

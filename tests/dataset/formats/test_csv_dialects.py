@@ -3,11 +3,11 @@
 import csv
 import io
 import random
-from contextlib import nullcontext
 
 import pytest
+from cluster import outcome_of, own_rank
 from format_samples import NAMES, hashes, read
-from samples import NO_TEXT, loaded, rows_of
+from samples import NO_TEXT, dataset_of, loaded, rows_of
 
 import fleetfeed as ff
 from fleetfeed.dataset.formats import lines
@@ -75,13 +75,16 @@ def test_an_address_of_two_lines_is_one_cell(tmp_path):
 @pytest.mark.parametrize("piece_bytes", [1 << 20, 9])
 @pytest.mark.parametrize("row", ['"{}",7{},90{}', "{},7{},90{}"])
 @pytest.mark.parametrize("start", [0, 1])
-def test_an_index_without_a_name_is_left_out(tmp_path, monkeypatch, piece_bytes, row, start):
+def test_an_index_without_a_name_is_left_out_only_on_request(
+    tmp_path, monkeypatch, piece_bytes, row, start
+):
     monkeypatch.setattr(pieces, "PIECE_BYTES", piece_bytes)
     text = "\n".join(['"id","item"', *(row.format(n + start, n, n) for n in range(5))])
-    with nullcontext() if '"' in row else pytest.warns(RuntimeWarning, match="first is left out"):
-        assert read_csv(tmp_path, text, ID, ITEM) == [[[70 + n], [900 + n]] for n in range(5)]
-    with pytest.warns(RuntimeWarning, match="index_column=True"):
-        read_csv(tmp_path, text, ID, extra_tokens="ignore")
+    for settings in {}, {"extra_tokens": "ignore"}:
+        with pytest.raises(ff.DataError, match="index_column=True"):
+            read_csv(tmp_path, text, ID, ITEM, **settings)
+    rows = read_csv(tmp_path, text, ID, ITEM, index_column=True)
+    assert rows == [[[70 + n], [900 + n]] for n in range(5)]
 
 
 @pytest.mark.parametrize("rows", ["3,70,900\n17,71,901", "0,70,900", "1,70,\n2,71,"])
@@ -103,15 +106,38 @@ def test_a_stray_delimiter_gets_no_advice_that_would_shift_cells(tmp_path):
 def test_a_header_is_no_row_of_hashed_slots_under_column_names(tmp_path):
     names = {"column_names": ["title", "mine"]}
     assert read_csv(tmp_path, "\nTitle,theirs\n5,x\n", TITLE, **names) == [[hashes(5)]]
-    with pytest.warns(RuntimeWarning, match="looks like a header"):
-        assert len(read_csv(tmp_path, "name,theirs\n5,x\n6,y\n", TITLE, **names)) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "readings"),
+    [
+        ("name,theirs\n5,x\n", ["title", "mine"], {"once": [5], "none": ["name", 5]}),
+        ("no,Name\n0,x\n", ["id", "title"], {"once": ["x"], "none": ["Name", "x"]}),
+        ("title\nx\ntitle\n", [], {"once": ["x", "title"], "repeated": ["x"]}),
+        ("Films\ntitle\nx\n", [], {"once": ["x"]}),
+    ],
+)
+def test_a_line_that_may_be_a_header_or_a_row_is_refused(tmp_path, text, names, readings):
+    with pytest.raises(ff.DataError) as raised:
+        read_csv(tmp_path, text, TITLE, column_names=names, on_error="skip")
+    for header, titles in readings.items():
+        assert f'header="{header}"' in str(raised.value)
+        rows = read_csv(tmp_path, text, TITLE, column_names=names, header=header)
+        assert rows == [[hashes(title)] for title in titles]
+
+
+def test_a_blank_line_that_may_be_a_missing_value_is_refused(tmp_path):
+    with pytest.raises(ff.DataError, match="line 3: in a file of one column"):
+        read_csv(tmp_path, "id\n1\n\n2\n", ID)
+    assert read_csv(tmp_path, 'id\n1\n""\n2\n', ID) == [[[1]], [[]], [[2]]]
+    assert read_csv(tmp_path, "id\n1\n\n2\n", ff.Slot("id", "int64", [])) == [[[1]], [[2]]]
 
 
 @pytest.mark.parametrize("delimiter", ["::", "|~|", "\t\t"])
 def test_delimiters_of_several_characters(tmp_path, delimiter):
-    text = f'1{delimiter}a:b|c\n2{delimiter}"d{delimiter}"\n'
+    text = f'1{delimiter}a:b|c\n2{delimiter}"d{delimiter}e"\n'
     rows = read_csv(tmp_path, text, ID, TITLE, delimiter=delimiter, column_names=["id", "title"])
-    assert rows == [[[1], hashes("a:b|c")], [[2], hashes(f"d{delimiter}")]]
+    assert rows == [[[1], hashes("a:b|c")], [[2], hashes(f"d{delimiter}e")]]
 
 
 def test_the_delimiter_is_found_beside_very_long_cells(tmp_path):
@@ -144,6 +170,39 @@ def test_criteos_ids_are_decimal_where_the_first_rows_show_it(tmp_path, ids, bas
     assert rows == [[[int(each, base)]] for each in ids]
 
 
+def criteo_files(folder):
+    for name, other in ("decimal", "11"), ("hexadecimal", "1a"):
+        (folder / name).write_text("\t".join(["1", *["0"] * 13, "10", *[other] * 25]))
+    return [str(folder / "decimal"), str(folder / "hexadecimal")]
+
+
+CRITEO = {"data_format": "criteo", "use_var": [ff.Slot("C1", "int64")], **NO_TEXT}
+
+
+def test_one_load_has_one_base_for_criteos_ids(tmp_path):
+    paths = criteo_files(tmp_path)
+    with pytest.raises(ff.DataError, match="id_base"):
+        loaded(paths, **CRITEO)
+    with pytest.raises(ff.DataError, match="id_base"):
+        list(dataset_of(paths, ff.QueueDataset, **CRITEO))
+    assert rows_of(loaded(paths, id_base=16, **CRITEO)) == [[[16]], [[16]]]
+
+
+def read_own_file(paths):
+    fleet, own = ff.init(), [paths[own_rank()]]
+    stream = dataset_of(own, ff.QueueDataset, **CRITEO)
+    actions = (
+        lambda: loaded(own, **CRITEO).global_shuffle(fleet),
+        lambda: list(stream.equal_steps(fleet)),
+    )
+    return [outcome_of(action)["message"] for action in actions]
+
+
+def test_ranks_whose_ids_have_other_bases_are_refused(cluster, tmp_path):
+    for messages in cluster.run(read_own_file, 2, paths=criteo_files(tmp_path)):
+        assert ["id_base" in message for message in messages] == [True, True]
+
+
 @pytest.mark.parametrize(
     ("data_format", "text"),
     [
@@ -168,14 +227,9 @@ def test_hives_folders_are_columns(tmp_path, data_format, text):
     ]
 
 
-def test_no_row_that_looks_like_the_header_is_lost_in_silence(tmp_path):
+def test_a_line_of_numbers_is_never_a_repeat_of_the_header(tmp_path):
     numbered = [ff.Slot(name, "int64") for name in "01"]
     assert read_csv(tmp_path, "0,1\n0,1\n1,0\n", *numbered) == [[[0], [1]], [[1], [0]]]
-    with pytest.warns(RuntimeWarning, match="looks like a header"):
-        rows = read_csv(tmp_path, "1,Title\n0,x\n", TITLE, column_names=["id", "title"])
-    assert rows == [[hashes("Title")], [hashes("x")]]
-    with pytest.warns(RuntimeWarning, match="a line like its header"):
-        assert read_csv(tmp_path, "title\nx\ntitle\n", TITLE) == [[hashes("x")]]
 
 
 def test_stray_quotes_around_a_bad_line_are_never_skipped_as_one_row(tmp_path):

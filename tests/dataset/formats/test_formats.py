@@ -1,5 +1,6 @@
 """Pairs, Criteo's files and CSV: what they mean, saved tidily or not."""
 
+import bz2
 import csv
 import gzip
 import io
@@ -77,9 +78,9 @@ def test_hundreds_of_slots_in_any_order_with_undeclared_ones(tmp_path, kind):
             " ".join(f"{n}:{v}" if kind == "slot:value" else f"{v}:{n}" for n, v in pairs) + "\n"
         )
         expected.append([*([signed(v) for n, v in pairs if n == slot] for slot in range(300)), []])
-    slots = [ff.Slot(str(name), "int64") for name in [*range(300), "typo"]]
-    with pytest.warns(RuntimeWarning, match=r"no record has a value named \['typo'\]"):
-        assert read(tmp_path / "a", text, kind, use_var=slots) == expected
+    slots = [ff.Slot(str(name), "int64") for name in range(300)]
+    slots.append(ff.Slot("absent", "int64", default=[]))
+    assert read(tmp_path / "a", text, kind, use_var=slots) == expected
 
 
 def requoted(text, **options):
@@ -97,7 +98,6 @@ UNTIDY = {
     "spaces": lambda text: re.sub(r"([ ,\t])", r"  \1 ", text).replace("\n", " \n"),
     "tabs": lambda text: text.replace(" ", "\t").replace(",", "\t"),
     "utf-16": lambda text: text.encode("utf-16"),
-    "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
     "gzip": lambda text: b"".join(gzip.compress(h.encode()) for h in (text[:99], text[99:])),
     "zstd": lambda text: b"".join(zstd.compress(h.encode()) for h in (text[:99], text[99:])),
     "zstd of utf-16": lambda text: zstd.compress(text.encode("utf-16")),
@@ -165,9 +165,9 @@ def test_csv_cells_are_what_pythons_writer_meant(tmp_path, monkeypatch):
     ("text", "words", "cure", "expected"),
     [
         ("id;x\n1;0,5\n", 'set decimal=","', {"decimal": ","}, [[1], [0.5]]),
-        ("id,x\n1|2,3\n", "list_separator='|'", {"list_separator": "|"}, [[1, 2], [3]]),
-        ("id,x\n1  2,3\n", "list_separator=' '", {"list_separator": " "}, [[1, 2], [3]]),
-        ("id,x\n1,\n", "missing_value=", {"missing_value": math.inf}, [[1], [math.inf]]),
+        ("id,x\n1|2,3\n", "separator='|'", {"list_separator": "|"}, [[1, 2], [3]]),
+        ("id,x\n1  2,3\n", "separator=' '", {"list_separator": " "}, [[1, 2], [3]]),
+        ("id,x\n1,\n", "default=", {"missing_value": math.inf}, [[1], [math.inf]]),
         ("1,2\n", "set column_names", {"column_names": ["id", "x"]}, [[1], [2]]),
         ("id,x\n1,2,3\n", 'extra_tokens="ignore"', {"extra_tokens": "ignore"}, [[1], [2]]),
         ("id^x\n1^2\n", "no column 'id'", {"delimiter": "^"}, [[1], [2]]),
@@ -246,7 +246,7 @@ def test_a_file_of_another_format_is_recognised(tmp_path, actual, declared):
         ("csv", "1,2\na,b\n3,4\n", 1, "stands above the header"),
         ("csv", "1,2\na,b,c\n", 1, "stands above the header"),
         ("csv", "PAR1\x15\r\n", 1, 'data_format="parquet"'),
-        ("multislot", "BZh91AY&SY", 1, 'pipe_command="bzcat"'),
+        ("multislot", bz2.compress(b"1 1 1 2\n"), 1, 'pipe_command="bzcat"'),
         ("csv", "a,b\n1,2\r3,4\n", 2, "lone CR"),
         ("csv", 'a,b\n1,2\n"3,4\n5,6\n', 3, "never closed"),
         ("csv", 'a,b,c\n1,2,"x\n\ny"\n"3"4,5,6\n', 5, "goes on after its closing quote"),
@@ -290,7 +290,7 @@ def test_hashed_slots_take_no_header_or_list_for_a_word(tmp_path):
     ((x, y),) = hashed("a,b\nx,y\n")
     assert hashed("a,b\nx,y\n", column_names=["a", "b"]) == [[x, y]]
     assert hashed("a,b\n\"['x', 'y']\",[]\n", list_separator=",") == [[x + y, []]]
-    for text, words in ("a,b\nB,a\n", "another order"), ('a,b\n"[x, y]",y\n', "set list_separator"):
+    for text, words in ("a,b\nB,a\n", "another order"), ('a,b\n"[x, y]",y\n', "separator="):
         with pytest.raises(ff.DataError, match=words):
             hashed(text)
 

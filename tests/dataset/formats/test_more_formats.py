@@ -5,22 +5,21 @@ import gzip
 import json
 import random
 import struct
-import subprocess
-import sys
 
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
-from cluster import outcome_of, own_rank
+from cluster import outcome_of
 from format_samples import example_of, hashes, read, tfrecord_of
 from samples import NO_TEXT, dataset_of, loaded, rows_of, shards
 
 import fleetfeed as ff
 from fleetfeed.cli import main
-from fleetfeed.dataset.formats import columnar, json_lines, lines
+from fleetfeed.dataset.formats import columnar, lines
 from fleetfeed.dataset.io import pieces
+from fleetfeed.proto.example_pb2 import Example
 
 SLOTS = [ff.Slot("label", "int64", [1]), ff.Slot("indices", "int64"), ff.Slot("values", "float32")]
 NAMES = [slot.name for slot in SLOTS]
@@ -162,53 +161,6 @@ def test_a_broken_libsvm_line_is_named(tmp_path, text, words):
         read(tmp_path / "a", text, "libsvm", use_var=SLOTS)
 
 
-JSON_VALUES = [1, -5, 2**64 - 1, 3.0, True, "12", None, [], [1, None, "2"], [[4], [5]]]
-MEANINGS = [[1], [-5], [-1], [3], [1], [12], [], [], [1, 2], [4, 5]]
-
-
-@pytest.mark.parametrize("chunk_bytes", [1 << 19, 60, 400])
-def test_json_values_of_any_type_mean_the_same_in_any_company(tmp_path, monkeypatch, chunk_bytes):
-    monkeypatch.setattr(lines, "CHUNK_BYTES", chunk_bytes)
-    draw = random.Random(3)
-    picks = [p for _ in range(60) for p in [draw.randrange(len(MEANINGS))] * draw.randrange(1, 9)]
-    forms = [
-        lambda v: {"a": {"b": v}},
-        lambda v: {"a.b": v, "z": [1, "x"]},
-        lambda v: {"a": [{"b": v}]},
-    ]
-    records = [forms[n // 40 % 3](JSON_VALUES[pick]) for n, pick in enumerate(picks)]
-    text = "".join(json.dumps(record) + draw.choice(["\n"] * 9 + ["\r\n\n "]) for record in records)
-    rows = read(tmp_path / "a", text, "jsonl", use_var=[ff.Slot("a.b", "int64")])
-    assert rows == [[MEANINGS[pick]] for pick in picks]
-
-
-def test_json_of_one_type_is_left_to_pyarrow(tmp_path, monkeypatch):
-    monkeypatch.setattr(lines, "CHUNK_BYTES", 1000)
-    monkeypatch.delattr(json_lines.JsonLinesReader, "_parse_in_python")
-    text = '{"user": {"id": 18446744073709551615}, "day": "2024-01-01", "z": [1, "x"]}\n\n' * 99
-    slots = [
-        ff.Slot("user.id", "int64"),
-        ff.Slot("day", "int64", hashed=True),
-        ff.Slot("no", "int64"),
-    ]
-    with pytest.warns(RuntimeWarning, match=r"no record has a value named \['no'\]"):
-        rows = read(tmp_path / "a", text, "jsonl", use_var=slots)
-    assert rows == [[[-1], hashes("2024-01-01"), []]] * 99
-
-
-@pytest.mark.parametrize(
-    "bad",
-    ['{"x": 1', '{"x": 1}{"x": 2}', "null", "[1]", '{"x": {"y": 1}}', '{"x": "a"}', "[" * 5000],
-)
-def test_a_bad_line_of_json_is_named_or_skipped(tmp_path, bad):
-    text = '{"x": 5}\n\n' * 30 + bad + '\n{"x": 6}'
-    with pytest.raises(ff.DataError, match="line 61"):
-        read(tmp_path / "a", text, "jsonl", use_var=[X])
-    with pytest.warns(RuntimeWarning, match="(?s)skipped 1 bad.*line 61"):
-        rows = read(tmp_path / "a", text, "jsonl", use_var=[X], on_error="skip")
-    assert rows == [[[5]]] * 30 + [[[6]]]
-
-
 def test_tfrecords_of_every_kind_plain_or_compressed(tmp_path):
     unpacked = bytes.fromhex("0a0d0a0b0a0178" + "12061a0408070808")
     payloads = [
@@ -232,42 +184,19 @@ def test_tfrecords_of_every_kind_plain_or_compressed(tmp_path):
         ]
 
 
+def test_a_sequence_examples_steps_are_one_list(tmp_path):
+    example = Example.FromString(example_of(user=[7]))
+    for step in [1, 2], [3]:
+        example.sequences.by_name["x"].steps.add().integers.values.extend(step)
+    data, slots = tfrecord_of([example.SerializeToString()]), [ff.Slot("user", "int64", []), X]
+    assert read(tmp_path / "a", data, "tfrecord", use_var=slots) == [[[7], [1, 2, 3]]]
+
+
 def test_records_inside_records_are_never_read_as_rows(tmp_path, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 300)
     inner = tfrecord_of([example_of(x=[666])] * 50)
     with pytest.raises(ff.DataError):
         read(tmp_path / "a", tfrecord_of([b"\x12\x94\x0a" + inner[:1300]]), "tfrecord", use_var=[X])
-
-
-def test_strings_of_digits_are_hashed_with_a_warning_unless_parsed(tmp_path):
-    pq.write_table(pa.table({"x": ["\\N", "7", "12"]}), strings := tmp_path / "strings")
-    pq.write_table(pa.table({"x": [7]}), numbers := tmp_path / "numbers")
-    options = options_for("parquet", use_var=[X])
-    with pytest.warns(RuntimeWarning, match=r"slot 'x' gets the hashes .* parse_strings=True"):
-        assert rows_of(loaded([strings], **options)) == [[[]], [hashes(7)], [hashes(12)]]
-    with pytest.warns(RuntimeWarning), pytest.raises(ff.DataError, match=r"strings in .*strings, "):
-        loaded([strings, numbers], **options)
-    both = loaded([strings, numbers], parse_strings=True, **options)
-    assert rows_of(both) == [[[]], [[7]], [[12]], [[7]]]
-
-
-def hold_other_types(paths):
-    fleet, options = ff.init(), options_for("parquet", use_var=[X])
-    own = [paths[own_rank()]]
-    stream = dataset_of(own, ff.QueueDataset, **options)
-    actions = (
-        lambda: loaded(own, **options).global_shuffle(fleet),
-        lambda: list(stream.equal_steps(fleet)),
-    )
-    return [outcome_of(action)["message"] for action in actions]
-
-
-def test_ranks_whose_files_differ_in_holding_strings_are_refused(cluster, tmp_path):
-    paths = [str(tmp_path / name) for name in "ab"]
-    for path, value in zip(paths, ["seven", 7], strict=True):
-        pq.write_table(pa.table({"x": [value]}), path)
-    for messages in cluster.run(hold_other_types, 2, paths=paths):
-        assert all("differ in hashing the strings of column 'x'" in each for each in messages)
 
 
 def test_fields_of_structs_and_sparks_vectors(tmp_path):
@@ -281,7 +210,8 @@ def test_fields_of_structs_and_sparks_vectors(tmp_path):
     (tmp_path / "day=5").mkdir()
     pq.write_table(pa.table(table), tmp_path / "day=5/a")
     slots = [ff.Slot("v", "float32", [3]), ff.Slot("v.values", "float32")]
-    slots += [ff.Slot(name, "int64") for name in ("v.indices", "user.seen.id", "user.age", "day")]
+    slots += [ff.Slot("v.indices", "int64"), ff.Slot("user.seen.id", "int64", skip_missing=True)]
+    slots += [ff.Slot("user.age", "int64"), ff.Slot("day", "int64")]
     assert rows_of(
         loaded([tmp_path], **options_for("parquet", use_var=slots, missing_value=9))
     ) == [
@@ -318,7 +248,7 @@ def test_long_rows_are_decoded_a_few_at_a_time(tmp_path, monkeypatch, value):
     sizes, parse = [], columnar.ParquetReader._parse
     noting = lambda self, batch, *rest: sizes.append(len(batch)) or parse(self, batch, *rest)  # noqa: E731
     monkeypatch.setattr(columnar.ParquetReader, "_parse", noting)
-    loaded([tmp_path / "a"], **options_for("parquet", use_var=[X]))
+    loaded([tmp_path / "a"], **options_for("parquet", use_var=[ff.Slot("x", "int64", hashed=True)]))
     assert (sum(sizes), max(sizes) < 40) == (200, True)
 
 
@@ -336,45 +266,3 @@ def test_one_of_our_own_batches_is_a_table(tmp_path):
     copy.update_settings(use_var=slots[:3], parse_ins_id=False)
     copy.set_data(dict(batch))
     assert rows_of(copy)[0] == rows_of([batch])[0][1:4]
-
-
-@pytest.mark.parametrize(
-    ("text", "types"),
-    [
-        ("click,place\n1,77_1\n0,78_1\n", {"click": "int64", "place": "hashed"}),
-        ("click,101\n1,7\n0,9\n", {"click": "int64", "101": "int64"}),
-        ('"a","b"\n"1",7,NA\n"2",8,0.5\n', {"a": "int64", "b": "float32"}),
-        ("a::b\nTrue::2024-01-01\nFalse::2024-01-02\n", {"a": "int64", "b": "int64"}),
-        (
-            "user:token\tstars:float\tseen:token_seq\n1\t3\t4 5\n2\t4\t6\n",
-            {"user:token": "int64", "stars:float": "float32", "seen:token_seq": "int64"},
-        ),
-    ],
-)
-def test_inspect_guesses_ordinary_tables(tmp_path, capsys, text, types):
-    (tmp_path / "a").write_text(text)
-    assert main(["inspect", "--json", str(tmp_path / "a")]) == 0
-    report = json.loads(capsys.readouterr().out)
-    found = {s["name"]: "hashed" if s["hashed"] else s["dtype"] for s in report["slots"]}
-    assert (found, report["rows"]) == (types, 2)
-
-
-def test_inspect_is_quiet_when_its_reader_leaves(tmp_path):
-    (tmp_path / "a").write_text("a,b\n1,2\n")
-    command = [sys.executable, "-m", "fleetfeed", "inspect", tmp_path / "a"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.close()
-        assert (process.stderr.read(), process.wait()) == (b"", 141)
-
-
-def test_a_large_integer_after_floats_stays_exact(tmp_path):
-    rows = read(tmp_path / "a", '{"x": 1.0}\n' * 25 + f'{{"x": {2**53 + 1}}}', "jsonl", use_var=[X])
-    assert rows == [[[1]]] * 25 + [[[2**53 + 1]]]
-
-
-def test_a_folders_number_and_a_files_string_disagree(tmp_path):
-    (tmp_path / "x=7").mkdir()
-    pq.write_table(pa.table({"y": [1]}), tmp_path / "x=7/a")
-    pq.write_table(pa.table({"x": ["seven"]}), tmp_path / "a")
-    with pytest.raises(ff.DataError, match="parse_strings=True"):
-        loaded([tmp_path], **options_for("parquet", use_var=[X]))

@@ -1,15 +1,18 @@
 """Parquet, and tables in memory."""
 
+import datetime
+import json
+import uuid
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.orc
 import pyarrow.parquet as pq
 import pytest
-import xxhash
 from cluster import own_rank
-from format_samples import table_of
+from format_samples import hashes, table_of
 from samples import NO_TEXT, SLOTS, dataset_of, loaded, make_rows, rows_of, shards
 
 import fleetfeed as ff
@@ -59,25 +62,63 @@ def test_numpy_arrays_raggeds_and_lists_are_columns_too():
     ]
 
 
-def test_whole_decimals_are_exact_ids():
-    table = pa.table({"x": pa.array([Decimal(2**64 - 2), None], pa.decimal128(20, 0))})
-    assert rows_of(from_data(table, [ff.Slot("x", "int64")])) == [[[-2]], [[]]]
+def test_a_column_that_no_slot_reads_may_hold_anything():
+    frame = pd.DataFrame({"x": [1, 2], "y": [1, "a"]})
+    assert rows_of(from_data(frame, [ff.Slot("x", "int64")])) == [[[1]], [[2]]]
+
+
+@pytest.mark.parametrize("scale", [0, 2, 18])
+def test_whole_decimals_are_exact_ids(scale):
+    table = pa.table({"x": pa.array([Decimal(2**64 - 2), None], pa.decimal128(38, scale))})
+    slots = [ff.Slot("x", "int64"), ff.Slot("word", "int64", columns=["x"], hashed=True)]
+    assert rows_of(from_data(table, slots)) == [[[-2], hashes(2**64 - 2)], [[], []]]
+
+
+def test_a_uuid_is_its_text_and_bytes_are_hashed_whole(tmp_path):
+    key, raw = uuid.UUID(int=2**100 + 255), [b"[1 2]", b"\\N", b" \xff|"]
+    table = pa.table({"key": pa.array([key.bytes] * 3, pa.uuid()), "raw": raw})
+    pq.write_table(table, tmp_path / "a", store_schema=False)
+    slots = [ff.Slot(name, "int64", hashed=True) for name in ("key", "raw")]
+    slots.append(ff.Slot("text", "string", columns=["key"]))
+    options = {"use_var": slots, "data_format": "parquet", "list_separator": "|", **NO_TEXT}
+    assert rows_of(loaded([tmp_path / "a"], **options)) == [
+        [hashes(key), hashes(each), [str(key)]] for each in raw
+    ]
+
+
+def test_a_map_is_read_as_its_keys_and_its_values(tmp_path):
+    maps = [{"a": 0.5, "b": 2.0}, None, {}]
+    pq.write_table(
+        pa.table({"m": pa.array(maps, pa.map_(pa.string(), pa.float32()))}), tmp_path / "parquet"
+    )
+    (tmp_path / "jsonl").write_text("".join(json.dumps({"m": each}) + "\n" for each in maps))
+    slots = [ff.Slot("m.keys", "string"), ff.Slot("m.values", "float32")]
+    for kind in "parquet", "jsonl":
+        options = {"data_format": kind, **NO_TEXT}
+        rows = rows_of(loaded([tmp_path / kind], use_var=slots, **options))
+        assert rows == [[["a", "b"], [0.5, 2]], [[], []], [[], []]]
+        with pytest.raises(ff.DataError, match=r"a\.keys and a\.values"):
+            loaded([tmp_path / kind], use_var=[ff.Slot("m", "float32", default=0)], **options)
+
+
+def test_far_timestamps_are_exact_or_refused(tmp_path):
+    table = pa.table({"x": [datetime.datetime(9999, 12, 31)]})
+    options = {"use_var": [ff.Slot("x", "time")], **NO_TEXT}
+    pq.write_table(table, tmp_path / "parquet", use_deprecated_int96_timestamps=True)
+    rows = rows_of(loaded([tmp_path / "parquet"], data_format="parquet", **options))
+    assert rows == [[[253_402_214_400 * 10**6]]]
+    pyarrow.orc.write_table(table, tmp_path / "orc")
+    with pytest.raises((ff.DataError, ff.ConfigError), match="1678 to 2261"):
+        loaded([tmp_path / "orc"], data_format="orc", **options)
 
 
 def test_strings_hash_alike_in_every_format(tmp_path):
-    def ids(*words):
-        return (
-            np.array([xxhash.xxh64_intdigest(w.encode()) for w in words], "uint64")
-            .view("int64")
-            .tolist()
-        )
-
-    expected = [[ids("é"), ids("12")], [[], ids("-3")], [[], []]]
+    expected = [[hashes("é"), hashes(12)], [[], hashes(-3)], [[], []]]
     slots = [ff.Slot("word", "int64", hashed=True), ff.Slot("code", "int64", hashed=True)]
     data = {"word": ["é", "", None], "code": [12, -3, None]}
     assert rows_of(from_data(data, slots)) == expected
-    assert rows_of(from_data(pa.table(data), [ff.Slot("word", "int64"), slots[1]])) == expected
-    assert rows_of(from_data({"word": np.array([["a", "b"]])}, slots[:1])) == [[ids("a", "b")]]
+    assert rows_of(from_data(pa.table(data), slots)) == expected
+    assert rows_of(from_data({"word": np.array([["a", "b"]])}, slots[:1])) == [[hashes("a", "b")]]
     for kind, text in (
         ("csv", "word,code\né,12\n,-3\n,\n"),
         ("slot:value", "word:é code:12\ncode:-3\nz:1"),
@@ -96,7 +137,7 @@ def test_strings_hash_alike_in_every_format(tmp_path):
         (ff.Slot("x", "int64"), [1.0, 2.0**60], "may have rounded"),
         (ff.Slot("x", "int64", [2]), [[1, 2], [2, None]], "is missing"),
         (ff.Slot("x", "int64", [1]), [1, None], "is missing"),
-        (ff.Slot("x", "float32", [1]), [1.0, None], "missing_value="),
+        (ff.Slot("x", "float32", [1]), [1.0, None], "default="),
         (ff.Slot("x", "float32", [2]), [[1, 2], [3]], "width 2, but its count is 1"),
         (ff.Slot("x", "float32"), [1.0, 1e39], "float32 cannot hold"),
     ],
@@ -125,7 +166,7 @@ def test_a_bad_row_is_named_by_its_number_or_skipped(tmp_path, monkeypatch, slot
         ({"x": np.array([[1], 2], object)}, ff.DataError, "cannot use the column 'x'"),
         ({"x": np.array(1)}, ff.ConfigError, "must be an array or a list"),
         ({"x": "123"}, ff.ConfigError, "must be an array or a list"),
-        (pd.DataFrame({"x": [1, 2], "y": [1, "a"]}), ff.ConfigError, "cannot convert .* column y"),
+        ({"x": ["seven"]}, ff.DataError, "expected an integer id, found 'seven'"),
         ({"x": ff.Ragged(np.array([1]), np.array([0, 2]))}, ff.DataError, "offsets do not fit"),
         ([1, 2], ff.ConfigError, "must be a table"),
     ],
