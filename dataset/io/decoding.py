@@ -45,13 +45,9 @@ class Prefixed(io.RawIOBase):
 
 def is_plain(head: bytes) -> bool:
     """Whether a file that begins so is UTF-8 as it stands."""
-    return not (_is_encoded(head) or is_binary(head) or foreign_format(head))
-
-
-def name_of_format(head: bytes) -> str | None:
-    """Such as "an Avro file", for a format that we do not read. None for text, and if unknown."""
-    found = None if _is_encoded(head) else foreign_format(head)
-    return found.name if found else None
+    return not (
+        _is_compressed(head) or _encoding_of(head) or is_binary(head) or foreign_format(head)
+    )
 
 
 def decompressed(source: io.RawIOBase, path: str) -> io.RawIOBase:
@@ -72,7 +68,7 @@ def without_coding(source: io.RawIOBase, coding: str, path: str) -> io.RawIOBase
     head, source = _peek(source)
     if coding == "deflate":
         return _guarded(_inflating(source), "deflate data", zlib.error, path)
-    if not (head.startswith(_GZIP) or _ZSTD.match(head)):
+    if not _is_compressed(head):
         raise DataError(f"the reply is not the {coding} data that it says it is", path=path)
     return decompressed(source, path)
 
@@ -91,7 +87,8 @@ def in_utf8(source: io.RawIOBase, path: str, is_piped: bool = False) -> io.RawIO
     if is_binary(head) and not is_ours(head):
         cure = _cure("convert it to UTF-8", "iconv -f UTF-16LE -t UTF-8", path, is_piped)
         problem = "is full of NUL bytes, so it is binary, or UTF-16 without a byte order mark"
-        raise DataError(f"{subject} {problem}; {cure}", path=path, line=1)
+        padding = r"If they only pad its cells, the command tr -d '\000' removes them"
+        raise DataError(f"{subject} {problem}; {cure}. {padding}", path=path, line=1)
     return source
 
 
@@ -116,8 +113,8 @@ def _peek(source: io.RawIOBase) -> tuple[bytes, io.RawIOBase]:
     return head, Prefixed(head, source)
 
 
-def _is_encoded(head: bytes) -> bool:
-    return bool(head.startswith(_GZIP) or _ZSTD.match(head) or _encoding_of(head))
+def _is_compressed(head: bytes) -> bool:
+    return bool(head.startswith(_GZIP) or _ZSTD.match(head))
 
 
 def _encoding_of(head: bytes) -> str | None:

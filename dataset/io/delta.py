@@ -15,7 +15,7 @@ from urllib.parse import unquote
 from fleetfeed.dataset.io.file import File, Storage, errors_named
 from fleetfeed.dataset.io.pipe import Command, run
 from fleetfeed.dataset.io.table import Table, is_absolute, refusal, within
-from fleetfeed.errors import ConfigError
+from fleetfeed.errors import ConfigError, DataError
 
 LOG = "_delta_log"
 _COPIES_AT_ONCE = 4
@@ -46,7 +46,7 @@ def read_delta(root: str, storage: Storage) -> Table:
             raise refusal("Delta", "files outside its folder, as a shallow clone does", path)
         partitions[f"{root}/{name}"] = partition
     columns = frozenset(table["columns"])
-    return Table("Delta table", partitions, columns, columns)
+    return Table("Delta table", partitions, columns, columns, frozenset(table["unspelled"]))
 
 
 def _needed(log: Mapping[str, File]) -> list[str]:
@@ -60,6 +60,9 @@ def _needed(log: Mapping[str, File]) -> list[str]:
 
 
 def _copy(file: File, target: Path) -> None:
+    if file.size == 0:  # deltalake would take it for a commit that changes nothing.
+        problem = "this part of a Delta log is empty, so it is cut short or still being written"
+        raise DataError(problem, path=file.path)
     target.parent.mkdir(parents=True, exist_ok=True)
     with file.open(threading.Event()) as source, target.open("wb") as copy:
         shutil.copyfileobj(source, copy)

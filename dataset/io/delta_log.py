@@ -5,10 +5,11 @@ workers would be.
 """
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from fleetfeed.dataset.io.hive import cell_of
+from fleetfeed.dataset.io.typed_values import cell_of, has_one_spelling
 
 # Features that leave each live file a plain Parquet file. For the first two, that is checked.
 _READABLE = {
@@ -42,11 +43,14 @@ def _describe(folder: str) -> dict[str, Any]:
     if paths and "deletionVectors" in features and _may_have_deletions(actions):
         return {"refused": "deletion vectors"}
     partitions = {
-        name: actions["partition"].combine_chunks().field(name).to_pylist()
+        name: list(map(_unescaped, actions["partition"].combine_chunks().field(name).to_pylist()))
         for name in (table.metadata().partition_columns if paths else ())
     }
     return {
         "columns": list(_names_in(json.loads(table.schema().to_json()))),
+        "unspelled": [
+            name for name, values in partitions.items() if not all(map(has_one_spelling, values))
+        ],
         "files": {
             path: {name: cell_of(values[row]) for name, values in partitions.items()}
             for row, path in enumerate(paths)
@@ -54,12 +58,28 @@ def _describe(folder: str) -> dict[str, Any]:
     }
 
 
-def _names_in(struct: dict[str, Any], above: str = "") -> Iterator[str]:
-    """Not those in lists, where a field that is absent would have to be a null for each item."""
-    for field in struct["fields"]:
-        yield above + field["name"]
-        if isinstance(kind := field["type"], dict) and kind["type"] == "struct":
-            yield from _names_in(kind, f"{above}{field['name']}.")
+def _names_in(kind: Any, above: str = "") -> Iterator[str]:
+    """As slots name them: without the steps into lists, and with a map's keys and values."""
+    match kind:
+        case {"fields": fields}:
+            parts = {field["name"]: field["type"] for field in fields}
+        case {"keyType": keys, "valueType": values}:
+            parts = {"keys": keys, "values": values}
+        case {"elementType": items}:
+            yield from _names_in(items, above)
+            return
+        case _:
+            return
+    for name, part in parts.items():
+        yield above + name
+        yield from _names_in(part, f"{above}{name}.")
+
+
+def _unescaped(value: object) -> object:
+    r"""deltalake writes each byte of a binary partition as \u0061, and reads that text back."""
+    if isinstance(value, bytes) and re.fullmatch(rb"(\\u00[0-9A-Fa-f]{2})+", value):
+        return value.decode("unicode_escape").encode("latin-1")
+    return value
 
 
 def _may_have_deletions(actions: Any) -> bool:

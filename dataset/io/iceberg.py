@@ -13,7 +13,8 @@ from fleetfeed.dataset.io.table import Table, contents_of
 from fleetfeed.errors import ConfigError, DataError, FleetFeedError
 
 FOLDER = "metadata"
-METADATA_FILE = re.compile(
+METADATA_FILE = re.compile(rf"/{FOLDER}/[^/]+\.metadata\.json(\.gz)?$")
+_NUMBERED = re.compile(
     rf"/{FOLDER}/(?:v(\d+)|(\d+)-[-0-9a-f]{{36}})(?:\.gz)?\.metadata\.json(?:\.gz)?$"
 )
 
@@ -28,7 +29,10 @@ def metadata_in(root: str, storage: Storage) -> dict[str, File]:
             raise
         return {}
     files = {name: file for name, file in found.items() if file}
-    return files if _numbers_of(root, files) else {}
+    # A catalog may name its metadata files as it likes, but then their manifests tell.
+    has_manifests = any(name.endswith(".avro") for name in files)
+    is_table = _numbers_of(root, files) or (has_manifests and any(map(METADATA_FILE.search, files)))
+    return files if is_table else {}
 
 
 def read_iceberg(
@@ -55,22 +59,21 @@ def read_iceberg(
 
 
 def _numbers_of(root: str, files: Mapping[str, File]) -> dict[str, int]:
-    found = {name: METADATA_FILE.match(name, len(root)) for name in files}
+    found = {name: _NUMBERED.match(name, len(root)) for name in files}
     return {name: int(each[1] or each[2]) for name, each in found.items() if each}
 
 
 def _current(root: str, files: Mapping[str, File], path: str) -> str:
     """The one with the highest number. Only a catalog could choose between rivals."""
-    numbers = _numbers_of(root, files)
-    counts, (oldest, *_) = Counter(numbers.values()), sorted(numbers, key=numbers.__getitem__)
-    newest = max(numbers, key=numbers.__getitem__)
-    # Lost races share their numbers with the winners, and a new table with a dropped one.
-    rivals = {oldest, newest, *(name for name in numbers if counts[numbers[name]] > 1)}
-    tables = {json.loads(contents_of(files[name])).get("table-uuid") for name in rivals}
-    if counts[numbers[newest]] > 1 or len(tables - {None}) > 1:
-        raise DataError(
-            "several metadata files could be the current one of this Iceberg table; in place of "
-            "the folder, name the .metadata.json file that its catalog gives as metadata_location",
-            path=path,
-        )
-    return newest
+    if numbers := _numbers_of(root, files):
+        counts, ordered = Counter(numbers.values()), sorted(numbers, key=numbers.__getitem__)
+        # Lost races share their numbers with the winners, and a new table with a dropped one.
+        rivals = {ordered[0], ordered[-1], *(name for name in numbers if counts[numbers[name]] > 1)}
+        tables = {json.loads(contents_of(files[name])).get("table-uuid") for name in rivals}
+        if counts[numbers[ordered[-1]]] == 1 and len(tables - {None}) <= 1:
+            return ordered[-1]
+    raise DataError(
+        "several metadata files could be the current one of this Iceberg table; in place of the "
+        "folder, name the .metadata.json file that its catalog gives as metadata_location",
+        path=path,
+    )

@@ -9,18 +9,17 @@ import threading
 from collections.abc import Collection, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
-from uuid import UUID
 
 import pyarrow.parquet
-from pyiceberg import types
 from pyiceberg.manifest import DataFileContent, FileFormat, read_manifest_list
 from pyiceberg.table.metadata import TableMetadataUtil
 from pyiceberg.transforms import IdentityTransform
-from pyiceberg.utils import datetime as times
 
+from fleetfeed.dataset.io import iceberg_avro
+from fleetfeed.dataset.io import iceberg_columns as columns
 from fleetfeed.dataset.io.file import File, Storage, errors_named
-from fleetfeed.dataset.io.hive import Partition, cell_of
 from fleetfeed.dataset.io.table import Table, contents_of, refusal, within
+from fleetfeed.dataset.io.typed_values import cell_of, has_one_spelling
 from fleetfeed.errors import DataError
 
 
@@ -29,29 +28,35 @@ class Snapshot:
         self._root, self._storage, self._files = root, storage, files
         self._metadata = TableMetadataUtil.parse_raw(text.decode())
         self._schema = self._metadata.schema()
+        self._written = columns.fields_as_written(self._schema)
+        self._fields = {**self._written, **columns.fields_of(self._schema)}
 
     def table(self, wanted: Collection[str]) -> Table:
-        fields = dict(_struct_fields(self._schema.fields))
         defaults = {
-            name: _cell_of(field.initial_default, field.field_type)
-            for name, field in fields.items()
+            name: columns.value_of(field.initial_default, field.field_type)
+            for name, field in self._fields.items()
             if field.initial_default is not None
         }
-        if nested := [name for name in defaults if "." in name and _is_among(name, wanted)]:
+        if nested := [name for name in defaults if "." in name and columns.is_among(name, wanted)]:
             raise self._refusal(f"a default value for the nested field {nested[0]!r}")
         live = {self._name_of(each): (each, spec) for each, spec in self._data_files()}
         self._require_names_kept(live, wanted)
-        partitions = {name: defaults | self._partition_of(*each) for name, each in live.items()}
+        partitions, unspelled = {}, set[str]()
+        for name, each in live.items():
+            values = defaults | self._partition_of(*each)
+            partitions[name] = {key: cell_of(value) for key, value in values.items()}
+            unspelled.update(key for key, value in values.items() if not has_one_spelling(value))
+        names = frozenset(self._fields)
         folders = {field.name for spec in self._metadata.partition_specs for field in spec.fields}
-        return Table("Iceberg table", partitions, frozenset(fields), frozenset({*fields, *folders}))
+        return Table("Iceberg table", partitions, names, names | folders, frozenset(unspelled))
 
     def new_input(self, location: str) -> Any:
         """All that pyiceberg asks of its `FileIO`."""
-        data = contents_of(self._file_at(location))
+        iceberg_avro.require_sound(data := contents_of(self._file_at(location)))
         return SimpleNamespace(location=location, open=lambda: io.BytesIO(data))
 
     def _data_files(self) -> Iterator[tuple[Any, Any]]:
-        """Each with its partition spec. pyiceberg reads an Avro file that is cut as a short one."""
+        """Each with its partition spec. An Avro file that is cut between blocks looks whole."""
         if (snapshot := self._metadata.current_snapshot()) is None:
             return
         specs, count = self._metadata.specs(), 0
@@ -86,10 +91,12 @@ class Snapshot:
             raise self._refusal(f"{what} outside its folder")
         return f"{self._root}/{path}"
 
-    def _partition_of(self, data_file: Any, spec: Any) -> Partition:
+    def _partition_of(self, data_file: Any, spec: Any) -> dict[str, object]:
         """Files that were added to the table, and not written by it, may lack these columns."""
         return {
-            name: _cell_of(data_file.partition[place], self._schema.find_type(field.source_id))
+            name: columns.value_of(
+                data_file.partition[place], self._schema.find_type(field.source_id)
+            )
             for place, field in enumerate(spec.fields)
             if isinstance(field.transform, IdentityTransform)
             and (name := self._schema.find_column_name(field.source_id))
@@ -97,80 +104,34 @@ class Snapshot:
 
     def _require_names_kept(self, live: Mapping[str, Any], wanted: Collection[str]) -> None:
         """Iceberg finds a column by its id, and we by the name that it has in each file."""
-        now, schemas = _ids_by_name(self._schema), self._metadata.schemas
+        schemas = self._metadata.schemas
         has_whole_history = len(schemas) > max(each.schema_id for each in schemas)
-        if has_whole_history and not any(_moved(_ids_by_name(s), now, wanted) for s in schemas):
+        earlier = [*map(columns.fields_of, schemas), *map(columns.fields_as_written, schemas)]
+        if has_whole_history and not any(columns.misread(f, self._fields, wanted) for f in earlier):
             return
         # The files may have been rewritten since, so they decide.
+        for name, file in self._storage.walk([self._root], lambda _: False).items():
+            if file and name in live:
+                if live[name][0].file_format != FileFormat.PARQUET:
+                    raise self._refusal("ORC files, and columns that were renamed or dropped")
+                self._require_names_in(file, wanted)
+
+    def _require_names_in(self, file: File, wanted: Collection[str]) -> None:
         from pyiceberg.io.pyarrow import pyarrow_to_schema
 
-        for name, file in self._storage.walk([self._root], lambda _: False).items():
-            if not (file and name in live):
-                continue
-            if live[name][0].file_format != FileFormat.PARQUET:
-                raise self._refusal("ORC files, and columns that were renamed or dropped")
-            with errors_named(file.path), file.open(threading.Event()) as source:
-                stored = pyarrow.parquet.read_schema(io.BufferedReader(source))
-            mapping = self._metadata.name_mapping()
-            schema = pyarrow_to_schema(stored, mapping, downcast_ns_timestamp_to_us=True)
-            if moved := _moved(_ids_by_name(schema), now, wanted):
-                raise self._refusal(f"a column that was renamed or dropped ({moved!r})")
+        with errors_named(file.path), file.open(threading.Event()) as source:
+            schema = pyarrow.parquet.read_schema(io.BufferedReader(source))
+        mapping = self._metadata.name_mapping()
+        stored = columns.fields_of(
+            pyarrow_to_schema(schema, mapping, downcast_ns_timestamp_to_us=True)
+        )
+        if (name := columns.misread(stored, self._fields, wanted)) is None:
+            return
+        for written, field in self._written.items():
+            if field is self._fields.get(name) and written != name and written in stored:
+                problem = f"Iceberg has written the column {name!r} as {written!r}"
+                raise DataError(f"{problem}: use that name in Slot(columns=[...])", path=file.path)
+        raise self._refusal(f"a column that was renamed or dropped ({name!r})")
 
     def _refusal(self, feature: str) -> DataError:
         return refusal("Iceberg", feature, self._storage.path_of(self._root))
-
-
-def _struct_fields(fields: Any, above: str = "") -> Iterator[tuple[str, Any]]:
-    """Not those in lists, where a field that is absent would have to be a null for each item."""
-    for field in fields:
-        yield above + field.name, field
-        if field.field_type.is_struct:
-            yield from _struct_fields(field.field_type.fields, f"{above}{field.name}.")
-
-
-def _ids_by_name(schema: Any) -> dict[str, int]:
-    return dict(_ids_in(schema.as_struct(), ""))
-
-
-def _ids_in(kind: Any, above: str) -> Iterator[tuple[str, int]]:
-    """By the names that slots have for them, which leave out the steps into lists and maps."""
-    if kind.is_struct:
-        for field in kind.fields:
-            yield (name := above + field.name.casefold()), field.field_id
-            yield from _ids_in(field.field_type, f"{name}.")
-    elif isinstance(kind, types.ListType):
-        yield from _ids_in(kind.element_type, above)
-    elif isinstance(kind, types.MapType):
-        yield from _ids_in(kind.value_type, f"{above}values.")
-
-
-def _moved(then: Mapping[str, int], now: Mapping[str, int], wanted: Collection[str]) -> str | None:
-    """A wanted name that stood for another column, or whose column had another name."""
-    by_id = {number: name for name, number in now.items()}
-    for name, number in then.items():
-        if now.get(name) != number:
-            for each in filter(None, (by_id.get(number), name)):
-                if _is_among(each, wanted):
-                    return each
-    return None
-
-
-def _is_among(name: str, wanted: Collection[str]) -> bool:
-    """A slot may name a struct for its fields, or a part of a map or a vector."""
-    own, others = f"{name.casefold()}.", (f"{each.casefold()}." for each in wanted)
-    return any(own.startswith(other) or other.startswith(own) for other in others)
-
-
-def _cell_of(value: Any, kind: Any) -> str | None:
-    if isinstance(kind, types.UUIDType) and isinstance(value, bytes):
-        value = UUID(bytes=value)
-    elif isinstance(value, int):
-        if isinstance(kind, types.DateType):
-            value = times.days_to_date(value)
-        elif isinstance(kind, types.TimeType):
-            value = times.micros_to_time(value)
-        elif isinstance(kind, (types.TimestampType, types.TimestamptzType)):
-            value = times.micros_to_timestamp(value)
-        elif isinstance(kind, (types.TimestampNanoType, types.TimestamptzNanoType)):
-            value = times.micros_to_timestamp(value // 1000)
-    return cell_of(value)

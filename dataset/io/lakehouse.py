@@ -1,13 +1,14 @@
 """Folders with rules of their own, which also hold deleted rows and uncommitted ones."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fleetfeed.dataset.io import databricks, delta, iceberg, spark_log
 from fleetfeed.dataset.io.file import File, Storage
 from fleetfeed.dataset.io.hidden import folders_showing
 from fleetfeed.dataset.io.table import Table
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import DataError
 
 _HUDI, _HUDI_PARTITION = ".hoodie", ".hoodie_partition_metadata"
@@ -38,9 +39,9 @@ class Place(NamedTuple):
 class Tables:
     """The tables of one storage. Each folder is looked at once, and each log is read once."""
 
-    def __init__(self, storage: Storage, wanted: Collection[str], version: str = "") -> None:
-        """`wanted` are the columns that will be read. `version` is a metadata file of Iceberg's."""
-        self._storage, self._wanted, self._version = storage, wanted, version
+    def __init__(self, storage: Storage, slots: Sequence[Variable], version: str = "") -> None:
+        """`slots` are those that will be read. `version` is a metadata file of Iceberg's."""
+        self._storage, self._slots, self._version = storage, slots, version
         self._seen: set[str] = set()
         self._tables: dict[str, Table] = {}
         self._tables_around: dict[str, Table | None] = {}
@@ -90,6 +91,7 @@ class Tables:
         found = self._storage.existing(sorted(marks | {f"{r}/{iceberg.FOLDER}" for r in roots}))
         for root in sorted({mark.rpartition("/")[0] for mark in found}):
             if table := self._table_at(root, found):
+                table.require_spelled(self._slots, self._storage.path_of(root))
                 self._tables[root] = table
         for folder, chain in chains.items():
             self._tables_around[folder] = next(filter(None, map(self._tables.get, chain)), None)
@@ -103,7 +105,8 @@ class Tables:
         if f"{root}/{_HUDI}" in marks and not version:
             raise self._refusal("a Hudi", root)
         if metadata in marks and (files := iceberg.metadata_in(root, storage)):
-            return iceberg.read_iceberg(root, storage, files, self._wanted, version)
+            wanted = {name for slot in self._slots for name in slot.columns}
+            return iceberg.read_iceberg(root, storage, files, wanted, version)
         if f"{root}/{spark_log.LOG}" in marks:
             return spark_log.read_spark_log(root, storage)
         return None

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from fleetfeed.dataset.io import hadoop
@@ -12,7 +12,7 @@ from fleetfeed.dataset.io.file import File, Storage, errors_named, folders_above
 from fleetfeed.dataset.io.globs import covers
 from fleetfeed.dataset.io.hidden import folders_showing, is_hidden, is_unfinished
 from fleetfeed.dataset.io.hive import partition_of
-from fleetfeed.dataset.io.iceberg import METADATA_FILE
+from fleetfeed.dataset.io.iceberg import METADATA_FILE, metadata_in
 from fleetfeed.dataset.io.lakehouse import Place, Tables
 from fleetfeed.dataset.io.redaction import is_url, is_web, redacted
 from fleetfeed.dataset.io.repeats import Listed, without_repeats
@@ -20,6 +20,7 @@ from fleetfeed.dataset.io.retries import Access
 from fleetfeed.dataset.io.table import Table
 from fleetfeed.dataset.io.urls import UrlStorage, server_of
 from fleetfeed.dataset.io.web import find_on_web
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
@@ -49,9 +50,9 @@ def find_files(paths: Iterable[str], settings: Settings) -> list[File]:
 
 
 class _Finder:
-    def __init__(self, storage: Storage, wanted: Collection[str], version: str = "") -> None:
-        self._storage, self._wanted = storage, wanted
-        self._tables = Tables(storage, wanted, version)
+    def __init__(self, storage: Storage, slots: Sequence[Variable], version: str = "") -> None:
+        self._storage, self._slots = storage, slots
+        self._tables = Tables(storage, slots, version)
 
     def find(self, path: str) -> list[File]:
         matches = self._storage.match(path)
@@ -83,8 +84,9 @@ class _Finder:
 
     def _named(self, path: str, name: str, file: File) -> list[File]:
         """A file is read whatever it is, so a user can pick a table's old version."""
-        if version := METADATA_FILE.search(path):
-            return _Finder(self._storage, self._wanted, name).find(path[: version.start()] or "/")
+        version = METADATA_FILE.search(path)
+        if version and metadata_in(METADATA_FILE.sub("", name), self._storage):
+            return _Finder(self._storage, self._slots, name).find(path[: version.start()] or "/")
         return [_with_partition(file)]
 
     def _with_contents(self, matches: Mapping[str, File | None]) -> dict[str, File | None]:
@@ -128,13 +130,13 @@ def _finders_for(paths: list[str], settings: Settings) -> dict[str, _Finder]:
             by_server[server_of(path)].append(path)
         else:
             on_disk.append(path)
-    wanted = {name for slot in settings.use_var for name in slot.columns or [slot.name]}
-    finders = dict.fromkeys(on_disk, _Finder(DiskStorage(), wanted))
+    slots = [field.slot for field in settings.schema().fields if field.slot.used]
+    finders = dict.fromkeys(on_disk, _Finder(DiskStorage(), slots))
     for own in by_server.values():
         storage = UrlStorage(own[0], settings.storage_options)
-        finders |= dict.fromkeys(own, _Finder(storage, wanted))
+        finders |= dict.fromkeys(own, _Finder(storage, slots))
     for cluster, own in by_cluster.items():
-        finders |= dict.fromkeys(own, _Finder(hadoop.HadoopStorage(cluster, own, settings), wanted))
+        finders |= dict.fromkeys(own, _Finder(hadoop.HadoopStorage(cluster, own, settings), slots))
     return finders
 
 

@@ -17,7 +17,7 @@ from fleetfeed.errors import DataError
 MAX_LINE_BYTES = 128 << 20
 PIECE_BYTES = 16 << 20
 _SCAN_BYTES = 16 << 10
-_COMPRESSIONS = {"gz": "gzip", "zst": "zstd"}
+_COMPRESSIONS, _MARK_BYTES = {"gz": "gzip", "zst": "zstd"}, 4
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,8 @@ def open_text(piece: Piece, command: Command | None, stop: threading.Event) -> I
     file, path, offset = piece.file, piece.path, 0
     with open_file(piece, stop) as source, ExitStack() as stack:
         stream = source
-        if file.size == 0 and (name := _COMPRESSIONS.get(path.rpartition(".")[2])):
+        # Too short to be recognised by its contents, it would pass for text.
+        if file.size in range(_MARK_BYTES) and (name := _COMPRESSIONS.get(path.rpartition(".")[2])):
             raise DataError(f"the {name} data ends early: the file is cut short", path=path)
         if not piece.is_whole:
             offset, stream = _range_of(source, piece)

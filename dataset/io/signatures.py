@@ -24,6 +24,7 @@ _OFFICE = Format("an Excel workbook or another Office file")
 _BY_SUFFIX = {
     # One member only: all of them would mix headers and READMEs into the rows.
     ".tar": Format("a tar archive", _UNPACK, "tar -xOf - MEMBER"),
+    ".gz": Format("gzip data", _UNPACK, "zcat"),  # Inside other gzip data, or from a command.
     ".bz2": Format("bzip2 data", _UNPACK, "bzcat"),
     ".xz": Format("xz data", _UNPACK, "xzcat"),
     ".lz4": Format("lz4 data", _UNPACK, "lz4cat"),
@@ -57,6 +58,7 @@ def is_binary(head: bytes) -> bool:
 
 
 def foreign_format(head: bytes) -> Format | None:
+    """None for text, for a format that has a reader, and if it is unknown. Decompress it first."""
     head = head[:_HEAD_BYTES]
     if not _NEVER_IN_TEXT.search(head) or is_ours(head):
         return None

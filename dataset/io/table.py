@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from fleetfeed.dataset.io.decoding import decompressed
 from fleetfeed.dataset.io.file import File, errors_named
 from fleetfeed.dataset.io.hive import Partition, partition_of
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import DataError
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?=/)", re.IGNORECASE)
@@ -19,6 +20,20 @@ class Table:
     partitions: Mapping[str, Partition]  # Of each live file, by its name in the storage.
     columns: frozenset[str] = frozenset()
     own_folders: frozenset[str] = frozenset()  # The keys of key=value folders that it explains.
+    unspelled: frozenset[str] = frozenset()  # The columns whose cells in `partitions` are no words.
+
+    def require_spelled(self, slots: Iterable[Variable], path: str) -> None:
+        """A file's column of fractions or times would be refused for such a slot too."""
+        unspelled = {name.casefold() for name in self.unspelled}
+        for slot in slots:
+            names = [name for name in slot.columns if name.casefold() in unspelled]
+            if names and (slot.hashed or slot.dtype == "string"):
+                raise DataError(
+                    f"the column {names[0]!r} of this {self.kind} holds fractions or times, which "
+                    'have no one spelling, so it needs a slot of the type "float32" or "time"',
+                    path=path,
+                    slot=slot.name,
+                )
 
     def described(self, file: File, name: str) -> File:
         outer = {k: v for k, v in partition_of(file.path).items() if k not in self.own_folders}

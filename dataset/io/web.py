@@ -108,8 +108,7 @@ class _Download:
             reply.close()
             raise
         is_chunked = "chunked" in reply.headers.get("Transfer-Encoding", "").lower()
-        has_length = "Content-Length" in reply.headers
-        self.end_is_unmarked = not (is_chunked or has_length or reply.codings)
+        self.end_is_unmarked = not (is_chunked or "Content-Length" in reply.headers)
 
 
 class _Reply:
@@ -208,7 +207,8 @@ def _as_given(url: str) -> Any:
 
 def _version_at(access: Access) -> _Version:
     with suppress(Exception):  # A URL may be signed for GET alone.
-        if (version := _version_by("HEAD", access)).size is not None:
+        # Some servers give the length of the reply to HEAD itself, which is 0.
+        if (version := _version_by("HEAD", access)).size:
             return version
     return _version_by("GET", access)
 
@@ -232,10 +232,17 @@ def _version_by(method: str, access: Access) -> _Version:
 
 
 def _tells_contents(etag: str | None, modified: int | None) -> bool:
-    """A date does not, as a new file may get the old one. nginx's tag is that date and the size."""
+    """A date does not, as a new file may get the old one. Many servers make their tags of that."""
     if not etag or etag.startswith("W/"):
         return False
-    return modified is None or not etag.startswith(f'"{modified:x}-')
+    numbers = [int(each, 16) for each in re.findall("[0-9a-f]+", etag)]
+    numbers += map(int, re.findall("[0-9]{1,20}", etag))
+    # nginx and Flask count seconds, Tomcat milliseconds, Apache microseconds, aiohttp nanoseconds.
+    # Some round up for Last-Modified.
+    seconds = {
+        number // 1000**step + up for number in numbers for step in range(4) for up in (0, 1)
+    }
+    return not modified or modified not in seconds
 
 
 def _seconds_of(date: str) -> int | None:

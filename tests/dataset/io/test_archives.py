@@ -17,7 +17,8 @@ from samples import NO_TEXT, loaded, rows_of, write_parts
 
 import fleetfeed as ff
 from fleetfeed.dataset.io import pieces
-from fleetfeed.dataset.io.decoding import is_plain, name_of_format
+from fleetfeed.dataset.io.decoding import is_plain
+from fleetfeed.dataset.io.signatures import foreign_format
 
 
 @pytest.fixture
@@ -67,6 +68,14 @@ def test_other_compressions_are_named(member, module, command):
     assert rows_of(loaded(path, pipe_command=command)) == rows
 
 
+def test_gzip_inside_gzip_is_named(member):
+    (path := member[0].with_suffix(".gz")).write_bytes(
+        gzip.compress(gzip.compress(member[0].read_bytes()))
+    )
+    assert 'gzip data, not text; unpack it first, or set pipe_command="zcat"' in error_of(path)
+    assert rows_of(loaded(path, pipe_command="zcat")) == member[1]
+
+
 def test_a_zip_archive_is_named_and_fsspec_can_look_into_it(member, tmp_path):
     with zipfile.ZipFile(path := tmp_path / "a.zip", "w") as archive:
         archive.write(member[0], "in/rows.txt")
@@ -89,9 +98,9 @@ def test_other_formats_are_named(tmp_path):
         "Avro": b"Obj\x01\x04\x14avro.codec\x08null",
         "HDF5": b"\x89HDF\r\n\x1a\n" + bytes(40),
     }.items():
-        assert name in name_of_format(contents)
+        assert name in (found := foreign_format(contents)).name
         (tmp_path / "a").write_bytes(contents)
-        assert f"this is {name_of_format(contents)}, not text" in error_of(tmp_path / "a")
+        assert f"this is {found.name}, not text" in error_of(tmp_path / "a")
 
 
 @pytest.mark.parametrize("damage", [b"", b"\x01\x1b[0m\xe9"])
@@ -101,12 +110,12 @@ def test_text_is_never_taken_for_another_format(damage):
     for known in puremagic.magic_header_array:
         if re.fullmatch(rb"[ -~]+", known.byte_match):
             head = b"a\n".ljust(known.offset)[: known.offset] + known.byte_match + damage + b" 1\n"
-            assert (name_of_format(head), is_plain(head)) == (None, True), head
+            assert (foreign_format(head), is_plain(head)) == (None, True), head
 
 
 def test_what_we_read_has_no_name():
-    for head in b"", b"PAR1\x15\0\x15\0", gzip.compress(b"1 1\n"), "1 1\n".encode("utf-16"):
-        assert name_of_format(head) is None
+    for head in b"", b"PAR1\x15\0\x15\0", "1 1\n".encode("utf-16"):
+        assert foreign_format(head) is None
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
@@ -126,6 +135,14 @@ def test_wide_text_needs_its_byte_order_mark(tmp_path, monkeypatch, encoding, wo
         assert rows_of(loaded(path, pipe_command=advice[1], **settings)) == rows
 
 
+def test_cells_that_are_padded_with_nuls_get_their_cure(tmp_path):
+    (path := tmp_path / "a").write_bytes(b"id,name\n1,a\0\0\n2,b\0\0\n")
+    settings = {"data_format": "csv", "use_var": [ff.Slot("name", "string")], **NO_TEXT}
+    command = re.search("the command (.*) removes", error_of(path, **settings))[1]
+    (batch,) = loaded(path, pipe_command=command, **settings)
+    assert batch["name"].tolist() == [["a"], ["b"]]
+
+
 def test_a_log_with_a_hole_is_still_text(member):
     path, rows = member
     path.write_bytes(bytes(300) + b"\n" + path.read_bytes())
@@ -134,6 +151,7 @@ def test_a_log_with_a_hole_is_still_text(member):
 
 
 @pytest.mark.parametrize("name", ["a.gz", "a.zst"])
-def test_compressed_data_is_never_empty(tmp_path, name):
-    (tmp_path / name).touch()
+@pytest.mark.parametrize("contents", [b"", b"\x1f"])
+def test_compressed_data_is_never_shorter_than_its_mark(tmp_path, name, contents):
+    (tmp_path / name).write_bytes(contents)
     assert "cut short" in error_of(tmp_path / name)

@@ -4,6 +4,7 @@ import datetime
 import gzip
 import json
 import shutil
+import zlib
 from decimal import Decimal
 from pathlib import Path
 from uuid import uuid4
@@ -101,6 +102,15 @@ def test_rival_metadata_is_left_to_the_catalog(table):
     assert ids_in(current) == [1, 2, 4]
 
 
+def test_metadata_without_numbers_is_left_to_the_catalog(table):
+    folder, current = folder_of(table), Path(table.metadata_location).name
+    for path in (folder / "metadata").glob("*.metadata.json"):
+        path.rename(path.with_name(path.name.partition("-")[2]))
+    with pytest.raises(ff.DataError, match="several metadata files"):
+        ids_in(folder / "data")
+    assert ids_in(folder / "metadata" / current.partition("-")[2]) == [1, 2, 4]
+
+
 def test_a_dropped_table_does_not_pass_for_the_new_one_in_its_folder(catalog, table):
     catalog.drop_table("db.clicks")
     catalog.create_table("db.clicks", CLICKS.schema).append(CLICKS.slice(0, 1))
@@ -120,6 +130,33 @@ def test_added_columns_and_fields_are_missing_or_have_their_default(catalog):
     assert read(folder_of(table), "user.a", "n") == [[[1], [9]], [[2], [4]]]
 
 
+def test_fields_that_lists_and_maps_gained_are_missing_in_older_files(catalog):
+    old = pa.table({"items": [[{"a": 1}]]})
+    counts = pa.array([[("k", 4)]], pa.map_(pa.string(), pa.int64()))
+    new = pa.table({"items": [[{"a": 2, "b": 3}]], "counts": counts})
+    table = catalog.create_table("db.carts", old.schema)
+    table.append(old)
+    table.update_schema().union_by_name(new.schema).commit()
+    table.append(new)
+    rows = read(folder_of(table), "items.a", "items.b", "counts.values")
+    assert rows == [[[1], [], []], [[2], [3], [4]]]
+
+
+def test_a_column_that_is_written_under_another_name_is_never_missing(catalog):
+    rows = pa.table({"id": [1], "user-id": [2], "site": [{"1st": 3}]})
+    (table := catalog.create_table("db.names", rows.schema)).append(rows)
+    for name, written in {"user-id": "user_x2Did", "site.1st": "site._1st"}.items():
+        with pytest.raises(ff.DataError, match=f"the column '{name}' as '{written}': use that"):
+            read(folder_of(table), name)
+    assert read(folder_of(table), "id", "user_x2Did", "site._1st") == [[[1], [2], [3]]]
+
+
+def test_a_column_that_was_renamed_to_ins_id_is_refused(table):
+    table.update_schema().rename_column("item", "ins_id").commit()
+    with pytest.raises(ff.DataError, match=r"renamed or dropped \('ins_id'\)"):
+        find_files([table.location()], Settings(parse_ins_id=True))
+
+
 def test_partition_values_come_from_the_manifests(catalog):
     at = datetime.datetime(2024, 1, 2, 3, 4, 5, 6)
     typed = {"flag": [True], "day": [at.date()], "at": [at], "money": [Decimal("12.00")]}
@@ -135,6 +172,9 @@ def test_partition_values_come_from_the_manifests(catalog):
         "at": "2024-01-02T03:04:05.000006",
         "money": "12",
     }
+    settings = Settings().updated({"use_var": [ff.Slot("at", "string")]})
+    with pytest.raises(ff.DataError, match="'at' of this Iceberg table holds fractions or times"):
+        find_files([table.location()], settings)
 
 
 @pytest.mark.parametrize("keeps_history", [True, False])
@@ -187,6 +227,17 @@ def test_added_files_are_read_inside_the_folder_and_refused_outside(catalog, tmp
     assert ids_in(folder_of(table)) == [1, 2, 3, 4]
     table.add_files([f"file://{tmp_path}/elsewhere"])
     with pytest.raises(ff.DataError, match="uses files outside its folder"):
+        ids_in(folder_of(table))
+
+
+def test_a_wild_length_in_a_manifest_does_not_end_the_process(table):
+    path = Path(table.current_snapshot().manifest_list.removeprefix("file://"))
+    whole = path.read_bytes()
+    header = whole[: whole.index(whole[-16:]) + 16]
+    # One record, which begins with text of 2**30 bytes. Avro doubles each number.
+    block = zlib.compress(b"\x80\x80\x80\x80\x08")[2:-4]
+    path.write_bytes(header + bytes([2, 2 * len(block)]) + block + whole[-16:])
+    with pytest.raises(ff.DataError, match="cannot read the metadata of this Iceberg"):
         ids_in(folder_of(table))
 
 

@@ -122,6 +122,9 @@ def test_a_missing_live_file_and_a_damaged_log_are_errors(table):
     (table / f"_delta_log/{1:020}.json").write_text("{")
     with pytest.raises(ff.DataError, match="table: the reader of the Delta log exited"):
         ids_in(table)
+    (table / f"_delta_log/{1:020}.json").write_text("")
+    with pytest.raises(ff.DataError, match=r"01\.json: this part of a Delta log is empty"):
+        ids_in(table)
 
 
 def with_features(*names):
@@ -181,6 +184,7 @@ def test_partition_values_are_read_as_the_same_columns_in_a_file(tmp_path):
     at = datetime.datetime(2024, 1, 2, 3, 4, 5, tzinfo=datetime.timezone.utc)
     typed = {"id": [1], "flag": [True], "whole": [7.0], "part": [0.25], "at": [at]}
     typed |= {"money": pa.array([Decimal("12.00")]), "cents": pa.array([Decimal("0.50")])}
+    typed |= {"raw": [b"ab"]}
     write_deltalake(tmp_path, pa.table(typed), partition_by=list(typed)[1:])
     (file,) = find_files([str(tmp_path)], Settings())
     assert file.partition == {
@@ -189,17 +193,27 @@ def test_partition_values_are_read_as_the_same_columns_in_a_file(tmp_path):
         "part": "0.25",
         "at": "2024-01-02T03:04:05+00:00",
         "money": "12",
-        "cents": "0.5",
+        "cents": "0.50",
+        "raw": "ab",
     }
 
 
-def test_a_field_that_a_struct_gained_is_missing_in_older_files(tmp_path):
-    write_deltalake(tmp_path, pa.table({"user": [{"a": 1}]}))
-    grown = pa.table({"user": [{"a": 2, "b": 3}]})
+@pytest.mark.parametrize("value", [0.1, datetime.datetime(2024, 1, 2, 3)])
+def test_a_partition_without_one_spelling_is_not_hashed(tmp_path, value):
+    write_deltalake(tmp_path, pa.table({"id": [1], "part": [value]}), partition_by=["part"])
+    settings = IDS | {"use_var": [ff.Slot("Part", "int64", hashed=True)]}
+    with pytest.raises(ff.DataError, match="'Part' of this Delta table holds fractions or times"):
+        rows_of(dataset_of(tmp_path, ff.QueueDataset, **settings))
+
+
+def test_a_field_that_was_added_is_missing_in_older_files(tmp_path):
+    write_deltalake(tmp_path, pa.table({"user": [{"a": 1}], "items": [[{"a": 4}]]}))
+    counts = pa.array([[("k", 7)]], pa.map_(pa.string(), pa.int64()))
+    grown = pa.table({"user": [{"a": 2, "b": 3}], "items": [[{"a": 5, "b": 6}]], "counts": counts})
     write_deltalake(tmp_path, grown, mode="append", schema_mode="merge")
-    slots = [ff.Slot("user.a", "int64"), ff.Slot("user.b", "int64")]
+    slots = [ff.Slot(name, "int64") for name in ("user.a", "user.b", "items.b", "counts.values")]
     rows = rows_of(dataset_of(tmp_path, ff.QueueDataset, **IDS | {"use_var": slots}))
-    assert sorted(rows) == [[[1], []], [[2], [3]]]
+    assert sorted(rows) == [[[1], [], [], []], [[2], [3], [6], [7]]]
 
 
 def put(path, *ids):
@@ -345,3 +359,4 @@ def test_other_metadata_beside_the_data_is_no_table(tmp_path):
     (tmp_path / "metadata/clicks.metadata.json").write_text("{}")
     pq.write_table(pa.table({"id": [1]}), tmp_path / "data/a")
     assert ids_in(tmp_path / "data") == [1]
+    assert len(find_files([f"{tmp_path}/metadata/clicks.metadata.json"], Settings())) == 1

@@ -118,6 +118,19 @@ def test_a_reply_without_a_length_must_end_at_the_same_byte_twice(web, text):
         assert rows_of(loaded(f"{server.url}/a")) == ROWS
 
 
+def test_a_length_of_0_in_the_reply_to_head_is_not_believed(text):
+    class Server(Handler):
+        def do_HEAD(self):
+            self.reply(200)
+
+        def do_GET(self):
+            with suppress(ConnectionError):
+                self.wfile.write(self.reply(200, gzip.compress(text, 1)))
+
+    with serving(Server) as server:
+        assert rows_of(loaded(f"{server.url}/a.gz")) == ROWS
+
+
 def test_a_proxys_older_copy_does_not_pass_for_the_listed_file(text):
     class Proxy(Handler):
         def do_HEAD(self):

@@ -11,8 +11,6 @@ import threading
 import warnings
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from cluster import outcome_of
 from samples import NO_TEXT, dataset_of, loaded, make_rows, rows_of, shards, write_parts, write_rows
@@ -162,6 +160,7 @@ def test_whatever_changes_the_rows_makes_another_entry(tmp_path, folder):
         {"null_values": ["5"]},
         {"use_var": [b, a]},
         {"use_var": [ff.Slot("a", "int64", hashed=True), b]},
+        {"use_var": [a, ff.Slot("b", "float32", shape=[1], default=8)]},
         {"use_var": [ff.Slot("a", "int64", columns=["b"]), b]},
         {"pipe_command": "tr 2 3", "cache_tag": "1"},
         {"pipe_command": "tr 2 4", "cache_tag": "1"},
@@ -213,18 +212,22 @@ def test_skipped_lines_are_still_reported(tmp_path, folder, parsed, small_parts,
         read([path], kind, cache_dir=folder)
 
 
-def test_warnings_and_conflicts_between_files_are_still_found(tmp_path, folder):
-    pq.write_table(pa.table({"a": ["1", "2"]}), strings := tmp_path / "s.parquet")
-    pq.write_table(pa.table({"a": [1, 2]}), numbers := tmp_path / "n.parquet")
+def test_conflicts_between_files_and_absent_names_are_still_found(tmp_path, folder, parsed):
+    paths, settings = [], {"data_format": "criteo", "use_var": ff.criteo_slots(), **NO_TEXT}
+    for name, text in {"hexadecimal": "68fd1e64", "decimal": "10"}.items():
+        paths.append(path := tmp_path / name)
+        path.write_text("\t".join(["1"] * 14 + [text] * 26) + "\n")
+        read([path], cache_dir=folder, **settings)
+    parsed.clear()
+    with pytest.raises(ff.DataError, match="set id_base"):
+        read(paths, cache_dir=folder, **settings)
+    assert parsed == []
     (pairs := tmp_path / "pairs").write_text("b:1\n")
-    tables = {"data_format": "parquet", **IDS}
-    unseen = {"data_format": "slot:value", **IDS, "use_var": [ff.Slot(n, "int64") for n in "ab"]}
-    for path, settings in (strings, tables), (pairs, unseen):
-        expected = read([path], **settings)
-        assert expected[2]
-        assert [read([path], cache_dir=folder, **settings) for _ in range(2)] == [expected] * 2
-    with pytest.raises(ff.DataError, match="parse_strings=True"):
-        read([numbers, strings], cache_dir=folder, **tables)
+    settings |= {"data_format": "slot:value", "use_var": [ff.Slot(n, "int64") for n in "ab"]}
+    for is_new in True, False:
+        with pytest.raises(ff.DataError, match="no record has a value named 'a'"):
+            read([pairs], cache_dir=folder, **settings)
+        assert names(parsed) == ["pairs"] * is_new
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -319,7 +322,17 @@ def test_a_web_file_is_cached_only_until_its_etag_changes(folder, parsed, has_et
             assert names(parsed) == ["ids"] * (is_new or not has_etags)
 
 
-@pytest.mark.parametrize("etag", [None, 'W/"1"', '"65920080-4"'], ids=["none", "weak", "nginx"])
+DATED_TAGS = {
+    "none": None,
+    "weak": 'W/"1"',
+    "nginx": '"65920080-4"',
+    "Apache": '"4-60dd710212005"',
+    "aiohttp": '"17a61016e3979b00-4"',
+    "Flask": '"1704067200.25-4-123"',
+}
+
+
+@pytest.mark.parametrize("etag", DATED_TAGS.values(), ids=DATED_TAGS)
 def test_a_date_does_not_vouch_for_a_web_file(folder, etag):
     with serving() as web:
         web.headers = {"Last-Modified": "Mon, 01 Jan 2024 00:00:00 GMT"}
@@ -357,10 +370,10 @@ def test_an_entry_holds_nothing_of_the_files_before_it(tmp_path, folder):
     (first := tmp_path / "1").write_text('{"a": 1.5, "b": 1}\n')
     (second := tmp_path / "2").write_text('{"a": -0}\n')
     settings = {**IDS, "data_format": "jsonl", "use_var": [ff.Slot(n, "float32") for n in "ab"]}
-    for paths in [first, second], [second]:
-        expected = read(paths, **settings)
-        assert repr(read(paths, cache_dir=folder, **settings)) == repr(expected)
-    assert "named ['b']" in expected[2][0]
+    expected = read([first, second], **settings)
+    assert repr(read([first, second], cache_dir=folder, **settings)) == repr(expected)
+    with pytest.raises(ff.DataError, match="no record has a value named 'b'"):
+        read([second], cache_dir=folder, **settings)
 
 
 def test_a_cache_inside_the_input_is_not_input(tmp_path, folder):
