@@ -151,7 +151,7 @@ def test_a_wrong_setting_changes_nothing(tmp_path, settings, words):
 @pytest.mark.parametrize(
     ("action", "words"),
     [
-        (lambda: ff.Slot("a", "float64"), "'int64' or 'float32'"),
+        (lambda: ff.Slot("a", "float64"), "'int64', 'float32', 'time' or 'string'"),
         (lambda: ff.Slot("a", "int64", shape=[2, -1]), "dimension of slot 'a'"),
         (lambda: ff.Slot("a", "int64", shape=3), "must be a list"),
         (lambda: ff.Slot("a", "float32", buckets=3), "only ids have buckets"),

@@ -270,7 +270,7 @@ def test_a_hashed_slot_is_searched_and_served_by_strings(sites, tmp_path):
         (col("site") == 7, "give its values as strings"),
         (col("site").join([7], [1]), "give its values as strings"),
         (col("n").isin([15]), "has 10 buckets, so no id is 15"),
-        (col("n") == "1", "declared hashed=True"),
+        (col("n") == "1", "with hashed=True"),
     ],
     ids=lambda case: case if isinstance(case, str) else "",
 )

@@ -181,10 +181,10 @@ def test_loading_again_replaces_the_data(tmp_path):
         assert rows_of(dataset) == expected
 
 
-def test_a_command_that_prints_nothing_is_warned_of(tmp_path):
-    with pytest.warns(RuntimeWarning, match="printed no instances for .*data.txt") as caught:
+def test_a_command_that_prints_nothing_is_refused(tmp_path):
+    with pytest.raises(ff.DataError, match=r"data.txt: pipe_command printed nothing"):
         load_text(tmp_path, "1 5\n", IDS, pipe_command="true")
-    assert Path(caught[0].filename).name == "samples.py"
+    assert rows_of(load_text(tmp_path, "1 5\n", IDS, pipe_command="echo")) == []
 
 
 def test_an_error_does_not_wait_for_a_later_file(tmp_path):
