@@ -43,8 +43,12 @@ class DiskStorage:
         folder = name.rpartition("/")[0]
         if folder not in self._links:
             self._links[folder] = self.links_along(folder)
-        own = [(name, os.path.realpath(name))] if os.path.islink(name) else []
-        return self._links[folder] + own
+        if not os.path.islink(name):
+            return self._links[folder]
+        # One step at a time, since a table may lie halfway along a chain of links.
+        target = self.name_of(os.path.join(os.path.realpath(f"{folder}/"), os.readlink(name)))
+        further = [end + target.removeprefix(link) for link, end in self.links_along(target)]
+        return self._links[folder] + [(name, each) for each in (target, *further)]
 
     def name_of(self, path: str) -> str:
         # After a link, .. is the folder above its target.

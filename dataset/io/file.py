@@ -92,7 +92,7 @@ class Storage(Protocol):
         """The files right in these folders whose own names begin with one of the stems."""
 
     def links_along(self, name: str) -> Sequence[tuple[str, str]]:
-        """Each link on the way to it, itself too, with the name that the link leads to."""
+        """Each link on the way, itself too, with each name that it leads to. The last is real."""
 
     def name_of(self, path: str) -> str:
         """Of a user's path or glob."""

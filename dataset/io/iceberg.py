@@ -14,6 +14,7 @@ from fleetfeed.errors import ConfigError, DataError, FleetFeedError
 
 FOLDER = "metadata"
 METADATA_FILE = re.compile(rf"/{FOLDER}/[^/]+\.metadata\.json(\.gz)?$")
+_MANIFEST_LIST = re.compile(r"/snap-\d+-[^/]*\.avro$")
 _NUMBERED = re.compile(
     rf"/{FOLDER}/(?:v(\d+)|(\d+)-[-0-9a-f]{{36}})(?:\.gz)?\.metadata\.json(?:\.gz)?$"
 )
@@ -21,18 +22,18 @@ _NUMBERED = re.compile(
 
 def metadata_in(root: str, storage: Storage) -> dict[str, File]:
     """All files of the table's metadata, or none if the folder is no table."""
+    folder = f"{root}/{FOLDER}"
     try:
-        found = storage.walk([f"{root}/{FOLDER}"], is_hidden)
+        # Anybody may have a large folder of that name, so only Iceberg's stems are listed.
+        signs = storage.files_starting([folder], ("0", "v", "snap-"))
     except DataError:
         # It may be somebody else's, and merely lie beside the data.
         if storage.existing([f"{root}/data"]):
             raise
         return {}
-    files = {name: file for name, file in found.items() if file}
-    # A catalog may name its metadata files as it likes, but then their manifests tell.
-    has_manifests = any(name.endswith(".avro") for name in files)
-    is_table = _numbers_of(root, files) or (has_manifests and any(map(METADATA_FILE.search, files)))
-    return files if is_table else {}
+    if not (_numbers_of(root, signs) or any(map(_MANIFEST_LIST.search, signs))):
+        return {}
+    return {name: file for name, file in storage.walk([folder], is_hidden).items() if file}
 
 
 def read_iceberg(

@@ -12,6 +12,7 @@ from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import DataError
 
 _HUDI, _HUDI_PARTITION = ".hoodie", ".hoodie_partition_metadata"
+_MARKS = delta.LOG, iceberg.FOLDER, spark_log.LOG, _HUDI
 # Hive pads its numbers to seven digits. One of eight might be a date in a user's own layout, so
 # such a folder counts only with another sign of Hive's.
 _HIVE_TRANSACTIONS = re.compile(
@@ -83,12 +84,7 @@ class Tables:
         chains = {folder: [folder, *folders_showing(folder)] for folder in folders}
         new = {each for chain in chains.values() for each in chain} - self._seen
         self._seen |= new
-        marks = {f"{root}/{mark}" for root in new for mark in (delta.LOG, spark_log.LOG, _HUDI)}
-        # Anybody may have a folder of that name, so it is sought only near Iceberg's layout.
-        parts = (each.rpartition("/") for chain in chains.values() for each in chain)
-        near = {top for top, _, last in parts if last in ("data", iceberg.FOLDER) or "=" in last}
-        roots = (near | folders) - self._tables.keys() - {""}
-        found = self._storage.existing(sorted(marks | {f"{r}/{iceberg.FOLDER}" for r in roots}))
+        found = self._storage.existing(sorted(f"{root}/{mark}" for root in new for mark in _MARKS))
         for root in sorted({mark.rpartition("/")[0] for mark in found}):
             if table := self._table_at(root, found):
                 table.require_spelled(self._slots, self._storage.path_of(root))

@@ -53,7 +53,10 @@ class Folders:
     def is_folder(self, name: str) -> bool:
         parent, last = posixpath.split(name)
         if parent in self._whole or (self._is_flat and parent):
-            return last in self.listed(parent, f"{last}/").folders
+            try:
+                return last in self.listed(parent, f"{last}/").folders
+            except PermissionError:  # A table's log may be locked, and yet be seen from above.
+                return last in self.listed(parent).folders
         try:
             return bool(self._followed(self._system.info(name))["type"] == "directory")
         except (FileNotFoundError, NotADirectoryError):

@@ -133,6 +133,13 @@ def test_a_glob_does_not_pass_over_a_folder_that_it_cannot_list(s3):
         find_files(["s3://b/t/*/*"], Settings(storage_options=s3.options))
 
 
+def test_a_log_that_is_locked_does_not_make_its_table_a_plain_folder(s3):
+    s3.files |= {"t/_spark_metadata/0": b"v1", "t/day=5/failed": b"x"}
+    s3.locked.add("t/_spark_metadata/")
+    with pytest.raises(ff.DataError, match=r"_spark_metadata: .*PermissionError"):
+        find_files(["s3://b/t/day=5"], Settings(storage_options=s3.options))
+
+
 def test_the_search_for_tables_costs_no_request_for_each_folder(s3):
     s3.files |= {f"t/day={day}/a": b"x" for day in range(200)}
     assert len(find_files(["s3://b/t"], Settings(storage_options=s3.options))) == 200

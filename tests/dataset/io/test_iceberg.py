@@ -78,6 +78,15 @@ def test_only_the_current_snapshot_is_read_however_the_table_is_reached(table, t
         assert ids_in(f"{scheme}{path}") == ids
 
 
+def test_the_data_may_lie_in_a_folder_of_any_name(catalog, tmp_path):
+    files = tmp_path / "lake/db/t/files"
+    properties = {"write.data.path": files.as_uri()}
+    table = catalog.create_table("db.t", CLICKS.schema, properties=properties)
+    table.append(CLICKS)
+    table.delete("id = 3")
+    assert ids_in(files) == ids_in(tmp_path / "**/*.parquet") == [1, 2, 4]
+
+
 def test_a_metadata_file_names_its_version(table):
     earlier = table.metadata_location
     table.overwrite(CLICKS.slice(2, 1))

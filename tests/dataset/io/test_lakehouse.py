@@ -285,7 +285,11 @@ def test_a_table_is_followed_through_links(stream, tmp_path, scheme):
     # The table's own files may be links too, as under DVC.
     blob = (stream / "day=5/b").rename(tmp_path / "blob")
     (stream / "day=5/b").symlink_to(blob)
-    assert ids_in(f"{scheme}{tmp_path}/folders") == [1, 2]
+    for pattern in "folders", "files":
+        assert ids_in(f"{scheme}{tmp_path}/{pattern}") == [1, 2]
+    (stream / "day=5").symlink_to((stream / "day=5").rename(tmp_path / "other disk"))
+    for pattern in "folders", "files":
+        assert ids_in(f"{scheme}{tmp_path}/{pattern}") == [1, 2]
     (stream / "day=5/b").unlink()
     with pytest.raises(ff.DataError, match="folders/day=5/b: the log"):
         ids_in(f"{scheme}{tmp_path}/folders")
