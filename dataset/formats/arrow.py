@@ -111,15 +111,19 @@ def _cells_of(array: Any, path: Path) -> Cells:
         return _cells_of(array.view(pa.list_(entries)), path)
     if is_list(kind):
         offsets = offsets_of(pc.list_value_length(array).fill_null(0).to_numpy())
-        return _cells_of(array.flatten(), path).nested(offsets)
+        return _cells_of(array.flatten(), path).nested(offsets, _validity_of(array))
     if spark.is_vector(kind) and path in ((), ("indices",)):
         parts = {name: _field_of(array, (name,)) for name in ("type", "size", "indices", "values")}
-        return spark.indices_of(**parts) if path else spark.dense_values_of(**parts)
+        cells = spark.indices_of(**parts) if path else spark.dense_values_of(**parts)
+        return cells._replace(has_list=_validity_of(array))
     if path:
         return _field_of(array, path)
     require_readable(kind)
-    valid = array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
-    return _values_of(array)._replace(valid=valid)
+    return _values_of(array)._replace(valid=_validity_of(array))
+
+
+def _validity_of(array: Any) -> Any:
+    return array.is_valid().to_numpy(zero_copy_only=False) if array.null_count else None
 
 
 def _values_of(array: Any) -> Cells:

@@ -41,7 +41,8 @@ void translate_bad_line(std::exception_ptr error) {
 }
 
 using Offsets = std::optional<Array<int64_t>>;
-using Cells = std::tuple<py::array, Offsets, std::optional<Array<bool>>, Offsets, std::string>;
+using Flags = std::optional<Array<bool>>;
+using Cells = std::tuple<py::array, Offsets, Flags, Offsets, std::string, Flags>;
 
 // Returns how many items the offsets divide, having checked that they stay within `available`.
 size_t checked_items(const Offsets& offsets, size_t available) {
@@ -76,12 +77,13 @@ int64_t nanos_per_tick(const py::dtype& dtype) {
 }
 
 TableColumn to_column(const Cells& cells, size_t rows) {
-  const auto& [values, string_ends, valid, offsets, text] = cells;
+  const auto& [values, string_ends, valid, offsets, text, has_list] = cells;
   const auto type = string_ends ? text_type(text) : number_type(values.dtype());
   const int item_size = string_ends ? 1 : type == TableColumn::kFloat32 ? 4 : 8;
   const size_t count = checked_items(string_ends, values.size());
   if (values.itemsize() != item_size || !(values.flags() & py::array::c_style) ||
-      (valid && size_t(valid->size()) != count) || checked_items(offsets, count) != rows) {
+      (valid && size_t(valid->size()) != count) || checked_items(offsets, count) != rows ||
+      (has_list && size_t(has_list->size()) != rows)) {
     throw std::invalid_argument("the column does not fit the table");
   }
   const auto data = [](const auto& array) { return array ? array->data() : nullptr; };
@@ -90,7 +92,8 @@ TableColumn to_column(const Cells& cells, size_t rows) {
           data(string_ends),
           data(valid),
           data(offsets),
-          nanos_per_tick(values.dtype())};
+          nanos_per_tick(values.dtype()),
+          data(has_list)};
 }
 
 void parse_table(TableParser& parser, const std::vector<std::optional<Cells>>& given, size_t rows) {

@@ -60,7 +60,8 @@ class PairsParser : public KeyedParser {
       const size_t count = next - first;
       note_seen(column, count);
       if (!count && target.width && !target.default_count && !has_absent_cell(column)) {
-        refuse(target, "the slot is dense, but the line has no pair named", names_[column]);
+        refuse(target, "the slot is dense and has no default=, but the line has no pair named",
+               names_[column]);
       }
       if (target.type == Target::kLineField && count != 1)
         refuse(target, "a line needs one such pair");

@@ -14,6 +14,12 @@ struct TableColumn {
   const bool* valid = nullptr;           // By value; null if all are.
   const int64_t* offsets = nullptr;      // Each row's values; null if each has one.
   int64_t nanos_per_tick = 0;            // Of times.
+  const bool* has_list = nullptr;        // By row; null if all have.
+
+  bool has_cell(size_t row) const {
+    const bool* const present = offsets ? has_list : valid;
+    return type != kAbsent && (!present || present[row]);
+  }
 };
 
 class TableParser : public CellParser {
@@ -26,10 +32,8 @@ class TableParser : public CellParser {
       line_ = row;
       try {
         write_instance([&](const Target& target, size_t column) {
-          const TableColumn& cells = columns[column];
-          const bool is_there = cells.offsets || !cells.valid || cells.valid[row];
-          if (cells.type == TableColumn::kAbsent || !is_there) return false;
-          add_row(target, cells, row);
+          if (!columns[column].has_cell(row)) return false;
+          add_row(target, columns[column], row);
           return true;
         });
       } catch (BadLine& bad) {

@@ -88,6 +88,16 @@ def test_a_gap_never_pairs_ids_with_the_wrong_weights(tmp_path, data_format):
     assert read_lists([7, 8, None], weights) == [7, 8]
 
 
+@pytest.mark.parametrize("data_format", ["jsonl", "parquet"])
+@pytest.mark.parametrize("dtype", ["int64", "string"])
+def test_a_missing_list_in_a_list_is_a_missing_item(tmp_path, data_format, dtype):
+    spelt = {"int64": int, "string": str}[dtype]
+    lists = [None, [spelt(1), None], [], None, [spelt(2)]]
+    path = save(tmp_path / "part", data_format, x=lists)
+    slot = ff.Slot("x", dtype, default=spelt(0))
+    assert rows_in([path], data_format, slot)[0][0] == list(map(spelt, [0, 1, 0, 0, 2]))
+
+
 def test_the_rules_hold_in_multislot_text(tmp_path):
     slots = [
         ff.Slot("request", "string", []),
