@@ -41,6 +41,7 @@ class CellParser : public ValueParser {
   void write_instance(AddColumn add_column) {
     instance_.clear();
     gap_at_ = kNoGap;
+    text_start_ = 0;
     is_whole_cell_ = false;
     size_t column = 0;
     for (const Target& target : targets_) {
@@ -50,10 +51,11 @@ class CellParser : public ValueParser {
       }
       const size_t count = instance_.count(target.kind) - before;
       if (gap_at_ != kNoGap) check_gap(target);
+      if (!target.used) continue;
       if (target.kind == kText) {
         end_text(target, count);
-      } else if (target.used) {
-        require_count(target, count);
+      } else {
+        if (!target.allows(count)) refuse_count(target, count);
         if (target.width == 0) instance_.lengths.push_back(count);
       }
     }
@@ -151,9 +153,7 @@ class CellParser : public ValueParser {
     const size_t count =
         target.kind == kText ? strings_in(target.default_bytes) : instance_.count(target.kind);
     const bool is_whole_slot = target.column_count == 1 && count && target.allows(count);
-    if (!target.is_ragged() && count != 1 && !is_whole_slot) {
-      refuse(target, wrong_count(target) + " " + std::to_string(count));
-    }
+    if (!target.is_ragged() && count != 1 && !is_whole_slot) refuse_count(target, count);
     target.default_count = count;
   }
 
@@ -191,16 +191,19 @@ class CellParser : public ValueParser {
            "slot a default=, or skip_missing=True to leave it out)");
   }
 
-  void require_count(const Target& target, size_t count) const {
-    if (!target.allows(count)) refuse(target, wrong_count(target) + " " + std::to_string(count));
+  [[noreturn, gnu::cold]] void refuse_count(const Target& target, size_t count) const {
+    refuse(target, wrong_count(target) + " " + std::to_string(count));
   }
 
   // The length of a text column counts bytes.
   void end_text(const Target& target, size_t size) {
     const std::string_view all = instance_.bytes(kText), text = all.substr(all.size() - size);
-    if (target.type == Target::kString) require_count(target, strings_in(text));
+    if (target.type == Target::kString && !target.allows(strings_in(text))) {
+      refuse_count(target, strings_in(text));
+    }
     if (target.logkey && !is_logkey(text)) refuse(target, kWrongLogkey, text);
     instance_.lengths.push_back(size);
+    text_start_ = all.size();
   }
 
   const bool has_list_separator_;

@@ -60,6 +60,7 @@ inline std::optional<__int128_t> read_whole_float(std::string_view text) {
 
 // Such as the 12.000 of a German spreadsheet.
 inline bool may_group_thousands(std::string_view number) {
+  take_prefix(number, "-");
   const size_t point = number.find('.');
   return point <= 3 && number[0] != '0' && number.size() == point + 4 &&
          number.find_first_of("eE") == number.npos;

@@ -32,7 +32,11 @@ inline std::string unescaped(std::string_view text) {
     uint32_t code = 0, low = 0;
     if (take_code(text, code)) {
       // JSON writes a character beyond 16 bits as two surrogates.
-      if (code >> 10 == 0x36 && take_code(text, low)) code = (code << 10) + low - 0x35fdc00;
+      std::string_view rest = text;
+      if (code >> 10 == 0x36 && take_code(rest, low) && low >> 10 == 0x37) {
+        code = (code << 10) + low - 0x35fdc00;
+        text = rest;
+      }
       append_utf8(out, code);
       continue;
     }

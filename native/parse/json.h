@@ -31,23 +31,18 @@ class JsonParser : public KeyedParser {
   // What a line has under one name.
   struct Found {
     AppendBuffer<JsonValue> values;
+    size_t mentions = 0;  // Of values and lists. Only a change in it has a meaning.
     bool is_there = false, is_list = false;
   };
 
   // A place in a line that some column's name leads to, or through.
   struct Node {
-    struct Step {
-      std::string key;
-      Node* node = nullptr;  // Null if no column is there.
-      bool is_exact = false;
-    };
-
     bool is_column = false;
     Found exact, in_other_case;
-    std::vector<Node*> columns;  // Those here or further in.
+    bool has_item_in_other_case = false;  // An item of a list has the name only in another case.
+    std::vector<Node*> columns;           // Those here or further in.
     Keys keys;
-    std::vector<Node*> children;   // By key.
-    std::vector<Step> last_steps;  // Objects mostly repeat the keys of the last, in their order.
+    std::vector<Node*> children;  // By key.
     Node *map_keys = nullptr, *map_values = nullptr;
 
     Found& found(bool is_exact) { return is_exact ? exact : in_other_case; }
@@ -86,6 +81,7 @@ class JsonParser : public KeyedParser {
         found->values.clear();
         found->is_there = found->is_list = false;
       }
+      column->has_item_in_other_case = false;
     }
     counts_.clear();
     try {
@@ -122,29 +118,34 @@ class JsonParser : public KeyedParser {
     const bool is_leaf = !node || node->children.empty();
     if (is_leaf || text_.peek() == '[') return read_value(node, way);
     const size_t first = counts_.size();
-    for (Node* column : node->columns) counts_.push_back(count_of(*column));
+    for (Node* column : node->columns) counts_.push_back(mentions_of(*column));
     read_value(node, way);
     for (size_t i = 0; i < node->columns.size(); ++i) {
-      if (Node& column = *node->columns[i]; count_of(column) == counts_[first + i]) {
+      Node& column = *node->columns[i];
+      if (mentions_of(column) == counts_[first + i]) {
         for (Found* found : {&column.exact, &column.in_other_case}) {
           found->values.push_back({JsonValue::kNull, {}});
           found->is_list = true;
         }
+      } else if (way.is_exact && column.exact.mentions == counts_[first + i].first) {
+        column.has_item_in_other_case = true;
       }
     }
     counts_.resize(first);
   }
 
-  static size_t count_of(const Node& column) {
-    return column.exact.values.size() + column.in_other_case.values.size();
+  static std::pair<size_t, size_t> mentions_of(const Node& column) {
+    return {column.exact.mentions, column.in_other_case.mentions};
   }
 
   void read_object(Node& node, Way way) {
     if (node.map_keys && way.depth && !has_own_keys(node, way)) return read_map(node, way);
     size_t place = 0;
     text_.for_each_member([&](std::string_view key) {
-      const Node::Step& step = step_for(node, key, place++);
-      read_value(step.node, {way.is_exact && step.is_exact, way.is_in_list, way.depth});
+      const auto match = node.keys.find_at(place++, key);
+      if (!match) return read_value(nullptr, way);
+      read_value(node.children[match->index],
+                 {way.is_exact && match->is_exact, way.is_in_list, way.depth});
     });
   }
 
@@ -179,25 +180,14 @@ class JsonParser : public KeyedParser {
     });
   }
 
-  const Node::Step& step_for(Node& node, std::string_view key, size_t place) {
-    constexpr size_t kMostSteps = 4096;
-    place = std::min(place, kMostSteps);
-    const bool is_new = place == node.last_steps.size();
-    Node::Step& step = is_new ? node.last_steps.emplace_back() : node.last_steps[place];
-    if (is_new || step.key != key) {
-      const auto match = node.keys.find(key);
-      step.key = key;
-      step.node = match ? node.children[match->index] : nullptr;
-      step.is_exact = match && match->is_exact;
-    }
-    return step;
-  }
-
   void note_list(Node& node, Way way) {
-    Found& found = node.found(way.is_exact);
-    if (node.is_column && !way.is_in_list) require_first(node, found);
-    found.is_there = true;
-    for (Node* column : node.columns) column->found(way.is_exact).is_list = true;
+    node.found(way.is_exact).is_there = true;
+    for (Node* column : node.columns) {
+      Found& found = column->found(way.is_exact);
+      if (!way.is_in_list) require_first(*column, found);
+      found.is_list = true;
+      ++found.mentions;
+    }
   }
 
   void note(Node& node, JsonValue value, Way way) {
@@ -208,6 +198,7 @@ class JsonParser : public KeyedParser {
     if (value.kind == JsonValue::kNull && !way.is_in_list) return;
     if (!way.is_in_list) require_first(node, found);
     found.values.push_back(value);
+    ++found.mentions;
   }
 
   void require_first(const Node& node, const Found& found) const {
@@ -218,6 +209,7 @@ class JsonParser : public KeyedParser {
 
   bool add_column(const Target& target, size_t column) {
     Node& node = *sources_[column];
+    if (node.has_item_in_other_case && node.in_other_case.is_there) takes_other_case(column, false);
     const bool is_exact =
         !node.in_other_case.is_there || !takes_other_case(column, node.exact.is_there);
     const Found& found = node.found(is_exact);
@@ -275,7 +267,7 @@ class JsonParser : public KeyedParser {
   Node& root_ = nodes_[""];
   std::vector<Node*> sources_;  // By column.
   JsonText text_;
-  std::vector<size_t> counts_;  // A stack, for read_item.
+  std::vector<std::pair<size_t, size_t>> counts_;  // A stack, for read_item.
 };
 
 }  // namespace fleetfeed

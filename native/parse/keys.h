@@ -42,8 +42,23 @@ class Keys {
     return {{found->second, false}};
   }
 
+  // As `find`, for the key at this place in its record. Most repeat the last record's, in order.
+  [[gnu::always_inline]] std::optional<Match> find_at(size_t place, std::string_view key) {
+    if (place < last_keys_.size() && last_keys_[place].first == key)
+      return last_keys_[place].second;
+    return find_and_remember(place, key);
+  }
+
  private:
-  static constexpr size_t kSeveral = SIZE_MAX;
+  static constexpr size_t kSeveral = SIZE_MAX, kMostPlaces = 4096;
+
+  std::optional<Match> find_and_remember(size_t place, std::string_view key) {
+    if (place >= kMostPlaces) return find(key);
+    auto& [last_key, match] =
+        place < last_keys_.size() ? last_keys_[place] : last_keys_.emplace_back();
+    last_key = key;
+    return match = find(key);
+  }
 
   static void fold(std::string_view key, std::string& folded) {
     folded = trimmed(key);
@@ -52,6 +67,7 @@ class Keys {
 
   std::deque<std::string> texts_;
   std::unordered_map<std::string_view, size_t> exact_, folded_;
+  std::vector<std::pair<std::string, std::optional<Match>>> last_keys_;
   bool has_capitals_ = false;
   std::string scratch_;
 };

@@ -107,7 +107,9 @@ class RecordSplitter {
     const char escape = dialect_.quote ? 0 : dialect_.escape;
     std::string* copy = nullptr;
     const char *at = start, *copied = start;
-    for (; !ends_cell(at); ++at) {
+    for (const char delimiter = dialect_.delimiter[0];; ++at) {
+      while (*at != delimiter && *at != '\n' && *at != escape) ++at;
+      if (ends_cell(at)) break;
       if (!escape || *at != escape || (at[1] != escape && !ends_cell(at + 1))) continue;
       if (!copy) copy = &unescaped_.emplace_back();
       copy->append(copied, at);
@@ -128,7 +130,8 @@ class RecordSplitter {
 
   bool is_delimiter(const char* at) const {
     const std::string& delimiter = dialect_.delimiter;
-    return *at == delimiter[0] && std::memcmp(at, delimiter.data(), delimiter.size()) == 0;
+    if (*at != delimiter[0]) return false;
+    return delimiter.size() == 1 || std::memcmp(at, delimiter.data(), delimiter.size()) == 0;
   }
 
   bool ends_cell(const char* at) const { return *at == '\n' || is_delimiter(at); }

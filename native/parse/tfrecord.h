@@ -66,9 +66,10 @@ class TfRecordParser : public KeyedParser {
     if (!is_intact(example)) reject(nullptr, "the record's checksum is wrong");
     exact_.assign(keys_.size(), {});
     in_other_case_.assign(keys_.size(), {});
+    size_t place = 0;
     for_each_message(example, [&](uint64_t number, std::string_view entries) {
       if (number != 1 && number != 2) reject_example();
-      for_each_message(entries, [&](auto, auto entry) { read_entry(entry, number == 2); });
+      for_each_message(entries, [&](auto, auto entry) { read_entry(entry, place++, number == 2); });
     });
     write_instance([&](const Target& target, size_t column) {
       const Entry &exact = exact_[sources_[column]], &other = in_other_case_[sources_[column]];
@@ -84,11 +85,11 @@ class TfRecordParser : public KeyedParser {
     });
   }
 
-  void read_entry(std::string_view bytes, bool is_sequence) {
+  void read_entry(std::string_view bytes, size_t place, bool is_sequence) {
     std::string_view name, value;
     for_each_message(bytes,
                      [&](uint64_t number, auto part) { (number == 1 ? name : value) = part; });
-    const std::optional<Keys::Match> match = keys_.find(name);
+    const std::optional<Keys::Match> match = keys_.find_at(place, name);
     if (!match) return;
     Entry& entry = (match->is_exact ? exact_ : in_other_case_)[match->index];
     if (entry.is_there && entry.is_sequence != is_sequence) {

@@ -133,8 +133,10 @@ class ValueParser : public Parser {
       add_integer(target, int64_t(number->floor));
     } else if (number->floor >= 0 && number->floor <= UINT64_MAX) {
       add_integer(target, uint64_t(number->floor));
-    } else {
+    } else if (text.find_first_of("eE") == text.npos) {
       add_item(target, text.substr(0, text.find('.')), Form::kNumber);
+    } else {
+      refuse(target, wrong_value(target, ParseStatus::kOutOfRange), text);
     }
   }
 
@@ -152,6 +154,9 @@ class ValueParser : public Parser {
   // Bytes that are the value as they stand.
   void add_bytes(const Target& target, std::string_view bytes) {
     if (target.kind == kId) return instance_.ids.push_back(xxh64(bytes.data(), bytes.size(), 0));
+    if (target.type == Target::kLineField && instance_.text.size() != text_start_) {
+      refuse(target, "expected one value, found another:", bytes);
+    }
     append(instance_.text.extend(bytes.size()), bytes.data(), bytes.size());
     if (target.type == Target::kString) instance_.text.push_back(kStringEnd);
   }
@@ -197,9 +202,12 @@ class ValueParser : public Parser {
     if (null_values_) {
       if (is_among_null_values(text)) return true;
       // With "-1" among them, so is the "-1.0" of a column of floats.
-      const bool is_real =
-          !target.takes_text() && !null_numbers_.empty() && text.find('.') != text.npos;
-      return is_real && std::count(null_numbers_.begin(), null_numbers_.end(), read_double(text));
+      if (target.takes_text() || null_numbers_.empty()) return false;
+      const size_t point = text.find(decimal_comma_ && form != Form::kNumber ? ',' : '.');
+      if (point == text.npos) return false;
+      std::string number(text);
+      number[point] = '.';
+      return std::count(null_numbers_.begin(), null_numbers_.end(), read_double(number));
     }
     return !target.takes_text() && !is_digit(text[0]) &&
            is_any_case_of(text, {"na", "n/a", "#n/a", "<na>", "nat", "null", "none"});
@@ -228,6 +236,7 @@ class ValueParser : public Parser {
   // Whether the number that is being read is all of its cell, which a NaN then makes missing.
   bool is_whole_cell_ = false;
   size_t gap_at_ = kNoGap;  // Where the slot that is being read first left an item out.
+  size_t text_start_ = 0;   // Where its text begins.
 
  private:
   static constexpr char kMayBeRounded[] = "a float may have rounded an integer as large as";

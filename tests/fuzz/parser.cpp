@@ -1,5 +1,17 @@
 // Any file is refused, or gives rows that pass the validator and come through a shuffle unchanged.
-#include "support.h"
+// Rows and errors depend neither on where the text is cut, nor on the fast paths.
+#include <random>
+
+#include "parse/delimited.h"
+#include "parse/instant.h"
+#include "parse/json.h"
+#include "parse/libsvm.h"
+#include "parse/multislot.h"
+#include "parse/multislot_cells.h"
+#include "parse/pairs.h"
+#include "parse/table.h"
+#include "parse/tfrecord.h"
+#include "setups.h"
 
 using namespace fleetfeed;
 
@@ -41,45 +53,22 @@ void check_shuffle(const Store& store, size_t chunk_bytes) {
   REQUIRE(batch_of(inbox.finish()) == batch_of(permute(store, order, piece_starts)));
 }
 
-// Rows and errors are the same with and without vector instructions.
-void check_avx2(std::shared_ptr<const Schema> schema, const std::vector<Input>& inputs,
-                std::string_view text) {
-  std::string results[2];
-  for (bool uses_avx2 : {false, true}) {
-    const auto writer = std::make_shared<RowWriter>(schema);
-    MultiSlotParser parser(writer, inputs, false);
-    parser.uses_avx2 = uses_avx2;
-    parser.skips_bad_lines = true;
-    try {
-      parser.parse(text);
-    } catch (const BadLine& bad) {
-      parser.skipped.push_back(bad);
-    }
-    std::string& result = results[uses_avx2];
-    result = batch_of(writer->written());
-    for (const BadLine& bad : parser.skipped) {
-      result += std::to_string(bad.line) + std::to_string(bad.input) + bad.problem + bad.token;
-    }
+void check_strings(const Store& store) {
+  for (const Row row : store.rows) {
+    for_each_field(*store.schema, row, [&](uint32_t index, Field field) {
+      const std::optional<uint32_t> width = store.schema->columns[index].strings;
+      if (!width) return true;
+      std::string text(field.text());
+      REQUIRE(text.empty() || text.back() == kStringEnd);
+      REQUIRE(*width == 0 || strings_in(text) == *width);
+      std::replace(text.begin(), text.end(), kStringEnd, ' ');
+      REQUIRE(is_utf8(text));
+      return true;
+    });
   }
-  REQUIRE(results[0] == results[1]);
 }
 
-enum Format { kMultiSlot, kInstant, kPairs, kDelimited, kLibsvm, kTfRecord, kTable };
-
-std::vector<Input> draw_inputs(FuzzedDataProvider& input, const Schema& schema, Format format) {
-  std::vector<Input> inputs;
-  for (const Column& column : schema.columns) {
-    if (format < kPairs && input.ConsumeIntegralInRange(0, 7) == 7) {
-      inputs.push_back({kId, 0, 0, false, 0, false});
-    }
-    const bool flag = input.ConsumeBool();
-    inputs.push_back({column.kind, column.width, column.unit, true, flag && format == kInstant,
-                      flag && column.kind == kText});
-  }
-  return inputs;
-}
-
-// Gives each piece of the text a true header and footer, which no fuzzer would find.
+// Gives the text a true header and footer, which no fuzzer would find.
 std::vector<char> as_records(std::string_view text) {
   std::vector<char> records;
   const auto append_with_checksum = [&](std::string_view data) {
@@ -93,98 +82,170 @@ std::vector<char> as_records(std::string_view text) {
   append_with_checksum({reinterpret_cast<const char*>(&size), 8});
   append_with_checksum(text.substr(0, size));
   records.insert(records.end(), text.begin(), text.end());
+  records.shrink_to_fit();
   return records;
 }
 
-// Each line is a row, and has no padding.
-void parse_as_strings(TableParser& parser, size_t columns, std::string_view text) {
-  std::vector<uint8_t> bytes;
-  std::vector<int64_t> ends{0};
-  for (const char c : text) c == '\n' ? ends.push_back(bytes.size()) : bytes.push_back(c);
-  bytes.shrink_to_fit();
-  const TableColumn strings{TableColumn::kString, bytes.data(), ends.data()};
-  parser.parse(std::vector<TableColumn>(columns, strings), ends.size() - 1, nullptr);
+// Each line is a value without padding, or null if it begins with "?". As a number, it is its first
+// bytes. In a column of lists, every other row has two values.
+void parse_as_table(TableParser& parser, const Setup& setup, std::string_view text) {
+  const size_t rows = std::count(text.begin(), text.end(), '\n');
+  std::vector<uint8_t> bytes(text.size() - rows), words(8 * rows), halves(4 * rows);
+  std::vector<int64_t> ends{0}, offsets{0};
+  const auto valid = std::make_unique<bool[]>(rows);
+  for (size_t row = 0, size; row < rows; ++row, text.remove_prefix(size + 1)) {
+    size = text.find('\n');
+    append(bytes.data() + ends.back(), text.data(), size);
+    append(&words[8 * row], text.data(), std::min<size_t>(size, 8));
+    append(&halves[4 * row], text.data(), std::min<size_t>(size, 4));
+    valid[row] = text[0] != '?';
+    ends.push_back(ends.back() + size);
+    offsets.push_back((row + 1) / 2 * 2);
+  }
+  std::vector<TableColumn> columns;
+  for (const uint8_t choice : setup.choices) {
+    const auto type = TableColumn::Type(choice % (TableColumn::kDecimal + 1));
+    const auto& numbers = type == TableColumn::kFloat32 ? halves : words;
+    columns.push_back({type, (type >= TableColumn::kString ? bytes : numbers).data(), ends.data(),
+                       valid.get(), choice & 128 ? offsets.data() : nullptr,
+                       choice & 64 ? 1'000'000'000 : 1});
+  }
+  parser.parse(columns, rows);
 }
 
-// Each bit of `flags` is an option.
-void parse(Format format, std::shared_ptr<RowWriter> writer, const std::vector<Input>& inputs,
-           uint16_t flags, std::string_view text) {
-  const auto bit = [flags](int number) { return bool(flags >> number & 1); };
-  const auto run = [&](auto&& parser, std::string_view data) {
-    parser.skips_bad_lines = bit(0);
-    parser.parse(data);
+template <class Base>
+struct Tunable : Base {
+  using Base::Base;
+
+  void shun_fast_paths() {
+    for (Target& target : this->targets_) target.is_plain = target.takes_any_number = false;
+  }
+};
+
+// Returns the errors. With a `cut`, it takes the text in two parts, and without the fast paths.
+std::vector<BadLine> parse(const Setup& setup, std::shared_ptr<RowWriter> writer,
+                           std::string_view text, std::optional<size_t> cut) {
+  std::vector<BadLine> errors;
+  const auto run = [&](auto& parser, std::string_view data, size_t first_size) {
+    parser.skips_bad_lines = !setup.bit(0);
+    Parsed done{0, 0};
+    for (const size_t end : {first_size, data.size()}) {
+      const auto note = [&](const BadLine& bad) { errors.emplace_back(bad).line += done.lines; };
+      try {
+        const Parsed parsed = parser.parse(data.substr(done.bytes, end - done.bytes));
+        for (const BadLine& bad : std::exchange(parser.skipped, {})) note(bad);
+        done = parsed;
+      } catch (const BadLine& last) {
+        for (const BadLine& bad : parser.skipped) note(bad);
+        return note(last);
+      }
+    }
   };
-  if (format == kMultiSlot) return run(MultiSlotParser(writer, inputs, bit(1)), text);
-  if (format == kInstant) {
+  const auto tuned = [&](auto&& parser) -> auto& {
+    parser.absent_cells = setup.absent_cells;
+    if (cut) parser.shun_fast_paths();
+    return parser;
+  };
+  const size_t first_lines = cut ? text.find('\n', *cut) + 1 : 0;
+  const auto run_lines = [&](auto&& parser) { run(tuned(parser), text, first_lines); };
+
+  const Format format = setup.format;
+  const std::vector<Target>& targets = setup.targets;
+  const bool option = setup.bit(1);
+  CellRules rules{{}, setup.bit(2) ? " " : setup.bit(3) ? "|" : "", setup.bit(4)};
+  if (setup.bit(5)) rules.null_values = {"-1", "x"};
+  if (format == kMultiSlot) {
+    MultiSlotParser parser(writer, setup.inputs, option);
+    parser.uses_avx2 = !cut;
+    run(parser, text, first_lines);
+  } else if (format == kInstant) {
     const std::vector<char> unpadded(text.begin(), text.end() - 1);
-    InstantParser(writer, inputs).parse({unpadded.data(), unpadded.size()}, SIZE_MAX);
-    return;
-  }
-  CellRules rules{{}, {}, bit(2) ? " " : bit(3) ? "|" : "", bit(4)};
-  if (bit(5)) rules.missing_value = 0;
-  if (bit(6)) rules.null_values = {"-1", "x"};
-  std::vector<Target> targets;
-  std::vector<std::string> names;
-  Layout layout{inputs.size(), {}, {}, bit(1), bit(7)};
-  for (const Input& input : inputs) {
-    const bool is_id = input.kind == kId, hashed = is_id && bit(8), has_format = is_id && bit(9);
-    targets.push_back(
-        {input, hashed, 1, has_format ? "%d/%m/%y %S.%f" : "", has_format && bit(10)});
-    layout.sources.emplace_back(names.size(), bit(11));
-    names.push_back(std::to_string(names.size()));
-  }
-  if (format == kPairs) return run(PairsParser(writer, targets, rules, names, bit(1)), text);
-  if (format == kTfRecord) {
+    InstantParser(writer, setup.inputs).parse({unpadded.data(), unpadded.size()}, SIZE_MAX);
+  } else if (format == kCells) {
+    run_lines(Tunable<MultiSlotCellParser>(writer, targets, rules, option));
+  } else if (format == kPairs) {
+    run_lines(Tunable<PairsParser>(writer, targets, rules, setup.names, option));
+  } else if (format == kJson) {
+    rules.decimal_comma = false;
+    run_lines(Tunable<JsonParser>(writer, targets, rules, setup.names));
+  } else if (format == kLibsvm) {
+    Tunable<LibsvmParser> parser(writer, targets, rules, option);
+    for (const uint8_t choice : setup.choices) parser.sources.push_back(choice % 6 - 1);
+    run_lines(parser);
+  } else if (format == kDelimited) {
+    Layout layout{setup.names.size(), {},           setup.names, option,
+                  setup.bit(6),       setup.bit(7), setup.bit(8)};
+    for (const uint8_t choice : setup.choices) {
+      layout.sources.emplace_back(int(choice / 2 % (layout.cell_count + 1)) - 1, choice & 1);
+    }
+    Tunable<DelimitedParser> parser(writer, targets, rules);
+    parser.begin_file({setup.delimiter(), setup.bit(11) ? '\0' : '"', setup.bit(12) ? '\\' : '\0'},
+                      layout);
+    run_lines(parser);
+  } else if (format == kTfRecord) {
     const std::vector<char> records = as_records(text);
     REQUIRE(find_record({records.data(), records.size()}) == 0);
-    return run(TfRecordParser(writer, targets, rules, names), {records.data(), records.size()});
-  }
-  if (format == kTable) {
-    TableParser parser(writer, targets, rules, bit(1));
+    Tunable<TfRecordParser> parser(writer, targets, rules, setup.names);
+    run(tuned(parser), {records.data(), records.size()}, cut.value_or(0));
+  } else {
+    Tunable<TableParser> parser(writer, targets, rules);
     parser.skips_bad_lines = true;
-    return parse_as_strings(parser, targets.size(), text);
+    parse_as_table(tuned(parser), setup, text);
+    errors = parser.skipped;
   }
-  if (format == kLibsvm) {
-    LibsvmParser parser(writer, targets, rules, bit(1));
-    for (size_t i = 0; i < targets.size(); ++i) parser.sources.push_back((i + bit(7) * 2) % 5);
-    return run(parser, text);
+  return errors;
+}
+
+// The rows and the errors.
+std::string outcome(const Setup& setup, std::shared_ptr<RowWriter> writer, std::string_view text,
+                    std::optional<size_t> cut) {
+  std::string result;
+  try {
+    for (const BadLine& bad : parse(setup, writer, text, cut)) {
+      result += std::to_string(bad.line) + std::to_string(bad.input) + bad.problem + bad.token;
+    }
+  } catch (const BadLine&) {  // From a default that does not fit, or from a binary record.
   }
-  layout.header = names;
-  DelimitedParser parser(writer, targets, rules);
-  parser.begin_file({bit(12)   ? "::"
-                     : bit(13) ? ","
-                               : "\t",
-                     bit(14) ? '\0' : '"', bit(15) ? '\\' : '\0'},
-                    layout);
-  run(parser, text);
+  for (const Row row : writer->written().rows) validate(*setup.schema, row);
+  return result + batch_of(writer->written());
 }
 
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   FuzzedDataProvider input(data, size);
-  const auto schema = draw_schema(input);
-  const auto writer = std::make_shared<RowWriter>(schema, input.ConsumeBool());
-  const auto format = Format(input.ConsumeIntegralInRange<int>(kMultiSlot, kTable));
-  const std::vector<Input> inputs = draw_inputs(input, *schema, format);
-  const auto flags = input.ConsumeIntegral<uint16_t>();
-  const size_t chunk_bytes = input.ConsumeIntegralInRange(1, 200);
-  const std::string lines = input.ConsumeRemainingBytesAsString() + '\n';
+  const Setup setup = draw_setup(input);
+  // Blank lines may come first, since MultiSlot's fast paths are not used at the start of a text.
+  const std::string blank(setup.format == kMultiSlot && !setup.bit(14) ? 32 : 0, '\n');
+  const std::string lines = blank + input.ConsumeRemainingBytesAsString() + '\n';
   // The padding is no longer than promised, and is all digits, so that reading on into it shows.
-  std::vector<char> text(lines.size() + kPadding, '7');
-  std::copy(lines.begin(), lines.end(), text.begin());
+  std::vector<char> padded_text(lines.size() + kPadding, '7');
+  std::copy(lines.begin(), lines.end(), padded_text.begin());
+  const std::string_view text(padded_text.data(), lines.size());
 
-  check_numbers(text.data());
-  if (format == kMultiSlot) {
-    // Blank lines come first, since the fast paths are not used at the start of a text.
-    std::vector<char> later(32 + text.size(), '\n');
-    std::copy(text.begin(), text.end(), later.begin() + 32);
-    check_avx2(schema, inputs, {later.data(), later.size() - kPadding});
-  }
-  try {
-    parse(format, writer, inputs, flags, {text.data(), lines.size()});
-  } catch (const BadLine&) {
-  }
-  check_shuffle(writer->written(), chunk_bytes);
+  check_numbers(text.data() + blank.size());
+  const auto new_writer = [&] { return std::make_shared<RowWriter>(setup.schema, setup.bit(15)); };
+  const auto writer = new_writer();
+  REQUIRE(outcome(setup, writer, text, {}) ==
+          outcome(setup, new_writer(), text, (blank.size() + setup.chunk_bytes - 1) % text.size()));
+  if (setup.format >= kCells) check_strings(writer->written());
+  check_shuffle(writer->written(), setup.chunk_bytes);
   return 0;
+}
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
+
+// Some inputs start afresh from plausible records, which mutations alone take minutes to find.
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
+                                          unsigned seed) {
+  if (seed % 4) return LLVMFuzzerMutate(data, size, max_size);
+  std::vector<uint8_t> noise(256);
+  std::generate(noise.begin(), noise.end(), std::minstd_rand(seed));
+  FuzzedDataProvider input(noise.data(), noise.size());
+  const Setup setup = draw_setup(input);
+  const std::string tail(noise.begin() + input.remaining_bytes(), noise.end());  // Read backwards.
+  std::string fresh = draw_record(input, setup);
+  if (setup.format != kTfRecord) fresh += '\n' + draw_record(input, setup);
+  fresh += tail;
+  return fresh.copy(reinterpret_cast<char*>(data), max_size);
 }

@@ -1,4 +1,4 @@
-// What both fuzzers share.
+// What the fuzzers share.
 #pragma once
 
 #include <fuzzer/FuzzedDataProvider.h>
@@ -8,13 +8,6 @@
 #include <string>
 
 #include "batch/transpose.h"
-#include "parse/delimited.h"
-#include "parse/instant.h"
-#include "parse/libsvm.h"
-#include "parse/multislot.h"
-#include "parse/pairs.h"
-#include "parse/table.h"
-#include "parse/tfrecord.h"
 #include "shuffle/inbox.h"
 #include "shuffle/merge.h"
 
@@ -29,6 +22,9 @@ inline std::shared_ptr<const Schema> draw_schema(FuzzedDataProvider& input) {
     column.kind = Kind(input.ConsumeIntegralInRange<int>(kId, kText));
     column.width = column.kind == kText ? 0 : input.ConsumeIntegralInRange(0, 2);
     column.unit = column.kind == kText || column.width ? 0 : input.ConsumeIntegralInRange(0, 2);
+    if (column.kind == kText && input.ConsumeBool()) {
+      column.strings = input.ConsumeIntegralInRange(0, 2);
+    }
   }
   return std::make_shared<Schema>(std::move(columns));
 }
