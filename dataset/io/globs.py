@@ -2,6 +2,7 @@
 
 import glob
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Protocol
@@ -26,6 +27,11 @@ def expand(pattern: str, children: Lister) -> dict[str, bool]:
         parts.insert(0, last)
     matches = _matches(root, [part for part in parts if part], children)
     return {name: is_folder for name, is_folder in matches if is_folder or parts[-1]}
+
+
+def stem_of(pattern: str) -> str:
+    """What all its matches begin with."""
+    return re.split(r"[*?\[]", pattern)[0]
 
 
 def covers(pattern: Sequence[str], name: Sequence[str]) -> bool:

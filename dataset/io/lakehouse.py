@@ -30,9 +30,10 @@ class Place(NamedTuple):
     def in_table(self, name: str) -> str:
         return self.target + name.removeprefix(self.link)
 
-    def live_files(self) -> Iterator[str]:
-        """Those that can be reached this way, as the listing would name them."""
-        for name in self.table.partitions:
+    def live_files(self, stem: str) -> Iterator[str]:
+        """Those that can be reached this way and begin with `stem`, as the listing names them."""
+        start = self.in_table(stem) if stem.startswith(self.link) else self.target
+        for name in self.table.names_starting(start):
             if not self.link or f"{name}/".startswith(f"{self.target}/"):
                 yield self.link + name.removeprefix(self.target)
 

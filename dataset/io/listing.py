@@ -9,7 +9,7 @@ from dataclasses import replace
 from fleetfeed.dataset.io import hadoop
 from fleetfeed.dataset.io.disk import DiskStorage
 from fleetfeed.dataset.io.file import File, Storage, errors_named, folders_above
-from fleetfeed.dataset.io.globs import covers
+from fleetfeed.dataset.io.globs import covers, stem_of
 from fleetfeed.dataset.io.hidden import folders_showing, is_hidden, is_unfinished
 from fleetfeed.dataset.io.hive import partition_of
 from fleetfeed.dataset.io.iceberg import METADATA_FILE, metadata_in
@@ -106,13 +106,14 @@ class _Finder:
         places: Mapping[str, Place],
     ) -> dict[str, Table]:
         """The live files that the path should have found, but did not."""
-        pattern = self._storage.name_of(path).split("/")
+        whole = self._storage.name_of(path)
+        stem, pattern = os.path.commonprefix([stem_of(whole), *matches]), whole.split("/")
         if path.endswith("/"):
             pattern.append("*")
         return {
             name: place.table
             for place in set(places.values())
-            for name in place.live_files()
+            for name in place.live_files(stem)
             if name not in found
             and (covers(pattern, name.split("/")) or matches.keys() & folders_above(name))
         }

@@ -2,8 +2,10 @@
 
 import re
 import threading
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from fleetfeed.dataset.io.decoding import decompressed
 from fleetfeed.dataset.io.file import File, errors_named
@@ -34,6 +36,16 @@ class Table:
                     path=path,
                     slot=slot.name,
                 )
+
+    def names_starting(self, stem: str) -> list[str]:
+        """Of live files. It is asked once for each of a list's entries, and for each link."""
+        first = bisect_left(self._names, stem)
+        end = bisect_left(self._names, True, first, key=lambda name: not name.startswith(stem))
+        return self._names[first:end]
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return sorted(self.partitions)
 
     def described(self, file: File, name: str) -> File:
         outer = {k: v for k, v in partition_of(file.path).items() if k not in self.own_folders}

@@ -3,7 +3,6 @@
 import glob
 import io
 import posixpath
-import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -48,7 +47,7 @@ class UrlStorage:
 
         def children(folder: str, parts: Sequence[str]) -> dict[str, bool]:
             # A stem also lists what lies under it, all of which only the last part will need.
-            stem = re.split(r"[*?\[]", parts[0])[0] if len(parts) == 1 else ""
+            stem = globs.stem_of(parts[0]) if len(parts) == 1 else ""
             listed = self._listed(folder, stem, deep=parts[0] == "**")
             entries.update((posixpath.join(folder, k), v) for k, v in listed.files.items())
             return dict.fromkeys(listed.files, False) | dict.fromkeys(listed.folders, True)

@@ -17,7 +17,7 @@ from packaging.version import Version
 from samples import NO_TEXT, dataset_of, rows_of
 
 import fleetfeed as ff
-from fleetfeed.dataset.io import delta
+from fleetfeed.dataset.io import delta, listing
 from fleetfeed.dataset.io.listing import find_files
 from fleetfeed.dataset.settings import Settings
 
@@ -270,6 +270,17 @@ def test_a_live_file_that_a_glob_would_match_must_be_there(stream, pattern):
     with pytest.raises(ff.DataError, match=r"day=5/b: the log of its Spark stream lists this"):
         ids_in(f"{stream}{pattern}")
     assert ids_in(f"{stream}/*/[ac]*") == [1, 4]
+
+
+@pytest.mark.parametrize("entry", ["t/day={}", "t/day={}/*", "link/day={}"])
+def test_an_entry_is_not_compared_with_all_of_its_table(tmp_path, monkeypatch, entry):
+    days, compared = range(10, 40), []
+    for day in days:
+        put(tmp_path / f"t/day={day}/a", day)
+    log_batch(tmp_path / "t", "0", *(f"day={day}/a" for day in days))
+    (tmp_path / "link").symlink_to("t")
+    monkeypatch.setattr(listing, "covers", lambda pattern, name: compared.append(name))
+    assert (ids_in([tmp_path / entry.format(day) for day in days]), compared) == (list(days), [])
 
 
 @pytest.mark.parametrize("scheme", ["", "file://"])
