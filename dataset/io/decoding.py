@@ -67,7 +67,7 @@ def without_coding(source: io.RawIOBase, coding: str, path: str) -> io.RawIOBase
     """The body of a reply that has this Content-Encoding. Its compressed data must end."""
     head, source = _peek(source)
     if coding == "deflate":
-        return _guarded(_inflating(source), "deflate data", zlib.error, path)
+        return _guarded(_inflating(source, head), "deflate data", zlib.error, path)
     if not _is_compressed(head):
         raise DataError(f"the reply is not the {coding} data that it says it is", path=path)
     return decompressed(source, path)
@@ -133,17 +133,23 @@ def _guarded(read: Callable[[int], bytes], what: str, damage: Any, path: str) ->
     return Prefixed(b"", guarded_read)
 
 
-def _inflating(source: io.RawIOBase) -> Callable[[int], bytes]:
-    inflater = zlib.decompressobj()
+def _inflating(source: io.RawIOBase, head: bytes) -> Callable[[int], bytes]:
+    """Some servers leave out zlib's header, whose low bits are 8. Streams may follow each other."""
+    bits = zlib.MAX_WBITS if head and head[0] & 0xF == zlib.DEFLATED else -zlib.MAX_WBITS
+    inflater = zlib.decompressobj(bits)
 
     def read(size: int) -> bytes:
-        while not inflater.eof:
-            packed = inflater.unconsumed_tail or source.read(size) or b""
+        nonlocal inflater
+        while True:
+            packed = inflater.unused_data or inflater.unconsumed_tail or source.read(size) or b""
+            if inflater.eof:
+                if not packed:
+                    return b""
+                inflater = zlib.decompressobj(bits)
             if data := inflater.decompress(packed, size):
                 return data
-            if not packed:
+            if not (packed or inflater.eof):
                 raise EOFError
-        return b""
 
     return read
 

@@ -99,9 +99,12 @@ class _Download:
             if foreign := _FOREIGN_CODINGS.intersection(reply.codings):
                 problem = f"the server sends it with Content-Encoding: {min(foreign)}"
                 raise DataError(f"{problem}; store it plain, or as gzip or zstd", path=path)
-            # A proxy may have another version than it listed. Compressing changes a tag too.
-            if etag and not reply.codings and reply.headers.get("ETag", etag) != etag:
-                raise changed(path)
+            # A proxy may have another version than it listed. Compressing changes a tag too, and
+            # a proxy that merely might have compressed makes it weak.
+            if etag and not reply.codings:
+                sent = reply.headers.get("ETag", etag)
+                if sent.removeprefix("W/") != etag.removeprefix("W/"):
+                    raise changed(path)
             for coding in reversed(reply.codings):
                 self.read = without_coding(Prefixed(b"", self.read), coding, path).read
         except BaseException:

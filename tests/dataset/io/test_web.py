@@ -67,7 +67,15 @@ def test_a_reply_that_the_server_compresses_goes_on_after_a_break(web, text):
     assert (rows_of(loaded(f"{web.url}/a")), web.faults) == (ROWS, [])
 
 
-@pytest.mark.parametrize(("coding", "pack"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
+@pytest.mark.parametrize(
+    ("coding", "pack"),
+    [
+        ("gzip", gzip.compress),
+        ("deflate", zlib.compress),
+        ("deflate", lambda text: zlib.compress(text)[2:-4]),  # Without a header or a checksum.
+        ("deflate", lambda text: zlib.compress(text[:-9]) + zlib.compress(text[-9:])),
+    ],
+)
 def test_a_compressed_reply_counts_only_if_its_data_ends(web, text, coding, pack):
     web.files["/a"], web.headers["Content-Encoding"] = (whole := pack(text)), coding
     assert rows_of(loaded(f"{web.url}/a")) == ROWS
@@ -131,17 +139,21 @@ def test_a_length_of_0_in_the_reply_to_head_is_not_believed(text):
         assert rows_of(loaded(f"{server.url}/a.gz")) == ROWS
 
 
-def test_a_proxys_older_copy_does_not_pass_for_the_listed_file(text):
+def test_a_proxy_may_weaken_a_tag_but_not_pass_off_an_older_copy(text):
     class Proxy(Handler):
         def do_HEAD(self):
             self.reply(200, text, {"ETag": '"new"'})
 
         def do_GET(self):
             with suppress(ConnectionError):
-                self.wfile.write(self.reply(200, text, {"ETag": '"old"'}))
+                self.wfile.write(self.reply(200, text, {"ETag": self.server.etag}))
 
-    with serving(Proxy) as server, pytest.raises(ff.DataError, match="changed while"):
-        loaded(f"{server.url}/a")
+    with serving(Proxy) as server:
+        server.etag = 'W/"new"'
+        assert rows_of(loaded(f"{server.url}/a")) == ROWS
+        server.etag = '"old"'
+        with pytest.raises(ff.DataError, match="changed while"):
+            loaded(f"{server.url}/a")
 
 
 @pytest.mark.parametrize("has_etags", [False, True])
