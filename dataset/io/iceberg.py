@@ -26,11 +26,15 @@ def metadata_in(root: str, storage: Storage) -> dict[str, File]:
     try:
         # Anybody may have a large folder of that name, so only Iceberg's stems are listed.
         signs = storage.files_starting([folder], ("0", "v", "snap-"))
-    except DataError:
+    except DataError as error:
         # It may be somebody else's, and merely lie beside the data.
-        if storage.existing([f"{root}/data"]):
-            raise
-        return {}
+        if not storage.existing([f"{root}/data"]):
+            return {}
+        raise DataError(
+            f"this may be an Iceberg table, but its folder {FOLDER} cannot be listed ({error}); "
+            "mend that, or name each file to read",
+            path=storage.path_of(root),
+        ) from None
     if not (_numbers_of(root, signs) or any(map(_MANIFEST_LIST.search, signs))):
         return {}
     return {name: file for name, file in storage.walk([folder], is_hidden).items() if file}
@@ -56,7 +60,7 @@ def read_iceberg(
         raise
     except Exception as error:  # pyiceberg has no type of its own for damage.
         problem = f"cannot read the metadata of this Iceberg table: {describe(error):.500}"
-        raise DataError(problem, path=path) from None
+        raise DataError(f"{problem}; restore it, or name the files to read", path=path) from None
 
 
 def _numbers_of(root: str, files: Mapping[str, File]) -> dict[str, int]:

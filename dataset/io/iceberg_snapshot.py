@@ -39,7 +39,10 @@ class Snapshot:
         }
         if nested := [name for name in defaults if "." in name and columns.is_among(name, wanted)]:
             raise self._refusal(f"a default value for the nested field {nested[0]!r}")
-        live = {self._name_of(each): (each, spec) for each, spec in self._data_files()}
+        listed = list(self._data_files())
+        live = {self._name_of(each): (each, spec) for each, spec in listed}
+        if len(live) < len(listed):  # Its rows count twice there, and a listing has it once.
+            raise self._refusal("one file twice")
         self._require_names_kept(live, wanted)
         partitions, unspelled = {}, set[str]()
         for name, each in live.items():

@@ -16,7 +16,8 @@ _MARKS = delta.LOG, iceberg.FOLDER, spark_log.LOG, _HUDI
 # Hive pads its numbers to seven digits. One of eight might be a date in a user's own layout, so
 # such a folder counts only with another sign of Hive's.
 _HIVE_TRANSACTIONS = re.compile(
-    r"/(base|(delete_)?delta_\d{7,})_(\d{7}/|-\d{19}[/_]|\d{7,}(_\d{4}[/_]|_v\d{7}|/bucket_\d{5}))"
+    r"/(base|(delete_)?delta_\d{7,})_(\d{7}/|-\d{19}[/_]|\d{7,}(_v\d{7}|/bucket_\d{5}))"
+    r"|/(delete_)?delta_\d{7,}_\d{7,}_\d{4}[/_]"
 )
 
 
@@ -68,12 +69,12 @@ class Tables:
         aliases = sorted({*real, *real.values()})
         for name in aliases:
             if found := _HIVE_TRANSACTIONS.search(name):
-                raise self._refusal("a transactional Hive", name[: found.start()])
+                raise self._refusal("a transactional Hive", name[: found.start()], name)
         folders = sorted({name.rpartition("/")[0] for name in aliases})
         marks = self._storage.files_starting(folders, (*databricks.MARKERS, _HUDI_PARTITION))
         for name in marks:
             if _HUDI_PARTITION in name:
-                raise self._refusal("a Hudi", name.rpartition("/")[0])
+                raise self._refusal("a Hudi", name.rpartition("/")[0], name)
         dead = databricks.uncommitted(aliases, marks)
         return {name for name in real if name in dead or real[name] in dead}
 
@@ -100,7 +101,7 @@ class Tables:
         if f"{root}/{delta.LOG}" in marks and not version:
             return delta.read_delta(root, storage)
         if f"{root}/{_HUDI}" in marks and not version:
-            raise self._refusal("a Hudi", root)
+            raise self._refusal("a Hudi", root, f"{root}/{_HUDI}")
         if metadata in marks and (files := iceberg.metadata_in(root, storage)):
             wanted = {name for slot in self._slots for name in slot.columns}
             return iceberg.read_iceberg(root, storage, files, wanted, version)
@@ -108,9 +109,10 @@ class Tables:
             return spark_log.read_spark_log(root, storage)
         return None
 
-    def _refusal(self, kind: str, root: str) -> DataError:
+    def _refusal(self, kind: str, root: str, sign: str) -> DataError:
         return DataError(
             f"this is {kind} table, whose folder also holds deleted, replaced or uncommitted rows; "
-            "export it to plain Parquet, or pass set_data the table that its own library reads",
+            "export it to plain Parquet, or pass set_data the table that its own library reads. "
+            f"If {sign.removeprefix(f'{root}/')} only looks like a part of one, name each file",
             path=self._storage.path_of(root),
         )

@@ -80,13 +80,17 @@ class _Finder:
                 _log.info("left out %s, whose name says that it is unfinished", file.path)
             elif name not in left_out:
                 kept.append(_with_partition(file))
+        if places and not kept:
+            kind = places[min(places)].table.kind
+            problem = f"the log of its {kind} lists no file here; to read others, name each of them"
+            raise DataError(problem, path=redacted(path))
         return kept
 
     def _named(self, path: str, name: str, file: File) -> list[File]:
         """A file is read whatever it is, so a user can pick a table's old version."""
-        version = METADATA_FILE.search(path)
+        version = METADATA_FILE.search(f"/{path}")
         if version and metadata_in(METADATA_FILE.sub("", name), self._storage):
-            return _Finder(self._storage, self._slots, name).find(path[: version.start()] or "/")
+            return _Finder(self._storage, self._slots, name).find(path[: version.start()] or ".")
         return [_with_partition(file)]
 
     def _with_contents(self, matches: Mapping[str, File | None]) -> dict[str, File | None]:
@@ -107,7 +111,8 @@ class _Finder:
     ) -> dict[str, Table]:
         """The live files that the path should have found, but did not."""
         whole = self._storage.name_of(path)
-        stem, pattern = os.path.commonprefix([stem_of(whole), *matches]), whole.split("/")
+        stem = os.path.commonprefix([stem_of(whole), *matches])  # noqa: RUF071 - it may end in a name
+        pattern = whole.split("/")
         if path.endswith("/"):
             pattern.append("*")
         return {

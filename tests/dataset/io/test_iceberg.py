@@ -87,10 +87,12 @@ def test_the_data_may_lie_in_a_folder_of_any_name(catalog, tmp_path):
     assert ids_in(files) == ids_in(tmp_path / "**/*.parquet") == [1, 2, 4]
 
 
-def test_a_metadata_file_names_its_version(table):
+def test_a_metadata_file_names_its_version(table, monkeypatch):
     earlier = table.metadata_location
     table.overwrite(CLICKS.slice(2, 1))
     assert (ids_in(earlier), ids_in(table.metadata_location)) == ([1, 2, 4], [3])
+    monkeypatch.chdir(folder_of(table))
+    assert ids_in(f"metadata/{Path(earlier).name}") == [1, 2, 4]
     table.manage_snapshots().create_tag(table.snapshots()[0].snapshot_id, "first").commit()
     assert ids_in(table.location()) == [3]
 
@@ -236,6 +238,15 @@ def test_added_files_are_read_inside_the_folder_and_refused_outside(catalog, tmp
     assert ids_in(folder_of(table)) == [1, 2, 3, 4]
     table.add_files([f"file://{tmp_path}/elsewhere"])
     with pytest.raises(ff.DataError, match="uses files outside its folder"):
+        ids_in(folder_of(table))
+
+
+def test_a_file_that_was_added_twice_is_not_read_once(catalog):
+    table = catalog.create_table("db.added", CLICKS.schema)
+    pq.write_table(CLICKS, folder_of(table) / "a")
+    for _ in range(2):
+        table.add_files([f"{table.location()}/a"], check_duplicate_files=False)
+    with pytest.raises(ff.DataError, match="uses one file twice"):
         ids_in(folder_of(table))
 
 

@@ -254,6 +254,13 @@ def test_sparks_streaming_log_says_which_files_count(stream, scheme):
     assert ids_in(f"{scheme}{stream.parent}") == [1, 4]
 
 
+def test_a_folder_of_which_the_log_lists_nothing_is_an_error_that_says_so(stream):
+    file = put(stream / "export/a", 9)
+    with pytest.raises(ff.DataError, match="export: the log of its Spark stream lists no file"):
+        ids_in(file.parent)
+    assert ids_in(file) == [9]
+
+
 def test_a_streaming_log_with_a_gap_or_damage_is_an_error(stream):
     log_batch(stream, "12")
     with pytest.raises(ff.DataError, match="lacks batch 11"):
@@ -356,9 +363,13 @@ def test_hudi_and_hives_transactions_are_refused_by_name(tmp_path, scheme, mark,
 
 
 def test_dated_folders_are_not_hives(tmp_path):
-    for number, name in enumerate(["base_20240101", "delta_20240101_20240102", "base_1"]):
+    names = "base_20240101", "base_20240101_0930", "delta_20240101_20240102", "base_1"
+    for number, name in enumerate(names):
         put(tmp_path / name / "a", number)
-    assert ids_in(tmp_path) == [0, 1, 2]
+    assert ids_in(tmp_path) == [0, 1, 2, 3]
+    put(tmp_path / "base_1000000/a", 4)
+    with pytest.raises(ff.DataError, match=r"If base_1000000/a only looks like .* name each file"):
+        ids_in(tmp_path)
 
 
 def test_an_iceberg_table_names_its_extra(tmp_path, monkeypatch):
@@ -375,3 +386,6 @@ def test_other_metadata_beside_the_data_is_no_table(tmp_path):
     pq.write_table(pa.table({"id": [1]}), tmp_path / "data/a")
     assert ids_in(tmp_path / "data") == [1]
     assert len(find_files([f"{tmp_path}/metadata/clicks.metadata.json"], Settings())) == 1
+    (tmp_path / "metadata/v2").symlink_to("nowhere")
+    with pytest.raises(ff.DataError, match=r"may be an Iceberg table.*metadata/v2.*name each file"):
+        ids_in(tmp_path / "data")
