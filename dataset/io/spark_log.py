@@ -22,6 +22,7 @@ def read_spark_log(root: str, storage: Storage) -> Table:
             batches[int(found[1])] = file
             if found[2]:  # It repeats all the batches before it.
                 first = max(first, int(found[1]))
+    aliases = [root, *(end + root.removeprefix(link) for link, end in storage.links_along(root))]
     live: set[str] = set()
     for number in range(first, max(batches, default=-1) + 1):
         if number not in batches:
@@ -31,7 +32,7 @@ def read_spark_log(root: str, storage: Storage) -> Table:
                 path=storage.path_of(f"{root}/{LOG}"),
             )
         for path, is_added in _entries_in(batches[number]):
-            (live.add if is_added else live.discard)(_name_of(path, root))
+            (live.add if is_added else live.discard)(f"{root}/{_inside(path, aliases)}")
     return Table("Spark stream", {name: {} for name in live})
 
 
@@ -49,12 +50,12 @@ def _entries_in(batch: File) -> Iterator[tuple[str, bool]]:
         ) from None
 
 
-def _name_of(path: str, root: str) -> str:
+def _inside(path: str, roots: list[str]) -> str:
     """The log has the writer's whole paths, and the folder may be mounted or moved elsewhere."""
     found = _PARTITION_AND_NAME.search(path)
     parts = (found[0] if found else path).split("/")
     # The folder's own name may look like a partition too.
     for shared in range(len(parts) - 1, 0, -1):
-        if root.split("/")[-shared:] == parts[:shared]:
-            return "/".join([root, *parts[shared:]])
-    return "/".join([root, *parts])
+        if any(root.split("/")[-shared:] == parts[:shared] for root in roots):
+            return "/".join(parts[shared:])
+    return "/".join(parts)

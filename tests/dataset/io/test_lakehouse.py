@@ -300,6 +300,8 @@ def test_a_table_is_followed_through_links(stream, tmp_path, scheme):
     for pattern in "folders", "folders/day=5", "folders/*/*", "files", "files/*":
         assert ids_in(f"{scheme}{tmp_path}/{pattern}") == [1, 2]
     assert ids_in(tmp_path / "folders/day=5/../day=6") == [4]
+    (tmp_path / "latest").symlink_to(stream)
+    assert ids_in(f"{scheme}{tmp_path}/latest") == [1, 2, 4]
     # The table's own files may be links too, as under DVC.
     blob = (stream / "day=5/b").rename(tmp_path / "blob")
     (stream / "day=5/b").symlink_to(blob)
