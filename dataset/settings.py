@@ -369,6 +369,10 @@ class Settings:
         declared = self._declared
         return {name: getattr(self, name) for name in declared if declared[name].in_cache_key}
 
+    def is_set(self, name: str) -> bool:
+        """Whether it differs from its default."""
+        return bool(getattr(self, name) != getattr(type(self)(), name))
+
     def terms(self, compared: Compared) -> dict[str, str]:
         declared = self._declared
         names = [name for name in declared if declared[name].compared is compared]

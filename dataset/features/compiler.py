@@ -105,7 +105,9 @@ class _Compiler(Nodes):
             return result
         if result.is_float and meaning == "time":
             raise ConfigError("a time is moved by a timedelta, or by whole microseconds")
-        return replace(result, meaning=meaning)
+        terms = [each for each in arguments if isinstance(each, Term) and each.kind != "bool"]
+        is_from_time = any(t.is_from_time or t.meaning in ("time", "duration") for t in terms)
+        return replace(result, meaning=meaning, is_from_time=is_from_time)
 
     def finished(self, output: Schema, terms: Mapping[str, Term]) -> Compiled:
         sources = [(False, self._schema.texts[name].number) for name in output.texts]
@@ -312,6 +314,11 @@ def _is_positive(operand: Any) -> bool:
 
 
 def _ticks_per_second(times: Term) -> int:
+    if times.meaning == "number" and times.is_from_time:
+        raise ConfigError(
+            "a number that was computed from a time has no unit: pass the time itself, and round "
+            "it as in time - time % timedelta(minutes=5)"
+        )
     return 1 if times.meaning == "number" else 10**6
 
 

@@ -30,6 +30,7 @@ class Term:
     slot: Variable | None = None  # The one whose ids these are, unchanged.
     # Times and durations are microseconds, and a string is its hash.
     meaning: Meaning = "number"
+    is_from_time: bool = False  # Then a number may count in any unit.
 
     @property
     def is_float(self) -> bool:

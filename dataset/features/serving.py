@@ -28,7 +28,9 @@ def slot_of(name: str, given: Any, declared: Variable | None) -> NDArray[Any] | 
     try:
         if isinstance(given, str):
             raise ValueError("it must hold a value for each row")
-        if declared and not replace(declared, hashed=False).is_plain:
+        if declared and (
+            declared.hashed == "value" or not replace(declared, hashed=False).is_plain
+        ):
             return _parsed(given, declared)
         if not isinstance(given, Ragged) and _is_ragged(given, declared):
             given = _ragged_of(given)
@@ -58,6 +60,8 @@ def variable_of(name: str, slot: NDArray[Any] | Ragged, declared: Variable | Non
 def _parsed(given: Any, declared: Variable) -> NDArray[Any] | Ragged:
     """As a table's column, so that the slot's own rules apply."""
     name = declared.name
+    if declared.shape is None and isinstance(given, (list, tuple)):
+        given = [None if isinstance(row, str) and not row else row for row in given]
     schema = Schema.of([replace(declared, columns=(name,))])
     writer = _native.RowWriter(schema.native, False)
     reader = TableReader(schema, Settings(), writer, Findings())

@@ -52,6 +52,8 @@ class Vocabulary:
     strings: NDArray[np.object_] | None = None
 
     def __init__(self, ids: ArrayLike, counts: ArrayLike | None = None) -> None:
+        if hasattr(ids, "to_pylist"):  # Arrow's values are no Python strings.
+            ids = ids.to_pylist()
         if are_texts(ids):
             self.strings = distinct_strings("a vocabulary's strings", ids)
             ids = hashes_of(self.strings)
@@ -108,7 +110,7 @@ class Vocabulary:
         fits = unknown is _REFUSE or isinstance(unknown, (int, np.integer))
         decoded = np.empty(places.shape, self._entries.dtype if fits else object)
         if unknown is not _REFUSE:
-            decoded.fill(unknown)
+            decoded.fill(unknown if decoded.dtype == object else numbers_of("unknown", unknown))
         decoded[is_known] = self._entries[places[is_known].astype(np.int64) - 1]
         return decoded
 

@@ -83,9 +83,11 @@ def cells_of(column: Any, path: Path, first: int, last: int, slot: Variable) -> 
         start, end = int(offsets[0]), int(offsets[-1])
         return cells_of(column.values, path, start, end, slot).nested(offsets - start)
     rows = column[first:last]
-    if isinstance(rows, (list, tuple)) and rows and all(isinstance(row, _LISTS) for row in rows):
-        items, offsets = list(chain.from_iterable(rows)), offsets_of(list(map(len, rows)))
-        return cells_of(items, path, 0, len(items), slot).nested(offsets)
+    if isinstance(rows, (list, tuple)) and _are_lists(rows):
+        lists = [() if row is None else row for row in rows]
+        items, offsets = list(chain.from_iterable(lists)), offsets_of(list(map(len, lists)))
+        has_list = np.array([row is not None for row in rows])
+        return cells_of(items, path, 0, len(items), slot).nested(offsets, has_list)
     if isinstance(rows, (list, tuple)) or (
         isinstance(rows, np.ndarray) and rows.dtype == object and rows.ndim == 1
     ):
@@ -99,6 +101,11 @@ def cells_of(column: Any, path: Path, first: int, last: int, slot: Variable) -> 
     is_matrix = isinstance(rows, np.ndarray) and rows.ndim > 1
     cells: Cells = arrow().cells_of(rows.ravel() if is_matrix else rows, path)
     return cells.nested(_even_offsets(rows)) if is_matrix else cells
+
+
+def _are_lists(rows: Sequence[Any]) -> bool:
+    present = [row for row in rows if row is not None]
+    return bool(present) and all(isinstance(row, _LISTS) for row in present)
 
 
 def exact_integers(values: Sequence[Any]) -> NDArray[Any] | None:

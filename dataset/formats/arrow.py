@@ -1,6 +1,7 @@
 """Arrow's columns as cells. Importing this imports pyarrow."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,16 @@ def fields_in(kind: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield from fields_in(kind.item_type, (*path, "values"))
     for field in kind if pa.types.is_struct(kind) else ():
         yield from fields_in(field.type, (*path, field.name))
+
+
+def range_indices_of(schema: Any) -> dict[str, range]:
+    """pandas saves a named index of evenly spaced integers in the metadata, and not as a column."""
+    found = {}
+    with suppress(ValueError, LookupError, TypeError):  # Other writers imitate it, some badly.
+        for index in (schema.pandas_metadata or {})["index_columns"]:
+            if isinstance(index, dict) and index["name"] is not None:
+                found[str(index["name"])] = range(index["start"], index["stop"], index["step"])
+    return {name: values for name, values in found.items() if name not in schema.names}
 
 
 def _is_wrapper(kind: Any) -> bool:

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, ClassVar
 
-from fleetfeed.dataset.formats.arrays import import_pyarrow
+from fleetfeed.dataset.formats.arrays import arrow, import_pyarrow
 from fleetfeed.dataset.formats.lines import BadText
+from fleetfeed.dataset.formats.names import Names
 from fleetfeed.dataset.formats.reader import Chunk, Chunks
 from fleetfeed.dataset.formats.tables import TableReader
 from fleetfeed.dataset.io.file import File
@@ -54,12 +55,12 @@ class ColumnarReader(TableReader):
     @contextmanager
     def opened(cls, piece: Piece, stop: threading.Event, footer: Any = None) -> Iterator[Any]:
         """pyarrow's reader of the file."""
-        arrow = import_pyarrow()
+        pyarrow = import_pyarrow()
         with open_file(piece, stop) as source:
             buffered = io.BufferedReader(source)
             try:
                 yield cls._open(buffered, footer)
-            except (arrow.ArrowException, OSError) as error:
+            except (pyarrow.ArrowException, OSError) as error:
                 raise cls._explain(error, piece, source.seekable()) from None
             buffered.detach()
 
@@ -85,10 +86,22 @@ class ColumnarReader(TableReader):
 
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:
         with self.opened(piece, stop, self._footer_of(piece)) as file:
-            self._begin(piece, [(field.name, field.type) for field in self.schema_of(file)])
+            self._require_stored(schema := self.schema_of(file), piece)
+            self._begin(piece, [(field.name, field.type) for field in schema])
             for batch, fraction_read in self._batches(file, piece):
                 for rows in self._parse(batch, batch.num_rows, piece):
                     yield Chunk(rows, int((piece.size or 0) * fraction_read))
+
+    def _require_stored(self, schema: Any, piece: Piece) -> None:
+        """A range in the metadata may be that of another table, from which this one was made."""
+        ranges = Names(arrow().range_indices_of(schema))
+        for field in self._schema.fields:
+            if any(ranges.index_of(name, field.slot) is not None for name in field.slot.columns):
+                raise DataError(
+                    "pandas saved no column for this index: call reset_index() before saving",
+                    path=piece.path,
+                    slot=field.slot.name,
+                )
 
     def _batches(self, file: Any, piece: Piece) -> Iterator[tuple[Any, float]]:
         groups = self._groups_of(file, piece)
@@ -206,12 +219,12 @@ class OrcReader(ColumnarReader):
 
     def _begin(self, piece: Piece, types: Sequence[tuple[str, Any]]) -> None:
         super()._begin(piece, types)
-        arrow = import_pyarrow()
+        pyarrow = import_pyarrow()
         kinds = [kind for path, kind in self._columns_in(types) if path in self._sources]
-        if arrow.cpp_version_info.major < 25 and any(map(arrow.types.is_timestamp, kinds)):
+        if pyarrow.cpp_version_info.major < 25 and any(map(pyarrow.types.is_timestamp, kinds)):
             raise ConfigError(
-                f"{piece.path} has timestamps, and pyarrow {arrow.__version__} reads those of ORC "
-                "wrongly outside the years 1678 to 2261: install pyarrow>=25"
+                f"{piece.path} has timestamps, and pyarrow {pyarrow.__version__} reads those of "
+                "ORC wrongly outside the years 1678 to 2261: install pyarrow>=25"
             )
 
     def _read_group(self, file: Any, group: int) -> Iterator[Any]:

@@ -52,6 +52,8 @@ class Header(NamedTuple):
     def is_spaced_in(self, head: Iterable[bytes]) -> bool:
         """Whether blanks stand around the names, as they then do around the cells below."""
         line = b"".join(islice(head, max(0, self.lines - 1), self.lines))
+        if quote := self.dialect.quote.encode():
+            line = quote.join(line.split(quote)[::2])
         return any(cell != cell.strip(b" ") for cell in line.split(self.dialect.delimiter.encode()))
 
     def rows_in(self, head: Iterable[bytes]) -> Iterator[list[str]]:

@@ -29,9 +29,13 @@ class Names:
         for index, name in enumerate(names):
             self._exact[name].append(index)
             self._folded[name.strip().casefold()].append(index)
+        # numpy writes its header as a comment.
+        self._uncommented = next(iter(self._folded), "").removeprefix("#").strip()
 
     def index_of(self, name: str, slot: Variable) -> int | None:
         found = self._exact.get(name) or self._folded.get(name.casefold())
+        if not found and name.casefold() == self._uncommented:
+            found = [0]
         if not found and slot.dtype == "field" and name == "ins_id":
             found = self._folded.get("id")
         if found and len(found) > 1:

@@ -50,9 +50,7 @@ class Reader:
 
     @classmethod
     def settings_ignored(cls, settings: Settings) -> list[str]:
-        unused = sorted(_FORMAT_SETTINGS - cls.settings_used)
-        defaults = Settings()
-        return [name for name in unused if getattr(settings, name) != getattr(defaults, name)]
+        return sorted(filter(settings.is_set, _FORMAT_SETTINGS - cls.settings_used))
 
     @classmethod
     def can_split(cls, piece: Piece, settings: Settings) -> bool:

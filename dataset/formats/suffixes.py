@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from fleetfeed.dataset.io.iceberg import METADATA_FILE
 from fleetfeed.dataset.io.listing import find_files
 from fleetfeed.dataset.io.redaction import is_web, redacted
 from fleetfeed.dataset.setting_values import DataFormat
@@ -45,6 +46,8 @@ def format_of_files(paths: Sequence[str], settings: Settings) -> DataFormat:
 
 
 def _format_of(name: str) -> DataFormat | None:
+    if METADATA_FILE.search(f"/{name}"):
+        return None
     is_signed = is_web(name) or name.endswith("?***")
     found = _SUFFIX.search(name.partition("?")[0] if is_signed else name.rstrip("/"))
     return _FORMATS.get(found[1].lower()) if found else None

@@ -38,17 +38,13 @@ class TextReader(Reader):
 
 class MultiSlotReader(TextReader):
     has_names = False
-    settings_used: ClassVar = {"extra_tokens"}
-
-    @classmethod
-    def settings_ignored(cls, settings: Settings) -> list[str]:
-        used = set() if all(slot.is_plain for slot in settings.use_var) else CELL_SETTINGS
-        return [name for name in super().settings_ignored(settings) if name not in used]
+    settings_used = CELL_SETTINGS | {"extra_tokens"}
 
     def _new_parser(self) -> _native.Parser:
         fields, settings = self._schema.fields, self._settings
         ignores_extra_tokens = settings.extra_tokens == "ignore"
-        if all(slot.is_plain for slot in settings.use_var):
+        has_rules = any(map(settings.is_set, CELL_SETTINGS))
+        if not has_rules and all(slot.is_plain for slot in settings.use_var):
             inputs = [field.input for field in fields]
             return _native.MultiSlotParser(self._writer, inputs, ignores_extra_tokens)
         targets, rules = [target_of(field, settings, 1) for field in fields], rules_of(settings)

@@ -64,4 +64,7 @@ def _columns_of_table(data: Any) -> dict[str, Any]:
         raise ConfigError(f"pyarrow cannot convert the table: {error}") from None
     if len(set(table.column_names)) < table.num_columns:
         raise ConfigError(f"the table repeats a name among its columns {table.column_names}")
-    return dict(zip(table.column_names, table.columns, strict=True))
+    ranges = arrays.arrow().range_indices_of(table.schema).items()
+    # A table that was cut or filtered still has the range of the whole.
+    index = {name: arrow.array(values) for name, values in ranges if len(values) == len(table)}
+    return index | dict(zip(table.column_names, table.columns, strict=True))

@@ -21,9 +21,11 @@ def require_seen(unseen: set[str], inputs: Inputs, schema: Schema, settings: Set
         unseen = _unseen_elsewhere(unseen, inputs, schema, settings)
     for field in schema.fields:
         if names := [name for name in field.slot.columns if name in unseen]:
+            advice = "give the slot a default, such as default=[], if the files may lack it"
+            if names[0].endswith(".values"):
+                advice = "read the keys too, if they are the values of a map"
             raise DataError(
-                f"no record has a value named {names[0]!r}: check its spelling, or give the slot a "
-                "default, such as default=[], if the files may lack it",
+                f"no record has a value named {names[0]!r}: check its spelling, or {advice}",
                 slot=field.slot.name,
             )
 

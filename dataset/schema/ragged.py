@@ -93,14 +93,14 @@ class Ragged:
         return cls(array, offsets_of([len(row) for row in lists]))
 
     def to_padded(
-        self, width: int | None = None, side: Literal["left", "right"] = "right", value: Any = 0
+        self, width: int | None = None, side: Literal["left", "right"] = "right", value: Any = None
     ) -> NDArray[Any]:
         """Returns an array with a line for each row. A long row is cut on the side of the padding.
 
         Args:
             width: The length of a line. The default is that of the longest row.
             side: Where the padding goes.
-            value: What it is made of.
+            value: What it is made of. The default is 0, or "" among strings.
 
         Examples:
             >>> batch["tags"].to_padded(3, side="left")
@@ -113,6 +113,8 @@ class Ragged:
         is_left = checks.choice("side", side, ["left", "right"]) == "left"
         places = (ends - width if is_left else starts) + np.arange(width)
         is_real = (starts <= places) & (places < ends)
+        if value is None:
+            value = "" if self.values.dtype == object else 0
         padded = np.full(places.shape + self.values.shape[1:], value, self.values.dtype)
         padded[is_real] = self.values[places[is_real]]
         return padded

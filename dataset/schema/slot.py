@@ -36,7 +36,7 @@ class Slot:
             column with the slot's name.
         hashed: Whether each value is text, whose XXH64 is its id. Text such as `7.0` or `True`
             may be a word or a value that other files spell otherwise, and is an error unless this
-            says which: "text" hashes every cell as it stands, and "value" hashes `7` and `1`.
+            says which: "text" hashes each as it is spelt, and "value" hashes `7` and `1`.
         default: Stands for a missing cell, a missing item of a list, and a column that a file
             lacks. It is read as a cell would be, and may be a list.
         separator: Splits this slot's cells, as "|" does for `1|2|3`.

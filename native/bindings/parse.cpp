@@ -146,6 +146,9 @@ void bind_cell_parsers(py::module_& module) {
   py::class_<CellParser, Parser>(module, "CellParser")
       .def_readwrite("absent_cells", &CellParser::absent_cells);
 
+  fold_letter = [](uint32_t code) -> uint32_t {
+    return Py_UNICODE_TOLOWER(Py_UNICODE_TOUPPER(code));
+  };
   py::class_<KeyedParser, CellParser>(module, "KeyedParser")
       .def_readonly("seen", &KeyedParser::seen);
 

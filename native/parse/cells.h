@@ -153,7 +153,12 @@ class CellParser : public ValueParser {
     const size_t count =
         target.kind == kText ? strings_in(target.default_bytes) : instance_.count(target.kind);
     const bool is_whole_slot = target.column_count == 1 && count && target.allows(count);
-    if (!target.is_ragged() && count != 1 && !is_whole_slot) refuse_count(target, count);
+    if (!target.is_ragged() && count != 1 && !is_whole_slot) {
+      if (count == 0) refuse(target, "it reads as no value, and a dense slot needs one");
+      if (target.column_count > 1)
+        refuse(target, "a slot of several columns takes one value for all");
+      refuse_count(target, count);
+    }
     target.default_count = count;
   }
 

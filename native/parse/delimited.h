@@ -30,11 +30,14 @@ class DelimitedParser : public CellParser {
     layout_ = std::move(layout);
     takes_any_text_ = true;
     needs_a_cell_ = false;
+    takes_blanks_ = true;
     std::vector<bool> keeps_blanks(layout_.cell_count);
     auto source = layout_.sources.begin();
     for (const Target& target : targets_) {
       takes_any_text_ &= target.takes_text();
-      needs_a_cell_ |= target.width && !target.default_count;
+      const bool needs_a_cell = target.width && !target.default_count;
+      needs_a_cell_ |= needs_a_cell;
+      takes_blanks_ &= !needs_a_cell || (target.type == Target::kString && !layout_.is_spaced);
       for (const auto end = source + target.column_count; source != end; ++source) {
         if (target.type != Target::kString || layout_.is_spaced || source->first < 0) continue;
         keeps_blanks[source->first] = true;
@@ -75,10 +78,14 @@ class DelimitedParser : public CellParser {
 
   void write_record() {
     const Span<std::string_view> cells = splitter_->cells();
-    if (cells.size() == 1 && *skip_blanks(line_start_) == '\n') return check_blank_line();
+    if (cells.size() == 1 && *skip_blanks(line_start_) == '\n')
+      return check_blank_line(*cells.first);
     if (is_header(cells)) return check_repeat();
     // Spreadsheets save a blank row as empty cells. It is skipped unless it is a valid instance.
-    const auto is_empty = [](std::string_view cell) { return trimmed(cell).empty(); };
+    const bool counts_blanks = takes_blanks_ && cells.size() == layout_.cell_count;
+    const auto is_empty = [=](std::string_view cell) {
+      return (counts_blanks ? cell : trimmed(cell)).empty();
+    };
     const bool may_be_empty = !needs_a_cell_ && cells.size() == layout_.cell_count;
     if (!may_be_empty && std::all_of(cells.begin(), cells.end(), is_empty)) return;
     if (cells.size() != layout_.cell_count) check_count(cells.size());
@@ -95,7 +102,9 @@ class DelimitedParser : public CellParser {
     }
   }
 
+  // numpy writes its header as a comment.
   static bool is_name(std::string_view cell, std::string_view name) {
+    for (std::string_view* text : {&cell, &name}) take_prefix(*text, "#");
     return equals_in_any_case(trimmed(cell), trimmed(name));
   }
 
@@ -124,11 +133,11 @@ class DelimitedParser : public CellParser {
   }
 
   // pyarrow and Spark write a null in a table of one column as a blank line.
-  [[gnu::cold]] void check_blank_line() const {
-    if (layout_.cell_count > 1 || needs_a_cell_) return;
+  [[gnu::cold]] void check_blank_line(std::string_view cell) const {
+    if (layout_.cell_count > 1 || (needs_a_cell_ && cell.empty())) return;
     reject(nullptr,
-           "in a file of one column, a blank line may be a missing value (write that as "
-           "\"\") or no row at all (set pipe_command=\"grep .\")");
+           "in a file of one column, a blank line may be a value (put it in quotes, as \"\") "
+           "or no row at all (set pipe_command=\"awk NF\")");
   }
 
   [[gnu::cold]] void check_count(size_t count) const {
@@ -175,6 +184,7 @@ class DelimitedParser : public CellParser {
   std::optional<RecordSplitter> splitter_;
   Layout layout_{};
   bool takes_any_text_ = false, needs_a_cell_ = false;
+  bool takes_blanks_ = false;  // Each slot that needs a cell is content with one of blanks.
 };
 
 }  // namespace fleetfeed

@@ -44,6 +44,7 @@ class JsonParser : public KeyedParser {
     Keys keys;
     std::vector<Node*> children;  // By key.
     Node *map_keys = nullptr, *map_values = nullptr;
+    bool was_map = false, was_struct = false;
 
     Found& found(bool is_exact) { return is_exact ? exact : in_other_case; }
   };
@@ -139,7 +140,7 @@ class JsonParser : public KeyedParser {
   }
 
   void read_object(Node& node, Way way) {
-    if (node.map_keys && way.depth && !has_own_keys(node, way)) return read_map(node, way);
+    if (node.map_keys && way.depth && is_map(node, way)) return read_map(node, way);
     size_t place = 0;
     text_.for_each_member([&](std::string_view key) {
       const auto match = node.keys.find_at(place++, key);
@@ -149,17 +150,26 @@ class JsonParser : public KeyedParser {
     });
   }
 
-  // Whether the object that comes next has a member named "keys", and so is no map.
-  bool has_own_keys(Node& node, Way way) {
-    bool has_keys = false;
+  // Whether the object that comes next lacks the members "keys" and "values" that slots read.
+  bool is_map(Node& node, Way way) {
+    bool has_members = false, has_parts = false;
     const char* const start = text_.position();
     text_.for_each_member([&](std::string_view key) {
       const auto match = node.keys.find(key);
-      has_keys |= match && node.children[match->index] == node.map_keys && text_.peek() == '[';
+      const Node* const member = match ? node.children[match->index] : nullptr;
+      has_members = true;
+      has_parts |= member && (member == node.map_keys || member == node.map_values);
       read_value(nullptr, way);
     });
     text_.return_to(start);
-    return has_keys;
+    if (has_members) (has_parts ? node.was_struct : node.was_map) = true;
+    if (node.was_map && node.was_struct) {
+      reject_file(
+          "some objects have a member \"keys\" or \"values\", and others look like maps (write "
+          "each as {\"keys\": [...], \"values\": [...]}), in",
+          name_of(*node.map_keys));
+    }
+    return !has_parts;
   }
 
   void read_map(Node& node, Way way) {
@@ -172,7 +182,7 @@ class JsonParser : public KeyedParser {
       // A slot may also read one member of the map by its name.
       const auto match = node.keys.find(key);
       Node* const member = match ? node.children[match->index] : nullptr;
-      if (member && member != node.map_keys && member != node.map_values) {
+      if (member) {
         read_value(member, {way.is_exact && match->is_exact, way.is_in_list, way.depth});
         text_.return_to(start);
       }
@@ -203,8 +213,11 @@ class JsonParser : public KeyedParser {
 
   void require_first(const Node& node, const Found& found) const {
     if (found.values.size() == 0 && !found.is_list) return;
-    const size_t column = std::find(sources_.begin(), sources_.end(), &node) - sources_.begin();
-    reject(nullptr, "the line has two values named", names_[column]);
+    reject(nullptr, "the line has two values named", name_of(node));
+  }
+
+  const std::string& name_of(const Node& column) const {
+    return names_[std::find(sources_.begin(), sources_.end(), &column) - sources_.begin()];
   }
 
   bool add_column(const Target& target, size_t column) {
@@ -240,6 +253,7 @@ class JsonParser : public KeyedParser {
         if (target.type == Target::kReal || target.time_exponent) break;
         return add_real(target, *read_double(value.text), 0x1p53);
       case JsonValue::kInteger:
+        if (target.takes_text() && value.text == "-0") return add_integer(target, 0);
         break;
     }
     if (!target.takes_any_number || !try_add_usual(target, value.text, Form::kNumber)) {

@@ -5,9 +5,13 @@
 #include <optional>
 #include <unordered_map>
 
+#include "parse/escapes.h"
 #include "parse/text.h"
 
 namespace fleetfeed {
+
+// Gives all cases of a letter beyond ASCII one code. The bindings set it to Python's tables.
+inline uint32_t (*fold_letter)(uint32_t) = [](uint32_t code) { return code; };
 
 // As in a header, the exact name wins, and otherwise case does not matter.
 class Keys {
@@ -61,8 +65,15 @@ class Keys {
   }
 
   static void fold(std::string_view key, std::string& folded) {
-    folded = trimmed(key);
-    for (char& letter : folded) letter = lower(letter);
+    folded.clear();
+    for (key = trimmed(key); !key.empty();) {
+      if (uint32_t code; uint8_t(key[0]) >= 0x80 && take_character(key, code)) {
+        append_utf8(folded, fold_letter(code));
+      } else {
+        folded += lower(key[0]);
+        key.remove_prefix(1);
+      }
+    }
   }
 
   std::deque<std::string> texts_;

@@ -48,19 +48,29 @@ inline bool is_any_case_of(std::string_view text, std::initializer_list<std::str
 }
 
 // As strict as Python's decoder: no overlong forms, surrogates or codes beyond Unicode's.
-inline bool is_utf8(std::string_view text) {
+// Reads the character that the text begins with, if that is UTF-8.
+inline bool take_character(std::string_view& text, uint32_t& code) {
   constexpr uint32_t kLeastCode[] = {0, 0x80, 0x800, 0x10000};
-  for (size_t at = 0; at < text.size();) {
-    const uint8_t first = text[at++];
-    if (first < 0x80) continue;
-    const size_t more = first < 0xe0 ? 1 : first < 0xf0 ? 2 : 3;
-    if (first < 0xc0 || first >= 0xf8 || more > text.size() - at) return false;
-    uint32_t code = first & 0x3f >> more;
-    for (const size_t end = at + more; at != end; ++at) {
-      if ((text[at] & 0xc0) != 0x80) return false;
-      code = code << 6 | (text[at] & 0x3f);
+  const uint8_t first = text[0];
+  const size_t more = (first >= 0x80) + (first >= 0xe0) + (first >= 0xf0);
+  if (more && (first < 0xc0 || first >= 0xf8 || more >= text.size())) return false;
+  code = more ? first & 0x3f >> more : first;
+  for (size_t at = 1; at <= more; ++at) {
+    if ((text[at] & 0xc0) != 0x80) return false;
+    code = code << 6 | (text[at] & 0x3f);
+  }
+  if (code < kLeastCode[more] || code > 0x10ffff || code >> 11 == 0x1b) return false;
+  text.remove_prefix(1 + more);
+  return true;
+}
+
+inline bool is_utf8(std::string_view text) {
+  for (uint32_t code; !text.empty();) {
+    if (uint8_t(text[0]) < 0x80) {
+      text.remove_prefix(1);
+    } else if (!take_character(text, code)) {
+      return false;
     }
-    if (code < kLeastCode[more] || code > 0x10ffff || code >> 11 == 0x1b) return false;
   }
   return true;
 }

@@ -272,9 +272,8 @@ class ValueParser : public Parser {
                              : "a string must be UTF-8 (convert the file), and this is not:",
              word);
     }
-    if (!checks_spelling || form == Form::kString || form == Form::kNumber) {
-      return add_bytes(target, word);
-    }
+    const bool is_known_word = form == Form::kString && target.type == Target::kHashed;
+    if (!checks_spelling || is_known_word || form == Form::kNumber) return add_bytes(target, word);
     const std::optional<bool> truth = read_truth(word);
     const std::optional<__int128_t> whole = truth ? std::nullopt : whole_float_in(word);
     if (!truth && !whole) return add_bytes(target, word);
@@ -291,7 +290,7 @@ class ValueParser : public Parser {
 
   // It leaves the number in `number_`. A hexadecimal id such as 12e4 is none.
   std::optional<__int128_t> whole_float_in(std::string_view word) {
-    if (!is_digit(word[0]) && word[0] != '-') return {};
+    if (word.empty() || (!is_digit(word[0]) && word[0] != '-')) return {};
     number_ = word;
     if (decimal_comma_) use_decimal_point();
     return number_.find_first_of(".+") == number_.npos ? std::nullopt : read_whole_float(number_);

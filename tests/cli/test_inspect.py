@@ -134,6 +134,20 @@ def test_the_printed_call_reads_the_file(tmp_path, capsys, suffix):
     ]
 
 
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_printed_call_alters_no_id(tmp_path, capsys, suffix):
+    frame = pd.DataFrame(
+        {"user": [29_999_999, None], "item_id": [17, None], "tags": ["[red, blue]", "[red]"]}
+    )
+    getattr(frame, f"to_{suffix}")(path := tmp_path / f"a.{suffix}", index=False)
+    assert main(["inspect", str(path)]) == 0
+    _, call = capsys.readouterr().out.split("\nff.read")
+    assert rows_of(eval(f"ff.read{call}")) == [
+        [[29_999_999], [17], hashes("red", "blue")],
+        [[-1], [-1], hashes("red")],
+    ]
+
+
 def test_a_date_with_two_readings_is_left_to_the_user(tmp_path, capsys):
     (tmp_path / "a.csv").write_text("n,day\n1,01/02/2024\n2,03/02/2024\n")
     _, report, slots = inspected(capsys, tmp_path / "a.csv")

@@ -183,6 +183,8 @@ def test_features_of_them_are_served_as_they_were_trained(log, tmp_path):
         (lambda: ff.col("city") + 1, "not strings"),
         (lambda: ff.col("label") > datetime.date(2026, 1, 1), 'the type "time"'),
         (lambda: ff.col("time") > datetime.timedelta(1), "cannot be compared"),
+        (lambda: (ff.col("time") // 60_000_000 * 60_000_000).hour(), "has no unit"),
+        (lambda: (abs(ff.col("time")) + 1).weekday(), "has no unit"),
     ],
 )
 def test_what_they_cannot_mean_is_refused(log, expression, words):
@@ -190,7 +192,26 @@ def test_what_they_cannot_mean_is_refused(log, expression, words):
         read(log[0]).set_features(ff.Features(x=expression()))
 
 
+def test_a_rounded_time_keeps_its_hour(log):
+    dataset, time = read(log[0]), ff.col("time")
+    dataset.set_features(ff.Features(hour=(time - time % datetime.timedelta(minutes=5)).hour()))
+    hours = [ms // 3_600_000_000 % 24 for _, (ms,), *_ in log[1]]
+    assert dataset.to_arrow()["hour"].to_pylist() == hours
+
+
+def test_a_request_is_read_as_its_cells_were():
+    dataset = ff.InMemoryDataset()
+    slots = [ff.Slot("v", "int64", [], hashed="value"), ff.Slot("w", "string", separator="|")]
+    dataset.init(use_var=slots)
+    dataset.set_features(features := ff.Features(x=ff.col("v") == "7", y=ff.col("w").length()))
+    served = features({"v": ["7.0", 7, "8"], "w": [["a"], "", None]})
+    assert (served["x"].tolist(), served["y"].tolist()) == ([1, 1, 0], [1, 0, 0])
+
+
 def test_a_vocabulary_gives_its_ids_or_strings_back():
+    assert ff.Vocabulary([3]).decode([0], unknown=2**64 - 1).tolist() == [-1]
+    words = ff.Vocabulary(pa.chunked_array([["a"]])).decode(ff.Ragged([1], [0, 0, 1]))
+    assert words.to_padded().tolist() == [[""], ["a"]]
     assert ff.Vocabulary([30, -1]).decode(np.array([[2], [1]])).tolist() == [[-1], [30]]
     vocabulary = ff.Vocabulary(["hat", ""])
     assert vocabulary.decode([2, 1, 0], unknown=None).tolist() == ["", "hat", None]

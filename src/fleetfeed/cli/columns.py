@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fleetfeed.dataset.formats.first_rows import is_gap
 from fleetfeed.dataset.formats.header import is_number
 from fleetfeed.dataset.schema.slot import Slot, SlotType
@@ -20,6 +22,7 @@ _RECBOLE_NAME = re.compile(r".+:(token|float)(_seq)?")
 _NAME_OF_A_TIME = re.compile(
     r"time|date|(\b|_)(ts|dt|at|day|hour|epoch|created|updated)(\b|_)", re.I
 )
+_NAME_OF_AN_ID = re.compile(r"(\b|_)(?i:u?ids?)$|[a-z]I[dD]s?$")
 _DATES = (
     "%d/%m/%Y",
     "%m/%d/%Y",
@@ -84,7 +87,8 @@ def _type_of(name: str, values: Sequence[str], sample: Sample) -> dict[str, Any]
     if unit := _unit_of(name, numbers) if 2 * len(numbers) > len(values) else None:
         return {"dtype": "time", "unit": unit}
     if sample.dtype:
-        return {"dtype": sample.dtype}
+        is_ids = sample.dtype == "float32" and _are_ids(name, numbers)
+        return {"dtype": "int64" if is_ids else sample.dtype}
     if 2 * sum(bool(_ISO_TIME.fullmatch(value)) for value in values) > len(values):
         return {"dtype": "time"}
     ids = sum(bool(_ID.fullmatch(value)) for value in values)
@@ -97,9 +101,15 @@ def _type_of(name: str, values: Sequence[str], sample: Sample) -> dict[str, Any]
     if is_text:
         is_doubtful = not sample.are_strings and any(map(_OTHER_SPELLING.fullmatch, values))
         return {"dtype": "int64", "hashed": "text" if is_doubtful else True}
-    # pandas saves ids with gaps as floats, and a float32 would round the large ones.
-    are_ids = all(n.endswith(".0") for n in floats) and any(float(n) > 2**24 for n in floats)
-    return {"dtype": "float32" if floats and not are_ids else "int64"}
+    return {"dtype": "float32" if floats and not _are_ids(name, floats) else "int64"}
+
+
+def _are_ids(name: str, floats: Sequence[str]) -> bool:
+    """pandas saves ids with gaps as floats, and a float32 would round the large ones."""
+    values = [value for value in map(float, floats) if value == value]
+    if not all(value.is_integer() and abs(value) < 2**53 for value in values):
+        return False
+    return bool(_NAME_OF_AN_ID.search(name)) or any(float(np.float32(v)) != v for v in values)
 
 
 def _unit_of(name: str, numbers: Sequence[str]) -> Unit | None:
@@ -132,6 +142,10 @@ def _separator_of(name: str, cells: Sequence[str]) -> str | None:
     """Words are split only at marks that prose does not have."""
     if name.endswith((":token_seq", ":float_seq")):
         return " "
+    if any("\ufffd" in cell for cell in cells):  # Bytes that are no text hold any mark by chance.
+        return None
+    if all(cell[0] + cell[-1] == "[]" for cell in cells) and any(", " in cell for cell in cells):
+        return ","  # As Spark prints a list of words.
     for mark in "|^\x02;, ":
         lists = [cell.strip("[]").split(mark) for cell in cells if mark in cell]
         items = (item.strip() for each in lists for item in each)

@@ -106,7 +106,8 @@ def _slot_type_of(kind: Any) -> SlotType | None:
 
 def _add_cells(sample: Sample, cells: Any) -> None:
     if cells.string_ends is None:
-        texts = list(map(str, cells.values[: 10 * _ROWS]))
+        values = cells.values[: 10 * _ROWS]
+        texts = list(map(str, values.astype(float) if values.dtype.kind == "f" else values))
     else:
         ends = cells.string_ends[: 10 * _ROWS + 1]
         spans = pairwise(ends)

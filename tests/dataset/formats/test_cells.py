@@ -206,7 +206,7 @@ def test_what_a_typed_value_means(column, slot, settings, expected):
 @pytest.mark.parametrize(
     ("data_format", "text", "settings"),
     [
-        ("multislot", "1 5", {"list_separator": "|"}),
+        ("multislot", "1 5", {"delimiter": "|"}),
         ("slot:value", "label:5", {"delimiter": ";"}),
         ("libsvm", "5 1:1", {"extra_tokens": "ignore"}),
         ("jsonl", '{"label": 5}', {"decimal": ","}),

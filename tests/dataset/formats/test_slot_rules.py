@@ -113,6 +113,44 @@ def test_the_rules_hold_in_multislot_text(tmp_path):
     ]
 
 
+def test_one_slots_rule_does_not_change_how_multislot_text_gives_another(tmp_path):
+    (path := tmp_path / "a").write_text("1 -1 1 5\n")
+    for default in None, 0:
+        slots = [ff.Slot("a", "int64"), ff.Slot("b", "int64", default=default)]
+        assert rows_of(loaded([path], use_var=slots, null_values=["-1"], **NO_TEXT)) == [[[], [5]]]
+
+
+@pytest.mark.parametrize("data_format", FORMATS)
+def test_case_does_not_matter_beyond_ascii(tmp_path, data_format):
+    path = save(tmp_path / "a", data_format, **{"ÉTÉ": 2, "Цена": 3})
+    slots = [ff.Slot(name, "int64", default=0) for name in ("été", "цена")]
+    assert rows_in([path], data_format, *slots) == [[[2], [3]]]
+
+
+@pytest.mark.parametrize("data_format", FORMATS)
+def test_a_value_has_one_id_even_if_it_was_saved_as_a_string(tmp_path, data_format):
+    path = save(tmp_path / "a", data_format, a="7.0", b="True")
+    slots = [ff.Slot(name, "int64", hashed="value") for name in "ab"]
+    assert rows_in([path], data_format, *slots) == [[hashes(7), hashes(1)]]
+
+
+def test_numpys_header_is_no_comment(tmp_path):
+    (path := tmp_path / "a").write_text("# user,label\n1,2\n# user,label\nuser,label\n3,4\n")
+    user = ff.Slot("user", "int64", [], default=-1)
+    assert rows_in([path], "csv", user, LABEL) == [[[1], [2]], [[3], [4]]]
+
+
+def test_strings_of_blanks_are_kept_or_refused_in_csv(tmp_path):
+    (path := tmp_path / "a").write_text('s,"Price, USD"\n a ,1\n , \n,\n')
+    slot = ff.Slot("s", "string", [])
+    assert rows_in([path], "csv", slot) == [[[" a "]], [[" "]]]
+    path.write_text('s\n" "\n\na\n')
+    assert rows_in([path], "csv", slot) == [[[" "]], [["a"]]]
+    path.write_text("s\na\n \n")
+    with pytest.raises(ff.DataError, match=r"line 3.* a blank line may be a value"):
+        rows_in([path], "csv", slot)
+
+
 def test_a_folder_gives_a_time_or_a_string(tmp_path):
     (folder := tmp_path / "day=1970-01-02" / "site=a%2Fb").mkdir(parents=True)
     slots = [LABEL, ff.Slot("day", "time", []), ff.Slot("site", "string", [])]

@@ -101,6 +101,35 @@ def test_a_map_is_read_as_its_keys_and_its_values(tmp_path):
             loaded([tmp_path / kind], use_var=[ff.Slot("m", "float32", default=0)], **options)
 
 
+def test_an_object_is_never_a_map_in_some_rows_only(tmp_path):
+    both = [ff.Slot("m.keys", "string"), ff.Slot("m.values", "int64")]
+
+    def rows(*objects, slots=both):
+        (tmp_path / "a").write_text("".join(json.dumps({"m": each}) + "\n" for each in objects))
+        return rows_of(loaded([tmp_path / "a"], use_var=slots, data_format="jsonl", **NO_TEXT))
+
+    structs = {"keys": ["a"], "values": [1]}, {"keys": None}, {"values": [2]}, {}, {"keys": 7}
+    assert rows(*structs) == [[["a"], [1]], [[], []], [[], [2]], [[], []], [["7"], []]]
+    for objects in [structs[0], {"a": 1}], [{"a": 1}, {"keys": 1}]:
+        with pytest.raises(ff.DataError, match=r"line 2.* others look like maps"):
+            rows(*objects)
+    with pytest.raises(ff.DataError, match="read the keys too"):
+        rows({"a": 1}, slots=both[1:])
+
+
+def test_no_default_stands_in_for_an_index_that_pandas_saved_as_a_range(tmp_path):
+    frame = pd.DataFrame({"y": [0, 1, 0]}, pd.RangeIndex(10, 16, 2, name="user"))
+    slots = [ff.Slot("user", "int64", [], default=-1)]
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    with pytest.raises(ff.DataError, match=r"slot 'user'.* reset_index"):
+        ff.read(path, slots)
+    assert rows_of(ff.read(path, [ff.Slot("y", "int64", [])])) == [[[0]], [[1]], [[0]]]
+    dataset = ff.QueueDataset()
+    dataset.init(use_var=slots)
+    dataset.set_data(pq.read_table(path))
+    assert rows_of(dataset) == [[[10]], [[12]], [[14]]]
+
+
 def test_far_timestamps_are_exact_or_refused(tmp_path):
     table = pa.table({"x": [datetime.datetime(9999, 12, 31)]})
     options = {"use_var": [ff.Slot("x", "time")], **NO_TEXT}
