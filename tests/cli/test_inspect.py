@@ -19,6 +19,13 @@ def inspected(capsys, *arguments):
     return status, report, {slot.pop("name"): slot for slot in report["slots"]}
 
 
+def rows_of_printed_call(capsys, path):
+    assert main(["inspect", str(path)]) == 0
+    _, call = capsys.readouterr().out.split("\nff.read")
+    with ff.init():
+        return rows_of(eval(f"ff.read{call}"))
+
+
 def test_the_figures_are_those_of_the_file_and_of_a_real_load(tmp_path, capsys):
     (path := tmp_path / "a").write_text("2 5 -1 2 .5 nan\n0 2 -2 3\n1 NULL 2 0 0\n\n1 9 2 1 1\n")
     flags = ["--slot", "tags:int64", "--slot", "pair:float32:2", "--trainers", "2"]
@@ -126,9 +133,7 @@ def test_the_printed_call_reads_the_file(tmp_path, capsys, suffix):
         "jsonl": lambda: frame.to_json(path, orient="records", lines=True),
         "parquet": lambda: frame.to_parquet(path),
     }[suffix]()
-    assert main(["inspect", str(path)]) == 0
-    _, call = capsys.readouterr().out.split("\nff.read")
-    assert rows_of(eval(f"ff.read{call}")) == [
+    assert rows_of_printed_call(capsys, path) == [
         [[7], [3, 14, 15], [1_700_000_000_123_000], [1_706_659_200 * 10**6], hashes("red")],
         [[-1], [9], [1_700_000_001_000_000], [1_706_745_600 * 10**6], hashes("blue")],
     ]
@@ -140,9 +145,7 @@ def test_the_printed_call_alters_no_id(tmp_path, capsys, suffix):
         {"user": [29_999_999, None], "item_id": [17, None], "tags": ["[red, blue]", "[red]"]}
     )
     getattr(frame, f"to_{suffix}")(path := tmp_path / f"a.{suffix}", index=False)
-    assert main(["inspect", str(path)]) == 0
-    _, call = capsys.readouterr().out.split("\nff.read")
-    assert rows_of(eval(f"ff.read{call}")) == [
+    assert rows_of_printed_call(capsys, path) == [
         [[29_999_999], [17], hashes("red", "blue")],
         [[-1], [-1], hashes("red")],
     ]

@@ -122,8 +122,12 @@ def test_no_default_stands_in_for_an_index_that_pandas_saved_as_a_range(tmp_path
     slots = [ff.Slot("user", "int64", [], default=-1)]
     frame.to_parquet(path := tmp_path / "a.parquet")
     with pytest.raises(ff.DataError, match=r"slot 'user'.* reset_index"):
-        ff.read(path, slots)
-    assert rows_of(ff.read(path, [ff.Slot("y", "int64", [])])) == [[[0]], [[1]], [[0]]]
+        ff.read(path, slots, fleet=ff.ALONE)
+    assert rows_of(ff.read(path, [ff.Slot("y", "int64", [])], fleet=ff.ALONE)) == [
+        [[0]],
+        [[1]],
+        [[0]],
+    ]
     dataset = ff.QueueDataset()
     dataset.init(use_var=slots)
     dataset.set_data(pq.read_table(path))

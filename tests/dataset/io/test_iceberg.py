@@ -91,7 +91,8 @@ def test_a_metadata_file_names_its_version(table, monkeypatch):
     earlier = table.metadata_location
     table.overwrite(CLICKS.slice(2, 1))
     assert (ids_in(earlier), ids_in(table.metadata_location)) == ([1, 2, 4], [3])
-    assert ff.read(earlier, [ff.Slot("id", "int64", [])]).to_arrow()["id"].to_pylist() == [1, 2, 4]
+    unstated = ff.read(earlier, [ff.Slot("id", "int64", [])], fleet=ff.ALONE)
+    assert unstated.to_arrow()["id"].to_pylist() == [1, 2, 4]
     monkeypatch.chdir(folder_of(table))
     assert ids_in(f"metadata/{Path(earlier).name}") == [1, 2, 4]
     table.manage_snapshots().create_tag(table.snapshots()[0].snapshot_id, "first").commit()
