@@ -42,7 +42,8 @@ def test_the_page_of_slots(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     [log] = re.findall(r'title="log.csv"\n(.*?)```', (ROOT / "docs/slots.md").read_text(), re.S)
     (tmp_path / "log.csv").write_text(log)
-    exec(code_of("slots.md"), names := {"ff": ff})
+    with ff.init():
+        exec(code_of("slots.md"), names := {"ff": ff})
     assert rows_of([names["batch"]]) == [
         [["r-001"], [1772323200123000], [17], hashes("cars", "sport"), [300, 250], ["unknown"]],
         [["r-002"], [1772323204500000], [-1], [], [728, 90], ["unknown"]],

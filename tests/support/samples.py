@@ -1,5 +1,6 @@
 """Rows with unique contents, files that hold them, and datasets that read them."""
 
+import math
 import os
 import random
 
@@ -82,7 +83,7 @@ def rows_of(batches):
             if isinstance(values, ff.Ragged):
                 columns.append(values.tolist())
             else:
-                columns.append(values.reshape(len(values), values[:1].size).tolist())
+                columns.append(values.reshape(len(values), math.prod(values.shape[1:])).tolist())
         rows += map(list, zip(*columns, strict=True))
     return rows
 

@@ -161,6 +161,8 @@ def test_a_random_table_gives_the_same_rows_however_it_is_saved(tmp_path, monkey
     columns, slots, expected = draw_table(seed)
     options = {"use_var": slots, "missing_value": MISSING, **NO_TEXT}
     for number, (data_format, write) in enumerate(WRITERS):
+        if data_format == "orc" and pa.cpp_version_info.major < 25:
+            continue  # Its timestamps are refused.
         write(columns, path := tmp_path / str(number))
         assert rows_of(loaded([path], data_format=data_format, **options)) == expected, number
     for data in columns, pd.DataFrame(columns), pa.table(columns):
