@@ -75,10 +75,15 @@ def test_a_mapping_may_hold_negatives_that_its_rows_share():
     assert (tensors.size, tensors["negatives"].tolist()) == (2, [0, 1, 2, 3, 4])
 
 
+def test_a_mapping_keeps_its_strings():
+    tensors = ff.torch.to_tensors({"request": np.array(["a", "bc"]), "item": np.arange(2)})
+    assert (tensors["request"].tolist(), tensors["item"].tolist()) == (["a", "bc"], [0, 1])
+
+
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"a": np.array(["text"])}, "'a' must be an array of numbers"),
+        ({"a": np.array(["text", None])}, "'a' must be an array of numbers or strings"),
         ({"a": ff.Ragged(np.zeros(2), np.array([0, 3]))}, "'a': the offsets do not fit"),
         ([np.zeros(2)], "or a mapping of arrays"),
     ],

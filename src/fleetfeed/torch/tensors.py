@@ -324,7 +324,9 @@ def _checked_arrays(name: str, value: object) -> list[NDArray[Any]]:
     """An entry of a user's mapping, as the arrays that a dataset would have made."""
     array = value.values if isinstance(value, Ragged) else value
     if not (isinstance(array, np.ndarray) and array.ndim and array.dtype.kind in "biuf"):
-        raise ConfigError(f"{name!r} must be an array of numbers or a Ragged, not {value!r:.200}")
+        raise ConfigError(
+            f"{name!r} must be an array of numbers or strings, or a Ragged, not {value!r:.200}"
+        )
     if not isinstance(value, Ragged):
         return [np.require(array, requirements=["C", "W"])]
     try:
