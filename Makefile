@@ -67,17 +67,21 @@ PROTOC = .venv-protoc/bin/python -m grpc_tools.protoc -Isrc \
 OPTIONS = $(BIN)/python tools/write_options.py
 
 .PHONY: demo test test-heavy peers lint format proto check-proto options bench bench-scale fuzz sanitize chaos \
-	sanitize-threads test-portable docs test-lowest test-newest test-aarch64 wheel sdist downloads
+	sanitize-threads test-portable docs test-lowest test-newest test-aarch64 test-kubernetes wheel sdist \
+	downloads
 
 demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -n $(JOBS) --dist loadgroup -m 'not (heavy or slow)'
+	$(BIN)/pytest -n $(JOBS) --dist loadgroup -m 'not (heavy or slow or kubernetes)'
 
 test-heavy: peers
 	PATH="$$PATH:$(CURDIR)/build/peers/bin" \
 		$(BIN)/pytest -n $(JOBS) --dist loadgroup -m 'heavy or slow' --durations 10
+
+test-kubernetes: $(VENV)/.installed build/kubernetes/bin/kubelet
+	PATH="$(CURDIR)/build/kubernetes/bin:$$PATH" $(BIN)/pytest -m kubernetes tests/kubernetes
 
 test-lowest: .venv-lowest/.wheel build/peers/bin/weed
 	PATH="$$PATH:$(CURDIR)/build/peers/bin" \
@@ -235,6 +239,9 @@ build/baseline/.installed: | $(BIN)/pip
 
 build/peers/bin/weed:
 	$(CONDA) --prefix $(CURDIR)/build/peers seaweedfs docker-compose
+
+build/kubernetes/bin/kubelet:
+	$(CONDA) --prefix $(CURDIR)/build/kubernetes kubernetes-server=1.34 kubernetes-client=1.34 etcd coredns
 
 version_of = $(firstword $(subst -, ,$(1)))
 arch_of = $(word 2,$(subst -, ,$(1)))
