@@ -74,13 +74,14 @@ def init(
             rank's.
         listen: Where this trainer listens: `host`, `host:port`, `:port` or `:first-last`.
         advertise: The `host` or `host:port` at which the others reach this trainer.
-        token: A secret that all trainers have.
+        token: A secret that all trainers have. Beyond loopback, all traffic is encrypted by it.
         timeout: Seconds that a collective call waits for other ranks or for a stalled transfer.
             The default is 1800.
         join_timeout: Seconds that `init` waits. The default is 600, or `timeout` if that is less.
         liveness_timeout: Seconds within which a frozen or unreachable trainer is reported. The
             default is 60.
-        insecure: Allows listening beyond loopback with neither a token nor mutual TLS.
+        insecure: Sends rows, and any token, in the clear beyond loopback, and lets the trainers do
+            without a token. It does not turn off the TLS of `tls_cert`.
         tls_cert: The path of this trainer's PEM certificate chain.
         tls_key: The path of its unencrypted PEM key.
         tls_ca: The path of the PEM authorities to trust.
@@ -92,7 +93,8 @@ def init(
         The fleet. If one is already open in this process, it is that one.
 
     Raises:
-        ConfigError: An argument or variable is wrong, or a fleet with other settings is open.
+        ConfigError: An argument or variable is wrong, trainers on several hosts have no token, or a
+            fleet with other settings is open.
         FleetError: Some trainers did not join in time, or they disagree, for example on the world
             size or the protocol version.
 
@@ -160,7 +162,8 @@ class Fleet:
             config.launcher == GROUP and config.world_size < process_group.world_size()
         )
         source = config.launcher + (f", through {config.rendezvous}" if config.rendezvous else "")
-        _log.info("joined as rank %d of %d (from %s)", config.rank, config.world_size, source)
+        how = f"(from {source})" + (", encrypted" if self._grpc and self._grpc.is_encrypted else "")
+        _log.info("joined as rank %d of %d %s", config.rank, config.world_size, how)
 
     def worker_index(self) -> int:
         """Returns this trainer's rank.

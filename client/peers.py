@@ -8,7 +8,7 @@ from functools import partial
 
 from fleetfeed.client.bootstrap import open_files
 from fleetfeed.client.bootstrap.config import Config
-from fleetfeed.client.bootstrap.endpoint import is_loopback
+from fleetfeed.client.bootstrap.endpoint import loopback_id
 from fleetfeed.client.bootstrap.rendezvous import Offer, Rendezvous
 from fleetfeed.client.control.call import Call
 from fleetfeed.client.control.loop import BackgroundLoop, is_done, result_of
@@ -20,10 +20,8 @@ from fleetfeed.common.messages import describe
 from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Exchange, Peers, T
 from fleetfeed.errors import FleetError, ShuffleInDoubt
 from fleetfeed.proto.common_pb2 import Fault
-from fleetfeed.server.wire.access import Access
 from fleetfeed.server.wire.faults import error_of, fault
 from fleetfeed.server.wire.lanes import background_call
-from fleetfeed.server.wire.tls_trial import require_usable_tls
 
 _LINGER_SECONDS = 10.0
 _JOIN_LINGER_SECONDS = 3.0
@@ -54,6 +52,10 @@ class FleetPeers(Peers):
         with suppress(OSError):
             return 1 + len(self._node.neighbourhood.ranks)
         return self.world_size
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self._node.access.tls is not None
 
     @contextmanager
     def call(self, operation: str) -> Iterator[FleetExchange]:
@@ -105,8 +107,6 @@ class FleetPeers(Peers):
             self._loop.stop(self._node.stop(), _SHUTDOWN_SECONDS)
 
     def _join(self, config: Config) -> None:
-        if config.tls:
-            result_of(self._loop.submit(require_usable_tls(Access(None, config.tls))))
         rendezvous = config.rendezvous
         if rendezvous:
             offer = _offer_of(config, rendezvous)
@@ -165,8 +165,12 @@ def _offer_of(config: Config, rendezvous: Rendezvous) -> Offer:
     rendezvous.open(config.rank, config.join_timeout)
     if config.rank:
         return rendezvous.obtain(config.rank, config.join_timeout)
+    token = secrets.token_hex(32) if rendezvous.is_private and not config.token else ""
+    if not (token or config.may_leave_loopback):
+        # That will do if all ranks turn out to be here, as those of `mp.spawn` are.
+        return Offer(config.announced_host or "127.0.0.1", 0, "", confined_to=loopback_id())
     host = config.announced_host or ("127.0.0.1" if config.one_machine else rendezvous.own_host())
-    return Offer(host, 0, "" if config.token else secrets.token_hex(32), is_loopback(host))
+    return Offer(host, 0, token, confined_to="")
 
 
 @contextmanager

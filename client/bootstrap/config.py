@@ -10,6 +10,7 @@ from pathlib import Path
 from fleetfeed.client.bootstrap import endpoint, launchers, process_group
 from fleetfeed.client.bootstrap.endpoint import Binding, Endpoint
 from fleetfeed.client.bootstrap.launchers import Launch
+from fleetfeed.client.bootstrap.privacy import needs_a_token
 from fleetfeed.client.bootstrap.rendezvous import (
     AllGather,
     Directory,
@@ -50,7 +51,8 @@ class Config:
     listen: Binding
     advertise: Binding
     token: str | None = field(repr=False)
-    tls: Tls | None
+    tls: Tls | None  # The user's own files.
+    insecure: bool
     timeout: float
     join_timeout: float
     liveness_timeout: float
@@ -80,14 +82,42 @@ class Config:
     def announced_port(self, bound: int) -> int:
         return self.advertise.ports[0] if self.advertise.ports else bound
 
+    @property
+    def may_leave_loopback(self) -> bool:
+        return bool(self.token or (self.tls and self.tls.mutual) or self.insecure)
+
+    @property
+    def encrypts_by_token(self) -> bool:
+        # An address that anyone could have written must not be told the token, even on loopback.
+        is_hearsay = self.rendezvous and not self.rendezvous.is_private
+        return bool(
+            self.token and not (self.tls or self.insecure) and (self._exposure or is_hearsay)
+        )
+
     def met(self, offer: Offer) -> "Config":
         host = offer.host or (self.rendezvous.host if self.rendezvous else "")
-        return replace(
+        config = replace(
             self,
             coordinator=Endpoint(endpoint.dialable(host), offer.port),
-            one_machine=offer.one_machine,
+            one_machine=endpoint.is_loopback(offer.host),
             token=offer.token or self.token,
         )
+        config.require_privacy()
+        return config
+
+    def require_privacy(self) -> None:
+        if self._exposure and not self.may_leave_loopback:
+            raise needs_a_token(f"{self._exposure} is not a loopback address")
+
+    @property
+    def _exposure(self) -> str:
+        """What takes this trainer beyond loopback, if anything does."""
+        for name, host in ("listen", self.listen.host), ("advertise", self.advertise.host):
+            if host and not endpoint.is_loopback(host):
+                return f"{name}={host}"
+        if self.one_machine:
+            return ""
+        return "rank 0's address" if self.rendezvous else f"coordinator={self.coordinator}"
 
 
 def resolve(arguments: Given) -> Config:
@@ -114,16 +144,14 @@ def resolve(arguments: Given) -> Config:
         )
     token = checks.text("token", given.get("token", "")) or None
     mutual = "tls_cert" in given and checks.flag("tls_mutual", given.get("tls_mutual", True))
-    is_allowed_out = bool(token or mutual or checks.flag("insecure", given.get("insecure", False)))
-    meeting = _meeting(given, launch, listen, is_allowed_out)
+    insecure = checks.flag("insecure", given.get("insecure", False))
+    meeting = _meeting(given, launch, listen, may_leave_loopback=bool(token or mutual or insecure))
     if isinstance(meeting, Endpoint):
         coordinator, rendezvous, one_machine = meeting, None, meeting.is_loopback
-        if launch.world_size > 1 and not is_allowed_out:
-            _require_loopback(coordinator, listen)
     else:
         coordinator, rendezvous, one_machine = Endpoint("", 0), meeting, launch.one_machine
     timeout = checks.seconds("timeout", given.get("timeout", 1800), 0.1)
-    return Config(
+    config = Config(
         launch.launcher,
         launch.rank,
         launch.world_size,
@@ -134,10 +162,18 @@ def resolve(arguments: Given) -> Config:
         advertise,
         token,
         resolve_tls(given, coordinator.host),
+        insecure,
         timeout,
         checks.seconds("join_timeout", given.get("join_timeout", min(timeout, 600)), 0.1),
         checks.seconds("liveness_timeout", given.get("liveness_timeout", 60), 1),
     )
+    if rendezvous:
+        is_across_hosts = endpoint.is_outward(rendezvous.host) and not one_machine
+        if is_across_hosts and not config.may_leave_loopback:
+            raise rendezvous.cannot_pass_a_token()
+    elif launch.world_size > 1:
+        config.require_privacy()
+    return config
 
 
 def launched_world_size() -> int:
@@ -208,7 +244,7 @@ def _checked(stated: Given) -> tuple[int, int]:
 
 
 def _meeting(
-    given: Given, launch: Launch, listen: Binding, is_allowed_out: bool
+    given: Given, launch: Launch, listen: Binding, may_leave_loopback: bool
 ) -> Endpoint | Rendezvous:
     if len(ways := [name for name in _WAYS_TO_MEET if name in given]) > 1:
         raise ConfigError(f"give only one of {' and '.join(ways)}")
@@ -232,7 +268,7 @@ def _meeting(
     job = hashlib.sha256(os.fsencode(f"{launch.launcher} {launch.job}")).hexdigest()[:16]
     if launch.one_machine:
         return Directory(Path(tempfile.gettempdir(), f"fleetfeed-{os.getuid()}", job), True)
-    if launch.first_host and is_allowed_out:
+    if launch.first_host and may_leave_loopback:
         port = listen.ports[0] if listen.ports else _JOB_PORTS[int(job, 16) % len(_JOB_PORTS)]
         return Endpoint(launch.first_host, port)
     return Directory(Path.home() / ".cache" / "fleetfeed" / job, True)
@@ -247,15 +283,3 @@ def _torch_store() -> TorchStore:
         )
     is_agents = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
     return TorchStore(host.strip("[]"), int(port), is_agents)
-
-
-def _require_loopback(coordinator: Endpoint, listen: Binding) -> None:
-    if coordinator.is_loopback and (not listen.host or endpoint.is_loopback(listen.host)):
-        return
-    exposed = f"listen={listen.host}" if coordinator.is_loopback else f"coordinator={coordinator}"
-    raise ConfigError(
-        f"{exposed} is not a loopback address, so anyone who reaches this trainer could join the "
-        "job or change its data. Give every trainer the same secret in FLEETFEED_TOKEN (or "
-        "token=), or mutual TLS with tls_cert, tls_key and tls_ca; or pass insecure=True on a "
-        "network that you trust"
-    )

@@ -1,8 +1,11 @@
 """Network addresses, as users write them."""
 
 import ipaddress
+import os
 import re
 import socket
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from fleetfeed.common import checks
@@ -36,6 +39,22 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def is_outward(host: str) -> bool:
+    """Whether it is an IP address beyond loopback. A name tells nothing."""
+    try:
+        return not ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def loopback_id() -> str:
+    """The same for processes that reach each other over loopback."""
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot}/{os.stat('/proc/self/ns/net').st_ino}"
+    return socket.gethostname()
 
 
 def dialable(host: str) -> str:

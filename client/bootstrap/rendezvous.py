@@ -1,11 +1,12 @@
-"""How ranks that were given no coordinator learn where rank 0 serves, and its token."""
+"""How ranks that were given no coordinator learn where rank 0 serves, and maybe its token."""
 
 import json
 import os
 import secrets
 import socket
+import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -13,7 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fleetfeed.client.bootstrap.endpoint import Endpoint, is_loopback
+from fleetfeed.client.bootstrap.endpoint import Endpoint, is_loopback, loopback_id
+from fleetfeed.client.bootstrap.privacy import needs_a_token
 from fleetfeed.client.waiting import Wait
 from fleetfeed.errors import ConfigError, FleetError
 
@@ -23,17 +25,19 @@ _POLL_SECONDS = 0.05
 class Offer(NamedTuple):
     host: str  # Empty for the host at which each rank reaches the meeting place itself.
     port: int
-    token: str  # Empty if the user gave one.
-    one_machine: bool
+    token: str  # Empty if the user gave one, or the meeting place is not private.
+    confined_to: str  # The `loopback_id` of a rank 0 that stays on loopback for want of a token.
 
 
 class Rendezvous:
     """Asks and answers in a store of keys.
 
     A store may outlive a job. Each rank asks with a fresh word, which only a live rank 0 answers.
+    The word ends with the rank's `loopback_id`.
     """
 
     advice = ""  # For when a rank does not come.
+    is_private = False  # Whether only this user can ask and answer there. `open` finds out.
 
     @property
     def host(self) -> str:
@@ -54,22 +58,41 @@ class Rendezvous:
 
     def publish(self, offer: Offer, world_size: int, is_over: Callable[[float], bool]) -> None:
         """`is_over` waits for up to so many seconds."""
-        answered: set[str | None] = {None, ""}
+        answered: dict[int, str] = {}
         while not is_over(_POLL_SECONDS):
-            for rank in range(1, world_size):
-                if (word := self._get(f"ask-{rank}")) not in answered:
-                    self._set(f"answer-{rank}", json.dumps([word, *offer]))
-                    answered.add(word)
+            asking = {
+                rank: word for rank in range(1, world_size) if (word := self._get(f"ask-{rank}"))
+            }
+            for rank, word in asking.items() - answered.items():
+                self._set(f"answer-{rank}", json.dumps([word, *offer]))
+            answered |= asking
+            # A rank withdraws its word once it has the answer, and so knows the cause too.
+            if len(answered) == world_size - 1 and not asking:
+                self._require_reach(offer, (word.partition(" ")[2] for word in answered.values()))
 
     def obtain(self, rank: int, timeout: float) -> Offer:
-        word, wait = secrets.token_hex(16), Wait(rank, "init", timeout)
+        word, wait = f"{secrets.token_hex(16)} {loopback_id()}", Wait(rank, "init", timeout)
         self._set(f"ask-{rank}", word)
         try:
             while not (answer := self._get(f"answer-{rank}") or "").startswith(f'["{word}"'):
                 _pause(wait, f"rank 0 to answer in {self}{self.advice}")
         finally:
             self._forget(f"ask-{rank}", f"answer-{rank}")
-        return Offer(*json.loads(answer)[1:])
+        return self._accepted(Offer(*json.loads(answer)[1:]), [loopback_id()])
+
+    def cannot_pass_a_token(self) -> ConfigError:
+        return needs_a_token(
+            f"this job spans several hosts, and others could read a secret sent through {self}"
+        )
+
+    def _accepted(self, offer: Offer, loopback_ids: Iterable[str]) -> Offer:
+        self._require_reach(offer, loopback_ids)
+        # Whoever could write a token there would know it.
+        return offer if self.is_private else offer._replace(token="")
+
+    def _require_reach(self, offer: Offer, loopback_ids: Iterable[str]) -> None:
+        if offer.confined_to and any(each != offer.confined_to for each in loopback_ids):
+            raise self.cannot_pass_a_token()
 
     def _get(self, key: str) -> str | None:
         raise NotImplementedError
@@ -97,6 +120,9 @@ class Directory(Rendezvous):
                 if self.path.parent.lstat().st_uid != os.getuid():
                     raise PermissionError(f"{self.path.parent} is another user's")
             self.path.mkdir(0o700, parents=True, exist_ok=True)
+            # Some file systems, such as mounted buckets, give every file the same permissions.
+            with tempfile.TemporaryFile(dir=self.path) as file:
+                self.is_private = not os.fstat(file.fileno()).st_mode & 0o077
         except OSError as error:
             raise ConfigError(f"cannot meet in {self}: {error}") from None
 
@@ -113,11 +139,10 @@ class Directory(Rendezvous):
         return None
 
     def _set(self, key: str, value: str) -> None:
-        draft = self.path / f".{key}-{secrets.token_hex(4)}"
         try:
-            draft.touch(0o600, exist_ok=False)
-            draft.write_text(value)
-            draft.replace(self.path / key)
+            with tempfile.NamedTemporaryFile("w", dir=self.path, prefix=".", delete=False) as draft:
+                draft.write(value)
+            os.replace(draft.name, self.path / key)
         except OSError as error:
             raise ConfigError(f"cannot meet in {self}: {error}") from None
 
@@ -243,14 +268,19 @@ class AllGather(Rendezvous):
         return "the all_gather function"
 
     def publish(self, offer: Offer, world_size: int, is_over: Callable[[float], bool]) -> None:
-        self.function(json.dumps(offer))
+        self._gather(json.dumps(offer))
 
     def obtain(self, rank: int, timeout: float) -> Offer:
-        gathered = self.function("")
+        return self._gather(loopback_id())
+
+    def _gather(self, own: str) -> Offer:
+        gathered = self.function(own)
         try:
-            return Offer(*json.loads(gathered[0]))
+            first, *others = gathered
+            offer = Offer(*json.loads(first))
         except (TypeError, ValueError, LookupError):
             raise ConfigError("all_gather must return every rank's string, by rank") from None
+        return self._accepted(offer, others)
 
 
 def _pause(wait: Wait, awaited: str) -> None:

@@ -4,16 +4,14 @@ import asyncio
 import os
 import secrets
 import socket
-import time
 from collections.abc import Awaitable, Callable
 
 import grpc
 
 from fleetfeed.client.bootstrap.config import Config
-from fleetfeed.client.control.connection import PASSING_CODES, RETRY_SECONDS, Connection
+from fleetfeed.client.control.connection import RETRY_SECONDS, Connection
+from fleetfeed.client.control.refusals import Refusals
 from fleetfeed.client.control.remote_ledger import RemoteLedger
-from fleetfeed.client.control.resolver_probe import resolver_problem
-from fleetfeed.client.control.tls_probe import tls_problem
 from fleetfeed.client.waiting import Wait
 from fleetfeed.common.messages import name_ranks, printable
 from fleetfeed.errors import FleetError
@@ -26,7 +24,6 @@ from fleetfeed.server.wire.faults import error_of
 AskToJoin = Callable[[JoinRequest], Awaitable[Roster | str]]
 
 _ASK_SECONDS = 5
-_PROBE_PERIOD_SECONDS = 1
 
 
 async def join(
@@ -72,7 +69,7 @@ class RemoteMembership:
     def __init__(self, connection: Connection, ledger: RemoteLedger, config: Config) -> None:
         self._connection, self._ledger, self._config = connection, ledger, config
         self._stub = CoordinatorStub(connection.channel)
-        self._next_probe = time.monotonic() + _PROBE_PERIOD_SECONDS
+        self._refusals = Refusals(config)
 
     async def ask(self, request: JoinRequest) -> Roster | str:
         try:
@@ -85,20 +82,9 @@ class RemoteMembership:
         except grpc.aio.AioRpcError as error:
             if self._ledger.gone:
                 return Roster(fault=self._ledger.gone)
-            await self._raise_if_hopeless(error)
+            if cause := await self._refusals.cause_of(error):
+                rank, address = self._config.rank, self._config.coordinator
+                message = f"rank {rank} cannot join at {address}: {cause}"
+                raise FleetError(message, ranks=[rank]) from None
             return error.details() or error.code().name
         return roster if roster.job or roster.HasField("fault") else "its last fleet is closing"
-
-    async def _raise_if_hopeless(self, error: grpc.aio.AioRpcError) -> None:
-        config, problem = self._config, None
-        if error.code() not in (*PASSING_CODES, grpc.StatusCode.DEADLINE_EXCEEDED):
-            problem = error.details()
-        elif time.monotonic() > self._next_probe:
-            problem = await resolver_problem(config.coordinator, error.details() or "")
-            problem = problem or await tls_problem(config)
-            self._next_probe = time.monotonic() + _PROBE_PERIOD_SECONDS
-        if problem:
-            raise FleetError(
-                f"rank {config.rank} cannot join at {config.coordinator}: {problem}",
-                ranks=[config.rank],
-            )

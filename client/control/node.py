@@ -39,7 +39,9 @@ class Node:
         self.handover = HandoverService(self.claims)
         self.neighbourhood = Neighbourhood({})
         self._health = HealthService()
-        self._access = Access(config.token, config.tls)
+        self.access = Access(config.token, config.tls)
+        if config.token and config.encrypts_by_token:
+            self.access = Access.encrypted_by(config.token)
         self._coordinator: CoordinatorService | None = None
         self._server: grpc.aio.Server | None = None
         self._endpoints = {0: config.coordinator}
@@ -56,7 +58,7 @@ class Node:
         else:
             self.ledger = RemoteLedger(self.connection(0), config.reconnect_seconds)
         addresses, services = config.addresses_to_bind, (self.peer, self._coordinator, self._health)
-        self._server, port = await listen(addresses, self._access, config.rank, *services)
+        self._server, port = await listen(addresses, self.access, config.rank, *services)
         self.handover.start()
         return port
 
@@ -77,7 +79,7 @@ class Node:
 
     def connection(self, rank: int) -> Connection:
         if rank not in self._connections:
-            self._connections[rank] = Connection(self._endpoints[rank], self.config, self._access)
+            self._connections[rank] = Connection(self._endpoints[rank], self.config, self.access)
         return self._connections[rank]
 
     async def leave(self, cause: Fault) -> None:

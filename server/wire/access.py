@@ -19,6 +19,12 @@ class Access:
     token: str | None = field(repr=False)
     tls: Tls | None
 
+    @classmethod
+    def encrypted_by(cls, token: str) -> "Access":
+        from fleetfeed.server.wire import authority  # Loopback spares itself the import.
+
+        return cls(token, authority.tls_from(token_bytes(token)))
+
     @property
     def metadata(self) -> tuple[tuple[str, bytes], ...]:
         return ((_TOKEN_KEY, token_bytes(self.token)),) if self.token else ()

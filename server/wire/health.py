@@ -1,4 +1,4 @@
-"""gRPC's standard health service. It needs no token, which probes cannot send."""
+"""gRPC's standard health service. It asks for no token, which probes cannot send."""
 
 from collections.abc import AsyncIterator
 

@@ -1,6 +1,6 @@
 """The protocol's version and size limits; docs/limits.md lists them for users."""
 
-PROTOCOL_VERSION = 12
+PROTOCOL_VERSION = 13
 MAX_WORLD_SIZE = 65536
 MAX_CHUNK_BYTES = 1 << 20
 # To one recipient. Each fills a window of buffers there, which must not grow with the fleet.

@@ -15,8 +15,6 @@ class Tls:
     authority: bytes = field(repr=False)
     name: str  # Every trainer's certificate is valid for it.
     mutual: bool
-    # The same settings for Python's own TLS, whose errors say more than gRPC's.
-    client_context: ssl.SSLContext = field(repr=False, compare=False)
 
     @property
     def authority_name(self) -> str:
@@ -49,8 +47,12 @@ def load_tls(cert: str, key: str, ca: str, name: str, mutual: bool) -> Tls:
             f"the certificate {cert} would be refused by a peer that trusts {ca} and expects the "
             f"name {name!r} (tls_name): {getattr(error, 'verify_message', error)}"
         ) from None
-    client.set_alpn_protocols(["h2"])
-    return Tls(*contents, name, mutual, client)
+    if not _suits_grpc(contents[0]):
+        raise ConfigError(
+            "gRPC cannot use tls_cert, tls_key and tls_ca, though they fit each other. Make them "
+            "with RSA, P-256 or P-384 keys: it does not take Ed25519, Ed448, P-521 or RSA-PSS"
+        )
+    return Tls(*contents, name, mutual)
 
 
 def _read(setting: str, path: str) -> bytes:
@@ -58,6 +60,15 @@ def _read(setting: str, path: str) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise ConfigError(f"cannot read {setting} {path}: {error.strerror}") from None
+
+
+def _suits_grpc(certificate: bytes) -> bool:
+    from cryptography import x509  # It is slow to import, and most programs have no TLS files.
+
+    own = x509.load_pem_x509_certificate(certificate)
+    curve = getattr(own.public_key(), "curve", None)
+    is_rsa = own.public_key_algorithm_oid == x509.PublicKeyAlgorithmOID.RSAES_PKCS1_v1_5
+    return is_rsa or bool(curve and curve.name in ("secp256r1", "secp384r1"))
 
 
 def _shake_hands(server: ssl.SSLContext, client: ssl.SSLContext, name: str) -> None:

@@ -1,0 +1,66 @@
+"""Telling a rank 0 that will never let this trainer in from one that is not up yet."""
+
+import asyncio
+import re
+import ssl
+import time
+
+import grpc
+
+from fleetfeed.client.bootstrap.config import Config
+from fleetfeed.client.control.connection import PASSING_CODES
+
+_HUNG_UP = re.compile("Socket closed|Connection reset|Broken pipe")
+_LOOK_SECONDS = 1  # Longer than gRPC waits before it dials again.
+_SAME_SETTINGS = (
+    "give every trainer the same token, tls_ca and insecure, and a coordinator that is a loopback "
+    "address on all of them or on none"
+)
+
+
+class Refusals:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._next_look, self._was_up = 0.0, False
+
+    async def cause_of(self, error: grpc.aio.AioRpcError) -> str | None:
+        """None if asking again may help."""
+        details = error.details() or error.code().name
+        if error.code() not in (*PASSING_CODES, grpc.StatusCode.DEADLINE_EXCEEDED):
+            return details
+        if "WRONG_VERSION_NUMBER" in details:
+            return f"rank 0 does not use TLS, and this trainer does: {_SAME_SETTINGS}"
+        if "TSI_PROTOCOL_FAILURE" in details:
+            if self._config.tls:
+                return f"the certificate of rank 0 is not trusted here: {details}"
+            if "CERTIFICATE_VERIFY_FAILED" in details:
+                return "rank 0 has certificates of its own: set tls_cert, tls_key and tls_ca"
+            return "the token is wrong; every trainer needs the same FLEETFEED_TOKEN"
+        if not await self._is_turned_away(details):
+            return None
+        if self._config.tls:
+            return "rank 0 refuses this trainer's certificate: its tls_ca does not vouch for it"
+        return f"rank 0 uses TLS, and this trainer does not: {_SAME_SETTINGS}"
+
+    async def _is_turned_away(self, details: str) -> bool:
+        """A TLS server hangs up without a word, and so does a proxy whose rank 0 is not up yet.
+
+        It counts only if rank 0 was seen to be up both before the failure and after it.
+        """
+        if not _HUNG_UP.search(details):
+            self._was_up = False
+            return False
+        if time.monotonic() < self._next_look:
+            return False
+        was_up, self._was_up = self._was_up, await self._shows_a_certificate()
+        self._next_look = time.monotonic() + _LOOK_SECONDS
+        return was_up and self._was_up
+
+    async def _shows_a_certificate(self) -> bool:
+        trusts_nobody = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        dialling = asyncio.open_connection(*self._config.coordinator, ssl=trusts_nobody)
+        try:
+            await asyncio.wait_for(dialling, _LOOK_SECONDS)
+        except (OSError, asyncio.TimeoutError) as error:
+            return isinstance(error, ssl.SSLCertVerificationError)
+        return False
