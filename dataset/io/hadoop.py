@@ -1,15 +1,17 @@
 """HDFS and AFS, through the `hadoop` command. A path is an argument, never part of a script."""
 
+import html
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from fleetfeed.dataset.io.file import File, folders_above
 from fleetfeed.dataset.io.hidden import hides
-from fleetfeed.dataset.io.pipe import Command, run, shell_command
-from fleetfeed.dataset.io.redaction import redacted
+from fleetfeed.dataset.io.pipe import PRIVATE_FILE, Command, run, shell_command
+from fleetfeed.dataset.io.redaction import has_password, redacted
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import ConfigError
 
 _SERVER = re.compile(r"hdfs:(//[^/]*)?")
 _GLOB_CHARACTER = re.compile(r"[\\*?\[\]{}]")
@@ -25,6 +27,7 @@ def is_downloaded(path: str) -> bool:
 
 def server_to_list(path: str, settings: Settings) -> str | None:
     """None where only downloads are known to work: on AFS, and under a download_cmd."""
+    _require_no_password(path)
     server = _SERVER.match(path)
     return server[0] if server and not _has_download_cmd(settings) else None
 
@@ -108,6 +111,14 @@ class HadoopStorage:
         return sizes
 
 
+def _require_no_password(path: str) -> None:
+    if is_downloaded(path) and has_password(path):
+        raise ConfigError(
+            f"{redacted(path)} holds a password, which every user of this host could read on the "
+            'command line of its download: leave it out, and set fs_ugi="user,password"'
+        )
+
+
 def _has_download_cmd(settings: Settings) -> bool:
     # `cat`, which is Paddle's default, could never read such a path.
     return settings.download_cmd.strip() not in ("", "cat")
@@ -116,12 +127,21 @@ def _has_download_cmd(settings: Settings) -> bool:
 def _hadoop(settings: Settings, request: list[str]) -> Command:
     home = os.environ.get("HADOOP_HOME")
     arguments = [os.path.join(home, "bin", "hadoop") if home else "hadoop", "fs"]
-    if settings.fs_name:
-        arguments += ["-D", f"fs.default.name={settings.fs_name}"]
-    if settings.fs_ugi:
-        arguments += ["-D", f"hadoop.job.ugi={settings.fs_ugi}"]
-    arguments += ["-Ddfs.client.block.write.retries=15", "-Ddfs.rpc.timeout=500000"]
-    return Command(arguments[0], arguments + request, secret=settings.fs_ugi)
+    account = {"fs.default.name": settings.fs_name, "hadoop.job.ugi": settings.fs_ugi}
+    if configuration := _configuration(account):
+        arguments += ["-conf", PRIVATE_FILE]
+    arguments += ["-Ddfs.client.block.write.retries=15", "-Ddfs.rpc.timeout=500000", *request]
+    return Command(arguments[0], arguments, private_file=configuration, secret=settings.fs_ugi)
+
+
+def _configuration(properties: Mapping[str, str]) -> bytes:
+    """As in core-site.xml. It is empty if none is set."""
+    entries = "".join(
+        f"<property><name>{name}</name><value>{html.escape(value)}</value></property>"
+        for name, value in properties.items()
+        if value
+    )
+    return os.fsencode(entries and f"<configuration>{entries}</configuration>")
 
 
 def _name_of(path: str) -> str:

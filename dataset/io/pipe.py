@@ -6,8 +6,9 @@ import os
 import selectors
 import signal
 import subprocess
-from collections.abc import Callable
-from contextlib import suppress
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from io import FileIO, RawIOBase
 from threading import Event
@@ -20,6 +21,8 @@ from fleetfeed.dataset.io.redaction import scrubbed
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
+PRIVATE_FILE = "\0private file"  # No real argument has a NUL.
+_RUN_SCRIPT = 'eval "unset FLEETFEED_SCRIPT; $FLEETFEED_SCRIPT"'
 _BLOCK_BYTES = 64 << 10
 _OUTPUT_PIPE_BYTES = 256 << 10  # Each read takes the GIL several times, so fewer are faster.
 _STDERR_TAIL_CHARACTERS = 2000
@@ -64,13 +67,17 @@ class Stopped(Exception):
 class Command:
     name: str  # For messages.
     arguments: list[str] = field(repr=False)
-    secret: str = field(default="", repr=False)
+    # Every user of the host can read the arguments, so what may be secret goes in these two.
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    private_file: bytes = field(default=b"", repr=False)  # The argument PRIVATE_FILE names it.
+    secret: str = field(default="", repr=False)  # To be masked in messages.
 
 
 def shell_command(setting: str, script: str, path: str | None = None) -> Command:
     """A path follows the script's last word, as one argument whatever it holds."""
-    tail = [script] if path is None else [f'{script.rstrip()} "$1"', "bash", path]
-    return Command(f"{setting} {script!r}", ["bash", "-o", "pipefail", "-c", "--", *tail])
+    whole, paths = (script, []) if path is None else (f'{script.rstrip()} "$1"', [path])
+    arguments = ["bash", "-o", "pipefail", "-c", _RUN_SCRIPT, "bash", *paths]
+    return Command(f"{setting} {script!r}", arguments, {"FLEETFEED_SCRIPT": whole})
 
 
 def pipe_command_of(settings: Settings) -> Command | None:
@@ -182,19 +189,33 @@ def _start(command: Command, path: str, stdin: FileIO | int) -> subprocess.Popen
     # The token lets its holder into the fleet, and scripts print their environment.
     environment = {name: value for name, value in os.environ.items() if name != "FLEETFEED_TOKEN"}
     try:
-        process = subprocess.Popen(
-            command.arguments,
-            stdin=stdin,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            env=environment,
-            start_new_session=True,
-        )
+        with _unnamed_file(command.private_file) as descriptors:
+            names = {PRIVATE_FILE: f"/dev/fd/{descriptors[0]}"} if descriptors else {}
+            process = subprocess.Popen(
+                [names.get(each, each) for each in command.arguments],
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+                env={**environment, **command.variables},
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
     except OSError as error:
         raise DataError(f"cannot start {command.name}: {error}", path=path) from None
     _running.add(process)
     return process
+
+
+@contextmanager
+def _unnamed_file(contents: bytes) -> Iterator[list[int]]:
+    """Its descriptor, unless it would be empty. Nothing is left behind if the trainer is killed."""
+    if not contents:
+        yield []
+        return
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(contents)
+        yield [file.fileno()]
 
 
 def _failure(command: Command, status: int, stderr: bytes, path: str, note: str = "") -> DataError:

@@ -33,6 +33,10 @@ def is_web(path: str) -> bool:
     return path.lower().startswith(("http://", "https://"))
 
 
+def has_password(path: str) -> bool:
+    return bool(_PASSWORD.search(path))
+
+
 def redacted(path: str) -> str:
     """The path as messages show it: a URL has neither its password nor its query."""
     start, query = _split_query(path)

@@ -30,7 +30,10 @@ class Cache:
         self._findings = findings
         # Two runs of a command may differ, so damage must be found before any row is used.
         self.schema_to_check = schema if settings.pipes else None
-        self._reading = ascii([settings.cache_key, settings.binary, schema.descriptions])
+        # Only its owner can read an entry, so each user of a folder has their own.
+        self._reading = ascii(
+            [os.geteuid(), settings.cache_key, settings.binary, schema.descriptions]
+        )
         self._bytes: int | None = None  # In the folder, as far as this process knows.
         self._lock = threading.Lock()
         self._stamps: dict[str, str | None] = {}

@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 from fleetfeed import _native
 from fleetfeed.dataset.formats.reader import Chunk
+from fleetfeed.dataset.io.atomic import create_private
 from fleetfeed.dataset.loading import cache_folder
 from fleetfeed.dataset.loading.cache import Cache
 from fleetfeed.dataset.loading.cache_entry import Block, EntryWriter, Label
@@ -67,7 +68,7 @@ class Draft:
             return
         try:
             if self._file is None:
-                self._file = self._draft_path.open("xb")
+                self._file = create_private(self._draft_path)
                 self._entry = EntryWriter(self._file, self._label)
             self._entry.write(self._block, memoryview(self._rows))
             if (limit := self._cache.limit) is not None and self._file.tell() > limit:

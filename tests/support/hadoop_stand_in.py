@@ -6,9 +6,14 @@ import json
 import os
 import re
 import sys
+from xml.etree import ElementTree
 
 
 def main(root, log, arguments):
+    if "-conf" in arguments:  # The log and errors show its settings in the place of its name.
+        at = arguments.index("-conf") + 1
+        properties = ElementTree.parse(arguments[at]).getroot()
+        arguments[at] = str({name.text: value.text for name, value in properties})
     with open(log, "a") as file:
         print(json.dumps(arguments), file=file)
     at = next(i for i, each in enumerate(arguments) if each in ("-ls", "-cat", "-text", "get"))

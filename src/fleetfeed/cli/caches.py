@@ -49,5 +49,7 @@ def _source_of(piece: Stored) -> str:
     try:
         with piece.path.open("rb") as file:
             return printable(EntryReader(file).label.path)
+    except PermissionError:
+        return "(another user's)"
     except (OSError, Damaged):
         return f"(unfinished or damaged: {piece.path.name})"

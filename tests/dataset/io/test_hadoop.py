@@ -6,6 +6,7 @@ The heavy ones run Hadoop's own client, from pyspark's jars, with a local folder
 import gzip
 import json
 import os
+import re
 import shlex
 import sys
 from importlib.util import find_spec
@@ -131,19 +132,32 @@ def test_hadoop_is_called_by_default_with_each_datasets_own_settings(hadoop, mon
     hadoop.put(AWKWARD)
     hadoop.put("b.gz")
     path = f"hdfs://nn/{AWKWARD}"
-    first = dataset_of([path], fs_name="hdfs://nn:9000", fs_ugi="user,pass word")
+    first = dataset_of([path], fs_name="hdfs://nn:9000", fs_ugi="user,<pass &word")
     second = dataset_of(["afs:/b.gz"], ff.QueueDataset, pipe_command="tac")
     first.load_into_memory()
     monkeypatch.delenv("HADOOP_HOME")
     monkeypatch.setenv("PATH", str(hadoop.path.parent), prepend=os.pathsep)
     assert (rows_of(first), rows_of(second)) == (ROWS, ROWS[::-1])
     options = ["-Ddfs.client.block.write.retries=15", "-Ddfs.rpc.timeout=500000"]
-    account = ["-D", "fs.default.name=hdfs://nn:9000", "-D", "hadoop.job.ugi=user,pass word"]
+    account = [
+        "-conf",
+        "{'fs.default.name': 'hdfs://nn:9000', 'hadoop.job.ugi': 'user,<pass &word'}",
+    ]
     assert hadoop.calls == [
         ["fs", *account, *options, "-ls", "-d", path],
         ["fs", *account, *options, "-cat", path],
         ["fs", *options, "-text", "afs:/b.gz"],
     ]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("hadoop", ["real"], indirect=True)
+def test_the_real_client_gets_the_account(hadoop):
+    """Here the client takes it for a class, whose name is masked only if it arrived exactly."""
+    script = re.sub(r"impl=\S+", "impl='${hadoop.job.ugi}'", hadoop.path.read_text())
+    hadoop.path.write_text(script)
+    with pytest.raises(ff.DataError, match=r"Class \*\*\* not found"):
+        loaded(["hdfs:/part"], fs_ugi="user,<a & 'b'> é")
 
 
 def test_download_cmd_gets_remote_paths_only_and_as_one_argument(hadoop):
@@ -159,7 +173,7 @@ def test_a_download_that_fails_after_its_output_fails_the_load(hadoop, pipe_comm
     with pytest.raises(ff.DataError, match="hadoop exited with status 1") as raised:
         loaded(["hdfs:/broken"], fs_ugi="user,secret", pipe_command=pipe_command)
     assert raised.value.path == "hdfs:/broken"
-    assert "hadoop.job.ugi=*** " in str(raised.value)
+    assert "'hadoop.job.ugi': '***'" in str(raised.value)
 
 
 def test_a_listing_that_fails_after_its_output_fails_the_load(hadoop):

@@ -128,3 +128,35 @@ def test_commands_do_not_inherit_the_token(monkeypatch, path, setting):
     with pytest.raises(ff.DataError) as raised:
         loaded(path, **{setting: "env | grep ^FLEETFEED_ >&2; false"})
     assert str(raised.value).endswith("ends with:\nFLEETFEED_RANK=3")
+
+
+SHOW_COMMAND_LINE = "tr '\\0' ' ' </proc/$$/cmdline >&2; exit 1"
+
+
+@pytest.mark.parametrize(
+    ("path", "settings"),
+    [
+        ("afs:/a", {"fs_ugi": f"user,{SECRET}", "fs_name": f"afs://user:{SECRET}@cluster"}),
+        ("hdfs:/a", {"fs_ugi": f"user,{SECRET}"}),
+        ("afs:/a", {"download_cmd": f"KEY={SECRET}; {SHOW_COMMAND_LINE}; true"}),
+        (__file__, {"pipe_command": f"KEY={SECRET}; {SHOW_COMMAND_LINE}"}),
+    ],
+)
+def test_no_secret_is_on_a_command_line(tmp_path, monkeypatch, path, settings):
+    (hadoop := tmp_path / "bin/hadoop").parent.mkdir()
+    hadoop.write_text(f"#!/bin/sh\n{SHOW_COMMAND_LINE}")
+    hadoop.chmod(0o755)
+    monkeypatch.setenv("HADOOP_HOME", str(tmp_path))
+    with pytest.raises(ff.DataError) as raised:
+        loaded(path, **settings)
+    command_line = str(raised.value).partition("ends with:\n")[2]
+    assert "sh " in command_line
+    assert SECRET not in command_line
+    assert "***" not in command_line
+
+
+@pytest.mark.parametrize("scheme", ["hdfs", "afs"])
+@pytest.mark.parametrize("download_cmd", ["", "get"])
+def test_a_password_in_a_path_that_would_be_an_argument_is_refused(scheme, download_cmd):
+    with pytest.raises(ff.ConfigError, match=r"user:\*\*\*@nn/a holds a password.*fs_ugi"):
+        loaded(f"{scheme}://user:{SECRET}@nn/a", download_cmd=download_cmd)
