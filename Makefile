@@ -68,7 +68,7 @@ OPTIONS = $(BIN)/python tools/write_options.py
 
 .PHONY: demo test test-heavy peers lint format proto check-proto options bench bench-scale fuzz sanitize chaos \
 	sanitize-threads test-portable docs test-lowest test-newest test-aarch64 test-kubernetes wheel sdist \
-	downloads
+	downloads test-encrypted chaos-encrypted
 
 demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
@@ -79,6 +79,10 @@ test: $(VENV)/.installed
 test-heavy: peers
 	PATH="$$PATH:$(CURDIR)/build/peers/bin" \
 		$(BIN)/pytest -n $(JOBS) --dist loadgroup -m 'heavy or slow' --durations 10
+
+# The fault matrix. Shared memory is left out, since each trainer has a host of its own.
+test-encrypted: $(VENV)/.installed
+	$(BIN)/pytest -n $(JOBS) --encrypted -m '' tests/faults tests/dataset/shuffle -k 'row_ and not (auto or same_host)'
 
 test-kubernetes: $(VENV)/.installed build/kubernetes/bin/kubelet
 	PATH="$(CURDIR)/build/kubernetes/bin:$$PATH" $(BIN)/pytest -m kubernetes tests/kubernetes
@@ -148,8 +152,8 @@ bench: $(VENV)/.bench .venv-tensorflow/.installed build/baseline/.installed
 bench-scale: $(VENV)/.installed
 	$(BIN)/python benchmarks/scale.py
 
-chaos: $(VENV)/.installed
-	$(BIN)/python tests/support/chaos.py $(SHUFFLES) $(SEED)
+chaos chaos-encrypted: $(VENV)/.installed
+	$(BIN)/python tests/support/chaos.py $(SHUFFLES) $(SEED) --jobs=$(JOBS) $(if $(findstring encrypted,$@),--encrypted)
 
 fuzz: build/fuzz/parser build/fuzz/rows build/fuzz/shared
 	for fuzzer in $^; do mkdir -p $$fuzzer.corpus && \

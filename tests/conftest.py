@@ -3,6 +3,7 @@ import subprocess
 from contextlib import ExitStack
 
 import pytest
+import switch
 from checkout import ROOT
 
 pytest.register_assert_rewrite("cluster", "jobs", "trial")
@@ -10,6 +11,15 @@ pytest.register_assert_rewrite("cluster", "jobs", "trial")
 from cluster import Cluster  # noqa: E402
 from proxy import Proxy  # noqa: E402
 from trial import Trial  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--encrypted", action="store_true", help="trainers run on hosts of their own")
+
+
+def pytest_configure(config):
+    if config.getoption("encrypted"):
+        switch.start()
 
 
 @pytest.fixture(autouse=True)

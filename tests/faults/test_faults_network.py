@@ -2,6 +2,7 @@
 
 import grpc
 import pytest
+import switch
 from cluster import TOKEN, await_mark, is_marked, own_rank, wait_until
 from injection import inject
 from trial import COMMITTED
@@ -12,6 +13,7 @@ from fleetfeed.proto import coordinator_pb2, peer_pb2
 from fleetfeed.proto.common_pb2 import Envelope, Fault
 from fleetfeed.proto.coordinator_pb2_grpc import CoordinatorStub
 from fleetfeed.proto.peer_pb2_grpc import PeerStub
+from fleetfeed.server.wire import authority
 
 # The barrier before it is call 1.
 SHUFFLE_CALL = 2
@@ -19,8 +21,14 @@ RIGHT_TOKEN = [("fleetfeed-token-bin", TOKEN.encode())]
 
 
 def channel_to(rank):
-    address = f"127.0.0.1:{await_mark(f'node-{rank}')['port']}"
-    return grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
+    address, options = await_mark(f"node-{rank}")["address"], [("grpc.enable_http_proxy", 0)]
+    if not switch.is_on():
+        return grpc.insecure_channel(address, options)
+    tls = authority.tls_from(TOKEN.encode())
+    credentials = grpc.ssl_channel_credentials(tls.authority, tls.key, tls.certificate)
+    return grpc.secure_channel(
+        address, credentials, [*options, ("grpc.default_authority", tls.name)]
+    )
 
 
 def status_of(method, request, metadata=RIGHT_TOKEN):
@@ -40,7 +48,7 @@ def spoiling_chunk(envelope):
 
 def test_row_06_the_decision_is_lost_and_rank_0_finishes_first(trial, proxy):
     link = proxy()
-    trial.start({0: {"point": "vote"}, 2: {"routes": {0: link.port}}})
+    trial.start({0: {"point": "vote"}, 2: {"routes": {0: link.address}}})
     trial.reached("voted", 1, 2)
     link.swallow_replies = True
     trial.release("vote", 0)
@@ -56,7 +64,7 @@ def test_row_06_the_decision_is_lost_and_rank_0_finishes_first(trial, proxy):
 
 def test_row_08_resets_throughout_the_transfer(trial, proxy):
     links = [proxy(reset_every=6000) for _ in range(3)]
-    routes = {0: {1: links[0].port}, 1: {0: links[1].port, 2: links[2].port}}
+    routes = {0: {1: links[0].address}, 1: {0: links[1].address, 2: links[2].address}}
     trial.start({rank: {"routes": routes[rank]} for rank in routes})
     assert trial.states() == [COMMITTED] * 3
     assert all(link.resets >= 1 for link in links)
@@ -65,7 +73,7 @@ def test_row_08_resets_throughout_the_transfer(trial, proxy):
 
 def test_row_08_a_reset_after_delivery(trial, proxy):
     link = proxy()
-    trial.start({1: {"point": "transfer", "routes": {2: link.port}}})
+    trial.start({1: {"point": "transfer", "routes": {2: link.address}}})
     trial.reached("transfer", 1)
     trial.reached("receiving-from-1", 2)
     link.swallow_replies = True
@@ -88,7 +96,7 @@ def reduce_often(routes):
 
 def test_row_08_a_retried_collective_counts_once(cluster, proxy):
     link = proxy(reset_every=6000)
-    results = cluster.run(reduce_often, 3, routes={0: link.port})
+    results = cluster.run(reduce_often, 3, routes={0: link.address})
     assert results == [[111 * step for step in range(150)]] * 3
     assert link.resets >= 5
 
@@ -116,7 +124,9 @@ def test_row_09_and_23_a_spoilt_stream_aborts_and_the_next_shuffle_succeeds(tria
 
 def test_row_09_a_bit_flipped_on_the_way_is_sent_again(trial, proxy):
     link = proxy(flip_at=7000)
-    trial.start({1: {"routes": {2: link.port}}}, dataset_settings={"fleet_send_batch_size": 1024})
+    trial.start(
+        {1: {"routes": {2: link.address}}}, dataset_settings={"fleet_send_batch_size": 1024}
+    )
     assert trial.states() == [COMMITTED] * 3
     assert link.flips == 1
 
@@ -129,7 +139,7 @@ def test_row_09_a_link_that_damages_everything(trial):
 def test_row_09_one_link_is_dead_and_then_mended(trial, proxy):
     link = proxy()
     link.refusing = True
-    trial.start({1: {"routes": {2: link.port}}}, then="again", settings={"liveness_timeout": 3})
+    trial.start({1: {"routes": {2: link.address}}}, then="again", settings={"liveness_timeout": 3})
     trial.assert_aborted([0, 1, 2], [1, 2], "rank 1 cannot deliver to rank 2")
     link.refusing = False
     assert trial.states(attempt="second") == [COMMITTED] * 3

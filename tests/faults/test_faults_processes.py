@@ -6,6 +6,7 @@ import signal
 import time
 
 import pytest
+import switch
 from cluster import INTERRUPT_SECONDS, await_mark, mark, outcome_of, own_rank
 from injection import wrap
 from samples import NO_TEXT, dataset_of, rows_of, shards, write_parts
@@ -26,7 +27,9 @@ def others(rank):
 def test_row_01_peer_killed_before_the_shuffle(trial, transport):
     trial.start({2: {"point": "start"}})
     trial.reached("start", 2)
-    trial.assert_aborted([0, 1], [2], "rank 2 (127.0.0.1", since=trial.kill(2), within=5)
+    trial.assert_aborted(
+        [0, 1], [2], f"rank 2 ({switch.address_of(2)}", since=trial.kill(2), within=5
+    )
     trial.assert_quiet_exits(0, 1)
 
 
@@ -99,7 +102,7 @@ def test_row_05_rank_0_killed_after_telling_some(trial, transport, told):
 
 def test_row_05_after_doubt_all_load_again_and_go_on(trial, transport, proxy):
     link = proxy()
-    trial.start({0: {"point": "vote"}, 1: {"routes": {0: link.port}}}, then="recover")
+    trial.start({0: {"point": "vote"}, 1: {"routes": {0: link.address}}}, then="recover")
     trial.reached("voted", 1, 2)
     link.swallow_replies = True
     trial.release("vote", 0)

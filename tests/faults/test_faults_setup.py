@@ -4,6 +4,7 @@ import multiprocessing
 import threading
 
 import pytest
+import switch
 from cluster import await_mark, mark, outcome_of, own_rank
 from injection import inject, wrap
 from samples import SLOTS, dataset_of, loaded, rows_of, shards, write_parts
@@ -39,7 +40,10 @@ def test_row_11_any_start_order(cluster, order):
 
 @pytest.mark.parametrize(
     ("present", "missing", "words"),
-    [([0, 1, 3], [2, 4, 5, 6], "ranks 2, 4-6"), ([1, 2, 3], [0], "rank 0 at 127.0.0.1")],
+    [
+        ([0, 1, 3], [2, 4, 5, 6], "ranks 2, 4-6"),
+        ([1, 2, 3], [0], f"rank 0 at {switch.address_of(0)}"),
+    ],
 )
 def test_row_11_the_missing_are_listed(cluster, present, missing, words):
     settings = {"join_timeout": 4}
@@ -209,8 +213,8 @@ def test_row_15_a_multiprocessing_trainer_leaves_rather_than_dies(cluster):
 
 
 def test_row_14_only_rank_0_lacks_the_token(cluster):
-    trainers = [cluster.start(try_to_join, 0, 2, settings={"token": ""})]
-    trainers.append(cluster.start(try_to_join, 1, 2))
+    trainers = [cluster.start(try_to_join, 0, 2, settings={"token": "", "insecure": True})]
+    trainers.append(cluster.start(try_to_join, 1, 2, settings={"insecure": True}))
     for trainer in trainers:
         assert "having a token: False on rank 0; True on rank 1" in trainer.result()["message"]
 

@@ -1,8 +1,9 @@
-"""Shuffles among three trainers under seeded random faults: python chaos.py COUNT SEED
+"""Shuffles among three trainers under seeded random faults.
 
 A hang, a lost or repeated row, or a commit beside an abort ends the run with an error.
 """
 
+import argparse
 import itertools
 import os
 import random
@@ -10,11 +11,14 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, contextmanager
+from multiprocessing import get_context
 from pathlib import Path
 
-from cluster import Cluster, is_marked
+import switch
+from cluster import is_marked
 from proxy import Proxy
+from standing_cluster import StandingCluster
 from trial import ABORTED, COMMITTED, IN_DOUBT, Trial
 
 FAULTS = ["kill", "short pause", "long pause", "reset"]
@@ -24,27 +28,30 @@ SHARED, GRPC = {"transport": "auto"}, {"transport": "grpc", "fleet_send_batch_si
 SPILLING = {"spill_dir": tempfile.gettempdir(), "memory_limit": 30_000}
 # The point "transfer" comes after two messages to a peer, and a round has few rows.
 SMALL_MESSAGES = GRPC | {"fleet_send_batch_size": 4}
-# By rank. The last two stand for a fleet of two hosts.
+# By rank, the dataset's settings and the host. On loopback, only the settings tell hosts apart.
 TRANSPORTS = {
-    "grpc": [GRPC] * 3,
-    "shared": [SHARED] * 3,
-    "mixed": [SHARED, SHARED, GRPC],
-    "spilled": [SHARED | SPILLING, SHARED, SMALL_MESSAGES | SPILLING],
+    "grpc": ([GRPC] * 3, [0, 1, 2]),
+    "shared": ([SHARED] * 3, [0, 0, 0]),
+    "mixed": ([SHARED, SHARED, GRPC], [0, 0, 1]),
+    "spilled": ([SHARED | SPILLING, SHARED, SMALL_MESSAGES | SPILLING], [0, 0, 1]),
 }
 
 
-def run_one(folder, draw, transport):
+def run_one(cluster, folder, draw, transport):
     """The fault, and the state of each trainer that lived; None if the fault did not strike."""
     fault, victim, point = draw.choice(FAULTS), draw.randrange(3), draw.choice(POINTS)
     # The rank that is held may be another, so the victim can be anywhere, even past its vote.
     held = draw.randrange(3)
     delay = draw.choice([None, draw.uniform(0, 0.01), draw.uniform(0, 0.04)])
     other = draw.choice([rank for rank in range(3) if rank != victim])
-    with closing(Cluster(folder / "cluster")) as cluster, closing(Proxy()) as link:
+    with closing(Proxy()) as link, cluster.turn():
         trial = Trial(cluster, folder, [draw.randrange(300, 1200) for _ in range(3)])
-        by_rank = {rank: {"dataset_settings": TRANSPORTS[transport][rank]} for rank in range(3)}
+        by_rank = {
+            rank: {"dataset_settings": settings, "host": host}
+            for rank, (settings, host) in enumerate(zip(*TRANSPORTS[transport], strict=True))
+        }
         by_rank[held]["point"] = point
-        by_rank[victim]["routes"] = {other: link.port}
+        by_rank[victim]["routes"] = {other: link.address}
         trial.start(by_rank, then="stay", settings={"liveness_timeout": LIVENESS})
         trial.reached("ready", 0, 1, 2)
         trial.reached(point, held)
@@ -52,6 +59,7 @@ def run_one(folder, draw, transport):
             trial.release(point, held)
             time.sleep(delay)
         if all(is_marked(f"outcome-{rank}") for rank in range(3)):
+            trial.finish()
             return None
         living = strike(trial, fault, victim, link, lambda: trial.release(point, held), draw)
         states = trial.states(*living)
@@ -60,7 +68,6 @@ def run_one(folder, draw, transport):
                 trial.outcome(rank).get("message") for rank in living
             ]
         trial.finish()
-        trial.assert_quiet_exits(*living)
     return None if fault == "reset" and not link.resets else (fault, states)
 
 
@@ -88,31 +95,58 @@ def strike(trial, fault, victim, link, release, draw):
     return [0, 1, 2]
 
 
-def run(count, seed):
+def run(count, seed, share, is_encrypted):
     """Counts shuffles by fault and ending. One with any trainer in doubt counts as in doubt."""
     os.environ["FLEETFEED_TRANSPORT"] = "auto"  # Each trainer is given its settings.
+    if is_encrypted:
+        switch.start()
     tally = Counter()
-    for number in itertools.count():
-        if tally.total() == count:
-            break
-        transport = list(TRANSPORTS)[number % len(TRANSPORTS)]
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                ending = run_one(Path(folder), random.Random(f"{seed}/{number}"), transport)
-            except BaseException:
-                print(f"shuffle {number} of seed {seed} ({transport}) failed", file=sys.stderr)
-                raise
-        if ending:
-            fault, states = ending
-            tally[f"{transport}, {fault}", IN_DOUBT if IN_DOUBT in states else states[0]] += 1
-    return tally
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        with closing(StandingCluster(folder / "cluster")) as cluster:
+            for number in itertools.count():
+                if tally.total() == count:
+                    return tally, len(cluster.trainers)
+                transport = list(TRANSPORTS)[number % len(TRANSPORTS)]
+                with named(f"shuffle {number} of share {share} of seed {seed} ({transport})"):
+                    draw = random.Random(f"{seed}/{share}/{number}")
+                    ending = run_one(cluster, folder, draw, transport)
+                if ending:
+                    fault, states = ending
+                    tally[fault, IN_DOUBT if IN_DOUBT in states else states[0]] += 1
+
+
+@contextmanager
+def named(shuffle):
+    try:
+        yield
+    except BaseException:
+        print(f"{shuffle} failed", file=sys.stderr)
+        raise
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("count", type=int)
+    parser.add_argument("seed", type=int)
+    parser.add_argument("--jobs", type=int, default=1, help="fleets that run side by side")
+    parser.add_argument("--encrypted", action="store_true", help="between network namespaces")
+    options, began = parser.parse_args(), time.monotonic()
+    shares = [
+        (len(range(share, options.count, options.jobs)), options.seed, share, options.encrypted)
+        for share in range(options.jobs)
+    ]
+    with get_context("fork").Pool(options.jobs, maxtasksperchild=1) as pool:
+        tallies, processes = zip(*pool.starmap(run, shares, chunksize=1), strict=True)
+    tally, endings = sum(tallies, Counter()), [COMMITTED, ABORTED, IN_DOUBT]
+    print(f"{'fault':12}" + "".join(f"{ending:>11}" for ending in endings))
+    for fault in FAULTS:
+        print(f"{fault:12}" + "".join(f"{tally[fault, ending]:11}" for ending in endings))
+    print(
+        f"{tally.total()} shuffles by {sum(processes)} processes in {time.monotonic() - began:.0f} "
+        "s: no hang, no lost or repeated row, no commit beside an abort"
+    )
 
 
 if __name__ == "__main__":
-    count, seed = map(int, sys.argv[1:])
-    tally = run(count, seed)
-    endings = [COMMITTED, ABORTED, IN_DOUBT]
-    print(f"{'fault':22}" + "".join(f"{ending:>11}" for ending in endings))
-    for fault in sorted({fault for fault, _ in tally}):
-        print(f"{fault:22}" + "".join(f"{tally[fault, ending]:11}" for ending in endings))
-    print(f"{count} shuffles: no hang, no lost or repeated row, no commit beside an abort")
+    main()

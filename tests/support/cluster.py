@@ -6,6 +6,8 @@ trainer's side.
 Most trainers are forked from a server, which saves half a second of imports. A trainer gets a fresh
 interpreter if it has a command prefix, if its test has changed the environment, or if the cluster's
 `fresh` is set. Set that to test imports, or a FLEETFEED_ variable that is read at import.
+
+Trainers meet on loopback, or each on a host of its own once the `switch` is on.
 """
 
 import functools
@@ -21,6 +23,7 @@ import threading
 import time
 from pathlib import Path
 
+import switch
 from fork_server import ForkServer, process_state
 
 TOKEN = "a-token-that-must-stay-secret"
@@ -53,8 +56,8 @@ def is_marked(name):
     return (folder / name).exists()
 
 
-def await_mark(name):
-    wait_until(lambda: is_marked(name), f"the mark {name!r}")
+def await_mark(name, deadline=DEADLINE):
+    wait_until(lambda: is_marked(name), f"the mark {name!r}", deadline)
     return json.loads((folder / name).read_text())["value"]
 
 
@@ -153,20 +156,16 @@ class Cluster:
         self._holder.bind(("127.0.0.1", 0))
         self.port = self._holder.getsockname()[1]
 
-    def start(self, function, rank, world_size, *, settings=None, prefix=(), **arguments):
+    def start(
+        self, function, rank, world_size, *, settings=None, prefix=(), host=None, **arguments
+    ):
         """`settings` are those of `init`, and reach it as variables."""
-        settings = {
-            "rank": rank,
-            "world_size": world_size,
-            "coordinator": f"127.0.0.1:{self.port}",
-            "token": TOKEN,
-            "timeout": DEADLINE,
-            **(settings or {}),
-        }
+        host = rank if host is None else host
         variables = {
             **{name: value for name, value in os.environ.items() if _is_read_late(name)},
-            **{f"FLEETFEED_{name.upper()}": str(value) for name, value in settings.items()},
+            **self.variables_for(rank, world_size, host, settings),
             "CLUSTER_FOLDER": str(folder),
+            "CLUSTER_NAMESPACE": switch.namespace_of(host),
         }
         server = None
         if not (self.fresh or prefix) and _startup_variables() == self._usual_variables:
@@ -174,6 +173,19 @@ class Cluster:
         name = f"trainer-{len(self.trainers)}-rank-{rank}"
         self.trainers.append(Trainer(name, function, arguments, variables, prefix, server))
         return self.trainers[-1]
+
+    def variables_for(self, rank, world_size, host, settings):
+        settings = {
+            "rank": rank,
+            "world_size": world_size,
+            "coordinator": f"{switch.address_of(0)}:{self.port}",
+            # Otherwise one that joins through a proxy would seem to be on the proxy's host.
+            "advertise": switch.address_of(host) if switch.is_on() else "",
+            "token": TOKEN,
+            "timeout": DEADLINE,
+            **(settings or {}),
+        }
+        return {f"FLEETFEED_{name.upper()}": str(value) for name, value in settings.items()}
 
     def start_all(self, function, world_size, **arguments):
         return [self.start(function, rank, world_size, **arguments) for rank in range(world_size)]
@@ -209,6 +221,8 @@ def _fail_from_thread(failure):
 
 
 if __name__ == "__main__":
+    if namespace := os.environ["CLUSTER_NAMESPACE"]:
+        switch.enter(namespace)
     # A shell that starts the tests in the background has them ignore Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.excepthook = _fail_from_thread

@@ -30,6 +30,8 @@ from fleetfeed.server.control import coordinator, ledger
 from fleetfeed.server.data import delivery, peer
 from fleetfeed.server.wire.lanes import Attempt
 
+_originals = []
+
 
 def hold(point):
     mark(f"{point}-{own_rank()}")
@@ -42,12 +44,22 @@ async def _hold_on_loop(point):
         await asyncio.sleep(0.005)
 
 
+def _replace(owner, name, replacement):
+    _originals.append((owner, name, getattr(owner, name)))
+    setattr(owner, name, replacement)
+
+
+def undo():
+    while _originals:
+        setattr(*_originals.pop())
+
+
 def wrap(owner, name):
     """Replaces owner.name by the decorated function, which gets the original first."""
 
     def install(wrapper):
         original = getattr(owner, name)
-        setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
+        _replace(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
 
     return install
 
@@ -138,17 +150,18 @@ def _withhold_decision(ranks):
             await _hold_on_loop("reply")
         return result
 
-    coordinator.CoordinatorService.Contribute = contribute
+    _replace(coordinator.CoordinatorService, "Contribute", contribute)
 
 
-def _route(proxy_ports):
+def _route(proxies):
     """Sends the connection to each rank listed through a proxy."""
 
     @wrap(node.Node, "connection")
     def connection(original, self, rank):
-        if port := proxy_ports.pop(str(rank), None):
-            mark(f"target-{port}", self._endpoints[rank].port)
-            self._endpoints[rank] = Endpoint("127.0.0.1", port)
+        if address := proxies.pop(str(rank), None):
+            proxy = Endpoint(*address)
+            mark(f"target-{proxy.port}", self._endpoints[rank])
+            self._endpoints[rank] = proxy
         return original(self, rank)
 
 

@@ -1,15 +1,16 @@
-"""A loopback TCP proxy that breaks connections on demand."""
+"""A TCP proxy that breaks connections on demand."""
 
 import socket
 import struct
 import threading
 from contextlib import suppress
 
+import switch
 from cluster import await_mark
 
 
 class Proxy:
-    """Forwards to `target`, or to the port that a trainer puts in the mark "target-<own port>"."""
+    """Forwards to the loopback port `target`, or to the address in the mark "target-<own port>"."""
 
     def __init__(self, reset_every=None, flip_at=None, target=None, cut_replies_at=()):
         self._target, self.cuts_left = target, list(cut_replies_at)
@@ -17,8 +18,8 @@ class Proxy:
         self.swallow_replies = False
         self._reset_every, self._flip_at = reset_every, flip_at
         self._sockets, self._lock = [], threading.Lock()
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.port = self._listener.getsockname()[1]
+        self._listener = socket.create_server((switch.own_address(), 0))
+        _, self.port = self.address = self._listener.getsockname()
         self.refusing = False
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -46,8 +47,7 @@ class Proxy:
         with caller, suppress(OSError):
             if self.refusing:
                 return
-            address = "127.0.0.1", self._target or await_mark(f"target-{self.port}")
-            with socket.create_connection(address) as target:
+            with socket.create_connection(self._destination()) as target:
                 for each in caller, target:
                     each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 with self._lock:
@@ -58,6 +58,11 @@ class Proxy:
                 replies.start()
                 self._pump(caller, target, self._pass_request)
                 replies.join()
+
+    def _destination(self):
+        if self._target:
+            return switch.LOOPBACK, self._target
+        return tuple(await_mark(f"target-{self.port}"))
 
     def _pump(self, source, target, treat):
         carried = 0

@@ -18,8 +18,9 @@ def take_part(path, point=None, then=None, fork=False, dataset_settings=None, **
     inject(point, **injections)
     fleet = ff.init()
     node = fleet._grpc._node
+    assert fleet._grpc.is_encrypted == bool(os.environ["CLUSTER_NAMESPACE"])
     addresses = {
-        "port": node._endpoints[own_rank()].port,
+        "address": str(node._endpoints[own_rank()]),
         "handover_socket": node.handover.socket_name,
     }
     mark(f"node-{own_rank()}", {"job": node.identity.job, **addresses})
