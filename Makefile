@@ -141,6 +141,7 @@ check-proto: .venv-protoc/.installed
 
 bench: $(VENV)/.bench .venv-tensorflow/.installed build/baseline/.installed
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/encryption.py
 	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/loader.py
 	$(BIN)/python benchmarks/spill.py

@@ -1,6 +1,8 @@
 """More rows, more trainers and slower links. It needs 16 GB of memory, and root for the links."""
 
 import argparse
+import os
+import secrets
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -71,11 +73,8 @@ def more_than_4_gib(folder: Path) -> None:
 
 def slow_links(folder: Path) -> None:
     path, expected = generate("criteo", folder)
-    fleet = [
-        "FLEETFEED_WORLD_SIZE=2",
-        "FLEETFEED_COORDINATOR=192.0.2.1:7000",
-        "FLEETFEED_INSECURE=1",
-    ]
+    fleet = ["FLEETFEED_WORLD_SIZE=2", "FLEETFEED_COORDINATOR=192.0.2.1:7000"]
+    os.environ["FLEETFEED_TOKEN"] = secrets.token_hex(32)
     trainer = list(map(str, script("shuffle.py", "criteo", *[path] * 4, "--repeats=3")))
     for delay_ms in 0, 10:
         with two_hosts(delay_ms / 1000) as hosts:

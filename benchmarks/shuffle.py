@@ -17,7 +17,9 @@ SETTINGS = "merge_size", "fleet_send_batch_size", "transport"
 
 
 def main(options: argparse.Namespace) -> None:
+    began = time.perf_counter()
     fleet = ff.init()
+    init_seconds = time.perf_counter() - began
     reduce = fleet.util.all_reduce
 
     def timed(action: Callable[[], object]) -> float:
@@ -57,6 +59,7 @@ def main(options: argparse.Namespace) -> None:
     barriers = timed(lambda: [fleet.barrier_worker() for _ in range(BARRIERS)])
     result |= {
         "rows": rows,
+        "init_seconds": reduce(init_seconds, "min"),  # The other also waited for it to start.
         "held": reduce(held, "max"),
         "peak": reduce(peak, "max"),
         "bytes_sent": reduce(reports[-1].bytes_sent),

@@ -10,7 +10,7 @@ import grpc
 
 from fleetfeed.client.bootstrap.config import Config
 from fleetfeed.client.control.connection import RETRY_SECONDS, Connection
-from fleetfeed.client.control.refusals import Refusals
+from fleetfeed.client.control.refusals import Refusals, described
 from fleetfeed.client.control.remote_ledger import RemoteLedger
 from fleetfeed.client.waiting import Wait
 from fleetfeed.common.messages import name_ranks, printable
@@ -86,5 +86,5 @@ class RemoteMembership:
                 rank, address = self._config.rank, self._config.coordinator
                 message = f"rank {rank} cannot join at {address}: {cause}"
                 raise FleetError(message, ranks=[rank]) from None
-            return error.details() or error.code().name
+            return described(error)
         return roster if roster.job or roster.HasField("fault") else "its last fleet is closing"

@@ -11,11 +11,19 @@ from fleetfeed.client.bootstrap.config import Config
 from fleetfeed.client.control.connection import PASSING_CODES
 
 _HUNG_UP = re.compile("Socket closed|Connection reset|Broken pipe")
+_NO_SUCH_NAME = re.compile("errors resolving|DNS resolution failed")
 _LOOK_SECONDS = 1  # Longer than gRPC waits before it dials again.
 _SAME_SETTINGS = (
     "give every trainer the same token, tls_ca and insecure, and a coordinator that is a loopback "
     "address on all of them or on none"
 )
+
+
+def described(error: grpc.aio.AioRpcError) -> str:
+    details = error.details() or error.code().name
+    if _NO_SUCH_NAME.search(details) and "getaddrinfo" not in details:
+        details += "; if the system knows the name, set GRPC_DNS_RESOLVER=native"
+    return details
 
 
 class Refusals:
@@ -25,7 +33,7 @@ class Refusals:
 
     async def cause_of(self, error: grpc.aio.AioRpcError) -> str | None:
         """None if asking again may help."""
-        details = error.details() or error.code().name
+        details = described(error)
         if error.code() not in (*PASSING_CODES, grpc.StatusCode.DEADLINE_EXCEEDED):
             return details
         if "WRONG_VERSION_NUMBER" in details:

@@ -58,21 +58,12 @@ def test_a_name_may_appear_late_as_a_pods_does(cluster, named_hosts, tmp_path):
     assert [first.result(), second.result()] == [2, 2]
 
 
-def join_with_grpcs_own_resolver():
-    return [
-        outcome_of(lambda name=name: ff.init(coordinator=f"{name}:7000", join_timeout=3))["message"]
-        for name in ("head", "not-yet")
-    ]
+def try_to_join():
+    return outcome_of(lambda: ff.init(coordinator="head:7000", join_timeout=2))["message"]
 
 
-def test_grpcs_own_resolver_is_named_if_it_is_the_cause(cluster, named_hosts, monkeypatch):
+def test_a_lookup_that_fails_in_grpcs_own_resolver_says_so(cluster, named_hosts, monkeypatch):
     monkeypatch.setenv("GRPC_DNS_RESOLVER", "ares")
-    known, unknown = cluster.start(
-        join_with_grpcs_own_resolver, 1, 2, prefix=named_hosts[1]
-    ).result()
-    assert known == (
-        "init failed: rank 1 cannot join at head:7000: the system resolves head, but gRPC's own "
-        "resolver does not: set GRPC_DNS_RESOLVER=native before the program starts, or give an IP "
-        "address"
-    )
-    assert unknown.startswith("init failed: gave up after the join_timeout")
+    message = cluster.start(try_to_join, 1, 2, prefix=named_hosts[1]).result()
+    assert "errors resolving head:7000" in message
+    assert "set GRPC_DNS_RESOLVER=native" in message

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from checkout import ROOT, SUPPORT
+from cluster import TOKEN
 from jobs import ORDER_SCRIPT, TORCHRUN, Job, order_line, write_ids
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(300)]
@@ -74,13 +75,14 @@ def test_torchrun_on_two_hosts_with_rank_0_away_from_the_master_address(tmp_path
         "TCP-LISTEN:29500,fork,reuseaddr",
         "TCP:192.0.2.1:29500,retry=200,interval=0.1",
     ]
-    with (
-        Job(tmp_path, forward, host=hosts[1]),
-        Job(tmp_path, [*TORCHRUN, *options, "--node-rank=0", *script], host=hosts[0]) as first,
-        Job(tmp_path, [*TORCHRUN, *options, "--node-rank=1", *script], host=hosts[1]) as second,
-    ):
+
+    def node(rank):
+        command = [*TORCHRUN, *options, f"--node-rank={rank}", *script]
+        return Job(tmp_path, command, host=hosts[rank], FLEETFEED_TOKEN=TOKEN)
+
+    with Job(tmp_path, forward, host=hosts[1]), node(0) as first, node(1) as second:
         assert order_line(2) in first.finish()
-        assert "joined as rank 1 of 2" in second.finish()
+        assert re.search("joined as rank 1 of 2 .*, encrypted", second.finish())
 
 
 SLURM_CONFIGURATION = """ClusterName=test

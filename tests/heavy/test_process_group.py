@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from checkout import SUPPORT
-from cluster import await_mark, mark, outcome_of
+from cluster import TOKEN, await_mark, mark, outcome_of
 from jobs import ORDER_SCRIPT, Job, order_line, write_ids
 
 import fleetfeed as ff
@@ -47,7 +47,7 @@ def gather_in_group(method, place):
 
 
 def test_a_group_on_two_hosts(cluster, hosts):
-    options = {"settings": UNSET, "method": "tcp://192.0.2.1:29500"}
+    options = {"settings": {**UNSET, "token": TOKEN}, "method": "tcp://192.0.2.1:29500"}
     trainers = [
         cluster.start(gather_in_group, rank, 2, prefix=hosts[rank], place=rank, **options)
         for rank in range(2)

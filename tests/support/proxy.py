@@ -14,7 +14,8 @@ class Proxy:
 
     def __init__(self, reset_every=None, flip_at=None, target=None, cut_replies_at=()):
         self._target, self.cuts_left = target, list(cut_replies_at)
-        self.resets = self.flips = self.swallowed = 0
+        self.resets = self.flips = self.swallowed = self.callers = 0
+        self.requests = bytearray()
         self.swallow_replies = False
         self._reset_every, self._flip_at = reset_every, flip_at
         self._sockets, self._lock = [], threading.Lock()
@@ -41,6 +42,7 @@ class Proxy:
         with suppress(OSError):
             while True:
                 caller, _ = self._listener.accept()
+                self.callers += 1
                 threading.Thread(target=self._serve, args=(caller,), daemon=True).start()
 
     def _serve(self, caller):
@@ -80,6 +82,7 @@ class Proxy:
         if self._flip_at and not self.flips and 0 <= self._flip_at - carried < len(data):
             data[self._flip_at - carried] ^= 1
             self.flips += 1
+        self.requests += data
         return data
 
     def _pass_reply(self, data, carried):

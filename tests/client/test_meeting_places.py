@@ -1,0 +1,132 @@
+"""A generated token travels only where it is private."""
+
+import json
+import os
+import stat
+from types import SimpleNamespace
+
+import pytest
+from cluster import TOKEN, await_mark, mark, outcome_of, own_rank
+from network import listening_hosts
+
+import fleetfeed as ff
+from fleetfeed.client.bootstrap.config import resolve
+from fleetfeed.client.bootstrap.rendezvous import AllGather, Directory, Offer
+
+LINE_TO_PASTE = "\n    export FLEETFEED_TOKEN=$(openssl rand -hex 32)"
+UNSET = {"coordinator": "", "token": ""}
+
+
+def gather_through_marks(value):
+    mark(f"gathered-{own_rank()}", value)
+    return [await_mark(f"gathered-{rank}") for rank in range(3)]
+
+
+def join_group(method):
+    from torch import distributed
+
+    os.environ["GLOO_SOCKET_IFNAME"] = "eth0"
+    distributed.init_process_group("gloo", method, rank=own_rank(), world_size=3)
+
+
+def meet(way, place=None):
+    if way == "group":
+        join_group(place)
+
+    def join():
+        ways = {"function": {"all_gather": gather_through_marks}, "directory": {"directory": place}}
+        with ff.init(**ways.get(way, {})) as fleet:
+            hosts = listening_hosts()
+            return fleet.util.all_reduce(1), fleet._grpc.is_encrypted, hosts == ["127.0.0.1"]
+
+    outcome = outcome_of(join)
+    # Rank 0 may hold the store.
+    mark(f"met-{own_rank()}")
+    for rank in range(3):
+        await_mark(f"met-{rank}")
+    return outcome
+
+
+def test_ranks_of_one_machine_need_no_token_and_stay_on_loopback(cluster):
+    outcomes = cluster.run(meet, 3, settings=UNSET, way="function")
+    assert [each["value"] for each in outcomes] == [[3, False, True]] * 3
+    assert Offer(*json.loads(await_mark("gathered-0"))).token == ""
+
+
+def test_a_users_token_is_not_shown_to_an_address_that_anyone_could_have_given(cluster):
+    settings = {"coordinator": "", "listen": "127.0.0.1"}
+    outcomes = cluster.run(meet, 3, settings=settings, way="function")
+    assert [each["value"] for each in outcomes] == [[3, True, True]] * 3
+    assert TOKEN not in await_mark("gathered-0")
+
+
+def test_a_token_from_a_public_place_is_never_taken():
+    def forge(own):
+        return [json.dumps(Offer("192.0.2.1", 1, "known to the forger", "")), own]
+
+    place, offer = {"rank": 1, "world_size": 2, "all_gather": forge}, AllGather(forge).obtain(1, 1)
+    assert resolve({**place, "token": TOKEN}).met(offer).token == TOKEN
+    with pytest.raises(ff.ConfigError, match="rank 0's address is not a loopback address"):
+        resolve(place).met(offer)
+
+
+def test_a_directory_is_private_only_if_its_files_can_be(tmp_path, monkeypatch):
+    (directory := Directory(tmp_path)).open(0, 1)
+    assert directory.is_private
+    with monkeypatch.context() as patch:  # As on a mounted bucket.
+        patch.setattr(os, "fstat", lambda _: SimpleNamespace(st_mode=stat.S_IFREG | 0o644))
+        directory.open(0, 1)
+    assert not directory.is_private
+
+
+def test_a_store_at_an_outward_address_is_refused_before_it_is_dialled(monkeypatch):
+    variables = {"RANK": 1, "WORLD_SIZE": 2, "MASTER_ADDR": "192.0.2.1", "MASTER_PORT": 29500}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+    with pytest.raises(
+        ff.ConfigError, match=r"torch's store at 192.0.2.1.*insecure=True"
+    ) as raised:
+        resolve({})
+    assert str(raised.value).endswith(LINE_TO_PASTE)
+    assert [resolve(each).world_size for each in ({"token": TOKEN}, {"insecure": True})] == [2, 2]
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
+    assert resolve({}).one_machine
+
+
+def on_two_hosts(cluster, hosts, settings, **arguments):
+    """They have one name, so only `advertise` can tell where rank 0 is."""
+    trainers = []
+    for rank, host in enumerate([0, 0, 1]):
+        own = {"advertise": f"192.0.2.{host + 1}"} if settings.get("advertise") else {}
+        options = {"prefix": hosts[host], "settings": {**UNSET, **settings, **own}}
+        trainers.append(cluster.start(meet, rank, 3, **options, **arguments))
+    return [trainer.result(100) for trainer in trainers]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("way", "place"),
+    [("function", ""), ("group", "tcp://192.0.2.1:29500"), ("group", "file://{}/store")],
+)
+def test_across_hosts_every_rank_asks_for_a_token(cluster, hosts, tmp_path, way, place):
+    settings = {"join_timeout": 600}  # Longer than the test may take.
+    for outcome in on_two_hosts(cluster, hosts, settings, way=way, place=place.format(tmp_path)):
+        assert "this job spans several hosts" in outcome["message"]
+        assert outcome["message"].endswith(LINE_TO_PASTE)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("way", "settings", "encrypts"),
+    [
+        ("directory", {}, True),
+        ("function", {"token": TOKEN}, True),
+        ("function", {"insecure": 1}, False),
+    ],
+)
+def test_across_hosts_a_directory_a_token_or_consent_will_do(
+    cluster, hosts, tmp_path, way, settings, encrypts
+):
+    settings = {**settings, "advertise": True}
+    outcomes = on_two_hosts(cluster, hosts, settings, way=way, place=str(tmp_path / "meet"))
+    assert [each["value"] for each in outcomes] == [[3, encrypts, False]] * 3
