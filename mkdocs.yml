@@ -33,6 +33,7 @@ nav:
   - Running jobs:
       - Fleet: fleet.md
       - Launchers: launchers.md
+      - Kubernetes: kubernetes.md
       - Faults: faults.md
       - Security: security.md
       - Limits: limits.md

@@ -141,6 +141,8 @@ class Features:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file, whole or not at all, with the vocabularies and side tables in it.
 
+        Only you can read a new file. One that replaces another keeps that one's permissions.
+
         Args:
             path: A local path.
 

@@ -127,8 +127,12 @@ def _has_download_cmd(settings: Settings) -> bool:
 def _hadoop(settings: Settings, request: list[str]) -> Command:
     home = os.environ.get("HADOOP_HOME")
     arguments = [os.path.join(home, "bin", "hadoop") if home else "hadoop", "fs"]
-    account = {"fs.default.name": settings.fs_name, "hadoop.job.ugi": settings.fs_ugi}
-    if configuration := _configuration(account):
+    secrets = {"hadoop.job.ugi": settings.fs_ugi}
+    if has_password(settings.fs_name):
+        secrets["fs.default.name"] = settings.fs_name
+    elif settings.fs_name:  # A wrapper that loses the file must still read the right cluster.
+        arguments += ["-D", f"fs.default.name={settings.fs_name}"]
+    if configuration := _configuration(secrets):
         arguments += ["-conf", PRIVATE_FILE]
     arguments += ["-Ddfs.client.block.write.retries=15", "-Ddfs.rpc.timeout=500000", *request]
     return Command(arguments[0], arguments, private_file=configuration, secret=settings.fs_ugi)

@@ -92,6 +92,8 @@ class FileInstantDataset(QueueDataset):
     ) -> int:
         """Writes a file of binary records, whole or not at all.
 
+        Only you can read a new file. One that replaces another keeps that one's permissions.
+
         Args:
             path: The file to write.
             use_var: The slots of a record, in order.

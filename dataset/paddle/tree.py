@@ -33,6 +33,8 @@ def write_tdm_tree(
 ) -> dict[int, int]:
     """Writes a tree file for `tdm_sample`, in Paddle's format.
 
+    Only you can read a new file. One that replaces another keeps that one's permissions.
+
     Each node has a code. The root's is 0, and the parent of `c` is `(c - 1) // branch`. All leaves
     are on the last level.
 

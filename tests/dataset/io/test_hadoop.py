@@ -139,10 +139,8 @@ def test_hadoop_is_called_by_default_with_each_datasets_own_settings(hadoop, mon
     monkeypatch.setenv("PATH", str(hadoop.path.parent), prepend=os.pathsep)
     assert (rows_of(first), rows_of(second)) == (ROWS, ROWS[::-1])
     options = ["-Ddfs.client.block.write.retries=15", "-Ddfs.rpc.timeout=500000"]
-    account = [
-        "-conf",
-        "{'fs.default.name': 'hdfs://nn:9000', 'hadoop.job.ugi': 'user,<pass &word'}",
-    ]
+    account = ["-D", "fs.default.name=hdfs://nn:9000"]
+    account += ["-conf", "{'hadoop.job.ugi': 'user,<pass &word'}"]
     assert hadoop.calls == [
         ["fs", *account, *options, "-ls", "-d", path],
         ["fs", *account, *options, "-cat", path],
