@@ -11,11 +11,12 @@ import trustme
 import yaml
 from checkout import ROOT
 from cluster import wait_until
+from images import COMPOSE_V1, build_trainer_image, docker
 from jobs import ORDER_SCRIPT, order_line, write_ids
 from network import tls_files
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(900), pytest.mark.xdist_group("containers")]
-COMPOSE_V1, COMPOSE_V2 = "/usr/bin/docker-compose", ROOT / "build/peers/bin/docker-compose"
+COMPOSE_V2 = ROOT / "build/peers/bin/docker-compose"
 MANIFESTS = sorted((ROOT / "deploy/kubernetes").iterdir())
 STALLING = """
 import time, fleetfeed as ff
@@ -36,29 +37,9 @@ dataset.global_shuffle(fleet)
 """
 
 
-def docker(*arguments, **options):
-    return subprocess.check_output(["docker", *arguments], text=True, **options).strip()
-
-
 @pytest.fixture(scope="module")
 def image():
-    """Built by deploy/Dockerfile, on a base that is made here rather than pulled."""
-    base = "fleetfeed-test-base"
-    if not docker("images", "--quiet", base):
-        options = ["--variant=apt", "--include=python3-venv,libpython3-dev", "--quiet"]
-        # So that pip in the build trusts what pip on this machine does.
-        options += ["--customize-hook=upload /etc/ssl/certs/ca-certificates.crt /etc/machine.crt"]
-        options += ["--dpkgopt=force-unsafe-io"]
-        archive = subprocess.Popen(
-            ["mmdebstrap", *options, "bookworm", "-"], stdout=subprocess.PIPE
-        )
-        changes = ["--change", "ENV PIP_CERT=/etc/machine.crt FLEETFEED_OPTIMISATION=0"]
-        docker("import", *changes, "-", base, stdin=archive.stdout)
-        assert archive.wait() == 0
-    variables = {"BASE_IMAGE": base, "BUILD_NETWORK": "host", "FLEETFEED_TOKEN": "-"}
-    build = [COMPOSE_V1, "--file", ROOT / "deploy/docker-compose.yml", "build"]
-    subprocess.run(build, env={**os.environ, **variables, "IMAGE": "fleetfeed-test"}, check=True)
-    return "fleetfeed-test"
+    return build_trainer_image()
 
 
 @pytest.fixture
@@ -151,30 +132,25 @@ def test_a_container_lost_in_mid_shuffle_is_named_by_the_others(image, work, com
 def test_the_kubernetes_manifests_fit_the_apis_schemas():
     from kubernetes_validate import ValidationError, latest_version, validate
 
-    assert [path.stem for path in MANIFESTS] == ["job", "secret", "service"]
+    assert [path.stem for path in MANIFESTS] == ["job", "service"]
     for manifest in (yaml.safe_load(path.read_text()) for path in MANIFESTS):
         validate(manifest, latest_version(), strict=True)
         with pytest.raises(ValidationError):
             validate({**manifest, "misspelt": 1}, latest_version(), strict=True)
 
 
-@pytest.mark.parametrize("own_script", [False, True])
-def test_the_jobs_command_and_variables_form_a_fleet(image, work, own_script):
-    """Containers stand in for its pods, with the names that the headless Service would give."""
-    job, secret, service = (yaml.safe_load(path.read_text()) for path in MANIFESTS)
+def test_the_jobs_command_and_variables_form_a_fleet(image):
+    """Containers stand in for its pods, since CI has no cluster. tests/kubernetes starts one."""
+    job, service = (yaml.safe_load(path.read_text()) for path in MANIFESTS)
     pod, name = job["spec"]["template"]["spec"], job["metadata"]["name"]
     assert (pod["subdomain"], service["spec"]["selector"]) == (
         service["metadata"]["name"],
         {"job-name": name},
     )
     (container,) = pod["containers"]
-    secrets_by_name = {secret["metadata"]["name"]: dict.fromkeys(secret["stringData"], "a-token")}
-    flags = ["--detach", f"--mount=type=bind,source={work},target=/work"]
-    for variable in container["env"]:
-        source = variable.get("valueFrom", {}).get("secretKeyRef")
-        value = secrets_by_name[source["name"]][source["key"]] if source else variable["value"]
-        flags.append(f"--env={variable['name']}={value}")
-    command = ["python", "it's mine.py", "ids.txt"] if own_script else container["command"]
+    # A variable without a value comes from the Secret. No value goes on a command line.
+    variables = {v["name"]: v.get("value") or secrets.token_hex(32) for v in container["env"]}
+    flags = ["--detach", *(f"--env={variable}" for variable in variables)]
     with ExitStack() as stack:
         network = docker(
             "network", "create", "--internal", f"fleetfeed-test-{secrets.token_hex(4)}"
@@ -186,7 +162,8 @@ def test_the_jobs_command_and_variables_form_a_fleet(image, work, own_script):
                 f"--network-alias={name}-{index}.{pod['subdomain']}",
                 f"--env=JOB_COMPLETION_INDEX={index}",
             ]
-            pods.append(docker("run", f"--network={network}", *flags, *place, image, *command))
+            run = ["run", f"--network={network}", *flags, *place, image, *container["command"]]
+            pods.append(docker(*run, env={**os.environ, **variables}))
             stack.callback(docker, "rm", "--force", pods[-1])
         assert docker("wait", *pods).split() == ["0"] * job["spec"]["parallelism"]
-        assert (order_line(4) if own_script else "after: identical") in docker("logs", pods[-1])
+        assert "after: identical" in docker("logs", pods[-1])
