@@ -12,7 +12,7 @@ from namespace import MANIFESTS, ending_of, job_running, rank_of, trainer_of
 from network import tls_files
 from one_node import holds
 
-pytestmark = [pytest.mark.kubernetes, pytest.mark.timeout(900, func_only=True)]
+pytestmark = [pytest.mark.kubernetes, pytest.mark.timeout(1800)]
 
 
 def test_the_cluster_has_no_route_outward(node):

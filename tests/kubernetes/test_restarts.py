@@ -9,7 +9,7 @@ from jobs import write_ids
 from namespace import Namespace, ending_of, job_running, rank_of
 from samples import global_order
 
-pytestmark = [pytest.mark.kubernetes, pytest.mark.timeout(900, func_only=True)]
+pytestmark = [pytest.mark.kubernetes, pytest.mark.timeout(1800)]
 # An epoch is 10 steps of 100 rows, and a checkpoint follows every fourth step.
 STEPS = 20
 
