@@ -1,6 +1,5 @@
 """A fleet of several trainers behind blocking calls. Importing this imports gRPC."""
 
-import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,8 +7,7 @@ from functools import partial
 
 from fleetfeed.client.bootstrap import open_files
 from fleetfeed.client.bootstrap.config import Config
-from fleetfeed.client.bootstrap.endpoint import loopback_id
-from fleetfeed.client.bootstrap.rendezvous import Offer, Rendezvous
+from fleetfeed.client.control import offers
 from fleetfeed.client.control.call import Call
 from fleetfeed.client.control.loop import BackgroundLoop, is_done, result_of
 from fleetfeed.client.control.node import Node
@@ -107,17 +105,20 @@ class FleetPeers(Peers):
             self._loop.stop(self._node.stop(), _SHUTDOWN_SECONDS)
 
     def _join(self, config: Config) -> None:
-        rendezvous = config.rendezvous
-        if rendezvous:
-            offer = _offer_of(config, rendezvous)
+        offer = None
+        if rendezvous := config.rendezvous:
+            rendezvous.open(config.rank, config.join_timeout)
+            offer = (offers.obtain if config.rank else offers.make)(config, rendezvous)
             config = config.met(offer)
         self._node, joined = Node(config), None
         try:
             port = result_of(self._loop.submit(self._node.listen()))
             joined = self._loop.submit(self._node.join(port))
-            if rendezvous and config.rank == 0:
+            if rendezvous and offer and config.rank == 0:
                 offer = offer._replace(port=config.announced_port(port))
-                rendezvous.publish(offer, config.world_size, partial(is_done, joined))
+                with offers.fit_to_publish(offer) as published:
+                    rendezvous.publish(published, config.world_size, partial(is_done, joined))
+                    result_of(joined)
             result_of(joined)
         except BaseException as error:
             if joined:
@@ -158,19 +159,6 @@ class FleetPeers(Peers):
             yield FleetExchange(self._node, self._loop, operation, self._calls_made)
         finally:
             self._call_lock.release()
-
-
-def _offer_of(config: Config, rendezvous: Rendezvous) -> Offer:
-    """Rank 0's own has no port yet."""
-    rendezvous.open(config.rank, config.join_timeout)
-    if config.rank:
-        return rendezvous.obtain(config.rank, config.join_timeout)
-    token = secrets.token_hex(32) if rendezvous.is_private and not config.token else ""
-    if not (token or config.may_leave_loopback):
-        # That will do if all ranks turn out to be here, as those of `mp.spawn` are.
-        return Offer(config.announced_host or "127.0.0.1", 0, "", confined_to=loopback_id())
-    host = config.announced_host or ("127.0.0.1" if config.one_machine else rendezvous.own_host())
-    return Offer(host, 0, token, confined_to="")
 
 
 @contextmanager

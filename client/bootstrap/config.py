@@ -56,6 +56,9 @@ class Config:
     timeout: float
     join_timeout: float
     liveness_timeout: float
+    # Rank 0's address came from where anyone could have written it. Such an address must not be
+    # told the token, even on loopback.
+    is_hearsay: bool = False
 
     @property
     def reconnect_seconds(self) -> float:
@@ -88,36 +91,30 @@ class Config:
 
     @property
     def encrypts_by_token(self) -> bool:
-        # An address that anyone could have written must not be told the token, even on loopback.
-        is_hearsay = self.rendezvous and not self.rendezvous.is_private
-        return bool(
-            self.token and not (self.tls or self.insecure) and (self._exposure or is_hearsay)
-        )
+        is_needed = self.exposure or self.is_hearsay
+        return bool(is_needed and self.token and not (self.tls or self.insecure))
 
     def met(self, offer: Offer) -> "Config":
+        if not (offer.token or self.may_leave_loopback):
+            raise needs_a_token(
+                f"rank 0 has a token, certificates or insecure=True, and rank {self.rank} has none"
+            )
         host = offer.host or (self.rendezvous.host if self.rendezvous else "")
-        config = replace(
+        return replace(
             self,
             coordinator=Endpoint(endpoint.dialable(host), offer.port),
             one_machine=endpoint.is_loopback(offer.host),
             token=offer.token or self.token,
+            is_hearsay=not (offer.token or (self.rendezvous and self.rendezvous.is_private)),
         )
-        config.require_privacy()
-        return config
-
-    def require_privacy(self) -> None:
-        if self._exposure and not self.may_leave_loopback:
-            raise needs_a_token(f"{self._exposure} is not a loopback address")
 
     @property
-    def _exposure(self) -> str:
+    def exposure(self) -> str:
         """What takes this trainer beyond loopback, if anything does."""
         for name, host in ("listen", self.listen.host), ("advertise", self.advertise.host):
             if host and not endpoint.is_loopback(host):
                 return f"{name}={host}"
-        if self.one_machine:
-            return ""
-        return "rank 0's address" if self.rendezvous else f"coordinator={self.coordinator}"
+        return "" if self.one_machine else f"coordinator={self.coordinator}"
 
 
 def resolve(arguments: Given) -> Config:
@@ -142,7 +139,7 @@ def resolve(arguments: Given) -> Config:
         raise ConfigError(
             f"advertise must be one address that others can dial: {given['advertise']}"
         )
-    token = checks.text("token", given.get("token", "")) or None
+    token = resolve_token(given)
     mutual = "tls_cert" in given and checks.flag("tls_mutual", given.get("tls_mutual", True))
     insecure = checks.flag("insecure", given.get("insecure", False))
     meeting = _meeting(given, launch, listen, may_leave_loopback=bool(token or mutual or insecure))
@@ -167,12 +164,8 @@ def resolve(arguments: Given) -> Config:
         checks.seconds("join_timeout", given.get("join_timeout", min(timeout, 600)), 0.1),
         checks.seconds("liveness_timeout", given.get("liveness_timeout", 60), 1),
     )
-    if rendezvous:
-        is_across_hosts = endpoint.is_outward(rendezvous.host) and not one_machine
-        if is_across_hosts and not config.may_leave_loopback:
-            raise rendezvous.cannot_pass_a_token()
-    elif launch.world_size > 1:
-        config.require_privacy()
+    if launch.world_size > 1 and not config.may_leave_loopback:
+        _require_one_machine(config, launch)
     return config
 
 
@@ -182,6 +175,11 @@ def launched_world_size() -> int:
 
 def variables_given(*names: str) -> Given:
     return {name: value for name in names if (value := _from_environment(name)) is not None}
+
+
+def resolve_token(given: Given) -> str | None:
+    """One that is read from a file has a line break, which the shell's $(cat ...) drops."""
+    return checks.text("token", given.get("token", "")).strip() or None
 
 
 def resolve_tls(given: Given, default_name: str) -> Tls | None:
@@ -272,6 +270,18 @@ def _meeting(
         port = listen.ports[0] if listen.ports else _JOB_PORTS[int(job, 16) % len(_JOB_PORTS)]
         return Endpoint(launch.first_host, port)
     return Directory(Path.home() / ".cache" / "fleetfeed" / job, True)
+
+
+def _require_one_machine(config: Config, launch: Launch) -> None:
+    """Where that is not known yet, the ranks find out as they meet."""
+    if (rendezvous := config.rendezvous) is None:
+        if config.exposure:
+            raise needs_a_token(f"{config.exposure} is not a loopback address")
+        return
+    host = rendezvous.host
+    is_here = launch.one_machine or host == "localhost" or endpoint.is_loopback(host)
+    if host and not is_here and (launch.several_machines or endpoint.is_outward_ip(host)):
+        raise rendezvous.cannot_pass_a_token()
 
 
 def _torch_store() -> TorchStore:

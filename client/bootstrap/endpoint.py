@@ -41,7 +41,7 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-def is_outward(host: str) -> bool:
+def is_outward_ip(host: str) -> bool:
     """Whether it is an IP address beyond loopback. A name tells nothing."""
     try:
         return not ipaddress.ip_address(host).is_loopback
@@ -49,11 +49,11 @@ def is_outward(host: str) -> bool:
         return False
 
 
-def loopback_id() -> str:
-    """The same for processes that reach each other over loopback."""
+def neighbourhood_id() -> str:
+    """The same for one user's processes that reach each other over loopback."""
     with suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{boot}/{os.stat('/proc/self/ns/net').st_ino}"
+        return f"{boot}/{os.stat('/proc/self/ns/net').st_ino}/{os.geteuid()}"
     return socket.gethostname()
 
 

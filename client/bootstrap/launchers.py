@@ -25,6 +25,7 @@ class Launch:
     first_host: str = ""  # Rank 0's.
     uses_torch_store: bool = False
     group_store: Any = None  # That of torch's process group.
+    several_machines: bool = False  # Both this and `one_machine` are false if it does not say.
 
 
 def detect() -> Launch | None:
@@ -86,7 +87,10 @@ def _torch() -> Launch | None:
         return None
     one_machine = _text("LOCAL_WORLD_SIZE") == _text("WORLD_SIZE")
     job = _text("TORCHELASTIC_RUN_ID")
-    return Launch("torchrun", *found, one_machine, job, uses_torch_store=True)
+    several = bool(_text("LOCAL_WORLD_SIZE")) and not one_machine
+    return Launch(
+        "torchrun", *found, one_machine, job, uses_torch_store=True, several_machines=several
+    )
 
 
 def _paddle() -> Launch | None:

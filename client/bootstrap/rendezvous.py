@@ -1,6 +1,7 @@
 """How ranks that were given no coordinator learn where rank 0 serves, and maybe its token."""
 
 import json
+import math
 import os
 import secrets
 import socket
@@ -14,26 +15,31 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fleetfeed.client.bootstrap.endpoint import Endpoint, is_loopback, loopback_id
+from fleetfeed.client.bootstrap.endpoint import Endpoint, is_loopback, neighbourhood_id
 from fleetfeed.client.bootstrap.privacy import needs_a_token
 from fleetfeed.client.waiting import Wait
 from fleetfeed.errors import ConfigError, FleetError
 
 _POLL_SECONDS = 0.05
+# For the other ranks to ask, and so learn the cause, once rank 0 knows that the fleet cannot form.
+_GRACE_SECONDS = 3
 
 
 class Offer(NamedTuple):
     host: str  # Empty for the host at which each rank reaches the meeting place itself.
     port: int
-    token: str  # Empty if the user gave one, or the meeting place is not private.
-    confined_to: str  # The `loopback_id` of a rank 0 that stays on loopback for want of a token.
+    token: str  # A generated one, if any.
+    # A rank 0 that cannot pass its token on in private admits only ranks of this
+    # `neighbourhood_id`, and they fetch the rest of its offer from that socket.
+    confined_to: str = ""
+    socket_name: str = ""
 
 
 class Rendezvous:
     """Asks and answers in a store of keys.
 
     A store may outlive a job. Each rank asks with a fresh word, which only a live rank 0 answers.
-    The word ends with the rank's `loopback_id`.
+    The word ends with the rank's `neighbourhood_id`.
     """
 
     advice = ""  # For when a rank does not come.
@@ -59,6 +65,7 @@ class Rendezvous:
     def publish(self, offer: Offer, world_size: int, is_over: Callable[[float], bool]) -> None:
         """`is_over` waits for up to so many seconds."""
         answered: dict[int, str] = {}
+        deadline = math.inf
         while not is_over(_POLL_SECONDS):
             asking = {
                 rank: word for rank in range(1, world_size) if (word := self._get(f"ask-{rank}"))
@@ -66,33 +73,33 @@ class Rendezvous:
             for rank, word in asking.items() - answered.items():
                 self._set(f"answer-{rank}", json.dumps([word, *offer]))
             answered |= asking
-            # A rank withdraws its word once it has the answer, and so knows the cause too.
-            if len(answered) == world_size - 1 and not asking:
-                self._require_reach(offer, (word.partition(" ")[2] for word in answered.values()))
+            # Only a live rank withdraws its word, once it has the answer.
+            informed = [word for rank, word in answered.items() if rank not in asking]
+            if _shuts_out(offer, (word.partition(" ")[2] for word in informed)):
+                deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+            if time.monotonic() > deadline:
+                raise self.cannot_pass_a_token()
 
     def obtain(self, rank: int, timeout: float) -> Offer:
-        word, wait = f"{secrets.token_hex(16)} {loopback_id()}", Wait(rank, "init", timeout)
+        word, wait = f"{secrets.token_hex(16)} {neighbourhood_id()}", Wait(rank, "init", timeout)
         self._set(f"ask-{rank}", word)
         try:
             while not (answer := self._get(f"answer-{rank}") or "").startswith(f'["{word}"'):
                 _pause(wait, f"rank 0 to answer in {self}{self.advice}")
         finally:
             self._forget(f"ask-{rank}", f"answer-{rank}")
-        return self._accepted(Offer(*json.loads(answer)[1:]), [loopback_id()])
+        return self._accepted(Offer(*json.loads(answer)[1:]), [neighbourhood_id()])
 
     def cannot_pass_a_token(self) -> ConfigError:
         return needs_a_token(
-            f"this job spans several hosts, and others could read a secret sent through {self}"
+            f"this job spans several hosts, and others could read a token sent through {self}"
         )
 
-    def _accepted(self, offer: Offer, loopback_ids: Iterable[str]) -> Offer:
-        self._require_reach(offer, loopback_ids)
+    def _accepted(self, offer: Offer, places: Iterable[str]) -> Offer:
+        if _shuts_out(offer, places):
+            raise self.cannot_pass_a_token()
         # Whoever could write a token there would know it.
         return offer if self.is_private else offer._replace(token="")
-
-    def _require_reach(self, offer: Offer, loopback_ids: Iterable[str]) -> None:
-        if offer.confined_to and any(each != offer.confined_to for each in loopback_ids):
-            raise self.cannot_pass_a_token()
 
     def _get(self, key: str) -> str | None:
         raise NotImplementedError
@@ -271,7 +278,7 @@ class AllGather(Rendezvous):
         self._gather(json.dumps(offer))
 
     def obtain(self, rank: int, timeout: float) -> Offer:
-        return self._gather(loopback_id())
+        return self._gather(neighbourhood_id())
 
     def _gather(self, own: str) -> Offer:
         gathered = self.function(own)
@@ -281,6 +288,10 @@ class AllGather(Rendezvous):
         except (TypeError, ValueError, LookupError):
             raise ConfigError("all_gather must return every rank's string, by rank") from None
         return self._accepted(offer, others)
+
+
+def _shuts_out(offer: Offer, places: Iterable[str]) -> bool:
+    return bool(offer.confined_to) and any(each != offer.confined_to for each in places)
 
 
 def _pause(wait: Wait, awaited: str) -> None:

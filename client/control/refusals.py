@@ -14,8 +14,8 @@ _HUNG_UP = re.compile("Socket closed|Connection reset|Broken pipe")
 _NO_SUCH_NAME = re.compile("errors resolving|DNS resolution failed")
 _LOOK_SECONDS = 1  # Longer than gRPC waits before it dials again.
 _SAME_SETTINGS = (
-    "give every trainer the same token, tls_ca and insecure, and a coordinator that is a loopback "
-    "address on all of them or on none"
+    "give every trainer the same version of fleetfeed, token, tls_ca and insecure, and a "
+    "coordinator that is a loopback address on all of them or on none"
 )
 
 
@@ -36,14 +36,15 @@ class Refusals:
         details = described(error)
         if error.code() not in (*PASSING_CODES, grpc.StatusCode.DEADLINE_EXCEEDED):
             return details
-        if "WRONG_VERSION_NUMBER" in details:
+        words = details.lower().replace("_", " ")  # BoringSSL and OpenSSL spell them differently.
+        if "wrong version number" in words:
             return f"rank 0 does not use TLS, and this trainer does: {_SAME_SETTINGS}"
-        if "TSI_PROTOCOL_FAILURE" in details:
+        if "tsi protocol failure" in words:
             if self._config.tls:
                 return f"the certificate of rank 0 is not trusted here: {details}"
-            if "CERTIFICATE_VERIFY_FAILED" in details:
-                return "rank 0 has certificates of its own: set tls_cert, tls_key and tls_ca"
-            return "the token is wrong; every trainer needs the same FLEETFEED_TOKEN"
+            if "signature failure" in words:
+                return "the token is wrong; every trainer needs the same FLEETFEED_TOKEN"
+            return f"the token is wrong, or rank 0 has certificates of its own: {details}"
         if not await self._is_turned_away(details):
             return None
         if self._config.tls:

@@ -127,15 +127,16 @@ def _has_download_cmd(settings: Settings) -> bool:
 def _hadoop(settings: Settings, request: list[str]) -> Command:
     home = os.environ.get("HADOOP_HOME")
     arguments = [os.path.join(home, "bin", "hadoop") if home else "hadoop", "fs"]
-    secrets = {"hadoop.job.ugi": settings.fs_ugi}
+    private = {"hadoop.job.ugi": settings.fs_ugi}
     if has_password(settings.fs_name):
-        secrets["fs.default.name"] = settings.fs_name
+        private["fs.default.name"] = settings.fs_name
     elif settings.fs_name:  # A wrapper that loses the file must still read the right cluster.
         arguments += ["-D", f"fs.default.name={settings.fs_name}"]
-    if configuration := _configuration(secrets):
+    if configuration := _configuration(private):
         arguments += ["-conf", PRIVATE_FILE]
     arguments += ["-Ddfs.client.block.write.retries=15", "-Ddfs.rpc.timeout=500000", *request]
-    return Command(arguments[0], arguments, private_file=configuration, secret=settings.fs_ugi)
+    secrets = settings.fs_ugi, html.escape(settings.fs_ugi)
+    return Command(arguments[0], arguments, private_file=configuration, secrets=secrets)
 
 
 def _configuration(properties: Mapping[str, str]) -> bytes:

@@ -22,7 +22,7 @@ from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
 PRIVATE_FILE = "\0private file"  # No real argument has a NUL.
-_RUN_SCRIPT = 'eval "unset FLEETFEED_SCRIPT; $FLEETFEED_SCRIPT"'
+_RUN_SCRIPT = 'export -n FLEETFEED_SCRIPT; eval "$FLEETFEED_SCRIPT"'
 _BLOCK_BYTES = 64 << 10
 _OUTPUT_PIPE_BYTES = 256 << 10  # Each read takes the GIL several times, so fewer are faster.
 _STDERR_TAIL_CHARACTERS = 2000
@@ -70,7 +70,7 @@ class Command:
     # Every user of the host can read the arguments, so what may be secret goes in these two.
     variables: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
     private_file: bytes = field(default=b"", repr=False)  # The argument PRIVATE_FILE names it.
-    secret: str = field(default="", repr=False)  # To be masked in messages.
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # To be masked in its stderr.
 
 
 def shell_command(setting: str, script: str, path: str | None = None) -> Command:
@@ -163,7 +163,8 @@ class PipeCommand(RawIOBase):
         text = os.read(descriptor, _BLOCK_BYTES)
         self._stderr_tail = (self._stderr_tail + text)[-_BLOCK_BYTES:]
         with suppress(OSError):
-            os.write(2, text)
+            secrets = self._command.secrets
+            os.write(2, os.fsencode(scrubbed(os.fsdecode(text), secrets)) if secrets else text)
         return bool(text)
 
     def _feed(self, descriptor: int) -> bool:
@@ -222,8 +223,10 @@ def _failure(command: Command, status: int, stderr: bytes, path: str, note: str 
     ending = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
     if status == 128 + signal.SIGPIPE:
         ending += " (SIGPIPE: under pipefail, no stage may stop reading early)"
+    elif status == 128 + signal.SIGKILL:
+        ending += " (SIGKILL, perhaps for want of memory)"
     # Cut after masking, or the end of a secret could remain.
-    text = scrubbed(stderr.decode(errors="replace"), [command.secret])
+    text = scrubbed(stderr.decode(errors="replace"), command.secrets)
     tail = text[-_STDERR_TAIL_CHARACTERS:].strip()
     tail = f"; its stderr ends with:\n{tail}" if tail else ""
     return DataError(f"{command.name} {ending}{note}{tail}", path=path)

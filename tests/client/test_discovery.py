@@ -150,9 +150,7 @@ def meet_twice(directory):
     return results
 
 
-def test_ranks_meet_in_a_directory_or_through_a_function_and_only_the_first_gives_a_token(
-    cluster, tmp_path
-):
+def test_ranks_meet_in_a_directory_or_through_a_function_and_share_a_fresh_token(cluster, tmp_path):
     (tmp_path / "meet").mkdir()
     (tmp_path / "meet/ask-1").write_text("stale")
     (tmp_path / "meet/answer-2").write_text('["stale", "127.0.0.1", 1, "old", true]')
@@ -160,8 +158,7 @@ def test_ranks_meet_in_a_directory_or_through_a_function_and_only_the_first_give
     first, *others = cluster.run(meet_twice, 3, settings=settings, directory=str(tmp_path / "meet"))
     assert others == [first, first]
     assert [ranks for ranks, _ in first] == [[0, 1, 2]] * 3
-    tokens = [token for _, token in first]
-    assert (len(tokens[0]), len(set(tokens)), tokens[2]) == (64, 3, None)
+    assert len({token for _, token in first if len(token) == 64}) == 3
     assert list((tmp_path / "meet").iterdir()) == []
 
 

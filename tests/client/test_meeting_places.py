@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import stat
 from types import SimpleNamespace
 
@@ -11,7 +12,9 @@ from network import listening_hosts
 
 import fleetfeed as ff
 from fleetfeed.client.bootstrap.config import resolve
+from fleetfeed.client.bootstrap.endpoint import neighbourhood_id
 from fleetfeed.client.bootstrap.rendezvous import AllGather, Directory, Offer
+from fleetfeed.client.control import offers
 
 LINE_TO_PASTE = "\n    export FLEETFEED_TOKEN=$(openssl rand -hex 32)"
 UNSET = {"coordinator": "", "token": ""}
@@ -29,7 +32,7 @@ def join_group(method):
     distributed.init_process_group("gloo", method, rank=own_rank(), world_size=3)
 
 
-def meet(way, place=None):
+def meet(way, place=None, absent=None):
     if way == "group":
         join_group(place)
 
@@ -39,7 +42,7 @@ def meet(way, place=None):
             hosts = listening_hosts()
             return fleet.util.all_reduce(1), fleet._grpc.is_encrypted, hosts == ["127.0.0.1"]
 
-    outcome = outcome_of(join)
+    outcome = None if own_rank() == absent else outcome_of(join)
     # Rank 0 may hold the store.
     mark(f"met-{own_rank()}")
     for rank in range(3):
@@ -50,7 +53,21 @@ def meet(way, place=None):
 def test_ranks_of_one_machine_need_no_token_and_stay_on_loopback(cluster):
     outcomes = cluster.run(meet, 3, settings=UNSET, way="function")
     assert [each["value"] for each in outcomes] == [[3, False, True]] * 3
-    assert Offer(*json.loads(await_mark("gathered-0"))).token == ""
+    assert json.loads(await_mark("gathered-0"))[:3] == ["", 0, ""]
+
+
+def test_a_confined_offer_is_neither_given_to_another_user_nor_taken_from_one(monkeypatch):
+    offer = Offer("127.0.0.1", 1, "generated", neighbourhood_id())
+    with offers.fit_to_publish(offer) as published:
+        meeting = SimpleNamespace(obtain=lambda *_: published)
+        config = SimpleNamespace(rank=1, join_timeout=60)
+        assert offers.obtain(config, meeting) == offer
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+        with pytest.raises(ff.FleetError, match="belongs to another user"):
+            offers.obtain(config, meeting)
+        with socket.socket(socket.AF_UNIX) as link:
+            link.connect(f"\0{published.socket_name}")
+            assert link.recv(1000) == b""
 
 
 def test_a_users_token_is_not_shown_to_an_address_that_anyone_could_have_given(cluster):
@@ -66,7 +83,7 @@ def test_a_token_from_a_public_place_is_never_taken():
 
     place, offer = {"rank": 1, "world_size": 2, "all_gather": forge}, AllGather(forge).obtain(1, 1)
     assert resolve({**place, "token": TOKEN}).met(offer).token == TOKEN
-    with pytest.raises(ff.ConfigError, match="rank 0's address is not a loopback address"):
+    with pytest.raises(ff.ConfigError, match="and rank 1 has none"):
         resolve(place).met(offer)
 
 
@@ -91,6 +108,12 @@ def test_a_store_at_an_outward_address_is_refused_before_it_is_dialled(monkeypat
     assert [resolve(each).world_size for each in ({"token": TOKEN}, {"insecure": True})] == [2, 2]
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")
     assert resolve({}).one_machine
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1")
+    monkeypatch.setenv("MASTER_ADDR", "localhost")
+    assert resolve({}).token is None
+    monkeypatch.setenv("MASTER_ADDR", "head")
+    with pytest.raises(ff.ConfigError, match="spans several hosts"):
+        resolve({})
 
 
 def on_two_hosts(cluster, hosts, settings, **arguments):
@@ -105,12 +128,19 @@ def on_two_hosts(cluster, hosts, settings, **arguments):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize(
-    ("way", "place"),
-    [("function", ""), ("group", "tcp://192.0.2.1:29500"), ("group", "file://{}/store")],
+    ("way", "place", "absent"),
+    [
+        ("function", "", None),
+        ("group", "tcp://192.0.2.1:29500", None),
+        ("group", "file://{}/store", 1),
+    ],
 )
-def test_across_hosts_every_rank_asks_for_a_token(cluster, hosts, tmp_path, way, place):
+def test_across_hosts_every_rank_asks_for_a_token(cluster, hosts, tmp_path, way, place, absent):
+    """A launcher may end a rank before it asks, and rank 0 must not wait for that one."""
     settings = {"join_timeout": 600}  # Longer than the test may take.
-    for outcome in on_two_hosts(cluster, hosts, settings, way=way, place=place.format(tmp_path)):
+    arguments = {"way": way, "place": place.format(tmp_path), "absent": absent}
+    outcomes = on_two_hosts(cluster, hosts, settings, **arguments)
+    for outcome in (each for rank, each in enumerate(outcomes) if rank != absent):
         assert "this job spans several hosts" in outcome["message"]
         assert outcome["message"].endswith(LINE_TO_PASTE)
 

@@ -126,6 +126,10 @@ def test_whatever_leaves_loopback_needs_a_token_and_encrypts(settings, encrypts)
     assert outcome_of(lambda: resolve(settings))["error"] == ("ConfigError" if encrypts else None)
 
 
+def test_a_line_break_is_no_part_of_the_token():
+    assert resolve({"token": f"{TOKEN}\r\n"}).token == TOKEN
+
+
 def test_every_version_derives_the_same_authority():
     """Otherwise trainers of two versions would blame the token."""
     root = x509.load_pem_x509_certificate(authority.tls_from(b"token").authority)

@@ -28,7 +28,7 @@ async def _status(endpoint: Endpoint, service: str) -> "Answer.Status":
             return (await _ask(endpoint, access, service)).status
         except grpc.aio.AioRpcError as error:
             failure = f"{endpoint} does not answer: {error.details()}"
-            if error.code() != grpc.StatusCode.UNAVAILABLE:
+            if error.code() != grpc.StatusCode.UNAVAILABLE or "Connection refused" in failure:
                 raise FleetError(failure) from None
     raise FleetError(
         f"{failure}. A trainer that encrypts answers only a probe that has its FLEETFEED_TOKEN, or "
@@ -42,8 +42,8 @@ def _ways_in(endpoint: Endpoint) -> Iterator[Access]:
     named = parse_endpoint("coordinator", given.get("coordinator", str(endpoint)))
     tls = config.resolve_tls(given, named.host)
     yield Access(None, tls)
-    if not tls and (token := config.variables_given("token").get("token")):
-        yield Access.encrypted_by(str(token))
+    if not tls and (token := config.resolve_token(config.variables_given("token"))):
+        yield Access.encrypted_by(token)
 
 
 async def _ask(endpoint: Endpoint, access: Access, service: str) -> Answer:

@@ -166,12 +166,13 @@ def test_download_cmd_gets_remote_paths_only_and_as_one_argument(hadoop):
 
 
 @pytest.mark.parametrize("pipe_command", ["cat", "cat | cat"])
-def test_a_download_that_fails_after_its_output_fails_the_load(hadoop, pipe_command):
+def test_a_download_that_fails_after_its_output_fails_the_load(hadoop, pipe_command, capfd):
     hadoop.put("broken")
     with pytest.raises(ff.DataError, match="hadoop exited with status 1") as raised:
         loaded(["hdfs:/broken"], fs_ugi="user,secret", pipe_command=pipe_command)
     assert raised.value.path == "hdfs:/broken"
     assert "'hadoop.job.ugi': '***'" in str(raised.value)
+    assert "'hadoop.job.ugi': '***'" in capfd.readouterr().err
 
 
 def test_a_listing_that_fails_after_its_output_fails_the_load(hadoop):
