@@ -31,8 +31,8 @@ class Membership:
         holder = self._members.get(request.rank)
         if holder and holder.nonce == request.nonce:
             await self._changed.until(lambda: self._complete() or self.broken, _JOIN_POLL_SECONDS)
-        elif holder and holder.process == request.process and request.rank:
-            return Roster()  # It has closed this fleet, and is early for the next one.
+        elif holder and request.rank and self._is_early_for_next_fleet(request, holder):
+            return Roster()
         elif refusal := self._refusal(request, holder):
             if not self._complete():
                 self.broken = self.broken or refusal
@@ -57,6 +57,10 @@ class Membership:
     async def wait_until_all_left(self) -> None:
         """A rank that has yet to join counts as present, so that it can learn what went wrong."""
         await self._changed.until(lambda: len(self._gone) == self.world_size)
+
+    def _is_early_for_next_fleet(self, request: JoinRequest, holder: JoinRequest) -> bool:
+        """The holder has closed this fleet, or a launcher replaces the trainers of a broken one."""
+        return holder.process == request.process or bool(self._complete() and self.broken)
 
     def _complete(self) -> bool:
         return len(self._members) == self.world_size

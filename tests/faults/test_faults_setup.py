@@ -74,6 +74,35 @@ def test_row_13_a_newcomer_is_refused_and_the_job_goes_on(trial):
     assert trial.states() == [COMMITTED] * 3
 
 
+def join_and_leave():
+    ff.init().close()
+
+
+def outlive_the_fleet():
+    with ff.init() as fleet:
+        mark("broken", outcome_of(fleet.barrier_worker)["ranks"])
+        await_mark("turned-away")
+
+
+def replace_a_trainer():
+    @wrap(joining.RemoteMembership, "ask")
+    async def ask(original, self, request):
+        if (answer := await original(self, request)) == "its last fleet is closing":
+            mark("turned-away")
+        return answer
+
+    return ff.init().util.all_gather(own_rank())
+
+
+def test_row_13_a_replacement_waits_for_the_fleet_after_a_broken_one(cluster):
+    old = cluster.start(outlive_the_fleet, 0, 2)
+    cluster.start(join_and_leave, 1, 2).result()
+    assert await_mark("broken") == [1]
+    replacement = cluster.start(replace_a_trainer, 1, 2)
+    old.result()
+    assert cluster.start(try_to_join, 0, 2).result()["value"] == replacement.result() == [0, 1]
+
+
 @pytest.mark.parametrize(
     ("world_size", "version", "words"),
     [
