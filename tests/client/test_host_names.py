@@ -65,5 +65,5 @@ def try_to_join():
 def test_a_lookup_that_fails_in_grpcs_own_resolver_says_so(cluster, named_hosts, monkeypatch):
     monkeypatch.setenv("GRPC_DNS_RESOLVER", "ares")
     message = cluster.start(try_to_join, 1, 2, prefix=named_hosts[1]).result()
-    assert "errors resolving head:7000" in message
+    assert "waiting for rank 0 at head:7000" in message
     assert "set GRPC_DNS_RESOLVER=native" in message

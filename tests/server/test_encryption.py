@@ -145,12 +145,13 @@ def join_and_tell_the_year():
 
 @pytest.mark.heavy
 def test_clocks_may_be_decades_apart(cluster, outward):
-    clocks = [["faketime", "--exclude-monotonic", f"{year}-06-01"] for year in (1971, 2024, 2150)]
+    """None is ahead: gRPC gives the kernel deadlines, and faketime does not fake its clock."""
+    clocks = [["faketime", "--exclude-monotonic", f"{year}-06-01"] for year in (1971, 1999, 2025)]
     trainers = [
         cluster.start(join_and_tell_the_year, rank, 3, settings=outward, prefix=clock)
         for rank, clock in enumerate(clocks)
     ]
-    assert [trainer.result() for trainer in trainers] == [[1971, 2024, 2150]] * 3
+    assert [trainer.result() for trainer in trainers] == [[1971, 1999, 2025]] * 3
 
 
 def join_and_stay():
