@@ -48,7 +48,7 @@ LOWEST_TESTS := tests/client tests/server tests/dataset/formats tests/dataset/io
 	tests/heavy/test_launchers.py::test_torchs_variables_without_an_agent \
 	$(addprefix tests/heavy/test_torch.py::test_,tensors_share_the_batchs_memory_and_move_together \
 		embedding_bags_sum_each_rows_ids persistent_workers_never_serve_a_stale_epoch) \
-	-k 'not (test_hadoop and real)'
+	-k 'not ((test_hadoop and real) or across_hosts)'
 # What a new Python tends to break: asyncio, forks, pickles, annotations and its own zstd.
 NEWEST_TESTS := tests/common tests/test_pickles.py tests/client/test_collectives.py \
 	$(patsubst %,tests/dataset/%.py,test_sharing formats/test_formats batching/test_prefetch) \

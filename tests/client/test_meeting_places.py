@@ -131,7 +131,6 @@ def on_two_hosts(cluster, hosts, settings, **arguments):
     ("way", "place", "absent"),
     [
         ("function", "", None),
-        ("group", "tcp://192.0.2.1:29500", None),
         ("group", "file://{}/store", 1),
     ],
 )

@@ -93,7 +93,9 @@ def _startup_variables():
 
 @functools.cache
 def _fork_servers(**environment):
-    servers = [ForkServer(environment) for _ in range(FORK_SERVERS)]
+    servers = [
+        ForkServer(environment, TOKEN if switch.is_on() else "") for _ in range(FORK_SERVERS)
+    ]
     # Otherwise the first rank's timeouts would run while the others' servers start.
     for server in servers:
         server.await_imports()

@@ -24,12 +24,12 @@ def process_state(pid):
 
 
 class ForkServer:
-    def __init__(self, environment):
+    def __init__(self, environment, token):
         self._connection, theirs = Pipe()
         self._lock = threading.Lock()
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, __file__, str(theirs.fileno())],
+                [sys.executable, __file__, str(theirs.fileno()), token],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
@@ -66,12 +66,14 @@ class Fork:
             os.kill(self.pid, number)
 
 
-def _import_ahead():
+def _import_ahead(token):
     fleetfeed = import_module("fleetfeed")
     for name in fleetfeed.__all__:
         getattr(fleetfeed, name)
     import_module("fleetfeed.client.peers")  # And so gRPC, which has no threads until it is used.
     import_module("pytest")
+    if token:  # Its slow derivation is cached.
+        import_module("fleetfeed.server.wire.access").Access.encrypted_by(token)
     gc.freeze()  # Or each fork's collections would copy all of these objects' pages.
 
 
@@ -101,6 +103,6 @@ def _serve(connection):
 
 
 if __name__ == "__main__":
-    _import_ahead()
+    _import_ahead(sys.argv[2])
     sys.argv = _serve(Connection(int(sys.argv[1])))
     runpy.run_path(sys.argv[0], run_name="__main__")

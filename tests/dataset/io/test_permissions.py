@@ -19,6 +19,7 @@ WRITERS = {
     ),
     "tree": lambda path: ff.write_tdm_tree(path, [7, 8]),
 }
+pytestmark = pytest.mark.filterwarnings("ignore:these features were never set")
 with_each_writer = pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
 
 
