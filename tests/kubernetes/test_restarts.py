@@ -96,7 +96,7 @@ def test_replacements_that_meet_the_old_rank_0_join_the_new_one(namespace, unbro
 
     def has_asked(pod):
         is_new = pod["metadata"]["name"] not in old
-        return is_new and "waiting" in namespace.log_of(pod)
+        return is_new and "its last fleet is closing" in namespace.log_of(pod)
 
     namespace.node.wait_until(
         lambda: any(map(has_asked, namespace.pods("Running") + namespace.pods("Failed"))),
