@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from cluster import await_mark, mark, own_rank
+from cluster import gather_through_marks, own_rank
 from network import listening_hosts
 
 import fleetfeed as ff
@@ -130,11 +130,6 @@ def test_where_ranks_on_several_machines_meet(config_under):
 def test_a_partial_set_of_variables_is_an_error(config_under, variables, words):
     with pytest.raises(ff.ConfigError, match=words):
         config_under(variables)
-
-
-def gather_through_marks(value):
-    mark(f"gathered-{own_rank()}", value)
-    return [await_mark(f"gathered-{rank}") for rank in range(3)]
 
 
 def meet_twice(directory):

@@ -7,7 +7,7 @@ import stat
 from types import SimpleNamespace
 
 import pytest
-from cluster import TOKEN, await_mark, mark, outcome_of, own_rank
+from cluster import TOKEN, await_mark, gather_through_marks, mark, outcome_of, own_rank
 from network import listening_hosts
 
 import fleetfeed as ff
@@ -18,11 +18,6 @@ from fleetfeed.client.control import offers
 
 LINE_TO_PASTE = "\n    export FLEETFEED_TOKEN=$(openssl rand -hex 32)"
 UNSET = {"coordinator": "", "token": ""}
-
-
-def gather_through_marks(value):
-    mark(f"gathered-{own_rank()}", value)
-    return [await_mark(f"gathered-{rank}") for rank in range(3)]
 
 
 def join_group(method):

@@ -65,6 +65,12 @@ def own_rank():
     return int(os.environ["FLEETFEED_RANK"])
 
 
+def gather_through_marks(value):
+    """An `all_gather` for three trainers."""
+    mark(f"gathered-{own_rank()}", value)
+    return [await_mark(f"gathered-{rank}") for rank in range(3)]
+
+
 def outcome_of(action):
     """What became of a call, in a form that can be returned from a trainer."""
     try:
