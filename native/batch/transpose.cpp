@@ -56,19 +56,19 @@ class Transposer {
           if (bits > 1) has_lists_[index] = true;
         }
       };
-      if (all_have_length_width(first, last, 0)) {
+      if (all_have_length_form(first, last, kLengthsAreOnes)) {
         sum([](Row, size_t) { return 1; });
-      } else if (all_have_length_width(first, last, 1)) {
-        sum([](Row row, size_t index) { return row.data()[kHeaderSize + index]; });
+      } else if (all_have_length_form(first, last, 1)) {
+        sum([](Row row, size_t index) { return row.data()[row.lengths_at() + index]; });
       } else {
-        sum([](Row row, size_t index) { return row.length(index); });
+        sum([](Row row, size_t index) { return row.lengths()[index]; });
       }
     }
   }
 
-  bool all_have_length_width(size_t first, size_t last, unsigned width) const {
+  bool all_have_length_form(size_t first, size_t last, unsigned form) const {
     return std::all_of(rows_ + first, rows_ + last,
-                       [=](Row row) { return row.length_width() == width; });
+                       [=](Row row) { return row.form().length_form() == form; });
   }
 
   void reduce_to_buckets() {
@@ -88,9 +88,12 @@ class Transposer {
     for (size_t i = 0; i < size; ++i) {
       const Row row = rows_[first + i];
       if (first + kTile + i < count_) prefetch_start(rows_[first + kTile + i]);
-      cursors[i] = {row.data() + row.values_at(schema_), byte_mask(row.id_width()), row.id_width()};
+      const unsigned id_width = row.form().id_width();
+      cursors[i] = {row.data() + row.values_at(schema_), byte_mask(id_width), id_width};
     }
-    const bool all_ones = all_have_length_width(first, first + size, 0);
+    const bool all_ones = all_have_length_form(first, first + size, kLengthsAreOnes);
+    float floats[kTile][kMaxCodedFloats];
+    size_t floats_done = 0;
     for (uint32_t index : schema_.stored_order) {
       const Column& column = schema_.columns[index];
       const auto [start, end] = out_.spans[index];
@@ -104,12 +107,27 @@ class Transposer {
         copy(cursors, size, offsets, ids);
       } else if (column.kind == kId) {
         copy_column(column, first, size, cursors, ids);
+      } else if (column.kind == kFloat && schema_.has_codable_floats) {
+        for (size_t i = 0; i < size; ++i) {
+          if (floats_done == 0) decode_floats(rows_[first + i], cursors[i], floats[i]);
+          std::memcpy(out_.floats.items.get() + start + (first + i) * column.width,
+                      floats[i] + floats_done, column.width * sizeof(float));
+        }
+        floats_done += column.width;
       } else if (column.kind == kFloat) {
         copy_column(column, first, size, cursors, out_.floats.items.get() + start);
       } else {
         copy_column(column, first, size, cursors, out_.text.items.get() + start);
       }
     }
+  }
+
+  void decode_floats(Row row, Cursor& cursor, float* out) const {
+    const size_t count = schema_.single_counts[kFloat];
+    if (!row.form().has_float_codes()) return copy_values(cursor, out, count);
+    const FloatCodes codes = row.float_codes(schema_);
+    PortableFloatCoder::decode(cursor.at, codes, count, out);
+    cursor.at += coded_size(codes);
   }
 
   static void copy_single_ids(Cursor* __restrict cursors, size_t size, int64_t* __restrict out) {
@@ -183,7 +201,7 @@ std::vector<uint8_t> blank_row(const Schema& schema) {
   size_t size = kHeaderSize + schema.ragged_count;
   for (const Column& column : schema.columns) size += size_t{column.width} * sizeof(float);
   std::vector<uint8_t> bytes(size + kPadding);
-  bytes[kWidthsAt] = sizeof(float) | 1 << 4;
+  bytes[kFormAt] = RowForm(sizeof(float), kLengthsAreBits, false).byte;
   return bytes;
 }
 

@@ -44,4 +44,14 @@ inline uint64_t byte_mask(unsigned width) {
   return width == 8 ? ~uint64_t{0} : (uint64_t{1} << 8 * width) - 1;
 }
 
+// The lowest bits, of which there are up to 64.
+constexpr uint64_t bit_mask(unsigned count) { return (uint64_t{count < 64} << count % 64) - 1; }
+
+// Where it may not assume the instruction, the compiler's own is a call.
+constexpr unsigned count_ones(uint64_t bits) {
+  bits -= bits >> 1 & 0x5555555555555555;
+  bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
+  return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
+}
+
 }  // namespace fleetfeed

@@ -1,10 +1,18 @@
 // The packed row: one instance, the same bytes in memory and on the wire.
 //
-//   u64  number    identifies the instance; see instance_number
-//   u32  size      of the whole row
-//   u8   widths    bytes per id (1 to 8) | bytes per length (0 to 4) << 4
-//   lengths        one per ragged column; a width of 0 says that all are 1
-//   values         ids, then float32s, then text, each in Schema::stored_order
+//   u64  number     identifies the instance; see instance_number
+//   u8   size       of the whole row, if that is from kHeaderSize to 255; otherwise 0
+//   u8   form       bytes per id (1 to 8) | form of the lengths << 4 | has float codes << 7
+//   u32  long size  only if the size above is 0
+//   lengths         one per ragged column, in one of these forms:
+//                     0       nothing, as all are 1
+//                     1 to 4  that many bytes each
+//                     5       a bit each, from the lowest bit on, as all are 0 or 1
+//   float codes     if the form says so, two bits for each float; see float_codes.h
+//   values          ids, then floats, then text, each in Schema::stored_order
+//
+// Lengths and codes are each filled up to a whole byte, with bits that mean nothing. Floats without
+// codes take four bytes.
 #pragma once
 
 #include <stdexcept>
@@ -14,9 +22,54 @@
 
 namespace fleetfeed {
 
-constexpr size_t kSizeAt = 8, kWidthsAt = 12, kHeaderSize = 13;
+constexpr size_t kSizeAt = 8, kFormAt = 9, kLongSizeAt = 10;
+// No row is shorter than this, and these bytes tell its size.
+constexpr size_t kHeaderSize = kLongSizeAt + sizeof(uint32_t);
 constexpr size_t kGroupHeaderSize = kHeaderSize + sizeof(uint32_t);
 constexpr size_t kMaxRowSize = size_t{1} << 30;
+
+constexpr unsigned kLengthsAreOnes = 0, kLengthsAreBits = 5;
+
+constexpr size_t bytes_of_codes(size_t floats) { return (floats + 3) / 4; }
+
+struct RowForm {
+  uint8_t byte;
+
+  explicit RowForm(uint8_t byte) : byte(byte) {}
+  RowForm(unsigned id_width, unsigned length_form, bool has_float_codes)
+      : byte(id_width | length_form << 4 | has_float_codes << 7) {}
+
+  unsigned id_width() const { return byte & 15; }
+  unsigned length_form() const { return byte >> 4 & 7; }
+  bool has_float_codes() const { return byte >> 7; }
+
+  unsigned bits_per_length() const {
+    static constexpr uint8_t kBits[8] = {0, 8, 16, 24, 32, 1};
+    return kBits[length_form()];
+  }
+  // Whether no length is above 1.
+  bool has_singles() const { return bits_per_length() <= 1; }
+  size_t bytes_of_lengths(size_t count) const { return (count * bits_per_length() + 7) / 8; }
+};
+
+// A row's lengths, in whatever form.
+class Lengths {
+ public:
+  Lengths(const uint8_t* at, unsigned bits) : at_(at), bits_(bits), mask_(bit_mask(bits)) {}
+
+  uint32_t operator[](size_t ragged_index) const {
+    const size_t bit = ragged_index * bits_;
+    return (load<uint32_t>(at_ + bit / 8) >> bit % 8 & mask_) | (bits_ == 0);
+  }
+
+  uint32_t count(const Column& column) const {
+    return column.ragged() ? (*this)[column.ragged_index] : column.width;
+  }
+
+ private:
+  const uint8_t* at_;
+  uint32_t bits_, mask_;
+};
 
 class Row {
  public:
@@ -25,25 +78,38 @@ class Row {
 
   const uint8_t* data() const { return data_; }
   uint64_t number() const { return load<uint64_t>(data_); }
-  uint32_t size() const { return load<uint32_t>(data_ + kSizeAt); }
-  unsigned id_width() const { return data_[kWidthsAt] & 15; }
-  unsigned length_width() const { return data_[kWidthsAt] >> 4; }
+  RowForm form() const { return RowForm(data_[kFormAt]); }
 
-  uint32_t length(size_t ragged_index) const {
-    const unsigned width = length_width();
-    if (width == 0) return 1;
-    return load<uint32_t>(data_ + kHeaderSize + ragged_index * width) & byte_mask(width);
+  uint32_t size() const {
+    const uint32_t size = data_[kSizeAt], long_size = load<uint32_t>(data_ + kLongSizeAt);
+    return size | (long_size & -uint32_t{size == 0});
   }
 
-  uint32_t count(const Column& column) const {
-    return column.ragged() ? length(column.ragged_index) : column.width;
+  size_t lengths_at() const { return kLongSizeAt + sizeof(uint32_t) * (data_[kSizeAt] == 0); }
+  Lengths lengths() const { return {data_ + lengths_at(), form().bits_per_length()}; }
+
+  // A bit for each ragged column that has a value, if the schema has_id_bitmap and the form
+  // has_singles.
+  uint64_t id_bitmap(const Schema& schema) const {
+    const uint64_t ones = -uint64_t{form().length_form() == kLengthsAreOnes};
+    return (load<uint64_t>(data_ + lengths_at()) | ones) & bit_mask(schema.ragged_count);
+  }
+
+  // For a row that has them.
+  FloatCodes float_codes(const Schema& schema) const {
+    return load<FloatCodes>(data_ + codes_at(schema)) & bit_mask(2 * schema.single_counts[kFloat]);
   }
 
   size_t values_at(const Schema& schema) const {
-    return kHeaderSize + size_t{schema.ragged_count} * length_width();
+    return codes_at(schema) +
+           form().has_float_codes() * bytes_of_codes(schema.single_counts[kFloat]);
   }
 
  private:
+  size_t codes_at(const Schema& schema) const {
+    return lengths_at() + form().bytes_of_lengths(schema.ragged_count);
+  }
+
   const uint8_t* data_ = nullptr;
 };
 
@@ -80,24 +146,35 @@ void for_each_member(const Schema& schema, Row group, Visit visit) {
 }
 
 // The other kernels trust a row's lengths, so a row from another process must be checked here
-// first. Its header and `row.size()` bytes must be readable.
+// first. Its header, `row.size()` bytes and the padding after them must be readable.
 inline void validate(const Schema& schema, Row row) {
-  if (row.id_width() < 1 || row.id_width() > 8 || row.length_width() > 4) {
+  const RowForm form = row.form();
+  if (form.id_width() < 1 || form.id_width() > 8 || form.length_form() > kLengthsAreBits ||
+      (form.has_float_codes() && !schema.has_codable_floats)) {
     throw InvalidRows("a row has impossible value widths");
   }
   uint64_t size = row.values_at(schema);
-  if (size > row.size()) throw InvalidRows("a row is too short for its lengths");
-  if (row.length_width() == 0 && !schema.has_units) {
-    const uint64_t* const counts = schema.single_counts;
-    size += row.id_width() * counts[kId] + sizeof(float) * counts[kFloat] + counts[kText];
+  if (std::max<uint64_t>(size, kHeaderSize) > row.size()) {
+    throw InvalidRows("a row is too short for its lengths");
+  }
+  uint64_t ids = schema.single_counts[kId], floats = schema.single_counts[kFloat];
+  if (form.has_singles() && schema.has_id_bitmap) {
+    ids -= schema.ragged_count - count_ones(row.id_bitmap(schema));
+  } else if (form.length_form() == kLengthsAreOnes && !schema.has_units) {
+    size += schema.single_counts[kText];
   } else {
-    const uint64_t value_size[] = {row.id_width(), sizeof(float), 1};
+    const Lengths lengths = row.lengths();
+    ids = floats = 0;
     for (const Column& column : schema.columns) {
-      const uint32_t count = row.count(column);
+      const uint32_t count = lengths.count(column);
       if (column.unit && count % column.unit) throw InvalidRows("a row has part of a dense item");
-      size += value_size[column.kind] * count;
+      ids += column.kind == kId ? count : 0;
+      floats += column.kind == kFloat ? count : 0;
+      size += column.kind == kText ? count : 0;
     }
   }
+  size += ids * form.id_width();
+  size += form.has_float_codes() ? coded_size(row.float_codes(schema)) : floats * sizeof(float);
   if (size != row.size()) throw InvalidRows("a row's size contradicts its lengths");
   if (!schema.members) return;
   for_each_member(schema, row, [&](Row member) {

@@ -8,6 +8,8 @@
 #include <optional>
 #include <vector>
 
+#include "core/float_codes.h"
+
 namespace fleetfeed {
 
 enum Kind : uint8_t { kId, kFloat, kText };
@@ -34,6 +36,10 @@ struct Schema {
   // How many values of each kind a row has if all its lengths are 1, which is the common case.
   uint64_t single_counts[3] = {};
   bool has_units = false;
+  // Whether all rows have the same number of floats, and so few that they can have codes.
+  bool has_codable_floats = false;
+  // Whether the ragged columns are all sparse ids, and so few that a word has a bit for each.
+  bool has_id_bitmap = false;
   // If set, each row is a group, whose one text column holds rows of this schema back to back.
   std::shared_ptr<const Schema> members;
 
@@ -50,6 +56,11 @@ struct Schema {
       single_counts[column.kind] += column.ragged() ? 1 : column.width;
       has_units |= column.unit != 0;
     }
+    const auto has = [&](auto test) { return std::any_of(columns.begin(), columns.end(), test); };
+    has_codable_floats = single_counts[kFloat] && single_counts[kFloat] <= kMaxCodedFloats &&
+                         !has([](const Column& c) { return c.ragged() && c.kind == kFloat; });
+    has_id_bitmap = ragged_count <= 64 && !has_units &&
+                    !has([](const Column& c) { return c.ragged() && c.kind != kId; });
     std::iota(stored_order.begin(), stored_order.end(), 0);
     std::stable_sort(stored_order.begin(), stored_order.end(),
                      [&](uint32_t a, uint32_t b) { return columns[a].kind < columns[b].kind; });

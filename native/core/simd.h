@@ -22,5 +22,13 @@ inline bool has_avx512() {
 #endif
 }
 
+// Eight lanes of four bytes. Those from `count` on are zero, and their memory is not read.
+[[FLEETFEED_AVX2]] inline __m256i load_lanes(const void* source, size_t count) {
+  if (count >= 8) return _mm256_loadu_si256(static_cast<const __m256i*>(source));
+  const __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+  return _mm256_maskload_epi32(static_cast<const int*>(source),
+                               _mm256_cmpgt_epi32(_mm256_set1_epi32(count), lanes));
+}
+
 }  // namespace fleetfeed
 #endif

@@ -81,7 +81,7 @@ inline void prefetch_start(Row row) {
 
 inline void prefetch_header(Row row) {
   prefetch(row.data(), 0);
-  prefetch(row.data(), kWidthsAt);
+  prefetch(row.data(), kHeaderSize - 1);
 }
 
 // A store never changes once it is built. Stores that differ only in order use the same segments.

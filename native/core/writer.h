@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/fields.h"
-#include "core/instance.h"
+#include "core/packing.h"
 #include "core/store.h"
 
 namespace fleetfeed {
@@ -106,7 +106,7 @@ class RowWriter {
   // Writes a group of `bytes` of members. `fill` puts them at the address that it is given.
   template <class Fill>
   void write_group(size_t bytes, Fill fill) {
-    uint8_t* const out = begin_row(kGroupHeaderSize + bytes, 1, sizeof(uint32_t));
+    uint8_t* const out = begin_row(sizeof(uint32_t) + bytes, RowForm(1, sizeof(uint32_t), false));
     store<uint32_t>(out, bytes);
     fill(out + sizeof(uint32_t));
   }
@@ -153,65 +153,40 @@ class RowWriter {
     return out.size() - start;
   }
 
-  // Each value is stored whole, and the next one overwrites its unused high bytes.
-  template <class T>
-  static uint8_t* append_narrowed(uint8_t* out, Span<T> values, unsigned width) {
-#pragma GCC unroll 4
-    for (const T* value = values.first; value != values.last; ++value) {
-      store(out, *value);
-      out += width;
-    }
-    return out;
-  }
-
   void pack(const Instance& instance) {
     if (rows_to_skip) {
       --rows_to_skip;
       return;
     }
-    uint64_t id_bits = 1;
-    uint32_t length_bits = 0, not_one = 0;
-    for (uint64_t id : instance.ids) id_bits |= id;
-    for (uint32_t length : instance.lengths) {
-      length_bits |= length;
-      not_one |= length ^ 1;
-    }
-    const unsigned id_width = byte_width(id_bits);
-    const unsigned length_width = not_one ? byte_width(length_bits | 1) : 0;
-    const size_t float_bytes = instance.floats.size() * sizeof(float);
-    const size_t size = kHeaderSize + instance.lengths.size() * length_width +
-                        instance.ids.size() * id_width + float_bytes + instance.text.size();
-    uint8_t* out = begin_row(size, id_width, length_width);
-    if (length_width) out = append_narrowed(out, instance.lengths, length_width);
-    if (id_width == sizeof(uint64_t)) {
-      out = append(out, instance.ids.begin(), instance.ids.size() * id_width);
-    } else {
-      out = append_narrowed(out, instance.ids, id_width);
-    }
-    out = append(out, instance.floats.begin(), float_bytes);
-    append(out, instance.text.begin(), instance.text.size());
+    pack_row(schema(), instance,
+             [this](size_t size, RowForm form) { return begin_row(size, form); });
   }
 
-  // Writes the header, and returns where it ends.
-  uint8_t* begin_row(size_t size, unsigned id_width, unsigned length_width) {
+  // Writes the header of a row that has `rest` more bytes, and returns where it ends.
+  uint8_t* begin_row(size_t rest, RowForm form) {
+    const bool is_short = kLongSizeAt + rest >= kHeaderSize && kLongSizeAt + rest <= UINT8_MAX;
+    const size_t size = (is_short ? kLongSizeAt : kHeaderSize) + rest;
     if (size > kMaxRowSize) throw std::length_error("an instance is larger than 1 GiB");
     uint8_t* const out = room_for(size);
     advance(size);
     store_.rows.emplace_back(out);
     store_.storage.add_extent(out, size);
     store<uint64_t>(out, next_number++);
-    store<uint32_t>(out + kSizeAt, size);
-    out[kWidthsAt] = id_width | length_width << 4;
-    return out + kHeaderSize;
+    out[kSizeAt] = is_short ? size : 0;
+    out[kFormAt] = form.byte;
+    store<uint32_t>(out + kLongSizeAt, size);
+    return out + size - rest;
   }
 
   uint8_t* room_for(size_t size) {
-    if (size + kPadding > room_) {
-      room_ = std::max(size + kPadding, next_segment_);
-      next_segment_ = std::min(4 * next_segment_, largest_segment_);
-      next_ = store_.storage.add_segment(room_);
-    }
+    if (size + kPadding > room_) add_segment(size + kPadding);
     return next_;
+  }
+
+  [[gnu::noinline]] void add_segment(size_t least) {
+    room_ = std::max(least, next_segment_);
+    next_segment_ = std::min(4 * next_segment_, largest_segment_);
+    next_ = store_.storage.add_segment(room_);
   }
 
   uint8_t* advance(size_t size) {

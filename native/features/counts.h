@@ -22,7 +22,7 @@ inline Store counts_as_rows(std::shared_ptr<Schema> schema, const IdTables& tabl
 
 inline void add_counts(const Store& rows, const IdTables& tables) {
   rows.scan([&](Row row) {
-    const Field ids{row.data() + row.values_at(*rows.schema), 3, row.id_width()};
+    const Field ids{row.data() + row.values_at(*rows.schema), 3, row.form().id_width()};
     const int64_t id = ids.id(0);
     tables.at(ids.id(1))->add(&id, 1, [&](size_t) { return ids.id(2); });
   });

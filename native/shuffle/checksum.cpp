@@ -21,11 +21,13 @@ uint64_t mix(uint64_t value) {
 uint64_t sum_values(const Schema& schema, Row row) {
   uint64_t sum = 0;
   for_each_field(schema, row, [&](uint32_t column, Field field) {
-    if (schema.columns[column].kind == kText) {
+    const Kind kind = schema.columns[column].kind;
+    if (kind == kText) {
       sum += xxh64(field.at, field.count, salt(column, -1));
-    } else {
-      // A float counts by its bits, like an id of four bytes.
+    } else if (kind == kId) {
       for (size_t i = 0; i < field.count; ++i) sum += mix(field.id(i) + salt(column, i));
+    } else {
+      for (size_t i = 0; i < field.count; ++i) sum += mix(field.float_bits(i) + salt(column, i));
     }
     return true;
   });
@@ -46,7 +48,8 @@ std::vector<uint64_t> salts_of_singles(const Schema& schema) {
 
 // The fast path of sum_values for a row whose lengths are all 1.
 uint64_t sum_singles(const Schema& schema, Row row, const std::vector<uint64_t>& salts) {
-  const Field ids{row.data() + kHeaderSize, uint32_t(schema.single_counts[kId]), row.id_width()};
+  const Field ids{row.data() + row.lengths_at(), uint32_t(schema.single_counts[kId]),
+                  row.form().id_width()};
   const uint8_t* const floats = ids.at + ids.size();
   uint64_t sum = 0;
   for (size_t i = 0; i < ids.count; ++i) sum += mix(ids.id(i) + salts[i]);
@@ -65,7 +68,8 @@ uint64_t sum_rows(const Store& store, NumberAt number_at) {
   for (size_t i = 0; i < store.rows.size(); ++i) {
     if (i + kPrefetchRows < store.rows.size()) prefetch_start(store.rows[i + kPrefetchRows]);
     const Row row = store.rows[i];
-    const bool has_singles = row.length_width() == 0 && !salts.empty();
+    const bool has_singles = row.form().length_form() == kLengthsAreOnes &&
+                             !row.form().has_float_codes() && !salts.empty();
     const uint64_t sum = has_singles ? sum_singles(schema, row, salts) : sum_values(schema, row);
     total += xxh64(&sum, sizeof sum, number_at(i));
     poller.advance(1);

@@ -14,7 +14,7 @@ uint64_t sort_key(const Schema& schema, Row row, uint32_t column) {
   if (schema.columns[column].kind == kId) return field.id(0) ^ uint64_t { 1 } << 63;
   const float value = field.real(0);
   if (value != value) return UINT64_MAX;
-  const uint64_t zero = uint64_t{1} << 31, magnitude = field.id(0) & (zero - 1);
+  const uint64_t zero = uint64_t{1} << 31, magnitude = field.float_bits(0) & (zero - 1);
   return value < 0 ? zero - magnitude : zero + magnitude;
 }
 

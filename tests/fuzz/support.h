@@ -39,8 +39,12 @@ inline void draw_row(FuzzedDataProvider& input, uint64_t rows, std::vector<uint8
   const size_t start = stream.size(), size = kHeaderSize + input.ConsumeIntegralInRange(0, 40);
   stream.resize(start + size);
   store<uint64_t>(&stream[start], input.ConsumeIntegralInRange<uint64_t>(0, 2 * rows));
-  store<uint32_t>(&stream[start + kSizeAt], size);
-  input.ConsumeData(&stream[start + kWidthsAt], size - kWidthsAt);
+  input.ConsumeData(&stream[start + kFormAt], size - kFormAt);
+  if (input.ConsumeBool()) {
+    stream[start + kSizeAt] = size;
+  } else {
+    store<uint32_t>(&stream[start + kLongSizeAt], size);
+  }
 }
 
 template <class T>

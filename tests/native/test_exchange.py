@@ -87,11 +87,13 @@ def test_packing_resumes_at_any_offset(sample):
     [
         (0, struct.pack("<Q", ROWS), "number is out of range"),
         (0, struct.pack("<Q", ORDER.positions(range(ROWS)).index(1)), "another rank's"),
-        (8, struct.pack("<I", 0), "too short"),
-        (8, struct.pack("<I", 2**31), "larger than what was announced"),
-        (12, b"\x10", "impossible value widths"),
-        (12, b"\x51", "impossible value widths"),
-        (13, b"\xff", "contradicts its lengths"),
+        (8, b"\x00\x14" + struct.pack("<I", 0), "too short"),
+        (8, b"\x0d\x04", "too short"),
+        (8, b"\x00\x14" + struct.pack("<I", 2**31), "larger than what was announced"),
+        (9, b"\x10", "impossible value widths"),
+        (9, b"\x19", "impossible value widths"),
+        (9, b"\x61", "impossible value widths"),
+        (10, b"\xff", "contradicts its lengths"),
     ],
 )
 def test_an_invalid_row_is_refused(sample, at, value, words):
