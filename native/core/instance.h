@@ -35,6 +35,7 @@ class AppendBuffer {
   }
   [[gnu::always_inline]] void push_back(T item) { *extend(1) = item; }
   void clear() { size_ = 0; }
+  void truncate(size_t size) { size_ = size; }
   size_t size() const { return size_; }
   operator Span<T>() const { return {items_.data(), items_.data() + size_}; }
 

@@ -29,6 +29,7 @@ class CellParser : public ValueParser {
       target.takes_any_number = !rules.null_values && !target.holds_only_times;
       target.is_plain = target.takes_any_number && target.separator.empty() && !decimal_comma_;
       target.minds_gaps = lists > 1 && target.has_lists();
+      target.first_column = column_count_;
       column_count_ += target.column_count;
     }
     // Only now, since a default may well be the -1 that marks a gap in the file.
@@ -39,14 +40,25 @@ class CellParser : public ValueParser {
   // Calls add_column(target, column) for each column, which says whether the record has it.
   template <class AddColumn>
   void write_instance(AddColumn add_column) {
+    begin_instance();
+    add_slots(0, targets_.size(), add_column);
+    writer_->write(instance_.view());
+  }
+
+  void begin_instance() {
     instance_.clear();
     gap_at_ = kNoGap;
     text_start_ = 0;
     is_whole_cell_ = false;
-    size_t column = 0;
-    for (const Target& target : targets_) {
+  }
+
+  // The part of write_instance that reads the slots from `first` up to `last`.
+  template <class AddColumn>
+  void add_slots(size_t first, size_t last, AddColumn add_column) {
+    for (const Target& target : Span<Target>{targets_.data() + first, targets_.data() + last}) {
       const size_t before = instance_.count(target.kind);
-      for (const size_t end = column + target.column_count; column != end; ++column) {
+      const size_t end = target.first_column + target.column_count;
+      for (size_t column = target.first_column; column != end; ++column) {
         if (!add_column(target, column)) add_absent(target, column);
       }
       const size_t count = instance_.count(target.kind) - before;
@@ -59,7 +71,6 @@ class CellParser : public ValueParser {
         if (target.width == 0) instance_.lengths.push_back(count);
       }
     }
-    writer_->write(instance_.view());
   }
 
   // A cell may be a value, a list or missing. It has the needs of try_add_usual.

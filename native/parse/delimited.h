@@ -2,6 +2,7 @@
 #pragma once
 
 #include "parse/cells.h"
+#include "parse/number_run.h"
 #include "parse/records.h"
 
 namespace fleetfeed {
@@ -19,6 +20,8 @@ struct Layout {
 
 class DelimitedParser : public CellParser {
  public:
+  bool uses_avx2 = true;  // The fuzzer turns this off, to compare the results.
+
   using CellParser::CellParser;
 
   void begin_file(Dialect dialect, Layout layout) {
@@ -44,6 +47,12 @@ class DelimitedParser : public CellParser {
       }
     }
     splitter_.emplace(std::move(dialect), std::move(keeps_blanks));
+#ifdef FLEETFEED_AVX2
+    runs_ = NumberRun::of(targets_, layout_.sources);
+    size_t slots_in_runs = 0;
+    for (const NumberRun& run : runs_) slots_in_runs += run.slot_count();
+    has_only_runs_ = slots_in_runs && slots_in_runs == targets_.size() && layout_.cell_count > 1;
+#endif
   }
 
   // Stops before a record whose quoted cell goes on past the text.
@@ -54,10 +63,12 @@ class DelimitedParser : public CellParser {
 
  private:
   const char* read_record(const char* at) {
-    if (const char* const end = splitter_->split_plain(at)) {
-      write_record();
-      return end;
+#ifdef FLEETFEED_AVX2
+    if (uses_avx2 && has_avx2() && splitter_->read_plain(at, plain_)) {
+      if (!try_write_numbers()) write_plain_record();
+      return plain_.newline();
     }
+#endif
     const char* const end = splitter_->split(at, end_);
     if (!end) return nullptr;
     const bool has_line_breaks = end > line_end();
@@ -67,7 +78,7 @@ class DelimitedParser : public CellParser {
                splitter_->overrun);
       }
       if (has_line_breaks && !layout_.trusts_line_breaks) require_one_record(between(at, end));
-      write_record();
+      write_record([&] { add_cells(0, targets_.size()); });
     } catch (BadLine& bad) {
       bad.spans_rows |= has_line_breaks;  // A stray quote may have swallowed good lines.
       throw;
@@ -76,7 +87,43 @@ class DelimitedParser : public CellParser {
     return end;
   }
 
-  void write_record() {
+#ifdef FLEETFEED_AVX2
+  // A line that gives every slot its numbers needs none of write_record's other checks.
+  [[FLEETFEED_AVX2]] bool try_write_numbers() {
+    if (!has_only_runs_ || plain_.cell_count() != layout_.cell_count) return false;
+    if (!layout_.header.empty() && is_name(plain_.cell(0), layout_.header[0])) return false;
+    begin_instance();
+    for (const NumberRun& run : runs_) {
+      if (!run.try_add(plain_, instance_)) return false;
+    }
+    writer_->write(instance_.view());
+    return true;
+  }
+
+  void write_plain_record() {
+    splitter_->split_plain(plain_);
+    write_record([&] {
+      size_t done = 0;  // The slots of a run that declines are read like those between runs.
+      for (const NumberRun& run : runs_) {
+        add_cells(done, run.first_slot());
+        done = run.first_slot() + (run.try_add(plain_, instance_) ? run.slot_count() : 0);
+      }
+      add_cells(done, targets_.size());
+    });
+  }
+#endif
+
+  void add_cells(size_t first_slot, size_t last_slot) {
+    const std::string_view* const cells = splitter_->cells().first;
+    add_slots(first_slot, last_slot, [&](const Target& target, size_t column) {
+      const auto [cell, hex] = layout_.sources[column];
+      if (cell >= 0) add_cell(target, cells[cell], hex ? Form::kHex : Form::kBare);
+      return cell >= 0;
+    });
+  }
+
+  template <class AddAllSlots>
+  void write_record(AddAllSlots add_all_slots) {
     const Span<std::string_view> cells = splitter_->cells();
     if (cells.size() == 1 && *skip_blanks(line_start_) == '\n')
       return check_blank_line(*cells.first);
@@ -91,11 +138,9 @@ class DelimitedParser : public CellParser {
     if (cells.size() != layout_.cell_count) check_count(cells.size());
     if (takes_any_text_) require_same_order(cells);
     try {
-      write_instance([&](const Target& target, size_t column) {
-        const auto [cell, hex] = layout_.sources[column];
-        if (cell >= 0) add_cell(target, cells.first[cell], hex ? Form::kHex : Form::kBare);
-        return cell >= 0;
-      });
+      begin_instance();
+      add_all_slots();
+      writer_->write(instance_.view());
     } catch (const BadLine&) {
       require_same_order(cells);
       throw;
@@ -185,6 +230,11 @@ class DelimitedParser : public CellParser {
   Layout layout_{};
   bool takes_any_text_ = false, needs_a_cell_ = false;
   bool takes_blanks_ = false;  // Each slot that needs a cell is content with one of blanks.
+#ifdef FLEETFEED_AVX2
+  PlainLine plain_;
+  std::vector<NumberRun> runs_;
+  bool has_only_runs_ = false;
+#endif
 };
 
 }  // namespace fleetfeed

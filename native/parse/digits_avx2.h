@@ -22,10 +22,10 @@ constexpr size_t kMaskedBytes = 64;  // A mask has one bit for each of this many
   return uint32_t(_mm256_movemask_epi8(first)) | uint64_t(_mm256_movemask_epi8(second)) << 32;
 }
 
-[[FLEETFEED_AVX2]] inline uint64_t mask_of_spaces(const char* block) {
-  const __m256i space = _mm256_set1_epi8(' ');
-  return top_bits(_mm256_cmpeq_epi8(load_vector(block), space),
-                  _mm256_cmpeq_epi8(load_vector(block + 32), space));
+[[FLEETFEED_AVX2]] inline uint64_t mask_of(const char* block, char byte) {
+  const __m256i wanted = _mm256_set1_epi8(byte);
+  return top_bits(_mm256_cmpeq_epi8(load_vector(block), wanted),
+                  _mm256_cmpeq_epi8(load_vector(block + 32), wanted));
 }
 
 [[FLEETFEED_AVX2]] inline uint64_t mask_of_non_digits(const char* block) {

@@ -99,4 +99,14 @@ inline ParseStatus read_float(const char*& text, float& value) {
   return read_float_in(EndsAtBlank{}, text, value);
 }
 
+// A cell's float. kPadding readable bytes follow the text, of which the first is no part of it.
+[[gnu::always_inline]] inline bool read_bare_float(std::string_view text, float& value) {
+  const char* at = text.data();
+  if (!is_digits(text, 7)) {  // Up to seven digits are exact in a float.
+    return read_float_in(EndsAt{at + text.size()}, at, value) == ParseStatus::kOk;
+  }
+  value = int32_t(value_of_digits(at, text.size()));
+  return true;
+}
+
 }  // namespace fleetfeed

@@ -77,4 +77,12 @@ inline bool read_short_id(std::string_view text, uint64_t& id) {
   return true;
 }
 
+// A cell's id. kPadding readable bytes follow the text, of which the first is no part of it.
+[[gnu::always_inline]] inline bool read_bare_id(std::string_view text, bool hex, uint64_t& id) {
+  if (hex) return read_eight_hex_digits(text, id) || read_hex(text, id) == ParseStatus::kOk;
+  const char* at = text.data();
+  return read_short_id(text, id) ||
+         read_id_in(EndsAt{at + text.size()}, at, id) == ParseStatus::kOk;
+}
+
 }  // namespace fleetfeed

@@ -52,7 +52,7 @@ class RaggedIdReader {
     *next++ = 0;
     uint64_t after_space = 1;  // Here and below, a bit stands for a byte of the block.
     for (size_t at = 0; at < size; at += kMaskedBytes) {
-      uint64_t spaces = mask_of_spaces(text + at);
+      uint64_t spaces = mask_of(text + at, ' ');
       const uint64_t non_digits = mask_of_non_digits(text + at);
       after_space |= spaces << 1;
       const uint64_t stops = non_digits & (~spaces | after_space);

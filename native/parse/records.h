@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "core/instance.h"
+#include "parse/plain_line.h"
 #include "parse/text.h"
 
 namespace fleetfeed {
@@ -32,32 +33,22 @@ class RecordSplitter {
   const Dialect& dialect() const { return dialect_; }
   Span<std::string_view> cells() const { return cells_; }
 
-  // The fast path. Returns the newline, or null if the line needs `split`.
-  const char* split_plain([[maybe_unused]] const char* at) {
-#ifdef FLEETFEED_SSE2
-    if (dialect_.delimiter.size() > 1) return nullptr;
-    cells_.clear();
+#ifdef FLEETFEED_AVX2
+  // The fast path has two steps. This one returns false if the line needs `split`.
+  [[FLEETFEED_AVX2]] bool read_plain(const char* at, PlainLine& line) const {
     const char special = dialect_.quote ? dialect_.quote : dialect_.escape;
-    const __m128i delimiters = _mm_set1_epi8(dialect_.delimiter[0]);
-    const __m128i specials = _mm_set1_epi8(special);
-    bool has_blanks = false;  // Few lines have any, and the others need no trimming.
-    for (const char* block = at;; block += 16) {
-      const __m128i text = load<__m128i>(block);
-      const auto is = [text](char c) { return _mm_cmpeq_epi8(text, _mm_set1_epi8(c)); };
-      const __m128i ends = _mm_cmpeq_epi8(text, delimiters) | is('\n');
-      const __m128i marks = ends | _mm_cmpeq_epi8(text, specials);
-      has_blanks |= _mm_movemask_epi8(_mm_andnot_si128(ends, is(' ') | is('\t') | is('\r')));
-      for (unsigned bits = _mm_movemask_epi8(marks); bits; bits &= bits - 1) {
-        const char* const mark = block + __builtin_ctz(bits);
-        if (*mark == special) return nullptr;
-        cells_.push_back(has_blanks ? tidied(between(at, mark), *mark) : between(at, mark));
-        if (*mark == '\n') return mark;
-        at = mark + 1;
-      }
-    }
-#endif
-    return nullptr;
+    return dialect_.delimiter.size() == 1 && line.read(at, dialect_.delimiter[0], special);
   }
+
+  void split_plain(const PlainLine& line) {
+    const size_t count = line.cell_count();
+    cells_.clear();
+    std::string_view* const cells = cells_.extend(count);
+    for (size_t i = 0; i < count; ++i) cells[i] = line.cell(i);
+    if (!line.has_blanks(dialect_.delimiter[0])) return;
+    for (size_t i = 0; i < count; ++i) cells[i] = tidied(cells[i], i, i + 1 == count);
+  }
+#endif
 
   // Returns the record's last newline, or null if the record goes on past `end`. After an overrun
   // it returns where that was.
@@ -116,15 +107,15 @@ class RecordSplitter {
       copied = ++at;
       if (at + 1 == end) return nullptr;
     }
-    cells_.push_back(tidied(copy ? padded(copy->append(copied, at)) : between(start, at), *at));
+    const std::string_view cell = copy ? padded(copy->append(copied, at)) : between(start, at);
+    cells_.push_back(tidied(cell, cells_.size(), *at == '\n'));
     return at;
   }
 
-  // The next cell, which has no quotes and ends before the character `next`.
-  std::string_view tidied(std::string_view cell, char next) const {
-    if (cells_.size() >= keeps_blanks_.size() || !keeps_blanks_[cells_.size()])
-      return trimmed(cell);
-    while (next == '\n' && !cell.empty() && cell.back() == '\r') cell.remove_suffix(1);
+  // Of a cell without quotes.
+  std::string_view tidied(std::string_view cell, size_t index, bool is_last) const {
+    if (index >= keeps_blanks_.size() || !keeps_blanks_[index]) return trimmed(cell);
+    while (is_last && !cell.empty() && cell.back() == '\r') cell.remove_suffix(1);
     return cell;
   }
 

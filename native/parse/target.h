@@ -39,7 +39,7 @@ struct Target : Input {
   std::optional<Default> default_cell;
 
   // The parser works out the rest.
-  size_t index = 0;
+  size_t index = 0, first_column = 0;
   // Whether no setting could give another meaning to a number, or also to the text of a cell.
   bool takes_any_number = false, is_plain = false;
   bool has_own_separator = false;

@@ -58,23 +58,13 @@ class ValueParser : public Parser {
   // readable bytes, of which the first is no part of it.
   [[gnu::always_inline]] bool try_add_usual(const Target& target, std::string_view text,
                                             Form form) {
-    const char* at = text.data();
-    const EndsAt end{at + text.size()};
     if (target.type == Target::kReal) {
       float value;
-      if (is_digits(text, 7)) {  // Up to seven digits are exact in a float.
-        value = int32_t(value_of_digits(at, text.size()));
-      } else if (read_float_in(end, at, value) != ParseStatus::kOk) {
-        return false;
-      }
+      if (!read_bare_float(text, value)) return false;
       instance_.floats.push_back(value);
     } else if (target.type == Target::kInteger) {
-      const bool hex = form == Form::kHex;
       uint64_t id;
-      const bool is_short = hex ? read_eight_hex_digits(text, id) : read_short_id(text, id);
-      if (!is_short && (hex ? read_hex(text, id) : read_id_in(end, at, id)) != ParseStatus::kOk) {
-        return false;
-      }
+      if (!read_bare_id(text, form == Form::kHex, id)) return false;
       instance_.ids.push_back(id);
     } else if (target.takes_text() && is_ordinary(text)) {
       add_bytes(target, text);

@@ -179,6 +179,7 @@ std::vector<BadLine> parse(const Setup& setup, std::shared_ptr<RowWriter> writer
       layout.sources.emplace_back(int(choice / 2 % (layout.cell_count + 1)) - 1, choice & 1);
     }
     Tunable<DelimitedParser> parser(writer, targets, rules);
+    parser.uses_avx2 = !cut;
     parser.begin_file({setup.delimiter(), setup.bit(11) ? '\0' : '"', setup.bit(12) ? '\\' : '\0'},
                       layout);
     run_lines(parser);

@@ -24,6 +24,7 @@ struct Setup {
   std::vector<uint8_t> choices;
 
   bool bit(int number) const { return flags >> number & 1; }
+  bool has_number_slots() const { return format == kDelimited && bit(13); }
   std::string delimiter() const { return std::array{",", "\t", "::", " "}[flags >> 9 & 3]; }
 };
 
@@ -60,6 +61,28 @@ inline Target draw_target(FuzzedDataProvider& input, const Column& column, Input
   return target;
 }
 
+// Many neighbouring cells of numbers, as the fast path for delimited text wants them.
+inline void draw_number_slots(FuzzedDataProvider& input, Setup& setup) {
+  std::vector<Column> columns;
+  for (int runs = input.ConsumeIntegralInRange(1, 3); runs; --runs) {
+    const auto flags = input.ConsumeIntegral<uint8_t>();
+    const Kind kind = flags & 1 ? kFloat : kId;
+    const uint32_t cells = 1 + flags / 16, width = flags & 2 ? 0 : flags & 4 ? 1 : cells;
+    for (uint32_t cell = 0; cell < cells; ++cell) {
+      setup.names.emplace_back(1, '0' + setup.names.size());
+      setup.choices.push_back(2 * setup.names.size() + bool(flags & 8));
+      if (width > 1 && cell) continue;
+      columns.push_back({kind, width});
+      const Input field = setup.inputs.emplace_back(Input{kind, width, 0, true, 0, false});
+      const auto type = kind == kId ? Target::kInteger : Target::kReal;
+      setup.targets.push_back({field, type, std::max(width, 1u), "", false, {}, "", false, {}});
+      const int64_t given = input.PickValueInArray<int64_t>({0, 7, -1, int64_t{1} << 31});
+      if (given) setup.targets.back().default_cell = Default{{given}, false};
+    }
+  }
+  setup.schema = std::make_shared<Schema>(std::move(columns));
+}
+
 inline Setup draw_setup(FuzzedDataProvider& input) {
   const auto schema = draw_schema(input);
   const auto format = Format(input.ConsumeIntegralInRange<int>(kMultiSlot, kTable));
@@ -72,6 +95,10 @@ inline Setup draw_setup(FuzzedDataProvider& input) {
               {},
               {},
               {}};
+  if (setup.has_number_slots()) {
+    draw_number_slots(input, setup);
+    return setup;
+  }
   for (const Column& column : schema->columns) {
     const auto add = [&](Input field) {
       setup.inputs.push_back(field);
@@ -139,7 +166,18 @@ inline std::string draw_entry(FuzzedDataProvider& input, std::string name, std::
   return field(1 + is_list, field(1, field(1, name) + field(2, is_list ? steps : feature)));
 }
 
+// Every slot of numbers takes these, so that mutations start from lines that are valid.
+inline std::string draw_digits(FuzzedDataProvider& input, const Setup& setup) {
+  std::string record;
+  for (size_t i = 0; i < setup.names.size(); ++i) {
+    const auto choice = input.ConsumeIntegral<uint8_t>();
+    record += (i ? setup.delimiter() : "") + std::string("908172635", choice % 10);
+  }
+  return record;
+}
+
 inline std::string draw_record(FuzzedDataProvider& input, const Setup& setup) {
+  if (setup.has_number_slots()) return draw_digits(input, setup);
   std::string record;
   for (size_t i = 0; i < std::max(setup.inputs.size(), setup.names.size()); ++i) {
     const std::string name = i < setup.names.size() ? setup.names[i] : "", json = draw_cell(input);
