@@ -9,8 +9,8 @@ NATIVE_TESTS := $(wildcard tests/fuzz/*.cpp tests/fuzz/*.h tests/native/*.cpp)
 HEADERS := $(filter %.h,$(NATIVE) $(NATIVE_TESTS))
 BINDINGS := $(patsubst %.cpp,%.o,$(filter native/bindings/%.cpp,$(NATIVE)))
 KERNELS := $(filter-out $(BINDINGS),$(patsubst %.cpp,%.o,$(filter %.cpp,$(NATIVE))))
-# The benchmarks compare gRPC's speed with that of this commit.
-BASELINE := c2ac80f
+# The benchmarks compare with this commit.
+BASELINE := 3b5a3a1
 FUZZ_SECONDS ?= 60
 SHUFFLES ?= 200
 SEED ?= 0
@@ -68,7 +68,7 @@ OPTIONS = $(BIN)/python tools/write_options.py
 
 .PHONY: demo test test-heavy peers lint format proto check-proto options bench bench-scale fuzz sanitize chaos \
 	sanitize-threads test-portable docs test-lowest test-newest test-aarch64 test-kubernetes wheel sdist \
-	downloads test-encrypted chaos-encrypted
+	bench-growth downloads test-encrypted chaos-encrypted
 
 demo: $(VENV)/.installed
 	$(BIN)/fleetfeed demo
@@ -139,19 +139,14 @@ check-proto: .venv-protoc/.installed
 	diff -r -x '*.proto' -x '__*' build/stubs/fleetfeed/proto proto || \
 		{ echo 'The stubs are stale: run make proto'; exit 1; }
 
-bench: $(VENV)/.bench .venv-tensorflow/.installed build/baseline/.installed
-	$(BIN)/python benchmarks/run.py
-	$(BIN)/python benchmarks/encryption.py
-	$(BIN)/python benchmarks/features.py
-	$(BIN)/python benchmarks/loader.py
-	$(BIN)/python benchmarks/spill.py
-	$(BIN)/python benchmarks/cache.py
-	$(BIN)/python benchmarks/formats.py
-	$(BIN)/python benchmarks/sparse_formats.py
-	$(BIN)/python benchmarks/growth.py
+bench: $(VENV)/.bench .venv-daft/.installed build/baseline/.installed
+	$(BIN)/python benchmarks/run.py $(PARTS)
 
 bench-scale: $(VENV)/.installed
-	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/scale.py $(PARTS)
+
+bench-growth: $(VENV)/.installed
+	$(BIN)/python benchmarks/growth.py
 
 chaos chaos-encrypted: $(VENV)/.installed
 	$(BIN)/python tests/support/chaos.py $(SHUFFLES) $(SEED) --jobs=$(JOBS) $(if $(findstring encrypted,$@),--encrypted)
@@ -281,7 +276,7 @@ build/wheels/%/.built: deploy/wheel.sh build/sdist/.built build/compilers/$$(cal
 	$(INSTALL) '$(GENERATOR)'
 	touch $@
 
-.venv-docs/.installed .venv-wheel/.installed: .venv-%/.installed: requirements/%.txt | $(UV)
+$(patsubst %,.venv-%/.installed,docs wheel daft): .venv-%/.installed: requirements/%.txt | $(UV)
 	$(NEW_VENV) $(BIN)/python
 	$(INSTALL) --requirement $<
 	touch $@
@@ -303,10 +298,4 @@ build/wheels/%/.built: deploy/wheel.sh build/sdist/.built build/compilers/$$(cal
 # Optimised, since only then would the compiler fuse or vectorise in a way of its own on Arm.
 .venv-aarch64/.wheel: $(call wheel_of,$(EMULATED),3) tests/support/emulated_venv.sh
 	tests/support/emulated_venv.sh $(EMULATED) $(@D) "$$(echo $(<D)/*.whl)[test]"
-	touch $@
-
-# TensorFlow narrows the versions of protobuf and numpy, which the other figures should not depend on.
-.venv-tensorflow/.installed:
-	$(PYTHON) -m venv .venv-tensorflow
-	.venv-tensorflow/bin/pip install --quiet --no-compile tensorflow-cpu
 	touch $@

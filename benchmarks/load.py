@@ -1,92 +1,87 @@
-"""Two loads, each with a shuffled pass: python load.py READER WORKLOAD FILE [THREADS]
-
-Prints JSON: their seconds, the growth of resident memory, and the bit sum that the passes take.
-"""
+"""Loading on one thread: Criteo's raw TSV, and Paddle's own text beside Paddle."""
 
 import json
-import os
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
-import numpy as np
-from measuring import process_status
-from workloads import WORKLOADS, Workload, bit_sum
+from measuring import BASELINE, ON_BASELINE, OURS, process_status, script
+from report import Report, figure, ratio, spread, times
+from trainer import dataset_for, held_bytes, sum_of
 
-BATCH_SIZE = 1024
-# A dataset that is ready to load, and a function that yields every array of one pass.
-Reader = tuple[Any, Callable[[], Iterator[np.ndarray]]]
+INDEX_BYTES_PER_ROW = 8
 
 
-def fleetfeed_reader(workload: Workload, **settings: Any) -> Reader:
-    import fleetfeed as ff
-
-    dataset = ff.InMemoryDataset()
-    slots = [ff.Slot(*slot) for slot in workload.slots]
-    dataset.init(batch_size=BATCH_SIZE, use_var=slots, **settings)
-
-    def arrays() -> Iterator[np.ndarray]:
-        for batch in dataset:
-            for slot in batch.values():
-                yield slot.values if isinstance(slot, ff.Ragged) else slot
-
-    return dataset, arrays
-
-
-def paddle_reader(workload: Workload, command: str = "") -> Reader:
-    os.environ["FLAGS_enable_pir_api"] = "0"  # noqa: SIM112 - with PIR on, no slot can be ragged.
-    import paddle
-    from paddle.base import core
-
-    paddle.enable_static()
-    variables = [
-        paddle.static.data(name, [-1, *(shape or [1])], dtype, lod_level=int(shape is None))
-        for name, dtype, shape in workload.slots
-    ]
-    dataset = paddle.distributed.InMemoryDataset()
-    # No command is Paddle's fastest setting; its default pipes each file through `cat`.
-    dataset.init(batch_size=BATCH_SIZE, thread_num=1, use_var=variables, pipe_command=command)
-
-    def arrays() -> Iterator[np.ndarray]:
-        dataset._dynamic_adjust_before_train(1)
-        cpu = core.Place()
-        cpu.set_place(core.CPUPlace())
-        names = [variable.name for variable in variables]
-        batches = core.IterableDatasetWrapper(dataset.dataset, names, [cpu], BATCH_SIZE, False)
-        batches._start()
-        for (batch,) in iter(batches._next, None):
-            yield from map(np.array, batch.values())
-
-    return dataset, arrays
+def measure_raw(report: Report) -> None:
+    data, ours = report.data.log(1), script("load.py", "parse")
+    commands = {
+        OURS: ours,
+        f"{OURS}, from its cache": script("load.py", "cached"),
+        BASELINE: [*ON_BASELINE, *ours],
+        "`pyarrow.csv`": script("peer_loads.py", "pyarrow"),
+    }
+    results = report.measure(commands, data, 7)
+    results |= report.measure(
+        {"Paddle, with a generator": script("peer_loads.py", "paddle")}, data, 1
+    )
+    own = results[OURS]
+    sizes = {
+        name: results[name].median("held") / data.rows - INDEX_BYTES_PER_ROW
+        for name in (OURS, BASELINE)
+    }
+    rows = []
+    for name, runs in results.items():
+        size = figure(sizes[name], " bytes") if name in sizes else ""
+        rows.append([name, spread(runs, "seconds"), times(runs, own), size])
+    report.table(["Raw TSV", "A load", "Over fleetfeed's", "A row, without its index"], rows)
+    report.at_most("A Criteo row in memory, without its index", sizes[OURS], 125, " bytes")
+    faster = ratio(results[BASELINE], own)
+    report.at_least("Loading raw TSV on one thread: faster than the baseline", faster, 2)
 
 
-def load_and_pass(reader: Reader, path: str) -> dict[str, float]:
-    dataset, arrays = reader
-    dataset.set_filelist([path])
+def measure_multislot(report: Report) -> None:
+    commands = {OURS: script("load.py", "parse"), "Paddle": script("peer_loads.py", "paddle")}
+    rows = []
+    for workload, title in ("criteo", "Criteo rows"), ("ragged", "ragged rows"):
+        results = report.measure(commands, report.data.multislot(workload), 3)
+        own = results[OURS]
+        for name, runs in results.items():
+            load, one_pass = (
+                [spread(runs, key), times(runs, own, key)] for key in ("seconds", "pass_seconds")
+            )
+            memory = figure(runs.median("growth") / 1e6, " MB")
+            rows.append([f"{name}, {title}", *load, *one_pass, memory])
+        report.speedups[f"Loading {title}, beside Paddle"] = ratio(results["Paddle"], own)
+    over = "Over fleetfeed's"
+    report.table(["MultiSlot text", "A load", over, "A shuffled pass", over, "Memory"], rows)
+
+
+def load_and_pass(files: list[str], **settings: Any) -> dict[str, float]:
+    dataset = dataset_for(files, thread_num=1, **settings)
+    dataset.set_filelist(files)
     resident, started = process_status("VmRSS"), time.perf_counter()
     dataset.load_into_memory()
-    result = {"seconds": time.perf_counter() - started, "bytes": process_status("VmRSS") - resident}
+    result = {
+        "seconds": time.perf_counter() - started,
+        "growth": process_status("VmRSS") - resident,
+    }
+    result["held"] = held_bytes()
     dataset.local_shuffle()
     started = time.perf_counter()
-    result["bit_sum"] = sum(map(bit_sum, arrays())) % 2**64
+    result["bit_sum"] = sum_of(dataset)
     result["pass_seconds"] = time.perf_counter() - started
     dataset.release_memory()
     return result
 
 
-def main(reader: str, workload: str, path: str, threads: str = "1") -> None:
-    if reader == "fleetfeed without isal":
-        sys.modules["isal"] = None
-    make = (
-        paddle_reader if reader == "paddle" else partial(fleetfeed_reader, thread_num=int(threads))
-    )
-    # The second load gets pages that were just in use, which a virtual machine's host still backs.
-    first, second = (load_and_pass(make(WORKLOADS[workload]), path) for _ in range(2))
-    if first["bit_sum"] != second["bit_sum"]:
-        sys.exit("the two loads differ")
-    print(json.dumps({**first, "second_seconds": second["seconds"]}))
+def main(way: str, *files: str) -> None:
+    if way == "parse":
+        result = load_and_pass(list(files))
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            _, result = (load_and_pass(list(files), cache_dir=folder) for _ in range(2))
+    print(json.dumps(result))
 
 
 if __name__ == "__main__":

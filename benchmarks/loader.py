@@ -1,132 +1,154 @@
-"""What a Loader adds to a bare shuffle and pass, and a Paddle model's epoch on each dataset."""
+"""A loader by gRPC: its first batch, its memory, and how long a training step waits for it."""
 
 import argparse
-import json
-import math
-import os
-import sys
 import time
-from collections.abc import Iterable
-from dataclasses import replace
-from itertools import pairwise
-from pathlib import Path
+from collections.abc import Generator, Iterator
 from statistics import median
-from typing import Any
 
-import numpy as np
-from load import fleetfeed_reader
-from measuring import measure_in_turn, script, show
-from workloads import WORKLOADS, bit_sum, generate
+from measuring import BASELINE, BY_GRPC, ON_BASELINE, OURS, Command, Runs, launched, script
+from report import Report, figure, millions, ratio, spread
+from trainer import Trainer, sum_of
 
-import fleetfeed as ff
+from fleetfeed import Batch, Loader  # Now, so that no import is timed.
 
-EPOCHS = 5
-# PaddleRec's DNN for Criteo.
-FEATURES, EMBEDDING, LAYERS, BATCH_SIZE = 1_000_001, 9, (512, 256, 128, 32), 512
-WORKLOADS["dnn"] = replace(WORKLOADS["criteo"], rows=30_000)
-
-
-def sum_of(batches: Iterable[ff.Batch]) -> int:
-    slots = (slot for batch in batches for slot in batch.values())
-    return sum(bit_sum(s.values if isinstance(s, ff.Ragged) else s) for s in slots) % 2**64
+FILES, MORE_FILES = 20, 80
+STEP_SECONDS = 0.005
+# Trainers, and the part of a step that runs Python. Eight cannot all be busy on two cores.
+STEPS = (2, 1), (2, 1 / 2), (8, 1 / 8)
+LATER_LOADERS = 3
 
 
-def read(way: str, path: str) -> None:
-    dataset, _ = fleetfeed_reader(WORKLOADS["criteo"])
-    dataset.set_filelist(path)
-    dataset.load_into_memory()
-    loader = ff.Loader(dataset, seed=7) if way == "loader" else None
-    times, sums = [], set()
-    for epoch in range(EPOCHS):
-        started = time.perf_counter()
-        if loader is None:
-            dataset.global_shuffle(seed=7, epoch=epoch)
-        sums.add(sum_of(dataset if loader is None else loader))
-        times.append(time.perf_counter() - started)
-    (total,) = sums
-    print(json.dumps({"seconds": median(times), "bit_sum": total}))
+def measure_start(report: Report) -> None:
+    few, many = report.data.log(FILES), report.data.log(MORE_FILES)
+    rows = []
+    for trainers in 2, 8:
+        ours = _command(trainers, f"--later-loaders={LATER_LOADERS}")
+        results = report.measure(
+            {OURS: ours, BASELINE: [*ON_BASELINE, *_command(trainers)]}, few, 3
+        )
+        _require_one_order(results)
+        old, new, large = (
+            results[BASELINE],
+            results[OURS],
+            report.measure({OURS: ours}, many, 1)[OURS],
+        )
+        for name, data, runs in (BASELINE, few, old), (OURS, few, new), (OURS, many, large):
+            later = "" if runs is old else spread(runs, "later_seconds")
+            cells = spread(runs, "first_seconds"), later, spread(runs, "seconds")
+            memory = figure(runs.median("peak_over_held"), " times")
+            rows.append(
+                [f"{name}, {trainers} trainers, {millions(data.rows)} rows", *cells, memory]
+            )
+        case = f"A loader by gRPC, {trainers} trainers"
+        sooner, growth = ratio(old, new, "first_seconds"), ratio(large, new, "later_seconds")
+        report.at_least(f"{case}: first batch, sooner than the baseline's", sooner, 8)
+        report.at_most(f"{case}: its growth with 4 times the rows, but for the scan", growth, 1.5)
+        report.at_most(f"{case}: peak memory over the rows", new.median("peak_over_held"), 1.2)
+    header = "First batch, with the scan", "First batch of a later loader", "The epoch"
+    report.table(["A loader by gRPC", *header, "Peak memory over the rows held"], rows)
 
 
-def build_dnn(paddle: Any) -> list[Any]:
-    """Returns the inputs."""
-    static = paddle.static
-    inputs = label, dense, *sparse = [
-        static.data(name, [-1, *(shape or [1])], dtype, lod_level=int(shape is None))
-        for name, dtype, shape in WORKLOADS["dnn"].slots
-    ]
-    table = paddle.ParamAttr("table", paddle.nn.initializer.Uniform())
-    vectors = [
-        static.nn.embedding(ids, [FEATURES, EMBEDDING], is_sparse=True, param_attr=table)
-        for ids in sparse
-    ]
-    hidden = paddle.concat([*(each.reshape([-1, EMBEDDING]) for each in vectors), dense], axis=1)
-    for inward, outward in pairwise((hidden.shape[1], *LAYERS)):
-        hidden = paddle.nn.functional.relu(paddle.nn.Linear(inward, outward)(hidden))
-    loss = paddle.nn.functional.cross_entropy(paddle.nn.Linear(LAYERS[-1], 2)(hidden), label)
-    paddle.optimizer.Adam(0.001, lazy_mode=True).minimize(loss)
-    return inputs
-
-
-def train(way: str, path: str) -> None:
-    """Times a shuffle and a pass, after an epoch that warms the executor up."""
-    os.environ["FLAGS_enable_pir_api"] = "0"  # noqa: SIM112 - Paddle's dataset needs it.
-    import paddle
-
-    # Paddle's trainer imports its own folder `proto`, which another package of that name may hide.
-    sys.path.insert(0, str(Path(paddle.base.__file__).parent))
-    paddle.enable_static()
-    paddle.seed(0)
-    inputs, program = build_dnn(paddle), paddle.static.default_main_program()
-    exe = paddle.static.Executor(paddle.CPUPlace())
-    exe.run(paddle.static.default_startup_program())
-    dataset = paddle.distributed.InMemoryDataset() if way == "paddle" else ff.InMemoryDataset()
-    dataset.init(batch_size=BATCH_SIZE, thread_num=1, use_var=inputs, pipe_command="cat")
-    dataset.set_filelist([path])
-    dataset.load_into_memory()
-    os.chdir(Path(path).parent)  # Paddle's trainer leaves a file where it runs.
-    loader = None if way == "paddle" else ff.Loader(dataset, seed=7)
-    for _ in range(2):
-        started = time.perf_counter()
-        if loader is None:
-            dataset.local_shuffle()
-            exe.train_from_dataset(program, dataset)
-        else:
-            ff.paddle.train_from_dataset(exe, program, loader)
-        seconds = time.perf_counter() - started
-    require_steps(paddle, 2 * -(-WORKLOADS["dnn"].rows // BATCH_SIZE))
-    print(json.dumps({"seconds": seconds}))
-
-
-def require_steps(paddle: Any, expected: int) -> None:
-    """Adam keeps 0.999 to the power of its steps plus one."""
-    power = paddle.static.global_scope().find_var("table_beta2_pow_acc_0").get_tensor()
-    if (steps := round(math.log(np.array(power).item(), 0.999)) - 1) != expected:
-        sys.exit(f"the model took {steps} steps, and not {expected}")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
-    options = parser.parse_args()
-
-    path, expected = generate("criteo", options.data)
-    ways = {"global_shuffle and a pass": "bare", "Loader": "loader"}
-    commands = {name: script("loader.py", "read", way, path) for name, way in ways.items()}
-    print(f"Criteo-shaped, {WORKLOADS['criteo'].rows:,} rows")
-    show(
-        "an epoch, seconds", measure_in_turn(commands, [path], expected, options.rounds), "seconds"
+def measure_waiting(report: Report) -> None:
+    rows = []
+    for trainers, share in STEPS:
+        ours = _command(trainers, f"--python-seconds={share * STEP_SECONDS}")
+        commands = {BASELINE: [*ON_BASELINE, *ours], OURS: ours}
+        results = report.measure(commands, report.data.log(FILES), 1)
+        _require_one_order(results)
+        case = f"{trainers} trainers, {share * STEP_SECONDS * 1e3:g} ms of Python a step"
+        for name, runs in results.items():
+            shares = (spread(runs, key, "%", 100) for key in ("waiting", "later_waiting"))
+            seconds = (spread(runs, key) for key in ("seconds", "steps_seconds"))
+            rows.append([f"{name}, {case}", *shares, *seconds])
+        waiting = 100 * results[OURS].median("waiting")
+        report.at_most(f"A loader by gRPC, {case}: waiting for data", waiting, 2, "%")
+    header = (
+        "Waiting for data",
+        "The same after the first batch",
+        "The epoch",
+        "Its steps at 5 ms each",
     )
+    report.table(["Beside a training step", *header], rows)
 
-    path, _ = generate("dnn", options.data)
-    ways = {"Paddle's dataset": "paddle", "fleetfeed.paddle": "fleetfeed"}
-    commands = {name: script("loader.py", "train", way, path) for name, way in ways.items()}
-    print(f"PaddleRec's DNN, {WORKLOADS['dnn'].rows:,} rows")
-    show("an epoch, seconds", measure_in_turn(commands, [path], None, options.rounds), "seconds")
+
+def _command(trainers: int, *options: str) -> Command:
+    return [*BY_GRPC, *launched(trainers, script("loader.py", *options))]
+
+
+def _require_one_order(results: dict[str, Runs]) -> None:
+    if len({order for runs in results.values() for order in runs.values("order")}) > 1:
+        raise ValueError("the batches are not those of the baseline")
+
+
+class Epoch:
+    """The first epoch of a new loader, in which every value is read."""
+
+    def __init__(self, trainer: Trainer, python_seconds: float) -> None:
+        self._trainer, self._python_seconds = trainer, python_seconds
+        self.sums: list[int] = []
+        self.waits: list[float] = []  # For each batch, and for the end.
+        self.first_cpu = 0.0  # Seconds, up to the first batch.
+
+    def run(self) -> None:
+        asked, processor = time.perf_counter(), time.process_time()
+        for batch in Loader(self._trainer.dataset, self._trainer.fleet, seed=7):
+            self.waits.append(time.perf_counter() - asked)
+            self.first_cpu = self.first_cpu or time.process_time() - processor
+            self._step(batch)
+            asked = time.perf_counter()
+        self.waits.append(time.perf_counter() - asked)
+
+    def _step(self, batch: Batch) -> None:
+        """Runs Python for a fixed CPU time, and sleeps for the rest as if a GPU were at work."""
+        end = time.thread_time() + self._python_seconds
+        self.sums.append(sum_of([batch]))
+        while time.thread_time() < end:
+            for _ in range(500):
+                pass
+        if 0 < self._python_seconds < STEP_SECONDS:
+            time.sleep(STEP_SECONDS - self._python_seconds)
+
+
+def later_first_batches(trainer: Trainer, count: int) -> Iterator[tuple[float, float]]:
+    """Their seconds, and those of the CPU. The rows have been scanned for their checksum by now."""
+
+    def begin(seed: int) -> Generator[Batch, None, None]:
+        next(batches := iter(Loader(trainer.dataset, trainer.fleet, seed=seed)))
+        return batches
+
+    for seed in range(count):
+        seconds, cpu_seconds, batches = trainer.timed(lambda seed=seed: begin(seed))
+        batches.close()
+        yield seconds, cpu_seconds
+
+
+def train(options: argparse.Namespace) -> None:
+    trainer = Trainer(options.files)
+    reduce, epoch = trainer.reduce, Epoch(trainer, options.python_seconds)
+    seconds, cpu_seconds, _ = trainer.timed(epoch.run)
+    first, waited, peak = epoch.waits[0], sum(epoch.waits), reduce(trainer.own_peak())
+    weight = 1 + trainer.fleet.worker_index()
+    result = {
+        "seconds": seconds,
+        "cpu_seconds": cpu_seconds,
+        "steps_seconds": len(epoch.sums) * STEP_SECONDS,
+        "first_seconds": reduce(first, "max"),
+        "first_cpu": reduce(epoch.first_cpu),
+        "waiting": reduce(waited / seconds, "max"),
+        "later_waiting": reduce((waited - first) / (seconds - first), "max"),
+        "peak": peak,
+        "peak_over_held": peak / trainer.held,
+        "bit_sum": trainer.total(sum(epoch.sums)),
+        "order": trainer.total(sum(weight * step * each for step, each in enumerate(epoch.sums))),
+    }
+    if later := list(later_first_batches(trainer, options.later_loaders)):
+        result["later_seconds"], result["later_cpu"] = map(median, zip(*later, strict=True))
+    trainer.finish(result)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] in (["read"], ["train"]):
-        {"read": read, "train": train}[sys.argv[1]](*sys.argv[2:])
-    else:
-        main()
+    parser = argparse.ArgumentParser(description="One trainer. Rank 0 prints JSON.")
+    parser.add_argument("files", nargs="+")
+    parser.add_argument("--python-seconds", type=float, default=0, help="0 for no training step")
+    parser.add_argument("--later-loaders", type=int, default=0)
+    train(parser.parse_args())

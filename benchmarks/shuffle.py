@@ -1,86 +1,116 @@
-"""One trainer of a measured shuffle. Rank 0 prints JSON; times are those of the slowest rank."""
+"""`global_shuffle`: by gRPC beside the baseline, and on one host beside Ray Data and gloo."""
 
 import argparse
-import json
-import time
-from collections.abc import Callable
+import os
+from pathlib import Path
 from statistics import median
 
-from load import fleetfeed_reader
-from measuring import open_sockets, process_status, reset_peak_memory
-from workloads import WORKLOADS, bit_sum
+from measuring import (
+    BASELINE,
+    BY_GRPC,
+    ENCRYPTED,
+    ISOLATED,
+    ON_BASELINE,
+    OURS,
+    Command,
+    launched,
+    script,
+)
+from report import Report, ratio, spread, times
+from trainer import Trainer, sum_of
 
-import fleetfeed as ff
-
-BARRIERS, PASSES = 20, 3
-SETTINGS = "merge_size", "fleet_send_batch_size", "transport"
+BARRIERS = 10
 
 
-def main(options: argparse.Namespace) -> None:
-    began = time.perf_counter()
-    fleet = ff.init()
-    init_seconds = time.perf_counter() - began
-    reduce = fleet.util.all_reduce
+def shuffles(trainers: int, repeats: int) -> Command:
+    return launched(trainers, script("shuffle.py", f"--repeats={repeats}"))
 
-    def timed(action: Callable[[], object]) -> float:
-        fleet.barrier_worker()
-        started = time.perf_counter()
-        action()
-        return reduce(time.perf_counter() - started, "max")
 
-    settings = {name: value for name in SETTINGS if (value := getattr(options, name))}
-    dataset, arrays = fleetfeed_reader(WORKLOADS[options.workload], **settings)
-    if options.on_rank_0:
-        dataset.set_filelist(options.files if fleet.is_first_worker() else [])
-    else:
-        dataset.set_filelist(options.files, share_among=fleet)
-    idle = process_status("VmRSS")
-    result = {"load_seconds": timed(dataset.load_into_memory)}
-    held, rows = process_status("VmRSS") - idle, dataset.get_memory_data_size(fleet)
+def measure_grpc(report: Report) -> None:
+    rows, encrypted = [], f"{OURS}, encrypted"
+    for trainers, repeats, rounds in (8, 3, 2), (64, 2, 1):
+        fleet = shuffles(trainers, repeats)
+        commands = {
+            BASELINE: [*ISOLATED, *BY_GRPC, *ON_BASELINE, *fleet],
+            OURS: [*ISOLATED, *BY_GRPC, *fleet],
+            encrypted: [*ENCRYPTED, *fleet],
+        }
+        results = report.measure(commands, report.data.log(20), rounds)
+        for name, runs in results.items():
+            cpu = spread(runs, "cpu_per_row", " ns", 1e9)
+            seconds = (spread(runs, key) for key in ("first_seconds", "seconds"))
+            sizes = (f"{runs.median(key):,.0f}" for key in ("rows_per_message", "sockets"))
+            rows.append([f"{name}, {trainers} trainers", cpu, *seconds, *sizes])
+        for name, way, goal in (OURS, "in the clear", 2), (encrypted, "encrypted", 1.5):
+            what = (
+                f"`global_shuffle` by gRPC {way}, {trainers} trainers: less CPU than the baseline"
+            )
+            report.at_least(what, ratio(results[BASELINE], results[name], "cpu_per_row"), goal)
+    header = "CPU a row", "The first shuffle", "A later one", "Rows a message", "Sockets a trainer"
+    report.table(["`global_shuffle` by gRPC", *header], rows)
 
-    reports, sums = [], []
-    reset_peak_memory()
-    result["first_seconds"] = timed(lambda: reports.append(dataset.global_shuffle(fleet)))
-    result["pass_seconds"] = timed(lambda: sums.append(sum(map(bit_sum, arrays()))))
-    result["whole_seconds"] = sum(result.values())
-    result["first_epoch_seconds"] = result["first_seconds"] + result["pass_seconds"]
-    if options.repeats:
-        processor = time.process_time()
-        times = [
-            timed(lambda: reports.append(dataset.global_shuffle(fleet)))
-            for _ in range(options.repeats)
-        ]
-        result["cpu_seconds"] = reduce(time.process_time() - processor) / options.repeats
-        result["seconds"] = median(times)
-        passes = [timed(lambda: sums.append(sum(map(bit_sum, arrays())))) for _ in range(PASSES)]
-        result["epoch_seconds"] = result["seconds"] + median(passes)
-    peak = process_status("VmHWM") - idle
-    messages = max(1, reduce(reports[-1].messages_sent))
-    barriers = timed(lambda: [fleet.barrier_worker() for _ in range(BARRIERS)])
-    result |= {
-        "rows": rows,
-        "init_seconds": reduce(init_seconds, "min"),  # The other also waited for it to start.
-        "held": reduce(held, "max"),
-        "peak": reduce(peak, "max"),
-        "bytes_sent": reduce(reports[-1].bytes_sent),
-        "rows_per_message": reduce(reports[-1].instances_sent) / messages,
-        "bytes_per_message": reduce(reports[-1].bytes_sent) // messages,
-        "barrier_seconds": barriers / BARRIERS,
-        "threads": reduce(process_status("Threads"), "max"),
-        "sockets": reduce(open_sockets(), "max"),
-        "bit_sum": sum(fleet.util.all_gather(sums[-1] % 2**64)) % 2**64,
+
+def measure_one_host(report: Report) -> None:
+    ray, gloo = "Ray Data's `random_shuffle`", "numpy's `take` and gloo"
+    commands = {
+        OURS: shuffles(2, 5),
+        f"{OURS} by gRPC": [*BY_GRPC, *shuffles(2, 5)],
+        ray: [*ISOLATED, *script("peer_shuffles.py", "ray")],
+        gloo: [
+            *ISOLATED,
+            *["env", "GLOO_SOCKET_IFNAME=lo"],
+            *launched(2, script("peer_shuffles.py", "gloo")),
+        ],
     }
-    if fleet.is_first_worker():
-        print(json.dumps(result))
-    fleet.close()
+    results = report.measure(commands, report.data.log(2), 3)
+    ours = results[OURS]
+    report.table(
+        ["Two trainers on one host", "A shuffle", "Over fleetfeed's", "The pass after it"],
+        (
+            [name, spread(runs, "seconds"), times(runs, ours), spread(runs, "pass_seconds")]
+            if name.startswith(OURS)
+            else [name, spread(runs, "seconds"), times(runs, ours), ""]
+            for name, runs in results.items()
+        ),
+    )
+    report.at_least("A shuffle on one host: faster than Ray Data", ratio(results[ray], ours), 12)
+    report.at_least("A shuffle on one host: faster than gloo", ratio(results[gloo], ours), 3)
+
+
+def open_sockets() -> int:
+    folder = Path("/proc/self/fd")
+    return sum((folder / name).is_socket() for name in os.listdir(folder))
+
+
+def train(options: argparse.Namespace) -> None:
+    trainer = Trainer(options.files)
+    dataset, fleet, reduce = trainer.dataset, trainer.fleet, trainer.reduce
+    first, *later = (
+        trainer.timed(lambda: dataset.global_shuffle(fleet)) for _ in range(1 + options.repeats)
+    )
+    seconds, cpu_seconds, reports = zip(*later, strict=True)
+    pass_seconds, _, total = trainer.timed(lambda: sum_of(dataset))
+    barriers, _, _ = trainer.timed(lambda: [fleet.barrier_worker() for _ in range(BARRIERS)])
+    last = reports[-1]
+    trainer.finish(
+        {
+            "first_seconds": first[0],
+            "seconds": median(seconds),
+            "cpu_seconds": median(cpu_seconds),
+            "cpu_per_row": median(cpu_seconds) / trainer.rows,
+            "pass_seconds": pass_seconds,
+            "rows_sent": reduce(last.instances_sent),
+            "bytes_sent": reduce(last.bytes_sent),
+            "rows_per_message": reduce(last.instances_sent) / max(1, reduce(last.messages_sent)),
+            "barrier_seconds": barriers / BARRIERS,
+            "sockets": reduce(open_sockets(), "max"),
+            "bit_sum": trainer.total(total),
+        }
+    )
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload")
+    parser = argparse.ArgumentParser(description="One trainer. Rank 0 prints JSON.")
     parser.add_argument("files", nargs="+")
     parser.add_argument("--repeats", type=int, default=5, help="shuffles after the first")
-    for setting in SETTINGS:
-        parser.add_argument(f"--{setting}", type=lambda text: int(text) if text.isdigit() else text)
-    parser.add_argument("--on-rank-0", action="store_true", help="it loads every file")
-    main(parser.parse_args())
+    train(parser.parse_args())

@@ -1,94 +1,57 @@
-"""A shuffle and a pass over more rows than the memory limit, beside memory and other engines."""
+"""A shuffle and a pass over 10 times the memory limit, beside memory and DuckDB."""
 
-import argparse
-import json
 import sys
-import time
 from pathlib import Path
 
 import memory_cap
-from load import fleetfeed_reader
-from measuring import (
-    ISOLATED,
-    Command,
-    launched,
-    measure_in_turn,
-    process_status,
-    script,
-    show,
-)
-from workloads import WORKLOADS, bit_sum, generate
+from measuring import Command, launched, script
+from report import Report, figure, ratio, spread, times
+from trainer import Trainer, sum_of
 
-import fleetfeed as ff
-
-COPIES = 8  # Of the Criteo-shaped file.
-DATA_BYTES = COPIES * WORKLOADS["criteo"].rows * 154  # As they are held in memory.
-IDLE_BYTES, ALLOWANCE = 60 * 10**6, 100 * 10**6  # For each trainer.
+FILES = 20
+ALLOWANCE = 160 * 10**6  # Under a cap: for the idle process, and the buffers beyond the limit.
 
 
-def train(path: str, limit: str) -> None:
-    """`limit` is for all trainers together, or 0 for none."""
-    fleet = ff.init()
-    own_limit = int(limit) // fleet.worker_num()
-    spilling = {"spill_dir": Path(path).parent, "memory_limit": own_limit} if own_limit else {}
-    dataset, arrays = fleetfeed_reader(WORKLOADS["criteo"], **spilling)
-    dataset.set_filelist(fleet.util.get_file_shard([path] * COPIES))
-    idle = process_status("VmRSS")
-    dataset.load_into_memory()
-    fleet.barrier_worker()
-    started = time.perf_counter()
-    dataset.global_shuffle(fleet, seed=1)
-    shuffled = time.perf_counter()
-    total = sum(map(bit_sum, arrays())) % 2**64
-    result = {
-        "seconds": fleet.util.all_reduce(time.perf_counter() - started, "max"),
-        "shuffle_seconds": shuffled - started,
-        "bit_sum": sum(fleet.util.all_gather(total)) % 2**64,
-    }
-    if own_limit:
-        over = process_status("VmHWM") - idle - own_limit
-        result["over_limit"] = fleet.util.all_reduce(over, "max")
-    if fleet.is_first_worker():
-        print(json.dumps(result))
-    fleet.close()
+def measure(report: Report) -> None:
+    def ours(trainers: int, limit: int) -> Command:
+        return launched(trainers, script("spill.py", limit // trainers))
+
+    data, alone = report.data.log(FILES), "fleetfeed, one trainer"
+    results = report.measure({"fleetfeed, with no limit": ours(1, 0)}, data, 1)
+    limit = int(results["fleetfeed, with no limit"].median("held")) // 10
+    spilling = {alone: ours(1, limit), "fleetfeed, two trainers": ours(2, limit)}
+    results |= report.measure(spilling, data, 3)
+    duckdb = {"DuckDB": script("peer_spill.py", limit)}
+    results |= report.measure(duckdb, report.data.parquet(FILES), 3)
+    if memory_cap.is_possible():
+        capped = script("memory_cap.py", limit + ALLOWANCE, *ours(1, limit))
+        results |= report.measure({f"{alone}, under a cap": capped}, data, 1)
+    rows, own = [], results[alone]
+    for name, runs in results.items():
+        shuffle = "" if name in duckdb else spread(runs, "shuffle_seconds")
+        memory = figure(runs.median("peak") / limit, " times")
+        rows.append([name, spread(runs, "seconds"), times(runs, own), shuffle, memory])
+    header = (
+        "A shuffle and a pass",
+        "Over one trainer's",
+        "The shuffle",
+        "Peak memory over the limit",
+    )
+    report.table(["10 times the limit", *header], rows)
+    faster = report.speedups["Spilling, beside DuckDB"] = ratio(results["DuckDB"], own)
+    report.at_least("A shuffle and a pass at 10 times the limit: faster than DuckDB", faster, 2.5)
 
 
-def contestants(path: Path, trainers: int) -> dict[str, Command]:
-    def ours(limit: int) -> Command:
-        return launched(trainers, script("spill.py", "train", path, limit))
-
-    commands = {"in memory": ours(0), "10x, no cap": ours(DATA_BYTES // 10)}
-    for times in (10, 40) if memory_cap.is_possible() else ():
-        cap = (limit := DATA_BYTES // times) + trainers * (IDLE_BYTES + ALLOWANCE)
-        commands[f"{times}x, capped"] = script("memory_cap.py", cap, *ours(limit))
-    return commands
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--data", type=Path, default=Path("build/benchmarks"))
-    parser.add_argument("--trainers", type=int, nargs="*", default=[1, 2])
-    parser.add_argument("--peers", nargs="*", default=["duckdb", "ray", "dask"])
-    options = parser.parse_args()
-    path, expected = generate("criteo", options.data)
-    expected = expected * COPIES % 2**64
-    if not memory_cap.is_possible():
-        print("No cgroup can be made here, so nothing runs under a cap")
-    for trainers in options.trainers:
-        results = measure_in_turn(contestants(path, trainers), [path], expected, options.rounds)
-        print(f"{COPIES}M Criteo-shaped rows, trainers: {trainers}")
-        show("shuffle and pass, seconds", results, "seconds")
-        show("shuffle, seconds", results, "shuffle_seconds")
-        show("a trainer's peak over its limit and an idle trainer, MB", results, "over_limit", 1e6)
-    for peer in options.peers:
-        command = [*ISOLATED, *script("peer_spills.py", peer, path, COPIES, DATA_BYTES // 10)]
-        results = measure_in_turn({peer: command}, [path], expected, rounds=1)
-        show("shuffle and pass at 10x with no cap, seconds", results, "seconds")
+def train(limit: str, *files: str) -> None:
+    """A limit of 0 is none."""
+    spilling = {"spill_dir": Path(files[0]).parent, "memory_limit": int(limit)}
+    trainer = Trainer(files, **(spilling if int(limit) else {}))
+    shuffle, _, _ = trainer.timed(lambda: trainer.dataset.global_shuffle(trainer.fleet, seed=1))
+    one_pass, _, total = trainer.timed(lambda: sum_of(trainer.dataset))
+    result = {"seconds": shuffle + one_pass, "shuffle_seconds": shuffle}
+    result["peak"] = trainer.reduce(trainer.own_peak())
+    trainer.finish(result | {"bit_sum": trainer.total(total)})
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["train"]:
-        train(*sys.argv[2:])
-    else:
-        main()
+    train(*sys.argv[1:])

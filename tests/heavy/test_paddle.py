@@ -6,7 +6,6 @@ import os
 import random
 import subprocess
 import sys
-from dataclasses import replace
 
 import pytest
 from checkout import ROOT, SUPPORT
@@ -17,18 +16,16 @@ BENCHMARKS = ROOT / "benchmarks"
 
 
 @pytest.mark.parametrize("workload", ["criteo", "ragged"])
-@pytest.mark.parametrize("reader", ["fleetfeed", "paddle"])
+@pytest.mark.parametrize(("script", "way"), [("load.py", "parse"), ("peer_loads.py", "paddle")])
 def test_both_readers_of_the_benchmark_get_the_generated_values(
-    tmp_path, monkeypatch, reader, workload
+    tmp_path, monkeypatch, script, way, workload
 ):
     monkeypatch.syspath_prepend(BENCHMARKS)
-    import workloads
+    from workloads import Workloads
 
-    small = replace(workloads.WORKLOADS[workload], rows=workloads.ROWS_PER_BLOCK)
-    monkeypatch.setitem(workloads.WORKLOADS, workload, small)
-    path, expected = workloads.generate(workload, tmp_path)
-    out = subprocess.check_output([sys.executable, BENCHMARKS / "load.py", reader, workload, path])
-    assert json.loads(out.splitlines()[-1])["bit_sum"] == expected
+    data = Workloads(tmp_path, rows_per_file=10_000).multislot(workload)
+    out = subprocess.check_output([sys.executable, BENCHMARKS / script, way, *data.files])
+    assert json.loads(out.splitlines()[-1])["bit_sum"] == data.bit_sum
 
 
 GENERATOR = """
