@@ -12,13 +12,15 @@ from fleetfeed.client.control.call import Call
 from fleetfeed.client.control.loop import BackgroundLoop, is_done, result_of
 from fleetfeed.client.control.node import Node
 from fleetfeed.client.exchange.fleet_exchange import FleetExchange
+from fleetfeed.client.exchange.serving import Serving
 from fleetfeed.client.file_shards import FileShards
 from fleetfeed.common.background import Background
 from fleetfeed.common.messages import describe
 from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Exchange, Peers, T
 from fleetfeed.errors import FleetError, ShuffleInDoubt
 from fleetfeed.proto.common_pb2 import Fault
-from fleetfeed.server.wire.faults import error_of, fault
+from fleetfeed.proto.coordinator_pb2 import AbortRequest
+from fleetfeed.server.wire.faults import fault
 from fleetfeed.server.wire.lanes import background_call
 
 _LINGER_SECONDS = 10.0
@@ -40,6 +42,7 @@ class FleetPeers(Peers):
         self._operation = ""
         self._load_failure = ""
         self._call_failure: Fault | None = None
+        self._servings: list[Serving] = []
         try:
             self._join(config)
         except FleetError as error:
@@ -65,6 +68,9 @@ class FleetPeers(Peers):
                 explained = _explain(call, error)
                 self._call_failure = fault(str(explained), explained.ranks)
                 raise explained from None
+            finally:
+                if call.serving:
+                    self._servings = [*self._open_servings, call.serving]
 
     def prepare(self, work: Callable[[Exchange], T]) -> Background[T]:
         call, earlier = self._background_call(), self._last_preparation
@@ -98,11 +104,31 @@ class FleetPeers(Peers):
         """Leaves the fleet. `error` is why, if it is not by choice."""
         if isinstance(error, KeyboardInterrupt):
             linger = _INTERRUPTED_LINGER_SECONDS
+        farewell = self._farewell(error)
         try:
-            left = self._loop.submit(self._node.leave(self._farewell(error)))
-            is_done(left, linger)
+            if _is_by_choice(error):
+                self._finish_serving(farewell)
+            is_done(self._loop.submit(self._node.leave(farewell)), linger)
         finally:
             self._loop.stop(self._node.stop(), _SHUTDOWN_SECONDS)
+
+    @property
+    def _open_servings(self) -> list[Serving]:
+        return [each for each in self._servings if not each.is_over]
+
+    def _finish_serving(self, farewell: Fault) -> None:
+        """Peers that still read a loader's pass need this trainer's rows."""
+        if not (servings := self._open_servings):
+            return
+        # Otherwise a peer could wait for this trainer in another call, and it for that peer.
+        envelope = self._node.identity.envelope(0)
+        leaving = AbortRequest(envelope=envelope, fault=farewell, is_leaving=True)
+        self._loop.submit(self._node.ledger.abort(leaving))
+        for serving in servings:
+            serving.release()
+        for serving in reversed(servings):
+            if not serving.wait_until_served():
+                break
 
     def _join(self, config: Config) -> None:
         offer = None
@@ -163,18 +189,16 @@ class FleetPeers(Peers):
 
 @contextmanager
 def _failing_for_all(call: FleetExchange) -> Iterator[None]:
-    """However the call fails here, the peers are told."""
     try:
-        yield
-    except BaseException as error:
-        call.abort(error)
-        if isinstance(error, FleetError) and call.ending and call.ending.HasField("fault"):
-            # The first cause that reached rank 0, so that all ranks give the same one.
-            raise error_of(call.ending.fault) from None
-        raise
+        with call.failing_for_all():
+            yield
     finally:
         if call.phase:  # Only a shuffle has phases.
             call.end_transfer()
+
+
+def _is_by_choice(error: BaseException | None) -> bool:
+    return error is None or (isinstance(error, SystemExit) and not error.code)
 
 
 def _explain(call: Call, error: FleetError) -> FleetError:

@@ -34,11 +34,11 @@ class Wait:
         log = _log.warning if is_long else _log.info
         log("rank %d has waited %.0f s in %s for %s", self._rank, waited, self._activity, awaited)
 
-    def standstill(self, awaited: set[int], note: str = "") -> FleetError:
+    def standstill(self, awaited: set[int]) -> FleetError:
         """The error once a wait for rows has expired."""
         return FleetError(
             f"no rows moved between rank {self._rank} and {name_ranks(awaited)} within the "
-            f"timeout of {self._timeout:g} s{note}",
+            f"timeout of {self._timeout:g} s",
             ranks=awaited,
         )
 

@@ -57,7 +57,9 @@ class MemoryDataset(Dataset):
     def __copy__(self) -> Self:
         twin, now = super().__copy__(), self._state.now
         twin._state = DatasetState(twin._workers)
-        twin._state.now = replace(now, cursor=Cursor(now.start), pending=None, is_lent=False)
+        twin._state.now = replace(
+            now, cursor=Cursor(now.start), pending=None, is_lent=False, loan=None
+        )
         return twin
 
     def load_into_memory(self, is_shuffle: bool = False) -> None:
@@ -179,7 +181,7 @@ class MemoryDataset(Dataset):
 
         Args:
             fleet: The default is the dataset's own. Every trainer must make the call.
-            thread_num: How many peers to send to at a time, or -1 for the dataset's `thread_num`.
+            thread_num: How many peers to fetch from at once, or -1 for the dataset's `thread_num`.
             seed: From 0 to 2^64 - 1. The default is the last seed, or one that rank 0 draws.
             epoch: From 0 to 2^64 - 1. The default is the last committed epoch plus one, or 0.
 
@@ -255,12 +257,14 @@ class MemoryDataset(Dataset):
         now = self._state.now.usable()
         if batch is None and now.loaded_state:
             return now.loaded_state.as_state()
+        if batch is None and now.is_lent and not now.cursor.has_begun:
+            raise ConfigError("a loader reads this dataset, so save the loader's state_dict()")
         if not isinstance(shard := now.shard, ShuffledShard):
             raise ConfigError("a state is a place in a shuffled epoch: call global_shuffle first")
         if batched(shard, self._settings) is not shard:
             raise ConfigError("a state counts whole groups, and so page views only in phase 1")
         position = self._position(now) if batch is None else getattr(batch, "_position", None)
-        layout, basis = shard.layout, basis_of(shard, self._settings)
+        layout, basis = shard.layout, basis_of(shard, shard.layout, self._settings)
         if not isinstance(position, Position) or not _is_of(position, layout):
             raise ConfigError(f"{batch!r:.200} is not a batch of this dataset's present epoch")
         # A batch knows the settings that it was cut by, and a local shuffle spoils any position.
@@ -432,9 +436,7 @@ class MemoryDataset(Dataset):
             >>> ds.get_left_out_size()
             1
         """
-        return self._size(
-            "get_left_out_size", fleet, lambda shard, now: self._pass_over(shard, now).left_out
-        )
+        return self._size("get_left_out_size", fleet, self._left_out)
 
     def get_skipped_lines(self) -> SkippedLines:
         """Returns the lines that `on_error="skip"` left out of the last successful load.
@@ -490,14 +492,17 @@ class MemoryDataset(Dataset):
         """Only to count its steps and rows, so without features."""
         return ShardPass(shard, replace(self._settings, features=None), now.start)
 
+    def _left_out(self, shard: Shard, now: Snapshot) -> int:
+        if now.loan and now.loan.settings is self._settings and not now.cursor.has_begun:
+            return now.loan.left_out
+        return self._pass_over(shard, now).left_out
+
     def _position(self, now: Snapshot) -> Position:
         cure = "pass the last batch that was trained on, as in state_dict(batch)"
         if self._workers.workers_began(now.cursor.id):
             raise ConfigError(
                 f"worker processes read this epoch, and run ahead of the trainer: {cure}"
             )
-        if now.is_lent and not now.cursor.has_begun:
-            raise ConfigError("a loader reads this dataset, so save the loader's state_dict()")
         now.cursor.require_no_reader_ahead(cure)
         return now.cursor.position
 

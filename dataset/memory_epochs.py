@@ -21,7 +21,7 @@ from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import routing_of
 from fleetfeed.dataset.shuffle.terms import combined, row_terms
 from fleetfeed.dataset.shuffle_call import ShuffleCall, pace_of
-from fleetfeed.dataset.state import DatasetState, Preparation
+from fleetfeed.dataset.state import DatasetState
 from fleetfeed.dataset.store.shard import Shard, ShuffledShard
 from fleetfeed.errors import ConfigTypeError
 from fleetfeed.proto.coordinator_pb2 import Contribution
@@ -56,7 +56,10 @@ class MemoryEpochs(Epochs):
         elif isinstance(shard, ShuffledShard) and self._is_dealt:
             return len(ShardPass(shard, replace(settings, features=None), Position()))
         else:
-            sizes = equal_parts(sum(self._sizes()), self.fleet.world_size)
+            loan = self.state.now.loan
+            is_counted = loan and loan.deal.layout.world_size == self.fleet.world_size
+            rows = loan.deal.layout.numbers if loan and is_counted else sum(self._sizes())
+            sizes = equal_parts(rows, self.fleet.world_size)
         return len(EqualSteps.over(sizes, settings))
 
     def check(self, position: Position) -> None:
@@ -68,11 +71,12 @@ class MemoryEpochs(Epochs):
 
     def open(self, start: Position) -> ShardPass:
         if self._is_so_on_any_rank(start, lambda: self._needs_shuffle(start)):
+            may_stay = start.shuffle and self.fleet.world_size > 1
+            if may_stay and (one_pass := self._shuffle_call().in_windows(start)) is not None:
+                return one_pass
             self._shuffle(start)
         if start.shuffle:
             self.state.lend_to_loader()
-            if not isinstance(self.state.now.pending, Preparation):
-                self._shuffle_call().prepare(start.seed, start.next_epoch.epoch)
         shard, census = self._shard, None
         if not start.shuffle or self._splits_groups:
             shard, census = self._as_counted(start)

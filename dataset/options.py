@@ -80,8 +80,8 @@ class Options(TypedDict, total=False):
         transport: With "grpc", a shuffle sends every row by gRPC. With "auto", the trainers of one
             host share memory instead. The default is the variable FLEETFEED_TRANSPORT, or else
             "auto".
-        fleet_send_batch_size: The most rows in one gRPC message of a shuffle. "auto" fills each
-            message. None, the default, is 1024.
+        fleet_send_batch_size: The most rows in one gRPC message of a shuffle. With None, the
+            default, or "auto", each message is filled up to 1 MiB.
         fleet_send_sleep_seconds: A pause after each gRPC message to a peer. None by default.
         merge_size: Merge each group of this many rows with the same instance id, or of "any"
             number, in the first global shuffle. Set it before the load. -1, the default, is off.

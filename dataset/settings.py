@@ -21,7 +21,6 @@ from fleetfeed.errors import ConfigError
 
 MEMORY_FEED: Final = "MultiSlotInMemoryDataFeed"
 BINARY_FEED: Final = "MultiSlotFileInstantDataFeed"
-_ROWS_PER_MESSAGE = 1024
 
 
 class Grouping(NamedTuple):
@@ -282,8 +281,8 @@ class Settings:
     )
     fleet_send_batch_size: int | Literal["auto"] | None = setting(
         None,
-        'The most rows in one gRPC message of a shuffle. "auto" fills each message. None, the '
-        "default, is 1024.",
+        'The most rows in one gRPC message of a shuffle. With None, the default, or "auto", each '
+        "message is filled up to 1 MiB.",
         check=values.send_batch_size,
         in_cache_key=False,
     )
@@ -357,8 +356,8 @@ class Settings:
 
     @property
     def rows_per_message(self) -> int:
-        size = self.fleet_send_batch_size or _ROWS_PER_MESSAGE
-        return sys.maxsize if size == "auto" else size
+        size = self.fleet_send_batch_size
+        return size if isinstance(size, int) else sys.maxsize
 
     @property
     def may_share_memory(self) -> bool:

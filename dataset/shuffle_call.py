@@ -1,4 +1,4 @@
-"""What a call of `global_shuffle` or `prepare_shuffle` asks of the protocol, given the state."""
+"""What `global_shuffle`, `prepare_shuffle` or a loader asks of the protocol, given the state."""
 
 import logging
 import time
@@ -9,18 +9,22 @@ from functools import partial
 from fleetfeed.common import checks
 from fleetfeed.common.background import Background
 from fleetfeed.common.frames import dropping_locals_on_error
+from fleetfeed.dataset.batching.cursor import Cursor
+from fleetfeed.dataset.batching.epochs import LOADER
 from fleetfeed.dataset.batching.position import Position
 from fleetfeed.dataset.batching.shard_pass import basis_of_data, basis_of_routing
+from fleetfeed.dataset.batching.window_pass import WindowPass
 from fleetfeed.dataset.setting import Compared
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import protocol
+from fleetfeed.dataset.shuffle.dealing import deal
 from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Peers, SendPace
 from fleetfeed.dataset.shuffle.protocol import Staged
 from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import Routing, routing_of
 from fleetfeed.dataset.shuffle.terms import combined, row_terms
-from fleetfeed.dataset.state import DatasetState, NextShuffle, Preparation
+from fleetfeed.dataset.state import DatasetState, Loan, NextShuffle, Preparation
 from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
@@ -50,6 +54,26 @@ class ShuffleCall:
             report = self._run(seed, epoch)
         _log.info("%s", report)
         return report
+
+    def in_windows(self, start: Position) -> WindowPass | None:
+        """A loader's pass that needs no new shard. None on all ranks, if the shuffle must run."""
+        state, peers, settings = self.state, self.peers, self.settings
+        with dropping_locals_on_error(), ExitStack() as stack:
+            with peers.refusing_on_error(LOADER):
+                stack.enter_context(state.changing("a loader's pass", during_load=True))
+                request, prepared = self._request_and_preparation(start.seed, start.epoch)
+            needs_shard = prepared or state.now.editor or settings.batching.splits_groups
+            with peers.call(LOADER) as exchange:
+                earlier = state.now.loan and state.now.loan.deal
+                dealt = deal(exchange, request, not needs_shard, settings.batching.size, earlier)
+                if dealt is None:
+                    return None
+                one_pass = WindowPass(request.shard, settings, start, *dealt)
+                loan = Loan(dealt[0], settings, one_pass.left_out)
+            following = NextShuffle(start.seed, start.epoch + 1)
+            cursor = Cursor(state.now.start)
+            state.update(is_lent=True, loan=loan, next_shuffle=following, cursor=cursor)
+        return one_pass
 
     def _run(self, seed: int | None, epoch: int | None) -> ShuffleReport:
         state, started = self.state, time.perf_counter()

@@ -21,6 +21,7 @@ from fleetfeed.dataset.features.key_ranges import KeyRanges
 from fleetfeed.dataset.fleets import process_peers
 from fleetfeed.dataset.loading.bad_lines import SkippedLines
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle.dealing import Deal
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.dataset.shuffle.protocol import Outcomes, Staged
 from fleetfeed.dataset.shuffle.routing import Routing
@@ -49,6 +50,14 @@ class Preparation(NamedTuple):
     peers: Peers
 
 
+class Loan(NamedTuple):
+    """What a loader's latest pass found, if it left the rows where they are."""
+
+    deal: Deal
+    settings: Settings
+    left_out: int
+
+
 class NextShuffle(NamedTuple):
     """The seed and the epoch of a shuffle that is given none. They outlive the rows."""
 
@@ -65,6 +74,7 @@ class Snapshot:
     shard: Shard | None = None
     cursor: Cursor = field(default_factory=lambda: Cursor(Position()))
     is_lent: bool = False  # A loader reads this order, and keeps the position in it.
+    loan: Loan | None = None
     pending: Load | Preparation | None = None
     loaded_state: Position | None = None  # From load_state_dict, for the next shuffle.
     next_shuffle: NextShuffle = field(default_factory=NextShuffle)
@@ -171,7 +181,7 @@ class DatasetState:
         read_by_workers = attrgetter("shard", "cursor", "loaded_state", "editor")
         if any(map(is_not, read_by_workers(old), read_by_workers(new))):
             self._workers.note_change()
-        self.now = new
+        self.now = new if new.shard is old.shard else replace(new, loan=None)
         if old.pending is not new.pending:
             if isinstance(old.pending, Load):
                 old.pending.stop()
@@ -180,7 +190,7 @@ class DatasetState:
 
     def lend_to_loader(self) -> None:
         with self.changing("a loader's pass", during_load=True):
-            self.update(is_lent=True)
+            self.update(is_lent=True, loan=None)
 
     def discard_preparation(self) -> None:
         if isinstance(self.now.pending, Preparation):

@@ -53,10 +53,11 @@ class Address(_message.Message):
     def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ..., handover_socket: _Optional[str] = ...) -> None: ...
 
 class Contribution(_message.Message):
-    __slots__ = ("envelope", "sync_index", "is_last", "terms", "hints", "barrier", "reduce", "gather", "agree", "count", "vote", "size", "round")
+    __slots__ = ("envelope", "sync_index", "is_last", "lasts", "terms", "hints", "barrier", "reduce", "gather", "agree", "count", "vote", "size", "round")
     ENVELOPE_FIELD_NUMBER: _ClassVar[int]
     SYNC_INDEX_FIELD_NUMBER: _ClassVar[int]
     IS_LAST_FIELD_NUMBER: _ClassVar[int]
+    LASTS_FIELD_NUMBER: _ClassVar[int]
     TERMS_FIELD_NUMBER: _ClassVar[int]
     HINTS_FIELD_NUMBER: _ClassVar[int]
     BARRIER_FIELD_NUMBER: _ClassVar[int]
@@ -70,6 +71,7 @@ class Contribution(_message.Message):
     envelope: _common_pb2.Envelope
     sync_index: int
     is_last: bool
+    lasts: bool
     terms: _terms_pb2.Terms
     hints: _terms_pb2.Terms
     barrier: Barrier
@@ -80,7 +82,7 @@ class Contribution(_message.Message):
     vote: Vote
     size: int
     round: Round
-    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., sync_index: _Optional[int] = ..., is_last: bool = ..., terms: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., hints: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., size: _Optional[int] = ..., round: _Optional[_Union[Round, _Mapping]] = ...) -> None: ...
+    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., sync_index: _Optional[int] = ..., is_last: bool = ..., lasts: bool = ..., terms: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., hints: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., size: _Optional[int] = ..., round: _Optional[_Union[Round, _Mapping]] = ...) -> None: ...
 
 class SyncResult(_message.Message):
     __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming", "sizes", "round", "warnings")
@@ -107,7 +109,7 @@ class Barrier(_message.Message):
     def __init__(self) -> None: ...
 
 class Agree(_message.Message):
-    __slots__ = ("seed", "epoch", "numbered", "sources", "neighbours", "must_copy", "folder", "ignores_spelling")
+    __slots__ = ("seed", "epoch", "numbered", "sources", "neighbours", "must_copy", "folder", "ignores_spelling", "may_stay", "bytes")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     NUMBERED_FIELD_NUMBER: _ClassVar[int]
@@ -116,6 +118,8 @@ class Agree(_message.Message):
     MUST_COPY_FIELD_NUMBER: _ClassVar[int]
     FOLDER_FIELD_NUMBER: _ClassVar[int]
     IGNORES_SPELLING_FIELD_NUMBER: _ClassVar[int]
+    MAY_STAY_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
     numbered: int
@@ -124,7 +128,9 @@ class Agree(_message.Message):
     must_copy: bool
     folder: bytes
     ignores_spelling: bool
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbered: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., neighbours: _Optional[_Iterable[int]] = ..., must_copy: bool = ..., folder: _Optional[bytes] = ..., ignores_spelling: bool = ...) -> None: ...
+    may_stay: bool
+    bytes: int
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbered: _Optional[int] = ..., sources: _Optional[_Iterable[_Union[Source, _Mapping]]] = ..., neighbours: _Optional[_Iterable[int]] = ..., must_copy: bool = ..., folder: _Optional[bytes] = ..., ignores_spelling: bool = ..., may_stay: bool = ..., bytes: _Optional[int] = ...) -> None: ...
 
 class Source(_message.Message):
     __slots__ = ("path", "start", "rows")
@@ -137,7 +143,7 @@ class Source(_message.Message):
     def __init__(self, path: _Optional[bytes] = ..., start: _Optional[int] = ..., rows: _Optional[int] = ...) -> None: ...
 
 class Agreement(_message.Message):
-    __slots__ = ("seed", "epoch", "numbers", "source_starts", "neighbours", "on_one_host", "follows_spelling")
+    __slots__ = ("seed", "epoch", "numbers", "source_starts", "neighbours", "on_one_host", "follows_spelling", "in_windows", "bytes")
     SEED_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     NUMBERS_FIELD_NUMBER: _ClassVar[int]
@@ -145,6 +151,8 @@ class Agreement(_message.Message):
     NEIGHBOURS_FIELD_NUMBER: _ClassVar[int]
     ON_ONE_HOST_FIELD_NUMBER: _ClassVar[int]
     FOLLOWS_SPELLING_FIELD_NUMBER: _ClassVar[int]
+    IN_WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FIELD_NUMBER: _ClassVar[int]
     seed: int
     epoch: int
     numbers: int
@@ -152,7 +160,9 @@ class Agreement(_message.Message):
     neighbours: _containers.RepeatedScalarFieldContainer[int]
     on_one_host: bool
     follows_spelling: bool
-    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[int]] = ..., on_one_host: bool = ..., follows_spelling: bool = ...) -> None: ...
+    in_windows: bool
+    bytes: int
+    def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[int]] = ..., on_one_host: bool = ..., follows_spelling: bool = ..., in_windows: bool = ..., bytes: _Optional[int] = ...) -> None: ...
 
 class Count(_message.Message):
     __slots__ = ("outgoing", "budgets", "copies", "working_bytes_per_row", "checksum", "maps_rows", "may_spill", "is_spilled", "slice_bytes")
@@ -237,14 +247,16 @@ class Vote(_message.Message):
     def __init__(self) -> None: ...
 
 class AbortRequest(_message.Message):
-    __slots__ = ("envelope", "fault", "waited")
+    __slots__ = ("envelope", "fault", "waited", "is_leaving")
     ENVELOPE_FIELD_NUMBER: _ClassVar[int]
     FAULT_FIELD_NUMBER: _ClassVar[int]
     WAITED_FIELD_NUMBER: _ClassVar[int]
+    IS_LEAVING_FIELD_NUMBER: _ClassVar[int]
     envelope: _common_pb2.Envelope
     fault: _common_pb2.Fault
     waited: float
-    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., waited: _Optional[float] = ...) -> None: ...
+    is_leaving: bool
+    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., waited: _Optional[float] = ..., is_leaving: bool = ...) -> None: ...
 
 class Ending(_message.Message):
     __slots__ = ("fault",)

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66leetfeed/proto/handover.proto\x12\x0c\x66leetfeed.v1\"D\n\x05\x43laim\x12\x0c\n\x04rank\x18\x01 \x01(\r\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x04\x12\r\n\x05proof\x18\x03 \x01(\x0c\x12\r\n\x05round\x18\x04 \x01(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1e\x66leetfeed/proto/handover.proto\x12\x0c\x66leetfeed.v1\"a\n\x05\x43laim\x12\x0c\n\x04rank\x18\x01 \x01(\r\x12\x0f\n\x07\x61ttempt\x18\x02 \x01(\x04\x12\r\n\x05proof\x18\x03 \x01(\x0c\x12\r\n\x05round\x18\x04 \x01(\r\x12\r\n\x05place\x18\x05 \x01(\x04\x12\x0c\n\x04rows\x18\x06 \x01(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,5 +32,5 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fleetfeed.proto.handover_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CLAIM']._serialized_start=48
-  _globals['_CLAIM']._serialized_end=116
+  _globals['_CLAIM']._serialized_end=145
 # @@protoc_insertion_point(module_scope)

@@ -25,17 +25,19 @@ _sym_db = _symbol_database.Default()
 from fleetfeed.proto import common_pb2 as fleetfeed_dot_proto_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66leetfeed/proto/peer.proto\x12\x0c\x66leetfeed.v1\x1a\x1c\x66leetfeed/proto/common.proto\"a\n\x05\x43hunk\x12\x0c\n\x04rows\x18\x01 \x01(\x0c\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x06\x12(\n\x08\x65nvelope\x18\x04 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\"\x18\n\x07Receipt\x12\r\n\x05\x62ytes\x18\x01 \x01(\x04\x32w\n\x04Peer\x12\x34\n\x05Watch\x12\x16.fleetfeed.v1.Envelope\x1a\x13.fleetfeed.v1.Fault\x12\x39\n\x07\x44\x65liver\x12\x13.fleetfeed.v1.Chunk\x1a\x15.fleetfeed.v1.Receipt(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1a\x66leetfeed/proto/peer.proto\x12\x0c\x66leetfeed.v1\x1a\x1c\x66leetfeed/proto/common.proto\"N\n\x03\x41sk\x12(\n\x08\x65nvelope\x18\x01 \x01(\x0b\x32\x16.fleetfeed.v1.Envelope\x12\r\n\x05place\x18\x02 \x01(\x04\x12\x0e\n\x06offset\x18\x03 \x01(\x04\"_\n\x05\x43hunk\x12\x0c\n\x04rows\x18\x01 \x01(\x0c\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x10\n\x08\x63hecksum\x18\x03 \x01(\x06\x12&\n\x07heading\x18\x04 \x01(\x0b\x32\x15.fleetfeed.v1.Heading\"F\n\x07Heading\x12\x1e\n\x03\x61sk\x18\x01 \x01(\x0b\x32\x11.fleetfeed.v1.Ask\x12\x0c\n\x04rows\x18\x02 \x01(\x04\x12\r\n\x05\x62ytes\x18\x03 \x01(\x04\x32q\n\x04Peer\x12\x34\n\x05Watch\x12\x16.fleetfeed.v1.Envelope\x1a\x13.fleetfeed.v1.Fault\x12\x33\n\x05\x46\x65tch\x12\x11.fleetfeed.v1.Ask\x1a\x13.fleetfeed.v1.Chunk(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fleetfeed.proto.peer_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CHUNK']._serialized_start=74
-  _globals['_CHUNK']._serialized_end=171
-  _globals['_RECEIPT']._serialized_start=173
-  _globals['_RECEIPT']._serialized_end=197
-  _globals['_PEER']._serialized_start=199
-  _globals['_PEER']._serialized_end=318
+  _globals['_ASK']._serialized_start=74
+  _globals['_ASK']._serialized_end=152
+  _globals['_CHUNK']._serialized_start=154
+  _globals['_CHUNK']._serialized_end=249
+  _globals['_HEADING']._serialized_start=251
+  _globals['_HEADING']._serialized_end=321
+  _globals['_PEER']._serialized_start=323
+  _globals['_PEER']._serialized_end=436
 # @@protoc_insertion_point(module_scope)

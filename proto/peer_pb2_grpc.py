@@ -40,10 +40,10 @@ class PeerStub(object):
                 request_serializer=fleetfeed_dot_proto_dot_common__pb2.Envelope.SerializeToString,
                 response_deserializer=fleetfeed_dot_proto_dot_common__pb2.Fault.FromString,
                 _registered_method=True)
-        self.Deliver = channel.stream_stream(
-                '/fleetfeed.v1.Peer/Deliver',
-                request_serializer=fleetfeed_dot_proto_dot_peer__pb2.Chunk.SerializeToString,
-                response_deserializer=fleetfeed_dot_proto_dot_peer__pb2.Receipt.FromString,
+        self.Fetch = channel.stream_stream(
+                '/fleetfeed.v1.Peer/Fetch',
+                request_serializer=fleetfeed_dot_proto_dot_peer__pb2.Ask.SerializeToString,
+                response_deserializer=fleetfeed_dot_proto_dot_peer__pb2.Chunk.FromString,
                 _registered_method=True)
 
 
@@ -59,22 +59,16 @@ class PeerServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def Deliver(self, request_iterator, context):
-        """The client-to-client message handler. In each shuffle, or each round of one, a sender's rows for
-        one recipient form one stream of bytes: packed rows (native/core/row.h) back to back, of the
-        size agreed in the Count or Round sync. One call carries many of those, since starting one
-        costs as much as four messages.
+    def Fetch(self, request_iterator, context):
+        """The client-to-client message handler. In each shuffle, each round of one, or each window of a
+        loader's pass, a sender's rows for one recipient form one stream of bytes: packed rows
+        (native/core/row.h) back to back. The recipient asks for it, and gets at least one chunk once
+        the sender has reached that attempt. After a break or a damaged chunk it asks for the rest. One
+        call carries many streams, one after another, since starting one costs as much as four messages.
 
-        Two kinds of chunk are answered by a receipt:
-        One with only an envelope, which asks for a turn and for where to go on after a break. The
-        answer waits until the recipient is ready and has room for one more sender. A stream that is
-        one short chunk, as most are in a large fleet, needs no turn.
-        The one that ends the stream.
-
-        A chunk that repeats earlier bytes is dropped. The call ends with
-        DATA_LOSS         for a wrong checksum: ask where to go on;
-        ABORTED           if the attempt is over on the recipient;
-        INVALID_ARGUMENT  for a gap, a differing repeat or an invalid row: the attempt must fail.
+        The call ends with
+        ABORTED           if the attempt is over on the sender;
+        INVALID_ARGUMENT  if it has no such stream.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -88,10 +82,10 @@ def add_PeerServicer_to_server(servicer, server):
                     request_deserializer=fleetfeed_dot_proto_dot_common__pb2.Envelope.FromString,
                     response_serializer=fleetfeed_dot_proto_dot_common__pb2.Fault.SerializeToString,
             ),
-            'Deliver': grpc.stream_stream_rpc_method_handler(
-                    servicer.Deliver,
-                    request_deserializer=fleetfeed_dot_proto_dot_peer__pb2.Chunk.FromString,
-                    response_serializer=fleetfeed_dot_proto_dot_peer__pb2.Receipt.SerializeToString,
+            'Fetch': grpc.stream_stream_rpc_method_handler(
+                    servicer.Fetch,
+                    request_deserializer=fleetfeed_dot_proto_dot_peer__pb2.Ask.FromString,
+                    response_serializer=fleetfeed_dot_proto_dot_peer__pb2.Chunk.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -132,7 +126,7 @@ class Peer(object):
             _registered_method=True)
 
     @staticmethod
-    def Deliver(request_iterator,
+    def Fetch(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -145,9 +139,9 @@ class Peer(object):
         return grpc.experimental.stream_stream(
             request_iterator,
             target,
-            '/fleetfeed.v1.Peer/Deliver',
-            fleetfeed_dot_proto_dot_peer__pb2.Chunk.SerializeToString,
-            fleetfeed_dot_proto_dot_peer__pb2.Receipt.FromString,
+            '/fleetfeed.v1.Peer/Fetch',
+            fleetfeed_dot_proto_dot_peer__pb2.Ask.SerializeToString,
+            fleetfeed_dot_proto_dot_peer__pb2.Chunk.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,8 +1,9 @@
 """One collective call, as the blocking caller sees it."""
 
 import warnings
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from fleetfeed.client.control.loop import BackgroundLoop, is_done, result_of
@@ -13,9 +14,11 @@ from fleetfeed.common import metrics
 from fleetfeed.common.frames import caller_level
 from fleetfeed.common.messages import describe, name_ranks
 from fleetfeed.errors import FleetError
+from fleetfeed.proto.common_pb2 import Fault
 from fleetfeed.proto.coordinator_pb2 import AbortRequest, Contribution, Ending, SyncResult
+from fleetfeed.server.data.supply import Supply
 from fleetfeed.server.wire.faults import error_of, fault
-from fleetfeed.server.wire.lanes import BACKGROUND, lane_of, name_call
+from fleetfeed.server.wire.lanes import BACKGROUND, Attempt, lane_of, name_call
 from fleetfeed.server.wire.limits import MAX_MESSAGE_BYTES
 from fleetfeed.server.wire.values import require_within_limit
 
@@ -35,6 +38,7 @@ class Call:
         self._envelope = node.identity.envelope(0, number)
         self._syncs_taken = 0
         self._aborted = False
+        self._verdict: Future[Fault] | None = None
 
     @property
     def activity(self) -> str:
@@ -42,12 +46,7 @@ class Call:
 
     def sync(self, contribution: Contribution) -> SyncResult:
         """Contributes to the next sync, and waits until every rank has."""
-        contribution.envelope.CopyFrom(self._envelope)
-        contribution.sync_index, contribution.terms.operation = self._syncs_taken, self.operation
-        if contribution.ByteSize() > MAX_MESSAGE_BYTES:
-            require_within_limit("this rank's part of the call", contribution.ByteSize())
-        self._syncs_taken += 1
-        answer = self.loop.submit(self.node.ledger.contribute(contribution))
+        answer = self.sync_later(contribution)
         try:
             with nullcontext() if self.in_background else metrics.timing("peer_wait_seconds"):
                 result = self._wait_for(answer)
@@ -60,6 +59,31 @@ class Call:
             warnings.warn(warning, RuntimeWarning, stacklevel=caller_level())
         return result
 
+    def sync_later(self, contribution: Contribution) -> Future[SyncResult]:
+        """The same without the wait."""
+        contribution.envelope.CopyFrom(self._envelope)
+        contribution.sync_index, contribution.terms.operation = self._syncs_taken, self.operation
+        if contribution.ByteSize() > MAX_MESSAGE_BYTES:
+            require_within_limit("this rank's part of the call", contribution.ByteSize())
+        self._syncs_taken += 1
+        return self.loop.submit(self.node.ledger.contribute(contribution))
+
+    def offer(self, attempt: Attempt, supply: Supply | None) -> None:
+        """It stands until the call's next. The recipients' next syncs are its receipts."""
+        self.loop.call_soon(self.node.supplies.advance, attempt, supply)
+
+    @contextmanager
+    def failing_for_all(self, unless: Callable[[], bool] = lambda: False) -> Iterator[None]:
+        """However the block fails here, the peers are told."""
+        try:
+            yield
+        except BaseException as error:
+            ending = None if unless() else self.abort(error)
+            if isinstance(error, FleetError) and ending and ending.HasField("fault"):
+                # The first cause that reached rank 0, so that all ranks give the same one.
+                raise error_of(ending.fault) from None
+            raise
+
     def abort(self, error: BaseException) -> Ending | None:
         """Fails the call for all unless it has ended. Returns how it ended, if rank 0 tells."""
         if isinstance(error, FleetError):
@@ -70,9 +94,21 @@ class Call:
         self._send_abort(AbortRequest(envelope=self._envelope, fault=cause), seconds)
         return self.ending
 
-    async def await_failure(self) -> None:
-        """Raises once the call fails. It tells a rank in mid-transfer of a failure elsewhere."""
-        raise error_of((await self.node.ledger.await_ending(self._envelope)).fault)
+    @property
+    def verdict(self) -> Future[Fault]:
+        """Done once the call ends. It tells a rank in mid-transfer of a failure elsewhere."""
+        self._verdict = self._verdict or self.loop.submit(self._await_verdict())
+        return self._verdict
+
+    def require_unbroken(self) -> None:
+        """Only before this rank's last sync, while any ending is a failure."""
+        if self.verdict.done():
+            self.ending = Ending(fault=result_of(self.verdict))
+            raise error_of(self.ending.fault)
+
+    def stop_watching(self) -> None:
+        if self._verdict:
+            self._verdict.cancel()
 
     def require_coordinator(self) -> None:
         if isinstance(ledger := self.node.ledger, RemoteLedger) and ledger.gone:
@@ -83,6 +119,19 @@ class Call:
         cause = fault(f"rank {self.rank} {reason}", [self.rank])
         self.loop.submit(self.node.ledger.abort(AbortRequest(envelope=self._envelope, fault=cause)))
 
+    def absent(self) -> str:
+        answer = self.loop.submit(self.node.ledger.list_absent(self._envelope))
+        if is_done(answer, _INTERRUPTED_ABORT_SECONDS) and _succeeded(answer):
+            return name_ranks(answer.result().ranks or [0])
+        answer.cancel()
+        return "rank 0"
+
+    async def _await_verdict(self) -> Fault:
+        try:
+            return (await self.node.ledger.await_ending(self._envelope)).fault
+        except FleetError as error:  # Rank 0 is gone.
+            return fault(str(error), error.ranks)
+
     def _wait_for(self, answer: Future[SyncResult]) -> SyncResult:
         config = self.node.config
         wait = Wait(config.rank, self.activity, config.timeout)
@@ -90,7 +139,7 @@ class Call:
             if wait.expired:
                 return self._give_up(answer)
             if wait.report_due:
-                wait.report(self._absent())
+                wait.report(self.absent())
         return result_of(answer)
 
     def _give_up(self, answer: Future[SyncResult]) -> SyncResult:
@@ -101,13 +150,6 @@ class Call:
         if self.ending and is_done(answer, _ABORT_SECONDS):
             return result_of(answer)  # The last rank came at the last moment.
         raise FleetError(f"rank 0 did not answer within the timeout of {timeout:g} s", ranks=[0])
-
-    def _absent(self) -> str:
-        answer = self.loop.submit(self.node.ledger.list_absent(self._envelope))
-        if is_done(answer, _INTERRUPTED_ABORT_SECONDS) and _succeeded(answer):
-            return name_ranks(answer.result().ranks or [0])
-        answer.cancel()
-        return "rank 0"
 
     def _send_abort(self, request: AbortRequest, seconds: float) -> None:
         if self.ending or self._aborted:

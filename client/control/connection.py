@@ -10,14 +10,14 @@ import grpc
 
 from fleetfeed.client.bootstrap.config import Config
 from fleetfeed.client.bootstrap.endpoint import Endpoint
-from fleetfeed.proto.peer_pb2 import Receipt
+from fleetfeed.proto.peer_pb2 import Ask
 from fleetfeed.proto.peer_pb2_grpc import PeerStub
-from fleetfeed.server.data import peer
+from fleetfeed.server.data import chunks, peer
 from fleetfeed.server.wire.access import Access
 from fleetfeed.server.wire.limits import MAX_MESSAGE_BYTES
 
 T = TypeVar("T")
-ChunkStream: TypeAlias = "grpc.aio.StreamStreamCall[bytes, Receipt]"
+ChunkStream: TypeAlias = "grpc.aio.StreamStreamCall[Ask, chunks.Arrival]"
 
 RETRY_SECONDS = 0.05
 # An RPC that lasted this long shows that the peer was there, and the break is a new one.
@@ -43,20 +43,20 @@ class Connection:
         self.channel = access.open_channel(f"dns:///{endpoint}", _options(config))
         self.metadata = access.metadata
         self.peer = PeerStub(self.channel)
-        # Unlike the stub's, it takes chunks that are already encoded.
-        self._deliver: grpc.aio.StreamStreamMultiCallable[bytes, Receipt] = (
+        # Unlike the stub's, it reads the rows of a chunk where they lie.
+        self._fetch: grpc.aio.StreamStreamMultiCallable[Ask, chunks.Arrival] = (
             self.channel.stream_stream(
-                f"/{peer.SERVICE}/Deliver", response_deserializer=Receipt.FromString
+                f"/{peer.SERVICE}/Fetch", Ask.SerializeToString, chunks.decode
             )
         )
         self._idle_streams: list[ChunkStream] = []
 
     @contextmanager
     def chunk_stream(self) -> Iterator[ChunkStream]:
-        """A call of Deliver. Unless the block raises, it stays open for the next shuffle."""
+        """A call of Fetch. Unless the block raises, it stays open for the next shuffle."""
         self._idle_streams = [each for each in self._idle_streams if not each.done()]
         idle = self._idle_streams
-        stream = idle.pop() if idle else self._deliver(metadata=self.metadata)
+        stream = idle.pop() if idle else self._fetch(metadata=self.metadata)
         try:
             yield stream
         except BaseException:

@@ -45,7 +45,7 @@ class BackgroundLoop:
             )
         self._unfinished: set[Future[Any]] = set()
         self._stopped = False
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A pass that the collector drops may submit at any time.
 
     def submit(self, coroutine: Coroutine[Any, Any, T]) -> Future[T]:
         """The future is cancelled if `stop` comes first."""

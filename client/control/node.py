@@ -18,6 +18,7 @@ from fleetfeed.server.control.coordinator import CoordinatorService
 from fleetfeed.server.control.ledger import Ledger
 from fleetfeed.server.data.handover import HandoverService
 from fleetfeed.server.data.peer import PeerService
+from fleetfeed.server.data.supplies import Supplies
 from fleetfeed.server.listener import listen
 from fleetfeed.server.wire.access import Access
 from fleetfeed.server.wire.health import HealthService
@@ -34,9 +35,10 @@ class Node:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.identity = Identity(config.rank, config.world_size)
-        self.peer = PeerService(self.identity)
+        self.supplies = Supplies()
+        self.peer = PeerService(self.identity, self.supplies)
         self.claims = Claims(self.identity, config.token)
-        self.handover = HandoverService(self.claims)
+        self.handover = HandoverService(self.claims, self.supplies)
         self.neighbourhood = Neighbourhood({})
         self._health = HealthService()
         self.access = Access(config.token, config.tls)
@@ -98,6 +100,7 @@ class Node:
     async def stop(self) -> None:
         for watch in self._watches:
             watch.cancel()
+        self.supplies.withdraw_all()
         await self.handover.stop()
         if self._server:
             await self._server.stop(_FLUSH_SECONDS)

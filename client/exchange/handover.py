@@ -1,53 +1,40 @@
-"""The part of a shuffle that stays on this host: offering memory files, and fetching others'."""
+"""The part of a shuffle that stays on this host: fetching the neighbours' memory files."""
 
 import errno
 import os
 import socket
 import time
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from fleetfeed import _native
 from fleetfeed.client.control.call import Call
 from fleetfeed.client.control.connection import RETRY_SECONDS
-from fleetfeed.client.control.loop import result_of
+from fleetfeed.client.exchange.fetcher import refusal
 from fleetfeed.client.waiting import Wait
 from fleetfeed.common.background import POLL_SECONDS
+from fleetfeed.common.messages import describe
 from fleetfeed.dataset.store import sharing
 from fleetfeed.errors import FleetError
-from fleetfeed.server.data.handover import Offers
+from fleetfeed.server.data.supply import Parcel
 from fleetfeed.server.wire import local
 from fleetfeed.server.wire.lanes import Attempt
 
-Files = Sequence[_native.MemoryFile]
-
 
 class Handover:
-    def __init__(self, call: Call, attempt: Attempt) -> None:
-        self._call, self._node, self._attempt = call, call.node, attempt
-        self._failure: Future[None] | None = None
+    def __init__(self, call: Call, attempt: Attempt, place: int = 0) -> None:
+        self._call, self._node, self._attempt, self._place = call, call.node, attempt, place
 
-    def offer(self, offers: Offers) -> None:
-        """They stand until the next round or the end. The recipients' next syncs are receipts."""
-        self._call.loop.call_soon(self._node.handover.offers.advance, self._attempt, offers)
-
-    def collect(self, senders: Iterable[int], take: Callable[[int, Files], None]) -> None:
+    def collect(self, senders: Iterable[int], take: Callable[[int, Parcel], None]) -> None:
         """Gives each sender's files to `take`, which checks them."""
-        rank = self._call.rank
-        try:
-            for sender in senders:
-                try:
+        for sender in senders:
+            try:
+                with explaining_refusals(self._call.rank):
                     take(sender, self._fetch(sender))
-                except _native.InvalidRows as error:
-                    message = f"rank {rank} refused the rows of rank {sender}: {error}"
-                    raise FleetError(message, ranks=[sender, rank]) from None
-        finally:
-            if self._failure:
-                self._failure.cancel()
-                self._failure = None
+            except _native.InvalidRows as error:
+                raise refusal(self._call.rank, sender, error) from None
 
-    def _fetch(self, sender: int) -> Files:
+    def _fetch(self, sender: int) -> Parcel:
         config = self._node.config
         wait = Wait(config.rank, self._call.activity, config.timeout)
         # Rank 0 reports a dead peer sooner than these tries run out.
@@ -61,32 +48,46 @@ class Handover:
         message = f"rank {config.rank} cannot fetch its rows from rank {sender}: {cause}"
         raise FleetError(message, ranks=[config.rank, sender])
 
-    def _ask(self, sender: int, wait: Wait) -> Files:
+    def _ask(self, sender: int, wait: Wait) -> Parcel:
         claims, attempt = self._node.claims, self._attempt
         with self._node.neighbourhood.connect(sender) as connection:
             connection.settimeout(POLL_SECONDS)
-            connection.send(claims.make(sender, attempt), socket.MSG_NOSIGNAL)
+            connection.send(claims.make(sender, attempt, self._place), socket.MSG_NOSIGNAL)
             while (answer := _receive(connection)) is None:
                 self._go_on_waiting(sender, wait)
         message, files = answer
-        if claims.verified(message) != (sender, attempt):
+        claim = claims.verified(message)
+        if claim is None or claim[:3] != (sender, attempt, self._place):
             raise ConnectionError(
                 "it did not prove that it is a member" if message else "it hung up"
             )
-        return files
+        return Parcel(files, claim.rows)
 
     def _go_on_waiting(self, sender: int, wait: Wait) -> None:
         """Raises if the call has failed elsewhere, or the wait is over."""
-        self._failure = self._failure or self._call.loop.submit(self._call.await_failure())
-        if self._failure.done():
-            result_of(self._failure)
+        self._call.require_unbroken()
         if wait.expired:
             raise wait.standstill({sender})
         if wait.report_due:
             wait.report(f"rank {sender}")
 
 
-def _receive(connection: socket.socket) -> tuple[bytes, Files] | None:
+@contextmanager
+def explaining_refusals(rank: int) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, MemoryError) as error:
+        raise FleetError(f"rank {rank} {describe_refusal(error)}", ranks=[rank]) from None
+
+
+def describe_refusal(error: OSError | MemoryError) -> str:
+    return (
+        f"was refused what it needs to share memory ({describe(error)}); raise that limit, or set "
+        'transport="grpc"'
+    )
+
+
+def _receive(connection: socket.socket) -> tuple[bytes, list[_native.MemoryFile]] | None:
     """None if nothing has come yet."""
     with suppress(TimeoutError):
         message, descriptors, flags, _ = socket.recv_fds(

@@ -9,8 +9,10 @@ from fleetfeed.dataset.batching.passes import ALL, Pass, Step
 from fleetfeed.dataset.batching.position import HELD, SHUFFLED, UNORDERED, Position
 from fleetfeed.dataset.batching.steps import EqualSteps
 from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store.shard import Key, Shard, ShuffledShard
+from fleetfeed.dataset.store.rows import RunReader
+from fleetfeed.dataset.store.shard import Key, Shard, ShuffledShard, ShuffleLayout
 
 ORDER_VERSION = 1
 # Given a pass's rows and settings, returns what to do to each batch, which has the rows at those
@@ -37,18 +39,22 @@ class ShardPass(Pass):
         *,
         census: Census | None = None,
         editor: Editor | None = None,
+        layout: ShuffleLayout | None = None,
     ) -> None:
+        """A `layout` stands in for the shard's, in a subclass that gets its rows elsewhere."""
         settings.require_batchable(shard.schema)
         shard = batched(shard, settings)
         super().__init__(shard.schema, replace(settings, features=None) if editor else settings)
         self._shard, self._edit = shard, editor and editor(shard, settings)
-        basis = _basis_of_census(census, settings) if census else basis_of(shard, settings)
+        self._size = layout.size if layout else len(shard.rows)
+        if isinstance(shard, ShuffledShard) and not (layout or census):
+            layout = shard.layout
+        basis = _basis_of_census(census, settings) if census else basis_of(shard, layout, settings)
         if not start.is_start:
             start.require(basis)
             start.require_within(basis["kind"] != UNORDERED)
         self._start = start._replace(basis=basis)
 
-        layout = shard.layout if isinstance(shard, ShuffledShard) and not census else None
         self._order = None if layout is None or layout.keyed_sizes else layout
         self._first_row, self._first_step = 0, start.step
         if order := self._order:  # What is left of the global order is dealt out anew.
@@ -60,27 +66,33 @@ class ShardPass(Pass):
         elif layout and layout.keyed_sizes:
             sizes = list(layout.keyed_sizes)
         else:
-            sizes = census.sizes if census else [len(shard.rows)]
+            sizes = census.sizes if census else [self._size]
         self._cuts = EqualSteps.over(sizes, settings)
         start.require_within(self._first_step <= len(self._cuts))
         self._numbers = range(self._first_step, len(self._cuts))[part]
 
     @property
     def left_out(self) -> int:
-        rows, first = self._shard.rows, self._rows_before(len(self._cuts))
+        places = range(self._rows_before(len(self._cuts)), self._size)
         if not self._shard.groups:
-            return len(rows) - first
-        runs = rows.reader()(first, len(rows))
+            return len(places)
+        runs = self._runs_of(places)
         return sum(len(_native.members_of(groups.part(start, end))) for groups, start, end in runs)
 
     def __len__(self) -> int:
         return len(self._numbers)
 
     def _steps(self) -> Generator[Step, None, None]:
-        runs_of = self._shard.rows.reader()
+        return self._steps_from(self._shard.rows.reader())
+
+    def _steps_from(self, runs_of: RunReader) -> Generator[Step, None, None]:
         for step in self._numbers:
             places = range(self._rows_before(step), self._rows_before(step + 1))
             yield Step(runs_of(places.start, places.stop), self._position_after(step + 1), places)
+
+    def _runs_of(self, places: range) -> list[Run]:
+        """Apart from the steps."""
+        return self._shard.rows.reader()(places.start, places.stop)
 
     def _finish(self, batch: Batch, step: Step) -> None:
         if self._edit:
@@ -88,7 +100,7 @@ class ShardPass(Pass):
         super()._finish(batch, step)
 
     def _rows_before(self, step: int) -> int:
-        return self._first_row + self._cuts.taken(len(self._shard.rows) - self._first_row, step)
+        return self._first_row + self._cuts.taken(self._size - self._first_row, step)
 
     def _position_after(self, steps: int) -> Position:
         start, cuts, rows = self._start, self._cuts, 0
@@ -108,10 +120,9 @@ def batched(shard: Shard, settings: Settings) -> Shard:
     return shard.ungrouped if settings.batching.splits_groups else shard
 
 
-def basis_of(shard: Shard, settings: Settings) -> dict[str, Any]:
-    if not (isinstance(shard, ShuffledShard) and shard.layout.in_order):
+def basis_of(shard: Shard, layout: ShuffleLayout | None, settings: Settings) -> dict[str, Any]:
+    if not (layout and layout.in_order):
         return {"kind": UNORDERED}
-    layout = shard.layout
     basis = basis_of_routing(shard, layout.key, layout.world_size, settings)
     return basis | basis_of_data(layout.numbers, layout.checksum)
 

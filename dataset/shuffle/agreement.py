@@ -12,7 +12,7 @@ from fleetfeed.proto.coordinator_pb2 import Agree, Contribution, Source
 from fleetfeed.proto.terms_pb2 import Terms
 
 
-def agree(exchange: Exchange, request: Request) -> Plan:
+def agree(exchange: Exchange, request: Request, may_stay: bool = False) -> Plan:
     """Compares the ranks' terms, takes rank 0's seed and epoch, and numbers all instances."""
     old = request.shard
     offer = Agree(
@@ -24,6 +24,8 @@ def agree(exchange: Exchange, request: Request) -> Plan:
         must_copy=old.rows.store is not None and old.rows.store.is_view,
         folder=os.fsencode(old.origin.folder),
         ignores_spelling=request.ignores_spelling,
+        may_stay=may_stay,
+        bytes=old.rows.bytes,
     )
     terms = combined(request.terms, Terms(preparation="nothing"))
     agreed = exchange.sync(Contribution(terms=terms, hints=request.hints, agree=offer))

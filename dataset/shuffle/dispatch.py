@@ -4,10 +4,16 @@ from fleetfeed import _native
 from fleetfeed.dataset.shuffle.plan import Plan, Tallies
 from fleetfeed.errors import DataError, FleetError
 
+_ONE_WINDOW = 63
+_SPARE = 1.05  # A window that is larger than this, beside the mean, takes a second segment.
+
 
 class Dispatch:
-    def __init__(self, plan: Plan, store: _native.Store, is_whole: bool) -> None:
+    def __init__(
+        self, plan: Plan, store: _native.Store, is_whole: bool, window_bits: int = _ONE_WINDOW
+    ) -> None:
         self._plan, self.store, self._is_whole = plan, store, is_whole
+        self._window_bits = window_bits
         self.neighbours = list(plan.agreement.neighbours)
         self.maps_rows = is_whole and plan.world_size > 1 and plan.agreement.on_one_host
         self.outgoing: Tallies = [(len(store), store.bytes)]
@@ -29,6 +35,16 @@ class Dispatch:
             message = f"the system refused rank {rank} the {needed} bytes for its new rows"
             raise FleetError(message, ranks=[rank]) from None
 
+    def window_inbox(self, places: range) -> _native.Inbox:
+        """The same for some places of the new shard."""
+        plan = self._plan
+        copied_share = 1 - len(self.neighbours) / plan.world_size
+        likely_bytes = int(_SPARE * copied_share * plan.row_bytes * len(places))
+        schema, order = plan.shard.schema.native, plan.order
+        return _native.Inbox.for_window(
+            schema, order, plan.rank, plan.world_size, places.start, places.stop, likely_bytes
+        )
+
     def shared_inbox(self, incoming: Tallies) -> _native.SharedInbox:
         """The same for rows that stay where they are."""
         plan = self._plan
@@ -39,7 +55,12 @@ class Dispatch:
         plan, routing = self._plan, self._plan.routing
         try:
             return _native.Outbox(
-                self.store, plan.piece_starts, plan.order, plan.world_size, routing.key_number
+                self.store,
+                plan.piece_starts,
+                plan.order,
+                plan.world_size,
+                routing.key_number,
+                self._window_bits,
             )
         except _native.InvalidKey as error:
             slot = routing.key.name if routing.key else None

@@ -19,7 +19,7 @@ SHUFFLE, PREPARE = "global_shuffle", "prepare_shuffle"
 
 
 class SendPace(NamedTuple):
-    peers_at_once: int = 12
+    peers_at_once: int = 12  # To fetch from.
     rows_per_message: int = sys.maxsize
     pause_seconds: float = 0  # After each message.
 
@@ -40,6 +40,24 @@ class Received(NamedTuple):
 
     store: _native.Store
     traffic: Traffic = Traffic()
+
+
+class WindowSource(ABC):
+    """All ranks' rows, which they serve until each has released its source. Any thread may call."""
+
+    pulse_seconds: float  # A reader that is moving fetches this often, to show that it is.
+
+    @abstractmethod
+    def fetch(self, places: range) -> _native.Store:
+        """These places of this rank's new shard, in order. They end where their window does."""
+
+    @abstractmethod
+    def require_unbroken(self) -> None:
+        """Raises if the call has failed on some rank."""
+
+    @abstractmethod
+    def release(self, has_all: bool = False) -> None:
+        """This rank will fetch no more. It does not wait, and only the first call counts."""
 
 
 class Exchange(ABC):
@@ -65,6 +83,10 @@ class Exchange(ABC):
     @abstractmethod
     def abort(self, error: BaseException) -> Ending | None:
         """Fails the call for all unless it has ended. Returns how it ended, if rank 0 tells."""
+
+    def serve(self, dispatch: Dispatch, pace: SendPace) -> WindowSource:
+        """In place of a transfer, after a sync that `lasts`. Only ranks on several hosts do it."""
+        raise NotImplementedError
 
     def neighbours(self) -> list[int]:
         """The other ranks that this one can share memory with."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from fleetfeed import _native
 from fleetfeed.dataset.shuffle.routing import Routing
 from fleetfeed.dataset.store.piles import ByPosition
-from fleetfeed.dataset.store.shard import FleetOrigin, Origin, Shard, ShuffledShard
+from fleetfeed.dataset.store.shard import FleetOrigin, Origin, Shard, ShuffledShard, ShuffleLayout
 from fleetfeed.proto.coordinator_pb2 import Agreement
 
 SORT_BYTES_PER_ROW = 40
@@ -32,6 +32,11 @@ class Plan:
         if isinstance(shard, ShuffledShard) and is_of_all:
             self.known_checksum = shard.layout.checksum
 
+    @property
+    def row_bytes(self) -> float:
+        """The mean over all ranks."""
+        return max(1, self.agreement.bytes / max(1, self.agreement.numbers))
+
     def origin_after(self, call: str) -> Origin:
         """Of the rows once that call has moved them."""
         old = self.shard.origin
@@ -45,6 +50,19 @@ class Plan:
     def checksum_of(self, rows: _native.Store) -> int:
         """These rows' part of the checksum of all, unless that is known."""
         return _native.checksum(rows, self.piece_starts) if self.known_checksum is None else 0
+
+    def layout(self, checksum: int, keyed_sizes: tuple[int, int] | None = None) -> ShuffleLayout:
+        return ShuffleLayout(
+            seed=self.agreement.seed,
+            epoch=self.agreement.epoch,
+            rank=self.rank,
+            world_size=self.world_size,
+            numbers=self.agreement.numbers,
+            checksum=checksum,
+            key=self.routing.key_of(self.shard),
+            keyed_sizes=keyed_sizes,
+            in_order=not self.is_partial,
+        )
 
     def new_order(self, rows: int) -> ByPosition:
         """That of the new shard, which has so many rows."""

@@ -123,17 +123,7 @@ def _layout(exchange: Exchange, plan: Plan, checksum: int, rows: int) -> Shuffle
         return replace(old.layout, seed=agreement.seed, epoch=agreement.epoch, in_order=False)
     is_uneven = routing.key or plan.is_partial
     sizes = exchange.sync(Contribution(size=rows)).sizes if is_uneven else None
-    return ShuffleLayout(
-        seed=agreement.seed,
-        epoch=agreement.epoch,
-        rank=exchange.rank,
-        world_size=exchange.world_size,
-        numbers=agreement.numbers,
-        checksum=checksum,
-        key=routing.key_of(old),
-        keyed_sizes=(sizes.smallest, sizes.largest) if sizes else None,
-        in_order=not plan.is_partial,
-    )
+    return plan.layout(checksum, (sizes.smallest, sizes.largest) if sizes else None)
 
 
 def _vote(exchange: Exchange, become: Outcomes) -> None:

@@ -39,6 +39,8 @@ def _agree(contributions: Contributions) -> list[pb.SyncResult]:
         agreement,
         on_one_host=on_one_host and not must_copy,
         follows_spelling=starts_by_rank != normal,
+        in_windows=not on_one_host and all(each.agree.may_stay for each in contributions),
+        bytes=sum(each.agree.bytes for each in contributions),
     )
     return [
         pb.SyncResult(agreement=agreement(source_starts=starts, neighbours=own))

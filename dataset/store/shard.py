@@ -97,6 +97,11 @@ class ShuffleLayout:
     in_order: bool  # False once a local shuffle has left the global order.
     member_sizes: tuple[int, int] | None = None  # Like `keyed_sizes`, of the rows in the groups.
 
+    @property
+    def size(self) -> int:
+        """This rank's rows, unless a key decides."""
+        return len(range(self.rank, self.numbers, self.world_size))
+
     def routes_by(self, key_name: str, world_size: int) -> bool:
         return self.key is not None and (self.key.name, self.world_size) == (key_name, world_size)
 

@@ -23,9 +23,11 @@ inline std::vector<uint64_t> positions(const Permutation& permutation,
 }
 
 inline auto make_outbox(std::shared_ptr<Store> store, const PieceStarts& piece_starts,
-                        const Permutation& permutation, uint32_t world_size, KeyColumn key) {
+                        const Permutation& permutation, uint32_t world_size, KeyColumn key,
+                        unsigned window_bits) {
   GilRelease released;
-  return std::make_shared<Outbox>(store, piece_starts, Router{permutation, world_size, key});
+  const Router router{permutation, world_size, key};
+  return std::make_shared<Outbox>(store, piece_starts, router, window_bits);
 }
 
 inline Tallies tallies_of(const Outbox& outbox) {
@@ -37,7 +39,7 @@ inline Tallies tallies_of(const Outbox& outbox) {
 // The next rows as a field of a protobuf message, between `before` and `after`, and then their
 // checksum. Building the whole message here saves a copy of the rows.
 inline py::tuple pack(Packer& packer, size_t max_rows, size_t max_bytes, std::string before,
-                      const std::string& after, uint64_t seed) {
+                      const std::string& after, uint64_t offset) {
   const size_t size = packer.measure(max_rows, max_bytes);
   size_t varint = size;
   for (; varint > 0x7f; varint >>= 7) before += char(varint | 0x80);
@@ -47,9 +49,9 @@ inline py::tuple pack(Packer& packer, size_t max_rows, size_t max_bytes, std::st
   without_gil([&] {
     uint8_t* const rows = append(start, before.data(), before.size());
     packer.pack(rows, size);
-    store(append(rows + size, after.data(), after.size()), xxh64(rows, size, seed));
+    store(append(rows + size, after.data(), after.size()), xxh64(rows, size, offset));
   });
-  return py::make_tuple(message, size);
+  return py::make_tuple(message, offset + size);
 }
 
 inline std::vector<Tally> to_native(const Tallies& tallies) {
@@ -64,6 +66,13 @@ inline auto make_inbox(std::shared_ptr<Schema> schema, const Permutation& permut
   GilRelease released;
   return std::make_shared<Inbox>(schema, permutation, rank, to_native(tallies), key, neighbours,
                                  is_whole);
+}
+
+inline auto make_window_inbox(std::shared_ptr<Schema> schema, const Permutation& permutation,
+                              uint32_t rank, uint32_t world_size, uint64_t first, uint64_t end,
+                              size_t likely_bytes) {
+  return std::make_shared<Inbox>(schema, permutation, rank, world_size, Window{first, end},
+                                 likely_bytes);
 }
 
 inline auto make_shared_inbox(const Store& old, const Permutation& permutation, uint32_t rank,
@@ -87,15 +96,24 @@ inline void bind_shuffle(py::module_& module) {
       .def_property_readonly("size", &Permutation::size)
       .def("positions", positions, WithoutGil());
   SharedClass<Outbox>(module, "Outbox")
-      .def(py::init(&make_outbox))
+      .def(py::init(&make_outbox), py::arg("store"), py::arg("piece_starts"),
+           py::arg("permutation"), py::arg("world_size"), py::arg("key"),
+           py::arg("window_bits") = Outbox::kOneWindow)
       .def_property_readonly("tallies", tallies_of);
   SharedClass<Packer>(module, "Packer")
-      .def(py::init<std::shared_ptr<Outbox>, uint32_t, uint64_t>())
+      .def(py::init<std::shared_ptr<Outbox>, uint32_t, uint64_t, uint64_t>(), py::arg("outbox"),
+           py::arg("rank"), py::arg("offset"), py::arg("place") = 0)
+      .def_property_readonly(
+          "tally",
+          [](const Packer& packer) { return std::pair(packer.tally().rows, packer.tally().bytes); })
       .def("pack", pack);
   SharedClass<Inbox>(module, "Inbox")
       .def(py::init(&make_inbox), py::arg("schema"), py::arg("permutation"), py::arg("rank"),
            py::arg("tallies"), py::arg("key"), py::arg("neighbours") = std::vector<uint32_t>(),
            py::arg("is_whole") = true)
+      .def_static("for_window", make_window_inbox)
+      .def("announce", [](Inbox& inbox, uint32_t sender, uint64_t rows,
+                          uint64_t bytes) { inbox.announce(sender, {rows, bytes}); })
       .def("received", &Inbox::received)
       .def("accept", accept_chunk)
       .def("keep", &Inbox::keep, WithoutGil())
@@ -105,10 +123,7 @@ inline void bind_shuffle(py::module_& module) {
       .def(py::init(&make_shared_inbox))
       .def("add", &SharedInbox::add, WithoutGil())
       .def("finish", &SharedInbox::finish, WithoutGil());
-  module.def(
-      "pack_into_file",
-      [](std::shared_ptr<Outbox> outbox, uint32_t rank) { return pack_into_file(outbox, rank); },
-      WithoutGil());
+  module.def("pack_into_file", pack_into_file, WithoutGil());
   module.def("share_rows", share_rows, WithoutGil());
   module.def("permute", permute, WithoutGil());
   SharedClass<Donors>(module, "Donors")

@@ -1,4 +1,5 @@
-// The receiving side of a shuffle that copies rows: a new shard, staged until all of it is checked.
+// The receiving side of a shuffle that copies rows: a new shard or a window of it, staged until all
+// of it is checked.
 #pragma once
 
 #include <mutex>
@@ -16,16 +17,24 @@ class Inbox {
       : index_(std::move(schema), permutation, rank, expected, key, is_whole),
         rank_(rank),
         senders_(expected.size()) {
-    // Each sender's part is padded, so that a read past its end meets no other thread's writes.
     std::vector<size_t> rooms;
     for (const Tally& tally : expected) rooms.push_back(tally.bytes + kPadding);
     for (uint32_t neighbour : neighbours) rooms.at(neighbour) = 0;
-    uint8_t* start = storage_.add_segment(std::accumulate(rooms.begin(), rooms.end(), size_t{0}));
-    for (size_t i = 0; i < rooms.size(); start += rooms[i++]) {
-      if (rooms[i] == 0) continue;
-      senders_[i].start = start;
-      storage_.add_extent(start, expected[i].bytes);
-    }
+    add_room(std::accumulate(rooms.begin(), rooms.end(), size_t{0}));
+  }
+
+  // `likely_bytes` only sizes the first segment.
+  Inbox(std::shared_ptr<const Schema> schema, const Permutation& permutation, uint32_t rank,
+        uint32_t world_size, Window window, size_t likely_bytes)
+      : index_(std::move(schema), permutation, rank, world_size, window),
+        rank_(rank),
+        senders_(world_size) {
+    add_room(likely_bytes + world_size * kPadding);
+  }
+
+  void announce(uint32_t rank, Tally tally) {
+    std::lock_guard lock(senders_.at(rank).mutex);
+    index_.announce(rank, tally);
   }
 
   uint64_t received(uint32_t rank) {
@@ -41,7 +50,7 @@ class Inbox {
     std::lock_guard lock(sender.mutex);
     if (!sender.refusal.empty()) throw InvalidRows(sender.refusal);
     try {
-      if (!sender.start) throw InvalidRows("a chunk came in place of a file");
+      if (!sender.start) sender.start = room_for(rank);
       if (offset > sender.received) throw InvalidRows("a chunk is missing");
       if (size > index_.expected(rank).bytes - offset) throw InvalidRows(kTooMuch);
       const size_t repeated = std::min<uint64_t>(size, sender.received - offset);
@@ -60,16 +69,18 @@ class Inbox {
     }
   }
 
-  // Takes all of a neighbour's stream, where it lies. Only the thread that finishes may call this.
-  void adopt(uint32_t rank, std::shared_ptr<MemoryFile> file) {
+  // Takes all of a neighbour's stream, where it lies.
+  void adopt(uint32_t rank, std::shared_ptr<MemoryFile> file, uint64_t rows) {
     Sender& sender = senders_.at(rank);
     std::lock_guard lock(sender.mutex);
     if (sender.start) throw std::invalid_argument("no file is expected of this rank");
-    const uint64_t size = index_.expected(rank).bytes;
-    if (file->size() != size + kPadding) throw InvalidRows("a file is not of the announced size");
-    sender.start = storage_.segments.emplace_back(std::make_shared<Segment>(file))->data();
+    const uint64_t size = file->size() - kPadding;
+    index_.announce(rank, {rows, size});
+    {
+      std::lock_guard lock(storage_mutex_);
+      sender.start = storage_.segments.emplace_back(std::make_shared<Segment>(file))->data();
+    }
     sender.received = size;
-    storage_.add_extent(sender.start, size);
     index_complete_rows(rank);
   }
 
@@ -78,6 +89,8 @@ class Inbox {
   bool keep(Packer& packer, size_t enough) {
     Sender& own = senders_[rank_];
     std::lock_guard lock(own.mutex);
+    index_.announce(rank_, packer.tally());
+    if (!own.start) own.start = room_for(rank_);
     for (const uint64_t goal = own.received + enough; own.received < goal;) {
       const size_t size = packer.measure(SIZE_MAX, kCachedBytes);
       if (size == 0) return false;
@@ -91,11 +104,13 @@ class Inbox {
 
   // The segments stay here too, since a late repeat is compared with them.
   Store finish() {
+    Storage storage = storage_;
     for (Sender& sender : senders_) {
       std::lock_guard lock(sender.mutex);
       if (!sender.refusal.empty()) throw InvalidRows(sender.refusal);
+      if (sender.received) storage.add_extent(sender.start, sender.received);
     }
-    return index_.finish(storage_);
+    return index_.finish(std::move(storage));
   }
 
  private:
@@ -109,6 +124,20 @@ class Inbox {
     uint64_t received = 0;
     std::string refusal;
   };
+
+  void add_room(size_t size) {
+    free_ = storage_.add_segment(size);
+    free_bytes_ = size;
+  }
+
+  // Each sender's part is padded, so that a read past its end meets no other thread's writes.
+  uint8_t* room_for(uint32_t rank) {
+    const size_t size = index_.expected(rank).bytes + kPadding;
+    std::lock_guard lock(storage_mutex_);
+    if (size > free_bytes_) add_room(size);
+    free_bytes_ -= size;
+    return std::exchange(free_, free_ + size);
+  }
 
   void index_complete_rows(uint32_t rank) {
     const Sender& sender = senders_[rank];
@@ -128,7 +157,10 @@ class Inbox {
   ShardIndex index_;
   const uint32_t rank_;
   std::vector<Sender> senders_;
+  std::mutex storage_mutex_;
   Storage storage_;
+  uint8_t* free_;
+  size_t free_bytes_;
 };
 
 }  // namespace fleetfeed

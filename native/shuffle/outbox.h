@@ -1,6 +1,7 @@
 // The sending side of a shuffle: which rows go to which rank, and the bytes that carry them.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/store.h"
@@ -12,66 +13,131 @@ struct Tally {
   uint64_t rows = 0, bytes = 0;
 };
 
-// A store's rows grouped by the rank that will hold them. No row is copied.
+// A store's rows grouped by the rank that will hold them, and by the window of that rank's shard
+// that they fall in. A window has 2^window_bits places. No row is copied.
 class Outbox {
  public:
-  Outbox(std::shared_ptr<const Store> store, PieceStarts piece_starts, const Router& router)
+  static constexpr unsigned kOneWindow = 63;
+
+  struct Stream {
+    PageVector<Row> rows;
+    uint64_t bytes = 0;
+
+    void add(Row row) { rows.push_back(row), bytes += row.size(); }
+  };
+
+  Outbox(std::shared_ptr<const Store> store, PieceStarts piece_starts, const Router& router,
+         unsigned window_bits = kOneWindow)
       : store_(std::move(store)),
         piece_starts_(std::move(piece_starts)),
-        tallies_(router.world_size),
-        rows_by_rank_(router.world_size) {
-    if (router.world_size == 0) throw std::invalid_argument("there is no rank to send to");
-    const size_t mean = store_->rows.size() / router.world_size;
+        router_(router),
+        window_bits_(window_bits) {
+    const uint32_t ranks = router.world_size;
+    if (ranks == 0) throw std::invalid_argument("there is no rank to send to");
+    if (window_bits > kOneWindow || (router.key && window_bits != kOneWindow)) {
+      throw std::invalid_argument("there are no such windows");
+    }
+    const uint64_t places = router.permutation.size() / ranks + 1;
+    // The place after a shard's last has a window too, so that a rank can ask for no rows.
+    streams_.resize(((places >> window_bits) + 1) * ranks);
+    const double share = std::min(1.0, double(uint64_t{1} << window_bits) / places);
+    const double mean = share * store_->rows.size() / ranks;
     // With five standard deviations to spare, only skewed keys make one of these vectors grow.
-    for (auto& rows : rows_by_rank_) rows.reserve(mean + 5 * size_t(std::sqrt(mean)));
-
-    Row group[Permutation::kGroupSize];
-    size_t count = 0;
-    store_->scan([&](Row row) {
-      group[count++] = row;
-      if (count == Permutation::kGroupSize) add(router, group, std::exchange(count, 0));
-    });
-    add(router, group, count);
+    for (Stream& stream : streams_) stream.rows.reserve(mean + 5 * std::sqrt(mean));
+    route([&](auto visit) { store_->scan(visit); },
+          [&](Row row, Destination to) { streams_[stream_of(to.rank, to.index)].add(row); });
   }
 
   const Store& store() const { return *store_; }
   const PieceStarts& piece_starts() const { return piece_starts_; }
-  const std::vector<Tally>& tallies() const { return tallies_; }
-  const PageVector<Row>& rows_for(uint32_t rank) const { return rows_by_rank_.at(rank); }
   uint64_t number_of(Row row) const { return store_->instance_number(row, piece_starts_); }
 
- private:
-  void add(const Router& router, const Row* rows, size_t count) {
-    Destination destinations[Permutation::kGroupSize];
-    const auto number = [this](Row row) { return number_of(row); };
-    router.route(*store_->schema, rows, count, number, destinations);
-    for (size_t i = 0; i < count; ++i) {
-      const uint32_t rank = destinations[i].rank;
-      rows_by_rank_[rank].push_back(rows[i]);
-      tallies_[rank].rows += 1;
-      tallies_[rank].bytes += rows[i].size();
+  // By rank, of all windows.
+  std::vector<Tally> tallies() const {
+    std::vector<Tally> tallies(router_.world_size);
+    for (size_t i = 0; i < streams_.size(); ++i) {
+      tallies[i % tallies.size()].rows += streams_[i].rows.size();
+      tallies[i % tallies.size()].bytes += streams_[i].bytes;
     }
+    return tallies;
   }
 
-  std::shared_ptr<const Store> store_;
-  PieceStarts piece_starts_;
-  std::vector<Tally> tallies_;
-  std::vector<PageVector<Row>> rows_by_rank_;
+  // The rows for the window of a rank's shard that has this place.
+  const Stream& stream(uint32_t rank, uint64_t place = 0) const {
+    if (rank >= router_.world_size || place >> window_bits_ >= streams_.size()) {
+      throw std::out_of_range("there is no such window");
+    }
+    return streams_.at(stream_of(rank, place));
+  }
+
+  bool begins_window(uint64_t place) const {
+    return place >> window_bits_ << window_bits_ == place;
+  }
+
+  // The same from that place on.
+  Stream rest_of_stream(uint32_t rank, uint64_t place) const {
+    const PageVector<Row>& rows = stream(rank, place).rows;
+    Stream rest;
+    route([&](auto visit) { std::for_each(rows.begin(), rows.end(), visit); },
+          [&](Row row, Destination to) {
+            if (to.index >= place) rest.add(row);
+          });
+    return rest;
+  }
+
+ private:
+  size_t stream_of(uint32_t rank, uint64_t place) const {
+    return (place >> window_bits_) * router_.world_size + rank;
+  }
+
+  // Calls take(row, destination) for each row that `scan` visits.
+  template <class Scan, class Take>
+  void route(Scan scan, Take take) const {
+    Row group[Permutation::kGroupSize];
+    size_t count = 0;
+    const auto route_group = [&] {
+      Destination destinations[Permutation::kGroupSize];
+      const auto number = [this](Row row) { return number_of(row); };
+      router_.route(*store_->schema, group, count, number, destinations);
+      for (size_t i = 0; i < count; ++i) take(group[i], destinations[i]);
+      count = 0;
+    };
+    scan([&](Row row) {
+      group[count++] = row;
+      if (count == Permutation::kGroupSize) route_group();
+    });
+    route_group();
+  }
+
+  const std::shared_ptr<const Store> store_;
+  const PieceStarts piece_starts_;
+  const Router router_;
+  const unsigned window_bits_;
+  std::vector<Stream> streams_;
 };
 
-// Reads one rank's rows, back to back and with their final numbers, as a stream of bytes.
+// Reads the rows for a rank, back to back and with their final numbers, as a stream of bytes. They
+// are those from a `place` of its shard to the end of that window.
 class Packer {
  public:
-  Packer(std::shared_ptr<const Outbox> outbox, uint32_t rank, uint64_t offset)
+  Packer(std::shared_ptr<const Outbox> outbox, uint32_t rank, uint64_t offset, uint64_t place = 0)
       : outbox_(std::move(outbox)) {
-    const Tally& tally = outbox_->tallies().at(rank);
-    if (offset > tally.bytes) throw std::out_of_range("the offset is past the end of the rows");
-    next_ = outbox_->rows_for(rank).data();
-    end_ = next_ + tally.rows;
+    const Outbox::Stream& stream = outbox_->begins_window(place)
+                                       ? outbox_->stream(rank, place)
+                                       : rest_ = outbox_->rest_of_stream(rank, place);
+    tally_ = {stream.rows.size(), stream.bytes};
+    if (offset > tally_.bytes) throw std::out_of_range("the offset is past the end of the rows");
+    next_ = stream.rows.data();
+    end_ = next_ + tally_.rows;
     for (packed_ = offset; next_ != end_ && packed_ >= next_->size(); ++next_) {
       packed_ -= next_->size();
     }
   }
+
+  Packer(const Packer&) = delete;
+
+  // Of the whole stream.
+  Tally tally() const { return tally_; }
 
   // The size of the next chunk, or 0 at the end. A row is cut only if it alone is over `max_bytes`.
   size_t measure(size_t max_rows, size_t max_bytes) const {
@@ -110,6 +176,8 @@ class Packer {
 
  private:
   std::shared_ptr<const Outbox> outbox_;
+  Outbox::Stream rest_;
+  Tally tally_;
   const Row *next_, *end_;
   size_t packed_;  // How many bytes of the next row have been packed already.
 };

@@ -58,7 +58,7 @@ using KeyColumn = std::optional<uint32_t>;
 
 struct Destination {
   uint32_t rank;
-  uint64_t index;  // The row's index in that rank's shard, if it is routed by position.
+  uint64_t index;  // The row's index in that rank's shard, or 0 if it is routed by a key.
 };
 
 struct Router {
@@ -82,7 +82,7 @@ struct Router {
     for (size_t i = 0; i < count; ++i) {
       const uint64_t position = positions[i];
       const uint64_t index = position >> 32 ? position / world_size : position * inverse >> 64;
-      destinations[i] = {uint32_t(position - index * world_size), index};
+      destinations[i] = {uint32_t(position - index * world_size), key ? 0 : index};
     }
   }
 };

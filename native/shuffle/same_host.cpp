@@ -55,10 +55,9 @@ class Directory {
 
 }  // namespace
 
-std::shared_ptr<MemoryFile> pack_into_file(std::shared_ptr<const Outbox> outbox, uint32_t rank) {
+std::shared_ptr<MemoryFile> pack_into_file(Packer& packer) {
   constexpr size_t kCachedBytes = 256 << 10, kRowsLikeOneChunk = 1 << 10;
-  const auto file = MemoryFile::create(outbox->tallies().at(rank).bytes + kPadding);
-  Packer packer(outbox, rank, 0);
+  const auto file = MemoryFile::create(packer.tally().bytes + kPadding);
   std::vector<uint8_t> chunk(kCachedBytes);
   InterruptPoller poller;
   size_t offset = 0, huge_end = 0;
@@ -80,10 +79,11 @@ MemoryFiles share_rows(const Outbox& outbox) {
   const Storage& storage = outbox.store().storage;
   if (storage.is_view) throw std::invalid_argument("only this process can number a view");
   const PieceStarts& piece_starts = outbox.piece_starts();
-  const size_t world_size = outbox.tallies().size();
+  const std::vector<Tally> tallies = outbox.tallies();
+  const size_t world_size = tallies.size();
   std::vector<uint64_t> head;
   uint64_t end = world_size + 1 + piece_starts.size();
-  for (const Tally& tally : outbox.tallies()) head.push_back(end += tally.rows);
+  for (const Tally& tally : tallies) head.push_back(end += tally.rows);
   head.push_back(piece_starts.size());
   head.insert(head.end(), piece_starts.begin(), piece_starts.end());
 
@@ -93,7 +93,7 @@ MemoryFiles share_rows(const Outbox& outbox) {
   directory->write(0, head.data(), offset);
   const References references(storage.segments);
   for (uint32_t rank = 0; rank < world_size; ++rank) {
-    offset = references.write(outbox.rows_for(rank), *directory, offset);
+    offset = references.write(outbox.stream(rank).rows, *directory, offset);
   }
   directory->seal();
   MemoryFiles files = storage.numbering ? MemoryFiles() : references.files();

@@ -8,7 +8,7 @@ namespace fleetfeed {
 
 // In a fleet of several hosts, most rows leave a segment in each shuffle, and a few that stayed
 // would keep all of it alive. So a neighbour gets a file of just its rows, as Inbox::adopt takes.
-std::shared_ptr<MemoryFile> pack_into_file(std::shared_ptr<const Outbox> outbox, uint32_t rank);
+std::shared_ptr<MemoryFile> pack_into_file(Packer& packer);
 
 // In a fleet on one host, all ranks map all segments. Each hands the same files to every rank: a
 // directory, and the files of its sealed rows unless an earlier shuffle has shared those. The

@@ -14,6 +14,7 @@ class _Call:
     def __init__(self) -> None:
         self.contributions: dict[int, Contribution] = {}  # To the present sync.
         self.syncs_done = 0
+        self.lasts = False
         # Of the last sync, by rank. Every rank had those of the one before when it contributed.
         self.results: list[SyncResult] = []
         self.ending: Ending | None = None
@@ -34,11 +35,14 @@ class Ledger:
         self._oldest = dict.fromkeys(LANES, 1)
         self._broken: Fault | None = None
 
-    def break_up(self, cause: Fault) -> None:
+    def break_up(self, cause: Fault, spares_lasting: bool = False) -> None:
         """Fails every call that has not ended, now and from now on. The first cause stands."""
         self._broken = self._broken or cause
         for call in self._calls.values():
-            call.end(self._broken)
+            if not call.lasts:
+                call.end(self._broken)
+            elif not spares_lasting:
+                call.end(cause)
 
     async def contribute(self, request: Contribution) -> SyncResult:
         call, sync = self._find(request.envelope), request.sync_index
@@ -55,6 +59,9 @@ class Ledger:
         return SyncResult(fault=call.end(None).fault)
 
     async def abort(self, request: AbortRequest) -> Ending:
+        if request.is_leaving:
+            self.break_up(request.fault, spares_lasting=True)
+            return Ending(fault=request.fault)
         call = self._find(request.envelope)
         if request.HasField("fault"):
             return call.end(request.fault)
@@ -93,6 +100,7 @@ class Ledger:
             call.end(fault(message, error.ranks if isinstance(error, FleetError) else []))
             return
         call.results, call.syncs_done = results, call.syncs_done + 1
+        call.lasts |= call.contributions[0].lasts
         if call.contributions[0].is_last:
             call.end(None)
         call.contributions = {}
@@ -101,6 +109,7 @@ class Ledger:
     def _forget_before(self, number: int) -> None:
         """Every rank has reached this call, so none will ask about an earlier one of its lane."""
         lane = lane_of(number)
-        for earlier in [each for each in self._calls if each < number and lane_of(each) == lane]:
-            self._calls.pop(earlier).end(fault(f"call {earlier} was abandoned", []))
-        self._oldest[lane] = number
+        for earlier, call in list(self._calls.items()):
+            if earlier < number and lane_of(earlier) == lane and (call.ending or not call.lasts):
+                self._calls.pop(earlier).end(fault(f"call {earlier} was abandoned", []))
+        self._oldest[lane] = max(number, self._oldest[lane])

@@ -1,1 +1,1 @@
-"""Receiving the rows of a shuffle."""
+"""Serving the rows of a shuffle."""

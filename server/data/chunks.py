@@ -1,11 +1,10 @@
 """`Chunk` messages, made and read without the copies of their rows that protobuf would make."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import NamedTuple
 
 from fleetfeed import _native
-from fleetfeed.proto.common_pb2 import Envelope
-from fleetfeed.proto.peer_pb2 import Chunk
+from fleetfeed.proto.peer_pb2 import Ask, Chunk, Heading
 
 # In protobuf's encoding, a field of bytes is its tag, its size as a varint, and the bytes.
 _ROWS_TAG = bytes([Chunk.ROWS_FIELD_NUMBER << 3 | 2])
@@ -14,23 +13,23 @@ _MOST_SIZE_BYTES = 5
 
 
 class Arrival(NamedTuple):
-    envelope: Envelope
+    heading: Heading
     offset: int
     rows: bytes | memoryview
     is_intact: bool
 
 
 def encode(
-    packer: _native.Packer, envelope: Envelope, offset: int, max_rows: int, max_bytes: int
-) -> Iterator[tuple[bytes, int]]:
-    """The messages of a stream from `offset` on, each with the offset at which its rows end."""
+    packer: _native.Packer, ask: Ask, max_rows: int, max_bytes: int
+) -> Generator[tuple[bytes, int], None, None]:
+    """The messages that answer an ask, at least one, each with the offset at which its rows end."""
+    (rows, size), offset = packer.tally, ask.offset
+    heading = Heading(ask=ask, rows=rows, bytes=size)
     while True:
-        rest = Chunk(envelope=envelope, offset=offset).SerializeToString() + _CHECKSUM_TAG
-        message, size = packer.pack(max_rows, max_bytes, _ROWS_TAG, rest, offset)
-        if not size:
+        rest = Chunk(heading=heading, offset=offset).SerializeToString() + _CHECKSUM_TAG
+        yield (packed := packer.pack(max_rows, max_bytes, _ROWS_TAG, rest, offset))
+        if (offset := packed[1]) == size:
             return
-        offset += size
-        yield message, offset
 
 
 def decode(message: bytes) -> Arrival:
@@ -38,7 +37,7 @@ def decode(message: bytes) -> Arrival:
     rest = Chunk.FromString(message[end:])
     rows = rest.rows or memoryview(message)[start:end]
     is_intact = _native.xxh64(rows, rest.offset) == rest.checksum
-    return Arrival(rest.envelope, rest.offset, rows, is_intact)
+    return Arrival(rest.heading, rest.offset, rows, is_intact)
 
 
 def _span_of_leading_rows(message: bytes) -> tuple[int, int]:

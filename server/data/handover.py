@@ -4,23 +4,21 @@ import asyncio
 import resource
 import secrets
 import socket
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from fleetfeed import _native
 from fleetfeed.dataset.store import sharing
-from fleetfeed.server.data.attempts import Attempts
+from fleetfeed.server.data.supplies import Supplies
+from fleetfeed.server.data.supply import Parcel
 from fleetfeed.server.wire import local
 
-Offers = Mapping[int, Sequence[_native.MemoryFile]]  # By recipient.
 _ACCEPT_RETRY_SECONDS = 0.05
 
 
 class HandoverService:
-    def __init__(self, claims: local.Claims) -> None:
+    def __init__(self, claims: local.Claims, supplies: Supplies) -> None:
         self.socket_name = ""  # Stays empty where memory cannot be shared.
-        self.offers = Attempts[Offers]()
-        self._claims = claims
+        self._claims, self._supplies = claims, supplies
         self._tasks: set[asyncio.Task[None]] = set()
 
     def start(self) -> None:
@@ -34,7 +32,6 @@ class HandoverService:
             self.socket_name = name
 
     async def stop(self) -> None:
-        self.offers = Attempts()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -54,17 +51,19 @@ class HandoverService:
 
     async def _answer(self, connection: socket.socket) -> None:
         """Whatever goes wrong, the connection is closed. A neighbour then asks again."""
-        with connection, suppress(OSError):
+        with connection, suppress(OSError, IndexError):
             if not local.is_same_user(connection):
                 return
             message = await asyncio.get_running_loop().sock_recv(connection, local.MAX_CLAIM_BYTES)
             if (claim := self._claims.verified(message)) is None:
                 return
-            rank, attempt = claim
-            offers = await self.offers.find(attempt) or {}
-            if files := offers.get(rank):
-                answer = self._claims.make(rank, attempt)
-                socket.send_fds(connection, [answer], [each.fileno() for each in files])
+            if parcel := await self._parcel_for(claim):
+                answer = self._claims.make(claim.rank, claim.attempt, claim.place, parcel.rows)
+                socket.send_fds(connection, [answer], [each.fileno() for each in parcel.files])
+
+    async def _parcel_for(self, claim: local.Claimed) -> Parcel | None:
+        supply = await self._supplies.find(claim.attempt)
+        return supply.parcel(claim.rank, claim.place) if supply else None
 
 
 def _try_passing_a_file() -> None:

@@ -4,6 +4,7 @@ import hmac
 import os
 import socket
 import struct
+from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
 
@@ -31,30 +32,36 @@ def is_same_user(connection: socket.socket) -> bool:
     return bool(_CREDENTIALS.unpack(credentials)[1] == os.geteuid())
 
 
+class Claimed(NamedTuple):
+    rank: int  # The one that sent the claim.
+    attempt: Attempt
+    place: int
+    rows: int
+
+
 class Claims:
     """Makes and checks the messages of handover.proto."""
 
     def __init__(self, identity: Identity, token: str | None) -> None:
         self._identity, self._token = identity, token_bytes(token or "")
 
-    def make(self, other: int, attempt: Attempt) -> bytes:
-        rank = self._identity.rank
-        proof = self._proof(rank, other, attempt)
-        claim = Claim(rank=rank, attempt=attempt.call, round=attempt.round, proof=proof)
+    def make(self, other: int, attempt: Attempt, place: int = 0, rows: int = 0) -> bytes:
+        rank, (call, round) = self._identity.rank, attempt
+        proof = self._proof(Claimed(rank, attempt, place, rows), other)
+        claim = Claim(rank=rank, attempt=call, round=round, place=place, rows=rows, proof=proof)
         return claim.SerializeToString()
 
-    def verified(self, message: bytes) -> tuple[int, Attempt] | None:
-        """The rank that sent it, and the attempt that it is about."""
+    def verified(self, message: bytes) -> Claimed | None:
         try:
             claim = Claim.FromString(message)
         except DecodeError:
             return None
-        attempt = Attempt(claim.attempt, claim.round)
-        proof = self._proof(claim.rank, self._identity.rank, attempt)
-        is_proved = self._identity.job and hmac.compare_digest(claim.proof, proof)
-        return (claim.rank, attempt) if is_proved else None
+        claimed = Claimed(claim.rank, Attempt(claim.attempt, claim.round), claim.place, claim.rows)
+        proof = self._proof(claimed, self._identity.rank)
+        return claimed if self._identity.job and hmac.compare_digest(claim.proof, proof) else None
 
-    def _proof(self, speaker: int, listener: int, attempt: Attempt) -> bytes:
+    def _proof(self, claimed: Claimed, listener: int) -> bytes:
+        speaker, (call, round), place, rows = claimed
         key = self._identity.job.encode() + self._token
-        text = f"{speaker} to {listener} in {attempt.call}.{attempt.round}"
+        text = f"{speaker} to {listener} in {call}.{round}: {rows} from {place}"
         return hmac.digest(key, text.encode(), "sha256")

@@ -425,20 +425,22 @@ class Outbox:
         permutation: Permutation,
         world_size: int,
         key: int | None,
-        /,
+        window_bits: int = ...,
     ) -> None: ...
     @property
     def tallies(self) -> list[tuple[int, int]]:
         """Rows and bytes for each rank."""
 
 class Packer:
-    def __init__(self, outbox: Outbox, rank: int, offset: int, /) -> None: ...
+    def __init__(self, outbox: Outbox, rank: int, offset: int, place: int = 0) -> None: ...
+    @property
+    def tally(self) -> tuple[int, int]: ...
     def pack(
-        self, max_rows: int, max_bytes: int, before: bytes, after: bytes, seed: int, /
+        self, max_rows: int, max_bytes: int, before: bytes, after: bytes, offset: int, /
     ) -> tuple[bytes, int]:
         """`before`, the rows' size as a varint, the rows, `after`, and the rows' XXH64.
 
-        Also that size, which is 0 at the end.
+        The rows begin at `offset`, which seeds the hash. Also the offset at which they end.
         """
 
 class Inbox:
@@ -452,7 +454,19 @@ class Inbox:
         neighbours: Sequence[int] = (),
         is_whole: bool = True,
     ) -> None: ...
-    def adopt(self, neighbour: int, rows: MemoryFile, /) -> None: ...
+    @staticmethod
+    def for_window(
+        schema: Schema,
+        permutation: Permutation,
+        rank: int,
+        world_size: int,
+        first: int,
+        end: int,
+        likely_bytes: int,
+        /,
+    ) -> Inbox: ...
+    def announce(self, sender: int, rows: int, size: int, /) -> None: ...
+    def adopt(self, neighbour: int, file: MemoryFile, rows: int, /) -> None: ...
     def received(self, sender: int, /) -> int: ...
     def accept(self, sender: int, offset: int, rows: bytes | memoryview, /) -> None: ...
     def keep(self, own_rows: Packer, enough_bytes: int, /) -> bool:
@@ -460,7 +474,7 @@ class Inbox:
 
     def finish(self) -> Store: ...
 
-def pack_into_file(outbox: Outbox, rank: int, /) -> MemoryFile: ...
+def pack_into_file(packer: Packer, /) -> MemoryFile: ...
 def share_rows(of_sealed_store: Outbox, /) -> list[MemoryFile]: ...
 
 class SharedInbox:

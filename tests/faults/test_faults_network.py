@@ -8,7 +8,6 @@ from injection import inject
 from trial import COMMITTED
 
 import fleetfeed as ff
-from fleetfeed import _native
 from fleetfeed.proto import coordinator_pb2, peer_pb2
 from fleetfeed.proto.common_pb2 import Envelope, Fault
 from fleetfeed.proto.coordinator_pb2_grpc import CoordinatorStub
@@ -37,13 +36,8 @@ def status_of(method, request, metadata=RIGHT_TOKEN):
     return raised.value.code()
 
 
-def deliver_on(channel):
-    return lambda chunks, **options: list(PeerStub(channel).Deliver(chunks, **options))
-
-
-def spoiling_chunk(envelope):
-    rows = b"\xff" * 50
-    return peer_pb2.Chunk(envelope=envelope, rows=rows, checksum=_native.xxh64(rows, 0))
+def fetch_on(channel):
+    return lambda asks, **options: list(PeerStub(channel).Fetch(asks, **options))
 
 
 def test_row_06_the_decision_is_lost_and_rank_0_finishes_first(trial, proxy):
@@ -71,15 +65,15 @@ def test_row_08_resets_throughout_the_transfer(trial, proxy):
     trial.assert_quiet_exits()
 
 
-def test_row_08_a_reset_after_delivery(trial, proxy):
+def test_row_08_a_reset_after_the_last_chunk_was_sent(trial, proxy):
     link = proxy()
-    trial.start({1: {"point": "transfer", "routes": {2: link.address}}})
+    trial.start({1: {"point": "transfer"}, 2: {"routes": {1: link.address}}})
     trial.reached("transfer", 1)
     trial.reached("receiving-from-1", 2)
     link.swallow_replies = True
     trial.release("transfer", 1)
-    trial.reached("voted", 2)
-    wait_until(lambda: link.swallowed, "the receipt to be lost")
+    trial.reached("voted", 1)
+    wait_until(lambda: link.swallowed, "the chunks to be lost")
     link.reset()
     link.swallow_replies = False
     assert trial.states() == [COMMITTED] * 3
@@ -125,7 +119,7 @@ def test_row_09_and_23_a_spoilt_stream_aborts_and_the_next_shuffle_succeeds(tria
 def test_row_09_a_bit_flipped_on_the_way_is_sent_again(trial, proxy):
     link = proxy(flip_at=7000)
     trial.start(
-        {1: {"routes": {2: link.address}}}, dataset_settings={"fleet_send_batch_size": 1024}
+        {2: {"routes": {1: link.address}}}, dataset_settings={"fleet_send_batch_size": 1024}
     )
     assert trial.states() == [COMMITTED] * 3
     assert link.flips == 1
@@ -139,13 +133,13 @@ def test_row_09_a_link_that_damages_everything(trial):
 def test_row_09_one_link_is_dead_and_then_mended(trial, proxy):
     link = proxy()
     link.refusing = True
-    trial.start({1: {"routes": {2: link.address}}}, then="again", settings={"liveness_timeout": 3})
-    trial.assert_aborted([0, 1, 2], [1, 2], "rank 1 cannot deliver to rank 2")
+    trial.start({2: {"routes": {1: link.address}}}, then="again", settings={"liveness_timeout": 3})
+    trial.assert_aborted([0, 1, 2], [1, 2], "rank 2 cannot fetch its rows from rank 1")
     link.refusing = False
     assert trial.states(attempt="second") == [COMMITTED] * 3
 
 
-def test_row_11_early_rows_wait_for_their_recipient(trial):
+def test_row_11_early_asks_wait_for_their_sender(trial):
     trial.start({2: {"point": "inbox"}})
     trial.reached("inbox", 2)
     trial.reached("early-from-0", 2)
@@ -165,7 +159,11 @@ def test_row_12_an_older_job_or_attempt_is_refused(trial):
             (Envelope(job=job, sender=1, recipient=0, call=SHUFFLE_CALL), denied),
             (Envelope(job=job, sender=1, recipient=2, call=SHUFFLE_CALL - 1), over),
         ]:
-            assert status_of(deliver_on(channel), iter([spoiling_chunk(envelope)])) == code
+            assert status_of(fetch_on(channel), iter([peer_pb2.Ask(envelope=envelope)])) == code
+        envelope = Envelope(job=job, sender=1, recipient=2, call=SHUFFLE_CALL)
+        for beyond in {"offset": 2**40}, {"place": 2**63}:
+            asks = iter([peer_pb2.Ask(envelope=envelope, **beyond)])
+            assert status_of(fetch_on(channel), asks) == grpc.StatusCode.INVALID_ARGUMENT
     with channel_to(0) as channel:
         abort = coordinator_pb2.AbortRequest(
             envelope=Envelope(job="older", sender=1, call=SHUFFLE_CALL), fault=Fault(message="no")
@@ -188,11 +186,11 @@ def test_row_12_each_launch_has_a_fresh_id(cluster):
 def test_row_22_every_method_needs_the_token(trial):
     trial.start({1: {"point": "transfer"}})
     trial.reached("receiving-from-1", 0)
-    # With the token, these would end the shuffle.
+    # With the token, these would end the shuffle, or get its rows.
     envelope = Envelope(job=await_mark("node-0")["job"], sender=1, call=SHUFFLE_CALL)
     requests = {
         "Abort": coordinator_pb2.AbortRequest(envelope=envelope, fault=Fault(message="no")),
-        "Deliver": spoiling_chunk(envelope),
+        "Fetch": peer_pb2.Ask(envelope=envelope),
     }
     tried = []
     with channel_to(0) as channel:
@@ -217,7 +215,7 @@ def test_an_oversize_message_is_refused(trial):
     with channel_to(2) as channel:
         # Only a message that is read at all gets as far as the check of its envelope.
         for size, code in [(64, "PERMISSION_DENIED"), (66, "RESOURCE_EXHAUSTED")]:
-            chunks = iter([peer_pb2.Chunk(rows=bytes(size << 20))])
-            assert status_of(deliver_on(channel), chunks).name == code
+            asks = iter([peer_pb2.Ask(envelope=Envelope(job="x" * (size << 20)))])
+            assert status_of(fetch_on(channel), asks).name == code
     trial.release("transfer", 1)
     assert trial.states() == [COMMITTED] * 3

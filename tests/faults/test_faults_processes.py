@@ -195,14 +195,15 @@ def test_row_10_a_stuck_peer_is_logged_and_then_named(cluster):
 def send_to_a_stuck_rank(path):
     sent = {}
 
-    @wrap(Transfer, "run")
-    def run(original, transfer):
+    @wrap(Transfer, "fill")
+    def fill(original, transfer, *arguments):
         if own_rank() == 2:
             await_mark("gave-up")
         try:
-            original(transfer)
+            original(transfer, *arguments)
         finally:
-            sent.update({s.recipient: (s.bytes_sent, s.size) for s in transfer.senders})
+            bytes_sent = transfer._supply.bytes_sent
+            sent.update({rank: (bytes_sent[rank], size) for rank, size in transfer._owed.items()})
 
     fleet = ff.init()
     settings = {**NO_TEXT, "use_var": [ff.Slot("a", "float32")]}

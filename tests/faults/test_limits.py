@@ -1,3 +1,4 @@
+import asyncio
 import resource
 import warnings
 from itertools import groupby
@@ -10,11 +11,12 @@ from injection import wrap
 from samples import NO_TEXT, dataset_of, loaded, rows_of, shards, write_parts
 
 import fleetfeed as ff
+from fleetfeed.client.exchange.fetcher import Fetcher
 from fleetfeed.dataset.shuffle import syncs
 from fleetfeed.dataset.shuffle.plan import encode_tallies
 from fleetfeed.dataset.store import memory
 from fleetfeed.proto.coordinator_pb2 import Budget, Contribution, Count
-from fleetfeed.server.data.delivery import Delivery
+from fleetfeed.server.data.supply import Supply
 from fleetfeed.server.wire import limits
 
 IDS = {"use_var": [ff.Slot("ids", "int64")], **NO_TEXT}
@@ -66,45 +68,38 @@ def test_the_limit_on_open_files_is_raised_for_the_sockets(
         assert any("may open only 60 files" in each for each in warned) == (hard_limit == 60)
 
 
-def shuffle_one_sender_at_a_time(paths):
-    """Also returns who sent each chunk that came."""
-    limits.MAX_SENDERS_AT_ONCE, senders = 1, []
+def shuffle_one_chunk_at_a_time(paths):
+    """Also returns the most chunks that this rank was writing at once, and who sent it each."""
+    limits.MAX_CHUNKS_AT_ONCE, writing, senders = 1, [0], []
 
-    @wrap(Delivery, "accept")
-    def accept(original, self, chunk):
-        senders.append(chunk.envelope.sender)
-        return original(self, chunk)
+    @wrap(Supply, "answer")
+    def answer(original, self, ask, write):
+        async def write_slowly(message):
+            writing.append(writing[-1] + 1)
+            await asyncio.sleep(0.002)
+            await write(message)
+            writing.append(writing[-1] - 1)
+
+        return original(self, ask, write_slowly)
+
+    @wrap(Fetcher, "_accept")
+    def accept(original, self, chunk, inbox):
+        senders.append(self.sender)
+        return original(self, chunk, inbox)
 
     fleet = ff.init()
-    pace = {"transport": "grpc", "fleet_send_batch_size": 5, "fleet_send_sleep_seconds": 0.005}
-    dataset = loaded([paths[own_rank()]], **pace)
-    dataset.global_shuffle(fleet, seed=0)
-    return rows_of(dataset), senders
-
-
-def test_senders_wait_for_their_turn(cluster, tmp_path):
-    paths, rows = write_parts(tmp_path, [400] * 4)
-    results = cluster.run(shuffle_one_sender_at_a_time, 4, paths=paths)
-    assert [held for held, _ in results] == shards(rows, 0, 0, 4)
-    for rank, (_, senders) in enumerate(results):
-        assert sorted(sender for sender, _ in groupby(senders)) == sorted({0, 1, 2, 3} - {rank})
-
-
-def shuffle_with_no_turns_at_rank_1(paths):
-    if own_rank() == 1:
-        limits.MAX_SENDERS_AT_ONCE = 0
-    fleet = ff.init(timeout=600 if own_rank() else 5, join_timeout=60)
     dataset = loaded([paths[own_rank()]], transport="grpc", fleet_send_batch_size=5)
-    with pytest.raises(ff.FleetError) as raised:
-        dataset.global_shuffle(fleet, seed=0)
-    return str(raised.value), rows_of(dataset)
+    dataset.global_shuffle(fleet, thread_num=3 if own_rank() else 1, seed=0)
+    return rows_of(dataset), max(writing), senders
 
 
-def test_a_sender_that_never_gets_its_turn_says_so(cluster, tmp_path):
-    paths, rows = write_parts(tmp_path, [40, 40])
-    results = cluster.run(shuffle_with_no_turns_at_rank_1, 2, paths=paths)
-    assert all("had no turn to send to rank 1" in message for message, _ in results)
-    assert [held for _, held in results] == [rows[:40], rows[40:]]
+def test_chunks_and_senders_take_turns(cluster, tmp_path):
+    paths, rows = write_parts(tmp_path, [400] * 4)
+    held, writing, senders = zip(
+        *cluster.run(shuffle_one_chunk_at_a_time, 4, paths=paths), strict=True
+    )
+    assert (list(held), writing) == (shards(rows, 0, 0, 4), (1,) * 4)
+    assert [sender for sender, _ in groupby(senders[0])] == [1, 2, 3]
 
 
 def load_under_a_cap(path, extra_bytes):

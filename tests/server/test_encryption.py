@@ -48,8 +48,8 @@ def test_the_link_shows_the_token_and_rows_only_if_insecure(
     settings = {**outward, "insecure": insecure}
     expected = shards(rows, 7, 0, 2)
     assert cluster.run(shuffle, 2, paths=paths, routes=routes, settings=settings) == expected
-    for link, sent in zip(links, [rows[:50], rows[50:]], strict=True):
-        shows_a_row = any(row[0].encode() in link.requests for row in sent)
+    for link, sent in zip(links, [rows[50:], rows[:50]], strict=True):
+        shows_a_row = any(row[0].encode() in link.replies for row in sent)
         assert (TOKEN.encode() in link.requests, shows_a_row) == (insecure, insecure)
 
 

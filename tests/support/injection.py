@@ -4,8 +4,8 @@ It wraps the product's internals inside the trainer's process, so the product ha
 
   start     before global_shuffle is called
   count     agreed; before the counts are exchanged
-  inbox     counted; before rows are accepted
-  transfer  after two chunks to each peer, and before any file is offered to a neighbour
+  inbox     counted; before rows are offered or fetched
+  transfer  after two chunks to each peer, and before any file is handed to a neighbour
   collect   its files are on offer; before it fetches a neighbour's
   vote      verified; before the vote is sent
   reply     (rank 0) decided; before it answers the ranks listed
@@ -23,11 +23,12 @@ from cluster import await_mark, is_marked, mark, own_rank
 from fleetfeed import _native
 from fleetfeed.client.bootstrap.endpoint import Endpoint
 from fleetfeed.client.control import node, remote_ledger
-from fleetfeed.client.exchange import fleet_exchange, handover, sender
+from fleetfeed.client.exchange import fetcher, fleet_exchange, handover
 from fleetfeed.dataset.shuffle import protocol
 from fleetfeed.proto.peer_pb2 import Chunk
 from fleetfeed.server.control import coordinator, ledger
-from fleetfeed.server.data import delivery, peer
+from fleetfeed.server.data import handover as handover_service
+from fleetfeed.server.data import peer, supply
 from fleetfeed.server.wire.lanes import Attempt
 
 _originals = []
@@ -67,7 +68,7 @@ def wrap(owner, name):
 def inject(point=None, unanswered=(), tamper=None, routes=None):
     _mark_votes()
     _mark_arrivals()
-    _mark_early_chunks()
+    _mark_early_asks()
     _mark_waits_for_files()
     _mark_loss_of_rank_0()
     _route(routes or {})
@@ -80,26 +81,23 @@ def inject(point=None, unanswered=(), tamper=None, routes=None):
     if point in blocking:
         wrap(*blocking[point])(lambda original, *args: (hold(point), original(*args))[1])
     if point == "transfer":
-        _hold_offers()
+        _hold_files()
     if point == "transfer" or tamper:
-        wrap(sender.Sender, "_write_chunks")(
-            lambda original, self, stream: original(
-                self, _Meddler(stream, point == "transfer", tamper)
+        wrap(supply.Supply, "answer")(
+            lambda original, self, ask, write: original(
+                self, ask, _Meddler(write, point == "transfer", tamper).write
             )
         )
     if unanswered:
         _withhold_decision(unanswered)
 
 
-def _hold_offers():
-    @wrap(handover.Handover, "offer")
-    def offer(original, self, offers):
-        async def offer_once_released():
-            await _hold_on_loop("transfer")
-            original(self, offers)
-
-        if offers:
-            self._call.loop.submit(offer_once_released())
+def _hold_files():
+    @wrap(handover_service.HandoverService, "_parcel_for")
+    async def parcel_for(original, self, claim):
+        parcel = await original(self, claim)
+        await _hold_on_loop("transfer")
+        return parcel
 
 
 def _mark_votes():
@@ -111,19 +109,19 @@ def _mark_votes():
 
 
 def _mark_arrivals():
-    @wrap(delivery.Delivery, "accept")
-    def accept(original, self, chunk):
-        if chunk.offset == 0:
-            mark(f"receiving-from-{chunk.envelope.sender}-{own_rank()}")
-        return original(self, chunk)
+    @wrap(fetcher.Fetcher, "_accept")
+    def accept(original, self, chunk, inbox):
+        if self.received == 0:
+            mark(f"receiving-from-{self.sender}-{own_rank()}")
+        return original(self, chunk, inbox)
 
 
-def _mark_early_chunks():
-    @wrap(peer.PeerService, "_delivery_for")
-    def delivery_for(original, self, envelope, context):
-        if not self._deliveries.has_reached(Attempt(envelope.call, envelope.round)):
-            mark(f"early-from-{envelope.sender}-{own_rank()}")
-        return original(self, envelope, context)
+def _mark_early_asks():
+    @wrap(peer.PeerService, "_answer")
+    def answer(original, self, ask, context):
+        if not self._supplies.has_reached(Attempt(ask.envelope.call, ask.envelope.round)):
+            mark(f"early-from-{ask.envelope.sender}-{own_rank()}")
+        return original(self, ask, context)
 
 
 def _mark_waits_for_files():
@@ -166,23 +164,23 @@ def _route(proxies):
 
 
 class _Meddler:
-    def __init__(self, stream, holds, tamper):
-        self._stream, self._holds, self._tamper, self._written = stream, holds, tamper, 0
+    def __init__(self, write, holds, tamper):
+        self._write, self._holds, self._tamper, self._written = write, holds, tamper, 0
 
     async def write(self, message):
         self._written += 1
         if self._written == 3 and self._holds:
             await _hold_on_loop("transfer")
         for each in self._tampered(Chunk.FromString(message)):
-            await self._stream.write(each.SerializeToString())
+            await self._write(each.SerializeToString())
 
     def _tampered(self, chunk):
-        if not self._tamper or chunk.envelope.recipient != 2:
+        if not self._tamper or chunk.heading.ask.envelope.sender != 2:
             return [chunk]
         if self._tamper != "damage always" and (self._written != 2 or is_marked("tampered")):
             return [chunk]
         mark("tampered")
-        other = Chunk(envelope=chunk.envelope, offset=chunk.offset, rows=b"\xff" * len(chunk.rows))
+        other = Chunk(heading=chunk.heading, offset=chunk.offset, rows=b"\xff" * len(chunk.rows))
         if self._tamper != "damage always":
             other.checksum = _native.xxh64(other.rows, other.offset)
         return {

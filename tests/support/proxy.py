@@ -15,7 +15,7 @@ class Proxy:
     def __init__(self, reset_every=None, flip_at=None, target=None, cut_replies_at=()):
         self._target, self.cuts_left = target, list(cut_replies_at)
         self.resets = self.flips = self.swallowed = self.callers = 0
-        self.requests = bytearray()
+        self.requests, self.replies = bytearray(), bytearray()
         self.swallow_replies = False
         self._reset_every, self._flip_at = reset_every, flip_at
         self._sockets, self._lock = [], threading.Lock()
@@ -75,17 +75,22 @@ class Proxy:
         with suppress(OSError):
             target.shutdown(socket.SHUT_RD)
 
-    def _pass_request(self, data, carried):
+    def _reset_if_due(self, data, carried):
         if self._reset_every and carried + len(data) > self._reset_every:
             self.reset()
             raise OSError
-        if self._flip_at and not self.flips and 0 <= self._flip_at - carried < len(data):
-            data[self._flip_at - carried] ^= 1
-            self.flips += 1
+
+    def _pass_request(self, data, carried):
+        self._reset_if_due(data, carried)
         self.requests += data
         return data
 
     def _pass_reply(self, data, carried):
+        self._reset_if_due(data, carried)
+        if self._flip_at and not self.flips and 0 <= self._flip_at - carried < len(data):
+            data[self._flip_at - carried] ^= 1
+            self.flips += 1
+        self.replies += data
         if self.cuts_left and carried + len(data) > self.cuts_left[0]:
             del self.cuts_left[0]
             self.reset()

@@ -6,7 +6,7 @@ import random
 
 import fleetfeed as ff
 from fleetfeed import _native
-from fleetfeed.proto.common_pb2 import Envelope
+from fleetfeed.proto.peer_pb2 import Ask
 from fleetfeed.server.data import chunks
 
 SLOTS = [
@@ -91,8 +91,8 @@ def rows_of(batches):
 def packed_rows(outbox, rank, max_rows, max_bytes=1 << 20, offset=0):
     """The rows of each message that would go to that rank."""
     packer = _native.Packer(outbox, rank, offset)
-    messages = chunks.encode(packer, Envelope(), offset, max_rows, max_bytes)
-    return [bytes(chunks.decode(message).rows) for message, _ in messages]
+    messages = chunks.encode(packer, Ask(offset=offset), max_rows, max_bytes)
+    return [bytes(rows) for message, _ in messages if (rows := chunks.decode(message).rows)]
 
 
 def global_order(rows, seed, epoch):

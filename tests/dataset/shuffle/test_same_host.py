@@ -17,8 +17,8 @@ from trial import COMMITTED
 
 import fleetfeed as ff
 from fleetfeed.client.control.neighbourhood import Neighbourhood
-from fleetfeed.client.exchange.handover import Handover
 from fleetfeed.proto.handover_pb2 import Claim
+from fleetfeed.server.data.supply import Supply
 from fleetfeed.server.wire import local
 from fleetfeed.server.wire.identity import Identity
 from fleetfeed.server.wire.lanes import Attempt
@@ -191,12 +191,13 @@ def test_a_cancelled_preparation_keeps_no_rows(cluster, tmp_path):
 
 
 def spoil_the_offer(paths, how):
-    @wrap(Handover, "offer")
-    def offer(original, self, offers):
-        if own_rank() == 1 and not spoilt:
-            spoilt.append(None)
-            offers = {**offers, 2: spoil(offers[2], how)}
-        original(self, offers)
+    @wrap(Supply, "parcel")
+    def parcel(original, self, recipient, place):
+        whole = original(self, recipient, place)
+        if (own_rank(), recipient) != (1, 2) or spoilt:
+            return whole
+        spoilt.append(None)
+        return whole._replace(files=spoil(whole.files, how))
 
     spoilt, fleet = [], ff.init()
     dataset = loaded([paths[own_rank()]])
