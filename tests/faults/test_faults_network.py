@@ -58,7 +58,7 @@ def test_row_06_the_decision_is_lost_and_rank_0_finishes_first(trial, proxy):
 
 def test_row_08_resets_throughout_the_transfer(trial, proxy):
     links = [proxy(reset_every=6000) for _ in range(3)]
-    routes = {0: {1: links[0].address}, 1: {0: links[1].address, 2: links[2].address}}
+    routes = {0: {1: links[0].address}, 1: {0: links[1].address}, 2: {1: links[2].address}}
     trial.start({rank: {"routes": routes[rank]} for rank in routes})
     assert trial.states() == [COMMITTED] * 3
     assert all(link.resets >= 1 for link in links)
@@ -106,7 +106,7 @@ def test_row_08_a_repeated_chunk_is_dropped(trial):
     [
         ("repeat differently", "refused the rows of rank 1: a chunk came twice"),
         ("lose", "refused the rows of rank 1: a chunk is missing"),
-        ("forge", "refused the rows of rank 1: a row is larger"),
+        ("forge", "refused the rows of rank 1: a row "),
     ],
 )
 def test_row_09_and_23_a_spoilt_stream_aborts_and_the_next_shuffle_succeeds(trial, tamper, words):

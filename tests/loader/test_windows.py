@@ -1,6 +1,5 @@
 """Across hosts, a loader leaves the rows where they are, and gives what a global shuffle would."""
 
-import gc
 import os
 import threading
 from itertools import islice
@@ -9,7 +8,7 @@ import pytest
 from click_log import draw_rows, log_dataset, rows_in, write_log
 from cluster import Cluster, outcome_of, own_rank, wait_until
 from injection import wrap
-from loader_runs import read_pass
+from loader_runs import flat, read_pass
 from pass_trial import HOSTS, use_small_windows
 
 import fleetfeed as ff
@@ -88,7 +87,7 @@ def read_everything(folder):
         scans.clear()
         peek = rows_in([next(iter(loader))])
         parts = [rows_in(islice(loader, 10)) for _ in range(3)]
-        seen["in parts"] = {"peek": peek, "rows": sum(parts, []), "scans": len(scans)}
+        seen["in parts"] = {"peek": peek, "rows": flat(parts), "scans": len(scans)}
         seen["is as loaded"] = rows_in(dataset) == as_loaded
 
         loader.set_epoch(1)
@@ -105,8 +104,6 @@ def read_everything(folder):
         seen["other rows"] = resume_on_other_rows(folder, fleet, seen["plain"]["commit"][0])
         seen["forked"] = go_on_in_a_child(dataset_for("plain", folder, fleet))
 
-        del loader, other, dataset
-        gc.collect()
         wait_until(lambda: not fleet._grpc._node.supplies._open, "the passes to end")
         names = (thread.name for thread in threading.enumerate())
         seen["threads"] = [name for name in names if name.startswith("preparation")]

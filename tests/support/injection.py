@@ -93,6 +93,12 @@ def inject(point=None, unanswered=(), tamper=None, routes=None):
 
 
 def _hold_files():
+    @wrap(fleet_exchange.FleetExchange, "offer")
+    def offer(original, self, attempt, supply):
+        if supply and supply._parcels:  # A neighbour that is itself held may never ask.
+            mark(f"transfer-{own_rank()}")
+        original(self, attempt, supply)
+
     @wrap(handover_service.HandoverService, "_parcel_for")
     async def parcel_for(original, self, claim):
         parcel = await original(self, claim)

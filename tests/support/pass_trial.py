@@ -1,4 +1,4 @@
-"""A loader's pass among three trainers on several hosts, with faults, and a check of how it ended."""
+"""A loader's pass across hosts among three trainers, with faults, and a check of how it ended."""
 
 import gc
 
