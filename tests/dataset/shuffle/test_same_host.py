@@ -229,7 +229,7 @@ def spoil(files, how):
     ("how", "words"),
     [
         ("seals", "a file is not sealed"),
-        ("rows", "a row is larger than what was announced"),
+        ("rows", "a row has impossible value widths"),
         ("references", "a row lies outside the files"),
         ("directory", "a directory is cut short"),
     ],
