@@ -30,6 +30,8 @@ def measure(report: Report) -> None:
     for name, runs in results.items():
         shuffle = "" if name in duckdb else spread(runs, "shuffle_seconds")
         memory = figure(runs.median("peak") / limit, " times")
+        if allowances := runs.values("allowance"):
+            name += f", with {max(allowances):g} times the limit"
         rows.append([name, spread(runs, "seconds"), times(runs, own), shuffle, memory])
     header = (
         "A shuffle and a pass",

@@ -34,6 +34,7 @@ _ID_LAWS = [  # Then a number of ids, and Zipf's exponent that gives the sample'
 ]
 # fmt: on
 _CLICK_SHARE = 0.21
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 class Input(NamedTuple):
@@ -57,7 +58,7 @@ class CriteoRows(NamedTuple):
 
 def bit_sum(values: np.ndarray) -> int:
     """The sum of the values' bit patterns, modulo 2^64: the same in any order."""
-    return int(values.view(f"u{values.itemsize}").sum(dtype=np.uint64))
+    return int(np.add.reduce(values.view(_UNSIGNED[values.itemsize]), None, _UNSIGNED[8]))
 
 
 def criteo_rows(rows: int, seed: int) -> CriteoRows:
