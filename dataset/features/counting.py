@@ -1,7 +1,9 @@
 """Building vocabularies. Each id has an owner among the trainers, which adds up its counts."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from fleetfeed.dataset.features.scan import Scan, slot_names
 from fleetfeed.dataset.features.seen_strings import SeenStrings
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.schema.columns import Columns
-from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.schema.schema import Column, Schema
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import collectives
@@ -34,11 +36,36 @@ _COUNTS = Schema.of([Variable(name, "int64", (-1,)) for name in ("id", "slot", "
 Tables = list[_native.IdTable]  # By slot.
 
 
-class _Part(NamedTuple):
-    """Some rows."""
+class _Counting(NamedTuple):
+    scan: Scan
+    columns: list[Column]
+    seen: dict[Column, SeenStrings]  # Of the columns of strings.
+    threads: Executor
+    thread_num: int
 
-    bytes: int
-    ids: list[NDArray[np.int64]]  # By slot.
+    def go_on(self, in_rounds: bool) -> tuple[Tables, bool]:
+        """The counts of the scan's next rows, and whether it stopped because a round is full."""
+        tables = {column: _native.IdTable(0) for column in self.columns}
+        of_ids = [(each.number, table) for each, table in tables.items() if each not in self.seen]
+        counter = _native.IdCounter(self.scan.schema.native, of_ids)
+        pending: deque[Future[None]] = deque()
+        size, is_full = 0, False
+        for rows in self.scan.stores:
+            pending.append(self.threads.submit(counter.add, rows))
+            if self.seen:
+                flat = Columns.of(self.scan.schema, rows).flat
+                for column, strings in self.seen.items():
+                    tables[column].add(strings.add(flat(column)), None)
+            if len(pending) > self.thread_num:
+                pending.popleft().result()
+            if in_rounds:
+                size += rows.bytes
+                ids = len(counter) + sum(len(tables[column]) for column in self.seen)
+                if is_full := size > _BYTES_PER_ROUND or ids > _IDS_PER_ROUND:
+                    break
+        for future in pending:
+            future.result()
+        return list(tables.values()), is_full
 
 
 class _Counts(NamedTuple):
@@ -50,6 +77,14 @@ class _Counts(NamedTuple):
         order = np.argsort(self.ids.view(np.uint64))
         order = order[np.argsort(-self.counts[order], kind="stable")][:limit]
         return _Counts(self.ids[order], self.counts[order])
+
+
+class _Share(NamedTuple):
+    """What the ids that one rank owns add to a vocabulary."""
+
+    more_counts: NDArray[np.int64]  # Of the ids that it already has.
+    new: _Counts
+    room: int | None  # For the new ids of all ranks.
 
 
 def build_vocabularies(
@@ -76,20 +111,19 @@ def build_vocabularies(
     terms, hints = scan.terms()
     collectives.compare(exchange, combined(terms, arguments), hints)
 
-    def ids_in(rows: _native.Store) -> list[NDArray[np.int64]]:
-        flat = Columns.of(scan.schema, rows).flat
-        return [seen[each].add(flat(each)) if each in seen else flat(each) for each in columns]
-
-    parts = (_Part(rows.bytes, ids_in(rows)) for rows in scan.stores)
-    with ThreadPoolExecutor(settings.thread_num) as threads:
-        owned = _owned_counts(exchange, parts, len(columns), threads, settings.may_share_memory)
-    collectives.compare(exchange, scan.terms()[0])
-    return {
-        column.name: _vocabulary(
-            exchange, owned.pop(0), min_count, max_size, start, seen.get(column)
-        )
-        for column, start in zip(columns, old, strict=True)
-    }
+    threads = ThreadPoolExecutor(settings.thread_num)
+    try:
+        counting = _Counting(scan, columns, seen, threads, settings.thread_num)
+        owned = _owned_counts(exchange, counting, settings.may_share_memory)
+        collectives.compare(exchange, scan.terms()[0])
+        shares = threads.map(partial(_share, min_count, max_size), owned, old)
+        del owned  # Each table is freed once its share is known.
+        return {
+            column.name: _vocabulary(exchange, share, start, seen.get(column))
+            for column, share, start in zip(columns, shares, old, strict=True)
+        }
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def _to_extend(extend: object, names: list[str]) -> list[Vocabulary]:
@@ -104,48 +138,18 @@ def _to_extend(extend: object, names: list[str]) -> list[Vocabulary]:
     return [given.get(name) or Vocabulary([]) for name in names]
 
 
-def _owned_counts(
-    exchange: Exchange,
-    parts: Iterator[_Part],
-    slots: int,
-    threads: Executor,
-    may_share_memory: bool,
-) -> Tables:
-    owned = [_native.IdTable(0) for _ in range(slots)]
+def _owned_counts(exchange: Exchange, counting: _Counting, may_share_memory: bool) -> Tables:
     if exchange.world_size == 1:
-        _count(parts, owned, threads, in_rounds=False)
-        return owned
+        return counting.go_on(in_rounds=False)[0]
+    owned = [_native.IdTable(0) for _ in counting.columns]
     has_more = True
     while has_more:
-        seen = [_native.IdTable(0) for _ in range(slots)]
-        is_full = _count(parts, seen, threads, in_rounds=True)
+        seen, is_full = counting.go_on(in_rounds=True)
         for arrived in _sent_to_owners(exchange, seen, may_share_memory):
             _native.add_counts(arrived, owned)
+        del seen
         has_more = bool(collectives.largest(exchange, int(is_full)))
     return owned
-
-
-def _count(parts: Iterator[_Part], tables: Tables, threads: Executor, in_rounds: bool) -> bool:
-    """Goes on with the scan. Returns whether it stopped because a round is full."""
-    counting: list[Future[None]] = []
-    size, is_full = 0, False
-    for part in parts:  # Each is made while the threads count the one before.
-        _finish(counting)
-        size += part.bytes
-        is_full = in_rounds and (size > _BYTES_PER_ROUND or sum(map(len, tables)) > _IDS_PER_ROUND)
-        counting = [
-            threads.submit(table.add, ids, None)
-            for table, ids in zip(tables, part.ids, strict=True)
-        ]
-        if is_full:
-            break
-    _finish(counting)
-    return is_full
-
-
-def _finish(futures: list[Future[None]]) -> None:
-    for future in futures:
-        future.result()
 
 
 def _sent_to_owners(
@@ -161,24 +165,23 @@ def _sent_to_owners(
     return move(exchange, request, agree(exchange, request))[0].piles()
 
 
-def _vocabulary(
-    exchange: Exchange,
-    owned: _native.IdTable,
-    min_count: int,
-    max_size: int | None,
-    old: Vocabulary,
-    seen: SeenStrings | None,
-) -> Vocabulary:
-    more_counts = owned.look_up(old.ids)
-    collectives.add_up(exchange, more_counts.view(np.uint64))
-    ids, counts = owned.entries(min_count)
-    is_new = index_of(old.ids).look_up(ids) == 0
+def _share(min_count: int, max_size: int | None, owned: _native.IdTable, old: Vocabulary) -> _Share:
+    new = _Counts(*owned.entries(min_count))
+    if len(old.ids):
+        is_new = index_of(old.ids).look_up(new.ids) == 0
+        new = _Counts(new.ids[is_new], new.counts[is_new])
     room = None if max_size is None else max(0, max_size - len(old))
-    own = _Counts(ids[is_new], counts[is_new])
-    if room is not None:
-        own = own.most_frequent(room)
-    every = collectives.gathered(exchange, np.stack(own).tobytes())
-    new = _Counts(*np.hstack([np.frombuffer(each, np.int64).reshape(2, -1) for each in every]))
-    new = new.most_frequent(room)
+    return _Share(owned.look_up(old.ids), new.most_frequent(room), room)
+
+
+def _vocabulary(
+    exchange: Exchange, share: _Share, old: Vocabulary, seen: SeenStrings | None
+) -> Vocabulary:
+    more_counts, new, room = share
+    collectives.add_up(exchange, more_counts.view(np.uint64))
+    if exchange.world_size > 1:
+        every = collectives.gathered(exchange, np.stack(new).tobytes())
+        new = _Counts(*np.hstack([np.frombuffer(each, np.int64).reshape(2, -1) for each in every]))
+        new = new.most_frequent(room)
     entries = [*old._entries, *seen.of(exchange, new.ids)] if seen else np.append(old.ids, new.ids)
     return Vocabulary(entries, np.append(old.counts + more_counts, new.counts))

@@ -3,6 +3,7 @@
 
 #include "bindings/common.h"
 #include "features/counts.h"
+#include "features/id_counter.h"
 #include "features/summary.h"
 
 namespace fleetfeed {
@@ -13,7 +14,7 @@ inline void add_ids(IdTable& table, const Array<int64_t>& ids,
   if (amounts && amounts->size() != ids.size()) throw std::invalid_argument("an amount is missing");
   const int64_t* const given = amounts ? amounts->data() : nullptr;
   GilRelease released;
-  table.add(ids.data(), ids.size(), [&](size_t i) { return given ? given[i] : 1; });
+  table.add(ids.data(), ids.size(), given);
 }
 
 inline auto look_up_ids(const IdTable& table, const Array<int64_t>& ids) {
@@ -25,11 +26,16 @@ inline auto look_up_ids(const IdTable& table, const Array<int64_t>& ids) {
 // The ids whose number is `least` or more, and those numbers.
 inline auto entries_of(const IdTable& table, uint64_t least) {
   size_t count = 0;
-  table.for_each([&](IdTable::Entry entry) { count += entry.number >= least; });
+  const auto visit_all = [&](const IdTable::VisitPart& visit) {
+    GilRelease released;
+    table.for_each_part(least, visit);
+  };
+  visit_all([&](const int64_t*, const int64_t*, size_t size) { count += size; });
   Array<int64_t> ids(count), numbers(count);
   int64_t *id = ids.mutable_data(), *number = numbers.mutable_data();
-  table.for_each([&](IdTable::Entry entry) {
-    if (entry.number >= least) *id++ = entry.id, *number++ = entry.number;
+  visit_all([&](const int64_t* some_ids, const int64_t* their_numbers, size_t size) {
+    id = std::copy_n(some_ids, size, id);
+    number = std::copy_n(their_numbers, size, number);
   });
   return std::pair(ids, numbers);
 }
@@ -88,6 +94,10 @@ inline void bind_statistics(py::module_& module) {
       .def("add", add_ids)
       .def("look_up", look_up_ids)
       .def("entries", entries_of);
+  SharedClass<IdCounter>(module, "IdCounter")
+      .def(py::init<std::shared_ptr<Schema>, const IdCounter::Tables&>())
+      .def("__len__", &IdCounter::size, WithoutGil())
+      .def("add", &IdCounter::add, WithoutGil());
   module.def("counts_as_rows", counts_as_rows, WithoutGil());
   module.def("add_counts", add_counts, WithoutGil());
   py::class_<Histogram>(module, "Histogram")

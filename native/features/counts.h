@@ -12,9 +12,11 @@ using IdTables = std::vector<std::shared_ptr<IdTable>>;
 inline Store counts_as_rows(std::shared_ptr<Schema> schema, const IdTables& tables) {
   RowWriter writer(std::move(schema));
   for (uint64_t index = 0; index < tables.size(); ++index) {
-    tables[index]->for_each([&](IdTable::Entry entry) {
-      const uint64_t ids[] = {entry.id, index, entry.number};
-      writer.write(Instance{{}, {ids, ids + 3}, {}, {}});
+    tables[index]->for_each_part(1, [&](const int64_t* ids, const int64_t* counts, size_t size) {
+      for (size_t i = 0; i < size; ++i) {
+        const uint64_t values[] = {uint64_t(ids[i]), index, uint64_t(counts[i])};
+        writer.write(Instance{{}, {values, values + 3}, {}, {}});
+      }
     });
   }
   return writer.take();
@@ -23,8 +25,8 @@ inline Store counts_as_rows(std::shared_ptr<Schema> schema, const IdTables& tabl
 inline void add_counts(const Store& rows, const IdTables& tables) {
   rows.scan([&](Row row) {
     const Field ids{row.data() + row.values_at(*rows.schema), 3, row.form().id_width()};
-    const int64_t id = ids.id(0);
-    tables.at(ids.id(1))->add(&id, 1, [&](size_t) { return ids.id(2); });
+    const int64_t id = ids.id(0), count = ids.id(2);
+    tables.at(ids.id(1))->add(&id, 1, &count);
   });
 }
 

@@ -12,6 +12,8 @@ namespace {
 
 using In = const Program::Operands&;
 
+constexpr size_t kOutput = SIZE_MAX;
+
 size_t number_in(const Values* constant) { return constant->integers()[0]; }
 
 // C++17 has no other way to make a plain function from a formula for any type.
@@ -156,17 +158,22 @@ size_t Program::read_group_offsets() { return add(ReadGroupOffsets{}); }
 size_t Program::constant(Values values) { return add(std::move(values)); }
 
 size_t Program::call(const std::string& operation, std::vector<size_t> operands) {
+  for (size_t operand : operands) last_uses_.at(operand) = nodes_.size();
   return add(Call{kOperations.at(operation), std::move(operands)});
 }
 
 size_t Program::add(Node node) {
   nodes_.push_back(std::move(node));
+  last_uses_.push_back(kOutput);
   return nodes_.size() - 1;
 }
 
 void Program::set_output(std::shared_ptr<const Schema> schema,
                          std::vector<std::pair<bool, size_t>> sources) {
   if (sources.size() != schema->columns.size()) throw std::invalid_argument("a column is missing");
+  for (const auto& [is_computed, index] : sources) {
+    if (is_computed) last_uses_.at(index) = kOutput;
+  }
   output_ = std::move(schema);
   sources_ = std::move(sources);
 }
@@ -174,7 +181,15 @@ void Program::set_output(std::shared_ptr<const Schema> schema,
 Columns Program::run(const BatchView& batch) const {
   std::vector<Values> results;
   results.reserve(nodes_.size());
-  for (const Node& node : nodes_) results.push_back(result_of(node, batch, results));
+  for (const Node& node : nodes_) {
+    results.push_back(result_of(node, batch, results));
+    const auto* const call = std::get_if<Call>(&node);
+    if (!call) continue;
+    // Later results then get memory that is still in the cache.
+    for (size_t operand : call->operands) {
+      if (last_uses_[operand] == results.size() - 1) results[operand] = {};
+    }
+  }
   BatchView output{{}, batch.real_rows, batch.rows, batch.group_offsets};
   for (const auto& [is_computed, index] : sources_) {
     output.columns.push_back(is_computed ? view_of(results.at(index)) : batch.columns.at(index));

@@ -23,7 +23,7 @@ struct BatchView {
 
 BatchView view_of(const Schema& schema, const Columns& columns);
 
-// Nodes may be added only before it runs. Then any number of threads may run it.
+// Nodes may be added only before the output is set. Then any number of threads may run it.
 class Program {
  public:
   using Operands = std::vector<const Values*>;
@@ -62,6 +62,8 @@ class Program {
 
   const std::shared_ptr<const Schema> input_;
   std::vector<Node> nodes_;
+  // By node, the last call that reads it. The output comes after all calls.
+  std::vector<size_t> last_uses_;
   std::shared_ptr<const Schema> output_;
   std::vector<std::pair<bool, size_t>> sources_;
 };

@@ -30,13 +30,15 @@ class Histogram {
   void drop_bits(unsigned least) {
     dropped_bits_ = std::clamp(least, dropped_bits_, kMostDroppedBits);
     const auto finer = std::exchange(cells_, std::make_unique<IdTable>());
-    finer->for_each([&](IdTable::Entry cell) { put(cell.id, cell.number); });
+    finer->for_each_part(1, [&](const int64_t* cells, const int64_t* counts, size_t size) {
+      for (size_t i = 0; i < size; ++i) put(cells[i], counts[i]);
+    });
   }
 
  private:
-  void put(uint64_t bits, uint64_t count) {
+  void put(uint64_t bits, int64_t count) {
     const int64_t cell = bits >> dropped_bits_ << dropped_bits_;
-    cells_->add(&cell, 1, [=](size_t) { return count; });
+    cells_->add(&cell, 1, &count);
   }
 
   std::unique_ptr<IdTable> cells_ = std::make_unique<IdTable>();
