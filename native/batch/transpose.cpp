@@ -1,6 +1,10 @@
 // Rows are taken a tile at a time, and each column copies its values out of the tile in turn.
 #include "batch/transpose.h"
 
+#include <array>
+
+#include "batch/singles_avx2.h"
+
 namespace fleetfeed {
 namespace {
 
@@ -22,8 +26,24 @@ class Transposer {
  private:
   // A tile has this many rows, so that they stay in the L1 cache while every column reads them.
   static constexpr size_t kTile = 32;
-  static constexpr size_t kIdsAtOnce = 4;
+  static constexpr size_t kIdsAtOnce = 4, kFloatsAtOnce = 4;
   static_assert(kIdsAtOnce * sizeof(uint64_t) <= kPadding);
+
+  // The forms that the rows of a tile have.
+  class Forms {
+   public:
+    void add(RowForm form) {
+      lengths_ |= 1 << form.length_form(), have_codes_ |= form.has_float_codes();
+    }
+    bool all_have(unsigned length_form) const { return lengths_ == 1u << length_form; }
+    bool all_have_singles() const {
+      return !(lengths_ & ~(1 << kLengthsAreOnes | 1 << kLengthsAreBits));
+    }
+    bool any_has_float_codes() const { return have_codes_; }
+
+   private:
+    unsigned lengths_ = 0, have_codes_ = 0;
+  };
 
   struct Cursor {
     const uint8_t* at;
@@ -41,35 +61,92 @@ class Transposer {
     for (size_t index = 0; index < schema_.ragged_count; ++index) out_.offsets_of(index)[0] = 0;
     for (size_t first = 0; first < count_; first += kTile) {
       const size_t last = std::min(first + kTile, count_);
-      for (size_t i = last; i < std::min(last + kTile, count_); ++i) prefetch_start(rows_[i]);
-      const auto sum = [&](auto length_of) {
-        for (size_t index = 0; index < schema_.ragged_count; ++index) {
-          int64_t* const offsets = out_.offsets_of(index);
-          prefetch_next_tile(offsets + first);
-          int64_t total = offsets[first];
-          uint32_t bits = 0;
-          for (size_t i = first; i < last; ++i) {
-            const uint32_t length = length_of(rows_[i], index);
-            offsets[i + 1] = total += length;
-            bits |= length;
-          }
-          if (bits > 1) has_lists_[index] = true;
-        }
-      };
-      if (all_have_length_form(first, last, kLengthsAreOnes)) {
-        sum([](Row, size_t) { return 1; });
-      } else if (all_have_length_form(first, last, 1)) {
-        sum([](Row row, size_t index) { return row.data()[row.lengths_at() + index]; });
-      } else {
-        sum([](Row row, size_t index) { return row.lengths()[index]; });
+      Forms& forms = forms_.emplace_back();
+      for (size_t i = first; i < last; ++i) {
+        prefetch_row(i + kTile);
+        forms.add(rows_[i].form());
       }
+#ifdef FLEETFEED_AVX2
+      if (is_tile_of_singles(first)) {
+        sum_singles(first);
+        continue;
+      }
+#endif
+      sum_lengths(first, last - first);
     }
   }
 
-  bool all_have_length_form(size_t first, size_t last, unsigned form) const {
-    return std::all_of(rows_ + first, rows_ + last,
-                       [=](Row row) { return row.form().length_form() == form; });
+  void sum_lengths(size_t first, size_t size) {
+    const auto sum = [&](auto length_of) {
+      for (size_t index = 0; index < schema_.ragged_count; ++index) {
+        int64_t* const offsets = out_.offsets_of(index) + first;
+        prefetch_next_tile(offsets);
+        int64_t total = offsets[0];
+        uint32_t bits = 0;
+        for (size_t i = 0; i < size; ++i) {
+          const uint32_t length = length_of(i, index);
+          offsets[i + 1] = total += length;
+          bits |= length;
+        }
+        if (bits > 1) has_lists_[index] = true;
+      }
+    };
+    if (forms_at(first).all_have(kLengthsAreOnes)) return sum([](size_t, size_t) { return 1; });
+    const Row* const rows = rows_ + first;
+    const uint8_t* starts[kTile];
+    for (size_t i = 0; i < size; ++i) starts[i] = rows[i].data() + rows[i].lengths_at();
+    if (forms_at(first).all_have(1)) {
+      return sum([&](size_t i, size_t index) { return starts[i][index]; });
+    }
+    Lengths lengths[kTile];
+    for (size_t i = 0; i < size; ++i) lengths[i] = rows[i].lengths();
+    sum([&](size_t i, size_t index) { return lengths[i][index]; });
   }
+
+  void prefetch_row(size_t i) const {
+    if (i < count_) prefetch_start(rows_[i]);
+  }
+
+  Forms forms_at(size_t first) const { return forms_[first / kTile]; }
+
+#ifdef FLEETFEED_AVX2
+  bool is_tile_of_singles(size_t first) const {
+    return cells_.has_bits() && schema_.ragged_count && count_ - first >= kTile &&
+           forms_at(first).all_have_singles() && has_avx2();
+  }
+
+  [[FLEETFEED_AVX2]] void sum_singles(size_t first) {
+    const SinglesTile<kTile> tile(schema_, rows_ + first);
+    for (size_t index = 0; index < schema_.ragged_count; ++index) {
+      prefetch_next_tile(out_.offsets_of(index) + first);
+      tile.sum_lengths(index, out_.offsets_of(index) + first);
+    }
+  }
+
+  [[FLEETFEED_AVX2, gnu::flatten]] void copy_singles(size_t first, Cursor* cursors) {
+    SinglesTile<kTile> tile(schema_, rows_ + first);
+    for (size_t i = 0; i < kTile; ++i) {
+      prefetch_row(first + kTile + i);
+      cursors[i].at = tile.spread(i, cursors[i].at, cells_.filled(rows_[first + i]),
+                                  schema_.single_counts[kId]);
+    }
+    size_t cell = 0;
+    for_each_column(kId, [&](const Column& column, size_t start, size_t end) {
+      int64_t* const ids = out_.ids.items.get() + start;
+      if (column.ragged()) {
+        const int64_t* const offsets = out_.offsets_of(column.ragged_index) + first;
+        prefetch(offsets, 2 * kTile * sizeof *offsets);
+        prefetch_next_tile(ids + offsets[0]);
+        tile.copy_ragged(cell++, column.ragged_index, end - start - offsets[kTile],
+                         ids + offsets[0]);
+      } else {
+        prefetch_next_tile(ids + first * column.width);
+        tile.copy_dense(cell, column.width, ids + first * column.width);
+        cell += column.width;
+      }
+    });
+  }
+#endif
 
   void reduce_to_buckets() {
     for (size_t index = 0; index < schema_.columns.size(); ++index) {
@@ -87,47 +164,82 @@ class Transposer {
     Cursor cursors[kTile];
     for (size_t i = 0; i < size; ++i) {
       const Row row = rows_[first + i];
-      if (first + kTile + i < count_) prefetch_start(rows_[first + kTile + i]);
+      if (!is_tile_of_singles(first)) prefetch_row(first + kTile + i);
       const unsigned id_width = row.form().id_width();
       cursors[i] = {row.data() + row.values_at(schema_), byte_mask(id_width), id_width};
     }
-    const bool all_ones = all_have_length_form(first, first + size, kLengthsAreOnes);
-    float floats[kTile][kMaxCodedFloats];
-    size_t floats_done = 0;
-    for (uint32_t index : schema_.stored_order) {
+    copy_ids(first, size, cursors);
+    copy_floats(first, size, cursors);
+    for_each_column(kText, [&](const Column& column, size_t start, size_t) {
+      copy_column(column, first, size, cursors, out_.text.items.get() + start);
+    });
+  }
+
+  // Calls visit(column, start, end) with each column's part of its buffer.
+  template <class Visit>
+  void for_each_column(Kind kind, Visit visit) const {
+    for (size_t index = 0; index < schema_.columns.size(); ++index) {
       const Column& column = schema_.columns[index];
-      const auto [start, end] = out_.spans[index];
-      int64_t* const ids = out_.ids.items.get() + (column.kind == kId ? start : 0);
-      const int64_t* offsets =
-          column.ragged() ? out_.offsets_of(column.ragged_index) + first : nullptr;
-      if (column.kind == kId && (offsets ? all_ones : column.width == 1)) {
-        copy_single_ids(cursors, size, ids + (offsets ? *offsets : first));
-      } else if (column.kind == kId && offsets && offsets[size] + kIdsAtOnce <= end - start) {
-        const auto copy = has_lists_[column.ragged_index] ? copy_ragged_ids : copy_optional_ids;
-        copy(cursors, size, offsets, ids);
-      } else if (column.kind == kId) {
-        copy_column(column, first, size, cursors, ids);
-      } else if (column.kind == kFloat && schema_.has_codable_floats) {
-        for (size_t i = 0; i < size; ++i) {
-          if (floats_done == 0) decode_floats(rows_[first + i], cursors[i], floats[i]);
-          std::memcpy(out_.floats.items.get() + start + (first + i) * column.width,
-                      floats[i] + floats_done, column.width * sizeof(float));
-        }
-        floats_done += column.width;
-      } else if (column.kind == kFloat) {
-        copy_column(column, first, size, cursors, out_.floats.items.get() + start);
-      } else {
-        copy_column(column, first, size, cursors, out_.text.items.get() + start);
-      }
+      if (column.kind == kind) visit(column, out_.spans[index].first, out_.spans[index].second);
     }
   }
 
-  void decode_floats(Row row, Cursor& cursor, float* out) const {
-    const size_t count = schema_.single_counts[kFloat];
-    if (!row.form().has_float_codes()) return copy_values(cursor, out, count);
-    const FloatCodes codes = row.float_codes(schema_);
-    PortableFloatCoder::decode(cursor.at, codes, count, out);
-    cursor.at += coded_size(codes);
+  void copy_ids(size_t first, size_t size, Cursor* cursors) {
+#ifdef FLEETFEED_AVX2
+    if (is_tile_of_singles(first)) return copy_singles(first, cursors);
+#endif
+    const bool all_ones = forms_at(first).all_have(kLengthsAreOnes);
+    for_each_column(kId, [&](const Column& column, size_t start, size_t end) {
+      int64_t* const ids = out_.ids.items.get() + start;
+      const int64_t* offsets =
+          column.ragged() ? out_.offsets_of(column.ragged_index) + first : nullptr;
+      if (offsets ? all_ones : column.width == 1) {
+        copy_single_ids(cursors, size, ids + (offsets ? *offsets : first));
+      } else if (offsets && offsets[size] + kIdsAtOnce <= end - start) {
+        const auto copy = has_lists_[column.ragged_index] ? copy_ragged_ids : copy_optional_ids;
+        copy(cursors, size, offsets, ids);
+      } else {
+        copy_column(column, first, size, cursors, ids);
+      }
+    });
+  }
+
+  // Floats that have codes are decoded first, and their rows' cursors make a detour through them.
+  void copy_floats(size_t first, size_t size, Cursor* cursors) {
+    float decoded[kTile][kMaxCodedFloats + kFloatsAtOnce];
+    const uint8_t* ends[kTile];
+    const size_t rows_to_decode = forms_at(first).any_has_float_codes() ? size : 0;
+    for (size_t i = 0; i < rows_to_decode; ++i) {
+      const Row row = rows_[first + i];
+      if (!row.form().has_float_codes()) continue;
+      ends[i] = decode_floats(cursors[i].at, row.float_codes(schema_),
+                              schema_.single_counts[kFloat], decoded[i]);
+      cursors[i].at = reinterpret_cast<const uint8_t*>(decoded[i]);
+    }
+    for_each_column(kFloat, [&](const Column& column, size_t start, size_t end) {
+      float* const floats = out_.floats.items.get() + start;
+      if (!column.ragged() && column.width <= kMaxCodedFloats &&
+          (first + size) * column.width + kFloatsAtOnce <= end - start) {
+        copy_few_floats(cursors, size, column.width, floats + first * column.width);
+      } else {
+        copy_column(column, first, size, cursors, floats);
+      }
+    });
+    for (size_t i = 0; i < rows_to_decode; ++i) {
+      if (rows_[first + i].form().has_float_codes()) cursors[i].at = ends[i];
+    }
+  }
+
+  // Copying too much is cheaper than a call. Later rows overwrite the surplus.
+  static void copy_few_floats(Cursor* __restrict cursors, size_t size, size_t width,
+                              float* __restrict out) {
+    using Floats = std::array<float, kFloatsAtOnce>;
+    for (size_t i = 0; i < size; ++i, out += width) {
+      const uint8_t* const at = std::exchange(cursors[i].at, cursors[i].at + width * sizeof(float));
+      for (size_t k = 0; k < kMaxCodedFloats && k < width; k += kFloatsAtOnce) {
+        store(out + k, load<Floats>(at + k * sizeof(float)));
+      }
+    }
   }
 
   static void copy_single_ids(Cursor* __restrict cursors, size_t size, int64_t* __restrict out) {
@@ -192,6 +304,8 @@ class Transposer {
   const size_t count_;
   const Row* rows_;
   Columns out_;
+  const Cells cells_{schema_};
+  std::vector<Forms> forms_;  // By tile.
   // By ragged column, whether any row has more than one value.
   std::vector<bool> has_lists_ = std::vector<bool>(schema_.ragged_count);
 };

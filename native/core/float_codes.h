@@ -7,8 +7,6 @@
 //   3  four bytes  any other float, bit for bit
 #pragma once
 
-#include <array>
-
 #include "core/bytes.h"
 #include "core/simd.h"
 
@@ -64,12 +62,13 @@ struct PortableFloatCoder {
     }
   }
 
-  // `out` needs room for a multiple of four floats.
-  static void decode(const uint8_t* at, FloatCodes codes, size_t count, float* out) {
+  // Returns where the stored floats end. `out` needs room for a multiple of four.
+  static const uint8_t* decode(const uint8_t* at, FloatCodes codes, size_t count, float* out) {
     for (size_t i = 0; i < count; ++i, codes >>= 2) {
       store(out + i, decode_float(at, codes & 3));
       at += size_of_code(codes & 3);
     }
+    return at;
   }
 };
 
@@ -101,8 +100,7 @@ struct Avx2FloatCoder {
                                              _mm256_set1_epi32(0xffff));
       const __m256i is_exact =
           _mm256_cmpeq_epi32(_mm256_castps_si256(_mm256_cvtepi32_ps(whole)), bits);
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(coded.words + i),
-                          _mm256_blendv_epi8(bits, whole, is_exact));
+      store_lanes(coded.words + i, _mm256_blendv_epi8(bits, whole, is_exact));
       const __m256i is_wide = _mm256_cmpgt_epi32(whole, _mm256_set1_epi32(255));
       const __m256i is_byte =
           _mm256_xor_si256(_mm256_cmpgt_epi32(whole, _mm256_setzero_si256()), is_wide);
@@ -134,12 +132,20 @@ struct Avx2FloatCoder {
                          _mm_castsi128_ps(shuffle));
   }
 
-  [[FLEETFEED_AVX2]] static void decode(const uint8_t* at, FloatCodes codes, size_t count,
-                                        float* out) {
+  [[FLEETFEED_AVX2]] static const uint8_t* decode(const uint8_t* at, FloatCodes codes, size_t count,
+                                                  float* out) {
     for (size_t i = 0; i < count; i += 4, codes >>= 8) store(out + i, decode_four(at, codes));
+    return at;
   }
 };
 
 #endif
+
+inline const uint8_t* decode_floats(const uint8_t* at, FloatCodes codes, size_t count, float* out) {
+#ifdef FLEETFEED_AVX2
+  if (has_avx2()) return Avx2FloatCoder::decode(at, codes, count, out);
+#endif
+  return PortableFloatCoder::decode(at, codes, count, out);
+}
 
 }  // namespace fleetfeed

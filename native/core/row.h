@@ -28,36 +28,15 @@ constexpr size_t kHeaderSize = kLongSizeAt + sizeof(uint32_t);
 constexpr size_t kGroupHeaderSize = kHeaderSize + sizeof(uint32_t);
 constexpr size_t kMaxRowSize = size_t{1} << 30;
 
-constexpr unsigned kLengthsAreOnes = 0, kLengthsAreBits = 5;
-
-constexpr size_t bytes_of_codes(size_t floats) { return (floats + 3) / 4; }
-
-struct RowForm {
-  uint8_t byte;
-
-  explicit RowForm(uint8_t byte) : byte(byte) {}
-  RowForm(unsigned id_width, unsigned length_form, bool has_float_codes)
-      : byte(id_width | length_form << 4 | has_float_codes << 7) {}
-
-  unsigned id_width() const { return byte & 15; }
-  unsigned length_form() const { return byte >> 4 & 7; }
-  bool has_float_codes() const { return byte >> 7; }
-
-  unsigned bits_per_length() const {
-    static constexpr uint8_t kBits[8] = {0, 8, 16, 24, 32, 1};
-    return kBits[length_form()];
-  }
-  // Whether no length is above 1.
-  bool has_singles() const { return bits_per_length() <= 1; }
-  size_t bytes_of_lengths(size_t count) const { return (count * bits_per_length() + 7) / 8; }
-};
-
 // A row's lengths, in whatever form.
 class Lengths {
  public:
-  Lengths(const uint8_t* at, unsigned bits) : at_(at), bits_(bits), mask_(bit_mask(bits)) {}
+  Lengths() = default;
+  Lengths(const uint8_t* at, unsigned bits)
+      : at_(at), bits_(bits), mask_((uint64_t{1} << bits) - 1) {}
 
   uint32_t operator[](size_t ragged_index) const {
+    if (bits_ == 8) return at_[ragged_index];
     const size_t bit = ragged_index * bits_;
     return (load<uint32_t>(at_ + bit / 8) >> bit % 8 & mask_) | (bits_ == 0);
   }
@@ -92,24 +71,19 @@ class Row {
   // has_singles.
   uint64_t id_bitmap(const Schema& schema) const {
     const uint64_t ones = -uint64_t{form().length_form() == kLengthsAreOnes};
-    return (load<uint64_t>(data_ + lengths_at()) | ones) & bit_mask(schema.ragged_count);
+    return (load<uint64_t>(data_ + lengths_at()) | ones) & schema.bitmap_mask;
   }
 
   // For a row that has them.
   FloatCodes float_codes(const Schema& schema) const {
-    return load<FloatCodes>(data_ + codes_at(schema)) & bit_mask(2 * schema.single_counts[kFloat]);
+    return load<FloatCodes>(data_ + lengths_at() + sizes(schema).codes_at) & schema.codes_mask;
   }
 
-  size_t values_at(const Schema& schema) const {
-    return codes_at(schema) +
-           form().has_float_codes() * bytes_of_codes(schema.single_counts[kFloat]);
-  }
+  size_t values_at(const Schema& schema) const { return lengths_at() + sizes(schema).values_at; }
+
+  const FormSizes& sizes(const Schema& schema) const { return schema.form_sizes[form().byte]; }
 
  private:
-  size_t codes_at(const Schema& schema) const {
-    return lengths_at() + form().bytes_of_lengths(schema.ragged_count);
-  }
-
   const uint8_t* data_ = nullptr;
 };
 
@@ -145,43 +119,56 @@ void for_each_member(const Schema& schema, Row group, Visit visit) {
   }
 }
 
+[[noreturn, gnu::noinline]] inline void refuse_row(const char* why) { throw InvalidRows(why); }
+
+// The bytes of the ragged columns' values, whatever the form of their lengths.
+[[gnu::noinline]] inline uint64_t checked_ragged_size(const Schema& schema, Row row) {
+  const Lengths lengths = row.lengths();
+  if (schema.has_units) {
+    for (const Column& column : schema.columns) {
+      if (column.unit && lengths.count(column) % column.unit) {
+        refuse_row("a row has part of a dense item");
+      }
+    }
+  }
+  const uint64_t value_size[] = {row.form().id_width(), sizeof(float), 1};
+  uint64_t size = 0;
+  for (size_t i = 0; i < schema.ragged_count; ++i)
+    size += lengths[i] * value_size[schema.ragged_kinds[i]];
+  return size;
+}
+
+inline void validate_size(const Schema& schema, Row row) {
+  const RowForm form = row.form();
+  const FormSizes& sizes = row.sizes(schema);
+  if (!sizes.is_possible) refuse_row("a row has impossible value widths");
+  uint64_t size = row.values_at(schema);
+  if (size > row.size() || kHeaderSize > row.size())
+    refuse_row("a row is too short for its lengths");
+  size += sizes.known_values;
+  if (!sizes.is_fixed) {
+    if (form.has_float_codes()) size += coded_size(row.float_codes(schema));
+    size += form.has_singles() && schema.has_id_bitmap
+                ? count_ones(row.id_bitmap(schema)) * form.id_width()
+                : checked_ragged_size(schema, row);
+  }
+  if (size != row.size()) refuse_row("a row's size contradicts its lengths");
+}
+
+[[gnu::noinline]] inline void validate_members(const Schema& schema, Row group) {
+  for_each_member(schema, group, [&](Row member) {
+    const size_t room = group.data() + group.size() - member.data();
+    if (room < kHeaderSize || room < member.size()) refuse_row("a group is cut short");
+    validate_size(*schema.members, member);
+    if (schema.members->members) validate_members(*schema.members, member);
+  });
+}
+
 // The other kernels trust a row's lengths, so a row from another process must be checked here
 // first. Its header, `row.size()` bytes and the padding after them must be readable.
 inline void validate(const Schema& schema, Row row) {
-  const RowForm form = row.form();
-  if (form.id_width() < 1 || form.id_width() > 8 || form.length_form() > kLengthsAreBits ||
-      (form.has_float_codes() && !schema.has_codable_floats)) {
-    throw InvalidRows("a row has impossible value widths");
-  }
-  uint64_t size = row.values_at(schema);
-  if (std::max<uint64_t>(size, kHeaderSize) > row.size()) {
-    throw InvalidRows("a row is too short for its lengths");
-  }
-  uint64_t ids = schema.single_counts[kId], floats = schema.single_counts[kFloat];
-  if (form.has_singles() && schema.has_id_bitmap) {
-    ids -= schema.ragged_count - count_ones(row.id_bitmap(schema));
-  } else if (form.length_form() == kLengthsAreOnes && !schema.has_units) {
-    size += schema.single_counts[kText];
-  } else {
-    const Lengths lengths = row.lengths();
-    ids = floats = 0;
-    for (const Column& column : schema.columns) {
-      const uint32_t count = lengths.count(column);
-      if (column.unit && count % column.unit) throw InvalidRows("a row has part of a dense item");
-      ids += column.kind == kId ? count : 0;
-      floats += column.kind == kFloat ? count : 0;
-      size += column.kind == kText ? count : 0;
-    }
-  }
-  size += ids * form.id_width();
-  size += form.has_float_codes() ? coded_size(row.float_codes(schema)) : floats * sizeof(float);
-  if (size != row.size()) throw InvalidRows("a row's size contradicts its lengths");
-  if (!schema.members) return;
-  for_each_member(schema, row, [&](Row member) {
-    const size_t room = row.data() + row.size() - member.data();
-    if (room < kHeaderSize || room < member.size()) throw InvalidRows("a group is cut short");
-    validate(*schema.members, member);
-  });
+  validate_size(schema, row);
+  if (schema.members) validate_members(schema, row);
 }
 
 }  // namespace fleetfeed
