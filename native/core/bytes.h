@@ -34,6 +34,7 @@ inline uint8_t* append(uint8_t* target, const void* source, size_t size) {
 // The address is computed as an integer, because a pointer may not go beyond its buffer.
 inline void prefetch(const void* start, size_t ahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(start) + ahead));
+  asm volatile("");  // Otherwise GCC may drop the calls of a function that only prefetches.
 }
 
 inline unsigned bit_width(uint64_t value) { return value ? 64 - __builtin_clzll(value) : 0; }
