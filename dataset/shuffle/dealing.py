@@ -78,8 +78,9 @@ def _scan(plan: Plan, window_rows: int, earlier: Deal | None) -> tuple[Dispatch,
         earlier.dispatch = None  # Two indices would exist at once.
         if earlier.plan.piece_starts == plan.piece_starts:
             checksum = earlier.own_checksum
-    dispatch = Dispatch(plan, store, is_whole=False, window_bits=window_rows.bit_length() - 1)
-    return dispatch, plan.checksum_of(store) if checksum is None else checksum
+    is_unknown = checksum is None and plan.known_checksum is None
+    dispatch = Dispatch(plan, store, False, window_rows.bit_length() - 1, sums_checksum=is_unknown)
+    return dispatch, checksum or dispatch.checksum
 
 
 def _needs(request: Request, plan: Plan, dispatch: Dispatch, window_rows: int) -> Count:

@@ -10,17 +10,24 @@ _SPARE = 1.05  # A window that is larger than this, beside the mean, takes a sec
 
 class Dispatch:
     def __init__(
-        self, plan: Plan, store: _native.Store, is_whole: bool, window_bits: int = _ONE_WINDOW
+        self,
+        plan: Plan,
+        store: _native.Store,
+        is_whole: bool,
+        window_bits: int = _ONE_WINDOW,
+        sums_checksum: bool = False,
     ) -> None:
+        """If it `sums_checksum`, `checksum` is these rows' part of that of all. Else it is 0."""
         self._plan, self.store, self._is_whole = plan, store, is_whole
-        self._window_bits = window_bits
         self.neighbours = list(plan.agreement.neighbours)
         self.maps_rows = is_whole and plan.world_size > 1 and plan.agreement.on_one_host
         self.outgoing: Tallies = [(len(store), store.bytes)]
         # Alone, all rows stay here, but keys are checked so that a bad one fails as in a fleet.
         if plan.world_size > 1 or plan.routing.key:
-            self.outbox = self._route()
-            self.outgoing = self.outbox.tallies
+            self.outbox = self._route(window_bits, sums_checksum)
+            self.outgoing, self.checksum = self.outbox.tallies, self.outbox.checksum
+        else:
+            self.checksum = _native.checksum(store, plan.piece_starts) if sums_checksum else 0
 
     def inbox(self, incoming: Tallies) -> _native.Inbox:
         """Room for the rows that this rank will receive, which checks them as they come."""
@@ -51,7 +58,7 @@ class Dispatch:
         key = plan.routing.key_number
         return _native.SharedInbox(self.store, plan.order, plan.rank, incoming, key)
 
-    def _route(self) -> _native.Outbox:
+    def _route(self, window_bits: int, sums_checksum: bool) -> _native.Outbox:
         plan, routing = self._plan, self._plan.routing
         try:
             return _native.Outbox(
@@ -60,7 +67,8 @@ class Dispatch:
                 plan.order,
                 plan.world_size,
                 routing.key_number,
-                self._window_bits,
+                window_bits,
+                sums_checksum,
             )
         except _native.InvalidKey as error:
             slot = routing.key.name if routing.key else None

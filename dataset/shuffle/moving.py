@@ -27,7 +27,7 @@ def move(exchange: Exchange, request: Request, plan: Plan) -> tuple[Rows, Moved]
         outgoing = _outgoing_of_spill(plan, plan.shard.rows)
         counts = _count(exchange, Count(outgoing=encode_tallies(outgoing), is_spilled=True))
     else:
-        dispatch = Dispatch(plan, store, is_whole=True)
+        dispatch = Dispatch(plan, store, is_whole=True, sums_checksum=plan.known_checksum is None)
         outgoing, counts = dispatch.outgoing, _count(exchange, _needs(request, plan, dispatch))
         if not counts.in_rounds:
             return _move_at_once(exchange, request, plan, dispatch, counts)
@@ -51,7 +51,7 @@ def _needs(request: Request, plan: Plan, dispatch: Dispatch) -> Count:
         copies=copies,
         working_bytes_per_row=working_bytes + maps_rows * _native.INDEX_BYTES_PER_ROW,
         maps_rows=maps_rows,
-        checksum=plan.checksum_of(store),
+        checksum=dispatch.checksum,
         may_spill=request.space is not None,
     )
 

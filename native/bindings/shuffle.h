@@ -24,10 +24,10 @@ inline std::vector<uint64_t> positions(const Permutation& permutation,
 
 inline auto make_outbox(std::shared_ptr<Store> store, const PieceStarts& piece_starts,
                         const Permutation& permutation, uint32_t world_size, KeyColumn key,
-                        unsigned window_bits) {
+                        unsigned window_bits, bool sums_checksum) {
   GilRelease released;
   const Router router{permutation, world_size, key};
-  return std::make_shared<Outbox>(store, piece_starts, router, window_bits);
+  return std::make_shared<Outbox>(store, piece_starts, router, window_bits, sums_checksum);
 }
 
 inline Tallies tallies_of(const Outbox& outbox) {
@@ -38,20 +38,26 @@ inline Tallies tallies_of(const Outbox& outbox) {
 
 // The next rows as a field of a protobuf message, between `before` and `after`, and then their
 // checksum. Building the whole message here saves a copy of the rows.
-inline py::tuple pack(Packer& packer, size_t max_rows, size_t max_bytes, std::string before,
-                      const std::string& after, uint64_t offset) {
-  const size_t size = packer.measure(max_rows, max_bytes);
-  size_t varint = size;
-  for (; varint > 0x7f; varint >>= 7) before += char(varint | 0x80);
-  before += char(varint);
-  const py::bytes message(nullptr, before.size() + size + after.size() + sizeof(uint64_t));
-  auto* const start = reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(message.ptr()));
-  without_gil([&] {
-    uint8_t* const rows = append(start, before.data(), before.size());
-    packer.pack(rows, size);
+inline py::bytes pack(Packer& packer, size_t max_rows, size_t max_bytes, const std::string& before,
+                      const std::string& after) {
+  // The rows' size is known only afterwards, so its varint is always as long as the longest.
+  constexpr size_t kSizeBytes = 5;
+  const size_t frame = before.size() + kSizeBytes + after.size() + sizeof(uint64_t);
+  max_bytes = std::min<uint64_t>({max_bytes, packer.bytes_left(), kMaxRowSize});
+  py::bytes room(nullptr, frame + max_bytes);
+  auto* const start = reinterpret_cast<uint8_t*>(PyBytes_AS_STRING(room.ptr()));
+  const size_t size = without_gil([&] {
+    uint8_t* const varint = append(start, before.data(), before.size());
+    uint8_t* const rows = varint + kSizeBytes;
+    const uint64_t offset = packer.offset(), size = packer.pack(rows, max_rows, max_bytes);
+    for (size_t i = 0; i < kSizeBytes; ++i) varint[i] = size >> 7 * i | 0x80;
+    varint[kSizeBytes - 1] &= 0x7f;
     store(append(rows + size, after.data(), after.size()), xxh64(rows, size, offset));
+    return size;
   });
-  return py::make_tuple(message, offset + size);
+  PyObject* message = room.release().ptr();
+  if (_PyBytes_Resize(&message, frame + size) != 0) throw py::error_already_set();
+  return py::reinterpret_steal<py::bytes>(message);
 }
 
 inline std::vector<Tally> to_native(const Tallies& tallies) {
@@ -98,7 +104,8 @@ inline void bind_shuffle(py::module_& module) {
   SharedClass<Outbox>(module, "Outbox")
       .def(py::init(&make_outbox), py::arg("store"), py::arg("piece_starts"),
            py::arg("permutation"), py::arg("world_size"), py::arg("key"),
-           py::arg("window_bits") = Outbox::kOneWindow)
+           py::arg("window_bits") = Outbox::kOneWindow, py::arg("sums_checksum") = false)
+      .def_property_readonly("checksum", &Outbox::checksum)
       .def_property_readonly("tallies", tallies_of);
   SharedClass<Packer>(module, "Packer")
       .def(py::init<std::shared_ptr<Outbox>, uint32_t, uint64_t, uint64_t>(), py::arg("outbox"),
@@ -106,6 +113,7 @@ inline void bind_shuffle(py::module_& module) {
       .def_property_readonly(
           "tally",
           [](const Packer& packer) { return std::pair(packer.tally().rows, packer.tally().bytes); })
+      .def_property_readonly("offset", &Packer::offset)
       .def("pack", pack);
   SharedClass<Inbox>(module, "Inbox")
       .def(py::init(&make_inbox), py::arg("schema"), py::arg("permutation"), py::arg("rank"),
@@ -131,7 +139,12 @@ inline void bind_shuffle(py::module_& module) {
       .def("consider", &Donors::consider, WithoutGil())
       .def("of", &Donors::of);
   module.def("merge", merge, WithoutGil());
-  module.def("checksum", checksum, WithoutGil());
+  module.def(
+      "checksum",
+      [](const Store& store, const PieceStarts& piece_starts) {
+        return checksum(store, piece_starts);
+      },
+      WithoutGil());
   module.def("checksum_in_order", checksum_in_order, WithoutGil());
 }
 

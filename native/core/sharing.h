@@ -52,12 +52,12 @@ class References {
   const MemoryFiles& files() const { return files_; }
 
   // Returns the offset after the last reference.
-  size_t write(const PageVector<Row>& rows, MemoryFile& file, size_t offset) const {
+  size_t write(const Row* rows, size_t total, MemoryFile& file, size_t offset) const {
     constexpr size_t kAtOnce = 8 << 10;
-    std::vector<uint64_t> references(std::min(kAtOnce, rows.size()));
+    std::vector<uint64_t> references(std::min(kAtOnce, total));
     InterruptPoller poller;
-    for (size_t first = 0; first < rows.size(); first += kAtOnce) {
-      const size_t count = std::min(kAtOnce, rows.size() - first);
+    for (size_t first = 0; first < total; first += kAtOnce) {
+      const size_t count = std::min(kAtOnce, total - first);
       for (size_t i = 0; i < count; ++i) {
         const uint8_t* const row = rows[first + i].data();
         references[i] = uintptr_t(row) + shifts_[finder_.index_of(row)];
@@ -88,7 +88,7 @@ inline std::pair<Row, size_t> resolve(uint64_t reference, const Segments& files)
 inline MemoryFiles export_store(const Store& store) {
   const References references(store.storage.segments);
   MemoryFiles files{MemoryFile::create(store.rows.size() * sizeof(uint64_t) + kPadding)};
-  references.write(store.rows, *files[0], 0);
+  references.write(store.rows.data(), store.rows.size(), *files[0], 0);
   files[0]->seal();
   files.insert(files.end(), references.files().begin(), references.files().end());
   return files;

@@ -166,44 +166,51 @@ class Avx2Singles : public Singles {
 #endif
 
 template <class FastPath, class NumberAt>
-uint64_t sum_rows_with(const Store& store, NumberAt number_at) {
+uint64_t sum_rows_with(const Store& store, NumberAt number_at, const VisitRows& visit) {
+  constexpr size_t kCachedRows = 64;
   const FastPath singles(*store.schema);
   InterruptPoller poller;
   uint64_t total = 0;
-  for (size_t i = 0; i < store.rows.size(); ++i) {
-    if (i + kPrefetchRows < store.rows.size()) prefetch_start(store.rows[i + kPrefetchRows]);
-    const Row row = store.rows[i];
-    const uint64_t sum = singles.takes(row) ? singles.sum(row) : sum_values(*store.schema, row);
-    total += xxh64(&sum, sizeof sum, number_at(i));
-    poller.advance(1);
+  const PageVector<Row>& rows = store.rows;
+  for (size_t first = 0; first < rows.size(); first += kCachedRows) {
+    const size_t end = std::min(first + kCachedRows, rows.size());
+    for (size_t i = first; i < end; ++i) {
+      if (i + kPrefetchRows < rows.size()) prefetch_start(rows[i + kPrefetchRows]);
+      const Row row = rows[i];
+      const uint64_t sum = singles.takes(row) ? singles.sum(row) : sum_values(*store.schema, row);
+      total += xxh64(&sum, sizeof sum, number_at(i));
+    }
+    if (visit) visit(rows.data() + first, rows.data() + end);
+    poller.advance(end - first);
   }
   return total;
 }
 
 #ifdef FLEETFEED_AVX2
 template <class NumberAt>
-[[FLEETFEED_AVX2, gnu::flatten]] uint64_t sum_rows_avx2(const Store& store, NumberAt number_at) {
-  return sum_rows_with<Avx2Singles>(store, number_at);
+[[FLEETFEED_AVX2, gnu::flatten]] uint64_t sum_rows_avx2(const Store& store, NumberAt number_at,
+                                                        const VisitRows& visit) {
+  return sum_rows_with<Avx2Singles>(store, number_at, visit);
 }
 #endif
 
 template <class NumberAt>
-uint64_t sum_rows(const Store& store, NumberAt number_at) {
+uint64_t sum_rows(const Store& store, NumberAt number_at, const VisitRows& visit) {
 #ifdef FLEETFEED_AVX2
-  if (has_avx2()) return sum_rows_avx2(store, number_at);
+  if (has_avx2()) return sum_rows_avx2(store, number_at, visit);
 #endif
-  return sum_rows_with<Singles>(store, number_at);
+  return sum_rows_with<Singles>(store, number_at, visit);
 }
 
 }  // namespace
 
-uint64_t checksum(const Store& store, const PieceStarts& piece_starts) {
-  return sum_rows(store,
-                  [&](size_t i) { return store.instance_number(store.rows[i], piece_starts); });
+uint64_t checksum(const Store& store, const PieceStarts& piece_starts, const VisitRows& visit) {
+  return sum_rows(
+      store, [&](size_t i) { return store.instance_number(store.rows[i], piece_starts); }, visit);
 }
 
 uint64_t checksum_in_order(const Store& store, uint64_t first_place) {
-  return sum_rows(store, [=](size_t i) { return first_place + i; });
+  return sum_rows(store, [=](size_t i) { return first_place + i; }, {});
 }
 
 }  // namespace fleetfeed

@@ -92,10 +92,11 @@ class Inbox {
     index_.announce(rank_, packer.tally());
     if (!own.start) own.start = room_for(rank_);
     for (const uint64_t goal = own.received + enough; own.received < goal;) {
-      const size_t size = packer.measure(SIZE_MAX, kCachedBytes);
-      if (size == 0) return false;
-      if (size > index_.expected(rank_).bytes - own.received) throw InvalidRows(kTooMuch);
-      packer.pack(own.start + own.received, size);
+      if (packer.bytes_left() == 0) return false;
+      if (packer.bytes_left() > index_.expected(rank_).bytes - own.received) {
+        throw InvalidRows(kTooMuch);
+      }
+      const size_t size = packer.pack(own.start + own.received, SIZE_MAX, kCachedBytes);
       own.received += size;
       index_complete_rows(rank_);
     }

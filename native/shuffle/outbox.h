@@ -1,10 +1,11 @@
-// The sending side of a shuffle: which rows go to which rank, and the bytes that carry them.
+// The sending side of a shuffle: which rows go to which rank.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/store.h"
+#include "shuffle/checksum.h"
 #include "shuffle/routing.h"
 
 namespace fleetfeed {
@@ -13,41 +14,64 @@ struct Tally {
   uint64_t rows = 0, bytes = 0;
 };
 
+// Some rows, in room that it is lent for as long as they fit.
+class RowList {
+ public:
+  RowList() = default;
+  RowList(Row* room, size_t capacity) : first_(room), next_(room), limit_(room + capacity) {}
+  RowList(RowList&&) = default;
+  RowList& operator=(RowList&&) = default;
+
+  void add(Row row) {
+    if (next_ == limit_) grow();
+    *next_++ = row;
+    bytes_ += row.size();
+  }
+
+  const Row* begin() const { return first_; }
+  const Row* end() const { return next_; }
+  Tally tally() const { return {uint64_t(next_ - first_), bytes_}; }
+
+ private:
+  [[gnu::noinline]] void grow() {
+    const size_t count = next_ - first_;
+    PageVector<Row> larger(count + count / 2 + 16);
+    std::copy(first_, next_, larger.begin());
+    own_room_ = std::move(larger);
+    first_ = own_room_.data(), next_ = first_ + count, limit_ = first_ + own_room_.size();
+  }
+
+  Row *first_ = nullptr, *next_ = nullptr, *limit_ = nullptr;
+  uint64_t bytes_ = 0;
+  PageVector<Row> own_room_;
+};
+
 // A store's rows grouped by the rank that will hold them, and by the window of that rank's shard
 // that they fall in. A window has 2^window_bits places. No row is copied.
 class Outbox {
  public:
   static constexpr unsigned kOneWindow = 63;
 
-  struct Stream {
-    PageVector<Row> rows;
-    uint64_t bytes = 0;
-
-    void add(Row row) { rows.push_back(row), bytes += row.size(); }
-  };
-
+  // Summing the checksum here saves reading the rows from memory twice.
   Outbox(std::shared_ptr<const Store> store, PieceStarts piece_starts, const Router& router,
-         unsigned window_bits = kOneWindow)
+         unsigned window_bits = kOneWindow, bool sums_checksum = false)
       : store_(std::move(store)),
         piece_starts_(std::move(piece_starts)),
         router_(router),
         window_bits_(window_bits) {
-    const uint32_t ranks = router.world_size;
-    if (ranks == 0) throw std::invalid_argument("there is no rank to send to");
-    if (window_bits > kOneWindow || (router.key && window_bits != kOneWindow)) {
-      throw std::invalid_argument("there are no such windows");
-    }
-    const uint64_t places = router.permutation.size() / ranks + 1;
-    // The place after a shard's last has a window too, so that a rank can ask for no rows.
-    streams_.resize(((places >> window_bits) + 1) * ranks);
-    const double share = std::min(1.0, double(uint64_t{1} << window_bits) / places);
-    const double mean = share * store_->rows.size() / ranks;
-    // With five standard deviations to spare, only skewed keys make one of these vectors grow.
-    for (Stream& stream : streams_) stream.rows.reserve(mean + 5 * std::sqrt(mean));
-    route([&](auto visit) { store_->scan(visit); },
-          [&](Row row, Destination to) { streams_[stream_of(to.rank, to.index)].add(row); });
+    if (router.world_size == 0) throw std::invalid_argument("there is no rank to send to");
+    if (window_bits > kOneWindow) throw std::invalid_argument("the windows are too large");
+    make_room();
+    const auto scan = [&](auto visit) {
+      if (!sums_checksum) return store_->scan(visit);
+      checksum_ = fleetfeed::checksum(
+          *store_, piece_starts_,
+          [&](const Row* first, const Row* end) { std::for_each(first, end, visit); });
+    };
+    route(scan, [&](Row row, Destination to) { streams_[stream_of(to.rank, to.index)].add(row); });
   }
 
+  uint64_t checksum() const { return checksum_; }
   const Store& store() const { return *store_; }
   const PieceStarts& piece_starts() const { return piece_starts_; }
   uint64_t number_of(Row row) const { return store_->instance_number(row, piece_starts_); }
@@ -56,14 +80,14 @@ class Outbox {
   std::vector<Tally> tallies() const {
     std::vector<Tally> tallies(router_.world_size);
     for (size_t i = 0; i < streams_.size(); ++i) {
-      tallies[i % tallies.size()].rows += streams_[i].rows.size();
-      tallies[i % tallies.size()].bytes += streams_[i].bytes;
+      tallies[i % tallies.size()].rows += streams_[i].tally().rows;
+      tallies[i % tallies.size()].bytes += streams_[i].tally().bytes;
     }
     return tallies;
   }
 
   // The rows for the window of a rank's shard that has this place.
-  const Stream& stream(uint32_t rank, uint64_t place = 0) const {
+  const RowList& stream(uint32_t rank, uint64_t place = 0) const {
     if (rank >= router_.world_size || place >> window_bits_ >= streams_.size()) {
       throw std::out_of_range("there is no such window");
     }
@@ -75,9 +99,9 @@ class Outbox {
   }
 
   // The same from that place on.
-  Stream rest_of_stream(uint32_t rank, uint64_t place) const {
-    const PageVector<Row>& rows = stream(rank, place).rows;
-    Stream rest;
+  RowList rest_of_stream(uint32_t rank, uint64_t place) const {
+    const RowList& rows = stream(rank, place);
+    RowList rest;
     route([&](auto visit) { std::for_each(rows.begin(), rows.end(), visit); },
           [&](Row row, Destination to) {
             if (to.index >= place) rest.add(row);
@@ -86,6 +110,20 @@ class Outbox {
   }
 
  private:
+  // In one segment, which unlike many small ones gets huge pages.
+  void make_room() {
+    const uint32_t ranks = router_.world_size;
+    const uint64_t places = router_.permutation.size() / ranks + 1;
+    // The place after a shard's last has a window too, so that a rank can ask for no rows.
+    const size_t count = ((places >> window_bits_) + 1) * ranks;
+    const double share = std::min(1.0, double(uint64_t{1} << window_bits_) / places);
+    const double mean = share * store_->rows.size() / ranks;
+    // With four standard deviations to spare, a stream seldom grows unless keys are skewed.
+    const size_t capacity = mean + 4 * std::sqrt(mean) + 1;
+    Row* const room = reinterpret_cast<Row*>(room_.emplace(count * capacity * sizeof(Row)).data());
+    for (size_t i = 0; i < count; ++i) streams_.emplace_back(room + i * capacity, capacity);
+  }
+
   size_t stream_of(uint32_t rank, uint64_t place) const {
     return (place >> window_bits_) * router_.world_size + rank;
   }
@@ -113,73 +151,9 @@ class Outbox {
   const PieceStarts piece_starts_;
   const Router router_;
   const unsigned window_bits_;
-  std::vector<Stream> streams_;
-};
-
-// Reads the rows for a rank, back to back and with their final numbers, as a stream of bytes. They
-// are those from a `place` of its shard to the end of that window.
-class Packer {
- public:
-  Packer(std::shared_ptr<const Outbox> outbox, uint32_t rank, uint64_t offset, uint64_t place = 0)
-      : outbox_(std::move(outbox)) {
-    const Outbox::Stream& stream = outbox_->begins_window(place)
-                                       ? outbox_->stream(rank, place)
-                                       : rest_ = outbox_->rest_of_stream(rank, place);
-    tally_ = {stream.rows.size(), stream.bytes};
-    if (offset > tally_.bytes) throw std::out_of_range("the offset is past the end of the rows");
-    next_ = stream.rows.data();
-    end_ = next_ + tally_.rows;
-    for (packed_ = offset; next_ != end_ && packed_ >= next_->size(); ++next_) {
-      packed_ -= next_->size();
-    }
-  }
-
-  Packer(const Packer&) = delete;
-
-  // Of the whole stream.
-  Tally tally() const { return tally_; }
-
-  // The size of the next chunk, or 0 at the end. A row is cut only if it alone is over `max_bytes`.
-  size_t measure(size_t max_rows, size_t max_bytes) const {
-    if (next_ == end_) return 0;
-    size_t size = next_->size() - packed_;
-    const Row* const last = next_ + std::min<size_t>(max_rows, end_ - next_);
-    for (const Row* row = next_ + 1; row < last; ++row) {
-      if (size_t(end_ - row) > kPrefetchRows) prefetch_start(row[kPrefetchRows]);
-      if (size + row->size() > max_bytes) break;
-      size += row->size();
-    }
-    return std::min(size, max_bytes);
-  }
-
-  // Writes the next `size` bytes, a size that `measure` gave.
-  void pack(uint8_t* out, size_t size) {
-    for (uint8_t* const end = out + size; out != end;) {
-      const Row row = *next_;
-      const size_t taken = std::min<size_t>(end - out, row.size() - packed_);
-      std::memcpy(out, row.data() + packed_, taken);
-      // The instance number replaces the stored one, even where a chunk ends inside it.
-      if (packed_ == 0 && taken >= kSizeAt) {
-        store(out, outbox_->number_of(row));
-      } else if (packed_ < kSizeAt) {
-        const uint64_t rest = outbox_->number_of(row) >> 8 * packed_;
-        std::memcpy(out, &rest, std::min(taken, kSizeAt - packed_));
-      }
-      out += taken;
-      packed_ += taken;
-      if (packed_ == row.size()) {
-        ++next_;
-        packed_ = 0;
-      }
-    }
-  }
-
- private:
-  std::shared_ptr<const Outbox> outbox_;
-  Outbox::Stream rest_;
-  Tally tally_;
-  const Row *next_, *end_;
-  size_t packed_;  // How many bytes of the next row have been packed already.
+  std::optional<Segment> room_;
+  std::vector<RowList> streams_;
+  uint64_t checksum_ = 0;
 };
 
 }  // namespace fleetfeed

@@ -61,12 +61,11 @@ std::shared_ptr<MemoryFile> pack_into_file(Packer& packer) {
   std::vector<uint8_t> chunk(kCachedBytes);
   InterruptPoller poller;
   size_t offset = 0, huge_end = 0;
-  while (const size_t size = packer.measure(SIZE_MAX, kCachedBytes)) {
+  while (const size_t size = packer.pack(chunk.data(), SIZE_MAX, kCachedBytes)) {
     if (offset + size > huge_end) {
       file->prefer_huge_pages(huge_end, std::min(kHugePage, file->size() - huge_end));
       huge_end += kHugePage;
     }
-    packer.pack(chunk.data(), size);
     file->write(offset, chunk.data(), size);
     offset += size;
     poller.advance(kRowsLikeOneChunk);
@@ -93,7 +92,7 @@ MemoryFiles share_rows(const Outbox& outbox) {
   directory->write(0, head.data(), offset);
   const References references(storage.segments);
   for (uint32_t rank = 0; rank < world_size; ++rank) {
-    offset = references.write(outbox.stream(rank).rows, *directory, offset);
+    offset = references.write(outbox.stream(rank).begin(), tallies[rank].rows, *directory, offset);
   }
   directory->seal();
   MemoryFiles files = storage.numbering ? MemoryFiles() : references.files();

@@ -2,7 +2,7 @@
 // however it came.
 #pragma once
 
-#include "shuffle/outbox.h"
+#include "shuffle/packer.h"
 #include "shuffle/reorder.h"
 
 namespace fleetfeed {

@@ -23,12 +23,12 @@ def encode(
     packer: _native.Packer, ask: Ask, max_rows: int, max_bytes: int
 ) -> Generator[tuple[bytes, int], None, None]:
     """The messages that answer an ask, at least one, each with the offset at which its rows end."""
-    (rows, size), offset = packer.tally, ask.offset
+    rows, size = packer.tally
     heading = Heading(ask=ask, rows=rows, bytes=size)
     while True:
-        rest = Chunk(heading=heading, offset=offset).SerializeToString() + _CHECKSUM_TAG
-        yield (packed := packer.pack(max_rows, max_bytes, _ROWS_TAG, rest, offset))
-        if (offset := packed[1]) == size:
+        rest = Chunk(heading=heading, offset=packer.offset).SerializeToString() + _CHECKSUM_TAG
+        yield packer.pack(max_rows, max_bytes, _ROWS_TAG, rest), packer.offset
+        if packer.offset == size:
             return
 
 

@@ -433,7 +433,12 @@ class Outbox:
         world_size: int,
         key: int | None,
         window_bits: int = ...,
+        sums_checksum: bool = False,
     ) -> None: ...
+    @property
+    def checksum(self) -> int:
+        """0 unless it was summed."""
+
     @property
     def tallies(self) -> list[tuple[int, int]]:
         """Rows and bytes for each rank."""
@@ -442,12 +447,12 @@ class Packer:
     def __init__(self, outbox: Outbox, rank: int, offset: int, place: int = 0) -> None: ...
     @property
     def tally(self) -> tuple[int, int]: ...
-    def pack(
-        self, max_rows: int, max_bytes: int, before: bytes, after: bytes, offset: int, /
-    ) -> tuple[bytes, int]:
+    @property
+    def offset(self) -> int: ...
+    def pack(self, max_rows: int, max_bytes: int, before: bytes, after: bytes, /) -> bytes:
         """`before`, the rows' size as a varint, the rows, `after`, and the rows' XXH64.
 
-        The rows begin at `offset`, which seeds the hash. Also the offset at which they end.
+        The offset at which the rows begin seeds the hash.
         """
 
 class Inbox:

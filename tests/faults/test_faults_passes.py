@@ -163,9 +163,7 @@ def test_row_27_resets_and_damage_in_a_pass_change_nothing(trial, proxy):
     trial.assert_quiet_exits()
 
 
-@pytest.mark.parametrize(
-    ("tamper", "words"), [("lose", "a chunk is missing"), ("forge", "a row ")]
-)
+@pytest.mark.parametrize(("tamper", "words"), [("lose", "a chunk is missing"), ("forge", "a row ")])
 def test_row_27_a_spoilt_window_ends_the_pass(trial, tamper, words):
     trial.start({1: {"tamper": tamper}, 2: {"point": None}}, point="step")
     trial.outcome(2)

@@ -45,9 +45,9 @@ void check_shuffle(const Store& store, size_t chunk_bytes) {
       std::make_shared<Outbox>(std::make_shared<Store>(store), piece_starts, Router{order, 1, {}});
   Inbox inbox(store.schema, order, 0, outbox->tallies(), {});
   Packer packer(outbox, 0, 0);
-  for (size_t offset = 0, size; (size = packer.measure(3, chunk_bytes)); offset += size) {
-    std::vector<uint8_t> chunk(size);
-    packer.pack(chunk.data(), size);
+  std::vector<uint8_t> chunk(chunk_bytes);
+  for (size_t offset = 0, size; (size = packer.pack(chunk.data(), 3, chunk_bytes));
+       offset += size) {
     inbox.accept(0, offset, chunk.data(), size);
   }
   REQUIRE(batch_of(inbox.finish()) == batch_of(permute(store, order, piece_starts)));

@@ -33,8 +33,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     REQUIRE(shard->rows.size() == rows && !batch_of(*shard).empty());
 
     Packer packer(std::make_shared<Outbox>(shard, PieceStarts{0}, Router{order, 1, key}), 0, 0);
-    std::vector<uint8_t> again(packer.measure(rows, stream.size()));
-    packer.pack(again.data(), again.size());
+    std::vector<uint8_t> again(stream.size());
+    again.resize(packer.pack(again.data(), rows, again.size()));
     REQUIRE(std::is_permutation(again.begin(), again.end(), stream.begin(), stream.end()));
     if (key) batch_of(std::get<0>(merge(*shard, {0}, *key, 0)));
   } catch (const InvalidRows&) {

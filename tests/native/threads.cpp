@@ -79,9 +79,9 @@ void test_passes_over_one_store() {
 void send(std::shared_ptr<Outbox> outbox, uint32_t sender, Inbox& inbox, uint32_t receiver) {
   Packer packer(outbox, receiver, 0);
   for (uint64_t offset = 0;;) {
-    std::vector<uint8_t> chunk(packer.measure(20, 1000));
+    std::vector<uint8_t> chunk(1000);
+    chunk.resize(packer.pack(chunk.data(), 20, chunk.size()));
     if (chunk.empty()) return;
-    packer.pack(chunk.data(), chunk.size());
     inbox.accept(sender, offset, chunk.data(), chunk.size());
     offset += chunk.size();
     require(inbox.received(sender) >= offset, "an accepted chunk is counted");
