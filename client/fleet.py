@@ -206,7 +206,9 @@ class Fleet:
         self._collective("barrier", Contribution(barrier=Barrier()))
 
     def close(self) -> None:
-        """Leaves the fleet, without waiting for the others' work. It is safe to repeat or to omit.
+        """Leaves the fleet. It is safe to repeat or to omit.
+
+        It waits only for trainers that still fetch this one's rows, in a loader's pass.
 
         Examples:
             >>> fleet.close()

@@ -53,10 +53,10 @@ class Supply:
                     self._note_chunk(recipient, start, end)
                     await write(message)
                     del message
-                if (start := end) == size:
-                    return True
                 if self._pace.pause_seconds:
                     await asyncio.sleep(self._pace.pause_seconds)
+                if (start := end) == size:
+                    return True
         finally:
             self._answers.discard(answer)
 

@@ -286,13 +286,13 @@ class Loader:
     def __iter__(self) -> Generator[Any, None, None]:
         """Returns a pass, which begins when its first batch is asked for.
 
-        It shuffles, and prepares the next epoch in the background. If the pass before it was left
-        early, it goes on from there, unless that was a peek at one batch.
+        Across hosts, its rows are fetched while you train. If the pass before it was left early, it
+        goes on from there, unless that was a peek at one batch.
 
         Raises:
             ConfigError: The position is of other data, or does not fit the trainers. Or the last
                 8 passes were all peeks, or a later pass has moved the position.
-            FleetError: The shuffle failed. The loader stands where it stood.
+            FleetError: The shuffle or a trainer failed. The loader stands after its last batch.
             DataError: A file of a `QueueDataset` cannot be read.
 
         Examples:
