@@ -49,9 +49,8 @@ class DelimitedParser : public CellParser {
     splitter_.emplace(std::move(dialect), std::move(keeps_blanks));
 #ifdef FLEETFEED_AVX2
     runs_ = NumberRun::of(targets_, layout_.sources);
-    size_t slots_in_runs = 0;
-    for (const NumberRun& run : runs_) slots_in_runs += run.slot_count();
-    has_only_runs_ = slots_in_runs && slots_in_runs == targets_.size() && layout_.cell_count > 1;
+    has_only_runs_ =
+        !runs_.empty() && NumberRun::slots_in(runs_) == targets_.size() && layout_.cell_count > 1;
 #endif
   }
 
@@ -93,7 +92,7 @@ class DelimitedParser : public CellParser {
     if (!has_only_runs_ || plain_.cell_count() != layout_.cell_count) return false;
     if (!layout_.header.empty() && is_name(plain_.cell(0), layout_.header[0])) return false;
     begin_instance();
-    for (const NumberRun& run : runs_) {
+    for (NumberRun& run : runs_) {
       if (!run.try_add(plain_, instance_)) return false;
     }
     writer_->write(instance_.view());
@@ -104,7 +103,7 @@ class DelimitedParser : public CellParser {
     splitter_->split_plain(plain_);
     write_record([&] {
       size_t done = 0;  // The slots of a run that declines are read like those between runs.
-      for (const NumberRun& run : runs_) {
+      for (NumberRun& run : runs_) {
         add_cells(done, run.first_slot());
         done = run.first_slot() + (run.try_add(plain_, instance_) ? run.slot_count() : 0);
       }

@@ -15,7 +15,8 @@ class NumberRun {
   // By column, the index of its cell or else -1, and whether its ids are hexadecimal.
   using Sources = std::vector<std::pair<int32_t, bool>>;
 
-  // Slots that suit no run are left out.
+  // Slots that suit no run are left out. So are short runs, unless a few of them let runs take all
+  // slots, which saves cutting the line into cells.
   static std::vector<NumberRun> of(const std::vector<Target>& targets, const Sources& sources) {
     std::vector<NumberRun> runs;
     for (const Target& target : targets) {
@@ -24,17 +25,32 @@ class NumberRun {
       if (runs.empty() || !runs.back().goes_on_with(next)) runs.push_back(next);
       runs.back().add_slot(target);
     }
+    if (slots_in(runs) == targets.size() && sources.size() >= kFewestLanes * runs.size())
+      return runs;
+    const auto is_short = [](const NumberRun& run) { return run.cell_count_ < kFewestLanes; };
+    runs.erase(std::remove_if(runs.begin(), runs.end(), is_short), runs.end());
     return runs;
+  }
+
+  static size_t slots_in(const std::vector<NumberRun>& runs) {
+    size_t count = 0;
+    for (const NumberRun& run : runs) count += run.slot_count_;
+    return count;
   }
 
   size_t first_slot() const { return first_slot_; }
   size_t slot_count() const { return slot_count_; }
 
   // Adds all of the slots' values, or nothing. The line must have their cells.
-  [[FLEETFEED_AVX2]] bool try_add(const PlainLine& line, InstanceBuffer& instance) const {
-    if (notation_ == kReal) return try_add<kReal>(line, instance.floats, instance.lengths);
-    if (notation_ == kHexId) return try_add<kHexId>(line, instance.ids, instance.lengths);
-    return try_add<kDecimalId>(line, instance.ids, instance.lengths);
+  [[FLEETFEED_AVX2]] bool try_add(const PlainLine& line, InstanceBuffer& instance) {
+    // Where one line after another has lists, say, only a few are still tried.
+    if (++tries_since_success_ > 4 && tries_since_success_ % 64) return false;
+    const bool is_added =
+        notation_ == kReal    ? try_add<kReal>(line, instance.floats, instance.lengths)
+        : notation_ == kHexId ? try_add<kHexId>(line, instance.ids, instance.lengths)
+                              : try_add<kDecimalId>(line, instance.ids, instance.lengths);
+    if (is_added) tries_since_success_ = 0;
+    return is_added;
   }
 
  private:
@@ -98,8 +114,9 @@ class NumberRun {
   }
 
   template <Notation kNotation, class T>
-  [[FLEETFEED_AVX2]] bool try_add(const PlainLine& line, AppendBuffer<T>& values,
-                                  AppendBuffer<uint32_t>& lengths) const {
+  [[FLEETFEED_AVX2, gnu::always_inline]] bool try_add(const PlainLine& line,
+                                                      AppendBuffer<T>& values,
+                                                      AppendBuffer<uint32_t>& lengths) const {
     const size_t values_before = values.size(), lengths_before = lengths.size();
     T* const first = values.extend(cell_count_ + kLanes);
     T* next = first;
@@ -174,6 +191,7 @@ class NumberRun {
   bool is_ragged_;
   size_t first_slot_, slot_count_ = 0, first_cell_, cell_count_ = 0;
   std::vector<Group> groups_;
+  size_t tries_since_success_ = 0;
 };
 
 }  // namespace fleetfeed
