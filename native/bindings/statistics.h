@@ -42,8 +42,9 @@ inline auto entries_of(const IdTable& table, uint64_t least) {
 
 inline void merge_cells(Histogram& histogram, unsigned dropped_bits, const Array<int64_t>& cells,
                         const Array<int64_t>& counts) {
+  if (counts.size() != cells.size()) throw std::invalid_argument("a count is missing");
   histogram.drop_bits(dropped_bits);
-  for (py::ssize_t i = 0; i < cells.size(); ++i) histogram.add_cell(cells.at(i), counts.at(i));
+  histogram.add(cells.data(), cells.size(), counts.data());
 }
 
 template <class Wide>
@@ -71,7 +72,7 @@ void add_column(Summary<T>& summary, const Array<T>& values, size_t first, size_
   if (step == 0) throw std::invalid_argument("the step is 0");
   const size_t size = values.size();
   GilRelease released;
-  for (size_t i = first; i < size; i += step) summary.add(values.data()[i]);
+  summary.add(values.data(), size, first, step);
 }
 
 template <class T>

@@ -50,21 +50,35 @@ inline Values history(const Values& values, size_t most, const Integers& group_o
   });
 }
 
+// The common case of `pad`.
+template <class T>
+Items<T> one_for_each_row(const Items<T>& items, const Shape& shape, const T* blank) {
+  const int64_t *const offsets = shape.offsets.begin(), rows = shape.rows;
+  if (offsets[rows] == rows) {
+    int64_t strays = 0;
+    for (int64_t row = 0; row < rows; ++row) strays |= offsets[row] ^ row;
+    if (!strays) return items;
+  }
+  const Items<T> results(rows);
+  const T* const values = items.begin();
+  T* __restrict const out = results.begin();
+  // Which rows are empty is unpredictable, so this chooses without a branch.
+#pragma GCC unroll 4
+  for (int64_t row = 0; row < rows; ++row) {
+    const T* const sources[] = {blank, values + offsets[row]};
+    out[row] = *sources[offsets[row + 1] != offsets[row]];
+  }
+  return results;
+}
+
 // The values are ragged. A longer row keeps its first ones.
 inline Values pad(const Values& values, size_t width, const Values& filler, bool on_left) {
   const Shape &old = values.shape, shape = Shape::dense(old.rows, width);
   return values.visit([&](const auto& items) {
     using Results = std::decay_t<decltype(items)>;
-    const Results results(shape.size());
     const auto* const blank = std::get<Results>(filler.items).begin();
-    if (width == 1) {
-      // Which rows are empty is unpredictable, so this common case chooses without a branch.
-      for (size_t row = 0; row < shape.rows; ++row) {
-        const decltype(blank) sources[] = {blank, items.begin() + old.offsets[row]};
-        results[row] = *sources[old.offsets[row + 1] != old.offsets[row]];
-      }
-      return Values{shape, results};
-    }
+    if (width == 1) return Values{shape, one_for_each_row(items, old, blank)};
+    const Results results(shape.size());
     std::fill(results.begin(), results.end(), *blank);
     for (size_t row = 0; row < shape.rows; ++row) {
       const size_t length = std::min(old.length(row), width);

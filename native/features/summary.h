@@ -14,14 +14,14 @@ class Histogram {
  public:
   static constexpr size_t kMostCells = 4096;
   static constexpr unsigned kMostDroppedBits = 45;  // 7 bits of the fraction always stay.
+  static constexpr size_t kAtOnce = 512;  // A table is fastest with many values in one call.
 
   unsigned dropped_bits() const { return dropped_bits_; }
   const IdTable& cells() const { return *cells_; }
 
-  void add(double value) { add_cell(load<uint64_t>(reinterpret_cast<const uint8_t*>(&value)), 1); }
-
-  void add_cell(uint64_t bits, uint64_t count) {
-    put(bits, count);
+  // Without counts, each value counts once.
+  void add(const int64_t* bits, size_t size, const int64_t* counts = nullptr) {
+    put(bits, size, counts);
     while (cells_->size() > kMostCells && dropped_bits_ < kMostDroppedBits) {
       drop_bits(dropped_bits_ + 1);
     }
@@ -29,16 +29,20 @@ class Histogram {
 
   void drop_bits(unsigned least) {
     dropped_bits_ = std::clamp(least, dropped_bits_, kMostDroppedBits);
-    const auto finer = std::exchange(cells_, std::make_unique<IdTable>());
+    const auto finer = std::exchange(cells_, std::make_unique<IdTable>(cells_->size()));
     finer->for_each_part(1, [&](const int64_t* cells, const int64_t* counts, size_t size) {
-      for (size_t i = 0; i < size; ++i) put(cells[i], counts[i]);
+      put(cells, size, counts);
     });
   }
 
  private:
-  void put(uint64_t bits, int64_t count) {
-    const int64_t cell = bits >> dropped_bits_ << dropped_bits_;
-    cells_->add(&cell, 1, &count);
+  void put(const int64_t* bits, size_t size, const int64_t* counts) {
+    int64_t cells[kAtOnce];
+    for (size_t first = 0; first < size; first += kAtOnce) {
+      const size_t part = std::min(kAtOnce, size - first);
+      for (size_t i = 0; i < part; ++i) cells[i] = bits[first + i] & ~uint64_t{0} << dropped_bits_;
+      cells_->add(cells, part, counts ? counts + first : nullptr);
+    }
   }
 
   std::unique_ptr<IdTable> cells_ = std::make_unique<IdTable>();
@@ -62,12 +66,27 @@ class Summary {
   std::array<Sums, kIsFloat ? 254 : 1> sums{};  // By exponent, from the least.
   Histogram histogram;
 
-  void add(T value) {
-    if (value != value) return;
-    if (value == 0) value = 0;  // Which of two zeros is least would depend on the order.
+  // Adds every `step`th value from `first` on.
+  void add(const T* values, size_t size, size_t first, size_t step) {
+    for (size_t i = first; i < size;) {
+      int64_t bits[Histogram::kAtOnce];
+      size_t gathered = 0;
+      for (; i < size && gathered < Histogram::kAtOnce; i += step) {
+        if (values[i] != values[i]) continue;
+        // Which of two zeros is least would depend on the order.
+        const T value = values[i] == 0 ? 0 : values[i];
+        const double wide = value;
+        bits[gathered++] = load<int64_t>(&wide);
+        add_to_totals(value);
+      }
+      histogram.add(bits, gathered);
+    }
+  }
+
+ private:
+  void add_to_totals(T value) {
     least = count ? std::min(least, value) : value;
     greatest = count++ ? std::max(greatest, value) : value;
-    histogram.add(value);
     if constexpr (kIsFloat) {
       if (std::isinf(value)) return;
       const uint32_t bits = load<uint32_t>(reinterpret_cast<const uint8_t*>(&value));
@@ -79,7 +98,6 @@ class Summary {
     }
   }
 
- private:
   static void add_to(Sums& sums, int64_t multiple) {
     const __uint128_t square = __int128_t{multiple} * multiple;
     sums.values += multiple;
