@@ -6,6 +6,7 @@
 
 #include <mutex>
 
+#include "core/segment_pool.h"
 #include "core/store.h"
 #include "core/xxh64.h"
 
@@ -64,6 +65,9 @@ class SpillFile {
     return std::exchange(blocks_, {});
   }
 
+  // To read blocks into.
+  std::shared_ptr<Segment> memory_for(size_t size) const { return pool_->take(size); }
+
   // Lets the disk fetch several blocks at once.
   void announce_read(const Block& block) const {
     posix_fadvise(descriptor_, block.offset, block.bytes + key_bytes(block), POSIX_FADV_WILLNEED);
@@ -99,6 +103,7 @@ class SpillFile {
 
   const int descriptor_;
   const bool has_keys_;
+  const std::shared_ptr<SegmentPool> pool_ = std::make_shared<SegmentPool>();
   std::mutex mutex_;
   uint64_t size_ = 0;
   std::vector<Block> blocks_;

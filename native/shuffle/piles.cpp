@@ -87,6 +87,10 @@ void PileWriter::add(const Store& source, Row row, uint64_t key) {
   buffer.rows_end = append(copy, row.data(), size);
   store(copy, number);
   *--buffer.keys = key;
+  // The hardware cannot follow hundreds of buffers, and this one's next row is a while away.
+  prefetch(buffer.rows_end, 64);
+  prefetch(buffer.rows_end, 128);
+  prefetch(buffer.keys - 1, 0);
 }
 
 void PileWriter::flush(size_t pile) {
@@ -108,7 +112,7 @@ Store read_blocks(std::shared_ptr<const Schema> schema, const SpillFile& file, S
   }
   Store store{std::move(schema), {}, {}};
   store.rows.reserve(count);
-  uint8_t* at = store.storage.add_segment(bytes + kPadding);
+  uint8_t* at = store.storage.segments.emplace_back(file.memory_for(bytes + kPadding))->data();
   store.storage.add_extent(at, bytes);
   PageVector<uint64_t> keys(file.has_keys() ? count : 0);
   InterruptPoller poller;
