@@ -36,10 +36,12 @@ PileWriter::PileWriter(std::shared_ptr<SpillFile> file, uint64_t last_key, size_
       keys_per_pile_(last_key / std::max<size_t>(piles, 2) + 1),  // One pile could overflow.
       block_bytes_(round_up(std::max(block_bytes, kKeySize), kKeySize)),
       memory_((last_key / keys_per_pile_ + 1) * block_bytes_) {
-  for (size_t at = 0; at < memory_.size(); at += block_bytes_) {
-    uint8_t* const start = memory_.data() + at;
-    auto* const end = reinterpret_cast<uint64_t*>(start + block_bytes_);
-    buffers_.push_back({start, start, end, end});
+  // Piles fill at one rate. Their first blocks differ in size, so that the writes do not come in
+  // bursts, during which the reading of further rows would stand still.
+  const size_t count = memory_.size() / block_bytes_;
+  for (size_t pile = 0; pile < count; ++pile) {
+    uint8_t* const end = memory_.data() + (pile + 1) * block_bytes_;
+    buffers_.push_back(Buffer::empty(end, block_bytes_ - block_bytes_ * pile / count));
   }
 }
 
@@ -95,11 +97,11 @@ void PileWriter::add(const Store& source, Row row, uint64_t key) {
 
 void PileWriter::flush(size_t pile) {
   Buffer& buffer = buffers_[pile];
-  if (buffer.keys == buffer.end) return;
-  std::reverse(buffer.keys, buffer.end);
-  file_->append(pile, buffer.start, buffer.rows_end - buffer.start, buffer.keys,
-                buffer.end - buffer.keys);
-  buffer = {buffer.start, buffer.start, buffer.end, buffer.end};
+  if (const size_t count = buffer.end - buffer.keys) {
+    std::reverse(buffer.keys, buffer.end);
+    file_->append(pile, buffer.start, buffer.rows_end - buffer.start, buffer.keys, count);
+  }
+  buffer = Buffer::empty(reinterpret_cast<uint8_t*>(buffer.end), block_bytes_);
 }
 
 Store read_blocks(std::shared_ptr<const Schema> schema, const SpillFile& file, Span<Block> blocks,

@@ -31,6 +31,11 @@ class PileWriter {
   struct Buffer {
     uint8_t *start, *rows_end;
     uint64_t *keys, *end;
+
+    static Buffer empty(uint8_t* end, size_t size) {
+      auto* const keys = reinterpret_cast<uint64_t*>(end);
+      return {end - size, end - size, keys, keys};
+    }
   };
 
   void add(const Store& store, Row row, uint64_t key);

@@ -48,6 +48,17 @@ def test_a_load_keeps_the_order_of_the_files(parts, folder, threads):
     assert rows_of(dataset) == rows
 
 
+def test_passes_side_by_side_never_read_into_each_others_piles(parts, folder):
+    paths, rows = parts
+    dataset = spilled(paths, folder, batch_size=50, thread_num=2)
+    dataset.global_shuffle(seed=7)
+    expected, slow, seen = global_order(rows, 7, 0), iter(dataset), []
+    for _ in range(3):
+        seen += rows_of(islice(slow, 30))
+        assert rows_of(dataset) == expected
+    assert seen + rows_of(slow) == expected
+
+
 def test_data_that_fits_never_touches_the_disk(parts, folder):
     for limit in 10**7, None:
         dataset = loaded(parts[0], spill_dir=folder, memory_limit=limit)
