@@ -19,6 +19,7 @@ class Report:
         self.data, self._most_rounds = data, most_rounds
         self.targets: list[Sequence[str]] = []
         self.speedups: dict[str, float] = {}  # For the chart.
+        self.parts: set[str] = set()  # Those that have run.
         self.has_failures = False
 
     def measure(self, commands: Mapping[str, Command], data: Input, rounds: int) -> dict[str, Runs]:
@@ -84,6 +85,7 @@ def run_parts(description: str, parts: Mapping[str, Callable[[Report], None]]) -
         started, earlier = time.perf_counter(), len(report.targets)
         try:
             parts[name](report)
+            report.parts.add(name)
         except Exception:
             traceback.print_exc()
             report.has_failures = True

@@ -1,5 +1,6 @@
 """Measures fleetfeed beside its baseline and other systems, checks each result, and judges it."""
 
+import math
 import sys
 
 import chart
@@ -20,10 +21,12 @@ PARTS = {
     "features": features.measure,
     "multislot": load.measure_multislot,
 }
+CHARTED = {"spill", "features", "multislot"}
 
 if __name__ == "__main__":
     report = run_parts(__doc__, PARTS)
     report.table(["What", "Target", "Measured", "Verdict"], report.targets)
-    if report.speedups and not report.has_failures:
-        (report.data.folder / "speed.svg").write_text(chart.as_svg(report.speedups))
+    if report.parts >= CHARTED:
+        speedups = {name: each for name, each in report.speedups.items() if not math.isnan(each)}
+        (report.data.folder / "speed.svg").write_text(chart.as_svg(speedups))
     sys.exit(report.has_failures)
