@@ -13,7 +13,8 @@
 namespace fleetfeed {
 
 using FloatCodes = uint64_t;  // The first float's code is in the lowest bits.
-constexpr size_t kMaxCodedFloats = 32;
+// Fewer floats would save too little to be worth the time.
+constexpr size_t kMinCodedFloats = 4, kMaxCodedFloats = 32;
 constexpr unsigned kRawFloatCode = 3;
 
 constexpr unsigned size_of_code(unsigned code) { return code + (code == kRawFloatCode); }
@@ -93,7 +94,7 @@ inline constexpr FloatShuffles kFloatShuffles;
 
 struct Avx2FloatCoder {
   [[FLEETFEED_AVX2]] static void encode(const float* values, size_t count, CodedFloats& coded) {
-    coded.codes = 0;
+    FloatCodes codes = 0;
     for (size_t i = 0; i < count; i += 8) {
       const __m256i bits = load_lanes(values + i, count - i);
       const __m256i whole = _mm256_and_si256(_mm256_cvttps_epi32(_mm256_castsi256_ps(bits)),
@@ -109,8 +110,9 @@ struct Avx2FloatCoder {
           _mm256_andnot_si256(_mm256_blend_epi16(is_byte, is_wide, 0xaa), is_exact);
       const unsigned inverted = _mm_movemask_epi8(
           _mm_packs_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1)));
-      coded.codes |= FloatCodes{inverted ^ 0xffff} << 2 * i;
+      codes |= FloatCodes{inverted ^ 0xffff} << 2 * i;
     }
+    coded.codes = codes;
   }
 
   [[FLEETFEED_AVX2]] static void write(const CodedFloats& coded, size_t count, uint8_t* out) {

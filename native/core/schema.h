@@ -47,7 +47,7 @@ struct Schema {
   // How many values of each kind a row has if all its lengths are 1, which is the common case.
   uint64_t single_counts[3] = {};
   bool has_units = false;
-  // Whether all rows have the same number of floats, and so few that they can have codes.
+  // Whether all rows have the same number of floats, and one that can have codes.
   bool has_codable_floats = false;
   // Whether the ragged columns are all sparse ids, and so few that a word has a bit for each.
   bool has_id_bitmap = false;
@@ -73,7 +73,8 @@ struct Schema {
       has_units |= column.unit != 0;
     }
     const auto has = [&](auto test) { return std::any_of(columns.begin(), columns.end(), test); };
-    has_codable_floats = single_counts[kFloat] && single_counts[kFloat] <= kMaxCodedFloats &&
+    has_codable_floats = single_counts[kFloat] >= kMinCodedFloats &&
+                         single_counts[kFloat] <= kMaxCodedFloats &&
                          !has([](const Column& c) { return c.ragged() && c.kind == kFloat; });
     has_id_bitmap = ragged_count <= 64 && !has_units &&
                     !has([](const Column& c) { return c.ragged() && c.kind != kId; });

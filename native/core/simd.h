@@ -5,7 +5,7 @@
 
 #if defined(__x86_64__) && !defined(FLEETFEED_PORTABLE)
 #define FLEETFEED_SSE2
-#define FLEETFEED_AVX2 gnu::target("avx2,bmi,bmi2,popcnt")
+#define FLEETFEED_AVX2 gnu::target("avx2,bmi,bmi2,lzcnt,popcnt")
 #define FLEETFEED_AVX512 gnu::target("avx512f,avx512dq")
 
 #include <immintrin.h>
