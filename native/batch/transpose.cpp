@@ -14,10 +14,13 @@ class Transposer {
       : schema_(schema), count_(rows.size()), rows_(rows.data()), out_(schema, real_rows, count_) {}
 
   Columns run() && {
-    sum_lengths();
-    out_.lay_out(schema_);
-    for (size_t first = 0; first < count_; first += kTile) {
-      copy_tile(first, std::min(kTile, count_ - first));
+    for (size_t index = 0; index < schema_.ragged_count; ++index) out_.offsets_of(index)[0] = 0;
+    if (!try_singles()) {
+      sum_lengths();
+      out_.lay_out(schema_);
+      for (size_t first = 0; first < count_; first += kTile) {
+        copy_tile(first, std::min(kTile, count_ - first));
+      }
     }
     reduce_to_buckets();
     return std::move(out_);
@@ -28,22 +31,6 @@ class Transposer {
   static constexpr size_t kTile = 32;
   static constexpr size_t kIdsAtOnce = 4, kFloatsAtOnce = 4;
   static_assert(kIdsAtOnce * sizeof(uint64_t) <= kPadding);
-
-  // The forms that the rows of a tile have.
-  class Forms {
-   public:
-    void add(RowForm form) {
-      lengths_ |= 1 << form.length_form(), have_codes_ |= form.has_float_codes();
-    }
-    bool all_have(unsigned length_form) const { return lengths_ == 1u << length_form; }
-    bool all_have_singles() const {
-      return !(lengths_ & ~(1 << kLengthsAreOnes | 1 << kLengthsAreBits));
-    }
-    bool any_has_float_codes() const { return have_codes_; }
-
-   private:
-    unsigned lengths_ = 0, have_codes_ = 0;
-  };
 
   struct Cursor {
     const uint8_t* at;
@@ -57,22 +44,85 @@ class Transposer {
     for (size_t at = kBytes; at < 2 * kBytes; at += 64) prefetch(out, at);
   }
 
-  void sum_lengths() {
-    for (size_t index = 0; index < schema_.ragged_count; ++index) out_.offsets_of(index)[0] = 0;
-    for (size_t first = 0; first < count_; first += kTile) {
-      const size_t last = std::min(first + kTile, count_);
-      Forms& forms = forms_.emplace_back();
-      for (size_t i = first; i < last; ++i) {
-        prefetch_row(i + kTile);
-        forms.add(rows_[i].form());
-      }
+  // Addresses are translated side by side if asked for together. The rows' other lines should
+  // follow gradually, since the processor drops the prefetches that it has no room for.
+  void prefetch_first_lines(size_t first) const {
+    for (size_t i = first; i < std::min(first + kTile, count_); ++i) prefetch(rows_[i].data(), 0);
+  }
+
+  void prefetch_row(size_t i) const {
+    if (i < count_) prefetch_start(rows_[i]);
+  }
+
 #ifdef FLEETFEED_AVX2
-      if (is_tile_of_singles(first)) {
-        sum_singles(first);
-        continue;
+  // A column of singles has at most an id a row. Given that much room, it needs no count
+  // beforehand, and rows are fetched from memory only once. Returns false on meeting a row that has
+  // a list.
+  bool try_singles() {
+    const Cells cells(schema_);
+    if (!has_avx2() || !cells.has_bits() || !schema_.ragged_count || !count_) return false;
+    for (size_t i = 0; i < kTile; ++i) prefetch_row(i);
+    for (size_t first = 0; first < count_; first += kTile) {
+      const size_t size = std::min(kTile, count_ - first);
+      const auto has_singles = [](Row row) { return row.form().has_singles(); };
+      if (!std::all_of(rows_ + first, rows_ + first + size, has_singles)) return false;
+      if (first == 0) out_.lay_out(schema_, [&](const Column&) { return count_; });
+      copy_singles(cells, first, size);
+    }
+    close_gaps();
+    return true;
+  }
+
+  [[FLEETFEED_AVX2, gnu::flatten]] void copy_singles(const Cells& cells, size_t first,
+                                                     size_t size) {
+    SinglesTile<kTile> tile;
+    Cursor cursors[kTile];
+    prefetch_first_lines(first + kTile);
+    for (size_t i = 0; i < size; ++i) {
+      prefetch_row(first + kTile + i);
+      cursors[i].at = tile.read(i, schema_, cells, rows_[first + i]);
+    }
+    size_t cell = 0;
+    for_each_column(kId, [&](const Column& column, size_t start, size_t) {
+      int64_t* const ids = out_.ids.items.get() + start;
+      if (column.ragged()) {
+        int64_t* const offsets = out_.offsets_of(column.ragged_index) + first;
+        prefetch_next_tile(offsets);
+        prefetch_next_tile(ids + *offsets);
+        tile.copy_ragged(size, cell++, offsets, ids);
+      } else {
+        prefetch_next_tile(ids + first * column.width);
+        tile.copy_dense(size, cell, column.width, ids + first * column.width);
+        cell += column.width;
       }
+    });
+    copy_floats(first, size, cursors);
+  }
+
+  // Moves the columns of ids together, so that their buffer holds nothing else.
+  void close_gaps() {
+    int64_t* const ids = out_.ids.items.get();
+    size_t used = 0;
+    for (size_t index = 0; index < schema_.columns.size(); ++index) {
+      const Column& column = schema_.columns[index];
+      if (column.kind != kId) continue;
+      const auto [start, end] = out_.spans[index];
+      const size_t size =
+          column.ragged() ? out_.offsets_of(column.ragged_index)[count_] : end - start;
+      if (used != start) std::memmove(ids + used, ids + start, size * sizeof *ids);
+      out_.spans[index] = {used, used + size};
+      used += size;
+    }
+    out_.ids.size = used;
+  }
+#else
+  bool try_singles() { return false; }
 #endif
-      sum_lengths(first, last - first);
+
+  void sum_lengths() {
+    for (size_t first = 0; first < count_; first += kTile) {
+      prefetch_first_lines(first + kTile);
+      sum_lengths(first, std::min(kTile, count_ - first));
     }
   }
 
@@ -88,14 +138,16 @@ class Transposer {
           offsets[i + 1] = total += length;
           bits |= length;
         }
+        if (index < kTile) prefetch_row(first + kTile + index);
         if (bits > 1) has_lists_[index] = true;
       }
     };
-    if (forms_at(first).all_have(kLengthsAreOnes)) return sum([](size_t, size_t) { return 1; });
+    if (all_have_length_form(first, size, kLengthsAreOnes))
+      return sum([](size_t, size_t) { return 1; });
     const Row* const rows = rows_ + first;
     const uint8_t* starts[kTile];
     for (size_t i = 0; i < size; ++i) starts[i] = rows[i].data() + rows[i].lengths_at();
-    if (forms_at(first).all_have(1)) {
+    if (all_have_length_form(first, size, 1)) {
       return sum([&](size_t i, size_t index) { return starts[i][index]; });
     }
     Lengths lengths[kTile];
@@ -103,50 +155,10 @@ class Transposer {
     sum([&](size_t i, size_t index) { return lengths[i][index]; });
   }
 
-  void prefetch_row(size_t i) const {
-    if (i < count_) prefetch_start(rows_[i]);
+  bool all_have_length_form(size_t first, size_t size, unsigned form) const {
+    return std::all_of(rows_ + first, rows_ + first + size,
+                       [=](Row row) { return row.form().length_form() == form; });
   }
-
-  Forms forms_at(size_t first) const { return forms_[first / kTile]; }
-
-#ifdef FLEETFEED_AVX2
-  bool is_tile_of_singles(size_t first) const {
-    return cells_.has_bits() && schema_.ragged_count && count_ - first >= kTile &&
-           forms_at(first).all_have_singles() && has_avx2();
-  }
-
-  [[FLEETFEED_AVX2]] void sum_singles(size_t first) {
-    const SinglesTile<kTile> tile(schema_, rows_ + first);
-    for (size_t index = 0; index < schema_.ragged_count; ++index) {
-      prefetch_next_tile(out_.offsets_of(index) + first);
-      tile.sum_lengths(index, out_.offsets_of(index) + first);
-    }
-  }
-
-  [[FLEETFEED_AVX2, gnu::flatten]] void copy_singles(size_t first, Cursor* cursors) {
-    SinglesTile<kTile> tile(schema_, rows_ + first);
-    for (size_t i = 0; i < kTile; ++i) {
-      prefetch_row(first + kTile + i);
-      cursors[i].at = tile.spread(i, cursors[i].at, cells_.filled(rows_[first + i]),
-                                  schema_.single_counts[kId]);
-    }
-    size_t cell = 0;
-    for_each_column(kId, [&](const Column& column, size_t start, size_t end) {
-      int64_t* const ids = out_.ids.items.get() + start;
-      if (column.ragged()) {
-        const int64_t* const offsets = out_.offsets_of(column.ragged_index) + first;
-        prefetch(offsets, 2 * kTile * sizeof *offsets);
-        prefetch_next_tile(ids + offsets[0]);
-        tile.copy_ragged(cell++, column.ragged_index, end - start - offsets[kTile],
-                         ids + offsets[0]);
-      } else {
-        prefetch_next_tile(ids + first * column.width);
-        tile.copy_dense(cell, column.width, ids + first * column.width);
-        cell += column.width;
-      }
-    });
-  }
-#endif
 
   void reduce_to_buckets() {
     for (size_t index = 0; index < schema_.columns.size(); ++index) {
@@ -162,9 +174,10 @@ class Transposer {
   // Inlining this into `transpose` made batches of short rows about 3% slower.
   [[gnu::noinline]] void copy_tile(size_t first, size_t size) {
     Cursor cursors[kTile];
+    prefetch_first_lines(first + kTile);
     for (size_t i = 0; i < size; ++i) {
       const Row row = rows_[first + i];
-      if (!is_tile_of_singles(first)) prefetch_row(first + kTile + i);
+      prefetch_row(first + kTile + i);
       const unsigned id_width = row.form().id_width();
       cursors[i] = {row.data() + row.values_at(schema_), byte_mask(id_width), id_width};
     }
@@ -185,10 +198,7 @@ class Transposer {
   }
 
   void copy_ids(size_t first, size_t size, Cursor* cursors) {
-#ifdef FLEETFEED_AVX2
-    if (is_tile_of_singles(first)) return copy_singles(first, cursors);
-#endif
-    const bool all_ones = forms_at(first).all_have(kLengthsAreOnes);
+    const bool all_ones = all_have_length_form(first, size, kLengthsAreOnes);
     for_each_column(kId, [&](const Column& column, size_t start, size_t end) {
       int64_t* const ids = out_.ids.items.get() + start;
       const int64_t* offsets =
@@ -208,7 +218,7 @@ class Transposer {
   void copy_floats(size_t first, size_t size, Cursor* cursors) {
     float decoded[kTile][kMaxCodedFloats + kFloatsAtOnce];
     const uint8_t* ends[kTile];
-    const size_t rows_to_decode = forms_at(first).any_has_float_codes() ? size : 0;
+    const size_t rows_to_decode = schema_.has_codable_floats ? size : 0;
     for (size_t i = 0; i < rows_to_decode; ++i) {
       const Row row = rows_[first + i];
       if (!row.form().has_float_codes()) continue;
@@ -304,8 +314,6 @@ class Transposer {
   const size_t count_;
   const Row* rows_;
   Columns out_;
-  const Cells cells_{schema_};
-  std::vector<Forms> forms_;  // By tile.
   // By ragged column, whether any row has more than one value.
   std::vector<bool> has_lists_ = std::vector<bool>(schema_.ragged_count);
 };

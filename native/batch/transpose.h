@@ -33,11 +33,18 @@ struct Columns {
 
   // Makes room for the values, once the offsets are known.
   void lay_out(const Schema& schema) {
+    lay_out(schema, [&](const Column& column) { return offsets_of(column.ragged_index)[rows]; });
+  }
+
+  // The same with room_of(column) values for each ragged column.
+  template <class RoomOf>
+  void lay_out(const Schema& schema, RoomOf room_of) {
     size_t sizes[3] = {};  // By kind.
+    spans.clear();
     for (const Column& column : schema.columns) {
       size_t& size = sizes[column.kind];
       const size_t start = size;
-      size += column.ragged() ? offsets_of(column.ragged_index)[rows] : column.width * rows;
+      size += column.ragged() ? room_of(column) : column.width * rows;
       spans.emplace_back(start, size);
     }
     ids.allocate(sizes[kId]);

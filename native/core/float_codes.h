@@ -125,7 +125,8 @@ struct Avx2FloatCoder {
   }
 
   // Returns four floats, and moves `at` past them.
-  [[FLEETFEED_AVX2]] static __m128 decode_four(const uint8_t*& at, uint8_t codes) {
+  [[FLEETFEED_AVX2]] static __m128 decode_four(const uint8_t*& at, FloatCodes codes) {
+    codes &= 255;
     const __m128i shuffle = load<__m128i>(kFloatShuffles.widen[codes]);
     const __m128i words = _mm_shuffle_epi8(load<__m128i>(at), shuffle);
     at += kFloatShuffles.sizes[codes];

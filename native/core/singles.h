@@ -59,6 +59,8 @@ class Cells {
 
 #ifdef FLEETFEED_AVX2
 
+constexpr unsigned kNarrowId = 4;  // Four ids of up to this width fit in half a vector.
+
 // Spreads the ids of one width over four cells, of which any may be empty.
 class IdSpreader {
  public:
@@ -66,17 +68,20 @@ class IdSpreader {
     for (unsigned filled = 0; filled < 16; ++filled) {
       Step& step = steps_[filled];
       for (unsigned byte = 0; byte < 32; ++byte) {
-        if (byte == 16) step.half_size = step.size;
+        if (byte == 16 && width > kNarrowId) step.second_at = step.size;
         const bool is_stored = filled >> byte / 8 & 1 && byte % 8 < width;
-        step.shuffle[byte] = is_stored ? step.size++ - step.half_size : -1;
+        step.shuffle[byte] = is_stored ? step.size++ - step.second_at : -1;
       }
     }
   }
 
   // Returns four cells, of which the empty ones are 0, and moves `at` past their ids.
-  [[FLEETFEED_AVX2]] __m256i next(const uint8_t*& at, unsigned filled) const {
+  template <bool kMayBeWide = true>
+  [[FLEETFEED_AVX2]] __m256i next(const uint8_t*& at, size_t filled) const {
     const Step& step = steps_[filled];
-    const __m256i bytes = _mm256_set_m128i(load<__m128i>(at + step.half_size), load<__m128i>(at));
+    const __m128i first = load<__m128i>(at);
+    const __m256i bytes = kMayBeWide ? _mm256_set_m128i(load<__m128i>(at + step.second_at), first)
+                                     : _mm256_broadcastsi128_si256(first);
     at += step.size;
     return _mm256_shuffle_epi8(bytes, load_lanes(step.shuffle));
   }
@@ -84,7 +89,8 @@ class IdSpreader {
  private:
   struct alignas(64) Step {
     int8_t shuffle[32] = {};
-    size_t half_size = 0, size = 0;  // The bytes of the first two cells, and of all.
+    size_t second_at = 0;  // Where the bytes for the last two cells are read.
+    size_t size = 0;
   };
 
   Step steps_[16];

@@ -105,7 +105,8 @@ class Avx2Singles : public Singles {
 
   [[FLEETFEED_AVX2]] uint64_t sum(Row row) const {
     const uint8_t* at = row.data() + row.values_at(schema_);
-    __m256i sums = row.form().id_width() > 4 ? sum_ids<true>(row, at) : sum_ids<false>(row, at);
+    __m256i sums =
+        row.form().id_width() > kNarrowId ? sum_ids<true>(row, at) : sum_ids<false>(row, at);
     // Floats without codes are stored as if all had the last code.
     int64_t codes = row.form().has_float_codes() ? row.float_codes(schema_) : -1;
     for (const Four& four : fours_[kFloat]) {
@@ -121,7 +122,7 @@ class Avx2Singles : public Singles {
  private:
   struct alignas(32) Four {
     uint64_t products[4];  // Of their salts and kMultiplier.
-    unsigned lanes;        // A bit for each that exists.
+    size_t lanes;          // A bit for each that exists.
   };
 
   struct LaneMasks {
@@ -134,7 +135,7 @@ class Avx2Singles : public Singles {
 
   // AVX2 multiplies only halves of words. Unless the values are wide, their high halves are zero.
   template <bool kAreWide>
-  [[FLEETFEED_AVX2]] static __m256i mix(__m256i values, const Four& four, unsigned lanes) {
+  [[FLEETFEED_AVX2]] static __m256i mix(__m256i values, const Four& four, size_t lanes) {
     static constexpr LaneMasks kMasks;
     const __m256i low = _mm256_set1_epi64x(kMultiplier);
     __m256i cross = _mm256_mul_epu32(values, _mm256_set1_epi64x(kMultiplier >> 32));
@@ -153,8 +154,8 @@ class Avx2Singles : public Singles {
     FilledCells filled = cells_.filled(row);
     __m256i sums = _mm256_setzero_si256();
     for (const Four& four : fours_[kId]) {
-      const unsigned lanes = filled & four.lanes;
-      sums = _mm256_add_epi64(sums, mix<kAreWide>(spreader.next(at, lanes), four, lanes));
+      const size_t lanes = filled & four.lanes;
+      sums = _mm256_add_epi64(sums, mix<kAreWide>(spreader.next<kAreWide>(at, lanes), four, lanes));
       filled >>= 4;
     }
     return sums;
@@ -174,12 +175,15 @@ uint64_t sum_rows_with(const Store& store, NumberAt number_at, const VisitRows& 
   const PageVector<Row>& rows = store.rows;
   for (size_t first = 0; first < rows.size(); first += kCachedRows) {
     const size_t end = std::min(first + kCachedRows, rows.size());
+    // In two loops, the processor overlaps more rows' multiplications.
+    uint64_t sums[kCachedRows];
     for (size_t i = first; i < end; ++i) {
       if (i + kPrefetchRows < rows.size()) prefetch_start(rows[i + kPrefetchRows]);
       const Row row = rows[i];
-      const uint64_t sum = singles.takes(row) ? singles.sum(row) : sum_values(*store.schema, row);
-      total += xxh64(&sum, sizeof sum, number_at(i));
+      sums[i - first] = singles.takes(row) ? singles.sum(row) : sum_values(*store.schema, row);
     }
+    for (size_t i = first; i < end; ++i)
+      total += xxh64(&sums[i - first], sizeof *sums, number_at(i));
     if (visit) visit(rows.data() + first, rows.data() + end);
     poller.advance(end - first);
   }

@@ -1,4 +1,6 @@
 // Any bytes from a peer are refused, or make a shard that every kernel can read within bounds.
+#include "core/writer.h"
+#include "shuffle/checksum.h"
 #include "support.h"
 
 using namespace fleetfeed;
@@ -8,6 +10,23 @@ static std::vector<uint8_t> draw_stream(FuzzedDataProvider& input, uint64_t rows
   std::vector<uint8_t> stream;
   for (uint64_t i = 0; i < rows; ++i) draw_row(input, rows, stream);
   return stream;
+}
+
+// The writer may choose other forms than the peer did, and the values must not show it.
+// A refusal here is a failure too.
+static void check_repacking(const Store& store) noexcept {
+  RowWriter writer(store.schema);
+  Store repeated{store.schema, store.storage, {}};
+  Fields fields;
+  // There are enough rows for the kernels that take several at once.
+  for (size_t i = 0; i < 7; ++i) {
+    split(*store.schema, repeated.rows.emplace_back(store.rows[i % store.rows.size()]), fields);
+    writer.write(fields);
+  }
+  const Store repacked = writer.take();
+  for (Row row : repacked.rows) validate(*store.schema, row);
+  REQUIRE(batch_of(repacked) == batch_of(repeated));
+  REQUIRE(checksum_in_order(repacked, 0) == checksum_in_order(repeated, 0));
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -31,6 +50,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     }
     const auto shard = std::make_shared<Store>(inbox.finish());
     REQUIRE(shard->rows.size() == rows && !batch_of(*shard).empty());
+    check_repacking(*shard);
 
     Packer packer(std::make_shared<Outbox>(shard, PieceStarts{0}, Router{order, 1, key}), 0, 0);
     std::vector<uint8_t> again(stream.size());

@@ -20,7 +20,7 @@ inline std::shared_ptr<const Schema> draw_schema(FuzzedDataProvider& input) {
   std::vector<Column> columns(input.ConsumeIntegralInRange(1, 4));
   for (Column& column : columns) {
     column.kind = Kind(input.ConsumeIntegralInRange<int>(kId, kText));
-    column.width = column.kind == kText ? 0 : input.ConsumeIntegralInRange(0, 2);
+    column.width = column.kind == kText ? 0 : input.ConsumeIntegralInRange(0, 5);
     column.unit = column.kind == kText || column.width ? 0 : input.ConsumeIntegralInRange(0, 2);
     if (column.kind == kText && input.ConsumeBool()) {
       column.strings = input.ConsumeIntegralInRange(0, 2);

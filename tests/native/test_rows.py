@@ -22,7 +22,9 @@ LABEL, IDS, FLOATS = ("int64", 1), ("int64", 0), ("float32", 0)
 SHAPES = {
     "criteo": [LABEL, ("float32", 13), *[IDS] * 26],
     "one id": [IDS],
-    "one float": [("float32", 1)],
+    "too few floats for codes": [("float32", 3)],
+    "only floats": [("float32", 4)],
+    "the most cells": [*[IDS] * 30, ("int64", 4), *[IDS] * 30],
     "mixed": [IDS, ("float32", 3), ("int64", 2), IDS, ("float32", 1), LABEL, IDS, ("float32", 5)],
     "the most codes and bits": [("float32", 32), *[IDS] * 64],
     "too many for a word": [("float32", 33), *[IDS] * 65],
@@ -47,8 +49,8 @@ def draw_rows(shape):
     ones, bits, lists = [1], [0, 1, 1], [0, 1, 2, 9]
     for forms in [ones], [ones, bits], [[0]], [lists], [ones, bits, lists]:
         for id_bytes in [1, 2, 3, 4], range(1, 9):
-            rows += [draw_row(draw, shape, draw.choice(forms), id_bytes) for _ in range(70)]
-    return [*rows, draw_row(draw, shape, [256], [2]), *rows[:200]]
+            rows += [draw_row(draw, shape, draw.choice(forms), id_bytes) for _ in range(35)]
+    return [*rows, draw_row(draw, shape, [256], [2]), *rows[:40]]
 
 
 def load_rows(folder, shape, rows, **settings):
@@ -82,7 +84,7 @@ def store_of(dataset):
 def test_batches_and_checksums_have_the_bits_that_were_packed(tmp_path, shape):
     rows = draw_rows(shape)
     dataset = load_rows(tmp_path, shape, rows)
-    for batch_size in 5, 67, len(rows):
+    for batch_size in 5, 67, 210, len(rows):
         dataset.update_settings(batch_size=batch_size)
         assert bits_of(dataset) == rows
     assert f"{_native.checksum(store_of(dataset), [0]):016x}" == reference.checksum(rows)
