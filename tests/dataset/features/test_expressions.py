@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 import numpy as np
 import pytest
 from click_log import draw_rows, log_dataset, rows_in, write_log
+from samples import load_text, rows_of
 
 import fleetfeed as ff
 from fleetfeed import _native, col
@@ -294,3 +295,11 @@ def test_the_logarithms_of_counts_and_of_the_values_beside_them():
     values = np.array([*range(5000), *odd], np.float32)
     logs = ff.Features(log=col("x").log1p())({"x": values})["log"]
     assert logs.tobytes() == np.log1p(values.astype(float)).astype(np.float32).tobytes()
+
+
+@pytest.mark.parametrize("rows", [[[1], [2], [3]], [[1, 2], [], [3]], [[], [], [1, 2, 3]]])
+def test_padding_to_one_minds_the_rows_where_they_have_as_many_values_in_all(tmp_path, rows):
+    text = "".join(" ".join(map(str, [len(row), *row])) + "\n" for row in rows)
+    dataset = load_text(tmp_path, text, [ff.Slot("tags", "int64")])
+    dataset.set_features(ff.Features(tags=col("tags").pad(1, value=9)))
+    assert rows_of(dataset) == [[row[:1] or [9]] for row in rows]
