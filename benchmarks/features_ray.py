@@ -2,9 +2,11 @@
 
 import json
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -79,7 +81,16 @@ def batches(ray: Any, files: list[str]) -> Iterator[Any]:
         yield batch.values()
 
 
+def warm_up(ray: Any, path: str) -> None:
+    """The same job on a few rows, so that the workers' imports are not timed."""
+    with open(path, "rb") as source, tempfile.NamedTemporaryFile() as head:
+        head.writelines(islice(source, 10_000))
+        head.flush()
+        consume(batches(ray, [head.name] * 2), time.perf_counter())
+
+
 if __name__ == "__main__":
     with running_ray() as ray:
+        warm_up(ray, sys.argv[1])
         result = consume(batches(ray, sys.argv[1:]), time.perf_counter())
     print(json.dumps(result))
