@@ -102,13 +102,20 @@ class FleetPeers(Peers):
 
     def close(self, error: BaseException | None, linger: float = _LINGER_SECONDS) -> None:
         """Leaves the fleet. `error` is why, if it is not by choice."""
-        if isinstance(error, KeyboardInterrupt):
-            linger = _INTERRUPTED_LINGER_SECONDS
-        farewell = self._farewell(error)
         try:
             if _is_by_choice(error):
-                self._finish_serving(farewell)
-            is_done(self._loop.submit(self._node.leave(farewell)), linger)
+                self._finish_serving(self._farewell(error))
+        except KeyboardInterrupt as interrupt:
+            error = interrupt
+            raise
+        finally:
+            self._leave(error, linger)
+
+    def _leave(self, error: BaseException | None, linger: float) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            linger = _INTERRUPTED_LINGER_SECONDS
+        try:
+            is_done(self._loop.submit(self._node.leave(self._farewell(error))), linger)
         finally:
             self._loop.stop(self._node.stop(), _SHUTDOWN_SECONDS)
 
@@ -198,7 +205,9 @@ def _failing_for_all(call: FleetExchange) -> Iterator[None]:
 
 
 def _is_by_choice(error: BaseException | None) -> bool:
-    return error is None or (isinstance(error, SystemExit) and not error.code)
+    if isinstance(error, SystemExit):
+        return not error.code
+    return error is None or isinstance(error, (StopIteration, GeneratorExit))
 
 
 def _explain(call: Call, error: FleetError) -> FleetError:

@@ -404,7 +404,7 @@ class MemoryDataset(Dataset):
         )
 
     def get_shuffle_data_size(self, fleet: object = None) -> int:
-        """Returns the number of rows after a global shuffle, and 0 before one.
+        """Returns the number of rows after a global shuffle or a loader's, and 0 before one.
 
         Args:
             fleet: With a fleet, this is a collective call that counts all trainers' rows.
@@ -419,7 +419,7 @@ class MemoryDataset(Dataset):
         return self._size(
             "get_shuffle_data_size",
             fleet,
-            lambda shard, now: len(shard.ungrouped.rows) if isinstance(shard, ShuffledShard) else 0,
+            lambda shard, now: len(shard.ungrouped.rows) if now.is_shuffled else 0,
         )
 
     def get_left_out_size(self, fleet: object = None) -> int:

@@ -53,7 +53,7 @@ class MemoryEpochs(Epochs):
             sizes = self._sizes_to_read(self._sizes(), settings)
         elif self._splits_groups:
             sizes = self._members_by_rank(start)
-        elif isinstance(shard, ShuffledShard) and self._is_dealt:
+        elif isinstance(shard, ShuffledShard) and self._is_spread:
             return len(ShardPass(shard, replace(settings, features=None), Position()))
         else:
             loan = self.state.now.loan
@@ -71,9 +71,10 @@ class MemoryEpochs(Epochs):
 
     def open(self, start: Position) -> ShardPass:
         if self._is_so_on_any_rank(start, lambda: self._needs_shuffle(start)):
-            may_stay = start.shuffle and self.fleet.world_size > 1
-            if may_stay and (one_pass := self._shuffle_call().in_windows(start)) is not None:
-                return one_pass
+            if start.shuffle and self.fleet.world_size > 1:
+                one_pass = self._shuffle_call().in_windows(start, may_stay=not self._awaits_keys)
+                if one_pass is not None:
+                    return one_pass
             self._shuffle(start)
         if start.shuffle:
             self.state.lend_to_loader()
@@ -98,7 +99,7 @@ class MemoryEpochs(Epochs):
         return self._batched is not self._shard
 
     @property
-    def _is_dealt(self) -> bool:
+    def _is_spread(self) -> bool:
         """Whether a shuffle across these trainers made the shard, which then has equal steps."""
         shard = self._shard
         return isinstance(shard, ShuffledShard) and shard.layout.world_size == self.fleet.world_size
@@ -110,7 +111,7 @@ class MemoryEpochs(Epochs):
         if settings.grouping or shard.groups:
             return not shard.has_groups_for(settings.grouping, self.fleet.world_size)
         key = routing_of(shard, settings).key_of(shard)
-        if isinstance(shard, ShuffledShard) and self._is_dealt:
+        if isinstance(shard, ShuffledShard) and self._is_spread:
             return shard.layout.key != key
         return key is not None
 
@@ -119,7 +120,7 @@ class MemoryEpochs(Epochs):
 
     def _lies_as_in(self, start: Position) -> bool:
         """As it does after a peek, or a pass that was left early."""
-        if not (isinstance(shard := self._shard, ShuffledShard) and self._is_dealt):
+        if not (isinstance(shard := self._shard, ShuffledShard) and self._is_spread):
             return False
         layout = shard.layout
         return layout.in_order and (layout.seed, layout.epoch) == (start.seed, start.epoch)

@@ -44,6 +44,7 @@ class ShuffleCall:
         state, peers = self.state, self.peers
         with peers.refusing_on_error(PREPARE), state.changing(PREPARE):
             state.discard_preparation()
+            state.free_outbox()
             request = self._request(seed, epoch, state.now.next_shuffle)
             work = peers.prepare(partial(protocol.prepare, request))
             preparation = Preparation(work, request.seed, request.epoch, request.routing, peers)
@@ -55,17 +56,18 @@ class ShuffleCall:
         _log.info("%s", report)
         return report
 
-    def in_windows(self, start: Position) -> WindowPass | None:
+    def in_windows(self, start: Position, may_stay: bool) -> WindowPass | None:
         """A loader's pass that needs no new shard. None on all ranks, if the shuffle must run."""
         state, peers, settings = self.state, self.peers, self.settings
         with dropping_locals_on_error(), ExitStack() as stack:
             with peers.refusing_on_error(LOADER):
                 stack.enter_context(state.changing("a loader's pass", during_load=True))
                 request, prepared = self._request_and_preparation(start.seed, start.epoch)
-            needs_shard = prepared or state.now.editor or settings.batching.splits_groups
+            if prepared or state.now.editor or settings.batching.splits_groups:
+                may_stay = False
             with peers.call(LOADER) as exchange:
                 earlier = state.now.loan and state.now.loan.deal
-                dealt = deal(exchange, request, not needs_shard, settings.batching.size, earlier)
+                dealt = deal(exchange, request, may_stay, settings.batching.size, earlier)
                 if dealt is None:
                     return None
                 one_pass = WindowPass(request.shard, settings, start, *dealt)
@@ -81,6 +83,7 @@ class ShuffleCall:
             with self.peers.refusing_on_error(SHUFFLE):
                 stack.enter_context(state.changing(SHUFFLE))
                 stack.callback(state.discard_preparation)
+                state.free_outbox()
                 request, prepared = self._request_and_preparation(seed, epoch)
             with self.peers.call(SHUFFLE) as exchange:
                 report = protocol.shuffle(exchange, request, prepared, state.outcomes_for)

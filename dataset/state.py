@@ -92,6 +92,10 @@ class Snapshot:
         start = self.cursor.start
         return start.at_start_of(start.epoch) if self.cursor.is_spent else start
 
+    @property
+    def is_shuffled(self) -> bool:
+        return isinstance(self.shard, ShuffledShard) or self.loan is not None
+
     def usable(self, peers: Peers | None = None) -> "Snapshot":
         """Raises unless the shard may be read or, with `peers`, used together with theirs."""
         if self.status is Status.IN_DOUBT:
@@ -191,6 +195,11 @@ class DatasetState:
     def lend_to_loader(self) -> None:
         with self.changing("a loader's pass", during_load=True):
             self.update(is_lent=True, loan=None)
+
+    def free_outbox(self) -> None:
+        """That of a loader's latest pass, which a shuffle would not count in its memory."""
+        if loan := self.now.loan:
+            loan.deal.dispatch = None
 
     def discard_preparation(self) -> None:
         if isinstance(self.now.pending, Preparation):

@@ -17,6 +17,7 @@ from fleetfeed.client.exchange.handover import describe_refusal
 from fleetfeed.client.exchange.transfer import Transfer
 from fleetfeed.client.waiting import Wait
 from fleetfeed.common import metrics
+from fleetfeed.common.forks import Owner
 from fleetfeed.common.gil import short_switch_interval
 from fleetfeed.dataset.shuffle.dispatch import Dispatch
 from fleetfeed.dataset.shuffle.exchange import SendPace, WindowSource
@@ -31,7 +32,7 @@ class Serving(WindowSource):
     def __init__(self, call: Call, dispatch: Dispatch, pace: SendPace) -> None:
         self._call, self._attempt, self._pace = call, Attempt(call.number), pace
         self._dispatch: Dispatch | None = dispatch
-        self._releasing, self._has_all = threading.Lock(), False
+        self._releasing, self._owner = threading.Lock(), Owner()
         self.pulse_seconds = call.node.config.liveness_timeout / 4
         self._supply = WindowSupply(
             dispatch.outbox, pace, lambda error: call.withdraw(describe_refusal(error))
@@ -64,9 +65,9 @@ class Serving(WindowSource):
             self._require_wanted()
             self._call.require_unbroken()
 
-    def release(self, has_all: bool = False) -> None:
-        if self._releasing.acquire(blocking=False):
-            self._dispatch, self._has_all = None, has_all
+    def release(self) -> None:
+        if not self._owner.forked and self._releasing.acquire(blocking=False):
+            self._dispatch = None
             self._call.sync_later(Contribution(barrier=Barrier(), is_last=True))
 
     def wait_until_served(self) -> bool:
@@ -76,7 +77,7 @@ class Serving(WindowSource):
         only its exit can tell them. So it waits no longer than for a frozen trainer.
         """
         call, config, asks = self._call, self._call.node.config, self._supply.asks
-        patience = config.timeout if self._has_all else config.liveness_timeout
+        patience = config.timeout if self.is_read_through else config.liveness_timeout
         clock = Wait(call.rank, "close, serving the rows of a loader's pass,", patience)
         while not (is_done(self._served) or clock.expired):
             if self._supply.asks > asks:

@@ -1,11 +1,13 @@
 """A pass over the shard that a global shuffle would give this rank, which comes in windows."""
 
+import weakref
 from collections.abc import Generator
 from contextlib import closing
 
 from fleetfeed.dataset.batching.passes import Step
 from fleetfeed.dataset.batching.position import Position
 from fleetfeed.dataset.batching.shard_pass import ShardPass
+from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle.dealing import Deal
@@ -20,13 +22,22 @@ class WindowPass(ShardPass):
     ) -> None:
         super().__init__(shard, settings, start, layout=deal.layout)
         self._source, self._window_rows = source, deal.window_rows
+        self._windows = Windows(source, range(self._first_row, self._size), deal.window_rows)
+        self._next_end = 0  # No step after the latest ends beyond this place.
+        weakref.finalize(self, source.release).atexit = False  # If the pass is never begun.
+
+    def batches(self) -> Generator[Batch, None, None]:
+        with closing(self._windows), closing(super().batches()) as batches:
+            self._windows.start()
+            for batch in batches:
+                self._source.is_read_through = batch._position.is_over
+                yield batch
+            self._source.is_read_through = True
 
     def _steps(self) -> Generator[Step, None, None]:
-        places = range(self._first_row, self._size)
-        with closing(Windows(self._source, places, self._window_rows)) as self._windows:
-            for step in self._steps_from(self._windows.take):
-                self._next_end = min(self._size, step.places.stop + self.settings.batching.size)
-                yield step
+        for step in self._steps_from(self._windows.take):
+            self._next_end = min(self._size, step.places.stop + self.settings.batching.size)
+            yield step
 
     def _next_step_is_ready(self) -> bool:
         return self._windows.has(self._next_end)

@@ -32,17 +32,19 @@ class Deal:
     layout: ShuffleLayout
     window_rows: int
     own_checksum: int
-    dispatch: Dispatch | None  # None once a later deal has taken its place.
+    dispatch: Dispatch | None  # None once another shuffle needs its memory.
 
 
 def deal(
     exchange: Exchange, request: Request, may_stay: bool, batch_size: int, earlier: Deal | None
 ) -> tuple[Deal, WindowSource] | None:
-    """None on all ranks if the rows of any must move, or if all are on one host."""
-    shard, routing = request.shard, request.routing
-    is_plain = not routing.key and (shard.groups or not routing.grouping)
+    """None on all ranks if the rows of any must move, or if all are on one host.
+
+    Rows `may_stay` only if they have the groups that the request asks for.
+    """
+    may_stay &= request.routing.key is None and request.shard.rows.store is not None
     exchange.phase = "agree"
-    plan = agree(exchange, request, bool(may_stay and is_plain and shard.rows.store is not None))
+    plan = agree(exchange, request, may_stay)
     if plan.agreement.in_windows:
         window_rows = _window_rows(plan, batch_size)
         dispatch, own_checksum = _scan(plan, window_rows, earlier)
@@ -79,7 +81,13 @@ def _scan(plan: Plan, window_rows: int, earlier: Deal | None) -> tuple[Dispatch,
         if earlier.plan.piece_starts == plan.piece_starts:
             checksum = earlier.own_checksum
     is_unknown = checksum is None and plan.known_checksum is None
-    dispatch = Dispatch(plan, store, False, window_rows.bit_length() - 1, sums_checksum=is_unknown)
+    dispatch = Dispatch(
+        plan,
+        store,
+        is_whole=False,
+        window_bits=window_rows.bit_length() - 1,
+        sums_checksum=is_unknown,
+    )
     return dispatch, checksum or dispatch.checksum
 
 

@@ -46,6 +46,7 @@ class WindowSource(ABC):
     """All ranks' rows, which they serve until each has released its source. Any thread may call."""
 
     pulse_seconds: float  # A reader that is moving fetches this often, to show that it is.
+    is_read_through = False  # This rank's reader has been given its last batch.
 
     @abstractmethod
     def fetch(self, places: range) -> _native.Store:
@@ -56,7 +57,7 @@ class WindowSource(ABC):
         """Raises if the call has failed on some rank."""
 
     @abstractmethod
-    def release(self, has_all: bool = False) -> None:
+    def release(self) -> None:
         """This rank will fetch no more. It does not wait, and only the first call counts."""
 
 

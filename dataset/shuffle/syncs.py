@@ -117,8 +117,8 @@ def _shortages(counts: Sequence[pb.Count], incoming: NDArray[np.uint64]) -> Iter
         if needed > tightest.available:
             medium, advice = ("disk", "") if tightest.is_disk else ("memory", "; set spill_dir")
             yield FleetError(
-                f"{name_ranks(pool)} would need {needed} more bytes of {medium} to hold the new "
-                f"rows beside the old, and {tightest.name} leaves {tightest.available}{advice}",
+                f"{name_ranks(pool)} would need {needed} more bytes of {medium} for the rows that "
+                f"the shuffle brings, and {tightest.name} leaves {tightest.available}{advice}",
                 ranks=pool,
             )
 

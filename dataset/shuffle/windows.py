@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from fleetfeed import _native
 from fleetfeed.common.background import POLL_SECONDS, Background
 from fleetfeed.common.forks import Owner
+from fleetfeed.common.frames import dropping_locals_on_error
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.shuffle.exchange import WindowSource
 from fleetfeed.errors import FleetError
@@ -26,18 +27,22 @@ def windows_of(places: range, window_rows: int) -> Iterator[range]:
 
 
 class Windows:
-    """Fetches `places`, which end with the shard, on a thread of its own. `close` ends that."""
+    """Fetches `places`, which end with the shard, on a thread, from `start` until `close`."""
 
     def __init__(self, source: WindowSource, places: range, window_rows: int) -> None:
         self._source, self._places, self._window_rows = source, places, window_rows
         self._ready: deque[tuple[range, _native.Store]] = deque()
         self._fetched = self._wanted = places.start  # Each is the place after the last such row.
         self._changed, self._owner = threading.Condition(), Owner()
-        self._fetching = Background("a loader's windows", self._fetch_all)
+        self._is_closed = False
+        self._failure: BaseException | None = None
+
+    def start(self) -> None:
+        Background("a loader's windows", self._fetch_all)
 
     def has(self, end: int) -> bool:
         """Whether `take` could give the rows before this place without waiting or failing."""
-        return end <= self._fetched and not self._owner.forked and not self._has_failed
+        return end <= self._fetched and not self._owner.forked and not self._failure
 
     def take(self, first: int, end: int) -> list[Run]:
         """The reader goes forward, so the windows before these rows are freed."""
@@ -47,10 +52,10 @@ class Windows:
             self._wanted = end
             if self._has_room:
                 self._changed.notify_all()
-            while not (end <= self._fetched or self._has_failed):
+            while not (end <= self._fetched or self._failure):
                 self._changed.wait(POLL_SECONDS)
-            if self._has_failed:
-                self._fetching.result()
+            if self._failure:
+                raise self._failure
             while self._ready and self._ready[0][0].stop <= first:
                 self._ready.popleft()
             return [
@@ -60,29 +65,32 @@ class Windows:
             ]
 
     def close(self) -> None:
-        if not self._owner.forked:
-            self._source.release()
-            self._ready.clear()
-            self._fetching.cancel()
-
-    @property
-    def _has_failed(self) -> bool:
-        return self._fetching.done.is_set() and self._fetched < self._places.stop
+        self._is_closed = True
+        self._source.release()
+        self._ready.clear()
 
     @property
     def _has_room(self) -> bool:
         return self._fetched < self._wanted + _WINDOWS_AHEAD * self._window_rows
 
     def _fetch_all(self) -> None:
-        for window in windows_of(self._places, self._window_rows):
-            self._wait_for_room()
-            rows = self._source.fetch(window)
+        try:
+            with dropping_locals_on_error():
+                for window in windows_of(self._places, self._window_rows):
+                    self._wait_for_room()
+                    self._add(window, self._source.fetch(window))
+        except BaseException as error:
             with self._changed:
-                self._ready.append((window, rows))
-                self._fetched = window.stop
+                self._failure = error
                 self._changed.notify_all()
-            del rows
-        self._source.release(has_all=True)
+        self._source.release()
+
+    def _add(self, window: range, rows: _native.Store) -> None:
+        with self._changed:
+            if not self._is_closed:
+                self._ready.append((window, rows))
+            self._fetched = window.stop
+            self._changed.notify_all()
 
     def _wait_for_room(self) -> None:
         """Meanwhile it watches for failures, and shows the peers that a slow reader still moves."""

@@ -98,10 +98,20 @@ def test_row_25_a_collective_call_does_not_wait_for_a_rank_that_only_serves(tria
     trial.assert_quiet_exits()
 
 
-def test_row_25_a_rank_that_left_the_pass_does_not_wait_for_stuck_peers(trial):
-    leaver = {"there": "leave", "point": None}
+def test_row_25_ctrl_c_while_serving_is_passed_on(trial):
+    trial.start({1: {"point": None}, 2: {"point": None, "there": "barrier"}}, point="step")
+    assert trial.outcome(2)["ranks"] == [1]  # So rank 1 is closing.
+    trial.trainers[1].signal(signal.SIGINT)
+    trial.trainers[1].wait()
+    trial.release("step", 0)
+    trial.assert_stopped([0], [1], "rank 1 has left the fleet because of KeyboardInterrupt")
+
+
+@pytest.mark.parametrize("step", [3, 37])
+def test_row_25_a_rank_that_left_the_pass_does_not_wait_for_stuck_peers(trial, step):
+    leaver = {"there": "leave", "point": None, "step": step}
     trial.start({1: leaver}, point="step", settings={"liveness_timeout": 2})
-    trial.assert_quiet_exits(1)
+    assert (trial.state(1), trial.trainers[1].wait(deadline=30)) == (STOPPED, 0)
     trial.release("step", 0, 2)
     trial.assert_stopped([0, 2], [1], "rank 1 has left the fleet")
 

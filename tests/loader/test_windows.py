@@ -98,8 +98,11 @@ def read_everything(folder):
 
         loader.load_state_dict(seen["plain"]["commit"][0]["states"][20])
         seen["rows fetched to resume"] = grown("received_rows", lambda: list(loader))
+        seen["shuffled size"] = dataset.get_shuffle_data_size(fleet)
         seen["next epoch"] = dataset.global_shuffle().epoch
 
+        seen["steps without the key"] = turn_a_key_off(folder, fleet)
+        dataset._epochs(loader._fleet).open(loader._tracker.position)  # It is never begun.
         seen["votes"] = count_votes(folder, fleet, votes)
         seen["other rows"] = resume_on_other_rows(folder, fleet, seen["plain"]["commit"][0])
         seen["forked"] = go_on_in_a_child(dataset_for("plain", folder, fleet))
@@ -122,6 +125,13 @@ def count_votes(folder, fleet, votes):
         list(ff.Loader(dataset, seed=7))
         counts[name] = len(votes), dataset._state.now.pending is None
     return counts
+
+
+def turn_a_key_off(folder, fleet):
+    dataset = dataset_for("plain", folder, fleet, uid_slot="user", shuffle_by_uid=True)
+    loader = ff.Loader(dataset, seed=7)
+    dataset.update_settings(shuffle_by_uid=False)
+    return sum(1 for _ in loader), len(loader)
 
 
 def resume_on_other_rows(folder, fleet, one_pass):
@@ -178,6 +188,11 @@ def test_two_loaders_read_one_dataset_side_by_side(ranks):
 def test_a_resume_fetches_only_the_rest(ranks):
     rest = len(ROWS) - 3 * 12 * 20
     assert rest / 2 < sum(rank["rows fetched to resume"] for rank in ranks) < rest
+
+
+def test_sizes_are_those_after_a_global_shuffle(ranks):
+    for rank in ranks:
+        assert (rank["shuffled size"], rank["steps without the key"]) == (len(ROWS), [28, 28])
 
 
 def test_a_global_shuffle_goes_on_with_the_next_epoch(ranks):
