@@ -1,17 +1,28 @@
 // Turns rows into a batch: one buffer for each kind of value, holding column after column.
 #pragma once
 
+#include "batch/spare_blocks.h"
 #include "core/store.h"
 
 namespace fleetfeed {
 
 template <class T>
 struct Buffer {
-  std::unique_ptr<T[]> items;
+  struct GiveBack {
+    size_t bytes;
+    void operator()(T* items) const { SpareBlocks::of_process().give_back({items, bytes}); }
+  };
+  using Items = std::unique_ptr<T[], GiveBack>;
+
+  Items items;
   size_t size = 0;
 
   // Unlike a vector's, the items are not zeroed first.
-  void allocate(size_t count) { *this = {std::unique_ptr<T[]>(new T[count]), count}; }
+  void allocate(size_t count) {
+    if (count > PTRDIFF_MAX / sizeof(T)) throw std::bad_alloc();
+    const auto [start, bytes] = SpareBlocks::of_process().take(count * sizeof(T));
+    *this = {Items(static_cast<T*>(start), {bytes}), count};
+  }
 };
 
 struct Columns {

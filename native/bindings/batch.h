@@ -10,8 +10,11 @@ namespace fleetfeed {
 // The array takes over the buffer's memory.
 template <class T>
 py::array_t<T> to_array(Buffer<T>& buffer) {
-  py::capsule owner(buffer.items.get(), [](void* items) { delete[] static_cast<T*>(items); });
-  return py::array_t<T>(buffer.size, buffer.items.release(), owner);
+  using Items = typename Buffer<T>::Items;
+  T* const first = buffer.items.get();
+  py::capsule owner(new Items(std::move(buffer.items)),
+                    [](void* items) { delete static_cast<Items*>(items); });
+  return py::array_t<T>(buffer.size, first, owner);
 }
 
 inline py::tuple to_python(Columns columns) {
