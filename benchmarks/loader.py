@@ -16,6 +16,7 @@ STEP_SECONDS = 0.005
 # Trainers, and the part of a step that runs Python. Eight cannot all be busy on two cores.
 STEPS = (2, 1), (2, 1 / 2), (8, 1 / 8)
 LATER_LOADERS = 3
+LATER = "later_seconds", "again_seconds"
 
 
 def measure_start(report: Report) -> None:
@@ -33,18 +34,18 @@ def measure_start(report: Report) -> None:
             report.measure({OURS: ours}, many, 1)[OURS],
         )
         for name, data, runs in (BASELINE, few, old), (OURS, few, new), (OURS, many, large):
-            later = "" if runs is old else spread(runs, "later_seconds")
-            cells = spread(runs, "first_seconds"), later, spread(runs, "seconds")
+            later = ("" if runs is old else spread(runs, key) for key in LATER)
+            cells = spread(runs, "first_seconds"), *later, spread(runs, "seconds")
             memory = figure(runs.median("peak_over_held"), " times")
             rows.append(
                 [f"{name}, {trainers} trainers, {millions(data.rows)} rows", *cells, memory]
             )
         case = f"A loader by gRPC, {trainers} trainers"
-        sooner, growth = ratio(old, new, "first_seconds"), ratio(large, new, "later_seconds")
+        sooner, growth = ratio(old, new, "first_seconds"), ratio(large, new, "again_seconds")
         report.at_least(f"{case}: first batch, sooner than the baseline's", sooner, 8)
         report.at_most(f"{case}: its growth with 4 times the rows, but for the scan", growth, 1.5)
         report.at_most(f"{case}: peak memory over the rows", new.median("peak_over_held"), 1.2)
-    header = "First batch, with the scan", "First batch of a later loader", "The epoch"
+    header = "First batch", "That of a later epoch", "That without the scan", "The epoch"
     report.table(["A loader by gRPC", *header, "Peak memory over the rows held"], rows)
 
 
@@ -109,17 +110,20 @@ class Epoch:
             time.sleep(STEP_SECONDS - self._python_seconds)
 
 
-def later_first_batches(trainer: Trainer, count: int) -> Iterator[tuple[float, float]]:
-    """Their seconds, and those of the CPU. The rows have been scanned for their checksum by now."""
+def later_first_batches(trainer: Trainer, count: int) -> Iterator[tuple[float, float, float]]:
+    """The seconds in a new order, whose scan sums no checksum. Then the seconds and the CPU's in
+    the same order again, which needs no scan."""
 
     def begin(seed: int) -> Generator[Batch, None, None]:
         next(batches := iter(Loader(trainer.dataset, trainer.fleet, seed=seed)))
         return batches
 
     for seed in range(count):
-        seconds, cpu_seconds, batches = trainer.timed(lambda seed=seed: begin(seed))
+        later, _, batches = trainer.timed(lambda seed=seed: begin(seed))
         batches.close()
-        yield seconds, cpu_seconds
+        again, again_cpu, batches = trainer.timed(lambda seed=seed: begin(seed))
+        batches.close()
+        yield later, again, again_cpu
 
 
 def train(options: argparse.Namespace) -> None:
@@ -142,7 +146,8 @@ def train(options: argparse.Namespace) -> None:
         "order": trainer.total(sum(weight * step * each for step, each in enumerate(epoch.sums))),
     }
     if later := list(later_first_batches(trainer, options.later_loaders)):
-        result["later_seconds"], result["later_cpu"] = map(median, zip(*later, strict=True))
+        medians = map(median, zip(*later, strict=True))
+        result.update(zip((*LATER, "again_cpu"), medians, strict=True))
     trainer.finish(result)
 
 

@@ -76,7 +76,7 @@ def fit(long: Runs, short: Runs, loader: Runs) -> Costs:
         per_stream=(short_cpu - per_row_sent * short_rows) / short_streams,
         # In a large fleet the rows that stayed here are sent too.
         per_row_of_loader=(loader.median("cpu_seconds") + per_row_sent * (rows - long_rows)) / rows,
-        per_row_scanned=(loader.median("first_cpu") - loader.median("later_cpu")) / rows,
+        per_row_scanned=(loader.median("first_cpu") - loader.median("again_cpu")) / rows,
         per_collective_rpc=short.median("barrier_seconds") / MANY_TRAINERS,
         loader_bytes=(loader.median("peak") - loader.median("held")) / FEW_TRAINERS,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from fleetfeed.dataset.settings import Settings
 
@@ -26,6 +27,10 @@ class EqualSteps:
         return steps > 0 and self.taken(self.fewest, steps - 1) == self.fewest
 
     def __len__(self) -> int:
+        return self._count
+
+    @cached_property
+    def _count(self) -> int:
         if self.last_batch == "drop":
             return self.fewest // self.batch_size
         return -(-self.most // self.batch_size)
@@ -37,7 +42,7 @@ class EqualSteps:
             return full
         # One row is held back for each later step, and no more: where shards differ by one row at
         # most, what all ranks have taken is then always a prefix of the global order.
-        return min(full, max(rows - (len(self) - steps), steps))
+        return min(full, max(rows - (self._count - steps), steps))
 
 
 def equal_parts(rows: int, world_size: int) -> list[int]:

@@ -36,7 +36,7 @@ class WindowPass(ShardPass):
 
     def _steps(self) -> Generator[Step, None, None]:
         for step in self._steps_from(self._windows.take):
-            self._next_end = min(self._size, step.places.stop + self.settings.batching.size)
+            self._next_end = min(self._size, step.places.stop + self._cuts.batch_size)
             yield step
 
     def _next_step_is_ready(self) -> bool:

@@ -13,8 +13,8 @@ from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.shuffle.exchange import WindowSource
 from fleetfeed.errors import FleetError
 
-_WINDOWS_AHEAD = 2
-# Those, the one that is being read, and the one before, whose last batches may not be made yet.
+_WINDOWS_AHEAD = 1
+# That, the one that is being read, and the one before, whose last batches may not be made yet.
 WINDOWS_HELD = _WINDOWS_AHEAD + 2
 
 

@@ -1,6 +1,7 @@
 // Makes batches before they are asked for, on threads that never take the GIL.
 #pragma once
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -67,6 +68,9 @@ class Lookahead {
 
    private:
     void run() {
+      // A thread of this kind does not take the trainer's core when the trainer wakes it.
+      const sched_param no_priority{};
+      if (sched_getscheduler(0) == SCHED_OTHER) sched_setscheduler(0, SCHED_BATCH, &no_priority);
       while (true) {
         std::unique_lock lock(mutex_);
         changed_.wait(lock, [&] { return stopping_ || !tasks_.empty(); });

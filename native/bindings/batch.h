@@ -57,6 +57,8 @@ inline void bind_batches(py::module_& module) {
       .def("order", &Lookahead::order)
       .def_property_readonly("is_ready", &Lookahead::is_ready)
       .def("take", [](Lookahead& lookahead) {
+        // Another thread might take the GIL, and a batch that is ready would wait for that.
+        if (lookahead.is_ready()) return to_python(lookahead.take());
         return to_python(without_gil([&] { return lookahead.take(); }));
       });
 }
