@@ -42,6 +42,9 @@ WITHOUT_FLEETS := -k 'not (2-grpc or 3-auto or groups_resume or formed_locally o
 KERNEL_TESTS := tests/native tests/dataset/formats $(patsubst %,tests/dataset/%.py,test_dataset \
 	test_streaming loading/test_loading batching/test_prefetch paddle/test_slots_shuffle paddle/test_tdm \
 	store/test_spilling shuffle/test_groups) tests/dataset/features $(WITHOUT_FLEETS)
+# The kernels that have code for x86-64 alone: text, TFRecord's CRC, rows, the order and lookups.
+PORTABLE_TESTS := tests/native $(patsubst %,tests/dataset/%.py,test_dataset features/test_counting \
+	$(addprefix formats/test_,formats more_formats plain_lines csv_dialects)) $(WITHOUT_FLEETS)
 # Hadoop's real client comes with pyspark, which that environment lacks.
 LOWEST_TESTS := tests/client tests/server tests/dataset/formats tests/dataset/io tests/cli \
 	tests/heavy/test_s3.py tests/heavy/test_process_group.py::test_a_group_on_two_hosts \
@@ -158,29 +161,29 @@ fuzz: build/fuzz/parser build/fuzz/rows build/fuzz/shared
 			-print_final_stats=1 || exit 1; done
 
 # Python itself is not instrumented, so the runtimes are preloaded and what it never frees is not
-# reported.
+# reported. It allocates so often that recording whole stacks would slow the tests.
 sanitize: build/sanitize/_native.so
 	$(call copy_package,$(<D))
 	rm -f $(<D)/report.*
 	export PYTHONPATH=$(<D) PYTHONMALLOC=malloc \
-		ASAN_OPTIONS=detect_leaks=0:log_path=$(<D)/report UBSAN_OPTIONS=log_path=$(<D)/report \
+		ASAN_OPTIONS=detect_leaks=0:malloc_context_size=2:log_path=$(<D)/report UBSAN_OPTIONS=log_path=$(<D)/report \
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" && \
-		$(call test_kernels,$(<D)) || { cat $(<D)/report.*; exit 1; }
+		$(call test_kernels,$(<D),$(KERNEL_TESTS)) || { cat $(<D)/report.*; exit 1; }
 
 sanitize-threads: build/threads/threads
 	TSAN_OPTIONS=halt_on_error=1 $<
 
-# The kernels as processors other than x86-64 run them: without the AVX2 and SSE2 code.
+# The kernels as processors other than x86-64 run them: without their SIMD code.
 test-portable: build/portable/_native.so
 	! objdump --disassemble $< | grep -q %ymm
 	$(call copy_package,$(<D))
-	export PYTHONPATH=$(<D) && $(call test_kernels,$(<D))
+	export PYTHONPATH=$(<D) && $(call test_kernels,$(<D),$(PORTABLE_TESTS))
 
 # A copy of the package with other kernels, to come first on Python's path.
 copy_package = rm -rf $(1)/fleetfeed && cp -rL src/fleetfeed $(1)/ && rm -f $(1)/fleetfeed/*.so && \
 	cp $(1)/_native.so $(1)/fleetfeed/
 test_kernels = $(BIN)/python -c 'import fleetfeed._native as n; assert "$(1)" in n.__file__' && \
-	$(BIN)/pytest --capture=sys $(KERNEL_TESTS)
+	$(BIN)/pytest --capture=sys $(2)
 
 # Each of these builds has a folder and a compiler command of its own.
 EXTENSION = -O0 -fPIC -fvisibility=hidden $$($(BIN)/pybind11-config --includes)

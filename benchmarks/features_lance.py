@@ -6,6 +6,7 @@ each as one cell of bytes, since it fetches and yields a row at a time.
 
 import json
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -25,6 +26,7 @@ from workloads import CATEGORIES, COUNTS
 ROW = np.dtype([("ids", np.int32, 1 + len(CATEGORIES)), ("dense", np.float32, len(COUNTS))])
 WORKERS = 2  # One for each core, since each row passes through Python.
 READ_ROWS = 1 << 17  # Large reads cost much less a row.
+SORT_BYTES = 4 << 30  # With its default of 100 MB, it cannot sort the permutation of 5M rows.
 
 
 def convert(files: list[str], folder: str) -> lancedb.table.Table:
@@ -63,6 +65,7 @@ def import_for_workers() -> None:
 
 
 if __name__ == "__main__":
+    os.environ["LANCEDB_PERM_BUILDER_MEMORY_LIMIT"] = str(SORT_BYTES)
     import_for_workers()
     with tempfile.TemporaryDirectory(dir=Path(sys.argv[1]).parent) as folder:
         started = time.perf_counter()

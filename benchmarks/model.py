@@ -15,6 +15,7 @@ HOST_LINK_BYTES_PER_SECOND = 100e9 / 8
 FEW_TRAINERS, MANY_FILES = 4, 40
 # These carry 244 rows each, so nearly all of their cost is fixed.
 MANY_TRAINERS, FEW_FILES = 64, 2
+MOST_WINDOWS_BYTES = 3 * (64 << 20)  # A loader's windows grow with the fleet, up to this.
 
 
 class Costs(NamedTuple):
@@ -25,7 +26,7 @@ class Costs(NamedTuple):
     per_row_of_loader: float  # Of a whole first epoch: the scan, the shuffle and the batches.
     per_row_scanned: float
     per_collective_rpc: float  # A barrier's seconds, divided among its ranks.
-    loader_bytes: float  # What a trainer takes beside its rows.
+    loader_bytes: float  # What a trainer takes beside its rows and their second index.
 
 
 def measure(report: Report) -> None:
@@ -78,7 +79,8 @@ def fit(long: Runs, short: Runs, loader: Runs) -> Costs:
         per_row_of_loader=(loader.median("cpu_seconds") + per_row_sent * (rows - long_rows)) / rows,
         per_row_scanned=(loader.median("first_cpu") - loader.median("again_cpu")) / rows,
         per_collective_rpc=short.median("barrier_seconds") / MANY_TRAINERS,
-        loader_bytes=(loader.median("peak") - loader.median("held")) / FEW_TRAINERS,
+        loader_bytes=(loader.median("peak") - loader.median("held") - rows * INDEX_BYTES_PER_ROW)
+        / FEW_TRAINERS,
     )
 
 
@@ -102,7 +104,9 @@ def predict(costs: Costs, trainers: int) -> dict[str, str]:
         "`global_shuffle`: the call": figure(
             max(link, rows * costs.per_row_sent + streams) + rank_0, " s"
         ),
-        "A loader: peak memory of a host": on_a_host(held + costs.loader_bytes),
+        "A loader: peak memory of a host": on_a_host(
+            held + rows * INDEX_BYTES_PER_ROW + MOST_WINDOWS_BYTES + costs.loader_bytes
+        ),
         "A loader: the first batch": figure(rows * costs.per_row_scanned + streams + rank_0, " s"),
         "A loader: a trainer's CPU for the epoch": figure(
             rows * costs.per_row_of_loader + streams, " s"

@@ -12,7 +12,6 @@ from fleetfeed.client.exchange.fetcher import Fetcher
 from fleetfeed.client.exchange.handover import Handover
 from fleetfeed.client.waiting import Wait
 from fleetfeed.common import metrics
-from fleetfeed.common.background import POLL_SECONDS
 from fleetfeed.common.messages import name_ranks
 from fleetfeed.dataset.shuffle.dispatch import Dispatch
 from fleetfeed.server.data.supply import Parcel, Supply
@@ -20,6 +19,7 @@ from fleetfeed.server.wire.lanes import Attempt
 
 Show = Callable[[int], object]
 _OWN_BYTES_AT_ONCE = 16 << 20
+_LOOK_SECONDS = 0.3  # Each look visits every peer's counters. Ctrl-C may wait for the next.
 
 
 class Transfer:
@@ -84,7 +84,7 @@ class Transfer:
                 clock.report(name_ranks(self._awaited()))
             show(moved)
             futures: list[Future[Any]] = [by_grpc, call.verdict]
-            wait(futures, POLL_SECONDS, FIRST_COMPLETED)
+            wait(futures, _LOOK_SECONDS, FIRST_COMPLETED)
         result_of(by_grpc)
 
     def _moved_bytes(self) -> int:

@@ -14,8 +14,11 @@ namespace fleetfeed {
 struct Numbering {
   virtual ~Numbering() = default;
 
-  // None for a row that lies in the same segments, but is left out.
-  virtual std::optional<uint64_t> find(Row row) const = 0;
+  // For a row that lies in the same segments, but is left out. GCC would return an optional through
+  // the stack, and each row's cache miss would then hold up the next row's.
+  static constexpr uint64_t kNone = UINT64_MAX;
+
+  virtual uint64_t find(Row row) const = 0;
 };
 
 // Where rows lie, whatever the order they are read in.
@@ -37,9 +40,7 @@ struct Storage {
   }
 
   // The number that the row holds, or would hold if it had been copied and not shared.
-  uint64_t number_of(Row row) const {
-    return numbering ? numbering->find(row).value() : row.number();
-  }
+  uint64_t number_of(Row row) const { return numbering ? numbering->find(row) : row.number(); }
 
   void add_extent(const uint8_t* first, size_t size) {
     if (extents.empty() || extents.back().last != first) extents.push_back({first, first});
@@ -81,7 +82,7 @@ inline void prefetch_start(Row row) {
 
 inline void prefetch_header(Row row) {
   prefetch(row.data(), 0);
-  prefetch(row.data(), kHeaderSize - 1);
+  prefetch(row.data(), 23);  // A check also reads the lengths and codes of a short row.
 }
 
 // A store never changes once it is built. Stores that differ only in order use the same segments.

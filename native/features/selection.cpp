@@ -15,10 +15,11 @@ class SelectionNumbering : public Numbering {
     std::shared_ptr<const NumberSet> kept;
     uint64_t first_number;
 
-    std::optional<uint64_t> find(Row row) const {
-      const std::optional<uint64_t> old = numbering ? numbering->find(row) : row.number();
-      const auto place = old ? kept->place_of(instance_number(*old, piece_starts)) : std::nullopt;
-      return place ? std::optional(first_number + *place) : std::nullopt;
+    uint64_t find(Row row) const {
+      const uint64_t old = numbering ? numbering->find(row) : row.number();
+      if (old == kNone) return kNone;
+      const auto place = kept->place_of(instance_number(old, piece_starts));
+      return place ? first_number + *place : kNone;
     }
   };
   using Sources = std::vector<std::shared_ptr<const Source>>;
@@ -26,11 +27,11 @@ class SelectionNumbering : public Numbering {
   SelectionNumbering(const Segments& segments, std::vector<Sources> sources_by_segment)
       : finder_(segments), sources_by_segment_(std::move(sources_by_segment)) {}
 
-  std::optional<uint64_t> find(Row row) const override {
+  uint64_t find(Row row) const override {
     for (const auto& source : sources_by_segment_[finder_.index_of(row.data())]) {
-      if (const auto number = source->find(row)) return number;
+      if (const uint64_t number = source->find(row); number != kNone) return number;
     }
-    return std::nullopt;
+    return kNone;
   }
 
  private:
@@ -61,7 +62,8 @@ Store select_rows(std::shared_ptr<Schema> schema, const std::vector<Selected>& s
     const PageVector<Row>& rows = store->rows;
     for (size_t i = 0; i < rows.size(); ++i) {
       if (i + kPrefetchRows < rows.size()) prefetch_header(rows[i + kPrefetchRows]);
-      if (source->find(rows[i])) storage.bytes += result.rows.emplace_back(rows[i]).size();
+      if (source->find(rows[i]) != Numbering::kNone)
+        storage.bytes += result.rows.emplace_back(rows[i]).size();
       poller.advance(1);
     }
   }
@@ -79,7 +81,7 @@ bool have_a_row_in_common(const Store& earlier, const Store& later) {
     poller.advance(1);
     const Segment& nearest = *segments[finder.index_of(row.data())];
     const bool lies_there = uintptr_t(row.data()) - uintptr_t(nearest.data()) < nearest.size();
-    return lies_there && (!numbering || numbering->find(row));
+    return lies_there && (!numbering || numbering->find(row) != Numbering::kNone);
   });
 }
 

@@ -14,7 +14,7 @@ class SharedNumbering : public Numbering {
   SharedNumbering(const Segments& segments, std::vector<PieceStarts> piece_starts)
       : finder_(segments), piece_starts_(std::move(piece_starts)) {}
 
-  std::optional<uint64_t> find(Row row) const override {
+  uint64_t find(Row row) const override {
     return instance_number(row.number(), piece_starts_[finder_.index_of(row.data())]);
   }
 
@@ -140,18 +140,22 @@ void SharedInbox::index_rows(uint32_t sender, const uint8_t* references, const S
                              NumberOf number_of) {
   constexpr size_t kGroupSize = Permutation::kGroupSize;
   const uint64_t total = index_.expected(sender).rows;
-  const auto row_at = [&](size_t i) {
-    return resolve(load<uint64_t>(references + i * kWord), files);
+  std::pair<Row, size_t> coming[kGroupSize];  // Each with its room.
+  const auto look_ahead = [&](size_t i) {
+    if (i >= total) return;
+    coming[i % kGroupSize] = resolve(load<uint64_t>(references + i * kWord), files);
+    prefetch_header(coming[i % kGroupSize].first);
   };
+  for (size_t i = 0; i < kGroupSize; ++i) look_ahead(i);
   InterruptPoller poller;
   Row rows[kGroupSize];
   for (size_t first = 0; first < total; first += kGroupSize) {
     const size_t count = std::min(kGroupSize, total - first);
-    for (size_t i = first; i < first + count; ++i) {
-      if (i + kGroupSize < total) prefetch_header(row_at(i + kGroupSize).first);
-      const auto [row, room] = row_at(i);
+    for (size_t i = 0; i < count; ++i) {
+      const auto [row, room] = coming[i];
+      look_ahead(first + kGroupSize + i);
       if (!index_.admit(sender, row, room)) throw InvalidRows("a row lies outside the files");
-      rows[i - first] = row;
+      rows[i] = row;
     }
     index_.place(sender, rows, count, number_of);
     poller.advance(count);

@@ -61,16 +61,17 @@ class ShardIndex {
   // Validates a row whose header can be read. Returns false if it is longer than `readable`.
   bool admit(uint32_t rank, Row row, size_t readable) {
     Sender& sender = senders_[rank];
-    if (row.size() > kMaxRowSize || row.size() > sender.expected.bytes - sender.admitted.bytes) {
+    const size_t size = row.size();
+    if (size > kMaxRowSize || size > sender.expected.bytes - sender.admitted.bytes) {
       throw InvalidRows("a row is larger than what was announced");
     }
-    if (row.size() > readable) return false;
+    if (size > readable) return false;
     if (sender.admitted.rows == sender.expected.rows) {
       throw InvalidRows("more rows came than were announced");
     }
     validate(*schema_, row);
     sender.admitted.rows += 1;
-    sender.admitted.bytes += row.size();
+    sender.admitted.bytes += size;
     return true;
   }
 
