@@ -133,9 +133,7 @@ class FleetPeers(Peers):
         self._loop.submit(self._node.ledger.abort(leaving))
         for serving in servings:
             serving.release()
-        for serving in reversed(servings):
-            if not serving.wait_until_served():
-                break
+        Serving.wait_for(servings[::-1])  # The peers most likely read the latest.
 
     def _join(self, config: Config) -> None:
         offer = None

@@ -6,7 +6,7 @@ lasts. So no rank waits for another's reader.
 
 import asyncio
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 
@@ -70,22 +70,25 @@ class Serving(WindowSource):
             self._dispatch = None
             self._call.sync_later(Contribution(barrier=Barrier(), is_last=True))
 
-    def wait_until_served(self) -> bool:
-        """For a trainer that is leaving. False if it gives up, because its peers stand still.
+    @staticmethod
+    def wait_for(servings: Sequence["Serving"]) -> None:
+        """For a trainer that is leaving. It gives up once its peers stand still in all of these.
 
-        If it left the pass early, they may be stuck in a step that it will never take, and then
+        If it left a pass early, they may be stuck in a step that it will never take, and then
         only its exit can tell them. So it waits no longer than for a frozen trainer.
         """
-        call, config, asks = self._call, self._call.node.config, self._supply.asks
-        patience = config.timeout if self.is_read_through else config.liveness_timeout
-        clock = Wait(call.rank, "close, serving the rows of a loader's pass,", patience)
-        while not (is_done(self._served) or clock.expired):
-            if self._supply.asks > asks:
-                asks = self._supply.asks
-                clock.restart()
-            elif clock.report_due:
-                clock.report(call.absent())
-        return self.is_over
+        for serving in servings:
+            call, config, asks = serving._call, serving._call.node.config, 0
+            patience = config.timeout if serving.is_read_through else config.liveness_timeout
+            clock = Wait(call.rank, "close, serving the rows of a loader's pass,", patience)
+            while not (is_done(serving._served) or clock.expired):
+                if (now := sum(each._supply.asks for each in servings)) > asks:
+                    asks = now
+                    clock.restart()
+                elif clock.report_due:
+                    clock.report(call.absent())
+            if not serving.is_over:
+                return
 
     def _require_wanted(self) -> Dispatch:
         """Only a reader whose fleet was closed under it is still there to see this error."""
