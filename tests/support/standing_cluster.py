@@ -10,7 +10,7 @@ import injection
 import switch
 from cluster import Cluster, await_mark, function_in, is_marked, mark, wait_until
 
-import fleetfeed as ff
+from fleetfeed.client import fleet
 
 
 def take_orders(name):
@@ -19,7 +19,8 @@ def take_orders(name):
         file, function, arguments, variables = order
         os.environ.update(variables)
         function_in(file, function)(**arguments)
-        ff.init().close()
+        if still_open := fleet._open_fleet:
+            still_open.close()
         injection.undo()
         mark(f"done-{name}")
 
