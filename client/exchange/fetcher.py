@@ -1,12 +1,14 @@
 """Fetching a stream of rows from one peer by gRPC, and going on after a break."""
 
 import asyncio
+from collections.abc import Coroutine
 from contextlib import suppress
+from typing import Any
 
 import grpc
 
 from fleetfeed import _native
-from fleetfeed.client.control.connection import Unreachable
+from fleetfeed.client.control.connection import ChunkStream, Unreachable
 from fleetfeed.client.control.node import Node
 from fleetfeed.common import metrics
 from fleetfeed.errors import FleetError
@@ -46,11 +48,16 @@ class Fetcher:
                 # A failed write hides the cause, which reading gives.
                 with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
                     await stream.write(self._ask)
-                while self.in_progress:
-                    self._accept(await stream.read(), inbox)
+                # gRPC never frees the message of a read that is cancelled. So only the stream is
+                # cancelled, and that ends the reading.
+                await _uncancelled(self._read(stream, inbox))
         except grpc.aio.AioRpcError:
             if self.received == self._ask.offset:
                 raise
+
+    async def _read(self, stream: ChunkStream, inbox: _native.Inbox) -> None:
+        while self.in_progress:
+            self._accept(await stream.read(), inbox)
 
     def _accept(self, chunk: object, inbox: _native.Inbox) -> None:
         if not isinstance(chunk, Arrival):
@@ -67,6 +74,17 @@ class Fetcher:
 def refusal(rank: int, sender: int, error: _native.InvalidRows) -> FleetError:
     message = f"rank {rank} refused the rows of rank {sender}: {error}"
     return FleetError(message, ranks=[sender, rank])
+
+
+async def _uncancelled(work: Coroutine[Any, Any, None]) -> None:
+    """Like `asyncio.shield`, which on newer Pythons logs an error that nobody waits for."""
+    task = asyncio.create_task(work)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    try:
+        await asyncio.wait([task])
+        task.result()
+    finally:
+        del task  # Its error refers to this frame, and the cycle would keep the inbox alive.
 
 
 def _passing(problem: str) -> grpc.aio.AioRpcError:

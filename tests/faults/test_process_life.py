@@ -1,5 +1,6 @@
 """Forking, Ctrl-C, exit and leaks."""
 
+import ctypes
 import gc
 import gzip
 import multiprocessing
@@ -190,10 +191,20 @@ def test_exit_leaves_no_pipe_command(cluster, tmp_path):
     wait_until(lambda: not is_running(pid), "the command to end", 5)
 
 
+class Mallinfo(ctypes.Structure):
+    _fields_ = [("before", ctypes.c_int * 4), ("mapped", ctypes.c_int)]
+    _fields_ += [("between", ctypes.c_int * 2), ("used", ctypes.c_int), ("after", ctypes.c_int * 2)]
+
+
 def resources():
+    libc = ctypes.CDLL("libc.so.6")
+    libc.malloc_trim(0)  # Its free lists fill up to some 20 MB, at a pace that varies.
+    libc.mallinfo.restype = Mallinfo
+    heap = libc.mallinfo()
     resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
     return {
         "bytes": resident,
+        "allocated": heap.used + heap.mapped,
         "threads": len(os.listdir("/proc/self/task")),
         "descriptors": len(os.listdir("/proc/self/fd")),
     }
@@ -205,7 +216,7 @@ ABORT_POINTS = {
 }
 
 
-def load_shuffle_release(path, aborts):
+def load_shuffle_release(path, aborts, rounds):
     if aborts and own_rank() == 1:
         for point in ABORT_POINTS[aborts]:
             wrap(*point)(lambda *_: 1 / 0)
@@ -213,7 +224,7 @@ def load_shuffle_release(path, aborts):
     dataset = dataset_of([path], use_var=[ff.Slot("a", "float32")], thread_num=2, **NO_TEXT)
     gc.freeze()  # So that a collection looks only at what the rounds made.
     gc.disable()  # Memory must return on release, not whenever a collection happens to run.
-    for _ in range(50):
+    for _ in range(rounds):
         dataset.load_into_memory()
         try:
             dataset.global_shuffle(fleet)
@@ -227,27 +238,40 @@ def load_shuffle_release(path, aborts):
     return len(errors), seen
 
 
+def growth_of_each_trainer(cluster, folder, aborts, rounds):
+    """From the least of ten early rounds to the least of the last ten. A share is 4 MB."""
+    paths = [folder / f"part-{rank}" for rank in range(3)]
+    for path in paths:
+        path.write_text(f"1000{' 0.5' * 1000}\n" * 1000)
+    trainers = [
+        cluster.start(load_shuffle_release, rank, 3, path=str(path), aborts=aborts, rounds=rounds)
+        for rank, path in enumerate(paths)
+    ]
+    for errors, seen in (trainer.result(100) for trainer in trainers):
+        assert errors == rounds * bool(aborts)
+        early, late = (
+            {k: min(each[k] for each in part) for k in seen[0]} for part in (seen[5:15], seen[-10:])
+        )
+        yield {name: late[name] - early[name] for name in early}
+
+
 @pytest.mark.parametrize(
     "aborts", [None, *(pytest.param(at, marks=pytest.mark.slow) for at in ABORT_POINTS)]
 )
 def test_row_23_fifty_rounds_leak_nothing(cluster, tmp_path, transport, aborts):
-    share_bytes = 4_000_000
-    paths = [tmp_path / f"part-{rank}" for rank in range(3)]
-    for path in paths:
-        path.write_text(f"1000{' 0.5' * 1000}\n" * 1000)
-    trainers = [
-        cluster.start(load_shuffle_release, rank, 3, path=str(path), aborts=aborts)
-        for rank, path in enumerate(paths)
-    ]
-    for errors, seen in (trainer.result(100) for trainer in trainers):
-        assert errors == 50 * bool(aborts)
-        early, late = (
-            {k: min(each[k] for each in part) for k in seen[0]} for part in (seen[5:15], seen[40:])
-        )
-        # A leak of each round's rows, thread or socket would be 30 times these.
-        assert late["bytes"] - early["bytes"] < 5 * share_bytes
-        assert late["threads"] - early["threads"] <= 2
-        assert late["descriptors"] - early["descriptors"] <= 1
+    for growth in growth_of_each_trainer(cluster, tmp_path, aborts, 50):
+        # A leak of each round's rows, thread or socket would be 30 times one round's.
+        assert growth["bytes"] < 20_000_000
+        assert growth["threads"] <= 2
+        assert growth["descriptors"] <= 1
+
+
+@pytest.mark.slow
+def test_aborted_transfers_leave_no_chunks_inside_grpc(cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLEETFEED_TRANSPORT", "grpc")
+    for growth in growth_of_each_trainer(cluster, tmp_path, "transfer", 200):
+        # About one abort in five meets a read whose chunk of 1 MiB has come.
+        assert growth["allocated"] < 8_000_000
 
 
 def exit_while_a_thread_reads(path):
