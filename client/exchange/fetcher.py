@@ -48,8 +48,8 @@ class Fetcher:
                 # A failed write hides the cause, which reading gives.
                 with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
                     await stream.write(self._ask)
-                # gRPC never frees the message of a read that is cancelled. So only the stream is
-                # cancelled, and that ends the reading.
+                # gRPC never frees the message of a cancelled read. Leaving this block cancels the
+                # stream, which ends the read, and may put one last chunk into the abandoned inbox.
                 await _uncancelled(self._read(stream, inbox))
         except grpc.aio.AioRpcError:
             if self.received == self._ask.offset:
@@ -77,9 +77,9 @@ def refusal(rank: int, sender: int, error: _native.InvalidRows) -> FleetError:
 
 
 async def _uncancelled(work: Coroutine[Any, Any, None]) -> None:
-    """Like `asyncio.shield`, which on newer Pythons logs an error that nobody waits for."""
+    """The work goes on if the caller is cancelled. `asyncio.shield` could then log its error."""
     task = asyncio.create_task(work)
-    task.add_done_callback(lambda done: done.cancelled() or done.exception())
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())  # Marks it as seen.
     try:
         await asyncio.wait([task])
         task.result()
