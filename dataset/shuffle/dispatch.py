@@ -4,7 +4,6 @@ from fleetfeed import _native
 from fleetfeed.dataset.shuffle.plan import Plan, Tallies
 from fleetfeed.errors import DataError, FleetError
 
-_ONE_WINDOW = 63
 _SPARE = 1.05  # A window that is larger than this, beside the mean, takes a second segment.
 
 
@@ -14,7 +13,7 @@ class Dispatch:
         plan: Plan,
         store: _native.Store,
         is_whole: bool,
-        window_bits: int = _ONE_WINDOW,
+        window_bits: int = _native.ONE_WINDOW,
         sums_checksum: bool = False,
     ) -> None:
         """If it `sums_checksum`, `checksum` is these rows' part of that of all. Else it is 0."""

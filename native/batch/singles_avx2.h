@@ -34,7 +34,7 @@ class SinglesTile {
     const uint8_t* at = row.data() + row.values_at(schema);
     uint64_t filled = filled_[i] = cells.filled(row) & bit_mask(count);
     for (size_t cell = 0; cell < count; cell += 4, filled >>= 4) {
-      store_lanes(&cells_[i][cell], spreader.next(at, filled & 15));
+      store_vector(&cells_[i][cell], spreader.next(at, filled & 15));
     }
     return at;
   }
@@ -54,13 +54,13 @@ class SinglesTile {
     __m256i counts = _mm256_set1_epi64x(count);
     size_t i = 0;
     for (; i + 4 <= rows; i += 4) {
-      const __m256i signs = _mm256_sllv_epi64(load_lanes(filled_ + i), to_sign);
+      const __m256i signs = _mm256_sllv_epi64(load_vector(filled_ + i), to_sign);
       const unsigned filled = _mm256_movemask_pd(_mm256_castsi256_pd(signs));
       const __m256i four = _mm256_set_m128i(two_rows(i + 2, cell), two_rows(i, cell));
-      store_lanes(ids + count,
-                  _mm256_permutevar8x32_epi32(four, load_lanes(kFourRows.filled[filled])));
+      store_vector(ids + count,
+                   _mm256_permutevar8x32_epi32(four, load_vector(kFourRows.filled[filled])));
       const int64_t* const ends = kFourRows.ends[filled];
-      store_lanes(offsets + i + 1, _mm256_add_epi64(counts, load_lanes(ends)));
+      store_vector(offsets + i + 1, _mm256_add_epi64(counts, load_vector(ends)));
       counts = _mm256_add_epi64(counts, _mm256_set1_epi64x(ends[3]));
       count += ends[3];
     }

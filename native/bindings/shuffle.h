@@ -101,6 +101,7 @@ inline void bind_shuffle(py::module_& module) {
       .def_static("in_runs", &Permutation::in_runs)
       .def_property_readonly("size", &Permutation::size)
       .def("positions", positions, WithoutGil());
+  module.attr("ONE_WINDOW") = Outbox::kOneWindow;
   SharedClass<Outbox>(module, "Outbox")
       .def(py::init(&make_outbox), py::arg("store"), py::arg("piece_starts"),
            py::arg("permutation"), py::arg("world_size"), py::arg("key"),

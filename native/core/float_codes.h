@@ -96,12 +96,12 @@ struct Avx2FloatCoder {
   [[FLEETFEED_AVX2]] static void encode(const float* values, size_t count, CodedFloats& coded) {
     FloatCodes codes = 0;
     for (size_t i = 0; i < count; i += 8) {
-      const __m256i bits = load_lanes(values + i, count - i);
+      const __m256i bits = load_vector(values + i, count - i);
       const __m256i whole = _mm256_and_si256(_mm256_cvttps_epi32(_mm256_castsi256_ps(bits)),
                                              _mm256_set1_epi32(0xffff));
       const __m256i is_exact =
           _mm256_cmpeq_epi32(_mm256_castps_si256(_mm256_cvtepi32_ps(whole)), bits);
-      store_lanes(coded.words + i, _mm256_blendv_epi8(bits, whole, is_exact));
+      store_vector(coded.words + i, _mm256_blendv_epi8(bits, whole, is_exact));
       const __m256i is_wide = _mm256_cmpgt_epi32(whole, _mm256_set1_epi32(255));
       const __m256i is_byte =
           _mm256_xor_si256(_mm256_cmpgt_epi32(whole, _mm256_setzero_si256()), is_wide);

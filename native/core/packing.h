@@ -56,10 +56,10 @@ struct Avx2Packing : PortablePacking {
 
   [[FLEETFEED_AVX2]] static unsigned form_of(Span<uint32_t> lengths) {
     if (lengths.size() < 8) return PortablePacking::form_of(lengths);
-    __m256i any = load_lanes(lengths.last - 8), all = any;
+    __m256i any = load_vector(lengths.last - 8), all = any;
     for (const uint32_t* at = lengths.first; at < lengths.last - 8; at += 8) {
-      any = _mm256_or_si256(any, load_lanes(at));
-      all = _mm256_and_si256(all, load_lanes(at));
+      any = _mm256_or_si256(any, load_vector(at));
+      all = _mm256_and_si256(all, load_vector(at));
     }
     const uint64_t pair = union_of_lanes(any);
     const uint32_t bits = pair | pair >> 32;
@@ -90,7 +90,7 @@ struct Avx2Packing : PortablePacking {
   [[FLEETFEED_AVX2]] static void write_bits(Span<uint32_t> lengths, uint8_t* out) {
     for (size_t i = 0; i < lengths.size(); i += 8) {
       const __m256i signs =
-          _mm256_slli_epi32(load_lanes(lengths.first + i, lengths.size() - i), 31);
+          _mm256_slli_epi32(load_vector(lengths.first + i, lengths.size() - i), 31);
       *out++ = _mm256_movemask_ps(_mm256_castsi256_ps(signs));
     }
   }
@@ -106,16 +106,16 @@ struct Avx2Packing : PortablePacking {
   // Those from `count` on are zero, and their memory is not read.
   [[FLEETFEED_AVX2]] static Ids load_ids(const uint64_t* ids, size_t count) {
     if (count >= kIdsAtOnce) {
-      return {load_lanes(ids), load_lanes(ids + 4), load_lanes(ids + 8), load_lanes(ids + 12)};
+      return {load_vector(ids), load_vector(ids + 4), load_vector(ids + 8), load_vector(ids + 12)};
     }
     static constexpr int64_t kMasks[2 * kIdsAtOnce] = {-1, -1, -1, -1, -1, -1, -1, -1,
                                                        -1, -1, -1, -1, -1, -1, -1, -1};
     const int64_t* const masks = kMasks + kIdsAtOnce - count;
     const auto* const at = reinterpret_cast<const long long*>(ids);
-    return {_mm256_maskload_epi64(at, load_lanes(masks)),
-            _mm256_maskload_epi64(at + 4, load_lanes(masks + 4)),
-            _mm256_maskload_epi64(at + 8, load_lanes(masks + 8)),
-            _mm256_maskload_epi64(at + 12, load_lanes(masks + 12))};
+    return {_mm256_maskload_epi64(at, load_vector(masks)),
+            _mm256_maskload_epi64(at + 4, load_vector(masks + 4)),
+            _mm256_maskload_epi64(at + 8, load_vector(masks + 8)),
+            _mm256_maskload_epi64(at + 12, load_vector(masks + 12))};
   }
 
   // The ids are below 2^32.

@@ -22,17 +22,17 @@ inline bool has_avx512() {
 #endif
 }
 
-[[FLEETFEED_AVX2]] inline __m256i load_lanes(const void* source) {
+[[FLEETFEED_AVX2]] inline __m256i load_vector(const void* source) {
   return _mm256_loadu_si256(static_cast<const __m256i*>(source));
 }
 
-[[FLEETFEED_AVX2]] inline void store_lanes(void* target, __m256i lanes) {
-  _mm256_storeu_si256(static_cast<__m256i*>(target), lanes);
+[[FLEETFEED_AVX2]] inline void store_vector(void* target, __m256i vector) {
+  _mm256_storeu_si256(static_cast<__m256i*>(target), vector);
 }
 
 // Eight lanes of four bytes. Those from `count` on are zero, and their memory is not read.
-[[FLEETFEED_AVX2]] inline __m256i load_lanes(const void* source, size_t count) {
-  if (count >= 8) return load_lanes(source);
+[[FLEETFEED_AVX2]] inline __m256i load_vector(const void* source, size_t count) {
+  if (count >= 8) return load_vector(source);
   const __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
   return _mm256_maskload_epi32(static_cast<const int*>(source),
                                _mm256_cmpgt_epi32(_mm256_set1_epi32(count), lanes));

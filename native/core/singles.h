@@ -83,7 +83,7 @@ class IdSpreader {
     const __m256i bytes = kMayBeWide ? _mm256_set_m128i(load<__m128i>(at + step.second_at), first)
                                      : _mm256_broadcastsi128_si256(first);
     at += step.size;
-    return _mm256_shuffle_epi8(bytes, load_lanes(step.shuffle));
+    return _mm256_shuffle_epi8(bytes, load_vector(step.shuffle));
   }
 
  private:

@@ -41,8 +41,8 @@ class IdCounter {
   }
 
  private:
-  static constexpr size_t kRowsAtOnce =
-      2048;  // Their columns are counted while still in the cache.
+  // Their columns are counted while still in the cache.
+  static constexpr size_t kRowsAtOnce = 2048;
 
   struct Slot {
     size_t column;

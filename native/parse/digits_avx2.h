@@ -8,14 +8,6 @@
 #ifdef FLEETFEED_AVX2
 namespace fleetfeed {
 
-[[FLEETFEED_AVX2]] inline __m256i load_vector(const void* source) {
-  return _mm256_loadu_si256(static_cast<const __m256i*>(source));
-}
-
-[[FLEETFEED_AVX2]] inline void store_vector(void* target, __m256i vector) {
-  _mm256_storeu_si256(static_cast<__m256i*>(target), vector);
-}
-
 constexpr size_t kMaskedBytes = 64;  // A mask has one bit for each of this many bytes of text.
 
 [[FLEETFEED_AVX2]] inline uint64_t top_bits(__m256i first, __m256i second) {

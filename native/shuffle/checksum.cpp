@@ -141,11 +141,11 @@ class Avx2Singles : public Singles {
     __m256i cross = _mm256_mul_epu32(values, _mm256_set1_epi64x(kMultiplier >> 32));
     if (kAreWide)
       cross = _mm256_add_epi64(cross, _mm256_mul_epu32(_mm256_srli_epi64(values, 32), low));
-    const __m256i product =
-        _mm256_add_epi64(_mm256_add_epi64(_mm256_mul_epu32(values, low), load_lanes(four.products)),
-                         _mm256_slli_epi64(cross, 32));
+    const __m256i product = _mm256_add_epi64(
+        _mm256_add_epi64(_mm256_mul_epu32(values, low), load_vector(four.products)),
+        _mm256_slli_epi64(cross, 32));
     return _mm256_and_si256(_mm256_xor_si256(product, _mm256_srli_epi64(product, 32)),
-                            load_lanes(kMasks.by_bits[lanes]));
+                            load_vector(kMasks.by_bits[lanes]));
   }
 
   template <bool kAreWide>

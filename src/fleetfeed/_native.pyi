@@ -12,6 +12,7 @@ STRING_END: int
 PADDING: int
 RECORD_BITS: int
 INDEX_BYTES_PER_ROW: int
+ONE_WINDOW: int  # The `window_bits` of an outbox for a whole shard.
 SEARCH_ID_OF: int  # Added to the logkey's column, it stands for the search id as a key.
 
 _Run = tuple[Store, int, int]  # A store, a first row, and the row after the last.
