@@ -106,7 +106,7 @@ def test_row_08_a_repeated_chunk_is_dropped(trial):
     [
         ("repeat differently", "refused the rows of rank 1: a chunk came twice"),
         ("lose", "refused the rows of rank 1: a chunk is missing"),
-        ("forge", "refused the rows of rank 1: a row "),
+        ("forge", "refused the rows of rank 1: a row has impossible value widths"),
     ],
 )
 def test_row_09_and_23_a_spoilt_stream_aborts_and_the_next_shuffle_succeeds(trial, tamper, words):

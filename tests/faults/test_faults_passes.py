@@ -17,7 +17,7 @@ from pass_trial import (
     use_small_windows,
 )
 from samples import loaded, rows_of, shards, write_parts
-from trial import SEED
+from trial import SEED, others
 
 import fleetfeed as ff
 from fleetfeed.client.exchange.serving import Serving
@@ -30,10 +30,6 @@ DEAD = "is dead, frozen or cut off"
 @pytest.fixture
 def trial(cluster, tmp_path):
     return PassTrial(cluster, tmp_path)
-
-
-def others(rank):
-    return [other for other in range(3) if other != rank]
 
 
 @pytest.mark.parametrize(("victim", "hosts"), [(0, "grpc"), (1, "mixed")])
@@ -173,7 +169,10 @@ def test_row_27_resets_and_damage_in_a_pass_change_nothing(trial, proxy):
     trial.assert_quiet_exits()
 
 
-@pytest.mark.parametrize(("tamper", "words"), [("lose", "a chunk is missing"), ("forge", "a row ")])
+@pytest.mark.parametrize(
+    ("tamper", "words"),
+    [("lose", "a chunk is missing"), ("forge", "a row is larger than what was announced")],
+)
 def test_row_27_a_spoilt_window_ends_the_pass(trial, tamper, words):
     trial.start({1: {"tamper": tamper}, 2: {"point": None}}, point="step")
     trial.outcome(2)

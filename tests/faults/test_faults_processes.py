@@ -10,7 +10,7 @@ import switch
 from cluster import INTERRUPT_SECONDS, await_mark, mark, outcome_of, own_rank
 from injection import wrap
 from samples import NO_TEXT, dataset_of, rows_of, shards, write_parts
-from trial import ABORTED, COMMITTED, IN_DOUBT, SEED
+from trial import ABORTED, COMMITTED, IN_DOUBT, SEED, others
 
 import fleetfeed as ff
 from fleetfeed.client.exchange.transfer import Transfer
@@ -18,10 +18,6 @@ from fleetfeed.client.exchange.transfer import Transfer
 LIVENESS = 4
 IMPATIENT = {"liveness_timeout": LIVENESS}
 DEAD = "is dead, frozen or cut off"
-
-
-def others(rank):
-    return [other for other in range(3) if other != rank]
 
 
 def test_row_01_peer_killed_before_the_shuffle(trial, transport):

@@ -89,8 +89,4 @@ class PassTrial(Trial):
 
     def assert_stopped(self, ranks, blamed, words, since=None, within=None):
         assert self.states(*ranks) == [STOPPED] * len(ranks)
-        for outcome in map(self.outcome, ranks):
-            assert outcome["ranks"] == blamed, outcome["message"]
-            assert outcome["message"].startswith("Loader (transfer) failed: ")
-            assert words in outcome["message"]
-            assert since is None or outcome["time"] - since < within
+        self.assert_errors(ranks, blamed, "Loader (transfer) failed: ", words, since, within)

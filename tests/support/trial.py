@@ -62,6 +62,10 @@ def _uses_of(dataset):
     ]
 
 
+def others(rank):
+    return [other for other in range(3) if other != rank]
+
+
 class Trial:
     def __init__(self, cluster, folder, counts=(900, 600, 300)):
         self.cluster = cluster
@@ -125,11 +129,15 @@ class Trial:
 
     def assert_aborted(self, ranks, blamed, words, since=None, within=None):
         assert self.states(*ranks) == [ABORTED] * len(ranks)
+        self.assert_errors(ranks, blamed, "global_shuffle (", words, since, within)
+        for outcome in map(self.outcome, ranks):
+            assert "data is as it was" in outcome["message"]
+
+    def assert_errors(self, ranks, blamed, opening, words, since, within):
         for outcome in map(self.outcome, ranks):
             assert outcome["ranks"] == blamed, outcome["message"]
-            assert outcome["message"].startswith("global_shuffle (")
+            assert outcome["message"].startswith(opening)
             assert words in outcome["message"]
-            assert "data is as it was" in outcome["message"]
             assert since is None or outcome["time"] - since < within
 
     def assert_quiet_exits(self, *ranks):
