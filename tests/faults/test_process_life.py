@@ -167,6 +167,9 @@ def exit_with_a_thread_in_a_barrier():
         return await_mark("finish")
     threading.Thread(target=outcome_of, args=[fleet.barrier_worker], daemon=True).start()
     wait_until(fleet._grpc._call_lock.locked, "the barrier to begin")
+    # Once either rank has left, the other's barrier would fail before it was seen to begin.
+    mark(f"in-barrier-{own_rank()}")
+    await_mark(f"in-barrier-{1 - own_rank()}")
 
 
 @pytest.mark.usefixtures("fresh")
