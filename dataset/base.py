@@ -18,7 +18,7 @@ from fleetfeed.dataset.features.features import Features
 from fleetfeed.dataset.features.scan import Scan
 from fleetfeed.dataset.features.statistics import Statistics, describe_slots
 from fleetfeed.dataset.features.vocabulary import Vocabulary
-from fleetfeed.dataset.fleets import Membership, peers_of, required_peers
+from fleetfeed.dataset.fleets import Membership, peers_of, process_peers, required_peers
 from fleetfeed.dataset.formats.user_tables import columns_of
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.stream import Stream
@@ -33,6 +33,7 @@ from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.collectives import collective_call
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.dataset.shuffle.terms import combined, field_terms, stream_terms
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -295,6 +296,9 @@ class Dataset(ABC):
         self._settings = settings
         self._workers.note_change()
 
+    def _budget(self) -> Budget:
+        return Budget.of(self._settings, 0, process_peers().trainers_on_host)
+
     def _stored_schema(self) -> Schema:
         return self._settings.schema()
 
@@ -313,4 +317,4 @@ class Dataset(ABC):
             return combined(field_terms(stream.schema), reading), hints
 
         with stream:
-            yield Scan(stream.schema, stream.stores(), terms)
+            yield Scan(stream.schema, stream.stores(), terms, self._budget())

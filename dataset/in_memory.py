@@ -37,9 +37,9 @@ from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle.terms import combined, row_terms
 from fleetfeed.dataset.shuffle_call import ShuffleCall
 from fleetfeed.dataset.state import DatasetState, Snapshot
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.load import Load
 from fleetfeed.dataset.store.shard import Shard, ShuffledShard, ShuffleLayout
-from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.errors import ConfigError
 
 _log = logging.getLogger("fleetfeed")
@@ -161,10 +161,10 @@ class MemoryDataset(Dataset):
             shard = self._shard_of(self._state.now)
             if not self._state.now.start.is_start:
                 raise ConfigError("a local shuffle in a resumed epoch would repeat and skip rows")
-            seed, space = draw_seed() if seed is None else seed, self._spill_space()
+            seed, budget = draw_seed() if seed is None else seed, self._budget()
             with dropping_locals_on_error():
-                shard = grouped_locally(shard, self._settings, space)
-                self._state.update(shard=shard.shuffled_locally(seed, space))
+                shard = grouped_locally(shard, self._settings, budget)
+                self._state.update(shard=shard.shuffled_locally(seed, budget))
 
     def global_shuffle(
         self,
@@ -537,13 +537,12 @@ class MemoryDataset(Dataset):
     @contextmanager
     def _scan(self, peers: Peers) -> Iterator[Scan]:
         shard, terms, hints, _ = self._candidates(peers)
-        yield Scan(shard.schema, small_parts(shard.rows), lambda: (terms, hints))
+        yield Scan(shard.schema, small_parts(shard.rows), lambda: (terms, hints), self._budget())
 
     @contextmanager
     def _selecting(self, peers: Peers, operation: str) -> Iterator[Selector]:
         with dropping_locals_on_error(), collective_call(peers, operation) as exchange:
-            space = self._spill_space()
-            yield Selector(exchange, self._settings.memory_limit, space and space._replace(held=0))
+            yield Selector(exchange, self._budget())
 
     def _selection_of(self, chosen: Selection) -> Self:
         selection = self.__copy__()
@@ -555,10 +554,10 @@ class MemoryDataset(Dataset):
         if self._is_selection and not self._listing:
             raise ConfigError("this dataset is a selection, which is loaded and has no files")
         self._is_selection = False
-        return Load(self._listing, settings, self._state.memory, self._spill_space())
+        return Load(self._listing, settings, self._budget())
 
-    def _spill_space(self) -> SpillSpace | None:
-        return self._state.spill_space(self._settings)
+    def _budget(self) -> Budget:
+        return self._state.budget(self._settings)
 
     def _finish_load(self, load: Load, is_shuffle: bool) -> None:
         peers = process_peers()

@@ -184,11 +184,10 @@ class MemoryEpochs(Epochs):
         return copies[shard][1], census
 
     def _request_to_even(self, shard: Shard) -> Request:
-        settings, space = self.settings, self.state.spill_space(self.settings)
+        settings = self.settings
         return Request(
             shard=shard,
-            memory_limit=space.limit if space else settings.memory_limit,
-            space=space,
+            budget=self.state.budget(settings),
             pace=pace_of(settings),
             may_share_memory=settings.may_share_memory,
         )

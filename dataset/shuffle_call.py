@@ -134,7 +134,6 @@ class ShuffleCall:
             terms.epoch = epoch
         threads = settings.thread_num if self.thread_num == -1 else self.thread_num
         streams = checks.integer("thread_num", threads, 1)
-        space = self.state.spill_space(settings)
         return Request(
             shard=shard,
             routing=routing,
@@ -142,8 +141,7 @@ class ShuffleCall:
             epoch=epoch,
             terms=terms,
             hints=hints,
-            memory_limit=space.limit if space else settings.memory_limit,
-            space=space,
+            budget=self.state.budget(settings),
             pace=pace_of(settings)._replace(peers_at_once=streams),
             may_share_memory=settings.may_share_memory,
             counts_members=settings.batching.counts_members and routing.grouping is not None,

@@ -25,10 +25,9 @@ from fleetfeed.dataset.shuffle.dealing import Deal
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.dataset.shuffle.protocol import Outcomes, Staged
 from fleetfeed.dataset.shuffle.routing import Routing
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.load import Load
-from fleetfeed.dataset.store.memory import safe_limit
 from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, LoadedShard, Shard, ShuffledShard
-from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.errors import ConfigError, ShuffleInDoubt
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -141,13 +140,8 @@ class DatasetState:
     def memory(self) -> int:
         return shard.rows.memory if (shard := self.now.shard) else 0
 
-    def spill_space(self, settings: Settings) -> SpillSpace | None:
-        """What is left beside the present rows, if the dataset may spill."""
-        if settings.spill_dir is None:
-            return None
-        held = self.memory
-        limit = settings.memory_limit or safe_limit(held, process_peers().trainers_on_host)
-        return SpillSpace(settings.spill_dir, limit, held)
+    def budget(self, settings: Settings) -> Budget:
+        return Budget.of(settings, self.memory, process_peers().trainers_on_host)
 
     def identity(self, shard: Shard | None) -> Terms:
         """Tells this dataset and its rows from others. terms.proto explains each term."""
@@ -220,7 +214,7 @@ class DatasetState:
             )
             shard = LoadedShard(rows, origin)
             if shuffle_seed is not None:
-                shard = shard.shuffled_locally(shuffle_seed, load.space)
+                shard = shard.shuffled_locally(shuffle_seed, load.budget.holding(rows.memory))
             self._become(replace(self._afresh(), shard=shard, skipped=load.skipped))
         except BaseException as error:
             status = Status.IN_DOUBT if self.now.status is Status.IN_DOUBT else Status.LOAD_FAILED

@@ -53,7 +53,7 @@ class Address(_message.Message):
     def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ..., handover_socket: _Optional[str] = ...) -> None: ...
 
 class Contribution(_message.Message):
-    __slots__ = ("envelope", "sync_index", "is_last", "lasts", "terms", "hints", "barrier", "reduce", "gather", "agree", "count", "vote", "size", "round")
+    __slots__ = ("envelope", "sync_index", "is_last", "lasts", "terms", "hints", "barrier", "reduce", "gather", "agree", "count", "vote", "size", "round", "need")
     ENVELOPE_FIELD_NUMBER: _ClassVar[int]
     SYNC_INDEX_FIELD_NUMBER: _ClassVar[int]
     IS_LAST_FIELD_NUMBER: _ClassVar[int]
@@ -68,6 +68,7 @@ class Contribution(_message.Message):
     VOTE_FIELD_NUMBER: _ClassVar[int]
     SIZE_FIELD_NUMBER: _ClassVar[int]
     ROUND_FIELD_NUMBER: _ClassVar[int]
+    NEED_FIELD_NUMBER: _ClassVar[int]
     envelope: _common_pb2.Envelope
     sync_index: int
     is_last: bool
@@ -82,10 +83,11 @@ class Contribution(_message.Message):
     vote: Vote
     size: int
     round: Round
-    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., sync_index: _Optional[int] = ..., is_last: bool = ..., lasts: bool = ..., terms: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., hints: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., size: _Optional[int] = ..., round: _Optional[_Union[Round, _Mapping]] = ...) -> None: ...
+    need: Need
+    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., sync_index: _Optional[int] = ..., is_last: bool = ..., lasts: bool = ..., terms: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., hints: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., size: _Optional[int] = ..., round: _Optional[_Union[Round, _Mapping]] = ..., need: _Optional[_Union[Need, _Mapping]] = ...) -> None: ...
 
 class SyncResult(_message.Message):
-    __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming", "sizes", "round", "warnings")
+    __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming", "sizes", "round", "grant", "warnings")
     FAULT_FIELD_NUMBER: _ClassVar[int]
     REDUCED_FIELD_NUMBER: _ClassVar[int]
     GATHERED_FIELD_NUMBER: _ClassVar[int]
@@ -93,6 +95,7 @@ class SyncResult(_message.Message):
     INCOMING_FIELD_NUMBER: _ClassVar[int]
     SIZES_FIELD_NUMBER: _ClassVar[int]
     ROUND_FIELD_NUMBER: _ClassVar[int]
+    GRANT_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
     fault: _common_pb2.Fault
     reduced: _value_pb2.Array
@@ -101,8 +104,9 @@ class SyncResult(_message.Message):
     incoming: Counts
     sizes: Sizes
     round: RoundResult
+    grant: Grant
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., reduced: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gathered: _Optional[_Union[_value_pb2.Values, _Mapping]] = ..., agreement: _Optional[_Union[Agreement, _Mapping]] = ..., incoming: _Optional[_Union[Counts, _Mapping]] = ..., sizes: _Optional[_Union[Sizes, _Mapping]] = ..., round: _Optional[_Union[RoundResult, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., reduced: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gathered: _Optional[_Union[_value_pb2.Values, _Mapping]] = ..., agreement: _Optional[_Union[Agreement, _Mapping]] = ..., incoming: _Optional[_Union[Counts, _Mapping]] = ..., sizes: _Optional[_Union[Sizes, _Mapping]] = ..., round: _Optional[_Union[RoundResult, _Mapping]] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Barrier(_message.Message):
     __slots__ = ()
@@ -165,9 +169,9 @@ class Agreement(_message.Message):
     def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[int]] = ..., on_one_host: bool = ..., follows_spelling: bool = ..., in_windows: bool = ..., bytes: _Optional[int] = ...) -> None: ...
 
 class Count(_message.Message):
-    __slots__ = ("outgoing", "budgets", "copies", "working_bytes_per_row", "checksum", "maps_rows", "may_spill", "is_spilled", "slice_bytes")
+    __slots__ = ("outgoing", "headrooms", "copies", "working_bytes_per_row", "checksum", "maps_rows", "may_spill", "is_spilled", "slice_bytes")
     OUTGOING_FIELD_NUMBER: _ClassVar[int]
-    BUDGETS_FIELD_NUMBER: _ClassVar[int]
+    HEADROOMS_FIELD_NUMBER: _ClassVar[int]
     COPIES_FIELD_NUMBER: _ClassVar[int]
     WORKING_BYTES_PER_ROW_FIELD_NUMBER: _ClassVar[int]
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
@@ -176,7 +180,7 @@ class Count(_message.Message):
     IS_SPILLED_FIELD_NUMBER: _ClassVar[int]
     SLICE_BYTES_FIELD_NUMBER: _ClassVar[int]
     outgoing: bytes
-    budgets: _containers.RepeatedCompositeFieldContainer[Budget]
+    headrooms: _containers.RepeatedCompositeFieldContainer[Headroom]
     copies: int
     working_bytes_per_row: int
     checksum: int
@@ -184,9 +188,9 @@ class Count(_message.Message):
     may_spill: bool
     is_spilled: bool
     slice_bytes: int
-    def __init__(self, outgoing: _Optional[bytes] = ..., budgets: _Optional[_Iterable[_Union[Budget, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ..., maps_rows: bool = ..., may_spill: bool = ..., is_spilled: bool = ..., slice_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, outgoing: _Optional[bytes] = ..., headrooms: _Optional[_Iterable[_Union[Headroom, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ..., maps_rows: bool = ..., may_spill: bool = ..., is_spilled: bool = ..., slice_bytes: _Optional[int] = ...) -> None: ...
 
-class Budget(_message.Message):
+class Headroom(_message.Message):
     __slots__ = ("name", "pool", "available", "is_disk")
     NAME_FIELD_NUMBER: _ClassVar[int]
     POOL_FIELD_NUMBER: _ClassVar[int]
@@ -197,6 +201,28 @@ class Budget(_message.Message):
     available: int
     is_disk: bool
     def __init__(self, name: _Optional[str] = ..., pool: _Optional[str] = ..., available: _Optional[int] = ..., is_disk: bool = ...) -> None: ...
+
+class Need(_message.Message):
+    __slots__ = ("bytes", "headrooms", "may_spill", "work", "cure")
+    BYTES_FIELD_NUMBER: _ClassVar[int]
+    HEADROOMS_FIELD_NUMBER: _ClassVar[int]
+    MAY_SPILL_FIELD_NUMBER: _ClassVar[int]
+    WORK_FIELD_NUMBER: _ClassVar[int]
+    CURE_FIELD_NUMBER: _ClassVar[int]
+    bytes: int
+    headrooms: _containers.RepeatedCompositeFieldContainer[Headroom]
+    may_spill: bool
+    work: str
+    cure: str
+    def __init__(self, bytes: _Optional[int] = ..., headrooms: _Optional[_Iterable[_Union[Headroom, _Mapping]]] = ..., may_spill: bool = ..., work: _Optional[str] = ..., cure: _Optional[str] = ...) -> None: ...
+
+class Grant(_message.Message):
+    __slots__ = ("fits", "portion")
+    FITS_FIELD_NUMBER: _ClassVar[int]
+    PORTION_FIELD_NUMBER: _ClassVar[int]
+    fits: bool
+    portion: Headroom
+    def __init__(self, fits: bool = ..., portion: _Optional[_Union[Headroom, _Mapping]] = ...) -> None: ...
 
 class Counts(_message.Message):
     __slots__ = ("tallies", "checksum", "in_rounds", "slice_bytes")

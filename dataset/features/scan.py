@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.rows import Rows
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
@@ -18,6 +19,7 @@ class Scan(NamedTuple):
     stores: Iterator[_native.Store]
     # What the ranks must agree on, and should. A stream learns some of it as it reads.
     terms: Callable[[], tuple[Terms, Terms]]
+    budget: Budget
 
 
 def small_parts(rows: Rows, in_order: bool = False) -> Iterator[_native.Store]:

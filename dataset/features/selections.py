@@ -30,10 +30,10 @@ from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.rows import MemoryRows
 from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, LoadedShard, Shard
 from fleetfeed.dataset.store.spill import copied
-from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.errors import ConfigError, DataError
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -67,11 +67,8 @@ class _Kept(NamedTuple):
 
 @dataclass(frozen=True)
 class Selector:
-    """The limit and the space are the result's, in case it has to be a copy."""
-
     exchange: Exchange
-    memory_limit: int | None
-    space: SpillSpace | None
+    budget: Budget
 
     def split(
         self, source: Candidates, shares: object, seed: int | None, by: str | None
@@ -220,11 +217,11 @@ class Selector:
     def _copy(
         self, shard: Shard, schema: Schema, pieces: Iterator[_native.Store], from_disk: bool = False
     ) -> Shard:
-        space = self.space
-        if space and (from_disk or shard.rows.disk):
+        budget = replace(self.budget, held=0)
+        if budget.space and (from_disk or shard.rows.disk):
             # Each part of a split might fit in memory, but together they do not.
-            space = space._replace(held=space.limit)
-        return replace(shard, rows=copied(pieces, schema, self.memory_limit, space))
+            budget = budget.holding(budget.space.limit)
+        return replace(shard, rows=copied(pieces, schema, budget))
 
 
 def _is_share(value: object) -> bool:

@@ -22,7 +22,7 @@ class Stream(Pipeline):
     def __init__(self, inputs: Inputs, settings: Settings) -> None:
         super().__init__(settings)
         self._open(inputs)
-        self._room = settings.memory_limit or _BYTES_AHEAD_PER_THREAD * len(self._writers)
+        self._room = _BYTES_AHEAD_PER_THREAD * len(self._writers)
         self._unfinished = deque(self._tasks)  # The first is the one whose rows come next.
         self._unread: dict[Task, deque[_native.Store]] = defaultdict(deque)
         # Rows that have left the readers' room, for the next batch.

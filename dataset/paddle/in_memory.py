@@ -57,7 +57,7 @@ class InMemoryDataset(DatasetBase, MemoryDataset, InMemoryAliases):
             return
         with self._state.changing("preprocess_instance"), dropping_locals_on_error():
             shard = self._shard_of(self._state.now)
-            self._state.update(shard=grouped_locally(shard, self._settings, self._spill_space()))
+            self._state.update(shard=grouped_locally(shard, self._settings, self._budget()))
         if self._settings.current_phase is None:
             self.set_current_phase(1)
 
@@ -77,7 +77,7 @@ class InMemoryDataset(DatasetBase, MemoryDataset, InMemoryAliases):
             return
         with self._state.changing("postprocess_instance"), dropping_locals_on_error():
             shard = self._shard_of(self._state.now).ungrouped
-            shuffled = shard.shuffled_locally(draw_seed(), self._spill_space())
+            shuffled = shard.shuffled_locally(draw_seed(), self._budget())
             self._state.update(shard=shuffled, cursor=Cursor(Position()))
             self._use(replace(self._settings, current_phase=None))
 
@@ -123,7 +123,7 @@ class InMemoryDataset(DatasetBase, MemoryDataset, InMemoryAliases):
                 tuple(names), draw_seed() if seed is None else seed, self._settings.candidate_size
             )
             if names:
-                shuffled.require_room(shard, self._spill_space())
+                shuffled.require_room(shard, self._budget().space)
             self._state.update(editor=shuffled if names else None)
 
     def tdm_sample(
@@ -177,7 +177,7 @@ class InMemoryDataset(DatasetBase, MemoryDataset, InMemoryAliases):
                 self._shard_of(self._state.now).ungrouped,
                 tree.read_tree(checks.path("tree_path", tree_path)),
                 self._settings,
-                self._spill_space(),
+                self._budget(),
                 layer_counts=tdm_layer_counts,
                 start_layer=start_sample_layer,
                 seed=checks.optional_uint64("seed", seed) or draw_seed(),

@@ -11,12 +11,11 @@ from fleetfeed.common.frames import caller_level
 from fleetfeed.dataset.paddle.tree import Tree
 from fleetfeed.dataset.schema.schema import Column, Schema
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.load import Source
 from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.shard import FileOrigin, LoadedShard, Shard
 from fleetfeed.dataset.store.spill import Spill
-from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.dataset.store.spill_writers import SpillWriter
 from fleetfeed.errors import ConfigError, DataError
 
@@ -25,7 +24,7 @@ def sample(
     shard: Shard,
     tree: Tree,
     settings: Settings,
-    space: SpillSpace | None,
+    budget: Budget,
     *,
     layer_counts: Iterable[int],
     start_layer: int,
@@ -54,7 +53,7 @@ def sample(
         label_slot is None,
     )
     try:
-        samples = _samples(sampler, shard, samples_per_row, settings.memory_limit, space)
+        samples = _samples(sampler, shard, samples_per_row, budget)
     except _native.InvalidKey as error:
         raise DataError(
             f"tdm_sample, with targets in {target.name!r} and labels in {label.name!r}: {error}"
@@ -76,29 +75,17 @@ def sample(
     return LoadedShard(samples, replace(origin, sources=sources), shard.merge_size)
 
 
-def _samples(
-    sampler: _native.TdmSampler,
-    shard: Shard,
-    per_row: int,
-    memory_limit: int | None,
-    space: SpillSpace | None,
-) -> Rows:
-    rows, index_bytes = shard.rows, len(shard.rows) * _native.INDEX_BYTES_PER_ROW
-    budget = memory.tightest_budget(space.limit if space else memory_limit, rows.memory)
-
-    def require_memory(needed: int, what: str) -> None:
-        if budget and needed > budget.available:
-            leaves = f"{budget.name} leaves {budget.available}"
-            raise DataError(f"{what} need about {needed} bytes of memory, and {leaves}")
-
+def _samples(sampler: _native.TdmSampler, shard: Shard, per_row: int, budget: Budget) -> Rows:
+    rows, space = shard.rows, budget.space
+    index_bytes = len(rows) * _native.INDEX_BYTES_PER_ROW
     size = (rows.bytes + index_bytes) * per_row
     if rows.store is not None and (space is None or size <= space.room):
-        require_memory(size, f"{per_row} samples of each instance")
+        budget.require(size, f"{per_row} samples of each instance")
         sampler.note(rows.store)
         return MemoryRows(shard.schema, sampler.samples_of(rows.store))
     if space is None:
         raise ConfigError("the rows are on disk, so tdm_sample needs the setting spill_dir")
-    require_memory(index_bytes, "the numbers of the instances, which tdm_sample cannot spill,")
+    budget.require(index_bytes, "the numbers of the instances", "raise memory_limit")
     space.require_disk(size)
     for part in rows.piles():
         sampler.note(part)

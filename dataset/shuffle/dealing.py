@@ -14,7 +14,6 @@ from fleetfeed.dataset.shuffle.exchange import Exchange, WindowSource
 from fleetfeed.dataset.shuffle.plan import Plan, encode_tallies
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.windows import WINDOWS_HELD
-from fleetfeed.dataset.store import memory
 from fleetfeed.dataset.store.shard import ShuffleLayout
 from fleetfeed.proto.coordinator_pb2 import Barrier, Contribution, Count
 
@@ -97,7 +96,7 @@ def _needs(request: Request, plan: Plan, dispatch: Dispatch, window_rows: int) -
     share_held = min(1, WINDOWS_HELD * window_rows * plan.world_size / (plan.agreement.numbers + 1))
     return Count(
         outgoing=encode_tallies(dispatch.outgoing),
-        budgets=memory.budgets(request.memory_limit, request.held + len(dispatch.store) * index),
+        headrooms=request.budget.holding(len(dispatch.store) * index).headrooms(),
         working_bytes_per_row=math.ceil(share_held * (plan.row_bytes + index)),
-        may_spill=request.space is not None,
+        may_spill=request.budget.spill_dir is not None,
     )

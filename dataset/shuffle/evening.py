@@ -17,17 +17,16 @@ _SLICE_BYTES = 4 << 20
 
 def evened(exchange: Exchange, request: Request, sizes: Sequence[int]) -> Rows:
     """A copy. `sizes` are all ranks' rows, which keep their order, one rank after another."""
-    old, space, total = request.shard.rows, request.space, sum(sizes)
+    old, budget, total = request.shard.rows, request.budget, sum(sizes)
     first = sum(sizes[: exchange.rank])
-    numbered = copied(old.slices(_SLICE_BYTES), old.schema, request.memory_limit, space, first)
+    numbered = copied(old.slices(_SLICE_BYTES), old.schema, budget, first)
     request = replace(
         request,
         shard=LoadedShard(numbered, FleetOrigin(exchange.name, total)),
-        held_besides=old.memory,
-        space=space and space._replace(held=space.held + numbered.memory),
+        budget=budget.holding(numbered.memory),
     )
     exchange.phase = "agree"
     plan = agree(exchange, request)
     plan.order = _native.Permutation.in_runs(total, exchange.world_size)
     rows, moved = move(exchange, request, plan)
-    return rows if moved.is_in_order else rows.permuted(plan.new_order(len(rows)), request.space)
+    return rows if moved.is_in_order else rows.permuted(plan.new_order(len(rows)), request.budget)

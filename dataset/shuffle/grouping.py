@@ -15,6 +15,7 @@ from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.report import ShuffleReport
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import routing_of
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.rows import Rows
 from fleetfeed.dataset.store.shard import Groups, LoadedShard, Shard
 from fleetfeed.dataset.store.spill_space import SpillSpace
@@ -34,7 +35,7 @@ class Forming(NamedTuple):
 
 def form_groups(exchange: Exchange, request: Request) -> tuple[Request, Forming]:
     """Returns the same request for the groups, which are in no particular order yet."""
-    old, grouping, space = request.shard, request.routing.grouping, request.space
+    old, grouping, space = request.shard, request.routing.grouping, request.budget.space
     assert grouping
     routing = request.routing._replace(key=old.schema.key("group_by", grouping.by))
     by_key = replace(request, routing=routing, check_data=None)
@@ -58,24 +59,18 @@ def form_groups(exchange: Exchange, request: Request) -> tuple[Request, Forming]
         shard=LoadedShard(packed, origin, groups=groups),
         seed=plan.agreement.seed,
         epoch=plan.agreement.epoch,
-        held_besides=old.rows.memory,
-        space=space and space._replace(held=space.held + packed.memory),
+        budget=request.budget.holding(packed.memory),
     )
     return following, Forming(moved.traffic, rows.disk + packed.disk)
 
 
-def grouped_locally(shard: Shard, settings: Settings, space: SpillSpace | None) -> Shard:
+def grouped_locally(shard: Shard, settings: Settings, budget: Budget) -> Shard:
     """This trainer's rows in the groups that the settings ask for, or in none."""
     if shard.has_groups_for(settings.grouping, world_size=1):
         return shard
     if not settings.grouping:
         return shard.ungrouped
-    request = Request(
-        shard=shard.ungrouped,
-        routing=routing_of(shard, settings),
-        memory_limit=space.limit if space else settings.memory_limit,
-        space=space,
-    )
+    request = Request(shard=shard.ungrouped, routing=routing_of(shard, settings), budget=budget)
     with ALONE.call("local_shuffle") as exchange:
         return form_groups(exchange, request)[0].shard
 

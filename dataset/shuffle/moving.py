@@ -14,7 +14,6 @@ from fleetfeed.dataset.shuffle.plan import (
 )
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.rounds import Moved, Rounds
-from fleetfeed.dataset.store import memory
 from fleetfeed.dataset.store.piles import PILES_HELD
 from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.shard import ShuffledShard
@@ -44,15 +43,15 @@ def _needs(request: Request, plan: Plan, dispatch: Dispatch) -> Count:
     copies = [not plan.agreement.on_one_host, routing.gathers].count(True)
     working_bytes = SORT_BYTES_PER_ROW if routing.key and (copies or maps_rows) else 0
     # Routing the rows takes a second index of them, and handing that to the neighbours a third.
-    held = request.held + len(store) * _native.INDEX_BYTES_PER_ROW * (2 if maps_rows else 1)
+    indices = len(store) * _native.INDEX_BYTES_PER_ROW * (2 if maps_rows else 1)
     return Count(
         outgoing=encode_tallies(dispatch.outgoing),
-        budgets=memory.budgets(request.memory_limit, held),
+        headrooms=request.budget.holding(indices).headrooms(),
         copies=copies,
         working_bytes_per_row=working_bytes + maps_rows * _native.INDEX_BYTES_PER_ROW,
         maps_rows=maps_rows,
         checksum=dispatch.checksum,
-        may_spill=request.space is not None,
+        may_spill=request.budget.spill_dir is not None,
     )
 
 

@@ -87,10 +87,10 @@ def _stage(exchange: Exchange, request: Request) -> Staged:
     exchange.phase = "verify"
     merger, arrived, spilled = Merger(plan), len(rows), rows.disk
     if routing.merges:
-        rows = merger.merge(rows, request.space)
+        rows = merger.merge(rows, request.budget.space)
         spilled += rows.disk
     if routing.merges or not moved.is_in_order:
-        rows = rows.permuted(plan.new_order(len(rows)), request.space)
+        rows = rows.permuted(plan.new_order(len(rows)), request.budget)
         spilled += rows.disk
     origin = plan.origin_after(exchange.name)
     layout = _layout(exchange, plan, moved.checksum, len(rows))

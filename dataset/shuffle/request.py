@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from fleetfeed.dataset.shuffle.exchange import SendPace
 from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.routing import Routing
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.shard import Shard
-from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.proto.terms_pb2 import Terms
 
 
@@ -19,19 +19,13 @@ class Request:
     epoch: int = 0
     terms: Terms = field(default_factory=Terms)
     hints: Terms = field(default_factory=Terms)
-    memory_limit: int | None = None
-    held_besides: int = 0  # Memory that the dataset takes apart from the shard.
-    space: SpillSpace | None = None
+    budget: Budget = field(default_factory=Budget)  # It holds the shard.
     pace: SendPace = field(default_factory=SendPace)
     may_share_memory: bool = False
     counts_members: bool = False  # For equal steps over the rows of groups.
     ignores_spelling: bool = False  # Of paths, in the rows' numbers.
     # Given the number and the checksum of all instances, raises if a loaded state is not of them.
     check_data: Callable[[int, int], None] | None = None
-
-    @property
-    def held(self) -> int:
-        return self.shard.rows.memory + self.held_besides
 
     def checked(self, plan: Plan, sum_of_checksums: int) -> int:
         """The checksum of all instances, once it is found to fit the loaded state."""

@@ -23,7 +23,7 @@ from fleetfeed.dataset.shuffle.plan import (
     encode_tallies,
 )
 from fleetfeed.dataset.shuffle.request import Request
-from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.shuffle.reserving import portion
 from fleetfeed.dataset.store.piles import ByHash
 from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.spill import Spill
@@ -84,28 +84,28 @@ class Rounds:
 
     def _reserve(self, outgoing: Tallies, rows: int, size: int) -> tuple[_Destination, int]:
         """Checks on all ranks that the new rows have room, and agrees on the size of a slice."""
-        plan, space, limit = self._plan, self._request.space, self._request.memory_limit
-        schema = plan.shard.schema
+        plan, budget = self._plan, self._request.budget
+        schema, space = plan.shard.schema, portion(self._exchange, budget).space
         count = Count(outgoing=encode_tallies(outgoing), copies=1 + plan.routing.gathers)
         copies_bytes = count.copies * (size + rows * _native.INDEX_BYTES_PER_ROW)
         memory_needed = copies_bytes + rows * SORT_BYTES_PER_ROW
         if space and memory_needed > space.room:
             self._disk_needed, spare = copies_bytes, space.room - space.buffer_bytes
-            count.budgets.append(space.disk_budget())
+            count.headrooms.append(space.disk_headroom())
             key = plan.routing.key_number if plan.routing.gathers else None
             order = plan.new_order(rows) if key is None else ByHash(key)
             with self._writing():
                 sorter = PileSorter(space, schema, order, rows, size)
             destination = _Destination(sorter.add, lambda: Spill(sorter.finish()), key is None)
         else:
-            count.budgets.extend(memory.budgets(limit, self._request.held))
+            count.headrooms.extend(budget.headrooms())
             count.working_bytes_per_row = SORT_BYTES_PER_ROW
-            spare = min((each.available for each in count.budgets), default=0) - memory_needed
+            spare = min(each.available for each in count.headrooms) - memory_needed
             writer = _native.RowWriter(schema.native, False)
             destination = _Destination(
                 writer.copy_all, lambda: MemoryRows(schema, writer.take()), False
             )
-        spare = max(spare, min(_LEAST_SPARE_BYTES, limit or _LEAST_SPARE_BYTES))
+        spare = max(spare, min(_LEAST_SPARE_BYTES, budget.limit or _LEAST_SPARE_BYTES))
         wanted = max(_GOOD_SLICE_BYTES, plan.world_size * _GOOD_BYTES_PER_PEER)
         count.slice_bytes = min(wanted, spare // _SLICES_HELD)
         return destination, self._exchange.sync(Contribution(count=count)).incoming.slice_bytes
@@ -154,7 +154,7 @@ class Rounds:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         """A disk that fills up fails the shuffle on this rank as it does on the others."""
-        space, rank = self._request.space, self._plan.rank
+        space, rank = self._request.budget.space, self._plan.rank
         try:
             with space.writing(self._disk_needed) if space else nullcontext():
                 yield

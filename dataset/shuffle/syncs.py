@@ -1,7 +1,6 @@
 """What rank 0 computes from all ranks' contributions to a sync. It is pure, and does no I/O."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -9,12 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.common.messages import name_ranks
 from fleetfeed.dataset.io.redaction import is_url
 from fleetfeed.dataset.shuffle.plan import decode_tallies, encode_tallies
+from fleetfeed.dataset.shuffle.pools import grants, pools_of
 from fleetfeed.dataset.shuffle.same_files import require_disjoint
 from fleetfeed.dataset.shuffle.terms import differences
+from fleetfeed.dataset.store.budget import SPILL
 from fleetfeed.dataset.store.piles import working_bytes
+from fleetfeed.dataset.store.spill_space import MORE_DISK
 from fleetfeed.errors import FleetError
 from fleetfeed.proto import coordinator_pb2 as pb
 
@@ -105,22 +106,12 @@ def _by_recipient(outgoing_by_sender: Iterable[bytes]) -> NDArray[np.uint64]:
 def _shortages(counts: Sequence[pb.Count], incoming: NDArray[np.uint64]) -> Iterator[FleetError]:
     totals = incoming.sum(axis=1).tolist()
     needs = [_need(count, *total) for count, total in zip(counts, totals, strict=True)]
-    pools: dict[str | int, dict[int, pb.Budget]] = defaultdict(dict)
-    for rank, count in enumerate(counts):
-        for budget in count.budgets:
-            pools[budget.pool or rank][rank] = budget
-    for owner, pool in pools.items():
-        needed = sum(needs[rank] for rank in pool)
-        if isinstance(owner, int) and counts[owner].maps_rows:
-            needed += max(0, totals[owner][1] - int(incoming[:, owner, 1].sum()))
-        tightest = min(pool.values(), key=lambda budget: budget.available)
-        if needed > tightest.available:
-            medium, advice = ("disk", "") if tightest.is_disk else ("memory", "; set spill_dir")
-            yield FleetError(
-                f"{name_ranks(pool)} would need {needed} more bytes of {medium} for the rows that "
-                f"the shuffle brings, and {tightest.name} leaves {tightest.available}{advice}",
-                ranks=pool,
-            )
+    for pool in pools_of(each.headrooms for each in counts):
+        needed, first = sum(needs[rank] for rank in pool.ranks), pool.ranks[0]
+        if not pool.headroom.pool and counts[first].maps_rows:
+            needed += max(0, totals[first][1] - int(incoming[:, first, 1].sum()))
+        if needed > pool.headroom.available:
+            yield pool.refusal("the shuffle", needed, MORE_DISK if pool.headroom.is_disk else SPILL)
 
 
 def _need(count: pb.Count, rows: int, size: int) -> int:
@@ -149,6 +140,10 @@ def _round(contributions: Contributions) -> list[pb.SyncResult]:
     ]
 
 
+def _grant(contributions: Contributions) -> list[pb.SyncResult]:
+    return [pb.SyncResult(grant=each) for each in grants([each.need for each in contributions])]
+
+
 def _sizes(contributions: Contributions) -> list[pb.SyncResult]:
     every = [each.size for each in contributions]
     sizes = pb.Sizes(smallest=min(every), largest=max(every), total=sum(every))
@@ -163,6 +158,7 @@ SYNCS: Syncs = {
     "agree": _agree,
     "count": _count,
     "round": _round,
+    "need": _grant,
     "size": _sizes,
     "barrier": _release,
     "vote": _release,

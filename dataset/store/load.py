@@ -15,10 +15,9 @@ from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.pipeline import Pipeline, Task
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.store.budget import Budget, Gauge
 from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.spill import Spill
-from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.dataset.store.spill_writers import SpillWriter
 from fleetfeed.errors import DataError
 
@@ -41,13 +40,11 @@ class Source(NamedTuple):
 
 
 class Load(Pipeline):
-    def __init__(
-        self, listing: Listing, settings: Settings, held: int, space: SpillSpace | None
-    ) -> None:
-        """`held` is the memory of the rows that this load will replace."""
+    def __init__(self, listing: Listing, settings: Settings, budget: Budget) -> None:
+        """The budget holds the rows that this load will replace."""
         super().__init__(settings)
-        self._listing, self.space = listing, space
-        self._budget = memory.tightest_budget(space.limit if space else settings.memory_limit, held)
+        self._listing, self.budget = listing, budget
+        self._space, self._gauge = budget.space, Gauge(budget)
         self._overflow: SpillWriter | None = None
         self._bytes_drained = 0
         self._started = time.monotonic()
@@ -87,11 +84,12 @@ class Load(Pipeline):
         self._writers, self._readers, self._overflow = [], [], None
 
     def _begin(self) -> None:
-        if self.space:
-            self.space.require_usable()
+        if self._space:
+            self._space.require_usable()
         self._open(self._listing.resolve(self.settings))
         self.folder = self.inputs.folder
         self._memory_by_worker = [0] * len(self._writers)
+        self._rows_by_worker = [0] * len(self._writers)
         self._input_bytes = sum(task.piece.size or 0 for task in self._tasks)
         self._start()
 
@@ -127,32 +125,35 @@ class Load(Pipeline):
         return Spill(overflow.finish(by_number=True))
 
     def _collect(self, task: Task, writer: _native.RowWriter) -> None:
+        self._memory_by_worker[task.worker] = writer.memory
+        self._rows_by_worker[task.worker] = writer.rows
         # Joining the workers' rows needs a second copy of their index.
-        index_bytes = writer.rows * _native.INDEX_BYTES_PER_ROW
-        self._memory_by_worker[task.worker] = writer.memory + index_bytes
+        taken = sum(self._memory_by_worker)
+        to_come = sum(self._rows_by_worker) * _native.INDEX_BYTES_PER_ROW
         if self._overflow:
             self._spill(writer)
-        elif self._budget and sum(self._memory_by_worker) > self._budget.available:
-            if not self.space:
+        elif exceeded := self._gauge.exceeded(taken, to_come):
+            if not self._space:
                 raise DataError(
-                    f"the load needs more than the {self._budget.available} bytes of memory that "
-                    f"{self._budget.name} leaves; set spill_dir, load fewer files on each trainer, "
-                    "or release the earlier data first",
+                    f"the load needs more than the {exceeded.available} bytes of memory that "
+                    f"{exceeded.name} leaves, about {self._of_all_input(taken + to_come)} in all; "
+                    "set spill_dir, load fewer files on each trainer, or release the earlier data "
+                    "first",
                     path=task.piece.path,
                 )
             self._spill(writer)
 
     def _spill(self, writer: _native.RowWriter) -> SpillWriter:
         """Once some rows are on disk all go there, which leaves the memory for sorting them."""
-        assert self.space
-        with self.space.writing(self._disk_needed()):
+        assert self._space
+        so_far = max(self._bytes_drained, sum(self._memory_by_worker))
+        with self._space.writing(self._of_all_input(so_far)):
             with self._changed:
-                overflow = self._overflow = self._overflow or SpillWriter(self.space, self.schema)
+                overflow = self._overflow = self._overflow or SpillWriter(self._space, self.schema)
                 self._bytes_drained += writer.memory - writer.rows * _native.INDEX_BYTES_PER_ROW
             overflow.drain(writer)
         return overflow
 
-    def _disk_needed(self) -> int:
-        """An estimate from the rows so far, and the part of the input that they came from."""
-        rows = max(self._bytes_drained, sum(self._memory_by_worker))
-        return max(rows, rows * self._input_bytes // max(1, sum(self._bytes_by_worker)))
+    def _of_all_input(self, size: int) -> int:
+        """An estimate from the size of the rows so far, and the part of the input they are of."""
+        return max(size, size * self._input_bytes // max(1, sum(self._bytes_by_worker)))

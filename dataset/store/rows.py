@@ -8,6 +8,7 @@ from fleetfeed import _native
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.store import sharing
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.piles import WORKING_BYTES_PER_ROW, ByPosition, working_bytes
 from fleetfeed.dataset.store.spill_space import SpillSpace
 
@@ -40,7 +41,7 @@ class Rows(ABC):
         """The rows of these groups."""
 
     @abstractmethod
-    def permuted(self, order: ByPosition, space: SpillSpace | None) -> "Rows":
+    def permuted(self, order: ByPosition, budget: Budget) -> "Rows":
         """The same rows by rising position."""
 
     @abstractmethod
@@ -93,7 +94,7 @@ class MemoryRows(Rows):
         assert self.schema.members
         return MemoryRows(self.schema.members, _native.members_of(self.store))
 
-    def permuted(self, order: ByPosition, space: SpillSpace | None) -> Rows:
+    def permuted(self, order: ByPosition, budget: Budget) -> Rows:
         """Only the index is new."""
         store = _native.permute(self.store, order.permutation, order.piece_starts)
         return MemoryRows(self.schema, store)

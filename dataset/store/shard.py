@@ -8,10 +8,10 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 from fleetfeed import _native
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Grouping, Settings
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.load import Source
 from fleetfeed.dataset.store.piles import ByPosition
 from fleetfeed.dataset.store.rows import MemoryRows, Rows
-from fleetfeed.dataset.store.spill_space import SpillSpace
 
 S = TypeVar("S", bound="Shard")
 
@@ -149,10 +149,10 @@ class Shard:
         """Whether this trainer would shuffle alone rows that a shuffle across trainers brought."""
         return world_size == 1 and isinstance(self.origin, FleetOrigin)
 
-    def shuffled_locally(self: S, seed: int, space: SpillSpace | None) -> S:
+    def shuffled_locally(self: S, seed: int, budget: Budget) -> S:
         count = len(self.rows)
         order = ByPosition(_native.Permutation(count, seed, 0, local=True), None, range(count))
-        return replace(self, rows=self.rows.permuted(order, space))
+        return replace(self, rows=self.rows.permuted(order, budget))
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is cached."""
@@ -178,8 +178,8 @@ class ShuffledShard(Shard):
 
     layout: ShuffleLayout
 
-    def shuffled_locally(self, seed: int, space: SpillSpace | None) -> "ShuffledShard":
-        shuffled = super().shuffled_locally(seed, space)
+    def shuffled_locally(self, seed: int, budget: Budget) -> "ShuffledShard":
+        shuffled = super().shuffled_locally(seed, budget)
         return replace(shuffled, layout=replace(self.layout, in_order=False))
 
     @cached_property

@@ -14,7 +14,7 @@ from fleetfeed.common.background import Background
 from fleetfeed.common.progress import progress_bar
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.schema.schema import Schema
-from fleetfeed.dataset.store import memory
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.piles import (
     BYTES,
     OFFSET,
@@ -62,8 +62,8 @@ class Spill(Rows):
     def members(self) -> Rows:
         return MemberSpill(self)
 
-    def permuted(self, order: ByPosition, space: SpillSpace | None) -> Rows:
-        if space is None:
+    def permuted(self, order: ByPosition, budget: Budget) -> Rows:
+        if (space := budget.space) is None:
             raise ConfigError(
                 "the rows are on disk, so reordering them needs the setting spill_dir"
             )
@@ -121,8 +121,7 @@ class MemberSpill(Spill):
 def copied(
     parts: Iterable[_native.Store],
     schema: Schema,
-    limit: int | None,
-    space: SpillSpace | None,
+    budget: Budget,
     first_number: int | None = None,
 ) -> Rows:
     """The rows in their order: in memory if they fit, or else on disk.
@@ -132,11 +131,11 @@ def copied(
     writer = _native.RowWriter(schema.native, False)
     writer.next_number = first_number or 0
     copy = writer.copy_all if first_number is None else writer.copy_renumbered
-    budget, spilled = None if space else memory.tightest_budget(limit, 0), None
+    space, spilled, tightest = budget.space, None, budget.tightest()
     for part in parts:
         copy(part)
-        if budget and writer.memory > budget.available:
-            raise DataError(f"a copy of the rows does not fit in {budget.name}; set spill_dir")
+        if not space and writer.memory > tightest.available:
+            raise DataError(f"a copy of the rows does not fit in {tightest.name}; set spill_dir")
         if space and (spilled or writer.memory > space.room):
             with space.writing(writer.memory):
                 (spilled := spilled or SpillWriter(space, schema)).drain(writer)

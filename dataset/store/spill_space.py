@@ -15,7 +15,7 @@ from fleetfeed.common.frames import caller_level
 from fleetfeed.common.messages import printable
 from fleetfeed.dataset.store import memory
 from fleetfeed.errors import ConfigError, DataError
-from fleetfeed.proto.coordinator_pb2 import Budget
+from fleetfeed.proto.coordinator_pb2 import Headroom
 
 _GET_SEALS = 1034  # Linux's F_GET_SEALS, which conda's Pythons lack.
 # Piles that fit in the processor's cache are the fastest to read, and large blocks suit a disk.
@@ -23,6 +23,7 @@ _BEST_PILE_BYTES = 8 << 20
 _LEAST_BLOCK_BYTES, _GOOD_BLOCK_BYTES, _MOST_BLOCK_BYTES = 4 << 10, 128 << 10, 1 << 20
 LEAST_BUFFER_BYTES = 16 << 20  # This much may come on top of the limit.
 _PILES_PER_LIMIT = 8
+MORE_DISK = "free some, or choose another spill_dir"
 
 
 class SpillSpace(NamedTuple):
@@ -76,9 +77,9 @@ class SpillSpace(NamedTuple):
         except OSError as error:
             raise ConfigError(f"spill_dir {self.folder} cannot be used: {error.strerror}") from None
 
-    def disk_budget(self) -> Budget:
+    def disk_headroom(self) -> Headroom:
         self.require_usable()
-        return Budget(
+        return Headroom(
             name=printable(f"spill_dir {self.folder}"),
             pool=f"{memory.machine_name()} disk {os.stat(self.folder).st_dev}",
             available=shutil.disk_usage(self.folder).free,
@@ -86,7 +87,7 @@ class SpillSpace(NamedTuple):
         )
 
     def require_disk(self, needed: int) -> None:
-        if needed > (free := self.disk_budget().available):
+        if needed > (free := self.disk_headroom().available):
             problem = f"the rows need {needed} bytes of disk, and {free} are free"
             raise DataError(problem, path=self.folder)
 

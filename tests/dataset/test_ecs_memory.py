@@ -72,7 +72,7 @@ def budgets_in(root, files, held=0):
     for name, text in {**MACHINE, **files}.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)
-    return [(each.name, each.available) for each in memory.budgets(None, held, root)]
+    return [(each.name, each.available) for each in memory.headrooms(held, root)]
 
 
 def test_cgroup_v1_tells_the_tasks_limit(tmp_path):

@@ -15,7 +15,7 @@ from fleetfeed.client.exchange.fetcher import Fetcher
 from fleetfeed.dataset.shuffle import syncs
 from fleetfeed.dataset.shuffle.plan import encode_tallies
 from fleetfeed.dataset.store import memory
-from fleetfeed.proto.coordinator_pb2 import Budget, Contribution, Count
+from fleetfeed.proto.coordinator_pb2 import Contribution, Count, Headroom
 from fleetfeed.server.data.supply import Supply
 from fleetfeed.server.wire import limits
 
@@ -177,15 +177,15 @@ def test_the_budget_leaves_out_what_is_only_cache(tmp_path, files):
     for name, text in {**machine, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    budgets = [(each.name, each.available) for each in memory.budgets(None, 0, tmp_path)]
+    budgets = [(each.name, each.available) for each in memory.headrooms(0, tmp_path)]
     assert budgets == [("the machine", 5120), ("the cgroup", 600)]
 
 
 def test_ranks_on_one_machine_must_fit_together():
     def contributions(pools):
         outgoing = encode_tallies([(1, 92)] * 3)
-        budgets = (Budget(name="the machine", pool=pool, available=500) for pool in pools)
-        counts = (Count(outgoing=outgoing, budgets=[each], copies=1) for each in budgets)
+        budgets = (Headroom(name="the machine", pool=pool, available=500) for pool in pools)
+        counts = (Count(outgoing=outgoing, headrooms=[each], copies=1) for each in budgets)
         return [Contribution(count=count) for count in counts]
 
     syncs.complete(contributions("abc"))
