@@ -13,8 +13,8 @@ from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.dataset.batching.epochs import Epochs
 from fleetfeed.dataset.batching.workers import WorkerCounters
-from fleetfeed.dataset.features.counting import build_vocabularies
 from fleetfeed.dataset.features.features import Features
+from fleetfeed.dataset.features.ranking import build_vocabularies
 from fleetfeed.dataset.features.scan import Scan
 from fleetfeed.dataset.features.statistics import Statistics, describe_slots
 from fleetfeed.dataset.features.vocabulary import Vocabulary

@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from fleetfeed import _native
 from fleetfeed.dataset.formats.arrays import exact_integers
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets
-from fleetfeed.errors import ConfigError
+from fleetfeed.dataset.store.budget import Budget, Gauge, shortage
+from fleetfeed.errors import ConfigError, DataError
 
 Array = TypeVar("Array", bound=NDArray[Any])
+_IDS_AT_ONCE = 1 << 16
 
 
 def numbers_of(name: str, given: object) -> NDArray[Any]:
@@ -31,14 +33,14 @@ def numbers_of(name: str, given: object) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         raise ConfigError(f"{name} must be made of numbers of up to 64 bits, not {given!r:.200}")
     floats = np.float32 if array.itemsize <= 4 else np.float64
-    return _frozen(array.astype(floats if array.dtype.kind == "f" else np.int64, copy=False))
+    return frozen(array.astype(floats if array.dtype.kind == "f" else np.int64, copy=False))
 
 
 def integers_of(name: str, given: object) -> NDArray[np.int64]:
     array = numbers_of(name, list(given) if isinstance(given, (set, frozenset)) else given)
     if array.ndim != 1 or (array.size and array.dtype != np.int64):
         raise ConfigError(f"{name} must be a list of integers, not {given!r:.200}")
-    return _frozen(array.astype(np.int64, copy=False))
+    return frozen(array.astype(np.int64, copy=False))
 
 
 def distinct_ids(name: str, given: object) -> NDArray[np.int64]:
@@ -64,14 +66,14 @@ def distinct_strings(name: str, given: Collection[str]) -> NDArray[np.object_]:
     if len(counts) < len(given):
         repeated = counts.most_common(1)[0][0]
         raise ConfigError(f"{name} must be distinct, but {repeated!r} is there more than once")
-    return _frozen(np.array(list(counts), object))
+    return frozen(np.array(list(counts), object))
 
 
 def hashes_of(texts: Iterable[str], trims: bool = False) -> NDArray[np.int64]:
     """The ids that a hashed slot gives them. Most such slots trim the blanks around a word."""
     words = (each.strip(" \t\r\n") for each in texts) if trims else texts
     hashes = [_native.xxh64(each.encode(errors="surrogateescape"), 0) for each in words]
-    return _frozen(np.array(hashes, np.uint64).view(np.int64))
+    return frozen(np.array(hashes, np.uint64).view(np.int64))
 
 
 def table_of(name: str, given: object) -> NDArray[Any] | Ragged:
@@ -85,16 +87,26 @@ def table_of(name: str, given: object) -> NDArray[Any] | Ragged:
         raise ConfigError(f"{name}: {error}") from None
     if (values := numbers_of(name, given.values[offsets[0] : offsets[-1]])).ndim != 1:
         raise ConfigError(f"{name} must have flat values, not the shape {values.shape}")
-    return Ragged(values, _frozen(offsets - offsets[0]))
+    return Ragged(values, frozen(offsets - offsets[0]))
 
 
 def index_of(ids: NDArray[np.int64]) -> _native.IdTable:
     """Maps distinct ids to their places, counted from 1."""
-    table = _native.IdTable(len(ids))
-    table.add(ids, np.arange(1, len(ids) + 1))
+    gauge = Gauge(Budget())
+
+    def watch(taken: int, to_come: int) -> None:
+        if short := gauge.exceeded(taken, to_come):
+            work = f"the table for looking up {len(ids)} ids"
+            raise DataError(shortage(work, taken + to_come, short, "keep fewer of them"))
+
+    is_wide = int(ids.view(np.uint64).max(initial=len(ids))) >= 2**32
+    table = _native.IdTable(len(ids), is_wide, watch)
+    for first in range(0, len(ids), _IDS_AT_ONCE):
+        some = ids[first : first + _IDS_AT_ONCE]
+        table.add(some, np.arange(first + 1, first + 1 + len(some)))
     return table
 
 
-def _frozen(array: Array) -> Array:
+def frozen(array: Array) -> Array:
     array.flags.writeable = False
     return array

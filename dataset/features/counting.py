@@ -1,21 +1,17 @@
-"""Building vocabularies. Each id has an owner among the trainers, which adds up its counts."""
+"""Counting the ids of some slots. Each id has an owner among the trainers, which adds it up."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from functools import partial
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from functools import cache
+from itertools import count, pairwise
 
 from fleetfeed import _native
-from fleetfeed.common import checks
-from fleetfeed.dataset.features.constants import index_of
-from fleetfeed.dataset.features.scan import Scan, slot_names
+from fleetfeed.dataset.features.scan import Scan
 from fleetfeed.dataset.features.seen_strings import SeenStrings
-from fleetfeed.dataset.features.vocabulary import Vocabulary
-from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.features.tally import Tally, memory_needed
+from fleetfeed.dataset.features.workspace import Workspace
+from fleetfeed.dataset.schema.columns import Columns, Run
 from fleetfeed.dataset.schema.schema import Column, Schema
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.settings import Settings
@@ -24,164 +20,168 @@ from fleetfeed.dataset.shuffle.agreement import agree
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.moving import move
 from fleetfeed.dataset.shuffle.request import Request
+from fleetfeed.dataset.shuffle.reserving import portion, reserve
 from fleetfeed.dataset.shuffle.routing import Routing
-from fleetfeed.dataset.shuffle.terms import argument_terms, combined
+from fleetfeed.dataset.store.budget import SPILL, Budget, shortage
 from fleetfeed.dataset.store.rows import MemoryRows
 from fleetfeed.dataset.store.shard import FileOrigin, LoadedShard
-from fleetfeed.errors import ConfigError
+from fleetfeed.errors import DataError
+from fleetfeed.proto.coordinator_pb2 import Contribution, Headroom
 
-# A rank sends its counts to their owners when it has so many, or has read so much.
-_IDS_PER_ROUND, _BYTES_PER_ROUND = 2 << 20, 512 << 20
-_COUNTS = Schema.of([Variable(name, "int64", (-1,)) for name in ("id", "slot", "count")])
-Tables = list[_native.IdTable]  # By slot.
+# A quarter of the room is for buffers: the rows being counted, and the counts on their way.
+_LEAST_BUFFER_BYTES, _MOST_BUFFER_BYTES = 12 << 20, 192 << 20
+_BUFFER_BYTES_PER_ID = 96  # Of a round: in a table, as rows, and for those of the rows in hand.
+_BYTES_PER_ROUND = (
+    512 << 20
+)  # A rank that has read so much ends its round, so that none waits long.
+_LEAST_RUN_BYTES = 128 << 10  # Fewer are not worth another thread.
+_COUNTS = Schema.of(
+    [
+        Variable("owner", "int64", (-1,)),
+        Variable("slot", "int64", (-1,)),
+        Variable("pairs", "int64", None),
+    ]
+)
 
 
-class _Counting(NamedTuple):
-    scan: Scan
-    columns: list[Column]
-    seen: dict[Column, SeenStrings]  # Of the columns of strings.
-    threads: Executor
-    thread_num: int
+class Counting:
+    """One rank's part. After `run`, `owned` has the counts of its ids, by slot."""
 
-    def go_on(self, in_rounds: bool) -> tuple[Tables, bool]:
-        """The counts of the scan's next rows, and whether it stopped because a round is full."""
-        tables = {column: _native.IdTable(0) for column in self.columns}
-        of_ids = [(each.number, table) for each, table in tables.items() if each not in self.seen]
-        counter = _native.IdCounter(self.scan.schema.native, of_ids)
+    def __init__(
+        self, exchange: Exchange, scan: Scan, columns: Sequence[Column], settings: Settings
+    ) -> None:
+        self._exchange, self._scan, self._columns = exchange, scan, columns
+        self._may_share_memory = settings.may_share_memory
+        budget = portion(exchange, scan.budget.for_work())
+        self._headroom = budget.tightest()
+        buffers = min(self._headroom.available // 4, _MOST_BUFFER_BYTES)
+        # A rank receives about as much as the others send, so all go by the least.
+        least = exchange.sync(Contribution(size=buffers)).sizes.smallest
+        self.buffer_bytes = max(least, _LEAST_BUFFER_BYTES)
+        # A byte of rows can take four as columns, and in a fleet many more as counts.
+        bytes_in_hand = self.buffer_bytes // (4 if exchange.world_size == 1 else 24)
+        self.threads = max(1, min(settings.thread_num, bytes_in_hand // _LEAST_RUN_BYTES - 1))
+        self._runs = _runs(scan.stores, bytes_in_hand // (self.threads + 1))
+
+        texts = [column for column in columns if column.kind == _native.TEXT]
+        room = self._headroom.available - buffers
+        self.workspace = Workspace(room, budget.space, len(columns) + 2 * len(texts))
+        self.owned = [Tally(self.workspace) for _ in columns]
+        self.seen = {column: SeenStrings(self.workspace) for column in texts}
+        self._tallies = [*self.owned, *self.seen.values()]
+
+    def run(self) -> None:
+        with ThreadPoolExecutor(self.threads) as threads:
+            self._count_all(threads)
+        self._require_memory()
+
+    def finish(self, frees_memory: bool) -> None:
+        """Once some counts are on disk all go there, since adding them up takes the memory."""
+        if self.workspace.space and (frees_memory or self.workspace.has_overflowed):
+            for each in self._tallies:
+                each.spill()
+        self.workspace.finish()
+
+    def release(self) -> None:
+        """Frees the memory and the disk, which an error's traceback would otherwise keep."""
+        self.workspace.file = None
+        for each in self._tallies:
+            each.release()
+
+    def _count_all(self, threads: Executor) -> None:
+        tallies = {each.table: each for each in self.owned}
+
+        def make_room(table: _native.IdTable) -> None:
+            tallies[table].make_room(table)
+
+        has_more = self._exchange.world_size > 1
+        if not has_more:
+            self._count(threads, list(tallies), make_room)
+        while has_more:
+            is_full, rows = self._count_round(threads)
+            for arrived in self._sent_to_owners(rows):
+                _native.add_counts(arrived, list(tallies), make_room)
+            del rows, arrived
+            has_more = bool(collectives.largest(self._exchange, int(is_full)))
+
+    def _count_round(self, threads: Executor) -> tuple[bool, _native.Store]:
+        tables = [_native.IdTable(0) for _ in self._columns]
+        is_full = self._count(threads, tables, None)
+        keys = _keys_of_ranks(self._exchange.world_size)
+        return is_full, _native.counts_as_rows(_COUNTS.native, tables, keys)
+
+    def _count(
+        self, threads: Executor, tables: list[_native.IdTable], make_room: "_native._MakeRoom"
+    ) -> bool:
+        """Adds the next rows. Tables that grow freely are those of a round, which may fill up."""
+        schema, table_of = self._scan.schema, dict(zip(self._columns, tables, strict=True))
+        of_ids = [(each.number, table) for each, table in table_of.items() if each not in self.seen]
+        counter = _native.IdCounter(schema.native, of_ids)
         pending: deque[Future[None]] = deque()
         size, is_full = 0, False
-        for rows in self.scan.stores:
-            pending.append(self.threads.submit(counter.add, rows))
+        for rows, first, end in self._runs:
+            pending.append(threads.submit(counter.add, rows, first, end, make_room))
             if self.seen:
-                flat = Columns.of(self.scan.schema, rows).flat
+                flat = Columns.of(schema, rows.part(first, end)).flat
                 for column, strings in self.seen.items():
-                    tables[column].add(strings.add(flat(column)), None)
-            if len(pending) > self.thread_num:
+                    table_of[column].add(strings.add(flat(column)), None, make_room)
+            if len(pending) > self.threads:
                 pending.popleft().result()
-            if in_rounds:
-                size += rows.bytes
-                ids = len(counter) + sum(len(tables[column]) for column in self.seen)
-                if is_full := size > _BYTES_PER_ROUND or ids > _IDS_PER_ROUND:
+            if not make_room:
+                size += rows.bytes * (end - first) // len(rows)
+                ids = len(counter) + sum(len(table_of[column]) for column in self.seen)
+                if (
+                    is_full := size > _BYTES_PER_ROUND
+                    or ids * _BUFFER_BYTES_PER_ID > self.buffer_bytes
+                ):
                     break
         for future in pending:
             future.result()
-        return list(tables.values()), is_full
+        return is_full
 
-
-class _Counts(NamedTuple):
-    ids: NDArray[np.int64]
-    counts: NDArray[np.int64]
-
-    def most_frequent(self, limit: int | None) -> "_Counts":
-        """By falling count, and then by rising unsigned id."""
-        order = np.argsort(self.ids.view(np.uint64))
-        order = order[np.argsort(-self.counts[order], kind="stable")][:limit]
-        return _Counts(self.ids[order], self.counts[order])
-
-
-class _Share(NamedTuple):
-    """What the ids that one rank owns add to a vocabulary."""
-
-    more_counts: NDArray[np.int64]  # Of the ids that it already has.
-    new: _Counts
-    room: int | None  # For the new ids of all ranks.
-
-
-def build_vocabularies(
-    exchange: Exchange,
-    scan: Scan,
-    settings: Settings,
-    slots: object,
-    min_count: int,
-    max_size: int | None,
-    extend: Mapping[str, Vocabulary] | None,
-) -> dict[str, Vocabulary]:
-    names = slot_names(slots)
-    columns = [scan.schema.key_slot("slots", name) for name in names]
-    seen = {column: SeenStrings() for column in columns if column.kind == _native.TEXT}
-    min_count = checks.integer("min_count", min_count, 1, 2**62)
-    max_size = None if max_size is None else checks.integer("max_size", max_size, 1)
-    old = _to_extend(extend, names)
-    for column, start in zip(columns, old, strict=True):
-        if len(start.ids) and (start.strings is None) == (column in seen):
-            kind = "strings" if column in seen else "ids"
-            raise ConfigError(f"slot {column.name!r} holds {kind}, but its {start} does not")
-    extended = [_native.xxh64(each.ids.tobytes() + each.counts.tobytes(), 0) for each in old]
-    arguments = argument_terms(slots=names, min_count=min_count, max_size=max_size, extend=extended)
-    terms, hints = scan.terms()
-    collectives.compare(exchange, combined(terms, arguments), hints)
-
-    threads = ThreadPoolExecutor(settings.thread_num)
-    try:
-        counting = _Counting(scan, columns, seen, threads, settings.thread_num)
-        owned = _owned_counts(exchange, counting, settings.may_share_memory)
-        collectives.compare(exchange, scan.terms()[0])
-        shares = threads.map(partial(_share, min_count, max_size), owned, old)
-        del owned  # Each table is freed once its share is known.
-        return {
-            column.name: _vocabulary(exchange, share, start, seen.get(column))
-            for column, share, start in zip(columns, shares, old, strict=True)
-        }
-    finally:
-        threads.shutdown(cancel_futures=True)
-
-
-def _to_extend(extend: object, names: list[str]) -> list[Vocabulary]:
-    given = {} if extend is None else extend
-    if not isinstance(given, Mapping) or not all(isinstance(v, Vocabulary) for v in given.values()):
-        raise ConfigError(f"extend must map slots' names to vocabularies, not be {extend!r:.200}")
-    if given and (missing := [name for name in names if name not in given]):
-        # Starting afresh in silence would give a trained table's rows to other ids.
-        raise ConfigError(
-            f"extend lacks {missing[0]!r}; to start it afresh, give ff.Vocabulary([])"
+    def _sent_to_owners(self, rows: _native.Store) -> Iterator[_native.Store]:
+        """Returns the counts that came to this rank."""
+        request = Request(
+            shard=LoadedShard(MemoryRows(_COUNTS, rows), FileOrigin(None).renumbered(len(rows))),
+            routing=Routing(_COUNTS.slots["owner"]),
+            may_share_memory=self._may_share_memory,
         )
-    return [given.get(name) or Vocabulary([]) for name in names]
+        return move(self._exchange, request, agree(self._exchange, request))[0].piles()
+
+    def _require_memory(self) -> None:
+        is_short = self.workspace.has_overflowed and not self.workspace.space
+        if collectives.largest(self._exchange, int(is_short)):
+            tables = 0 if self.workspace.space else memory_needed(self._tallies, self.threads)
+            needed = tables + min(tables // 3 + 1, _MOST_BUFFER_BYTES)
+            self.release()
+            budget, own = self._scan.budget.for_work(), self._headroom if is_short else None
+            refuse(self._exchange, budget, needed, own, "counting the ids", SPILL)
 
 
-def _owned_counts(exchange: Exchange, counting: _Counting, may_share_memory: bool) -> Tables:
-    if exchange.world_size == 1:
-        return counting.go_on(in_rounds=False)[0]
-    owned = [_native.IdTable(0) for _ in counting.columns]
-    has_more = True
-    while has_more:
-        seen, is_full = counting.go_on(in_rounds=True)
-        for arrived in _sent_to_owners(exchange, seen, may_share_memory):
-            _native.add_counts(arrived, owned)
-        del seen
-        has_more = bool(collectives.largest(exchange, int(is_full)))
-    return owned
+def refuse(
+    exchange: Exchange, budget: Budget, needed: int, short: Headroom | None, work: str, cure: str
+) -> None:
+    """Fails the call, once some rank has found its portion `short` and all have freed theirs."""
+    reserve(exchange, budget.without_disk(), needed, work, cure)
+    if short:  # The ranks together have enough, but not in equal portions.
+        raise DataError(shortage(work, needed, short, cure))
+    collectives.largest(exchange, 0)  # It fails with the error of that rank.
 
 
-def _sent_to_owners(
-    exchange: Exchange, seen: Tables, may_share_memory: bool
-) -> Iterator[_native.Store]:
-    """Returns the counts that came to this rank."""
-    rows = _native.counts_as_rows(_COUNTS.native, seen)
-    request = Request(
-        shard=LoadedShard(MemoryRows(_COUNTS, rows), FileOrigin(None).renumbered(len(rows))),
-        routing=Routing(_COUNTS.slots["id"]),
-        may_share_memory=may_share_memory,
-    )
-    return move(exchange, request, agree(exchange, request))[0].piles()
+def _runs(stores: Iterator[_native.Store], size: int) -> Iterator[Run]:
+    """The rows, in runs of about so many bytes."""
+    for rows in stores:
+        runs = min(len(rows), -(-rows.bytes // size))
+        for first, end in pairwise(len(rows) * run // max(1, runs) for run in range(runs + 1)):
+            yield rows, first, end
 
 
-def _share(min_count: int, max_size: int | None, owned: _native.IdTable, old: Vocabulary) -> _Share:
-    new = _Counts(*owned.entries(min_count))
-    if len(old.ids):
-        is_new = index_of(old.ids).look_up(new.ids) == 0
-        new = _Counts(new.ids[is_new], new.counts[is_new])
-    room = None if max_size is None else max(0, max_size - len(old))
-    return _Share(owned.look_up(old.ids), new.most_frequent(room), room)
-
-
-def _vocabulary(
-    exchange: Exchange, share: _Share, old: Vocabulary, seen: SeenStrings | None
-) -> Vocabulary:
-    more_counts, new, room = share
-    collectives.add_up(exchange, more_counts.view(np.uint64))
-    if exchange.world_size > 1:
-        every = collectives.gathered(exchange, np.stack(new).tobytes())
-        new = _Counts(*np.hstack([np.frombuffer(each, np.int64).reshape(2, -1) for each in every]))
-        new = new.most_frequent(room)
-    entries = [*old._entries, *seen.of(exchange, new.ids)] if seen else np.append(old.ids, new.ids)
-    return Vocabulary(entries, np.append(old.counts + more_counts, new.counts))
+@cache
+def _keys_of_ranks(world_size: int) -> list[int]:
+    """For each rank, a key that a keyed move routes to it."""
+    keys: dict[int, int] = {}
+    candidates = count()
+    while len(keys) < world_size:
+        key = next(candidates)
+        keys.setdefault(_native.xxh64(key.to_bytes(8, "little"), 0) % world_size, key)
+    return [keys[rank] for rank in range(world_size)]

@@ -11,6 +11,7 @@ from fleetfeed.dataset.features.constants import (
     are_texts,
     distinct_ids,
     distinct_strings,
+    frozen,
     hashes_of,
     index_of,
     integers_of,
@@ -113,6 +114,17 @@ class Vocabulary:
             decoded.fill(unknown if decoded.dtype == object else numbers_of("unknown", unknown))
         decoded[is_known] = self._entries[places[is_known].astype(np.int64) - 1]
         return decoded
+
+    @classmethod
+    def _of(
+        cls, ids: NDArray[np.int64], counts: NDArray[np.int64], strings: NDArray[np.object_] | None
+    ) -> "Vocabulary":
+        """Keeps arrays that are known to be right, with no copy."""
+        made = cls.__new__(cls)
+        made.ids, made.counts = frozen(ids), frozen(counts)
+        if strings is not None:
+            made.strings = frozen(strings)
+        return made
 
     @property
     def _entries(self) -> NDArray[Any]:

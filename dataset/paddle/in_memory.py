@@ -235,4 +235,4 @@ class InMemoryDataset(DatasetBase, MemoryDataset, InMemoryAliases):
         if self._id_shards is None:
             raise ConfigError("call _set_generate_unique_feasigns(True, shard_num) first")
         count = self._id_shards if shard_num is None else checks.integer("shard_num", shard_num, 1)
-        return unique_ids_by_shard(self._shard_of(self._state.now).ungrouped, count)
+        return unique_ids_by_shard(self._shard_of(self._state.now).ungrouped, count, self._budget())

@@ -1,46 +1,67 @@
 """The distinct ids in a shard."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
+from fleetfeed.dataset.features.tally import Tally, memory_needed
+from fleetfeed.dataset.features.workspace import Workspace
 from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.store.budget import SPILL, Budget, shortage
 from fleetfeed.dataset.store.shard import Shard
+from fleetfeed.dataset.store.spill_space import LEAST_BUFFER_BYTES
+from fleetfeed.errors import DataError
 
-_BYTES_AT_ONCE = 4 << 20
+_BYTES_AT_ONCE = 2 << 20
+_ID_BYTES = 8
 
 
-def unique_ids_by_shard(shard: Shard, shard_count: int) -> list[NDArray[np.int64]]:
+def unique_ids_by_shard(shard: Shard, shard_count: int, budget: Budget) -> list[NDArray[np.int64]]:
     """Ids are sharded and sorted as unsigned numbers."""
-    ids = _unique_ids(shard)
-    shards = ids % np.uint64(shard_count)
-    by_shard = ids[np.argsort(shards, kind="stable")].view(np.int64)
-    sizes = np.bincount(shards.view(np.int64), minlength=shard_count)
-    return np.split(by_shard, np.cumsum(sizes)[:-1])
+    tally = _counted(shard, budget.for_work())
+
+    def sharded() -> Iterator[tuple[NDArray[np.uint64], NDArray[np.int64]]]:
+        for ids, _ in tally.entries(1, LEAST_BUFFER_BYTES):
+            yield ids.view(np.uint64), (ids.view(np.uint64) % np.uint64(shard_count)).view(np.int64)
+
+    # The ids are gone through twice, so that the result can be made in place.
+    sizes = np.zeros(shard_count, np.int64)
+    for _, shards in sharded():
+        sizes += np.bincount(shards, minlength=shard_count)
+    total, starts = int(sizes.sum()), np.cumsum(sizes) - sizes
+    budget.for_result().require(total * _ID_BYTES, "the distinct ids", "load fewer files at once")
+    every = np.empty(total, np.uint64)
+    by_shard = np.split(every, starts[1:])
+    for ids, shards in sharded():
+        sizes = np.bincount(shards, minlength=shard_count)
+        order = np.argsort(shards.astype(np.min_scalar_type(shard_count)), kind="stable")
+        every[(starts + sizes - np.cumsum(sizes)).repeat(sizes) + np.arange(len(ids))] = ids[order]
+        starts += sizes
+    for each in by_shard:
+        each.sort()
+    return [each.view(np.int64) for each in by_shard]
 
 
-def _unique_ids(shard: Shard) -> NDArray[np.uint64]:
-    schema = shard.schema
+def _counted(shard: Shard, budget: Budget) -> Tally:
+    schema, headroom = shard.schema, budget.tightest()
     slots = [
         column for column in schema.slots.values() if schema.variables[column.name].dtype == "int64"
     ]
-    known = np.empty(0, np.uint64)
-    fresh: list[NDArray[np.uint64]] = []
+    workspace = Workspace(headroom.available, budget.space)
+    tally = Tally(workspace)
     for store in shard.rows.slices(_BYTES_AT_ONCE, in_order=False):
         columns = Columns.of(schema, store)
         for column in slots:
-            ids = columns.flat(column).view(np.uint64)
+            ids = columns.flat(column)
             # With drop_zeros, a zero in a ragged slot is only the mark of an empty one.
-            fresh.append(ids[ids != 0] if schema.drop_zeros and column.dims is None else ids)
-        # Sorting everything again only once it has doubled keeps the total near one sort.
-        if sum(map(len, fresh)) > len(known):
-            known, fresh = _distinct([known, *fresh]), []
-    return _distinct([known, *fresh])
-
-
-def _distinct(parts: list[NDArray[np.uint64]]) -> NDArray[np.uint64]:
-    """np.unique hashes in recent releases, which is many times slower for this."""
-    ids = np.concatenate(parts)
-    ids.sort()
-    is_first = np.ones(len(ids), np.bool_)
-    is_first[1:] = ids[1:] != ids[:-1]
-    return ids[is_first]
+            real = ids[ids != 0] if schema.drop_zeros and column.dims is None else ids
+            tally.table.add(real, None, tally.make_room)
+    if workspace.has_overflowed:
+        if not workspace.space:
+            raise DataError(
+                shortage("counting the ids", memory_needed([tally], 1), headroom, SPILL)
+            )
+        tally.spill()
+    workspace.finish()
+    return tally

@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed.dataset.shuffle.exchange import Exchange, Peers
+from fleetfeed.dataset.store.spill_space import LEAST_BUFFER_BYTES
 from fleetfeed.proto.coordinator_pb2 import Barrier, Contribution
 from fleetfeed.proto.terms_pb2 import Terms
 from fleetfeed.proto.value_pb2 import Array, Value
 
-_BYTES_PER_SYNC = 32 << 20  # Of all ranks together.
+_BYTES_PER_SYNC = 2 << 20  # Of all ranks together. Rank 0 holds them several times over.
+# Of each rank, since a sync of a large fleet costs rank 0 more than such messages do.
+_LEAST_GATHERED_BYTES, _LEAST_ADDED_BYTES = 1 << 10, 32 << 10
 _WORD_BYTES = 8
 
 
@@ -31,17 +34,35 @@ def largest(exchange: Exchange, size: int) -> int:
     return exchange.sync(Contribution(size=size)).sizes.largest
 
 
+def gathering(
+    exchange: Exchange, chunks: Iterator[bytes], room: int = LEAST_BUFFER_BYTES
+) -> Iterator[tuple[int, bytes]]:
+    """Each rank's bytes as they come, with the rank. They are cut at multiples of 16 bytes.
+
+    All ranks pass the same `room` for messages, of which rank 0 holds a copy for each.
+    """
+    ranks = exchange.world_size
+    if ranks == 1:
+        yield from ((0, chunk) for chunk in chunks)
+        return
+    size = max(min(room // 2 // ranks, _BYTES_PER_SYNC) // ranks // 16 * 16, _LEAST_GATHERED_BYTES)
+    unsent, has_more = bytearray(), True
+    while has_more:
+        while len(unsent) < size and (chunk := next(chunks, None)) is not None:
+            unsent += chunk
+        own = Value(blob=bytes(unsent[:size]))
+        del unsent[:size]
+        blobs = [each.blob for each in exchange.sync(Contribution(gather=own)).gathered.items]
+        has_more = size in map(len, blobs)
+        yield from enumerate(blobs)
+
+
 def gathered(exchange: Exchange, data: bytes) -> list[bytes]:
     """Each rank's bytes."""
-    if exchange.world_size == 1:
-        return [data]
-    size, chunks = _BYTES_PER_SYNC // exchange.world_size, []
-    for start in range(0, largest(exchange, len(data)) + 1, size):
-        own = Value(blob=data[start : start + size])
-        chunks.append(
-            [each.blob for each in exchange.sync(Contribution(gather=own)).gathered.items]
-        )
-    return [b"".join(of_rank) for of_rank in zip(*chunks, strict=True)]
+    chunks: list[list[bytes]] = [[] for _ in range(exchange.world_size)]
+    for rank, chunk in gathering(exchange, iter([data])):
+        chunks[rank].append(chunk)
+    return list(map(b"".join, chunks))
 
 
 def gathered_numbers(exchange: Exchange, number: int) -> list[int]:
@@ -55,7 +76,7 @@ def add_up(exchange: Exchange, words: NDArray[np.uint64]) -> None:
     """Replaces a flat array by the sum of all ranks'."""
     if exchange.world_size == 1:
         return
-    size = _BYTES_PER_SYNC // _WORD_BYTES // exchange.world_size
+    size = max(_BYTES_PER_SYNC // exchange.world_size, _LEAST_ADDED_BYTES) // _WORD_BYTES
     for start in range(0, len(words), size):
         chunk = words[start : start + size]
         own = Array(dtype="uint64", shape=chunk.shape, data=chunk.tobytes())

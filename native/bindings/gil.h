@@ -16,6 +16,16 @@ class GilRelease {
   GilRelease(const GilRelease&) = delete;
   GilRelease& operator=(const GilRelease&) = delete;
 
+  // Runs Python from inside a kernel, on a thread of Python's.
+  template <class Action>
+  static void with_gil(Action action) {
+    struct Holder {
+      Holder() { reacquire(); }
+      ~Holder() { released_state_ = PyEval_SaveThread(); }
+    } const holder;
+    action();
+  }
+
   // Runs Python's signal handlers from inside a kernel, and throws what they raise.
   static void check_signals() {
     if (!released_state_) return;  // This thread is not one of Python's.

@@ -1,6 +1,7 @@
 // The extension module, with the bindings of the types that every kernel uses. Most other bindings
 // are headers, because each translation unit spends seconds on compiling pybind11 itself.
 #include "bindings/batch.h"
+#include "bindings/counts.h"
 #include "bindings/features.h"
 #include "bindings/selections.h"
 #include "bindings/shuffle.h"
@@ -87,6 +88,7 @@ PYBIND11_MODULE(_native, module) {
   bind_shuffle(module);
   bind_spill(module);
   bind_batches(module);
+  bind_counts(module);
   bind_statistics(module);
   bind_features(module);
   bind_selections(module);

@@ -25,10 +25,30 @@ inline Array<uint64_t> take_blocks(SpillFile& file) {
   return table;
 }
 
-inline Store read_table(const SpillFile& file, std::shared_ptr<Schema> schema,
-                        const Array<uint64_t>& table, bool by_key) {
+inline std::vector<Block> blocks_of(const Array<uint64_t>& table) {
   std::vector<Block> blocks(table.size() / kBlockFields);
   append(reinterpret_cast<uint8_t*>(blocks.data()), table.data(), blocks.size() * sizeof(Block));
+  return blocks;
+}
+
+// For blocks that hold something other than rows.
+inline void append_bytes(SpillFile& file, uint64_t label, const Array<uint8_t>& bytes) {
+  GilRelease released;
+  file.append(label, bytes.data(), bytes.size(), nullptr, 0);
+}
+
+inline Array<uint8_t> read_bytes(const SpillFile& file, const Array<uint64_t>& line) {
+  Block block = blocks_of(line).at(0);
+  block.rows = 0;  // It has no keys.
+  Array<uint8_t> bytes(block.bytes);
+  uint8_t* const out = bytes.mutable_data();
+  without_gil([&] { file.read(block, out, nullptr); });
+  return bytes;
+}
+
+inline Store read_table(const SpillFile& file, std::shared_ptr<Schema> schema,
+                        const Array<uint64_t>& table, bool by_key) {
+  const std::vector<Block> blocks = blocks_of(table);
   GilRelease released;
   return read_blocks(schema, file, {blocks.data(), blocks.data() + blocks.size()}, by_key);
 }
@@ -46,6 +66,8 @@ inline void bind_spill(py::module_& module) {
             writer.clear();
           },
           WithoutGil())
+      .def("append_bytes", append_bytes)
+      .def("read_bytes", read_bytes)
       .def("take_blocks", take_blocks)
       .def("read", read_table);
   SharedClass<PileWriter>(module, "PileWriter")

@@ -1,44 +1,10 @@
 // Python bindings of the kernels that count values.
 #pragma once
 
-#include "bindings/common.h"
-#include "features/counts.h"
-#include "features/id_counter.h"
+#include "bindings/counts.h"
 #include "features/summary.h"
 
 namespace fleetfeed {
-
-// Without amounts, each id counts once.
-inline void add_ids(IdTable& table, const Array<int64_t>& ids,
-                    const std::optional<Array<int64_t>>& amounts) {
-  if (amounts && amounts->size() != ids.size()) throw std::invalid_argument("an amount is missing");
-  const int64_t* const given = amounts ? amounts->data() : nullptr;
-  GilRelease released;
-  table.add(ids.data(), ids.size(), given);
-}
-
-inline auto look_up_ids(const IdTable& table, const Array<int64_t>& ids) {
-  Array<int64_t> numbers(ids.size());
-  table.look_up(ids.data(), ids.size(), numbers.mutable_data());
-  return numbers;
-}
-
-// The ids whose number is `least` or more, and those numbers.
-inline auto entries_of(const IdTable& table, uint64_t least) {
-  size_t count = 0;
-  const auto visit_all = [&](const IdTable::VisitPart& visit) {
-    GilRelease released;
-    table.for_each_part(least, visit);
-  };
-  visit_all([&](const int64_t*, const int64_t*, size_t size) { count += size; });
-  Array<int64_t> ids(count), numbers(count);
-  int64_t *id = ids.mutable_data(), *number = numbers.mutable_data();
-  visit_all([&](const int64_t* some_ids, const int64_t* their_numbers, size_t size) {
-    id = std::copy_n(some_ids, size, id);
-    number = std::copy_n(their_numbers, size, number);
-  });
-  return std::pair(ids, numbers);
-}
 
 inline void merge_cells(Histogram& histogram, unsigned dropped_bits, const Array<int64_t>& cells,
                         const Array<int64_t>& counts) {
@@ -89,18 +55,6 @@ void bind_summary(py::module_& module, const char* name) {
 }
 
 inline void bind_statistics(py::module_& module) {
-  SharedClass<IdTable>(module, "IdTable")
-      .def(py::init<size_t>())
-      .def("__len__", &IdTable::size)
-      .def("add", add_ids)
-      .def("look_up", look_up_ids)
-      .def("entries", entries_of);
-  SharedClass<IdCounter>(module, "IdCounter")
-      .def(py::init<std::shared_ptr<Schema>, const IdCounter::Tables&>())
-      .def("__len__", &IdCounter::size, WithoutGil())
-      .def("add", &IdCounter::add, WithoutGil());
-  module.def("counts_as_rows", counts_as_rows, WithoutGil());
-  module.def("add_counts", add_counts, WithoutGil());
   py::class_<Histogram>(module, "Histogram")
       .def(py::init())
       .def_property_readonly("dropped_bits", &Histogram::dropped_bits)

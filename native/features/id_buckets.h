@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "core/bytes.h"
@@ -11,21 +12,43 @@
 
 namespace fleetfeed {
 
+// One of `count` equal ranges of a table's hash. An id stays in its section as the table grows.
+struct Section {
+  uint64_t number = 0, count = 1;
+};
+
+// Is told how many bytes have been taken, and how many are to come. It may throw.
+using WatchMemory = std::function<void(size_t, size_t)>;
+
 // Its ids and their numbers each fit in a Word. It never grows.
 template <class Word>
 class IdBuckets {
  public:
-  IdBuckets(size_t least_entries, uint64_t salt)
-      : salt_(salt),
-        count_(round_up(least_entries, kWays) / kWays),
-        memory_((count_ + 1) * 2 * kWays),
-        buckets_(reinterpret_cast<Bucket*>(
-            round_up(reinterpret_cast<uintptr_t>(memory_.data()), sizeof(Bucket)))) {}
+  static constexpr size_t kEntryBytes = 2 * sizeof(Word);
+
+  IdBuckets(size_t least_entries, uint64_t salt, const WatchMemory& watch = nullptr)
+      : salt_(salt), count_(round_up(least_entries, kWays) / kWays) {
+    constexpr size_t kStep = 2 * kHugePage / sizeof(Word);
+    const size_t words = (count_ + 1) * 2 * kWays;
+    memory_.reserve(words);
+    for (size_t done = kStep; watch && done < words; done += kStep) {
+      memory_.resize(done);
+      watch(done * sizeof(Word), (words - done) * sizeof(Word));
+    }
+    memory_.resize(words);
+    buckets_ = reinterpret_cast<Bucket*>(
+        round_up(reinterpret_cast<uintptr_t>(memory_.data()), sizeof(Bucket)));
+  }
   IdBuckets(IdBuckets&&) = default;
   IdBuckets& operator=(IdBuckets&&) = default;
 
   size_t size() const { return size_; }
   size_t entries() const { return count_ * kWays; }
+
+  void clear() {
+    std::fill(memory_.begin(), memory_.end(), 0);
+    size_ = 0;
+  }
 
   // Goes from `first` to `last`, and returns where it stopped: before an id beyond `most_ids`,
   // which must be fewer than the entries, or before an id or a sum that no Word holds.
@@ -64,6 +87,24 @@ class IdBuckets {
     }
   }
 
+  // The same, but only the entries of that section have a number.
+  template <class Visit>
+  void for_each(Section section, Visit visit) const {
+    if (section.count == 1) return for_each(visit);
+    const size_t first = section.number * count_ / section.count;
+    const size_t last_home = (section.number + 1) * count_ / section.count;
+    const uint64_t salt = salt_;
+    for (size_t at = first; at < first + count_; ++at) {
+      const Bucket& bucket = buckets_[at < count_ ? at : at - count_];
+      for (unsigned way = 0; way < kWays; ++way) {
+        const bool belongs = place_of(bucket.ids[way], salt, section.count) == section.number;
+        visit(bucket.ids[way], bucket.numbers[way] * belongs);
+      }
+      // Only a full bucket passes ids on to the next.
+      if (at >= last_home && !bucket.numbers[kWays - 1]) return;
+    }
+  }
+
  private:
   static constexpr unsigned kWays = 32 / sizeof(Word);
   static constexpr size_t kAhead = 64;
@@ -74,6 +115,11 @@ class IdBuckets {
   };
 
   static bool fits(uint64_t value) { return value == Word(value); }
+
+  static uint64_t place_of(uint64_t id, uint64_t salt, uint64_t places) {
+    const uint64_t mixed = __builtin_bswap64((id ^ salt) * 0x9e3779b97f4a7c15);
+    return __uint128_t{mixed * 0xd6e8feb86659fd93} * places >> 64;
+  }
 
   // Of 16 bits, each way has an equal share, whose first is set if its word is the wanted one.
   static unsigned matches(const Word* words, Word wanted) {
@@ -107,9 +153,7 @@ class IdBuckets {
   template <class Visit>
   size_t for_each_home(const int64_t* ids, size_t first, size_t last, Visit visit) const {
     const auto fetch = [ids, salt = salt_, count = count_, buckets = buckets_](size_t i) {
-      const uint64_t mixed = __builtin_bswap64((ids[i] ^ salt) * 0x9e3779b97f4a7c15);
-      Bucket* const home =
-          buckets + uint64_t(__uint128_t{mixed * 0xd6e8feb86659fd93} * count >> 64);
+      Bucket* const home = buckets + place_of(ids[i], salt, count);
       __builtin_prefetch(home);
       return home;
     };

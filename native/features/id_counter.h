@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "batch/transpose.h"
-#include "features/id_table.h"
+#include "features/counts.h"
 
 namespace fleetfeed {
 
@@ -23,10 +23,11 @@ class IdCounter {
     }
   }
 
-  void add(const std::shared_ptr<Store>& store) {
-    for (size_t first = 0; first < store->rows.size() && !slots_.empty(); first += kRowsAtOnce) {
-      const size_t last = std::min(first + kRowsAtOnce, store->rows.size());
-      add_columns(transpose(*schema_, {{store, first, last}}, 0));
+  void add(const std::shared_ptr<Store>& store, size_t first, size_t last,
+           const MakeRoomIn& make_room) {
+    for (; first < last && !slots_.empty(); first += kRowsAtOnce) {
+      const RowRange rows{store, first, std::min(first + kRowsAtOnce, last)};
+      add_columns(transpose(*schema_, {rows}, 0), make_room);
     }
   }
 
@@ -51,10 +52,11 @@ class IdCounter {
   };
 
   // A table that another thread has is left for later.
-  void add_columns(const Columns& columns) {
+  void add_columns(const Columns& columns, const MakeRoomIn& make_room) {
     const auto count = [&](Slot& slot) {
       const auto [start, end] = columns.spans[slot.column];
-      slot.table->add(columns.ids.items.get() + start, end - start);
+      slot.table->add(columns.ids.items.get() + start, end - start, nullptr,
+                      room_in(slot.table, make_room));
     };
     std::vector<Slot*> busy;
     for (Slot& slot : slots_) {

@@ -16,16 +16,29 @@ size_t entries_for(size_t ids) {
 
 }  // namespace
 
-IdTable::IdTable(size_t expected_ids)
+IdTable::IdTable(size_t expected_ids, bool is_wide, const WatchMemory& watch)
     : salt_(uint64_t{std::random_device()()} * 0x100000001),
-      buckets_(Narrow(entries_for(expected_ids), salt_)) {}
+      buckets_(Narrow(entries_for(is_wide ? 0 : expected_ids), salt_, watch)) {
+  if (is_wide) buckets_ = Wide(entries_for(expected_ids), salt_, watch);
+}
+
+size_t IdTable::memory_for(size_t ids, bool is_wide) {
+  size_t entries = entries_for(0);
+  while (most_ids(entries) < ids) entries *= 2;
+  return entries * (is_wide ? Wide::kEntryBytes : Narrow::kEntryBytes);
+}
+
+size_t IdTable::entries() const {
+  return std::visit([](const auto& buckets) { return buckets.entries(); }, buckets_);
+}
 
 size_t IdTable::size() const {
   return std::visit([](const auto& buckets) { return buckets.size(); }, buckets_);
 }
 
-void IdTable::add(const int64_t* ids, size_t count, const int64_t* amounts) {
-  for (size_t done = 0;; make_room()) {
+void IdTable::add(const int64_t* ids, size_t count, const int64_t* amounts,
+                  const MakeRoom& make_room) {
+  for (size_t done = 0;; make_room ? make_room() : grow()) {
     const auto add_more = [&](auto& buckets) {
       const size_t most = most_ids(buckets.entries());
       if (!amounts) return buckets.add(ids, done, count, most, [](size_t) { return 1; });
@@ -40,7 +53,7 @@ void IdTable::look_up(const int64_t* ids, size_t count, int64_t* numbers) const 
 }
 
 // Entries are gathered first, since a branch on each would guess wrong too often.
-void IdTable::for_each_part(uint64_t least, const VisitPart& visit) const {
+void IdTable::for_each_part(uint64_t least, const VisitPart& visit, Section section) const {
   constexpr size_t kPart = 1024;
   int64_t ids[kPart], numbers[kPart];
   size_t count = 0;
@@ -50,17 +63,23 @@ void IdTable::for_each_part(uint64_t least, const VisitPart& visit) const {
     numbers[count] = number;
     if ((count += number >= least) == kPart) visit(ids, numbers, std::exchange(count, 0));
   };
-  std::visit([&](const auto& buckets) { buckets.for_each(gather); }, buckets_);
+  std::visit([&](const auto& buckets) { buckets.for_each(section, gather); }, buckets_);
   visit(ids, numbers, count);
 }
 
 // The buckets have refused an id, so they are full or else too narrow.
-void IdTable::make_room() {
-  const size_t entries = std::visit([](const auto& old) { return old.entries(); }, buckets_);
-  if (size() < most_ids(entries) && std::holds_alternative<Narrow>(buckets_)) {
-    return move_to<Wide>(entries);
-  }
-  std::visit([&](const auto& old) { move_to<std::decay_t<decltype(old)>>(2 * entries); }, buckets_);
+bool IdTable::is_too_narrow() const { return !is_wide() && size() < most_ids(entries()); }
+
+void IdTable::grow() {
+  if (is_too_narrow()) return move_to<Wide>(entries());
+  is_wide() ? move_to<Wide>(2 * entries()) : move_to<Narrow>(2 * entries());
+}
+
+void IdTable::clear() {
+  if (!is_too_narrow()) return std::visit([](auto& buckets) { buckets.clear(); }, buckets_);
+  const size_t fewer = entries() / 2;
+  buckets_ = Narrow(0, salt_);  // The old memory goes first.
+  buckets_ = Wide(fewer, salt_);
 }
 
 template <class Buckets>

@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from mmap import mmap
 from typing import Any
 
@@ -72,26 +72,67 @@ _Transposed = tuple[
 ]
 _Offsets = NDArray[np.int64] | None
 
+_Entries = tuple[NDArray[np.int64], NDArray[np.int64]]  # Ids, and their numbers.
+# Is called with a table that cannot take an id, and must `grow` or `clear` it. None grows it.
+_MakeRoom = Callable[[IdTable], None] | None
+
 class IdTable:
     """From ids to positive numbers. Only one thread may use it while ids are added."""
 
-    def __init__(self, expected_ids: int, /) -> None: ...
+    def __init__(
+        self,
+        expected_ids: int,
+        is_wide: bool = False,
+        watch: Callable[[int, int], None] | None = None,
+    ) -> None:
+        """As it takes its memory, `watch` is told the bytes taken and the bytes to come."""
+    @staticmethod
+    def memory_for(ids: int, is_wide: bool, /) -> int: ...
     def __len__(self) -> int: ...
-    def add(self, ids: NDArray[np.int64], amounts: NDArray[np.int64] | None, /) -> None: ...
+    @property
+    def memory(self) -> int: ...
+    @property
+    def is_wide(self) -> bool:
+        """Whether an entry takes 16 bytes and not 8, for ids or numbers beyond 32 bits."""
+    def add(
+        self, ids: NDArray[np.int64], amounts: NDArray[np.int64] | None, make_room: _MakeRoom = None
+    ) -> None: ...
+    def grow(self) -> None: ...
+    def clear(self) -> None: ...
     def look_up(self, ids: NDArray[np.int64], /) -> NDArray[np.int64]: ...
-    def entries(self, least_number: int, /) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+    def entries(self, least_number: int, section: int = 0, sections: int = 1) -> _Entries: ...
 
 class IdCounter:
     """Counts the ids of each column in its table. Several threads may add rows at once."""
 
     def __init__(self, schema: Schema, tables: Sequence[tuple[int, IdTable]], /) -> None: ...
     def __len__(self) -> int: ...
-    def add(self, rows: Store, /) -> None: ...
+    def add(self, rows: Store, first: int, end: int, make_room: _MakeRoom, /) -> None: ...
 
-def counts_as_rows(schema: Schema, tables: Sequence[IdTable], /) -> Store:
-    """Each row has an id, the index of its table, and its count."""
+class Ranking:
+    """The `limit` most frequent of some distinct ids. Ties go by rising unsigned id."""
 
-def add_counts(rows: Store, tables: Sequence[IdTable], /) -> None: ...
+    def __init__(self, limit: int, /) -> None: ...
+    def __len__(self) -> int: ...
+    def memory_for(self, ids: int, /) -> int:
+        """The most that it takes, if it is offered so many."""
+    def add(self, ids: NDArray[np.int64], counts: NDArray[np.int64], /) -> None: ...
+    def admits(self, id: int, count: int, /) -> bool:
+        """False if that entry is known to be too rare."""
+    def sort(self) -> None: ...
+    def pop(self, count: int, /) -> _Entries:
+        """Once it is sorted, removes so many of the most frequent, and frees their memory."""
+
+def counts_as_rows(schema: Schema, tables: Sequence[IdTable], keys: Sequence[int], /) -> Store:
+    """Each row has the key of an owner, the index of a table, and some of its ids and counts."""
+
+def add_counts(rows: Store, tables: Sequence[IdTable], make_room: _MakeRoom, /) -> None: ...
+def spill_counts(table: IdTable, file: SpillFile, first_label: int, sections: int, /) -> None:
+    """The blocks of each section have a label of their own."""
+
+def add_spilled_counts(
+    file: SpillFile, blocks: NDArray[np.uint64], table: IdTable, make_room: _MakeRoom, /
+) -> None: ...
 
 class Histogram:
     @property
@@ -412,6 +453,8 @@ class SpillFile:
     def drain(self, writer: RowWriter, block_bytes: int, /) -> None:
         """Appends the writer's rows, and frees them."""
 
+    def append_bytes(self, label: int, data: NDArray[np.uint8], /) -> None: ...
+    def read_bytes(self, block: NDArray[np.uint64], /) -> NDArray[np.uint8]: ...
     def take_blocks(self) -> NDArray[np.uint64]:
         """For each block in the file: its label, offset, rows, their bytes, and its checksum."""
 

@@ -54,7 +54,7 @@ def expected_figures(values):
 
 def count_in_every_way(folder, options):
     # Small rounds and steps, so that counts and results each take several.
-    counting._IDS_PER_ROUND, scan._SLICE_BYTES, collectives._BYTES_PER_STEP = 300, 20_000, 30_000
+    counting._BYTES_PER_ROUND, scan._SLICE_BYTES, collectives._BYTES_PER_SYNC = 9000, 20_000, 9000
     fleet = ff.init()
     dataset = log_dataset(folder, fleet, thread_num=2, **options)
     stream = log_dataset(folder, fleet, ff.QueueDataset, transport=options["transport"])
