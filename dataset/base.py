@@ -11,11 +11,13 @@ from typing_extensions import Self, Unpack
 
 from fleetfeed import _native
 from fleetfeed.common import checks
+from fleetfeed.common.frames import dropping_locals_on_error
 from fleetfeed.dataset.batching.epochs import Epochs
+from fleetfeed.dataset.batching.whole_table import whole_table
 from fleetfeed.dataset.batching.workers import WorkerCounters
 from fleetfeed.dataset.features.features import Features
 from fleetfeed.dataset.features.ranking import build_vocabularies
-from fleetfeed.dataset.features.scan import Scan
+from fleetfeed.dataset.features.scan import OBJECT_SLICE_BYTES, Scan, cut
 from fleetfeed.dataset.features.statistics import Statistics, describe_slots
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.fleets import Membership, peers_of, process_peers, required_peers
@@ -25,7 +27,6 @@ from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.options import AllOptions, Options
 from fleetfeed.dataset.schema.arrow_table import pyarrow
 from fleetfeed.dataset.schema.batch import Batch
-from fleetfeed.dataset.schema.columns import Columns, Run
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.setting_values import UseVar
 from fleetfeed.dataset.settings import Settings
@@ -34,6 +35,7 @@ from fleetfeed.dataset.shuffle.collectives import collective_call
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.dataset.shuffle.terms import combined, field_terms, stream_terms
 from fleetfeed.dataset.store.budget import Budget
+from fleetfeed.dataset.store.conversion import Conversion
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -148,6 +150,7 @@ class Dataset(ABC):
 
         Raises:
             ConfigError: It is not a table, or its columns differ in length.
+            DataError: It has to be converted or read first, and the system lacks the memory.
 
         Examples:
             >>> ds.set_data({"label": [1, 0], "tags": [[4, 5], []]})
@@ -155,7 +158,9 @@ class Dataset(ABC):
             >>> next(iter(ds))["tags"].tolist()
             [[4, 5], []]
         """
-        self._list(Listing(table=columns_of(data)), fleet=None)
+        with dropping_locals_on_error():
+            columns = columns_of(data, Conversion(self._budget()))
+        self._list(Listing(table=columns), fleet=None)
 
     def set_features(self, features: Features | None) -> None:
         """Sets what later passes compute for each batch. The stored rows do not change.
@@ -246,23 +251,16 @@ class Dataset(ABC):
 
         Raises:
             ConfigError: pyarrow is missing, or the files are not loaded.
+            DataError: The table does not fit in the system's memory. `memory_limit` does not count.
 
         Examples:
             >>> ds.to_arrow()["label"].to_pylist()
             [1, 0, 1, 0, 0]
         """
-        arrow, features = pyarrow(), self._settings.features
-        with self._rows_in_order() as (stored, stores):
-            program, schema = None, stored.members or stored
-            if features:
-                program, schema = features._adopt(schema, stored.members is not None)
-            maker = _native.BatchMaker(stored.native, 0, program)
-
-            def table_of(runs: list[Run]) -> Any:
-                return Batch(schema, Columns(schema, maker.make(runs))).to_arrow()
-
-            tables = [table_of([(rows, 0, len(rows))]) for rows in stores if len(rows)]
-            return arrow.concat_tables(tables) if tables else table_of([])
+        pyarrow()
+        with dropping_locals_on_error(), self._rows_in_order() as (schema, stores, count):
+            parts = cut(stores, schema, OBJECT_SLICE_BYTES)
+            return whole_table(schema, parts, count, self._settings.features, self._budget())
 
     def get_filelist(self) -> list[str]:
         """Returns the entries passed to `set_filelist`, with globs and directories unexpanded.
@@ -303,9 +301,10 @@ class Dataset(ABC):
         return self._settings.schema()
 
     @contextmanager
-    def _rows_in_order(self) -> Iterator[tuple[Schema, Iterator[_native.Store]]]:
+    def _rows_in_order(self) -> Iterator[tuple[Schema, Iterator[_native.Store], int]]:
+        """With their number, or 0 if only reading them tells it."""
         with self._scan(ALONE) as scan:
-            yield scan.schema, scan.stores
+            yield scan.schema, scan.stores, 0
 
     @contextmanager
     def _scan(self, peers: Peers) -> Iterator[Scan]:
@@ -317,4 +316,4 @@ class Dataset(ABC):
             return combined(field_terms(stream.schema), reading), hints
 
         with stream:
-            yield Scan(stream.schema, stream.stores(), terms, self._budget())
+            yield Scan(stream.schema, cut(stream.stores(), stream.schema), terms, self._budget())

@@ -530,9 +530,9 @@ class MemoryDataset(Dataset):
         return source
 
     @contextmanager
-    def _rows_in_order(self) -> Iterator[tuple[Schema, Iterator[_native.Store]]]:
+    def _rows_in_order(self) -> Iterator[tuple[Schema, Iterator[_native.Store], int]]:
         shard = self._shard_of(self._state.now)
-        yield shard.schema, small_parts(shard.rows, in_order=True)
+        yield shard.schema, small_parts(shard.rows, in_order=True), len(shard.rows)
 
     @contextmanager
     def _scan(self, peers: Peers) -> Iterator[Scan]:

@@ -66,11 +66,12 @@ class Options(TypedDict, total=False):
         queue_num: Paddle's name for `prefetch_batches`.
         shuffle_buffer: A `QueueDataset` shuffles this many consecutive rows at a time, by the seed
             and epoch of `shuffle_files`. With 0, the default, rows come in the order of their file.
-        memory_limit: The most bytes that the dataset may hold. By default, the available memory, or
-            16 MiB per thread for a `QueueDataset`.
-        spill_dir: A folder on a disk, for the rows of an `InMemoryDataset` that pass
-            `memory_limit`. That is then by default half of this trainer's part of the available
-            memory. With None, the default, such rows are an error.
+        memory_limit: The most bytes that the dataset may take, for its rows or its `shuffle_buffer`
+            and for the work of any call. Batches and other results come on top. By default, the
+            available memory.
+        spill_dir: A folder on a disk, for whatever passes `memory_limit`, in a stream too. That is
+            then by default half of this trainer's part of the available memory. With None, the
+            default, such a call is refused.
         cache_dir: A folder that keeps each file's parsed rows, so that later loads and passes, in
             this job or another, need not parse it again. None by default.
         cache_limit: The most bytes in that folder. The least recently used entries go first. With

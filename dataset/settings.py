@@ -236,16 +236,17 @@ class Settings:
     )
     memory_limit: int | None = setting(
         None,
-        "The most bytes that the dataset may hold. By default, the available memory, or 16 "
-        "MiB per thread for a `QueueDataset`.",
+        "The most bytes that the dataset may take, for its rows or its `shuffle_buffer` and for "
+        "the work of any call. Batches and other results come on top. By default, the available "
+        "memory.",
         check=values.byte_limit,
         in_cache_key=False,
     )
     spill_dir: str | None = setting(
         None,
-        "A folder on a disk, for the rows of an `InMemoryDataset` that pass `memory_limit`. "
-        "That is then by default half of this trainer's part of the available memory. With "
-        "None, the default, such rows are an error.",
+        "A folder on a disk, for whatever passes `memory_limit`, in a stream too. That is then "
+        "by default half of this trainer's part of the available memory. With None, the default, "
+        "such a call is refused.",
         check=values.folder,
         accepts="str | os.PathLike[str] | None",
         in_cache_key=False,

@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing, nullcontext
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 from fleetfeed import _native
 from fleetfeed.common import metrics
 from fleetfeed.common.forks import Owner
 from fleetfeed.dataset.batching.position import Position
+from fleetfeed.dataset.batching.room import Room
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns, Run
 from fleetfeed.dataset.schema.schema import Schema
@@ -40,6 +42,7 @@ class Pass(ABC):
             )
         pad_to = settings.batching.size if settings.last_batch == "pad" else 0
         self._maker = _native.BatchMaker(schema.native, pad_to, program)
+        self._room = Room(at_once=settings.prefetch_batches + 1)
 
     @property
     @abstractmethod
@@ -65,7 +68,8 @@ class Pass(ABC):
             yield from map(self.batch_of, chain(queued, steps))
 
     def batch_of(self, step: Step, transposed: "_native._Transposed | None" = None) -> Batch:
-        columns = Columns(self._batch_schema, transposed or self._maker.make(step.runs))
+        transposed = transposed or self._room.made(partial(self._maker.make, step.runs))
+        columns = Columns(self._batch_schema, transposed)
         batch = Batch(self._batch_schema, columns, step.position)
         self._finish(batch, step)
         return batch
@@ -89,10 +93,17 @@ class Pass(ABC):
             while not queued or (len(queued) <= depth and self._next_step_is_ready()):
                 if (step := next(steps, None)) is None:
                     break
-                lookahead.order(step.runs)
+                lookahead.order(step.runs, self._room.share())
                 queued.append(step)
             if not queued:
                 return
             with nullcontext() if lookahead.is_ready else metrics.timing("batch_wait_seconds"):
-                transposed = lookahead.take()
+                try:
+                    transposed = lookahead.take()
+                except _native.NoRoom:
+                    # The later batches give their memory back, and are ordered again.
+                    lookahead = _native.Lookahead(self._maker, threads)
+                    transposed = self._room.made_alone(partial(self._maker.make, queued[0].runs))
+                    for later in islice(queued, 1, None):
+                        lookahead.order(later.runs, self._room.share())
             yield self.batch_of(queued.popleft(), transposed)

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 from fleetfeed import _native
 from fleetfeed.dataset.batching.passes import ALL, Pass, Step
 from fleetfeed.dataset.batching.position import HELD, SHUFFLED, UNORDERED, Position
+from fleetfeed.dataset.batching.room import SMALL_BYTES
 from fleetfeed.dataset.batching.steps import EqualSteps
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.rows import RunReader
 from fleetfeed.dataset.store.shard import Key, Shard, ShuffledShard, ShuffleLayout
 
@@ -83,7 +85,12 @@ class ShardPass(Pass):
         return len(self._numbers)
 
     def _steps(self) -> Generator[Step, None, None]:
-        return self._steps_from(self._shard.rows.reader())
+        rows, settings = self._shard.rows, self.settings
+        queued = min(len(rows), settings.batching.size * (settings.prefetch_batches + 1))
+        if (read := rows.disk * queued // max(1, len(rows))) > SMALL_BYTES:
+            cure = "lower batch_size or prefetch_batches"
+            Budget().require(read, "reading the next batches from disk", cure)
+        return self._steps_from(rows.reader())
 
     def _steps_from(self, runs_of: RunReader) -> Generator[Step, None, None]:
         for step in self._numbers:

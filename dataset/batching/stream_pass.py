@@ -10,17 +10,19 @@ from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.dataset.batching.passes import ALL, Pass, Step
 from fleetfeed.dataset.batching.position import STREAM, Position
+from fleetfeed.dataset.batching.room import SMALL_BYTES
 from fleetfeed.dataset.batching.shuffle_buffer import ShuffleBuffer
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.seeking import SeekingStream, SeekPoint
 from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.schema.batch import Batch
-from fleetfeed.dataset.schema.columns import count_rows
+from fleetfeed.dataset.schema.columns import Run, count_rows
 from fleetfeed.dataset.settings import Batching, Settings
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.dataset.shuffle.terms import stream_terms
-from fleetfeed.errors import ConfigError
+from fleetfeed.dataset.store.budget import Budget, Gauge, shortage
+from fleetfeed.errors import ConfigError, DataError
 from fleetfeed.proto.coordinator_pb2 import Contribution
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -29,6 +31,7 @@ EQUAL_STEPS = "equal_steps"
 _STEPS_PER_AGREEMENT = 8
 # Showing all ranks' seek points to all is quadratic work, so larger fleets do it less often.
 _RANKS_PER_AGREEMENT = 16
+_ROWS_AT_ONCE = 4096
 
 
 class StreamPass(Pass):
@@ -141,13 +144,26 @@ class StreamPass(Pass):
             self._reaches_start = self._seek() < size
             self._start.require_within(self._reaches_start or self._peers.world_size > 1)
             for step in count(self._start.step + 1):
-                rows = count_rows(runs := self._rows.take(size))
+                rows = count_rows(runs := self._take(size))
                 if rows < size and self.settings.last_batch == "drop":
                     self._left_out = rows
                 elif rows:
                     yield Step(runs, self._position_after(step))
                 if rows < size:
                     return
+
+    def _take(self, rows: int) -> list[Run]:
+        """A batch may be as large as the files, so the system's memory is watched meanwhile."""
+        runs, gauge = self._rows.take(min(rows, _ROWS_AT_ONCE)), Gauge(Budget())
+        taken, size = count_rows(runs), 0
+        while taken < rows and (more := self._rows.take(min(rows - taken, _ROWS_AT_ONCE))):
+            runs += more
+            taken += count_rows(more)
+            size += sum(store.memory * (end - first) // len(store) for store, first, end in more)
+            if size > SMALL_BYTES and (headroom := gauge.exceeded(size)):
+                work = f"the first {taken} rows of a batch"
+                raise DataError(shortage(work, size, headroom, "lower batch_size"))
+        return runs
 
     def _next_step_is_ready(self) -> bool:
         return self._rows.has(self.settings.batch_size)
@@ -158,8 +174,11 @@ class StreamPass(Pass):
         given = start.step * self.settings.batch_size
         lacking = self.stream.skip_to(first := _window_start(given, size))
         if size:
-            self._rows = ShuffleBuffer(self.stream, size, start.seed, start.epoch, first // size)
-            lacking += given - first - count_rows(self._rows.take(given - first))
+            budget = Budget.of(self.settings, 0, self._peers.trainers_on_host)
+            self._rows = ShuffleBuffer(
+                self.stream, size, start.seed, start.epoch, first // size, budget
+            )
+            lacking += self._rows.skip(given - first)
         return lacking
 
     def _position_after(self, step: int) -> Position | None:

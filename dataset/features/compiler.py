@@ -247,9 +247,8 @@ class _Compiler(Nodes):
             )
         if term.shape is not None and not term.is_single:
             raise ConfigError(f"it takes one value for each row, or ragged ones, not {term}")
-        operands = self.number(most), self.program.read_group_offsets()
-        lengths = ("history", most, term.lengths)
-        return self.call("history", term, *operands, shape=None, lengths=lengths)
+        node, lengths = self.program.history(term.node, most), ("history", most, term.lengths)
+        return replace(term, node=node, shape=None, lengths=lengths)
 
     def _indices(self, ids: Term, table: _native.IdTable) -> Term:
         return self.call("look_up", _integers(ids), self.program.table(table), kind="integer")

@@ -6,29 +6,35 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fleetfeed import _native
+from fleetfeed.dataset.batching.room import Room
 from fleetfeed.dataset.features import saving
 from fleetfeed.dataset.features.compiler import compile_condition
 from fleetfeed.dataset.features.expression import Expression
+from fleetfeed.dataset.features.scan import OBJECT_SLICE_BYTES, cut
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.errors import ConfigError, DataError
 
 Predicate = Expression | Callable[[Batch], ArrayLike]
 
 
 class Condition:
-    def __init__(self, name: str, given: Predicate, schema: Schema) -> None:
+    def __init__(self, name: str, given: Predicate, schema: Schema, budget: Budget) -> None:
         self._name, self._given, self._schema = name, given, schema
+        cure = "shorten its pads and crosses, or raise memory_limit"
+        self._room = Room(budget.for_work(), f"{name}, for one row,", cure)
+        program, self._output = None, schema
         if isinstance(given, Expression):
             program, self._output = compile_condition(name, given, schema)
-            self._maker = _native.BatchMaker(schema.native, 0, program)
         elif not callable(given):
             raise ConfigError(
                 f'{name} must be an expression, such as ff.col("label") == 0, or a function of a '
                 f"batch, not {given!r:.200}"
             )
+        self._maker = _native.BatchMaker(schema.native, 0, program)
 
     def __repr__(self) -> str:
         """The same on ranks that were given the same."""
@@ -37,18 +43,25 @@ class Condition:
         return "a function"
 
     def holds(self, rows: _native.Store) -> NDArray[np.bool_]:
-        if isinstance(self._given, Expression):
-            return self._computed(rows)
-        answer = np.asarray(self._given(Batch(self._schema, Columns.of(self._schema, rows))))
-        if answer.dtype != bool or answer.shape not in ((len(rows),), (len(rows), 1)):
+        answer_for = self._computed if isinstance(self._given, Expression) else self._called
+        answers = [
+            answer_for(Columns(self._output, transposed))
+            for part in cut([rows], self._schema, OBJECT_SLICE_BYTES)
+            for transposed in self._room.in_parts(self._maker, part)
+        ]
+        return np.concatenate(answers) if answers else np.zeros(0, bool)
+
+    def _called(self, columns: Columns) -> NDArray[np.bool_]:
+        assert not isinstance(self._given, Expression)
+        answer, size = np.asarray(self._given(Batch(self._schema, columns))), columns.size
+        if answer.dtype != bool or answer.shape not in ((size,), (size, 1)):
             raise ConfigError(
-                f"{self._name} must return a bool for each of the batch's {len(rows)} rows, not "
+                f"{self._name} must return a bool for each of the batch's {size} rows, not "
                 f"{answer.dtype} of shape {answer.shape}"
             )
-        return answer.ravel()
+        return answer.flatten()  # A copy, since a view may be of a far larger array.
 
-    def _computed(self, rows: _native.Store) -> NDArray[np.bool_]:
-        columns = Columns(self._output, self._maker.make([(rows, 0, len(rows))]))
+    def _computed(self, columns: Columns) -> NDArray[np.bool_]:
         answer = columns.slot(self._output.slots[self._name])
         if not isinstance(answer, Ragged):
             return answer.ravel().astype(bool)

@@ -3,13 +3,14 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from fleetfeed.common import checks
 from fleetfeed.common.frames import caller_level
+from fleetfeed.dataset.batching.room import Room
 from fleetfeed.dataset.features import saving
 from fleetfeed.dataset.features.compiler import compile_features
 from fleetfeed.dataset.features.constants import integers_of
@@ -133,7 +134,8 @@ class Features:
         )
         given = [(s.values, s.offsets) if isinstance(s, Ragged) else (s, None) for s in packed]
         try:
-            columns = Columns(output, program.run(given, real_rows, rows, groups))
+            run = partial(program.run, given, real_rows, rows, groups)
+            columns = Columns(output, Room().made(run))
         except ValueError:
             raise ConfigError(f"group_offsets must rise from 0 to {rows}: {groups}") from None
         return entries | {name: columns.slot(output.slots[name]) for name in self._expressions}

@@ -17,7 +17,7 @@ from fleetfeed.errors import ConfigError
 Kind = Literal["bool", "id", "integer", "float32", "float64"]
 Meaning = Literal["number", "time", "duration", "string"]
 FLOATS = ("float32", "float64")
-_KEEP_IDS = ("first", "last", "history")
+_KEEP_IDS = ("first", "last")
 _LEAST_LIKELY_HASH = 2**32
 
 

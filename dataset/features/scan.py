@@ -1,6 +1,6 @@
 """One pass over a trainer's rows in no particular order, for a call that counts their values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from fleetfeed import _native
@@ -12,6 +12,7 @@ from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
 _SLICE_BYTES = 4 << 20
+OBJECT_SLICE_BYTES = 1 << 20  # For rows whose strings become Python's objects, of 50 bytes or more.
 
 
 class Scan(NamedTuple):
@@ -23,7 +24,25 @@ class Scan(NamedTuple):
 
 
 def small_parts(rows: Rows, in_order: bool = False) -> Iterator[_native.Store]:
-    return rows.slices(_SLICE_BYTES, in_order)
+    return cut(rows.slices(_SLICE_BYTES, in_order), rows.schema)
+
+
+def cut(
+    stores: Iterable[_native.Store], schema: Schema, room: int = _SLICE_BYTES
+) -> Iterator[_native.Store]:
+    """Into parts whose columns take at most 8 times `room`, unless one row is larger.
+
+    An id of one byte grows as much, and an empty slot from a bit to 8 bytes.
+    """
+    per_row = schema.least_batch_bytes // 8
+    for store in stores:
+        if store.bytes + len(store) * per_row <= room:
+            yield store
+            continue
+        first = 0
+        while first < len(store):
+            yield (part := store.slice(first, room, per_row))
+            first += len(part)
 
 
 def slot_names(slots: object) -> list[str]:

@@ -105,7 +105,7 @@ class Selector:
         ]
 
     def filter(self, source: Candidates, predicate: Predicate) -> Selection:
-        condition = Condition("condition", predicate, source.shard.schema)
+        condition = Condition("condition", predicate, source.shard.schema, self.budget)
         plan = self._numbered(source, _DEFAULT_SEED, condition=condition)
         kept = self._marked(plan, lambda rows, _: condition.holds(rows))
         return Selection(self._shard_of(kept), source.key_ranges)
@@ -121,7 +121,7 @@ class Selector:
         schema, seed = source.shard.schema, checks.optional_uint64("seed", seed) or _DEFAULT_SEED
         if not _is_share(rate) or rate == 0:
             raise ConfigError(f"rate must be above 0 and at most 1, not {rate!r:.200}")
-        condition = None if where is None else Condition("where", where, schema)
+        condition = None if where is None else Condition("where", where, schema, self.budget)
         if weight is not None:
             _with_weight(schema, checks.text("weight", weight))
         plan = self._numbered(source, seed, rate=float(rate), where=condition, weight=weight)

@@ -28,6 +28,8 @@ _SLOT_DTYPES = {
     "float32": np.dtype(np.float32),
 }
 _LISTS = (list, tuple, np.ndarray)
+_SAMPLED_CELLS = 256
+_BYTES_PER_ITEM = 48  # The items of lists pass through Python's objects.
 
 
 def import_pyarrow(module: str = "pyarrow") -> Any:
@@ -64,7 +66,18 @@ def decoded_bytes(column: Any) -> int:
         return int(arrow().decoded_bytes(column))
     if isinstance(column, Ragged):
         return decoded_bytes(column.values)
-    return 8 * (column.size if isinstance(column, np.ndarray) else len(column))
+    if not isinstance(column, _LISTS):
+        return 8 * len(column)
+    if isinstance(column, np.ndarray) and column.dtype != object:
+        return max(8, column.itemsize) * column.size
+    step = 1 + len(column) // _SAMPLED_CELLS
+    return step * sum(map(_bytes_of_object, column[::step]))
+
+
+def _bytes_of_object(cell: Any) -> int:
+    if isinstance(cell, _LISTS):
+        return _BYTES_PER_ITEM * (cell.size if isinstance(cell, np.ndarray) else len(cell))
+    return len(cell) if isinstance(cell, (str, bytes)) else 8
 
 
 def without_last(column: Any, rows: int) -> Any:

@@ -1,27 +1,36 @@
 """What `set_data` is given, as columns by name."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from fleetfeed.dataset.formats import arrays
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.errors import ConfigError
+
+_SAMPLED_ROWS = 1000
+
+
+class Meter(Protocol):
+    """Is told the bytes that a conversion takes, and raises if there are too many."""
+
+    def will_take(self, size: int) -> None: ...
+    def took(self, size: int) -> None: ...
 
 
 class BatchColumns(dict[str, Any]):
     """The slots of one of our own batches. They are named after the slots, and already hashed."""
 
 
-def columns_of(data: Any) -> dict[str, Any]:
+def columns_of(data: Any, meter: Meter) -> dict[str, Any]:
     """Of a batch, a mapping, a structured array, or anything that pyarrow makes a table of."""
     if isinstance(data, Batch):
         return _columns_of_batch(data)
     if names := getattr(getattr(data, "dtype", None), "names", None):
         data = {name: data[name] for name in names}
     elif type(data).__module__.partition(".")[0] == "pandas" and hasattr(data, "columns"):
-        data = _columns_of_frame(data)
+        data = _columns_of_frame(data, meter)
     elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
-        data = _columns_of_table(data)
+        data = _columns_of_table(data, meter)
     if not isinstance(data, Mapping):
         raise ConfigError(f"data must be a table, or map names to columns, not be {data!r:.200}")
     if len(sizes := {arrays.length_of(name, column) for name, column in data.items()}) > 1:
@@ -39,7 +48,7 @@ def _columns_of_batch(batch: Batch) -> BatchColumns:
     )
 
 
-def _columns_of_frame(frame: Any) -> dict[str, Any]:
+def _columns_of_frame(frame: Any, meter: Meter) -> dict[str, Any]:
     """One by one, since a column that Arrow has no type for may be of no slot, or of text."""
     arrow = arrays.import_pyarrow()
 
@@ -53,13 +62,31 @@ def _columns_of_frame(frame: Any) -> dict[str, Any]:
         raise ConfigError(f"the table repeats a name among its columns {list(frame.columns)}")
     levels = [name for name in frame.index.names if name is not None]
     index = {name: frame.index.get_level_values(name).to_series() for name in levels}
-    return {name: converted(series) for name, series in (index | dict(frame.items())).items()}
+    columns = {}
+    for name, series in (index | dict(frame.items())).items():
+        if series.dtype == object:  # Arrow shares the memory of the other types.
+            step = 1 + len(series) // _SAMPLED_ROWS
+            meter.will_take(step * arrays.decoded_bytes(converted(series.iloc[::step])))
+        columns[name] = converted(series)
+    return columns
 
 
-def _columns_of_table(data: Any) -> dict[str, Any]:
+def _whole(data: Any, meter: Meter) -> Any:
+    """A stream, such as a query's result, may make its rows only as they are read."""
+    arrow = arrays.import_pyarrow()
+    if isinstance(data, arrow.Table) or not hasattr(data, "__arrow_c_stream__"):
+        return arrow.table(data)
+    reader, batches = arrow.RecordBatchReader.from_stream(data), []
+    for batch in reader:
+        batches.append(batch)
+        meter.took(batch.nbytes)
+    return arrow.Table.from_batches(batches, reader.schema)
+
+
+def _columns_of_table(data: Any, meter: Meter) -> dict[str, Any]:
     arrow = arrays.import_pyarrow()
     try:
-        table = arrow.table(data)
+        table = _whole(data, meter)
     except (arrow.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise ConfigError(f"pyarrow cannot convert the table: {error}") from None
     if len(set(table.column_names)) < table.num_columns:

@@ -28,6 +28,7 @@ class Stream(Pipeline):
         # Rows that have left the readers' room, for the next batch.
         self._runs: deque[Run] = deque()
         self._rows_in_runs = 0
+        self._is_concluded = False
         self.first_rows_checksum = 0  # Once there are any.
 
     def __enter__(self) -> None:
@@ -42,6 +43,11 @@ class Stream(Pipeline):
             yield store
         self._conclude()
 
+    def _conclude(self) -> None:
+        if not self._is_concluded:
+            self._is_concluded = True
+            super()._conclude()
+
     def has(self, rows: int, wait: bool = False) -> bool:
         """Whether that many rows are there to take. Only waiting for them can raise an error."""
         while self._rows_in_runs < rows and (store := self._next_store(wait)) is not None:
@@ -51,17 +57,24 @@ class Stream(Pipeline):
 
     def take(self, rows: int) -> list[Run]:
         """That many rows, or fewer at the end of the files."""
-        if not self.has(rows, wait=True):
-            self._conclude()
         taken: list[Run] = []
-        while rows and self._runs:
-            store, first, end = self._runs.popleft()
-            count = min(rows, end - first)
-            taken.append((store, first, first + count))
-            if first + count < end:
-                self._runs.appendleft((store, first + count, end))
-            rows, self._rows_in_runs = rows - count, self._rows_in_runs - count
+        while rows and (run := self.take_run(rows, wait=True)):
+            taken.append(run)
+            rows -= run[2] - run[1]
         return taken
+
+    def take_run(self, most: int, wait: bool) -> Run | None:
+        """The next rows of one store. None if it would have to wait, or the files have ended."""
+        if not self.has(1, wait):
+            if wait:
+                self._conclude()
+            return None
+        store, first, end = self._runs.popleft()
+        count = min(most, end - first)
+        if first + count < end:
+            self._runs.appendleft((store, first + count, end))
+        self._rows_in_runs -= count
+        return store, first, first + count
 
     def _next_store(self, wait: bool) -> _native.Store | None:
         self._refuse_forked_child()

@@ -105,8 +105,8 @@ class InMemoryDataset(DatasetBase, MemoryDataset, InMemoryAliases):
             seed: Fixes the choice of donor rows. Without one, it is different every time.
 
         Raises:
-            ConfigError: The setting `fea_eval` is off, or a name is not a slot. Or the rows are
-                spilled, and `candidate_size` of them do not fit in memory.
+            ConfigError: The setting `fea_eval` is off, or a name is not a slot. Or
+                `candidate_size` donors do not fit in memory.
 
         Examples:
             >>> ds.update_settings(fea_eval=True)
@@ -123,7 +123,7 @@ class InMemoryDataset(DatasetBase, MemoryDataset, InMemoryAliases):
                 tuple(names), draw_seed() if seed is None else seed, self._settings.candidate_size
             )
             if names:
-                shuffled.require_room(shard, self._budget().space)
+                shuffled.require_room(shard, self._budget())
             self._state.update(editor=shuffled if names else None)
 
     def tdm_sample(

@@ -79,13 +79,16 @@ def _samples(sampler: _native.TdmSampler, shard: Shard, per_row: int, budget: Bu
     rows, space = shard.rows, budget.space
     index_bytes = len(rows) * _native.INDEX_BYTES_PER_ROW
     size = (rows.bytes + index_bytes) * per_row
-    if rows.store is not None and (space is None or size <= space.room):
-        budget.require(size, f"{per_row} samples of each instance")
+    needed = size + index_bytes
+    if rows.store is not None and (space is None or needed <= budget.tightest().available):
+        budget.require(needed, f"{per_row} samples of each instance")
+        sampler.reserve(len(rows))
         sampler.note(rows.store)
         return MemoryRows(shard.schema, sampler.samples_of(rows.store))
     if space is None:
         raise ConfigError("the rows are on disk, so tdm_sample needs the setting spill_dir")
-    budget.require(index_bytes, "the numbers of the instances", "raise memory_limit")
+    budget.for_work().require(index_bytes, "the numbers of the instances", "raise memory_limit")
+    sampler.reserve(len(rows))
     space.require_disk(size)
     for part in rows.piles():
         sampler.note(part)

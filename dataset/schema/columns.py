@@ -23,8 +23,10 @@ def count_rows(runs: Sequence[Run]) -> int:
 
 
 class Columns:
-    def __init__(self, schema: Schema, transposed: "_native._Transposed") -> None:
-        self._line_is_batch = schema.line_is_batch
+    def __init__(
+        self, schema: Schema, transposed: "_native._Transposed", is_kept_whole: bool = False
+    ) -> None:
+        self._line_is_batch, self._is_kept_whole = schema.line_is_batch, is_kept_whole
         self._values, offsets, self._spans, self.real_size, self.size, self.group_offsets = (
             transposed
         )
@@ -61,7 +63,7 @@ class Columns:
         values = self.flat(column)
         if column.dims is None:
             return Ragged(values, np.arange(len(values) + 1, dtype=np.int64))
-        if 2 * len(values) < len(self._values[column.kind]):
+        if 2 * len(values) < len(self._values[column.kind]) and not self._is_kept_whole:
             values = values.copy()  # Labels kept for a metric must not keep every id of the batch.
         return values.reshape(self._stated_dims(column, column.dims, len(values)))
 

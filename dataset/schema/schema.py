@@ -89,6 +89,14 @@ class Schema:
         return not self.line_is_batch and not any(unit for _, _, unit, *_ in self._layouts)
 
     @property
+    def least_batch_bytes(self) -> int:
+        """What a row takes in a batch if its ragged slots are empty."""
+        return sum(
+            4 * width if kind == _native.FLOAT and width else 8 * (width or 1)
+            for kind, width, *_ in self._layouts
+        )
+
+    @property
     def ins_id(self) -> Column | None:
         """As in Paddle, a logkey takes the place of the instance id."""
         return self.texts.get("logkey") or self.texts.get("ins_id")

@@ -11,10 +11,12 @@ struct BatchMaker {
   size_t least_rows;
   std::shared_ptr<const Program> features;  // Null if there are none.
 
-  Columns make(const std::vector<RowRange>& ranges) const {
+  // Throws NoRoom rather than take more than `most_bytes`.
+  Columns make(const std::vector<RowRange>& ranges, size_t most_bytes) const {
+    Room room(most_bytes);
     Columns stored = transpose(*schema, ranges, least_rows);
     if (!features) return stored;
-    return features->run(view_of(features->input(), stored));
+    return features->run(view_of(features->input(), stored), room);
   }
 };
 

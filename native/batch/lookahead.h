@@ -25,8 +25,8 @@ class Lookahead {
     if (getpid() != parent_) workers_.release();
   }
 
-  void order(const std::vector<RowRange>& ranges) {
-    workers_->add(Task([this, ranges] { return maker_.make(ranges); }));
+  void order(const std::vector<RowRange>& ranges, size_t most_bytes = SIZE_MAX) {
+    workers_->add(Task([this, ranges, most_bytes] { return maker_.make(ranges, most_bytes); }));
   }
 
   bool is_ready() const {

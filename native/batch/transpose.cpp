@@ -330,6 +330,7 @@ std::vector<uint8_t> blank_row(const Schema& schema) {
 Columns transpose_padded(const Schema& schema, PageVector<Row> rows, size_t blank_rows) {
   const size_t real_rows = rows.size();
   const std::vector<uint8_t> blank = blank_rows ? blank_row(schema) : std::vector<uint8_t>();
+  Room::take((real_rows + blank_rows) * sizeof(Row));
   rows.resize(real_rows + blank_rows, Row(blank.data()));
   return Transposer(schema, rows, real_rows).run();
 }

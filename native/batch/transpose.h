@@ -1,6 +1,7 @@
 // Turns rows into a batch: one buffer for each kind of value, holding column after column.
 #pragma once
 
+#include "batch/room.h"
 #include "batch/spare_blocks.h"
 #include "core/store.h"
 
@@ -20,6 +21,7 @@ struct Buffer {
   // Unlike a vector's, the items are not zeroed first.
   void allocate(size_t count) {
     if (count > PTRDIFF_MAX / sizeof(T)) throw std::bad_alloc();
+    Room::take(count * sizeof(T));
     const auto [start, bytes] = SpareBlocks::of_process().take(count * sizeof(T));
     *this = {Items(static_cast<T*>(start), {bytes}), count};
   }
@@ -58,6 +60,7 @@ struct Columns {
       size += column.ragged() ? room_of(column) : column.width * rows;
       spans.emplace_back(start, size);
     }
+    Room::expect(sizes[kId] * sizeof(int64_t) + sizes[kFloat] * sizeof(float) + sizes[kText]);
     ids.allocate(sizes[kId]);
     floats.allocate(sizes[kFloat]);
     text.allocate(sizes[kText]);

@@ -46,12 +46,23 @@ inline py::bytes instant_records(const std::vector<SlotToWrite>& given, size_t r
 }
 
 inline void bind_batches(py::module_& module) {
+  static const py::handle no_room = py::exception<NoRoom>(module, "NoRoom").release();
+  py::register_local_exception_translator([](std::exception_ptr error) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const NoRoom& failure) {
+      py::set_error(no_room, py::int_(failure.needed));
+    }
+  });
   module.def("instant_records", instant_records);
   SharedClass<BatchMaker>(module, "BatchMaker")
       .def(py::init<std::shared_ptr<Schema>, size_t, std::shared_ptr<Program>>())
-      .def("make", [](const BatchMaker& maker, const std::vector<RowRange>& ranges) {
-        return to_python(without_gil([&] { return maker.make(ranges); }));
-      });
+      .def(
+          "make",
+          [](const BatchMaker& maker, const std::vector<RowRange>& ranges, size_t room) {
+            return to_python(without_gil([&] { return maker.make(ranges, room); }));
+          },
+          py::arg(), py::arg("room") = SIZE_MAX);
   SharedClass<Lookahead>(module, "Lookahead")
       .def(py::init<BatchMaker, size_t>())
       .def("order", &Lookahead::order)

@@ -55,7 +55,8 @@ using GivenColumn = std::pair<py::array, std::optional<Array<int64_t>>>;
 // It keeps the GIL, so that no other thread changes the offsets once they are checked.
 inline py::tuple run_on_arrays(const Program& program, const std::vector<GivenColumn>& columns,
                                size_t real_rows, size_t rows,
-                               const std::optional<Array<int64_t>>& group_offsets) {
+                               const std::optional<Array<int64_t>>& group_offsets,
+                               size_t most_bytes) {
   if (real_rows > rows) throw std::invalid_argument("more rows are real than there are");
   BatchView batch{{}, real_rows, rows, {}};
   for (const Column& column : program.input().columns) {
@@ -81,7 +82,8 @@ inline py::tuple run_on_arrays(const Program& program, const std::vector<GivenCo
     require_offsets(*group_offsets, group_offsets->size() - 1, rows);
     batch.group_offsets = copy_of(*group_offsets);
   }
-  return to_python(program.run(batch));
+  Room room(most_bytes);
+  return to_python(program.run(batch, room));
 }
 
 inline void translate_feature_error(std::exception_ptr error) {
@@ -97,7 +99,7 @@ inline void bind_features(py::module_& module) {
   SharedClass<Program>(module, "Program")
       .def(py::init<std::shared_ptr<Schema>>())
       .def("read", &Program::read)
-      .def("read_group_offsets", &Program::read_group_offsets)
+      .def("history", &Program::history)
       .def("integers", add_constant<int64_t>)
       .def("reals", add_constant<double>)
       .def("table",
@@ -111,6 +113,7 @@ inline void bind_features(py::module_& module) {
       .def("run", run_on_arrays);
   SharedClass<TdmSampler>(module, "TdmSampler")
       .def(py::init(&make_tdm_sampler))
+      .def("reserve", &TdmSampler::reserve)
       .def("note", &TdmSampler::note, WithoutGil())
       .def("samples_of", &TdmSampler::samples_of, WithoutGil())
       .def_property_readonly("samples_by_piece", &TdmSampler::samples_by_piece);

@@ -13,6 +13,11 @@ namespace {
 using In = const Program::Operands&;
 
 constexpr size_t kOutput = SIZE_MAX;
+// A part has as many rows as its values leave room for.
+constexpr size_t kMostPartRows = 4096, kPartBytes = 8 << 20;
+// Ragged results that are larger, and not just as large as their input, are computed twice: for
+// their lengths, and then into their place. So they are never held twice.
+constexpr size_t kMostKeptBytes = 24 << 20;
 
 size_t number_in(const Values* constant) { return constant->integers()[0]; }
 
@@ -61,17 +66,11 @@ const std::map<std::string, Program::Operation> kOperations = {
     {"last", [](In in) { return last_values(*in.at(0), number_in(in.at(1))); }},
     {"pad_left", [](In in) { return pad(*in.at(0), number_in(in.at(1)), *in.at(2), true); }},
     {"pad_right", [](In in) { return pad(*in.at(0), number_in(in.at(1)), *in.at(2), false); }},
-    {"history",
-     [](In in) { return history(*in.at(0), number_in(in.at(1)), in.at(2)->integers()); }},
     {"look_up", [](In in) { return look_up(*in.at(0), *in.at(1)->table); }},
     {"bucketize", [](In in) { return bucketize(*in.at(0), *in.at(1)); }},
     {"gather", [](In in) { return gather(*in.at(0), *in.at(1)); }},
     {"cross", [](In in) { return cross({in.begin() + 1, in.end()}, number_in(in.at(0))); }},
 };
-
-Shape shape_of(const Column& column, const ColumnView& view, size_t rows) {
-  return {rows, column.width, Integers::borrowed(view.offsets, column.ragged() ? rows + 1 : 0)};
-}
 
 // Expressions know a string by the id that it would have in a hashed slot.
 Values ids_of_strings(const ColumnView& view, size_t rows, size_t width) {
@@ -88,14 +87,25 @@ Values ids_of_strings(const ColumnView& view, size_t rows, size_t width) {
   return {shape, ids};
 }
 
-Values values_of(const Column& column, const ColumnView& view, size_t rows) {
-  if (column.strings) return ids_of_strings(view, rows, *column.strings);
-  const Shape shape = shape_of(column, view, rows);
+Shape shape_of(const Column& column, const int64_t* offsets, size_t rows) {
+  if (!column.ragged()) return Shape::dense(rows, column.width);
+  if (offsets[0] == 0) return {rows, 0, Integers::borrowed(offsets, rows + 1)};
+  const Integers from_zero(rows + 1);
+  std::transform(offsets, offsets + rows + 1, from_zero.begin(),
+                 [before = offsets[0]](int64_t offset) { return offset - before; });
+  return {rows, 0, from_zero};
+}
+
+Values values_of(const Column& column, ColumnView view, RowSpan rows) {
+  if (column.ragged()) view.offsets += rows.first;
+  if (column.strings) return ids_of_strings(view, rows.size(), *column.strings);
+  const Shape shape = shape_of(column, view.offsets, rows.size());
+  const size_t start = column.ragged() ? view.offsets[0] : rows.first * column.width;
   if (column.kind == kId) {
-    return {shape, Integers::borrowed(std::get<const int64_t*>(view.values), shape.size())};
+    return {shape, Integers::borrowed(std::get<const int64_t*>(view.values) + start, shape.size())};
   }
   const Reals reals(shape.size());
-  std::copy_n(std::get<const float*>(view.values), shape.size(), reals.begin());
+  std::copy_n(std::get<const float*>(view.values) + start, shape.size(), reals.begin());
   return {shape, reals};
 }
 
@@ -104,34 +114,6 @@ ColumnView view_of(const Values& values) {
     return ColumnView{items.begin(), values.shape.offsets.begin()};
   };
   return std::visit(view, values.items);
-}
-
-// Copies the real rows of each column, and leaves the others blank.
-Columns assemble(const Schema& schema, const BatchView& batch) {
-  Columns out(schema, batch.real_rows, batch.rows);
-  out.group_offsets.assign(batch.group_offsets.begin(), batch.group_offsets.end());
-  for (size_t index = 0; index < schema.columns.size(); ++index) {
-    if (!schema.columns[index].ragged()) continue;
-    const int64_t* const given = batch.columns[index].offsets;
-    int64_t* const offsets = out.offsets_of(schema.columns[index].ragged_index);
-    std::copy_n(given, batch.real_rows, offsets);
-    std::fill(offsets + batch.real_rows, offsets + batch.rows + 1, given[batch.real_rows]);
-  }
-  out.lay_out(schema);
-  for (size_t index = 0; index < schema.columns.size(); ++index) {
-    const Column& column = schema.columns[index];
-    const size_t count = shape_of(column, batch.columns[index], batch.real_rows).size();
-    const auto fill = [&, span = out.spans[index]](auto* buffer) {
-      const auto copy = [&](auto* values) {
-        return std::copy_n(values, count, buffer + span.first);
-      };
-      std::fill(std::visit(copy, batch.columns[index].values), buffer + span.second, 0);
-    };
-    if (column.kind == kId) fill(out.ids.items.get());
-    if (column.kind == kFloat) fill(out.floats.items.get());
-    if (column.kind == kText) fill(out.text.items.get());
-  }
-  return out;
 }
 
 }  // namespace
@@ -153,13 +135,16 @@ BatchView view_of(const Schema& schema, const Columns& columns) {
 
 size_t Program::read(size_t column) { return add(Read{column}); }
 
-size_t Program::read_group_offsets() { return add(ReadGroupOffsets{}); }
-
 size_t Program::constant(Values values) { return add(std::move(values)); }
 
 size_t Program::call(const std::string& operation, std::vector<size_t> operands) {
   for (size_t operand : operands) last_uses_.at(operand) = nodes_.size();
   return add(Call{kOperations.at(operation), std::move(operands)});
+}
+
+size_t Program::history(size_t operand, size_t most) {
+  last_uses_.at(operand) = nodes_.size();
+  return add(History{operand, most, histories_++});
 }
 
 size_t Program::add(Node node) {
@@ -171,47 +156,106 @@ size_t Program::add(Node node) {
 void Program::set_output(std::shared_ptr<const Schema> schema,
                          std::vector<std::pair<bool, size_t>> sources) {
   if (sources.size() != schema->columns.size()) throw std::invalid_argument("a column is missing");
-  for (const auto& [is_computed, index] : sources) {
-    if (is_computed) last_uses_.at(index) = kOutput;
+  for (size_t column = 0; column < sources.size(); ++column) {
+    const auto [is_computed, index] = sources[column];
+    (is_computed ? computed_ : copied_).emplace_back(column, index);
+    if (!is_computed) continue;
+    last_uses_.at(index) = kOutput;
+    computes_lengths_ |= schema->columns[column].ragged();
   }
   output_ = std::move(schema);
-  sources_ = std::move(sources);
 }
 
-Columns Program::run(const BatchView& batch) const {
-  std::vector<Values> results;
-  results.reserve(nodes_.size());
+template <class Use>
+void Program::for_each_part(const BatchView& batch, Room& room, Use use) const {
+  const size_t whole = room.size;
+  Pasts pasts(histories_);
+  size_t first = 0, most_rows = kMostPartRows;
+  while (true) {
+    const RowSpan rows{first, std::min(first + most_rows, batch.real_rows)};
+    const size_t before = room.peak = room.taken;
+    const bool can_shrink = rows.size() > 1;
+    room.size = std::max(before + kPartBytes, can_shrink ? 0 : whole);
+    Part part;
+    try {
+      Pasts later = pasts;
+      part = computed(batch, rows, later);
+      pasts = std::move(later);
+    } catch (const NoRoom& lack) {
+      if (!can_shrink) throw;
+      most_rows = std::max<size_t>(1, rows.size() * kPartBytes / (lack.needed - before) / 2);
+      continue;
+    }
+    room.size = whole;
+    if (room.peak - before < kPartBytes / 4) most_rows = std::min(2 * most_rows, kMostPartRows);
+    use(std::move(part));
+    if ((first = rows.end) == batch.real_rows) return;
+  }
+}
+
+Columns Program::run(const BatchView& batch, Room& room) const {
+  if (histories_ && !batch.group_offsets.size()) throw std::logic_error("the rows are not grouped");
+  const RowSpan all{0, batch.real_rows};
+  Assembler out(*output_, batch.real_rows, batch.rows);
+  for (auto [column, source] : copied_) out.measure(column, batch.columns.at(source), all);
+
+  std::vector<Part> kept;
+  if (computes_lengths_) {
+    const size_t before = room.taken;
+    size_t bytes = 0;
+    for_each_part(batch, room, [&](Part part) {
+      for (size_t i = 0; i < computed_.size(); ++i) {
+        bytes += out.measure(computed_[i].first, view_of(part.results[i]), part.rows);
+      }
+      if (bytes > room.size) throw NoRoom{before + size_t(double(bytes) * all.end / part.rows.end)};
+      const bool has_all = part.rows.first == 0 || !kept.empty();
+      kept.push_back(std::move(part));
+      if (!has_all || room.taken > kMostKeptBytes + 2 * before) kept.clear();
+    });
+  }
+
+  out.lay_out();
+  for (auto [column, source] : copied_) out.copy(column, batch.columns[source], all);
+  const auto copy = [&](const Part& part) {
+    for (size_t i = 0; i < computed_.size(); ++i) {
+      out.copy(computed_[i].first, view_of(part.results[i]), part.rows);
+    }
+  };
+  if (kept.empty()) for_each_part(batch, room, copy);
+  for (const Part& part : kept) copy(part);
+  Columns columns = std::move(out).finish();
+  columns.group_offsets.assign(batch.group_offsets.begin(), batch.group_offsets.end());
+  return columns;
+}
+
+Program::Part Program::computed(const BatchView& batch, RowSpan rows, Pasts& pasts) const {
+  std::vector<Values> done;
+  done.reserve(nodes_.size());
+  // Later results then get memory that is still in the cache.
+  const auto free_if_spent = [&](size_t operand) {
+    if (last_uses_[operand] == done.size() - 1) done[operand] = {};
+  };
+  Operands operands;
   for (const Node& node : nodes_) {
-    results.push_back(result_of(node, batch, results));
-    const auto* const call = std::get_if<Call>(&node);
-    if (!call) continue;
-    // Later results then get memory that is still in the cache.
-    for (size_t operand : call->operands) {
-      if (last_uses_[operand] == results.size() - 1) results[operand] = {};
+    if (const auto* call = std::get_if<Call>(&node)) {
+      operands.clear();
+      for (size_t number : call->operands) operands.push_back(&done.at(number));
+      done.push_back(call->operation(operands));
+      for (size_t number : call->operands) free_if_spent(number);
+    } else if (const auto* read = std::get_if<Read>(&node)) {
+      done.push_back(
+          values_of(input_->columns.at(read->column), batch.columns[read->column], rows));
+    } else if (const auto* back = std::get_if<History>(&node)) {
+      done.push_back(fleetfeed::history(done.at(back->operand), back->most, batch.group_offsets,
+                                        rows.first, pasts[back->past]));
+      free_if_spent(back->operand);
+    } else {
+      done.push_back(std::get<Values>(node));
     }
   }
-  BatchView output{{}, batch.real_rows, batch.rows, batch.group_offsets};
-  for (const auto& [is_computed, index] : sources_) {
-    output.columns.push_back(is_computed ? view_of(results.at(index)) : batch.columns.at(index));
-  }
-  return assemble(*output_, output);
-}
-
-Values Program::result_of(const Node& node, const BatchView& batch,
-                          const std::vector<Values>& done) const {
-  if (const auto* constant = std::get_if<Values>(&node)) return *constant;
-  if (const auto* read = std::get_if<Read>(&node)) {
-    return values_of(input_->columns.at(read->column), batch.columns[read->column],
-                     batch.real_rows);
-  }
-  if (const auto* call = std::get_if<Call>(&node)) {
-    Operands operands;
-    for (size_t number : call->operands) operands.push_back(&done.at(number));
-    return call->operation(operands);
-  }
-  if (!batch.group_offsets.size()) throw std::logic_error("the rows are not grouped");
-  const Shape shape = Shape::dense(batch.group_offsets.size(), 1);
-  return {shape, batch.group_offsets};
+  Part part{rows, {}};
+  for (auto [column, node] : computed_) part.results.push_back(done[node]);
+  return part;
 }
 
 }  // namespace fleetfeed

@@ -4,16 +4,10 @@
 
 #include <string>
 
-#include "batch/transpose.h"
+#include "batch/assembler.h"
 #include "features/values.h"
 
 namespace fleetfeed {
-
-// One column of a batch, in memory that someone else owns.
-struct ColumnView {
-  std::variant<const int64_t*, const float*, const uint8_t*, const double*> values;
-  const int64_t* offsets;  // From 0. Null if the column is dense.
-};
 
 struct BatchView {
   std::vector<ColumnView> columns;
@@ -35,37 +29,51 @@ class Program {
 
   // Each adds a node and returns its number, by which later nodes name their operands.
   size_t read(size_t column);
-  size_t read_group_offsets();
   size_t constant(Values values);
   size_t call(const std::string& operation, std::vector<size_t> operands);
+  size_t history(size_t operand, size_t most);
 
   // Each column of the output is a node's result if the flag is set, or else a column of the input.
   void set_output(std::shared_ptr<const Schema> schema,
                   std::vector<std::pair<bool, size_t>> sources);
 
   // Padding rows are not computed: their dense columns are zero, and their ragged ones empty.
-  Columns run(const BatchView& batch) const;
+  // The rows are worked on in small parts, so little but the output needs room.
+  Columns run(const BatchView& batch, Room& room) const;
 
  private:
   struct Read {
     size_t column;
   };
-  struct ReadGroupOffsets {};
   struct Call {
     Operation operation;
     std::vector<size_t> operands;
   };
-  using Node = std::variant<Read, ReadGroupOffsets, Values, Call>;
+  struct History {
+    size_t operand, most, past;
+  };
+  using Node = std::variant<Read, Values, Call, History>;
+  using Pasts = std::vector<Values>;  // What each history carries from one part to the next.
+
+  struct Part {
+    RowSpan rows;
+    std::vector<Values> results;  // Of the computed columns.
+  };
 
   size_t add(Node node);
-  Values result_of(const Node& node, const BatchView& batch, const std::vector<Values>& done) const;
+  template <class Use>
+  void for_each_part(const BatchView& batch, Room& room, Use use) const;
+  Part computed(const BatchView& batch, RowSpan rows, Pasts& pasts) const;
 
   const std::shared_ptr<const Schema> input_;
   std::vector<Node> nodes_;
   // By node, the last call that reads it. The output comes after all calls.
   std::vector<size_t> last_uses_;
   std::shared_ptr<const Schema> output_;
-  std::vector<std::pair<bool, size_t>> sources_;
+  // Columns of the output, each with its node or its column of the input.
+  std::vector<std::pair<size_t, size_t>> computed_, copied_;
+  bool computes_lengths_ = false;
+  size_t histories_ = 0;
 };
 
 }  // namespace fleetfeed

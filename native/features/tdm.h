@@ -54,6 +54,9 @@ class TdmSampler {
 
   const std::vector<uint64_t>& samples_by_piece() const { return samples_by_piece_; }
 
+  // A list that grew by itself would for a moment be held twice.
+  void reserve(size_t rows) { numbers_.reserve(rows); }
+
   void note(const Store& rows) {
     rows.scan([&](Row row) {
       if (!has_target(row)) return;

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <variant>
 
+#include "batch/room.h"
 #include "features/id_table.h"
 
 namespace fleetfeed {
@@ -17,7 +18,15 @@ class Items {
   using Item = T;
 
   Items() = default;
-  explicit Items(size_t size) : data_(new T[size]), size_(size) {}  // Not zeroed.
+
+  // Not zeroed.
+  explicit Items(size_t size) : size_(size) {
+    Room::take(size * sizeof(T));
+    data_.reset(new T[size], [size](T* items) {
+      Room::give_back(size * sizeof(T));
+      delete[] items;
+    });
+  }
 
   // Of memory that outlives them, and that nobody writes to through them.
   static Items borrowed(const T* data, size_t size) {

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from cluster import is_running, wait_until
-from samples import NO_TEXT, dataset_of, loaded, rows_of, write_parts
+from samples import NO_TEXT, dataset_of, loaded, read_ahead, rows_of, write_parts
 
 import fleetfeed as ff
 from fleetfeed.dataset.formats import lines
@@ -20,14 +20,16 @@ def queue_of(paths, **settings):
 
 @pytest.mark.parametrize("threads", [1, 4])
 @pytest.mark.parametrize("ahead", [0, 3])
-@pytest.mark.parametrize("memory_limit", [None, 1])
+@pytest.mark.parametrize("reads_ahead", [True, False])
 def test_one_order_and_one_short_batch_in_every_pass(
-    tmp_path, monkeypatch, threads, ahead, memory_limit
+    tmp_path, monkeypatch, threads, ahead, reads_ahead
 ):
+    if not reads_ahead:
+        read_ahead(monkeypatch, 1)
     monkeypatch.setattr(pieces, "PIECE_BYTES", 3000)
     monkeypatch.setattr(lines, "CHUNK_BYTES", 500)
     paths, rows = write_parts(tmp_path, [300, 0, 1, 99, 5])
-    queue = queue_of(paths, thread_num=threads, queue_num=ahead, memory_limit=memory_limit)
+    queue = queue_of(paths, thread_num=threads, queue_num=ahead)
     kept = list(queue)
     assert [batch.size for batch in kept] == [16] * 25 + [5]
     assert rows_of(queue) == rows_of(kept) == rows
@@ -47,11 +49,10 @@ def test_readers_wait_for_a_slow_consumer_and_end_when_it_leaves(tmp_path, monke
         return allowed
 
     monkeypatch.setattr(stream.Stream, "_may_add", noting_rest)
+    read_ahead(monkeypatch, 300_000)
     paths, _ = write_parts(tmp_path, [1] * 5)
     command = f"echo $$ >> {tmp_path}/pids; exec yes 1 7"
-    for batch in queue_of(
-        paths, pipe_command=command, thread_num=3, memory_limit=10**6, **ONE_SLOT
-    ):
+    for batch in queue_of(paths, pipe_command=command, thread_num=3, **ONE_SLOT):
         assert batch["a"].tolist() == [[7]] * 16
         wait_until(lambda: len(resting) == 3, "the readers to rest")
         break
@@ -60,6 +61,14 @@ def test_readers_wait_for_a_slow_consumer_and_end_when_it_leaves(tmp_path, monke
     assert len(pids) == 3
     wait_until(lambda: not any(map(is_running, pids)), "the commands' end")
     wait_until(lambda: set(threading.enumerate()) <= threads, "the threads' end")
+
+
+@pytest.mark.parametrize("limit", [1, 2**40])
+def test_memory_limit_does_not_set_how_far_readers_go_ahead(tmp_path, limit):
+    paths, _ = write_parts(tmp_path, [1, 1])
+    queue = queue_of(paths, thread_num=2, memory_limit=limit)
+    inputs = queue._listing.resolve(queue._settings)
+    assert stream.Stream(inputs, queue._settings)._room == 2 * (16 << 20)
 
 
 def test_leaving_wakes_a_pass_that_waits_for_a_silent_command(tmp_path):

@@ -103,3 +103,8 @@ def global_order(rows, seed, epoch):
 def shards(rows, seed, epoch, world_size):
     order = global_order(rows, seed, epoch)
     return [order[rank::world_size] for rank in range(world_size)]
+
+
+def read_ahead(monkeypatch, size):
+    """Sets how many bytes of rows each thread of a stream may be ahead."""
+    monkeypatch.setattr("fleetfeed.dataset.loading.stream._BYTES_AHEAD_PER_THREAD", size)

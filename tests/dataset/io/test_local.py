@@ -4,13 +4,18 @@ import os
 from pathlib import Path
 
 import pytest
-from samples import dataset_of, make_rows, rows_of, write_rows
+from samples import dataset_of, make_rows, read_ahead, rows_of, write_rows
 
 import fleetfeed as ff
 from fleetfeed.dataset.formats import lines
 from fleetfeed.dataset.io import pieces
 
 OLD = make_rows(3000)
+
+
+@pytest.fixture(autouse=True)
+def _no_reading_ahead(monkeypatch):
+    read_ahead(monkeypatch, 1)
 
 
 def other_rows_of_equal_size(path):
@@ -44,7 +49,7 @@ def append(path):
 def stream_with_a_change(path, change):
     """The rows that came, and the error that ended them, if any."""
     os.utime(path, (1, 1))  # A change within one tick of the clock would not show in the time.
-    batches = iter(dataset_of([path], ff.QueueDataset, memory_limit=1, prefetch_batches=0))
+    batches = iter(dataset_of([path], ff.QueueDataset, prefetch_batches=0))
     rows = rows_of([next(batches)])
     change(path)
     try:
@@ -92,7 +97,7 @@ def test_a_binary_file_that_is_rewritten_is_an_error(tmp_path, monkeypatch):
     ff.FileInstantDataset.write(path, slots, [{"id": [[1]] * 5000}])
     os.utime(path, (1, 1))
     dataset = ff.FileInstantDataset()
-    dataset.init(batch_size=10, use_var=slots, memory_limit=1)
+    dataset.init(batch_size=10, use_var=slots)
     dataset.set_filelist([path])
     next(batches := iter(dataset))
     with open(path, "r+b") as file:

@@ -13,7 +13,17 @@ from pathlib import Path
 
 import pytest
 from cluster import outcome_of
-from samples import NO_TEXT, dataset_of, loaded, make_rows, rows_of, shards, write_parts, write_rows
+from samples import (
+    NO_TEXT,
+    dataset_of,
+    loaded,
+    make_rows,
+    read_ahead,
+    rows_of,
+    shards,
+    write_parts,
+    write_rows,
+)
 from web_server import serving
 
 import fleetfeed as ff
@@ -181,11 +191,12 @@ def test_a_pipe_command_needs_a_tag_and_runs_once_for_each(tmp_path, folder):
         assert (tmp_path / "runs").read_text() == "\n" * runs
 
 
-def test_a_failed_or_abandoned_read_leaves_nothing(tmp_path, folder, small_parts):
+def test_a_failed_or_abandoned_read_leaves_nothing(tmp_path, folder, small_parts, monkeypatch):
+    read_ahead(monkeypatch, 1)
     paths, _ = write_parts(tmp_path, [100])
     with pytest.raises(ff.DataError, match="status 1"):
         loaded(paths, cache_dir=folder, cache_tag="1", pipe_command="cat; false")
-    settings = {"cache_dir": folder, "memory_limit": 1, "prefetch_batches": 0}
+    settings = {"cache_dir": folder, "prefetch_batches": 0}
     batches = iter(dataset_of(paths, ff.QueueDataset, **settings))
     next(batches)
     batches.close()

@@ -1,0 +1,65 @@
+"""The memory that a batch may take. Its size shows only as it is made, so the kernels count it."""
+
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import TypeVar
+
+from fleetfeed import _native
+from fleetfeed.dataset.store.budget import Budget, shortage
+from fleetfeed.errors import DataError
+
+T = TypeVar("T")
+SMALL_BYTES = 16 << 20  # Such a batch is one of a trainer's buffers, and the budget is not asked.
+_SECONDS_PER_LOOK = 0.05
+SMALLER_BATCHES = "lower batch_size, or shorten the features' histories, pads and crosses"
+
+
+class Room:
+    """For batches of which `at_once` may be in the making. By default they are results."""
+
+    def __init__(
+        self,
+        budget: Budget | None = None,
+        work: str = "a batch",
+        cure: str = SMALLER_BATCHES,
+        at_once: int = 1,
+    ) -> None:
+        self._budget, self._work, self._cure = budget or Budget(), work, cure
+        self._at_once, self._share, self._next_look = at_once, SMALL_BYTES, float("inf")
+
+    def share(self) -> int:
+        """Of one batch. Half of the memory is left to other trainers, who ask at the same time."""
+        if (now := time.monotonic()) >= self._next_look:
+            available = self._budget.tightest().available
+            self._share = max(SMALL_BYTES, available // (2 * self._at_once))
+            self._next_look = now + _SECONDS_PER_LOOK
+        return self._share
+
+    def made(self, make: Callable[[int], T]) -> T:
+        """`make` takes the bytes that it may use."""
+        try:
+            return make(self.share())
+        except _native.NoRoom:
+            return self.made_alone(make)
+
+    def made_alone(self, make: Callable[[int], T]) -> T:
+        """With all the memory that there is."""
+        headroom, self._next_look = self._budget.tightest(), 0
+        try:
+            return make(headroom.available)
+        except _native.NoRoom as lack:
+            raise DataError(shortage(self._work, lack.args[0], headroom, self._cure)) from None
+
+    def in_parts(
+        self, maker: _native.BatchMaker, rows: _native.Store
+    ) -> Iterator["_native._Transposed"]:
+        """The rows as small batches, in order. Only a single row or group makes a large one."""
+        first, most = 0, len(rows)
+        while count := min(most, len(rows) - first):
+            make = partial(maker.make, [(rows, first, first + count)])
+            try:
+                yield make(SMALL_BYTES) if count > 1 else self.made(make)
+                first += count
+            except _native.NoRoom as lack:
+                most = max(1, count * SMALL_BYTES // lack.args[0] // 2)

@@ -1,0 +1,45 @@
+"""`to_arrow`: all of a trainer's rows as one table."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fleetfeed import _native
+from fleetfeed.dataset.batching.room import Room
+from fleetfeed.dataset.schema.arrow_table import pyarrow
+from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.schema.computed import Computed
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.store.budget import Budget, Gauge, shortage
+from fleetfeed.errors import DataError
+
+_WORK, _CURE = "to_arrow", "write the rows batch by batch, with batch.to_arrow()"
+
+
+def whole_table(
+    stored: Schema,
+    stores: Iterable[_native.Store],
+    count: int,
+    features: Computed | None,
+    budget: Budget,
+) -> Any:
+    """Its chunks are the kernels' own buffers. `count` is 0 if the rows have yet to be read."""
+    program, schema = None, stored.members or stored
+    if features:
+        program, schema = features._adopt(schema, stored.members is not None)
+    maker, budget = _native.BatchMaker(stored.native, 0, program), budget.for_result()
+    budget.require(count * schema.least_batch_bytes, _WORK, _CURE)
+
+    def table_of(transposed: "_native._Transposed") -> Any:
+        return Batch(schema, Columns(schema, transposed, is_kept_whole=True)).to_arrow()
+
+    room, gauge = Room(budget, _WORK, _CURE), Gauge(budget)
+    tables, taken, done = [], 0, 0
+    for rows in stores:
+        done += len(rows)
+        for transposed in room.in_parts(maker, rows):
+            tables.append(table_of(transposed))
+            taken += tables[-1].get_total_buffer_size()
+            if headroom := gauge.exceeded(taken):
+                raise DataError(shortage(_WORK, taken * max(count, done) // done, headroom, _CURE))
+    return pyarrow().concat_tables(tables) if tables else table_of(maker.make([]))
