@@ -540,9 +540,11 @@ class MemoryDataset(Dataset):
         yield Scan(shard.schema, small_parts(shard.rows), lambda: (terms, hints), self._budget())
 
     @contextmanager
-    def _selecting(self, peers: Peers, operation: str) -> Iterator[Selector]:
+    def _selecting(
+        self, peers: Peers, operation: str, budget: Budget | None = None
+    ) -> Iterator[Selector]:
         with dropping_locals_on_error(), collective_call(peers, operation) as exchange:
-            yield Selector(exchange, self._budget())
+            yield Selector(exchange, budget or self._budget())
 
     def _selection_of(self, chosen: Selection) -> Self:
         selection = self.__copy__()
@@ -619,7 +621,11 @@ def concat(datasets: Iterable[D], fleet: object = None) -> D:
         )
     known = fleets.popitem()[1] if len(fleets) == 1 else None
     peers = required_peers(known if fleet is None else fleet, "concat")
-    with first._selecting(peers, "concat") as selector:
+    # The result has a limit of its own, which may take over the memory that its sources have.
+    budget = Budget.of(
+        first._settings, sum(each._state.memory for each in given), process_peers().trainers_on_host
+    )
+    with first._selecting(peers, "concat", replace(budget, held=0)) as selector:
         whole = selector.concat([each._candidates(peers) for each in given])
     joined = first._selection_of(whole)
     joined._fleet = known

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
+from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.common.background import Background
 from fleetfeed.common.frames import dropping_locals_on_error
@@ -47,7 +48,10 @@ class ShuffleCall:
             state.free_outbox()
             request = self._request(seed, epoch, state.now.next_shuffle)
             work = peers.prepare(partial(protocol.prepare, request))
-            preparation = Preparation(work, request.seed, request.epoch, request.routing, peers)
+            memory = _added_by_shuffle(request, peers)
+            preparation = Preparation(
+                work, request.seed, request.epoch, request.routing, peers, memory
+            )
             state.update(pending=preparation)
 
     def run(self, seed: int | None, epoch: int | None) -> ShuffleReport:
@@ -141,7 +145,8 @@ class ShuffleCall:
             epoch=epoch,
             terms=terms,
             hints=hints,
-            budget=self.state.budget(settings),
+            # A loader's pass counts the outbox itself.
+            budget=self.state.budget(settings).holding(-self.state.outbox_memory),
             pace=pace_of(settings)._replace(peers_at_once=streams),
             may_share_memory=settings.may_share_memory,
             counts_members=settings.batching.counts_members and routing.grouping is not None,
@@ -179,6 +184,15 @@ class ShuffleCall:
 def pace_of(settings: Settings) -> SendPace:
     pause = settings.fleet_send_sleep_seconds or 0
     return SendPace(rows_per_message=settings.rows_per_message, pause_seconds=pause)
+
+
+def _added_by_shuffle(request: Request, peers: Peers) -> int:
+    """On one host, rows in memory get only a new index."""
+    rows, is_one_host = request.shard.rows, peers.trainers_on_host == peers.world_size
+    is_shared = peers.world_size == 1 or (is_one_host and request.may_share_memory)
+    if is_shared and rows.store is not None and not request.routing.gathers:
+        return len(rows) * _native.INDEX_BYTES_PER_ROW
+    return rows.memory
 
 
 def _require_arguments(saved: Position, seed: int | None, epoch: int | None) -> None:

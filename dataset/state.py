@@ -10,6 +10,7 @@ from operator import attrgetter, is_not
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from fleetfeed import _native
 from fleetfeed.common import metrics
 from fleetfeed.common.background import Background
 from fleetfeed.common.messages import describe
@@ -47,6 +48,7 @@ class Preparation(NamedTuple):
     epoch: int
     routing: Routing
     peers: Peers
+    memory: int  # About what the new shard adds to the old.
 
 
 class Loan(NamedTuple):
@@ -138,7 +140,18 @@ class DatasetState:
 
     @property
     def memory(self) -> int:
-        return shard.rows.memory if (shard := self.now.shard) else 0
+        """That of the rows, and of what loaders and a prepared shuffle keep beside them."""
+        if (shard := (now := self.now).shard) is None:
+            return 0
+        evened = map(self.evened_shards.get, filter(None, (shard, shard.known_members)))
+        copies = [copy.rows.memory for _, copy in filter(None, evened)]
+        prepared = now.pending.memory if isinstance(now.pending, Preparation) else 0
+        return shard.memory + sum(copies) + prepared + self.outbox_memory
+
+    @property
+    def outbox_memory(self) -> int:
+        dispatch = loan.deal.dispatch if (loan := self.now.loan) else None
+        return len(dispatch.store) * _native.INDEX_BYTES_PER_ROW if dispatch else 0
 
     def budget(self, settings: Settings) -> Budget:
         return Budget.of(settings, self.memory, process_peers().trainers_on_host)
@@ -191,7 +204,7 @@ class DatasetState:
             self.update(is_lent=True, loan=None)
 
     def free_outbox(self) -> None:
-        """That of a loader's latest pass, which a shuffle would not count in its memory."""
+        """That of a loader's latest pass, so that a shuffle can have its memory."""
         if loan := self.now.loan:
             loan.deal.dispatch = None
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 _HASHES = 2**64
-_Ranges = tuple[
-    tuple[int, int], ...
-]  # Each has a first hash and the one after its last. They rise.
+_ALL = ((0, _HASHES),)
+# Each has a first hash and the one after its last. They rise.
+_Ranges = tuple[tuple[int, int], ...]
 KeyRanges = Mapping[tuple[str, int], _Ranges]  # By slot and seed. What is absent has all hashes.
 
 
@@ -18,7 +18,7 @@ def divided(
     known: KeyRanges, slot: str, seed: int, ends: Sequence[float]
 ) -> tuple[list[int], list[KeyRanges]]:
     """The hashes at which the parts after the first begin, and each part's ranges."""
-    ranges = known.get((slot, seed), ((0, _HASHES),))
+    ranges = known.get((slot, seed), _ALL)
     size = sum(end - first for first, end in ranges)
     cuts = [_hash_at(ranges, round(end * size)) for end in ends[:-1]]
     parts = (_within(ranges, *bounds) for bounds in pairwise([0, *cuts, _HASHES]))
@@ -27,7 +27,8 @@ def divided(
 
 def united(sources: Sequence[KeyRanges]) -> KeyRanges:
     keys = [key for key in sources[0] if all(key in each for each in sources)]
-    return {key: _merged([each for source in sources for each in source[key]]) for key in keys}
+    merged = {key: _merged([each for source in sources for each in source[key]]) for key in keys}
+    return {key: ranges for key, ranges in merged.items() if ranges != _ALL}
 
 
 def _hash_at(ranges: _Ranges, place: int) -> int:

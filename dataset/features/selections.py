@@ -6,7 +6,7 @@ number is then its old one's place among all that are kept.
 
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from numbers import Real
@@ -18,22 +18,22 @@ from numpy.typing import NDArray
 from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.common.frames import caller_level
-from fleetfeed.dataset.features import key_ranges
+from fleetfeed.dataset.features import key_ranges, selected_rows
 from fleetfeed.dataset.features.conditions import Condition, Predicate
 from fleetfeed.dataset.features.key_ranges import KeyRanges
 from fleetfeed.dataset.features.scan import small_parts
+from fleetfeed.dataset.features.selected_rows import Factors, Kept
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable
-from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.agreement import agree
 from fleetfeed.dataset.shuffle.exchange import Exchange
+from fleetfeed.dataset.shuffle.marks import Marks
 from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined
 from fleetfeed.dataset.store.budget import Budget
-from fleetfeed.dataset.store.rows import MemoryRows
+from fleetfeed.dataset.store.rows import Rows
 from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, LoadedShard, Shard
-from fleetfeed.dataset.store.spill import copied
 from fleetfeed.errors import ConfigError, DataError
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -59,16 +59,10 @@ class Selection(NamedTuple):
     key_ranges: KeyRanges
 
 
-class _Kept(NamedTuple):
-    shard: Shard
-    piece_starts: Sequence[int]
-    numbers: _native.NumberSet
-
-
 @dataclass(frozen=True)
 class Selector:
     exchange: Exchange
-    budget: Budget
+    budget: Budget  # Of the source or, in a concat, of the result.
 
     def split(
         self, source: Candidates, shares: object, seed: int | None, by: str | None
@@ -93,22 +87,21 @@ class Selector:
             return cut_at.searchsorted(positions, "right")
 
         try:
-            parts = self._marked(plan, part_of, range(len(ends)))
+            parts, budget = self._marked([plan], part_of, range(len(ends)))
         except _native.InvalidKey as error:
             raise DataError(f"cannot split: {error}", slot=by) from None
         has_share = np.diff([0, *ends]) > 0
         if key and total and any(not len(part.numbers) for part in compress(parts, has_share)):
             message = f"a part of the split by {by!r} is empty, as there are too few ids"
             warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
-        return [
-            Selection(self._shard_of([kept]), own) for kept, own in zip(parts, ranges, strict=True)
-        ]
+        shards = self._divided(source.shard, parts, budget)
+        return [Selection(shard, own) for shard, own in zip(shards, ranges, strict=True)]
 
     def filter(self, source: Candidates, predicate: Predicate) -> Selection:
         condition = Condition("condition", predicate, source.shard.schema, self.budget)
         plan = self._numbered(source, _DEFAULT_SEED, condition=condition)
-        kept = self._marked(plan, lambda rows, _: condition.holds(rows))
-        return Selection(self._shard_of(kept), source.key_ranges)
+        kept, budget = self._marked([plan], lambda rows, _: condition.holds(rows))
+        return Selection(self._divided(source.shard, kept, budget)[0], source.key_ranges)
 
     def downsample(
         self,
@@ -134,29 +127,34 @@ class Selector:
             positions = _native.selection_positions(numbers, total, seed, _SAMPLE_EPOCH)
             return (positions < round(float(rate) * total)) | ~is_sampled(rows)
 
-        sample = self._shard_of(self._marked(plan, is_kept))
+        (sample,) = self._divided(source.shard, *self._marked([plan], is_kept))
         if weight is not None:
+            # Until it is copied, the sample has an index and a table of its numbers.
+            budget = self.budget.holding(2 * len(sample.rows) * _native.INDEX_BYTES_PER_ROW)
             sample = self._weighted(
-                sample, weight, lambda rows: np.where(is_sampled(rows), 1 / rate, 1)
+                sample, budget, weight, lambda rows: np.where(is_sampled(rows), 1 / rate, 1)
             )
         return Selection(sample, source.key_ranges)
 
     def concat(self, sources: Sequence[Candidates]) -> Selection:
         variables = [each for s in sources for each in s.shard.schema.variables.values()]
         weights = dict.fromkeys(each.name for each in variables if each.is_weight)
-        parts: list[_Kept] = []
+        plans = [self._numbered(each, _DEFAULT_SEED, datasets=len(sources)) for each in sources]
+        parts, budget = self._marked(plans, lambda rows, _: np.ones(len(rows), bool))
+        shards, with_copies = [], budget
         for source in sources:
-            plan = self._numbered(source, _DEFAULT_SEED, datasets=len(sources))
-            (kept,) = self._marked(plan, lambda rows, _: np.ones(len(rows), bool))
             shard = source.shard
             for name in [name for name in weights if name not in shard.schema.slots]:
-                shard = self._weighted(shard, name, lambda rows: np.ones(len(rows)))
-            _require_same_kind(parts[0].shard if parts else shard, shard, len(parts))
-            if any(_overlap(earlier.shard, shard) for earlier in parts):
-                shard = self._copy(shard, shard.schema, small_parts(shard.rows, in_order=True))
-            parts.append(kept._replace(shard=shard))
-        ranges = key_ranges.united([source.key_ranges for source in sources])
-        return Selection(self._shard_of(parts), ranges)
+                shard = self._weighted(shard, with_copies, name, lambda rows: np.ones(len(rows)))
+                with_copies = with_copies.holding(shard.rows.memory)
+            shards.append(shard)
+            _require_same_kind(shards[0], shard, len(shards) - 1)
+        parts = [
+            part._replace(source=each.rows, bytes=each.rows.bytes)
+            for part, each in zip(parts, shards, strict=True)
+        ]
+        whole = self._shard_of(shards[0], selected_rows.joined(self.exchange, budget, parts), parts)
+        return Selection(whole, key_ranges.united([source.key_ranges for source in sources]))
 
     def _numbered(self, source: Candidates, seed: int, **arguments: object) -> Plan:
         if isinstance(origin := source.shard.origin, FleetOrigin) and origin.follows_spelling:
@@ -170,58 +168,44 @@ class Selector:
         )
         return agree(self.exchange, request)
 
-    def _marked(self, plan: Plan, choose: Chooser, parts: Sequence[int] = (True,)) -> list[_Kept]:
-        bits = [collectives.no_numbers(plan.agreement.numbers) for _ in parts]
-        for rows in filter(len, small_parts(plan.shard.rows)):
-            numbers = _native.instance_numbers(rows, plan.piece_starts)
-            chosen = choose(rows, numbers)
-            for part, of_part in zip(parts, bits, strict=True):
-                _native.mark(of_part, numbers[chosen == part])
-        for of_part in bits:
-            collectives.add_up(self.exchange, of_part)
-        return [_Kept(plan.shard, plan.piece_starts, _native.NumberSet(each)) for each in bits]
+    def _marked(
+        self, plans: Sequence[Plan], choose: Chooser, parts: Sequence[int] = (True,)
+    ) -> tuple[list[Kept], Budget]:
+        """Each part of each plan's rows, and the budget that is left beside their marks."""
+        bounds = [plan.agreement.numbers for plan in plans for _ in parts]
+        marks = Marks(self.exchange, self.budget, bounds)
+        counts, sizes = [0] * len(bounds), [0] * len(bounds)
+        for index, plan in enumerate(plans):
+            for rows in filter(len, small_parts(plan.shard.rows)):
+                numbers = _native.instance_numbers(rows, plan.piece_starts)
+                chosen, row_sizes = choose(rows, numbers), _native.row_sizes(rows)
+                for place, part in enumerate(parts, index * len(parts)):
+                    (own,) = np.nonzero(chosen == part)
+                    marks.add(place, numbers[own])
+                    counts[place] += len(own)
+                    sizes[place] += int(row_sizes[own].sum())
+        sources = [plan for plan in plans for _ in parts]
+        kept = [
+            Kept(plan.shard.rows, plan.piece_starts, numbers, count, size)
+            for plan, numbers, count, size in zip(
+                sources, marks.united(), counts, sizes, strict=True
+            )
+        ]
+        return kept, self.budget.holding(marks.memory)
 
-    def _shard_of(self, parts: Sequence[_Kept]) -> Shard:
-        """Rows in memory are shared. Those on disk are read, and the kept ones are copied."""
-        first, count = parts[0].shard, sum(len(part.numbers) for part in parts)
+    def _divided(self, source: Shard, parts: Sequence[Kept], budget: Budget) -> list[Shard]:
+        made = zip(selected_rows.divided(self.exchange, budget, parts), parts, strict=True)
+        return [self._shard_of(source, rows, [part]) for rows, part in made]
+
+    def _shard_of(self, first: Shard, rows: Rows, parts: Sequence[Kept]) -> Shard:
         call = self.exchange.name if self.exchange.world_size > 1 else ""
-        schema, origin = first.schema, first.origin_of_renumbered(call, count)
-        empty = MemoryRows.empty(schema)
-        shard = LoadedShard(empty, origin, first.merge_size)
+        origin = first.origin_of_renumbered(call, sum(len(part.numbers) for part in parts))
+        return LoadedShard(rows, origin, first.merge_size)
 
-        def selected(stores: Sequence[_native.Store]) -> _native.Store:
-            sources = [(s, p.piece_starts, p.numbers) for s, p in zip(stores, parts, strict=False)]
-            return _native.select(schema.native, sources)
-
-        in_memory = [store for part in parts if (store := part.shard.rows.store) is not None]
-        if len(in_memory) == len(parts):
-            return replace(shard, rows=MemoryRows(schema, selected(in_memory)))
-        pieces = (
-            selected([empty.store] * index + [rows])
-            for index, part in enumerate(parts)
-            for rows in small_parts(part.shard.rows, in_order=True)
-        )
-        return self._copy(shard, schema, pieces, from_disk=True)
-
-    def _weighted(
-        self, shard: Shard, name: str, factors_of: Callable[[_native.Store], NDArray[np.floating]]
-    ) -> Shard:
+    def _weighted(self, shard: Shard, budget: Budget, name: str, factors_of: Factors) -> Shard:
         schema = _with_weight(shard.schema, name)
-        column = schema.slots[name].number
-        pieces = (
-            _native.weighted(rows, schema.native, column, factors_of(rows).astype(np.float32))
-            for rows in filter(len, small_parts(shard.rows, in_order=True))
-        )
-        return self._copy(shard, schema, pieces)
-
-    def _copy(
-        self, shard: Shard, schema: Schema, pieces: Iterator[_native.Store], from_disk: bool = False
-    ) -> Shard:
-        budget = replace(self.budget, held=0)
-        if budget.space and (from_disk or shard.rows.disk):
-            # Each part of a split might fit in memory, but together they do not.
-            budget = budget.holding(budget.space.limit)
-        return replace(shard, rows=copied(pieces, schema, budget))
+        rows = selected_rows.weighted(self.exchange, budget, shard.rows, schema, name, factors_of)
+        return replace(shard, rows=rows)
 
 
 def _is_share(value: object) -> bool:
@@ -266,8 +250,3 @@ def _require_same_kind(first: Shard, other: Shard, index: int) -> None:
             raise ConfigError(
                 f"datasets 0 and {index} differ in {name}: {expected[name]} and {found[name]}"
             )
-
-
-def _overlap(earlier: Shard, later: Shard) -> bool:
-    first, second = earlier.rows.store, later.rows.store
-    return first is not None and second is not None and _native.have_a_row_in_common(first, second)

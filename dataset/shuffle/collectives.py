@@ -82,8 +82,3 @@ def add_up(exchange: Exchange, words: NDArray[np.uint64]) -> None:
         own = Array(dtype="uint64", shape=chunk.shape, data=chunk.tobytes())
         total = exchange.sync(Contribution(terms=Terms(mode="sum"), reduce=own)).reduced
         chunk[:] = np.frombuffer(total.data, np.uint64)
-
-
-def no_numbers(count: int) -> NDArray[np.uint64]:
-    """A bit for each instance number. A number is on one rank, so adding these up unites them."""
-    return np.zeros(-(-count // (8 * _WORD_BYTES)), np.uint64)

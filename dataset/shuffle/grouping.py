@@ -6,10 +6,10 @@ from typing import NamedTuple
 from fleetfeed import _native
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
-from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.agreement import agree
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.exchange import Exchange, Traffic
+from fleetfeed.dataset.shuffle.marks import Marks
 from fleetfeed.dataset.shuffle.moving import move
 from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.report import ShuffleReport
@@ -18,7 +18,6 @@ from fleetfeed.dataset.shuffle.routing import routing_of
 from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.rows import Rows
 from fleetfeed.dataset.store.shard import Groups, LoadedShard, Shard
-from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.errors import DataError
 
 
@@ -35,7 +34,7 @@ class Forming(NamedTuple):
 
 def form_groups(exchange: Exchange, request: Request) -> tuple[Request, Forming]:
     """Returns the same request for the groups, which are in no particular order yet."""
-    old, grouping, space = request.shard, request.routing.grouping, request.budget.space
+    old, grouping = request.shard, request.routing.grouping
     assert grouping
     routing = request.routing._replace(key=old.schema.key("group_by", grouping.by))
     by_key = replace(request, routing=routing, check_data=None)
@@ -46,7 +45,7 @@ def form_groups(exchange: Exchange, request: Request) -> tuple[Request, Forming]
     exchange.phase = "verify"
     schema = old.schema.in_groups()
     try:
-        packed, count = _packed(exchange, plan, rows, schema, space)
+        packed, count = _packed(exchange, plan, rows, schema, request.budget)
     except _native.GroupTooLarge as error:
         raise DataError(str(error), slot=grouping.by) from None
     except _native.InvalidKey as error:
@@ -76,7 +75,7 @@ def grouped_locally(shard: Shard, settings: Settings, budget: Budget) -> Shard:
 
 
 def _packed(
-    exchange: Exchange, plan: Plan, rows: Rows, schema: Schema, space: SpillSpace | None
+    exchange: Exchange, plan: Plan, rows: Rows, schema: Schema, budget: Budget
 ) -> tuple[Rows, int]:
     """This rank's groups, and how many all ranks have. They are numbered by their first rows."""
     key, grouping = plan.routing.key, plan.routing.grouping
@@ -87,15 +86,11 @@ def _packed(
     def grouper(pile: _native.Store) -> _native.Grouper:
         return _native.Grouper(pile, plan.new_piece_starts, key.number)
 
-    bits = collectives.no_numbers(plan.agreement.numbers)
-    for pile in rows.piles():
-        _native.mark(bits, grouper(pile).first_numbers())
-    collectives.add_up(exchange, bits)
-    firsts = _native.NumberSet(bits)
+    marks = Marks(exchange, budget, [plan.agreement.numbers])
+    for numbers in map(_native.Grouper.first_numbers, map(grouper, rows.piles())):
+        marks.add(0, numbers)
+    (firsts,) = marks.united()
     groups = rows.transformed(
-        lambda pile: grouper(pile).groups(schema.native, firsts, order),
-        schema,
-        space,
-        f"so many rows have one {key.name!r} that grouping them",
+        lambda pile: grouper(pile).groups(schema.native, firsts, order), schema, budget.space
     )
     return groups, len(firsts)

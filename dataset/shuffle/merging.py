@@ -19,8 +19,7 @@ class Merger:
 
     def merge(self, rows: Rows, space: SpillSpace | None) -> Rows:
         """The result is in the order of the ids' hashes. A spill must be in piles by those."""
-        work = "so many rows have one instance id that merging them"
-        rows = rows.transformed(self._merge, rows.schema, space, work)
+        rows = rows.transformed(self._merge, rows.schema, space)
         if self.groups_dropped:
             message = "merging dropped %d instances, in these groups: %s"
             _log.warning(message, self.rows_dropped, dict(self.groups_dropped))

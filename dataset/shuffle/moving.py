@@ -14,10 +14,11 @@ from fleetfeed.dataset.shuffle.plan import (
 )
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.rounds import Moved, Rounds
-from fleetfeed.dataset.store.piles import PILES_HELD
 from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.shard import ShuffledShard
 from fleetfeed.proto.coordinator_pb2 import Contribution, Count, Counts
+
+_SLICE_BYTES = 8 << 20
 
 
 def move(exchange: Exchange, request: Request, plan: Plan) -> tuple[Rows, Moved]:
@@ -75,6 +76,6 @@ def _outgoing_of_spill(plan: Plan, spill: Rows) -> Tallies:
     if isinstance(old, ShuffledShard) and old.layout.routes_by(plan.routing.key.name, ranks):
         tallies[plan.rank] = len(spill), spill.bytes
     else:  # Keys can be as skewed as they like.
-        for part in spill.slices(spill.memory // PILES_HELD, in_order=False):
+        for part in spill.slices(_SLICE_BYTES, in_order=False):
             tallies += np.array(Dispatch(plan, part, is_whole=False).outgoing, np.uint64)
     return [(rows, size) for rows, size in tallies.tolist()]

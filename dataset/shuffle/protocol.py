@@ -90,7 +90,7 @@ def _stage(exchange: Exchange, request: Request) -> Staged:
         rows = merger.merge(rows, request.budget.space)
         spilled += rows.disk
     if routing.merges or not moved.is_in_order:
-        rows = rows.permuted(plan.new_order(len(rows)), request.budget)
+        rows = rows.permuted(plan.new_order(len(rows)), request.budget.space)
         spilled += rows.disk
     origin = plan.origin_after(exchange.name)
     layout = _layout(exchange, plan, moved.checksum, len(rows))

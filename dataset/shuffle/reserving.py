@@ -1,7 +1,9 @@
 """The budget of a collective call: trainers that draw on the same memory count together."""
 
+from fleetfeed import _native
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.store.budget import SPILL, Budget
+from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.proto.coordinator_pb2 import Contribution, Grant, Need
 
 
@@ -16,6 +18,19 @@ def reserve(exchange: Exchange, budget: Budget, needed: int, work: str, cure: st
         return True
     need = Need(bytes=needed, may_spill=may_spill, work=work, cure=cure)
     return _ask(exchange, budget, need).fits
+
+
+def space_for_copy(
+    exchange: Exchange, budget: Budget, rows: int, size: int, work: str, from_disk: bool
+) -> SpillSpace | None:
+    """Where a copy of so many rows of that size goes, if not into memory. Every rank calls it.
+
+    Rows from the disk go back there if they may, or the small parts of a dataset would add up.
+    """
+    stays = from_disk and budget.space is not None
+    # An index that grows exists twice for a moment.
+    needed = 0 if stays else size + 2 * rows * _native.INDEX_BYTES_PER_ROW
+    return None if reserve(exchange, budget, needed, work) and not stays else budget.space
 
 
 def portion(exchange: Exchange, budget: Budget) -> Budget:

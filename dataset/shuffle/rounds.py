@@ -27,7 +27,7 @@ from fleetfeed.dataset.shuffle.reserving import portion
 from fleetfeed.dataset.store.piles import ByHash
 from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.spill import Spill
-from fleetfeed.dataset.store.spill_writers import PileSorter
+from fleetfeed.dataset.store.spill_writers import KeyTooLarge, PileSorter
 from fleetfeed.errors import DataError, FleetError
 from fleetfeed.proto.coordinator_pb2 import Contribution, Count, Round
 
@@ -72,10 +72,15 @@ class Rounds:
         for arrived in self._arrivals(slice_bytes):
             with self._writing():
                 destination.add(arrived)
+            del arrived  # It may be a giant group.
         self._exchange.phase = "verify"
         checksum = self._request.checked(plan, self._all_checksums)
-        with self._writing():
-            new_rows = destination.finish()
+        try:
+            with self._writing():
+                new_rows = destination.finish()
+        except KeyTooLarge as error:
+            assert plan.routing.key
+            raise DataError(str(error), slot=plan.routing.key.name) from None
         positions = None if plan.routing.gathers else plan.new_order(len(new_rows)).positions
         if positions is not None and len(positions) != len(new_rows):
             raise _native.InvalidRows("the rows that came do not add up to this rank's shard")
@@ -92,8 +97,11 @@ class Rounds:
         if space and memory_needed > space.room:
             self._disk_needed, spare = copies_bytes, space.room - space.buffer_bytes
             count.headrooms.append(space.disk_headroom())
-            key = plan.routing.key_number if plan.routing.gathers else None
+            key = plan.routing.key if plan.routing.gathers else None
             order = plan.new_order(rows) if key is None else ByHash(key)
+            if key and plan.shard.rows.store is None:
+                # What spilled rows set aside for a pass is free for a large group.
+                space = space._replace(held=space.held - plan.shard.rows.memory)
             with self._writing():
                 sorter = PileSorter(space, schema, order, rows, size)
             destination = _Destination(sorter.add, lambda: Spill(sorter.finish()), key is None)
@@ -140,9 +148,10 @@ class Rounds:
         read = partial(next, ((rows, plan.checksum_of(rows)) for rows in own), None)
         present = read()
         while present is not None:
-            coming = Background("the next slice", read)
+            is_giant = present[0].bytes > slice_bytes  # The next may be one too.
+            coming = read if is_giant else Background("the next slice", read).result
             yield present
-            present = coming.result()
+            present = coming()
 
     def _transfer(self, dispatch: Dispatch, incoming: Tallies) -> _native.Store:
         arrived, traffic = self._exchange.transfer(dispatch, incoming, self._request.pace)

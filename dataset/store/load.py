@@ -110,7 +110,7 @@ class Load(Pipeline):
 
     def _join_rows(self) -> Rows:
         """Indexes the workers' rows in file order, without copying a row."""
-        parts = [writer.take() for writer in self._writers]
+        parts = [writer.finish() for writer in self._writers]
         taken = [0] * len(parts)
         runs: list[Run] = []
         for task in self._tasks:

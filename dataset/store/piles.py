@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.schema.schema import Column, Schema
 
 Blocks = NDArray[np.uint64]  # A line for each block, with these columns.
 LABEL, OFFSET, ROWS, BYTES, CHECKSUM = range(5)
@@ -22,6 +22,11 @@ PILES_HELD = 3
 def working_bytes(rows: Any, size: Any) -> Any:
     """The memory that it takes to work on rows of that size. It takes arrays too."""
     return size + rows * WORKING_BYTES_PER_ROW
+
+
+def gathering_bytes(rows: int, size: int) -> int:
+    """The memory that it takes to merge or group them: the result, an index, and one to sort."""
+    return 2 * size + 3 * rows * _native.INDEX_BYTES_PER_ROW
 
 
 class Piles(NamedTuple):
@@ -52,7 +57,7 @@ class ByPosition(NamedTuple):
 class ByHash(NamedTuple):
     """No order, but all rows with the same value in this column are in one pile."""
 
-    column: int
+    key: Column
 
 
 def grouped(blocks: Blocks, room: int) -> list[Blocks]:

@@ -8,7 +8,6 @@ from fleetfeed import _native
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.store import sharing
-from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.piles import WORKING_BYTES_PER_ROW, ByPosition, working_bytes
 from fleetfeed.dataset.store.spill_space import SpillSpace
 
@@ -41,14 +40,12 @@ class Rows(ABC):
         """The rows of these groups."""
 
     @abstractmethod
-    def permuted(self, order: ByPosition, budget: Budget) -> "Rows":
+    def permuted(self, order: ByPosition, space: SpillSpace | None) -> "Rows":
         """The same rows by rising position."""
 
     @abstractmethod
-    def transformed(
-        self, transform: Transform, schema: Schema, space: SpillSpace | None, work: str
-    ) -> "Rows":
-        """New rows of `schema`, made pile by pile. An error names the `work` that lacks room."""
+    def transformed(self, transform: Transform, schema: Schema, space: SpillSpace | None) -> "Rows":
+        """New rows of `schema`, made pile by pile."""
 
     def slices(self, room: int, in_order: bool = True) -> Iterator[_native.Store]:
         """In parts that can each be worked on in `room` bytes, unless one row is larger."""
@@ -94,12 +91,10 @@ class MemoryRows(Rows):
         assert self.schema.members
         return MemoryRows(self.schema.members, _native.members_of(self.store))
 
-    def permuted(self, order: ByPosition, budget: Budget) -> Rows:
+    def permuted(self, order: ByPosition, space: SpillSpace | None) -> Rows:
         """Only the index is new."""
         store = _native.permute(self.store, order.permutation, order.piece_starts)
         return MemoryRows(self.schema, store)
 
-    def transformed(
-        self, transform: Transform, schema: Schema, space: SpillSpace | None, work: str
-    ) -> Rows:
+    def transformed(self, transform: Transform, schema: Schema, space: SpillSpace | None) -> Rows:
         return MemoryRows(schema, transform(self.store))

@@ -12,6 +12,7 @@ from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.load import Source
 from fleetfeed.dataset.store.piles import ByPosition
 from fleetfeed.dataset.store.rows import MemoryRows, Rows
+from fleetfeed.dataset.store.spill import sorted_on_disk
 
 S = TypeVar("S", bound="Shard")
 
@@ -120,6 +121,18 @@ class Shard:
         return self.rows.schema
 
     @property
+    def memory(self) -> int:
+        """With the index of the groups' rows, once that has been made."""
+        members = self.known_members
+        indexed = len(members.rows) if members and self.rows.store is not None else 0
+        return self.rows.memory + indexed * _native.INDEX_BYTES_PER_ROW
+
+    @property
+    def known_members(self) -> "Shard | None":
+        """`ungrouped`, if it has been asked for."""
+        return vars(self).get("_members")
+
+    @property
     def ungrouped(self) -> "Shard":
         """The same rows, each as an instance of its own."""
         return self._members if self.groups else self
@@ -152,7 +165,11 @@ class Shard:
     def shuffled_locally(self: S, seed: int, budget: Budget) -> S:
         count = len(self.rows)
         order = ByPosition(_native.Permutation(count, seed, 0, local=True), None, range(count))
-        return replace(self, rows=self.rows.permuted(order, budget))
+        needed = 0 if self.rows.store is None else count * _native.INDEX_BYTES_PER_ROW
+        if (space := budget.space) and needed > budget.for_work().tightest().available:
+            return replace(self, rows=sorted_on_disk(self.rows, order, space))
+        budget.for_work().require(needed, "the local shuffle")
+        return replace(self, rows=self.rows.permuted(order, space))
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is cached."""

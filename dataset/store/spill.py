@@ -2,8 +2,9 @@
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from heapq import nlargest
 from multiprocessing import reduction
 from typing import Any
 
@@ -14,7 +15,6 @@ from fleetfeed.common.background import Background
 from fleetfeed.common.progress import progress_bar
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.schema.schema import Schema
-from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.piles import (
     BYTES,
     OFFSET,
@@ -26,7 +26,7 @@ from fleetfeed.dataset.store.piles import (
     grouped,
     working_bytes,
 )
-from fleetfeed.dataset.store.rows import MemoryRows, Rows, RunReader, Transform
+from fleetfeed.dataset.store.rows import Rows, RunReader, Transform
 from fleetfeed.dataset.store.spill_space import SpillSpace
 from fleetfeed.dataset.store.spill_writers import PileSorter, SpillWriter
 from fleetfeed.errors import ConfigError, DataError
@@ -39,8 +39,9 @@ class Spill(Rows):
         self.schema, self._piles = piles.schema, piles
         rows, sizes = piles.totals(ROWS), piles.totals(BYTES)
         self.pile_starts: list[int] = np.cumsum([0, *rows]).tolist()  # And then the end.
-        self._largest_pile: int = max(map(working_bytes, rows, sizes), default=0)
-        self.bytes, self.disk, self.memory = sum(sizes), piles.disk, PILES_HELD * self._largest_pile
+        self.bytes, self.disk = sum(sizes), piles.disk
+        largest = nlargest(PILES_HELD, map(working_bytes, rows, sizes))
+        self.memory = sum(largest) + sum(each.nbytes for each in piles.blocks)
 
     def __len__(self) -> int:
         return self.pile_starts[-1]
@@ -62,29 +63,19 @@ class Spill(Rows):
     def members(self) -> Rows:
         return MemberSpill(self)
 
-    def permuted(self, order: ByPosition, budget: Budget) -> Rows:
-        if (space := budget.space) is None:
+    def permuted(self, order: ByPosition, space: SpillSpace | None) -> Rows:
+        if space is None:
             raise ConfigError(
                 "the rows are on disk, so reordering them needs the setting spill_dir"
             )
-        needed = self.bytes + len(self) * _native.INDEX_BYTES_PER_ROW
-        space.require_disk(needed)
-        with space.writing(needed), progress_bar("sort", self.bytes) as show:
-            sorter, done = PileSorter(space, self.schema, order, len(self), self.bytes), 0
-            for pile in self.piles():
-                sorter.add(pile)
-                show(done := done + pile.bytes)
-            return Spill(sorter.finish())
+        return sorted_on_disk(self, order, space)
 
-    def transformed(
-        self, transform: Transform, schema: Schema, space: SpillSpace | None, work: str
-    ) -> Rows:
+    def transformed(self, transform: Transform, schema: Schema, space: SpillSpace | None) -> Rows:
         assert space
-        space.require_room_for_pile(self._largest_pile, work)
         with space.writing(2 * self.disk):
             writer = SpillWriter(space, schema)
-            for pile in self.piles():
-                writer.add(transform(pile))
+            for number in range(len(self._piles.blocks)):
+                writer.add(transform(self.pile(number)))
             return Spill(writer.finish())
 
     def _in_fastest_order(self, room: int) -> Iterator[_native.Store]:
@@ -118,28 +109,15 @@ class MemberSpill(Spill):
         return _native.members_of(super()._read(blocks, by_key))
 
 
-def copied(
-    parts: Iterable[_native.Store],
-    schema: Schema,
-    budget: Budget,
-    first_number: int | None = None,
-) -> Rows:
-    """The rows in their order: in memory if they fit, or else on disk.
-
-    They keep their numbers, or are numbered in this order from `first_number`.
-    """
-    writer = _native.RowWriter(schema.native, False)
-    writer.next_number = first_number or 0
-    copy = writer.copy_all if first_number is None else writer.copy_renumbered
-    space, spilled, tightest = budget.space, None, budget.tightest()
-    for part in parts:
-        copy(part)
-        if not space and writer.memory > tightest.available:
-            raise DataError(f"a copy of the rows does not fit in {tightest.name}; set spill_dir")
-        if space and (spilled or writer.memory > space.room):
-            with space.writing(writer.memory):
-                (spilled := spilled or SpillWriter(space, schema)).drain(writer)
-    return Spill(spilled.finish()) if spilled else MemoryRows(schema, writer.take())
+def sorted_on_disk(rows: Rows, order: ByPosition, space: SpillSpace) -> Spill:
+    needed = rows.bytes + len(rows) * _native.INDEX_BYTES_PER_ROW
+    space.require_disk(needed)
+    with space.writing(needed), progress_bar("sort", rows.bytes) as show:
+        sorter, done = PileSorter(space, rows.schema, order, len(rows), rows.bytes), 0
+        for pile in rows.piles():
+            sorter.add(pile)
+            show(done := done + pile.bytes)
+        return Spill(sorter.finish())
 
 
 def _reopen(

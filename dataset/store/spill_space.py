@@ -8,7 +8,10 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+from typing import IO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.common.frames import caller_level
@@ -22,6 +25,7 @@ _GET_SEALS = 1034  # Linux's F_GET_SEALS, which conda's Pythons lack.
 _BEST_PILE_BYTES = 8 << 20
 _LEAST_BLOCK_BYTES, _GOOD_BLOCK_BYTES, _MOST_BLOCK_BYTES = 4 << 10, 128 << 10, 1 << 20
 LEAST_BUFFER_BYTES = 16 << 20  # This much may come on top of the limit.
+_GATHERING_BYTES = 48 << 20  # So may this much, if rows in memory have taken the limit.
 _PILES_PER_LIMIT = 8
 MORE_DISK = "free some, or choose another spill_dir"
 
@@ -61,12 +65,15 @@ class SpillSpace(NamedTuple):
             )
         return piles, min(self.block_bytes, self.buffer_bytes // piles)
 
-    def require_room_for_pile(self, working_bytes: int, work: str) -> None:
-        """For work that holds a pile and its result, where one key's rows cannot be divided."""
-        if (needed := 2 * working_bytes) > max(self.room, LEAST_BUFFER_BYTES):
-            raise DataError(
-                f"{work} needs {needed} bytes of memory, and the limit leaves {self.room}"
-            )
+    @property
+    def room_to_gather(self) -> int:
+        """For a pile and what is made of it, where one key's rows cannot be divided."""
+        return max(self.room, min(self.limit, _GATHERING_BYTES), LEAST_BUFFER_BYTES)
+
+    @property
+    def room_to_read(self) -> int:
+        """For one of the piles that a pass holds."""
+        return max(2 * self._most_pile_bytes, LEAST_BUFFER_BYTES)
 
     def require_usable(self) -> None:
         """So that a wrong folder fails at once, and not on the day that the data has grown."""
@@ -92,14 +99,14 @@ class SpillSpace(NamedTuple):
             raise DataError(problem, path=self.folder)
 
     def new_file(self, has_keys: bool) -> _native.SpillFile:
-        """Only this user can open it, and it has no name, so it ends with the process."""
-        self.require_usable()
-        with tempfile.TemporaryFile(dir=self.folder, buffering=0) as file:
-            with suppress(OSError):
-                fcntl.fcntl(file, _GET_SEALS)  # Only files in memory have seals.
-                message = f"spill_dir {self.folder} is in memory (tmpfs), so spilling saves none"
-                warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
+        with self._unnamed_file() as file:
             return _native.SpillFile(file.fileno(), has_keys)
+
+    def zeros(self, size: int) -> NDArray[np.uint8]:
+        """An array in a file, of which the kernel keeps in memory only what there is room for."""
+        with self.writing(size), self._unnamed_file() as file:
+            os.posix_fallocate(file.fileno(), 0, size)  # Or a full disk would be a crash.
+            return np.memmap(file, shape=size)
 
     @contextmanager
     def writing(self, needed: int) -> Iterator[None]:
@@ -109,6 +116,16 @@ class SpillSpace(NamedTuple):
         except OSError as error:
             problem = f"cannot spill ({error.strerror}); the rows need about {needed} bytes of disk"
             raise DataError(problem, path=self.folder) from None
+
+    def _unnamed_file(self) -> IO[bytes]:
+        """Only this user can open it, and it ends with the process."""
+        self.require_usable()
+        file = tempfile.TemporaryFile(dir=self.folder, buffering=0)  # noqa: SIM115
+        with suppress(OSError):
+            fcntl.fcntl(file, _GET_SEALS)  # Only files in memory have seals.
+            message = f"spill_dir {self.folder} is in memory (tmpfs), so spilling saves none"
+            warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
+        return file
 
     @property
     def _most_pile_bytes(self) -> int:

@@ -1,6 +1,7 @@
 """The ways in which rows become piles: in the order of writing, or sorted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
 
 import numpy as np
 
@@ -8,17 +9,24 @@ from fleetfeed import _native
 from fleetfeed.common import metrics
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.store.piles import (
+    BYTES,
     LABEL,
+    ROWS,
     Blocks,
     ByHash,
     ByPosition,
     Piles,
+    gathering_bytes,
     grouped,
     working_bytes,
 )
 from fleetfeed.dataset.store.spill_space import SpillSpace
 
 _LAST_HASH = 2**64 - 1
+
+
+class KeyTooLarge(Exception):
+    """The rows of one key do not fit in memory."""
 
 
 class SpillWriter:
@@ -57,7 +65,7 @@ class PileSorter:
 
     def add(self, rows: _native.Store) -> None:
         if isinstance(order := self._order, ByHash):
-            self._writer.add_by_hash(rows, order.column)
+            self._writer.add_by_hash(rows, order.key.number)
         else:
             stride = order.positions.step if order.positions else 1
             self._writer.add_by_position(rows, order.permutation, order.piece_starts, stride)
@@ -65,9 +73,38 @@ class PileSorter:
     def finish(self) -> Piles:
         self._writer.finish(isinstance(self._order, ByPosition) and bool(self._order.positions))
         del self._writer
-        blocks = _by_label(self._file.take_blocks())
+        return _piles_of(self._space, self._schema, self._file, list(self._piles_that_fit()))
+
+    def _piles_that_fit(self) -> Iterator[Blocks]:
+        """Those just written. One that is too large is divided, as far as its keys allow."""
+        blocks, space, order = _by_label(self._file.take_blocks()), self._space, self._order
         piles = np.split(blocks, np.flatnonzero(np.diff(blocks[:, LABEL])) + 1)
-        return _piles_of(self._space, self._schema, self._file, piles if len(blocks) else [])
+        column = order.key.number if isinstance(order, ByHash) else None
+        for pile in filter(len, piles):
+            rows, size = int(pile[:, ROWS].sum()), int(pile[:, BYTES].sum())
+            if column is None:
+                fits = rows == 1 or working_bytes(rows, size) <= space.room_to_read
+            else:
+                fits = gathering_bytes(rows, size) <= space.room_to_gather
+            if fits:
+                yield pile
+            elif self._file.divide(self._schema.native, pile, column):
+                yield from self._piles_that_fit()
+            else:
+                self._refuse_key(pile, rows, size)
+
+    def _refuse_key(self, pile: Blocks, rows: int, size: int) -> NoReturn:
+        if not isinstance(order := self._order, ByHash):
+            raise _native.InvalidRows("an instance came twice")
+        first = self._file.read(self._schema.native, pile[:1], False)
+        key = _native.first_key(first, order.key.number).decode(errors="backslashreplace")
+        shown = f"{key!r:.200}" if order.key.kind == _native.TEXT else key
+        raise KeyTooLarge(
+            f"the {rows} rows with the key {shown} take "
+            f"{size + rows * _native.INDEX_BYTES_PER_ROW} bytes, so bringing them together needs "
+            f"{gathering_bytes(rows, size)} bytes of memory, and the limit leaves "
+            f"{self._space.room_to_gather}; filter that key out, or raise memory_limit"
+        )
 
 
 def _by_label(blocks: Blocks) -> Blocks:

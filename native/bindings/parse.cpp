@@ -207,6 +207,7 @@ void bind_parsers(py::module_& module) {
       .def_readwrite("next_number", &RowWriter::next_number)
       .def_readwrite("rows_to_skip", &RowWriter::rows_to_skip)
       .def("take", &RowWriter::take)
+      .def("finish", &RowWriter::finish)
       .def("last_rows",
            [](const RowWriter& w, size_t count) { return py::bytes(last_rows(w, count)); })
       .def("copy_all", &RowWriter::copy_all, WithoutGil())

@@ -21,6 +21,10 @@ inline auto instance_numbers(const Store& store, const PieceStarts& piece_starts
   return for_each_row(store, [&](Row row) { return store.instance_number(row, piece_starts); });
 }
 
+inline auto row_sizes(const Store& store) {
+  return for_each_row(store, [](Row row) { return row.size(); });
+}
+
 inline auto seeded_key_hashes(const Store& store, uint32_t column, uint64_t seed) {
   return for_each_row(store, [&](Row row) {
     const uint64_t id = key_id(*store.schema, row, column);
@@ -37,10 +41,17 @@ inline auto selection_positions(const Array<uint64_t>& numbers, uint64_t size, u
 }
 
 inline void mark(Array<uint64_t> words, const Array<uint64_t>& numbers) {
+  uint64_t* const bits = words.mutable_data();
   for (py::ssize_t i = 0; i < numbers.size(); ++i) {
     const uint64_t number = numbers.data()[i];
-    words.mutable_at(number / NumberSet::kWordBits) |= uint64_t{1} << number % NumberSet::kWordBits;
+    if (NumberSet::words_for(number) > size_t(words.size())) throw std::out_of_range("no such bit");
+    NumberSet::mark(bits, number);
   }
+}
+
+inline NumberSet make_number_set(Array<uint64_t> words, uint64_t bound) {
+  if (NumberSet::words_for(bound) != size_t(words.size())) throw std::length_error("wrong size");
+  return NumberSet(words.mutable_data(), bound);
 }
 
 inline Store weighted_rows(const Store& store, std::shared_ptr<Schema> schema, uint32_t column,
@@ -59,22 +70,37 @@ inline auto make_grouper(std::shared_ptr<Store> store, PieceStarts piece_starts,
 inline void bind_selections(py::module_& module) {
   module.attr("SEARCH_ID_OF") = kSearchIdOf;
   SharedClass<NumberSet>(module, "NumberSet")
-      .def(py::init([](const Array<uint64_t>& words) {
-        return std::make_shared<NumberSet>(words.data(), words.size());
-      }))
+      .def(py::init(&make_number_set), py::arg().noconvert(), py::arg(), py::keep_alive<1, 2>())
+      .def_static("words_for", &NumberSet::words_for)
       .def("__len__", &NumberSet::size);
   module.def("mark", mark, py::arg().noconvert(), py::arg());
   module.def("instance_numbers", instance_numbers);
   module.def("seeded_key_hashes", seeded_key_hashes);
   module.def("selection_positions", selection_positions);
-  module.def("select", select_rows, WithoutGil());
-  module.def("have_a_row_in_common", have_a_row_in_common, WithoutGil());
+  module.def("row_sizes", row_sizes);
+  module.def("first_key", [](const Store& store, uint32_t column) {
+    return py::bytes(key_text(*store.schema, store.rows.at(0), column));
+  });
+  py::class_<Selected>(module, "Selected")
+      .def(py::init<std::shared_ptr<Store>, PieceStarts, NumberSet, uint64_t>(),
+           py::keep_alive<1, 4>())
+      .def("copy_to", copy_selected, WithoutGil());
+  SharedClass<Selection>(module, "Selection")
+      .def(py::init([](std::shared_ptr<Schema> schema, std::vector<Selected> sources,
+                       double least_share) {
+             GilRelease released;
+             return std::make_shared<Selection>(std::move(schema), std::move(sources), least_share);
+           }),
+           py::keep_alive<1, 3>())
+      .def_property_readonly("memory", &Selection::memory)
+      .def_property_readonly("new_memory", &Selection::new_memory)
+      .def("make", &Selection::make, WithoutGil());
   module.def("weighted", weighted_rows);
   py::register_local_exception<GroupTooLarge>(module, "GroupTooLarge");
   SharedClass<Grouper>(module, "Grouper")
       .def(py::init(&make_grouper))
       .def("first_numbers",
-           [](const Grouper& grouper) {
+           [](Grouper& grouper) {
              const std::vector<uint64_t> numbers =
                  without_gil([&] { return grouper.first_numbers(); });
              return Array<uint64_t>(numbers.size(), numbers.data());

@@ -25,10 +25,9 @@ inline Array<uint64_t> take_blocks(SpillFile& file) {
   return table;
 }
 
-inline std::vector<Block> blocks_of(const Array<uint64_t>& table) {
-  std::vector<Block> blocks(table.size() / kBlockFields);
-  append(reinterpret_cast<uint8_t*>(blocks.data()), table.data(), blocks.size() * sizeof(Block));
-  return blocks;
+inline Span<Block> blocks_in(const Array<uint64_t>& table) {
+  const auto* const first = reinterpret_cast<const Block*>(table.data());
+  return {first, first + table.size() / kBlockFields};
 }
 
 // For blocks that hold something other than rows.
@@ -38,7 +37,8 @@ inline void append_bytes(SpillFile& file, uint64_t label, const Array<uint8_t>& 
 }
 
 inline Array<uint8_t> read_bytes(const SpillFile& file, const Array<uint64_t>& line) {
-  Block block = blocks_of(line).at(0);
+  if (line.size() != kBlockFields) throw std::invalid_argument("this is not one block");
+  Block block = *blocks_in(line).first;
   block.rows = 0;  // It has no keys.
   Array<uint8_t> bytes(block.bytes);
   uint8_t* const out = bytes.mutable_data();
@@ -48,9 +48,16 @@ inline Array<uint8_t> read_bytes(const SpillFile& file, const Array<uint64_t>& l
 
 inline Store read_table(const SpillFile& file, std::shared_ptr<Schema> schema,
                         const Array<uint64_t>& table, bool by_key) {
-  const std::vector<Block> blocks = blocks_of(table);
+  const Span<Block> blocks = blocks_in(table);
   GilRelease released;
-  return read_blocks(schema, file, {blocks.data(), blocks.data() + blocks.size()}, by_key);
+  return read_blocks(schema, file, blocks, by_key);
+}
+
+inline bool divide_table(std::shared_ptr<SpillFile> file, std::shared_ptr<Schema> schema,
+                         const Array<uint64_t>& table, KeyColumn column) {
+  const Span<Block> blocks = blocks_in(table);
+  GilRelease released;
+  return divide_pile(schema, file, blocks, column);
 }
 
 inline void bind_spill(py::module_& module) {
@@ -69,7 +76,8 @@ inline void bind_spill(py::module_& module) {
       .def("append_bytes", append_bytes)
       .def("read_bytes", read_bytes)
       .def("take_blocks", take_blocks)
-      .def("read", read_table);
+      .def("read", read_table)
+      .def("divide", divide_table);
   SharedClass<PileWriter>(module, "PileWriter")
       .def(py::init<std::shared_ptr<SpillFile>, uint64_t, size_t, size_t>())
       .def("add_by_position", &PileWriter::add_by_position, WithoutGil())

@@ -1,9 +1,7 @@
-// Some instance numbers, as a bit for each number that there is.
+// Some numbers, as a bit for each number that there is. The bits lie in memory that it is lent.
 #pragma once
 
-#include <optional>
-
-#include "core/pages.h"
+#include "core/bytes.h"
 
 namespace fleetfeed {
 
@@ -11,32 +9,50 @@ class NumberSet {
  public:
   static constexpr uint64_t kWordBits = 64;
 
-  NumberSet(const uint64_t* words, size_t count) : words_(words, words + count) {
-    for (size_t i = 0; i < count; ++i) {
-      if (i % kWordsPerBlock == 0) before_block_.push_back(size_);
-      size_ += __builtin_popcountll(words[i]);
+  // The words that a set of numbers below `bound` takes: its bits, and then counts of them.
+  static size_t words_for(uint64_t bound) { return blocks_for(bound) * (kWordsPerBlock + 1); }
+
+  // Returns whether the number is new.
+  static bool mark(uint64_t* words, uint64_t number) {
+    const uint64_t bit = uint64_t{1} << number % kWordBits, old = words[number / kWordBits];
+    words[number / kWordBits] = old | bit;
+    return !(old & bit);
+  }
+
+  // Takes `words_for(bound)` words in which the numbers are marked, and fills in the counts.
+  NumberSet(uint64_t* words, uint64_t bound)
+      : bound_(bound), words_(words), before_block_(words + blocks_for(bound) * kWordsPerBlock) {
+    for (size_t i = 0; i < blocks_for(bound) * kWordsPerBlock; ++i) {
+      if (i % kWordsPerBlock == 0) before_block_[i / kWordsPerBlock] = size_;
+      size_ += count_ones(words[i]);
     }
   }
 
   uint64_t size() const { return size_; }
 
-  // How many numbers of the set are below this one, if it is in the set.
-  std::optional<uint64_t> place_of(uint64_t number) const {
-    const uint64_t word = number / kWordBits, bit = uint64_t{1} << number % kWordBits;
-    if (word >= words_.size() || !(words_[word] & bit)) return std::nullopt;
+  bool has(uint64_t number) const {
+    return number < bound_ && words_[number / kWordBits] >> number % kWordBits & 1;
+  }
+
+  // How many numbers of the set are below this one, which must be in it. It has no branch, so that
+  // the cache misses of several rows overlap.
+  uint64_t place_of(uint64_t number) const {
+    const uint64_t word = number / kWordBits, first = word - word % kWordsPerBlock;
     uint64_t place = before_block_[word / kWordsPerBlock];
-    for (size_t i = word - word % kWordsPerBlock; i < word; ++i) {
-      place += __builtin_popcountll(words_[i]);
+    for (size_t i = first; i < first + kWordsPerBlock - 1; ++i) {
+      place += count_ones(words_[i] & -uint64_t{i < word});
     }
-    return place + __builtin_popcountll(words_[word] & (bit - 1));
+    return place + count_ones(words_[word] & bit_mask(number % kWordBits));
   }
 
  private:
   static constexpr size_t kWordsPerBlock = 4;
 
-  const PageVector<uint64_t> words_;
-  PageVector<uint64_t> before_block_;
-  uint64_t size_ = 0;
+  static size_t blocks_for(uint64_t bound) { return bound / (kWordsPerBlock * kWordBits) + 1; }
+
+  uint64_t bound_, size_ = 0;
+  const uint64_t* words_;
+  uint64_t* before_block_;
 };
 
 }  // namespace fleetfeed

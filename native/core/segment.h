@@ -45,6 +45,14 @@ class Segment {
   const std::shared_ptr<MemoryFile>& file() const { return file_; }
   size_t offset() const { return offset_; }
 
+  // Frees what lies after the first `used` bytes, where a huge page may have been taken whole.
+  void trim(size_t used) {
+    const size_t kept = whole_pages(used);
+    if (kept >= size_) return;
+    madvise(data_ + kept, size_ - kept, MADV_NOHUGEPAGE);
+    madvise(data_ + kept, size_ - kept, MADV_DONTNEED);
+  }
+
   // Moves the first `size` bytes into the file, and maps them where they were. So pointers stay
   // valid, other threads can go on reading, and no more than one huge page exists twice.
   void move_into(MemoryFile& file, size_t offset, size_t size) {

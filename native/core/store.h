@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -14,11 +15,8 @@ namespace fleetfeed {
 struct Numbering {
   virtual ~Numbering() = default;
 
-  // For a row that lies in the same segments, but is left out. GCC would return an optional through
-  // the stack, and each row's cache miss would then hold up the next row's.
-  static constexpr uint64_t kNone = UINT64_MAX;
-
   virtual uint64_t find(Row row) const = 0;
+  virtual uint64_t memory() const { return 0; }
 };
 
 // Where rows lie, whatever the order they are read in.
@@ -34,6 +32,13 @@ struct Storage {
   std::shared_ptr<const Numbering> numbering;
   // The segments and extents are another store's, from which the index picks some rows.
   bool is_view = false;
+  // Of a selection: for each segment the bytes that it cannot free, with the rows that it left out.
+  std::vector<uint64_t> kept_alive;
+
+  uint64_t memory() const {
+    if (kept_alive.empty()) return bytes;
+    return std::accumulate(kept_alive.begin(), kept_alive.end(), numbering->memory());
+  }
 
   uint8_t* add_segment(size_t size) {
     return segments.emplace_back(std::make_shared<Segment>(size))->data();
@@ -91,7 +96,7 @@ struct Store {
   Storage storage;
   PageVector<Row> rows;
 
-  uint64_t memory() const { return storage.bytes + rows.size() * sizeof(Row); }
+  uint64_t memory() const { return storage.memory() + rows.size() * sizeof(Row); }
 
   uint64_t instance_number(Row row, const PieceStarts& piece_starts) const {
     return fleetfeed::instance_number(storage.number_of(row), piece_starts);
@@ -114,17 +119,12 @@ struct Store {
   }
 };
 
-// A view of no rows yet, to which some of `storage` can be added.
-inline Storage empty_view(Storage storage) {
-  storage.bytes = 0;
-  storage.is_view = true;
-  return storage;
-}
-
 // The rows from `first` up to `last`. None is copied.
 inline Store part(const Store& store, size_t first, size_t last) {
   if (first > last || last > store.rows.size()) throw std::out_of_range("no such rows");
-  Store part{store.schema, {store.storage.segments, {}, 0, store.storage.numbering}, {}};
+  Store part{store.schema, {}, {}};
+  part.storage.segments = store.storage.segments;
+  part.storage.numbering = store.storage.numbering;
   part.rows.assign(store.rows.begin() + first, store.rows.begin() + last);
   for (Row row : part.rows) part.storage.bytes += row.size();
   return part;

@@ -31,6 +31,15 @@ class RowWriter {
     return taken;
   }
 
+  // The same for the last time.
+  Store finish() {
+    if (const Segments& segments = store_.storage.segments; !segments.empty()) {
+      segments.back()->trim(next_ - segments.back()->data() + kPadding);
+    }
+    room_ = 0;
+    return std::exchange(store_, {store_.schema, {}, {}});
+  }
+
   // Forgets the rows written, and writes the next ones over them.
   void clear() {
     const Segments old = take().storage.segments;

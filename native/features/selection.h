@@ -1,18 +1,63 @@
-// A store of some rows of other stores, numbered densely. No row is copied.
+// Some rows of other stores, numbered densely. Most stay where they are.
 #pragma once
 
 #include "core/number_set.h"
-#include "core/store.h"
+#include "core/writer.h"
 
 namespace fleetfeed {
 
-// A store, its piece starts, and the numbers to keep among those of all trainers' rows.
-using Selected = std::tuple<std::shared_ptr<Store>, PieceStarts, std::shared_ptr<NumberSet>>;
+// The rows of a store whose numbers are among those kept. Their new ones begin at `first_number`.
+struct Selected {
+  std::shared_ptr<Store> store;
+  PieceStarts piece_starts;
+  NumberSet kept;
+  uint64_t first_number;
 
-// The rows keep their order, and each source's numbers follow those of the one before.
-Store select_rows(std::shared_ptr<Schema> schema, const std::vector<Selected>& sources);
+  uint64_t old_number(Row row) const { return store->instance_number(row, piece_starts); }
+  uint64_t new_number(Row row) const { return first_number + kept.place_of(old_number(row)); }
+};
 
-// A row has one number, so sources that have a row in common cannot both be selected from.
-bool have_a_row_in_common(const Store& earlier, const Store& later);
+void copy_selected(const Selected& source, RowWriter& writer);
+
+class AddressNumbering;
+
+// Finds out what a store of the sources' rows would take, before it is made. The store refers to no
+// source but only to segments, so a selection of selections costs what the first did.
+class Selection {
+ public:
+  // A row is copied if it comes a second time, since it can have only one number, or if less than
+  // `least_share` of its segment is kept, so that the segment can be freed.
+  Selection(std::shared_ptr<Schema> schema, std::vector<Selected> sources, double least_share);
+
+  uint64_t memory() const;      // All that the store would keep alive.
+  uint64_t new_memory() const;  // The part of that which does not exist yet.
+
+  // The rows keep their order. Call it once.
+  Store make();
+
+ private:
+  // What is known of one segment.
+  struct Use {
+    std::shared_ptr<Segment> segment;
+    uint64_t bytes = 0, kept_bytes = 0;
+    const uint8_t *first_kept = nullptr, *last_kept = nullptr, *end = nullptr;
+    bool is_shared = false;
+  };
+
+  void survey(size_t source);
+  void find_copies();
+  template <class Visit>
+  void for_each_kept(Visit visit) const;
+
+  const std::shared_ptr<Schema> schema_;
+  const std::vector<Selected> sources_;
+  std::vector<Use> uses_;
+  std::optional<SegmentFinder> finder_;  // Gives a row's place in `uses_`.
+  std::vector<bool> is_kept_;            // For each row of the sources.
+  std::vector<bool> is_copied_;          // For each row that is kept.
+  uint32_t least_row_size_ = kMaxRowSize;
+  uint64_t bytes_ = 0, copied_bytes_ = 0;
+  std::shared_ptr<AddressNumbering> numbering_;
+};
 
 }  // namespace fleetfeed

@@ -18,80 +18,77 @@ uint64_t sort_key(const Schema& schema, Row row, uint32_t column) {
   return value < 0 ? zero - magnitude : zero + magnitude;
 }
 
-struct Member {
-  uint64_t sort_key, number;
-  Row row;
-
-  bool operator<(const Member& other) const {
-    return std::tie(sort_key, number) < std::tie(other.sort_key, other.number);
-  }
-};
-
 }  // namespace
 
 Grouper::Grouper(std::shared_ptr<const Store> store, PieceStarts piece_starts, uint32_t key)
-    : store_(std::move(store)), piece_starts_(std::move(piece_starts)) {
+    : store_(std::move(store)), piece_starts_(std::move(piece_starts)), key_(key) {
   by_key_.reserve(store_->rows.size());
   store_->scan([&](Row row) { by_key_.push_back({key_hash(*store_->schema, row, key), row}); });
   sort_by_key(by_key_);
 }
 
-// Calls visit(members, first number, bytes).
+// Calls visit(first member, end of the members, first number, bytes).
 template <class Visit>
-void Grouper::for_each_group(Visit visit) const {
-  std::vector<Member> members;
+void Grouper::for_each_group(Visit visit) {
+  KeyedRow* const end = by_key_.data() + by_key_.size();
   InterruptPoller poller;
-  for (size_t next = 0; next < by_key_.size(); members.clear()) {
+  for (KeyedRow *first = by_key_.data(), *last; first != end; first = last) {
     uint64_t first_number = UINT64_MAX, bytes = 0;
-    for (const uint64_t key = by_key_[next].key; next < by_key_.size() && by_key_[next].key == key;
-         ++next) {
-      if (next + kPrefetchRows < by_key_.size()) prefetch_start(by_key_[next + kPrefetchRows].row);
-      const Row row = by_key_[next].row;
-      members.push_back({0, store_->instance_number(row, piece_starts_), row});
-      first_number = std::min(first_number, members.back().number);
-      bytes += row.size();
+    for (last = first; last != end && last->key == first->key; ++last) {
+      if (size_t(end - last) > kPrefetchRows) prefetch_start(last[kPrefetchRows].row);
+      first_number = std::min(first_number, store_->instance_number(last->row, piece_starts_));
+      bytes += last->row.size();
       poller.advance(1);
     }
     if (kGroupHeaderSize + bytes > kMaxRowSize) {
-      throw GroupTooLarge("a group has " + std::to_string(members.size()) + " rows of " +
-                          std::to_string(bytes) + " bytes, and the limit is 1 GiB");
+      throw GroupTooLarge("the " + std::to_string(last - first) + " rows with the key " +
+                          key_text(*store_->schema, first->row, key_) + " take " +
+                          std::to_string(bytes) + " bytes, and a group may have 1 GiB");
     }
-    visit(members, first_number, bytes);
+    visit(first, last, first_number, bytes);
   }
 }
 
-std::vector<uint64_t> Grouper::first_numbers() const {
+std::vector<uint64_t> Grouper::first_numbers() {
   std::vector<uint64_t> numbers;
-  for_each_group([&](auto&, uint64_t first_number, size_t) { numbers.push_back(first_number); });
+  for_each_group([&](auto, auto, uint64_t number, size_t) { numbers.push_back(number); });
   return numbers;
 }
 
 Store Grouper::groups(std::shared_ptr<Schema> schema, const NumberSet& all_first_numbers,
-                      std::optional<uint32_t> order) const {
+                      std::optional<uint32_t> order) {
   if (!schema->members) throw std::invalid_argument("the schema is not one of groups");
   if (order >= store_->schema->columns.size()) throw std::out_of_range("no such column");
   RowWriter writer(std::move(schema));
-  for_each_group([&](std::vector<Member>& members, uint64_t first_number, size_t bytes) {
-    if (order) {
-      for (Member& member : members)
-        member.sort_key = sort_key(*store_->schema, member.row, *order);
+  const auto number_of = [&](Row row) { return store_->instance_number(row, piece_starts_); };
+  for_each_group([&](KeyedRow* first, KeyedRow* last, uint64_t first_number, size_t bytes) {
+    // The members are sorted where they are, so that a large group takes no more memory.
+    for (KeyedRow* each = first; each != last; ++each) {
+      each->key = order ? sort_key(*store_->schema, each->row, *order) : number_of(each->row);
     }
-    std::sort(members.begin(), members.end());
-    writer.next_number = all_first_numbers.place_of(first_number).value();
+    std::sort(first, last, [&](const KeyedRow& a, const KeyedRow& b) {
+      return a.key != b.key ? a.key < b.key : number_of(a.row) < number_of(b.row);
+    });
+    if (!all_first_numbers.has(first_number)) throw std::logic_error("a group has no number");
+    writer.next_number = all_first_numbers.place_of(first_number);
     writer.write_group(bytes, [&](uint8_t* out) {
-      for (const Member& member : members) {
-        uint8_t* const copy = std::exchange(out, append(out, member.row.data(), member.row.size()));
-        store(copy, store_->storage.number_of(member.row));
+      for (const KeyedRow* each = first; each != last; ++each) {
+        const Row row = each->row;
+        uint8_t* const copy = std::exchange(out, append(out, row.data(), row.size()));
+        store(copy, store_->storage.number_of(row));
       }
     });
   });
-  return writer.take();
+  by_key_ = {};
+  return writer.finish();
 }
 
 Store members_of(const Store& groups) {
   if (!groups.schema->members) throw std::invalid_argument("the rows are not groups");
-  Store members{groups.schema->members, empty_view(groups.storage), {}};
-  members.storage.numbering = nullptr;  // Members hold their own numbers.
+  Store members{groups.schema->members, {}, {}};  // They hold their own numbers.
+  members.storage.segments = groups.storage.segments;
+  members.storage.extents = groups.storage.extents;
+  members.storage.is_view = true;
   InterruptPoller poller;
   for (Row group : groups.rows) {
     for_each_member(*groups.schema, group, [&](Row member) {

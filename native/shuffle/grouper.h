@@ -16,19 +16,21 @@ class Grouper {
   Grouper(std::shared_ptr<const Store> store, PieceStarts piece_starts, uint32_t key);
 
   // The least instance number in each group.
-  std::vector<uint64_t> first_numbers() const;
+  std::vector<uint64_t> first_numbers();
 
   // Each group's number is the place of its first number among all trainers'. Its rows are in the
-  // order of that column's value, if there is one, and then of their numbers.
+  // order of that column's value, if there is one, and then of their numbers. It can be called
+  // once.
   Store groups(std::shared_ptr<Schema> schema, const NumberSet& all_first_numbers,
-               std::optional<uint32_t> order) const;
+               std::optional<uint32_t> order);
 
  private:
   template <class Visit>
-  void for_each_group(Visit visit) const;
+  void for_each_group(Visit visit);
 
   const std::shared_ptr<const Store> store_;
   const PieceStarts piece_starts_;
+  const uint32_t key_;
   PageVector<KeyedRow> by_key_;
 };
 

@@ -1,7 +1,8 @@
 #include "shuffle/piles.h"
 
+#include <set>
+
 #include "shuffle/reorder.h"
-#include "shuffle/routing.h"
 
 namespace fleetfeed {
 
@@ -27,6 +28,31 @@ PageVector<Row> ordered(PageVector<Row> rows, const PageVector<uint64_t>& keys) 
   return by_distinct_keys(entries);
 }
 
+std::pair<Store, PageVector<uint64_t>> read_with_keys(std::shared_ptr<const Schema> schema,
+                                                      const SpillFile& file, Span<Block> blocks) {
+  size_t count = 0, bytes = 0;
+  for (const Block& block : blocks) {
+    count += block.rows;
+    bytes += block.bytes;
+    file.announce_read(block);
+  }
+  Store store{std::move(schema), {}, {}};
+  store.rows.reserve(count);
+  // A row that is alone may be a giant group, whose memory must not be kept for the next pile.
+  const size_t size = bytes + kPadding;
+  store.storage.segments = {count == 1 ? std::make_shared<Segment>(size) : file.memory_for(size)};
+  uint8_t* at = store.storage.segments[0]->data();
+  store.storage.add_extent(at, bytes);
+  PageVector<uint64_t> keys(file.has_keys() ? count : 0);
+  InterruptPoller poller;
+  for (const Block& block : blocks) {
+    file.read(block, at, file.has_keys() ? &keys[store.rows.size()] : nullptr);
+    for (size_t i = 0; i < block.rows; ++i, at += Row(at).size()) store.rows.emplace_back(at);
+    poller.advance(block.rows);
+  }
+  return {std::move(store), std::move(keys)};
+}
+
 }  // namespace
 
 PileWriter::PileWriter(std::shared_ptr<SpillFile> file, uint64_t last_key, size_t piles,
@@ -43,6 +69,12 @@ PileWriter::PileWriter(std::shared_ptr<SpillFile> file, uint64_t last_key, size_
     uint8_t* const end = memory_.data() + (pile + 1) * block_bytes_;
     buffers_.push_back(Buffer::empty(end, block_bytes_ - block_bytes_ * pile / count));
   }
+}
+
+PileWriter::PileWriter(std::shared_ptr<SpillFile> file, std::vector<uint64_t> cuts,
+                       size_t block_bytes)
+    : PileWriter(std::move(file), UINT64_MAX, cuts.size() + 1, block_bytes) {
+  cuts_ = std::move(cuts);
 }
 
 void PileWriter::add_by_position(const Store& store, const Permutation& permutation,
@@ -75,10 +107,14 @@ void PileWriter::add(const Store& source, Row row, uint64_t key) {
   if (key > last_key_) throw InvalidRows("a row lies beyond the last pile");
   rows_ += 1;
   sum_of_hashed_keys_ += hash_of(key);
-  const size_t pile = key / keys_per_pile_, size = row.size();
+  const size_t size = row.size();
+  const size_t pile = cuts_.empty()
+                          ? key / keys_per_pile_
+                          : std::upper_bound(cuts_.begin(), cuts_.end(), key) - cuts_.begin();
   const uint64_t number = source.storage.number_of(row);
   if (size + kKeySize > block_bytes_) {
-    std::vector<uint8_t> alone(row.data(), row.data() + size);
+    if (number == row.number()) return file_->append(pile, row.data(), size, &key, 1);
+    PageVector<uint8_t> alone(row.data(), row.data() + size);
     store(alone.data(), number);
     return file_->append(pile, alone.data(), size, &key, 1);
   }
@@ -106,25 +142,37 @@ void PileWriter::flush(size_t pile) {
 
 Store read_blocks(std::shared_ptr<const Schema> schema, const SpillFile& file, Span<Block> blocks,
                   bool by_key) {
-  size_t count = 0, bytes = 0;
-  for (const Block& block : blocks) {
-    count += block.rows;
-    bytes += block.bytes;
-    file.announce_read(block);
-  }
-  Store store{std::move(schema), {}, {}};
-  store.rows.reserve(count);
-  uint8_t* at = store.storage.segments.emplace_back(file.memory_for(bytes + kPadding))->data();
-  store.storage.add_extent(at, bytes);
-  PageVector<uint64_t> keys(file.has_keys() ? count : 0);
-  InterruptPoller poller;
-  for (const Block& block : blocks) {
-    file.read(block, at, file.has_keys() ? &keys[store.rows.size()] : nullptr);
-    for (size_t i = 0; i < block.rows; ++i, at += Row(at).size()) store.rows.emplace_back(at);
-    poller.advance(block.rows);
-  }
+  auto [store, keys] = read_with_keys(std::move(schema), file, blocks);
   if (by_key && file.has_keys()) store.rows = ordered(std::move(store.rows), keys);
-  return store;
+  return std::move(store);
+}
+
+bool divide_pile(std::shared_ptr<const Schema> schema, std::shared_ptr<SpillFile> file,
+                 Span<Block> blocks, KeyColumn column) {
+  constexpr size_t kSamples = 64, kBlockBytes = 64 << 10;
+  const auto for_each_row = [&](auto visit) {
+    for (const Block& block : blocks) {
+      const auto [store, keys] = read_with_keys(schema, *file, {&block, &block + 1});
+      for (size_t i = 0; i < store.rows.size(); ++i) {
+        const Row row = store.rows[i];
+        visit(store, row, column ? key_hash(*schema, row, *column) : keys.at(i));
+      }
+    }
+  };
+  uint64_t total = 0, seen = 0, samples = 0, lowest = UINT64_MAX, highest = 0;
+  for (const Block& block : blocks) total += block.bytes;
+  // Keys are sampled by their bytes, and each gets a pile to itself, so the heavy ones stand alone.
+  std::set<uint64_t> cuts;
+  for_each_row([&](const Store&, Row row, uint64_t key) {
+    lowest = std::min(lowest, key), highest = std::max(highest, key);
+    const uint64_t due = (seen += row.size()) * kSamples / total;
+    if (std::exchange(samples, due) != due) cuts.insert({key, key + 1});
+  });
+  if (lowest >= highest) return false;
+  PileWriter writer(file, {cuts.begin(), cuts.end()}, kBlockBytes);
+  for_each_row([&](const Store& store, Row row, uint64_t key) { writer.add(store, row, key); });
+  writer.finish(false);
+  return true;
 }
 
 }  // namespace fleetfeed

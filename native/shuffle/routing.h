@@ -53,6 +53,14 @@ inline uint64_t key_hash(const Schema& schema, Row row, uint32_t column) {
   return xxh64(&id, sizeof id, 0);
 }
 
+// For a message.
+inline std::string key_text(const Schema& schema, Row row, uint32_t column) {
+  if (column & kSearchIdOf) return std::to_string(key_id(schema, row, column));
+  const Field field = find_field(schema, row, column);
+  if (schema.columns[column].kind == kId) return std::to_string(int64_t(field.id(0)));
+  return std::string(field.text().substr(0, field.count - !schema.columns[column].is_line_field()));
+}
+
 // Rows are routed by the hash of this column if there is one, and otherwise by their positions.
 using KeyColumn = std::optional<uint32_t>;
 

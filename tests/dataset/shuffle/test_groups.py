@@ -150,10 +150,10 @@ def test_one_key_with_half_of_the_rows_works_or_is_refused_with_its_size(tmp_pat
     dataset.global_shuffle()
     rows = np.concatenate([batch["n"][batch["user"] == 0] for batch in dataset])
     assert np.array_equal(rows, np.arange(0, 600_000, 2))
-    tight = one_user_with_half_of(600_000, memory_limit=4 << 20, spill_dir=tmp_path)
-    with pytest.raises(ff.DataError, match=r"so many rows have one 'user' .* needs \d+ bytes"):
+    tight = one_user_with_half_of(800_000, memory_limit=4 << 20, spill_dir=tmp_path)
+    with pytest.raises(ff.DataError, match=r"400000 rows with the key 0 take \d+ bytes.* needs"):
         tight.global_shuffle()
-    assert tight.get_memory_data_size() == 600_000
+    assert tight.get_memory_data_size() == 800_000
 
 
 @pytest.mark.parametrize(
