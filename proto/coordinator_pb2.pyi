@@ -169,7 +169,7 @@ class Agreement(_message.Message):
     def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[int]] = ..., on_one_host: bool = ..., follows_spelling: bool = ..., in_windows: bool = ..., bytes: _Optional[int] = ...) -> None: ...
 
 class Count(_message.Message):
-    __slots__ = ("outgoing", "headrooms", "copies", "working_bytes_per_row", "checksum", "maps_rows", "may_spill", "is_spilled", "slice_bytes")
+    __slots__ = ("outgoing", "headrooms", "copies", "working_bytes_per_row", "checksum", "maps_rows", "may_spill", "needs_rounds", "slice_bytes")
     OUTGOING_FIELD_NUMBER: _ClassVar[int]
     HEADROOMS_FIELD_NUMBER: _ClassVar[int]
     COPIES_FIELD_NUMBER: _ClassVar[int]
@@ -177,7 +177,7 @@ class Count(_message.Message):
     CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     MAPS_ROWS_FIELD_NUMBER: _ClassVar[int]
     MAY_SPILL_FIELD_NUMBER: _ClassVar[int]
-    IS_SPILLED_FIELD_NUMBER: _ClassVar[int]
+    NEEDS_ROUNDS_FIELD_NUMBER: _ClassVar[int]
     SLICE_BYTES_FIELD_NUMBER: _ClassVar[int]
     outgoing: bytes
     headrooms: _containers.RepeatedCompositeFieldContainer[Headroom]
@@ -186,9 +186,9 @@ class Count(_message.Message):
     checksum: int
     maps_rows: bool
     may_spill: bool
-    is_spilled: bool
+    needs_rounds: bool
     slice_bytes: int
-    def __init__(self, outgoing: _Optional[bytes] = ..., headrooms: _Optional[_Iterable[_Union[Headroom, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ..., maps_rows: bool = ..., may_spill: bool = ..., is_spilled: bool = ..., slice_bytes: _Optional[int] = ...) -> None: ...
+    def __init__(self, outgoing: _Optional[bytes] = ..., headrooms: _Optional[_Iterable[_Union[Headroom, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ..., maps_rows: bool = ..., may_spill: bool = ..., needs_rounds: bool = ..., slice_bytes: _Optional[int] = ...) -> None: ...
 
 class Headroom(_message.Message):
     __slots__ = ("name", "pool", "available", "is_disk")

@@ -42,6 +42,7 @@ def deal(
     Rows `may_stay` only if they have the groups that the request asks for.
     """
     may_stay &= request.routing.key is None and request.shard.rows.store is not None
+    may_stay = may_stay and (earlier is not None or request.can_route_at_once())
     exchange.phase = "agree"
     plan = agree(exchange, request, may_stay)
     if plan.agreement.in_windows:

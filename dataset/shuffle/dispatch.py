@@ -22,7 +22,8 @@ class Dispatch:
         self.maps_rows = is_whole and plan.world_size > 1 and plan.agreement.on_one_host
         self.outgoing: Tallies = [(len(store), store.bytes)]
         # Alone, all rows stay here, but keys are checked so that a bad one fails as in a fleet.
-        if plan.world_size > 1 or plan.routing.key:
+        self.has_outbox = plan.world_size > 1 or plan.routing.key is not None
+        if self.has_outbox:
             self.outbox = self._route(window_bits, sums_checksum)
             self.outgoing, self.checksum = self.outbox.tallies, self.outbox.checksum
         else:

@@ -23,9 +23,9 @@ _SLICE_BYTES = 8 << 20
 
 def move(exchange: Exchange, request: Request, plan: Plan) -> tuple[Rows, Moved]:
     """All rows go at once if every rank has the memory for that, and otherwise in rounds."""
-    if (store := plan.shard.rows.store) is None:
-        outgoing = _outgoing_of_spill(plan, plan.shard.rows)
-        counts = _count(exchange, Count(outgoing=encode_tallies(outgoing), is_spilled=True))
+    if (store := plan.shard.rows.store) is None or not request.can_route_at_once():
+        outgoing = _estimated_outgoing(plan, plan.shard.rows)
+        counts = _count(exchange, Count(outgoing=encode_tallies(outgoing), needs_rounds=True))
     else:
         dispatch = Dispatch(plan, store, is_whole=True, sums_checksum=plan.known_checksum is None)
         outgoing, counts = dispatch.outgoing, _count(exchange, _needs(request, plan, dispatch))
@@ -43,13 +43,15 @@ def _needs(request: Request, plan: Plan, dispatch: Dispatch) -> Count:
     store, routing, maps_rows = dispatch.store, plan.routing, dispatch.maps_rows
     copies = [not plan.agreement.on_one_host, routing.gathers].count(True)
     working_bytes = SORT_BYTES_PER_ROW if routing.key and (copies or maps_rows) else 0
-    # Routing the rows takes a second index of them, and handing that to the neighbours a third.
-    indices = len(store) * _native.INDEX_BYTES_PER_ROW * (2 if maps_rows else 1)
+    # Routing the rows has taken a second index of them, and handing that over takes a third.
+    indices = len(store) * _native.INDEX_BYTES_PER_ROW * (dispatch.has_outbox + maps_rows)
+    if maps_rows or not copies:  # The new shard is only an index.
+        working_bytes += _native.INDEX_BYTES_PER_ROW
     return Count(
         outgoing=encode_tallies(dispatch.outgoing),
         headrooms=request.budget.holding(indices).headrooms(),
         copies=copies,
-        working_bytes_per_row=working_bytes + maps_rows * _native.INDEX_BYTES_PER_ROW,
+        working_bytes_per_row=working_bytes,
         maps_rows=maps_rows,
         checksum=dispatch.checksum,
         may_spill=request.budget.spill_dir is not None,
@@ -67,15 +69,15 @@ def _move_at_once(
     return MemoryRows(plan.shard.schema, store), Moved(plan.world_size > 1, kept, checksum, traffic)
 
 
-def _outgoing_of_spill(plan: Plan, spill: Rows) -> Tallies:
-    """An estimate, which only sizes the piles and checks for room. It spares reading the rows."""
+def _estimated_outgoing(plan: Plan, rows: Rows) -> Tallies:
+    """It only sizes the piles and checks for room. That spares reading the rows."""
     ranks, old = plan.world_size, plan.shard
     if ranks == 1 or plan.routing.key is None:
-        return [(-(-len(spill) // ranks), -(-spill.bytes // ranks))] * ranks
+        return [(-(-len(rows) // ranks), -(-rows.bytes // ranks))] * ranks
     tallies = np.zeros((ranks, 2), np.uint64)
     if isinstance(old, ShuffledShard) and old.layout.routes_by(plan.routing.key.name, ranks):
-        tallies[plan.rank] = len(spill), spill.bytes
+        tallies[plan.rank] = len(rows), rows.bytes
     else:  # Keys can be as skewed as they like.
-        for part in spill.slices(_SLICE_BYTES, in_order=False):
+        for part in rows.slices(_SLICE_BYTES, in_order=False):
             tallies += np.array(Dispatch(plan, part, is_whole=False).outgoing, np.uint64)
-    return [(rows, size) for rows, size in tallies.tolist()]
+    return [(count, size) for count, size in tallies.tolist()]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from fleetfeed import _native
 from fleetfeed.dataset.shuffle.exchange import SendPace
 from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.routing import Routing
@@ -26,6 +27,11 @@ class Request:
     ignores_spelling: bool = False  # Of paths, in the rows' numbers.
     # Given the number and the checksum of all instances, raises if a loaded state is not of them.
     check_data: Callable[[int, int], None] | None = None
+
+    def can_route_at_once(self) -> bool:
+        """Routing takes a second index of the rows before the ranks can count their needs."""
+        needed = len(self.shard.rows) * _native.INDEX_BYTES_PER_ROW * self.budget.trainers
+        return needed <= self.budget.for_result().tightest().available
 
     def checked(self, plan: Plan, sum_of_checksums: int) -> int:
         """The checksum of all instances, once it is found to fit the loaded state."""

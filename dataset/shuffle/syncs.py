@@ -84,7 +84,7 @@ def _count(contributions: Contributions) -> list[pb.SyncResult]:
     """Tells each rank what it will receive, unless some rank lacks the room for that."""
     counts = [each.count for each in contributions]
     incoming = _by_recipient(each.outgoing for each in counts)
-    in_rounds = any(each.is_spilled for each in counts)
+    in_rounds = any(each.needs_rounds for each in counts)
     shortages = [] if in_rounds else list(_shortages(counts, incoming))
     if any(counts[rank].may_spill for shortage in shortages for rank in shortage.ranks):
         in_rounds = True  # The ranks count again, for what that takes.

@@ -100,7 +100,7 @@ inline void bind_counts(py::module_& module) {
   module.def("spill_counts", spill_counts, WithoutGil());
   module.def("add_spilled_counts", [](const SpillFile& file, const Array<uint64_t>& lines,
                                       const std::shared_ptr<IdTable>& table, py::handle make_room) {
-    const std::vector<Block> blocks = blocks_of(lines);
+    const Span<Block> blocks = blocks_in(lines);
     without_gil([&] { add_spilled_counts(file, blocks, table, room_maker(make_room)); });
   });
 }

@@ -1,6 +1,7 @@
 // Counts on their way between tables: as rows to the trainers that add them up, or on disk.
 #pragma once
 
+#include "core/instance.h"
 #include "core/spill_file.h"
 #include "core/writer.h"
 #include "features/id_table.h"
@@ -100,16 +101,16 @@ inline void spill_counts(const IdTable& table, SpillFile& file, uint64_t first_l
                                                                     sections);
 }
 
-inline void add_spilled_counts(const SpillFile& file, const std::vector<Block>& blocks,
+inline void add_spilled_counts(const SpillFile& file, Span<Block> blocks,
                                const std::shared_ptr<IdTable>& table, const MakeRoomIn& make_room) {
   constexpr size_t kBlocksAhead = 16;
   if (file.has_keys()) throw std::invalid_argument("counts have no keys");
   std::vector<uint8_t> bytes;
   for (size_t next = 0, announced = 0; next < blocks.size(); ++next) {
     while (announced < std::min(next + kBlocksAhead, blocks.size())) {
-      file.announce_read(blocks[announced++]);
+      file.announce_read(blocks.first[announced++]);
     }
-    const Block& block = blocks[next];
+    const Block& block = blocks.first[next];
     bytes.resize(block.bytes);
     file.read(block, bytes.data(), nullptr);
     const auto add = [&](auto word) {
