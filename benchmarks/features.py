@@ -21,7 +21,7 @@ def measure(report: Report) -> None:
     def peer(name: str, *arguments: str) -> Command:
         return [*ISOLATED, *script(f"features_{name}.py", *arguments)]
 
-    id_sum, log_sum = report.data.feature_sums()
+    (id_sum, _), log_sum = report.data.index_sum(FILES), report.data.log_sum()
     data = report.data.log(FILES)._replace(bit_sum=id_sum)
     close = {
         OURS: script("features.py", 0),

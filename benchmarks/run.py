@@ -3,6 +3,7 @@
 import math
 import sys
 
+import capped
 import chart
 import features
 import load
@@ -17,6 +18,7 @@ PARTS = {
     "grpc": shuffle.measure_grpc,
     "raw": load.measure_raw,
     "spill": spill.measure,
+    "capped": capped.measure,
     "host": shuffle.measure_one_host,
     "features": features.measure,
     "multislot": load.measure_multislot,

@@ -1,6 +1,7 @@
 """The data, generated from fixed seeds, with the sums that any reader must arrive at."""
 
 import json
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -89,13 +90,14 @@ class Workloads(NamedTuple):
     folder: Path
     rows_per_file: int
 
-    def log(self, files: int) -> Input:
-        """Criteo's raw TSV."""
-        return self._files("tsv", files, _write_tsv)
+    def log(self, files: int, repeats: bool = True) -> Input:
+        """Criteo's raw TSV. Without repeats, every file brings more rare ids."""
+        return self._files("tsv", files, _write_tsv, repeats)
 
     def parquet(self, files: int) -> Input:
         """The log's rows with a number each: uncompressed, of the narrowest types, and no null."""
-        return self._files("parquet", files, _write_parquet)
+        # The rows repeat, but their numbers differ in each copy.
+        return self._files("parquet", files, _write_parquet, repeats=False)
 
     def multislot(self, workload: str) -> Input:
         """Paddle's text. A ragged row is much longer, so there are fewer."""
@@ -105,25 +107,37 @@ class Workloads(NamedTuple):
             "ragged", 1, _write_ragged
         )
 
-    def feature_sums(self) -> tuple[int, float]:
-        """Of the whole log: the sum of its labels and indices, and that of its logarithms."""
+    def log_sum(self) -> float:
+        """The sum of the logarithms of the whole log's counts."""
 
-        def work_out() -> tuple[int, float]:
-            parts = [criteo_rows(self.rows_per_file, seed) for seed in range(FILES)]
-            total = sum(bit_sum(part.labels) for part in parts)
+        def work_out() -> float:
+            parts = (criteo_rows(self.rows_per_file, seed) for seed in range(FILES))
+            return sum(np.log1p(part.counts.data.clip(0)).sum() for part in parts)
+
+        return self._once(f"{self.rows_per_file}-logarithms", work_out)
+
+    def index_sum(self, files: int, max_size: int = sys.maxsize) -> tuple[int, int]:
+        """Of a log without repeats: the sum of its labels and indices, and its distinct ids."""
+
+        def work_out() -> tuple[int, int]:
+            parts = [criteo_rows(self.rows_per_file, seed) for seed in range(files)]
+            total, distinct = sum(bit_sum(part.labels) for part in parts), 0
             for columns in zip(*(part.ids for part in parts), strict=True):
                 ids = np.concatenate([column.compressed() for column in columns])
                 seen = np.sort(np.unique(ids, return_counts=True)[1])[::-1]
-                total += int((seen * np.arange(1, len(seen) + 1))[seen >= MIN_COUNT].sum())
-            return total, sum(np.log1p(part.counts.data.clip(0)).sum() for part in parts)
+                kept = seen[seen >= MIN_COUNT][: max_size - 1]
+                total += int((kept * np.arange(1, len(kept) + 1)).sum())
+                distinct += len(seen)
+            return total, distinct
 
-        return self._once(f"{self.rows_per_file}-features", work_out)
+        return self._once(f"{self.rows_per_file}-indices-{files}-{max_size}", work_out)
 
-    def _files(self, suffix: str, count: int, write: Callable[[Path, int, int], int]) -> Input:
+    def _files(
+        self, suffix: str, count: int, write: Callable[[Path, int, int], int], repeats: bool = True
+    ) -> Input:
         files, total = [], 0
         for place in range(count):
-            # Only Parquet's rows have numbers, which differ in each copy.
-            number = place if suffix == "parquet" else place % FILES
+            number = place % FILES if repeats else place
             files.append(path := self.folder / f"{self.rows_per_file}-{number}.{suffix}")
             total += self._once(path.name, lambda p=path, n=number: write(p, self.rows_per_file, n))
         return Input(files, count * self.rows_per_file, total % 2**64)
