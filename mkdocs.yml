@@ -17,6 +17,7 @@ nav:
       - Formats: formats.md
       - Input: input.md
       - Cache: cache.md
+      - Memory: memory.md
       - Spilling: spilling.md
       - Features: features.md
       - Selections: selections.md
