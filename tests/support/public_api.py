@@ -34,10 +34,21 @@ def docstrings(module_name):
         # A dataclass without a docstring gets its signature as one.
         is_generated = (value.__doc__ or "").startswith(f"{name.rpartition('.')[2]}(")
         found[name] = None if is_generated else value.__doc__
-        for owner in getattr(value, "__mro__", ()):
-            if owner.__module__.startswith("fleetfeed"):
-                found.update(_member_docstrings(owner))
+        for owner in _own_classes(value):
+            found.update(_member_docstrings(owner))
     return found
+
+
+def members(value):
+    """The names of a class's public methods and properties, with those that it inherits."""
+    owned = (name for owner in _own_classes(value) for name, _ in _member_docstrings(owner))
+    return {name.partition(".")[2] for name in owned}
+
+
+def _own_classes(value):
+    return [
+        each for each in getattr(value, "__mro__", ()) if each.__module__.startswith("fleetfeed")
+    ]
 
 
 def _member_docstrings(owner):

@@ -15,6 +15,7 @@ from fleetfeed.dataset.batching import stream_pass
 from fleetfeed.dataset.formats import lines
 from fleetfeed.dataset.io import pieces
 from fleetfeed.dataset.loading import pipeline
+from fleetfeed.dataset.store.budget import Budget
 
 NUMBERS = {"use_var": [ff.Slot("n", "int64", shape=[])], **NO_TEXT}
 
@@ -149,6 +150,27 @@ def test_the_buffer_shuffles_each_window_by_seed_and_epoch_alone(tmp_path):
     assert abs(np.corrcoef(windows[0], range(500))[0, 1]) < 0.15
     assert order(0, 1, batch_size=1200, thread_num=3, memory_limit=1) == first
     assert len({tuple(each) for each in (first, order(1, 0), order(0, 2), order(1, 1))}) == 4
+
+
+@pytest.mark.parametrize("batch_size", [70, 1200])
+def test_windows_beyond_the_limit_go_to_disk_or_are_refused(tmp_path, monkeypatch, batch_size):
+    monkeypatch.setattr(Budget, "for_work", lambda budget: budget)
+    path = write_numbers(tmp_path / "n", range(2050))
+    settings = {"shuffle_buffer": 1000, "batch_size": batch_size, **NUMBERS}
+    expected = numbers_in(queue_of([path], **settings))
+    with pytest.raises(ff.DataError, match=r"shuffle_buffer=1000 .*=20000 leaves") as raised:
+        list(queue_of([path], memory_limit=20_000, **settings))
+    needed = int(str(raised.value).partition("would need ")[2].split()[0])
+    enough = needed * 11 // 10  # It is estimated from the first rows.
+    assert numbers_in(queue_of([path], memory_limit=enough, **settings)) == expected
+
+    settings |= {"memory_limit": 20_000, "spill_dir": tmp_path / "spill"}
+    assert numbers_in(queue_of([path], **settings)) == expected
+    assert (tmp_path / "spill").exists()
+    steps = 1200 // batch_size
+    queue = queue_of([path], **settings)
+    state = queue.state_dict(list(islice(queue, steps))[-1])
+    assert numbers_in(queue_of([path], state, **settings)) == expected[steps * batch_size :]
 
 
 def test_without_shuffle_files_each_whole_pass_is_the_next_epoch(tmp_path):
