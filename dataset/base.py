@@ -15,10 +15,11 @@ from fleetfeed.common.frames import dropping_locals_on_error
 from fleetfeed.dataset.batching.epochs import Epochs
 from fleetfeed.dataset.batching.whole_table import whole_table
 from fleetfeed.dataset.batching.workers import WorkerCounters
+from fleetfeed.dataset.features.describing import describe_slots
 from fleetfeed.dataset.features.features import Features
 from fleetfeed.dataset.features.ranking import build_vocabularies
 from fleetfeed.dataset.features.scan import OBJECT_SLICE_BYTES, Scan, cut
-from fleetfeed.dataset.features.statistics import Statistics, describe_slots
+from fleetfeed.dataset.features.statistics import Statistics
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.fleets import Membership, peers_of, process_peers, required_peers
 from fleetfeed.dataset.formats.user_tables import columns_of
@@ -221,7 +222,9 @@ class Dataset(ABC):
     def describe(
         self, slots: str | Iterable[str] | None = None, fleet: object = None
     ) -> dict[str, Statistics]:
-        """Finds each column's count, mean, deviation, bounds and quantiles, in one pass.
+        """Finds each column's count, mean, deviation, bounds and quantiles.
+
+        It reads the rows once, and again if values crowd together or the columns are very many.
 
         Args:
             slots: The names of some slots. The default is all.
@@ -232,6 +235,7 @@ class Dataset(ABC):
 
         Raises:
             ConfigError: A name is not a slot, or the files are not loaded.
+            DataError: A stream gave other rows when it was read again, or memory is short.
             FleetError: A trainer failed, or passed other slots.
 
         Examples:
@@ -315,5 +319,11 @@ class Dataset(ABC):
             reading, hints = stream_terms(stream, peers)
             return combined(field_terms(stream.schema), reading), hints
 
+        @contextmanager
+        def again(cure: str) -> Iterator[tuple[Schema, Iterator[_native.Store]]]:
+            with (later := stream.again(cure)):
+                yield later.schema, cut(later.stores(), later.schema)
+
         with stream:
-            yield Scan(stream.schema, cut(stream.stores(), stream.schema), terms, self._budget())
+            stores = cut(stream.stores(), stream.schema)
+            yield Scan(stream.schema, stores, terms, self._budget(), again)

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -537,7 +537,13 @@ class MemoryDataset(Dataset):
     @contextmanager
     def _scan(self, peers: Peers) -> Iterator[Scan]:
         shard, terms, hints, _ = self._candidates(peers)
-        yield Scan(shard.schema, small_parts(shard.rows), lambda: (terms, hints), self._budget())
+        yield Scan(
+            shard.schema,
+            small_parts(shard.rows),
+            lambda: (terms, hints),
+            self._budget(),
+            again=lambda _: nullcontext((shard.schema, small_parts(shard.rows))),
+        )
 
     @contextmanager
     def _selecting(

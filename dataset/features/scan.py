@@ -1,6 +1,7 @@
 """One pass over a trainer's rows in no particular order, for a call that counts their values."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from fleetfeed import _native
@@ -21,6 +22,8 @@ class Scan(NamedTuple):
     # What the ranks must agree on, and should. A stream learns some of it as it reads.
     terms: Callable[[], tuple[Terms, Terms]]
     budget: Budget
+    # A further pass. Files that can be read only once raise an error with the given cure.
+    again: Callable[[str], AbstractContextManager[tuple[Schema, Iterator[_native.Store]]]]
 
 
 def small_parts(rows: Rows, in_order: bool = False) -> Iterator[_native.Store]:

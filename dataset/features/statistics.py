@@ -1,25 +1,39 @@
 """What `describe` finds. Its sums are exact, so no result depends on who counted which row."""
 
-import json
 import math
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.features.constants import numbers_of
-from fleetfeed.dataset.features.scan import Scan, slot_names
-from fleetfeed.dataset.schema.columns import Columns
-from fleetfeed.dataset.schema.schema import Schema
-from fleetfeed.dataset.shuffle import collectives
-from fleetfeed.dataset.shuffle.exchange import Exchange
-from fleetfeed.dataset.shuffle.terms import argument_terms, combined
+from fleetfeed.dataset.features.quantiles import Cells, Distribution
 from fleetfeed.errors import ConfigError
 
-_SUMMARIES = {"int64": _native.IdSummary, "float32": _native.FloatSummary}
-_MOST_COLUMNS = 1 << 14  # Each takes up to a quarter of a megabyte.
+
+class Moments(NamedTuple):
+    size: int
+    mean: float
+    std: float
+
+    @classmethod
+    def of(cls, summary: "_native._Summary", cells: Cells) -> "Moments":
+        if not (size := int(cells.counts.sum())):
+            return cls(0, math.nan, math.nan)
+        least, greatest = float(cells.least[0]), float(cells.greatest[-1])
+        if math.isinf(least) or math.isinf(greatest):
+            return cls(size, least + greatest, math.nan)
+        (total, squares), unit = summary.sums, Fraction(2) ** summary.UNIT_EXPONENT / size
+        return cls(size, float(total * unit), math.sqrt((squares * size - total**2) * unit**2))
+
+
+class Figures(NamedTuple):
+    """Of one column on all ranks."""
+
+    moments: Moments
+    distribution: Distribution
 
 
 class Statistics:
@@ -41,24 +55,33 @@ class Statistics:
         (6, 8.0, 9)
     """
 
-    def __init__(self, totals: list["_Total"], shape: tuple[int, ...], dtype: str) -> None:
-        def each(name: str, dtype: str) -> Any:
-            return np.array([getattr(total, name) for total in totals], dtype).reshape(shape)[()]
+    def __init__(self, columns: list[Figures], shape: tuple[int, ...], dtype: str) -> None:
+        def each(values: Any, dtype: str) -> Any:
+            return np.array(values, dtype).reshape(shape)[()]
 
-        self.count = each("count", "int64")
-        self.mean, self.std = each("mean", "float64"), each("std", "float64")
-        self.min, self.max = each("least", dtype), each("greatest", dtype)
-        self._shape, self._distributions = shape, [total.distribution() for total in totals]
+        counts, means, stds = zip(*(column.moments for column in columns), strict=True)
+        self.count = each(counts, "int64")
+        self.mean, self.std = each(means, "float64"), each(stds, "float64")
+        nothing = Distribution(
+            np.full(1, 0 if dtype == "int64" else np.nan, dtype), np.ones(1, "u1")
+        )
+        self._columns = [found if moments.size else nothing for moments, found in columns]
+        self.min = each([column.values[0] for column in self._columns], dtype)
+        self.max = each([column.values[-1] for column in self._columns], dtype)
+        self._needs_integers = any(column.needs_integers for column in self._columns)
 
     def __repr__(self) -> str:
         names = "count", "mean", "std", "min", "max"
         return f"Statistics({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
 
-    def quantiles(self, qs: ArrayLike) -> NDArray[np.float64]:
+    def quantiles(self, qs: ArrayLike) -> NDArray[Any]:
         """Returns the values below which those shares of each column lie.
 
         They are numpy's with `method="inverted_cdf"`: exactly, for a column with up to 4096
-        distinct values, and otherwise to within 1/128 of the value.
+        distinct values, and otherwise for a share that is less than 0.001 from the given one.
+
+        They are float64, and NaN for a column without values. Only if the slot has integers beyond
+        2^53 that float64 cannot tell apart are they int64, and 0 for such a column.
 
         Args:
             qs: Shares from 0 to 1. Their axis comes first in the result.
@@ -73,93 +96,8 @@ class Statistics:
         shares = numbers_of("qs", qs).astype(np.float64)
         if not ((shares >= 0) & (shares <= 1)).all():
             raise ConfigError(f"qs must be from 0 to 1, not {qs!r:.200}")
-        columns = [
-            values[np.searchsorted(ends, shares * ends[-1])] for values, ends in self._distributions
-        ]
-        found = np.stack(columns, -1).reshape(shares.shape + self._shape)
-        found[shares == 0], found[shares == 1] = self.min, self.max
-        return np.where(self.count, found, np.nan)[()]
-
-
-class _Total:
-    """Of one column on all ranks."""
-
-    def __init__(self, empty: "_native._Summary") -> None:
-        self._unit, self._histogram = Fraction(2) ** empty.UNIT_EXPONENT, _native.Histogram()
-        self.count = self._sum = self._squares = 0
-        self.least = self.greatest = math.nan if isinstance(empty, _native.FloatSummary) else 0
-
-    @staticmethod
-    def part_of(summary: "_native._Summary") -> list[Any]:
-        """One rank's, as JSON values."""
-        cells = [each.tobytes().hex() for each in summary.histogram.cells()]
-        bounds = summary.least, summary.greatest
-        return [summary.count, *bounds, *summary.sums, summary.histogram.dropped_bits, *cells]
-
-    def add(self, part: list[Any]) -> None:
-        count, least, greatest, total, squares, dropped_bits, *encoded = part
-        if not count:
-            return
-        self.least = min(self.least, least) if self.count else least
-        self.greatest = max(self.greatest, greatest) if self.count else greatest
-        self.count, self._sum = self.count + count, self._sum + total
-        self._squares += squares
-        cells, counts = (np.frombuffer(bytes.fromhex(each), np.int64) for each in encoded)
-        self._histogram.merge(dropped_bits, cells, counts)
-
-    @property
-    def mean(self) -> float:
-        if math.isinf(self.least) or math.isinf(self.greatest):
-            return self.least + self.greatest
-        return float(self._sum * self._unit / self.count) if self.count else math.nan
-
-    @property
-    def std(self) -> float:
-        if not math.isfinite(self.mean):
-            return math.nan
-        spread = self._squares * self.count - self._sum**2
-        return math.sqrt(spread * (self._unit / self.count) ** 2)
-
-    def distribution(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
-        """Rising values, and how many values are at most each."""
-        cells, counts = self._histogram.cells()
-        if not self.count:
-            return np.zeros(1), np.zeros(1, np.int64)
-        values = cells.view(np.float64)
-        order = np.argsort(values)
-        return values[order].clip(float(self.least), float(self.greatest)), counts[order].cumsum()
-
-
-def describe_slots(exchange: Exchange, scan: Scan, slots: object) -> dict[str, Statistics]:
-    schema = scan.schema
-    numeric = [name for name, column in schema.slots.items() if column.kind != _native.TEXT]
-    names = numeric if slots is None else slot_names(slots)
-    shapes = {name: _shape_of(schema, name) for name in names}
-    if (width := sum(map(math.prod, shapes.values()))) > _MOST_COLUMNS:
-        raise ConfigError(f"describe takes {_MOST_COLUMNS} columns, not {width}: name fewer slots")
-    terms, hints = scan.terms()
-    collectives.compare(exchange, combined(terms, argument_terms(slots=names)), hints)
-
-    dtypes = {n: "int64" if schema.slots[n].kind == _native.ID else "float32" for n in names}
-    summaries = {n: [_SUMMARIES[dtypes[n]]() for _ in range(math.prod(shapes[n]))] for n in names}
-    for rows in scan.stores:
-        columns = Columns.of(schema, rows)
-        for name, of_slot in summaries.items():
-            for index, summary in enumerate(of_slot):
-                summary.add(columns.flat(schema.slots[name]), index, len(of_slot))
-    collectives.compare(exchange, scan.terms()[0])
-    return {n: Statistics(_totals(exchange, summaries[n]), shapes[n], dtypes[n]) for n in names}
-
-
-def _shape_of(schema: Schema, name: str) -> tuple[int, ...]:
-    """A slot whose rows differ in size is one column."""
-    is_dense = schema.numeric_slot("slots", name).ragged_number is None
-    return (schema.variables[name].shape or ()) if is_dense else ()
-
-
-def _totals(exchange: Exchange, summaries: list["_native._Summary"]) -> list[_Total]:
-    totals, own = list(map(_Total, summaries)), list(map(_Total.part_of, summaries))
-    for of_rank in collectives.gathered(exchange, json.dumps(own).encode()):
-        for total, part in zip(totals, json.loads(of_rank), strict=True):
-            total.add(part)
-    return totals
+        found = np.stack([column.at(shares) for column in self._columns], -1)
+        found = found.reshape(shares.shape + self.count.shape)
+        if not self._needs_integers:
+            found = np.where(self.count, found.astype(np.float64), np.nan)
+        return found[()]

@@ -10,6 +10,7 @@ from fleetfeed.dataset.loading.inputs import Inputs
 from fleetfeed.dataset.loading.pipeline import Pipeline, Task
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.errors import DataError
 
 _BYTES_AHEAD_PER_THREAD = 16 << 20
 _STORE_OVERHEAD_BYTES = 1 << 10
@@ -47,6 +48,14 @@ class Stream(Pipeline):
         if not self._is_concluded:
             self._is_concluded = True
             super()._conclude()
+
+    def again(self, cure: str) -> "Stream":
+        """A new stream of the same files."""
+        for piece in self.inputs.pieces:
+            if piece.data is None and piece.file.is_local and piece.file.size is None:
+                problem = f"the rows must be read again, and this is no regular file: {cure}"
+                raise DataError(problem, path=piece.path)
+        return Stream(self.inputs, self.settings)
 
     def has(self, rows: int, wait: bool = False) -> bool:
         """Whether that many rows are there to take. Only waiting for them can raise an error."""

@@ -6,6 +6,7 @@
 #include "shuffle/donors.h"
 #include "shuffle/inbox.h"
 #include "shuffle/merge.h"
+#include "shuffle/messages.h"
 #include "shuffle/same_host.h"
 
 namespace fleetfeed {
@@ -95,6 +96,7 @@ inline void accept_chunk(Inbox& inbox, uint32_t sender, uint64_t offset, const p
 }
 
 inline void bind_shuffle(py::module_& module) {
+  module.def("messages_as_rows", messages_as_rows);
   SharedClass<Permutation>(module, "Permutation")
       .def(py::init(&make_permutation), py::arg("size"), py::arg("seed"), py::arg("epoch"),
            py::arg("local") = false)

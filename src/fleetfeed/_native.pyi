@@ -134,24 +134,27 @@ def add_spilled_counts(
     file: SpillFile, blocks: NDArray[np.uint64], table: IdTable, make_room: _MakeRoom, /
 ) -> None: ...
 
-class Histogram:
-    @property
-    def dropped_bits(self) -> int: ...
-    def cells(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The bits of each one's value as a double, and its count."""
-
-    def merge(
-        self, dropped_bits: int, cells: NDArray[np.int64], counts: NDArray[np.int64], /
-    ) -> None: ...
-
 class _Summary:
+    """With ranges, it only counts the values from some first to its last, and sums none."""
+
     UNIT_EXPONENT: int
-    count: int
-    least: float
-    greatest: float
-    histogram: Histogram
+    memory: int
     sums: tuple[int, int]  # Of the values in units of 2^UNIT_EXPONENT, and of their squares.
-    def add(self, values: NDArray[Any], first: int, step: int, /) -> None: ...
+    def __init__(self, firsts: NDArray[Any], lasts: NDArray[Any], /) -> None: ...
+    def __len__(self) -> int:
+        """The number of cells."""
+
+    def add(self, values: NDArray[Any], first: int, step: int, /) -> int:
+        """Returns the bytes that it grew by."""
+
+    def packed(self) -> bytes: ...
+    def merge(self, packed: bytes, /) -> None: ...
+    def cells(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[np.int64]]:
+        """Each one's least value, its greatest, and its count, in no order."""
+
+    @staticmethod
+    def digest_of(values: NDArray[Any], width: int, /) -> int:
+        """Its sum over all rows does not depend on their order."""
 
 class IdSummary(_Summary): ...
 class FloatSummary(_Summary): ...
@@ -249,6 +252,7 @@ class Lookahead:
     def take(self) -> _Transposed: ...
 
 def checksum(store: Store, piece_starts: Sequence[int], /) -> int: ...
+def messages_as_rows(schema: Schema, messages: Sequence[tuple[int, bytes]], /) -> Store: ...
 def checksum_in_order(store: Store, first_place: int, /) -> int: ...
 def concatenate(schema: Schema, parts: Sequence[Store], runs: Sequence[_Run], /) -> Store: ...
 

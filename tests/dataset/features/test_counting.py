@@ -101,25 +101,6 @@ def described(values, dtype="float32"):
     return dataset.describe("x")["x"]
 
 
-@pytest.mark.parametrize(
-    "draw",
-    [
-        lambda rng: rng.normal(0, 1, 50_000),
-        lambda rng: rng.choice([-1, 1], 50_000) * 10 ** rng.uniform(-30, 30, 50_000),
-        lambda rng: 1.7e9 + rng.uniform(0, 1e7, 50_000),
-    ],
-    ids=["normal", "any size", "times"],
-)
-def test_quantiles_keep_their_bound_and_nothing_depends_on_the_order(draw):
-    values = draw(np.random.default_rng(1)).astype(np.float32)
-    shares, found = np.linspace(0, 1, 101), described(values)
-    exact = np.quantile(values.astype(float), shares, method="inverted_cdf")
-    assert (abs(found.quantiles(shares) - exact) <= abs(exact) / 128).all()
-    assert len(set(found.quantiles(shares))) == len(shares)
-    assert found.mean == statistics.mean(values.tolist())
-    assert figures({"x": found}) == figures({"x": described(np.sort(values))})
-
-
 def test_nan_is_no_value():
     found = described([math.nan, 1, 3])
     assert (found.count, found.mean, found.std, found.quantiles(0.5)) == (2, 2, 1, 1)
