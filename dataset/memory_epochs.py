@@ -96,7 +96,7 @@ class MemoryEpochs(Epochs):
 
     @property
     def _splits_groups(self) -> bool:
-        return self._batched is not self._shard
+        return self._shard.groups is not None and self.settings.batching.splits_groups
 
     @property
     def _is_spread(self) -> bool:

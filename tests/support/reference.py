@@ -94,10 +94,10 @@ def position(number, size, seed, epoch, purpose=0):
             return number
 
 
-def checksum(rows):
-    """That of a saved state, for rows of slots alone."""
+def checksum(rows, numbers=None):
+    """That of a saved state, for rows of slots alone. By default they are numbered from 0."""
     total = 0
-    for number, row in enumerate(rows):
+    for number, row in enumerate(rows) if numbers is None else zip(numbers, rows, strict=True):
         row_sum = 0
         for column, values in enumerate(row):
             for place, value in enumerate(values, 1):

@@ -1,0 +1,102 @@
+"""Steps that make selections, and go on with one of them."""
+
+from model import selections
+from model.rows import table_of
+
+import fleetfeed as ff
+from walk import datasets
+from walk.sides import Both
+
+SHARES = [[0.5, 0.5], [0.9, 0.1], [0.25, 0.0, 0.75], [0.3, 0.3, 0.4], [1.0]]
+CONDITIONS = [
+    Both(ff.col("id") >= 5, lambda row: row.id >= 5),
+    Both(ff.col("user") != 7, lambda row: row.user != 7),
+    Both(ff.col("time") >= 0, lambda row: row.time >= 0),
+    Both(ff.col("tags").length() > 0, lambda row: len(row.tags) > 0),
+    Both(lambda batch: batch["id"] % 3 != 0, lambda row: row.id % 3 != 0),
+    Both(lambda batch: batch["weights"].lengths < 2, lambda row: len(row.weights) < 2),
+]
+SEEDS = [None, None, None, 2**64 - 1]  # Few, so that a part is often split by its own seed again.
+MOST_ROWS = 80
+
+
+def split(walk, draw):
+    """Now and then the parts are put together again, in another order or with repeats."""
+    shares, by = draw.choice(SHARES), draw.choice([None, None, "user", "user", "id"])
+    if parts := _select(walk, draw, "split", shares, seed=draw.choice(SEEDS), by=by):
+        parts = [Both(*each) for each in zip(*parts, strict=True)]
+        for part in draw.sample(parts, len(parts)):
+            _look_at(walk, draw, part)
+        if draw.random() < 0.5:
+            _concat(walk, draw, draw.choices(parts, k=2) + parts[1:])
+        else:
+            walk.turn_to(parts[shares.index(max(shares))])
+
+
+def filter(walk, draw):
+    _look_at(walk, draw, _select(walk, draw, "filter", draw.choice(CONDITIONS)))
+
+
+def downsample(walk, draw):
+    rate, where = draw.choice([0.3, 0.5, 0.75, 1]), draw.choice([None, *CONDITIONS])
+    options = {"seed": draw.choice(SEEDS), "weight": draw.choice([None, "weight"])}
+    _look_at(walk, draw, _select(walk, draw, "downsample", rate, where, **options))
+
+
+def concat(walk, draw):
+    """The datasets at hand mostly come from one another, so their rows overlap."""
+    _concat(walk, draw, draw.choices(walk.datasets, k=draw.randrange(1, 4)))
+
+
+def roll(walk, draw):
+    """Days of a job that keeps some of its rows and adds new ones, so its selections go deep."""
+    for _ in range(draw.choice([1, 3, 8])):
+        draw.choice([split, filter, downsample, datasets.shuffle])(walk, draw)
+        kept, today, first = walk.dataset, walk.new_dataset(), 100 + 10 * draw.randrange(9)
+        sizes = [draw.randrange(4) for _ in range(walk.ranks)]
+        ids = range(first + sum(sizes[: walk.rank]), first + sum(sizes[: walk.rank + 1]))
+        walk.call("set_data", table_of(ids), on=today)
+        walk.call("load_into_memory", on=today)
+        _concat(walk, draw, draw.choice([[kept, today], [kept, today], [today, kept]]))
+
+
+def go_back(walk, draw):
+    """Nothing that was done to a dataset's source, or to its selections, may have changed it."""
+    walk.turn_to(draw.choice(walk.datasets))
+    datasets.read_all(walk, draw)
+
+
+def _concat(walk, draw, sources):
+    rows = sum(each.model.get_memory_data_size() for each in sources)
+    if sum(walk.world.everyone.gather(lambda: rows)) <= MOST_ROWS:
+        fleet = _fleet_for(walk, draw, sources)
+        whole = walk.apply("concat", Both(ff.concat, selections.concat), sources, fleet)
+        _look_at(walk, draw, whole, sources)
+
+
+def _select(walk, draw, name, *args, **kwargs):
+    functions = Both(getattr(ff.InMemoryDataset, name), getattr(selections, name))
+    fleet = _fleet_for(walk, draw, [walk.dataset])
+    return walk.apply(name, functions, walk.dataset, *args, fleet, **kwargs)
+
+
+def _fleet_for(walk, draw, sources):
+    """All ranks must go on with the same datasets, so none may be refused alone."""
+    fleet, models = walk.some_fleet(draw), [each.model for each in sources]
+    if fleet is ff.ALONE and not walk.everywhere(all(m.shard or not m.source for m in models)):
+        return walk.fleet
+    return fleet
+
+
+def _look_at(walk, draw, selection, sources=()):
+    """It must outlive its sources. Some are left unread, since a pass might mend a fault."""
+    if selection:
+        source = draw.choice(sources or [walk.dataset])
+        walk.turn_to(selection)
+        if draw.random() < 0.1:
+            walk.call("release_memory", on=source)
+        if draw.random() < 0.5:
+            datasets.read_all(walk, draw)
+
+
+STEPS = {split: 5, filter: 3, downsample: 4, concat: 5, roll: 2, go_back: 3}
