@@ -45,7 +45,7 @@ def take_walks(folder, seeds):
                 raise
 
 
-@pytest.mark.timeout(0 if SEEDS else None)
+@pytest.mark.timeout(0)  # The trainers have deadlines, which grow with the seeds.
 @pytest.mark.parametrize(
     ("ranks", "seeds", "transport"),
     [

@@ -53,7 +53,7 @@ class World:
         return own
 
     def shuffled_locally(self, instances, seed, forms_by=None):
-        """Nor do they fix a local order. That of groups that are being formed follows their keys."""
+        """Nor do they fix a local order. That of newly formed groups follows their keys."""
         ids = [instance[0].id for instance in instances] if forms_by else range(len(instances))
         self._oracle.update_settings(group_by=forms_by)
         self._oracle.set_data(table_of(ids))
