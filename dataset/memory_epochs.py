@@ -169,9 +169,10 @@ class MemoryEpochs(Epochs):
         with collectives.collective_call(self.fleet.peers(), LOADER) as exchange:
             held = collectives.gathered_numbers(exchange, len(shard.rows))
             self.state.sizes_by_shard[shard] = held
-            # An epoch that began on the rows as they are held goes on so.
-            is_as_held = start.shuffle or start.basis.get("largest_shard") == max(held)
-            sizes = held if is_as_held else self._sizes_to_read(held, self._settings_at(start))
+            sizes = held if start.shuffle else self._sizes_to_read(held, self._settings_at(start))
+            # An epoch that began on the rows as they are held, as all did in 0.2.0, goes on so.
+            if start.basis.get("largest_shard") == max(held) > max(sizes):
+                sizes = held
             own = self._shard.checksum_in_order * (2 * exchange.rank + 1) % 2**64 >> _SPARE_BITS
             census = Census(sizes, f"{sum(collectives.gathered_numbers(exchange, own)):x}")
             if sizes == held:

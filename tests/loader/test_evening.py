@@ -1,5 +1,7 @@
 """With shuffle=False, rows that lie on few ranks are spread out, and keep their order."""
 
+from itertools import islice
+
 import pytest
 from click_log import draw_rows, every_setup, log_dataset, rows_in, run_in, write_log
 from loader_runs import flat, read_pass
@@ -42,3 +44,17 @@ def test_a_keys_rows_stay_together(cluster, tmp_path, options):
     ranks = list(map(flat, cluster.run(evaluate_by_key, 3, folder=folder, options=options)))
     assert sorted(flat(ranks), key=lambda row: row["n"]) == ROWS[:60]
     assert sorted(flat({row["label"] for row in rows} for rows in ranks)) == [0, 1]
+
+
+def evaluate_in_two_passes(held):
+    fleet = ff.init()
+    rank, dataset = fleet.worker_index(), ff.InMemoryDataset()
+    dataset.init(use_var=[ff.Slot("n", "int64", [])])
+    dataset.set_data({"n": list(range(sum(held[:rank]), sum(held[: rank + 1])))})
+    dataset.load_into_memory()
+    loader = ff.Loader(dataset, fleet, shuffle=False)
+    return flat(batch["n"].tolist() for batch in [*islice(loader, 2), *loader])
+
+
+def test_a_pass_goes_on_in_rows_whose_largest_shard_did_not_shrink(cluster):
+    assert cluster.run(evaluate_in_two_passes, 3, held=[3, 3, 1]) == [[0, 1, 2], [3, 4], [5, 6]]

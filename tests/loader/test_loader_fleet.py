@@ -217,3 +217,15 @@ def test_ranks_share_a_drawn_seed_and_refuse_two(runs):
     for rank in runs[0]:
         assert rank["two seeds"]["error"] == "FleetError"
         assert "seed" in rank["two seeds"]["message"]
+
+
+def read_no_files():
+    dataset = ff.InMemoryDataset()
+    dataset.init(use_var=[ff.Slot("n", "int64", [])])
+    dataset.set_filelist([], share_among=ff.init())
+    loader = ff.Loader(dataset, seed=7)
+    return len(loader), list(loader), loader.epoch
+
+
+def test_a_dataset_without_files_has_empty_epochs(cluster):
+    assert cluster.run(read_no_files, 2) == [[0, [], 1]] * 2
