@@ -18,7 +18,7 @@ from fleetfeed.dataset.batching.workers import WorkerCounters
 from fleetfeed.dataset.features.describing import describe_slots
 from fleetfeed.dataset.features.features import Features
 from fleetfeed.dataset.features.ranking import build_vocabularies
-from fleetfeed.dataset.features.scan import OBJECT_SLICE_BYTES, Scan, cut
+from fleetfeed.dataset.features.scan import Scan, cut
 from fleetfeed.dataset.features.statistics import Statistics
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.fleets import Membership, peers_of, process_peers, required_peers
@@ -263,8 +263,7 @@ class Dataset(ABC):
         """
         pyarrow()
         with dropping_locals_on_error(), self._rows_in_order() as (schema, stores, count):
-            parts = cut(stores, schema, OBJECT_SLICE_BYTES)
-            return whole_table(schema, parts, count, self._settings.features, self._budget())
+            return whole_table(schema, stores, count, self._settings.features, self._budget())
 
     def get_filelist(self) -> list[str]:
         """Returns the entries passed to `set_filelist`, with globs and directories unexpanded.

@@ -94,7 +94,7 @@ class ShuffleBuffer:
         rows = self._spilled(budget, self._exceeded) if self._exceeded else self._joined()
         seed = _native.xxh64(struct.pack("<Q", self._next_window), self._seed)
         order = _native.Permutation(len(rows), seed, self._epoch, local=True)
-        self._begin(rows.permuted(ByPosition(order, None, range(len(rows))), budget))
+        self._begin(rows.permuted(ByPosition(order, None, range(len(rows))), budget.space))
         self._next_window += 1
 
     def _joined(self) -> Rows:

@@ -10,7 +10,6 @@ from fleetfeed.dataset.batching.room import Room
 from fleetfeed.dataset.features import saving
 from fleetfeed.dataset.features.compiler import compile_condition
 from fleetfeed.dataset.features.expression import Expression
-from fleetfeed.dataset.features.scan import OBJECT_SLICE_BYTES, cut
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.schema.ragged import Ragged
@@ -44,11 +43,8 @@ class Condition:
 
     def holds(self, rows: _native.Store) -> NDArray[np.bool_]:
         answer_for = self._computed if isinstance(self._given, Expression) else self._called
-        answers = [
-            answer_for(Columns(self._output, transposed))
-            for part in cut([rows], self._schema, OBJECT_SLICE_BYTES)
-            for transposed in self._room.in_parts(self._maker, part)
-        ]
+        parts = self._room.in_parts(self._maker, rows)
+        answers = [answer_for(Columns(self._output, part)) for part in parts]
         return np.concatenate(answers) if answers else np.zeros(0, bool)
 
     def _called(self, columns: Columns) -> NDArray[np.bool_]:

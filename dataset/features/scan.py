@@ -13,7 +13,6 @@ from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
 _SLICE_BYTES = 4 << 20
-OBJECT_SLICE_BYTES = 1 << 20  # For rows whose strings become Python's objects, of 50 bytes or more.
 
 
 class Scan(NamedTuple):
@@ -30,21 +29,19 @@ def small_parts(rows: Rows, in_order: bool = False) -> Iterator[_native.Store]:
     return cut(rows.slices(_SLICE_BYTES, in_order), rows.schema)
 
 
-def cut(
-    stores: Iterable[_native.Store], schema: Schema, room: int = _SLICE_BYTES
-) -> Iterator[_native.Store]:
-    """Into parts whose columns take at most 8 times `room`, unless one row is larger.
+def cut(stores: Iterable[_native.Store], schema: Schema) -> Iterator[_native.Store]:
+    """Into parts whose columns take at most 8 times a slice's bytes, unless one row is larger.
 
     An id of one byte grows as much, and an empty slot from a bit to 8 bytes.
     """
     per_row = schema.least_batch_bytes // 8
     for store in stores:
-        if store.bytes + len(store) * per_row <= room:
+        if store.bytes + len(store) * per_row <= _SLICE_BYTES:
             yield store
             continue
         first = 0
         while first < len(store):
-            yield (part := store.slice(first, room, per_row))
+            yield (part := store.slice(first, _SLICE_BYTES, per_row))
             first += len(part)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fleetfeed.dataset.features.scan import OBJECT_SLICE_BYTES, cut
+from fleetfeed.dataset.features.scan import cut
 from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns
@@ -44,7 +44,7 @@ def summarise(stream: Stream, skips_empty_rows: bool) -> tuple[int, int, list[Sl
     slots = [SlotSummary(each.name, each.dtype, bool(each.hashed)) for each in variables]
     rows = held = 0
     with stream:
-        for store in cut(stream.stores(), stream.schema, OBJECT_SLICE_BYTES):
+        for store in cut(stream.stores(), stream.schema):
             batch = Batch(stream.schema, Columns.of(stream.schema, store))
             lengths = [_lengths_of(batch[slot.name]) for slot in slots]
             rows, held = rows + len(store), held + store.memory
