@@ -11,7 +11,7 @@ from fleetfeed.errors import DataError
 
 T = TypeVar("T")
 SMALL_BYTES = 16 << 20  # Such a batch is one of a trainer's buffers, and the budget is not asked.
-_STORED_BYTES_AT_ONCE = 1 << 20  # Their strings may become objects, of 50 bytes or more each.
+_STORED_BYTES_FOR_OBJECTS = 1 << 20  # A short string takes 50 bytes as one of Python's.
 _SECONDS_PER_LOOK = 0.05
 SMALLER_BATCHES = "lower batch_size, or shorten the features' histories, pads and crosses"
 
@@ -53,10 +53,12 @@ class Room:
             raise DataError(shortage(self._work, lack.args[0], headroom, self._cure)) from None
 
     def in_parts(
-        self, maker: _native.BatchMaker, rows: _native.Store
+        self, maker: _native.BatchMaker, rows: _native.Store, makes_objects: bool
     ) -> Iterator["_native._Transposed"]:
         """The rows as small batches, in order. Only a single row or group makes a large one."""
-        first, most = 0, 1 + len(rows) * _STORED_BYTES_AT_ONCE // max(1, rows.bytes)
+        first, most = 0, len(rows)
+        if makes_objects:
+            most = 1 + most * _STORED_BYTES_FOR_OBJECTS // max(1, rows.bytes)
         while count := min(most, len(rows) - first):
             make = partial(maker.make, [(rows, first, first + count)])
             try:

@@ -34,10 +34,11 @@ def whole_table(
         return Batch(schema, Columns(schema, transposed, is_kept_whole=True)).to_arrow()
 
     room, gauge = Room(budget, _WORK, _CURE), Gauge(budget)
+    has_strings = any(each.dtype == "string" for each in schema.variables.values())
     tables, taken, done = [], 0, 0
     for rows in stores:
         done += len(rows)
-        for transposed in room.in_parts(maker, rows):
+        for transposed in room.in_parts(maker, rows, makes_objects=has_strings):
             tables.append(table_of(transposed))
             taken += tables[-1].get_total_buffer_size()
             if headroom := gauge.exceeded(taken):

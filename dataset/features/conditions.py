@@ -42,8 +42,9 @@ class Condition:
         return "a function"
 
     def holds(self, rows: _native.Store) -> NDArray[np.bool_]:
-        answer_for = self._computed if isinstance(self._given, Expression) else self._called
-        parts = self._room.in_parts(self._maker, rows)
+        is_function = not isinstance(self._given, Expression)
+        answer_for = self._called if is_function else self._computed
+        parts = self._room.in_parts(self._maker, rows, makes_objects=is_function)
         answers = [answer_for(Columns(self._output, part)) for part in parts]
         return np.concatenate(answers) if answers else np.zeros(0, bool)
 
