@@ -1,4 +1,6 @@
 import math
+import re
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -7,6 +9,8 @@ from cluster import outcome_of
 
 import fleetfeed as ff
 from fleetfeed import metrics
+from fleetfeed.dataset.store import memory
+from fleetfeed.proto.coordinator_pb2 import Headroom
 
 CASES = range(24)
 
@@ -17,6 +21,7 @@ def predictions(seed):
     rows = int(random.integers(40, 300))
     labels = (random.random(rows) < random.choice([0.2, 0.5, 0.9])).astype(np.float32)
     scores = np.round(random.normal(labels, 1), random.choice([0, 1, 9]))
+    scores = scores.astype(random.choice(["f4", "f8"]))
     groups = random.choice(random.integers(-(2**63), 2**63, random.choice([1, 5, 30])), rows)
     mask = random.random(rows) < 0.9
     labels[~mask], scores[~mask] = -1, np.nan
@@ -43,20 +48,62 @@ def both_metrics(labels, scores, mask, groups, fleet=None):
     return [metrics.auc(labels, scores, fleet=fleet, mask=mask, groups=x) for x in (None, groups)]
 
 
+def use_small_steps(monkeypatch):
+    """So that few rows make several parts, blocks and chunks."""
+    for name, size in ("_CHUNK_ROWS", 32), ("_PART_ROWS", 50), ("_BLOCK_BYTES", 1):
+        monkeypatch.setattr(metrics, name, size)
+
+
 @pytest.mark.parametrize("seed", CASES)
-def test_auc_and_gauc_count_every_pair(seed):
+def test_auc_and_gauc_count_every_pair(seed, monkeypatch):
+    assert both_metrics(*predictions(seed)) == pytest.approx(expected(seed), abs=1e-15)
+    use_small_steps(monkeypatch)
     assert both_metrics(*predictions(seed)) == pytest.approx(expected(seed), abs=1e-15)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_scores_keep_their_order_at_the_ends_of_their_type(dtype):
+    most, least = np.finfo(dtype).max, np.finfo(dtype).smallest_subnormal
+    scores = np.tile(np.array([-most, -1, -least, -0.0, 0, least, 1, most], dtype), 3)
+    labels, groups = np.arange(24) % 3 == 0, np.arange(24) // 8
+    signs, mask = np.tile([0, 1, 2, 3, 3, 4, 5, 6], 3), np.ones(24, bool)
+    exact = [by_definition(labels, signs, mask, each) for each in (0 * groups, groups)]
+    assert both_metrics(labels, scores, mask, groups) == pytest.approx(exact, abs=1e-15)
+
+
+@pytest.mark.parametrize("group_count", [None, 1, 30_000])
+def test_temporary_arrays_are_a_fraction_of_the_inputs_and_reserved(group_count, monkeypatch):
+    for name, size in ("_CHUNK_ROWS", 4096), ("_PART_ROWS", 4096), ("_BLOCK_BYTES", 1):
+        monkeypatch.setattr(metrics, name, size)
+    reserved, random = [], np.random.default_rng(0)
+    monkeypatch.setattr(metrics, "reserve", lambda _, __, needed, *___: reserved.append(needed))
+    scores = random.random(300_000)
+    labels, groups = (
+        scores > 0.9,
+        group_count and random.integers(0, group_count, len(scores)),
+    )
+    tracemalloc.start()
+    try:
+        assert metrics.auc(labels, scores, groups=groups) == 1
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < min(reserved[0], scores.nbytes)
+    assert reserved[0] < 12 * len(scores)
+
+
 def score_own_rows():
-    metrics._BYTES_PER_STEP = 1000
     with ff.init() as fleet:
         results = []
         for seed in CASES:
+            if seed == CASES[-4]:  # They take many syncs.
+                use_small_steps(pytest.MonkeyPatch())
             arrays = predictions(seed)
             # In every other case, one rank has no rows.
             ranks = np.random.default_rng(seed).integers(seed % 2, 3, len(arrays[0]))
-            results.append(both_metrics(*(x[ranks == fleet.worker_index()] for x in arrays), fleet))
+            labels, scores, mask, groups = (x[ranks == fleet.worker_index()] for x in arrays)
+            scores = scores.tolist() if seed % 9 == fleet.worker_index() else scores
+            results.append(both_metrics(labels, scores, mask, groups, fleet))
         return results
 
 
@@ -83,6 +130,24 @@ def test_bad_input_on_one_trainer_is_an_error_on_all_and_the_fleet_goes_on(clust
     assert all("scores must be finite" in each["message"] for each in not_finite)
     assert all("GAUC (with groups) on rank 1" in each["message"] for each in only_one_grouped)
     assert [each["value"] for each in tied] == [0.5, 0.5]
+
+
+def score_in_a_tight_cgroup():
+    memory.headrooms = lambda _: [Headroom(name="the cgroup", pool="one", available=50 << 20)]
+    labels = np.arange(10**6) % 2
+    with ff.init() as fleet:
+        return [
+            outcome_of(lambda f=f: metrics.auc(labels, labels, fleet=f)) for f in (fleet, ff.ALONE)
+        ]
+
+
+def test_trainers_in_one_cgroup_are_refused_together(cluster):
+    for together, alone in cluster.run(score_in_a_tight_cgroup, 2):
+        assert together["error"] == "FleetError"
+        assert re.search(
+            r"AUC on ranks .* need \d{8} more bytes .* the cgroup", together["message"]
+        )
+        assert alone["value"] == 1
 
 
 def test_columns_lists_and_bools_are_taken():

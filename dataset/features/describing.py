@@ -166,8 +166,9 @@ class _Owners:
                 yield from self._take(tasks, answer)
 
     def _owner(self, task: _Task) -> int:
-        """Rank 0 has most else to do, so it comes last."""
-        return ~task.number % self._exchange.world_size
+        """Rank 0 has enough else to do, so in a fleet it owns none, and gets only the answers."""
+        others = self._exchange.world_size - 1
+        return others and 1 + task.number % others
 
     def _totals(self, counted: _Counted) -> dict[int, "_native._Summary"]:
         """All ranks' summaries of the columns that this one owns."""

@@ -4,11 +4,15 @@ import math
 import os
 import statistics
 import threading
+import zlib
 
 import numpy as np
 import pytest
+from click_log import use_large_slices
 
 import fleetfeed as ff
+from fleetfeed.client.control.call import Call
+from fleetfeed.common import metrics
 from fleetfeed.dataset.features import describing, scan
 from fleetfeed.dataset.store import budget, memory
 from fleetfeed.proto.coordinator_pb2 import Headroom
@@ -77,7 +81,7 @@ def described(values):
 
 def figures(found):
     parts = found.count, found.mean, found.std, found.min, found.max, found.quantiles(SHARES)
-    return [np.asarray(part).tobytes().hex() for part in parts]
+    return [zlib.crc32(np.asarray(part).tobytes()) for part in parts]
 
 
 def rank_error(values, quantiles):
@@ -190,20 +194,17 @@ SLOTS = [ff.Slot("ids", "int64", [3]), ff.Slot("x", "float32", [2]), ff.Slot("ti
 
 
 def describe_in_every_way(folder):
-    # Small parts and rounds, so that there are several, and ranks with unlike room.
-    scan._SLICE_BYTES, describing._BYTES_PER_ROUND, describing._SENDERS_PER_ROUND = (
-        300_000,
-        10**6,
-        2,
-    )
     fleet = ff.init()
-    budget.LEAST_BUFFER_BYTES = (1 + fleet.worker_index()) << 20
     spills = {"spill_dir": f"{folder}-spill", "memory_limit": 1 << 20}
     results = []
-    for settings in {"thread_num": 2}, spills, {"stream": True}:
+    for settings in {"thread_num": 2}, {"stream": True}, spills:
         dataset = ff.read(folder, SLOTS, data_format="multislot", **settings)
         if settings is spills:
+            use_large_slices()
             dataset.global_shuffle()
+            # Small parts and rounds, so that there are several, and ranks with unlike room.
+            scan._SLICE_BYTES, budget.LEAST_BUFFER_BYTES = 300_000, (3 + fleet.worker_index()) << 19
+            describing._BYTES_PER_ROUND, describing._SENDERS_PER_ROUND = 10**6, 2
         results.append({name: figures(each) for name, each in dataset.describe().items()})
     return results
 
@@ -222,3 +223,27 @@ def test_trainers_shuffles_spills_and_streams_change_nothing(cluster, tmp_path):
     assert rank_error(np.concatenate(times), alone["times"].quantiles(SHARES)) < 0.001
     expected = {name: figures(each) for name, each in alone.items()}
     assert cluster.run(describe_in_every_way, 3, folder=str(path)) == [[expected] * 3] * 3
+
+
+def describe_and_count_bytes():
+    fleet = ff.init()
+    dataset = dataset_of(np.random.default_rng(fleet.worker_index()).random((5000, 8), "f4"))
+    sizes, sync, add = [], Call.sync, metrics.add
+
+    def counting_sync(call, contribution):
+        result = sync(call, contribution)
+        sizes.append(contribution.ByteSize() + result.ByteSize())
+        return result
+
+    def counting_add(**amounts):
+        sizes.append(amounts.get("received_bytes", 0) * (fleet.worker_index() == 0))
+        add(**amounts)
+
+    Call.sync, metrics.add = counting_sync, counting_add
+    found = dataset.describe(fleet=fleet)["x"]
+    return sum(sizes), sum(column.values.nbytes for column in found._columns)
+
+
+def test_rank_0_gets_little_more_than_one_result_from_the_whole_fleet(cluster):
+    sizes, results = zip(*cluster.run(describe_and_count_bytes, 4), strict=True)
+    assert results[0] < sum(sizes) < 1.5 * results[0]
