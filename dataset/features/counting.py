@@ -61,7 +61,7 @@ class Counting:
         # A byte of rows can take four as columns, and in a fleet many more as counts.
         bytes_in_hand = self.buffer_bytes // (4 if exchange.world_size == 1 else 24)
         self.threads = max(1, min(settings.thread_num, bytes_in_hand // _LEAST_RUN_BYTES - 1))
-        self._runs = _runs(scan.stores, bytes_in_hand // (self.threads + 1))
+        self._runs = _runs(scan, bytes_in_hand // (self.threads + 1))
 
         texts = [column for column in columns if column.kind == _native.TEXT]
         room = self._headroom.available - buffers
@@ -168,10 +168,11 @@ def refuse(
     collectives.largest(exchange, 0)  # It fails with the error of that rank.
 
 
-def _runs(stores: Iterator[_native.Store], size: int) -> Iterator[Run]:
-    """The rows, in runs of about so many bytes."""
-    for rows in stores:
-        runs = min(len(rows), -(-rows.bytes // size))
+def _runs(scan: Scan, size: int) -> Iterator[Run]:
+    """The rows, in runs of about so many bytes. An empty slot counts as one."""
+    for rows in scan.stores:
+        weight = rows.bytes + len(rows) * scan.schema.least_batch_bytes // 8
+        runs = min(len(rows), -(-weight // size))
         for first, end in pairwise(len(rows) * run // max(1, runs) for run in range(runs + 1)):
             yield rows, first, end
 

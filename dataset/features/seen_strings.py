@@ -84,7 +84,7 @@ class SeenStrings(Tally):
                 new = texts[is_missing[places]]
                 found[places[is_missing[places]]], is_missing[places] = new, False
                 is_wanted[places + 1] = False
-                yield len(new), sum(map(sys.getsizeof, new))
+                yield len(new), new.nbytes + sum(map(sys.getsizeof, new))
 
     def _offered(self, index: _native.IdTable, is_wanted: NDArray[np.bool_]) -> Iterator[bytes]:
         for block in self._blocks():

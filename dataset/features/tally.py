@@ -14,7 +14,7 @@ from fleetfeed.dataset.features.workspace import LABELS_PER_USER, Workspace
 
 Entries = tuple[NDArray[np.int64], NDArray[np.int64]]  # Distinct ids, and their counts.
 
-_GOOD_BLOCK_BYTES = 32 << 10
+_TABLE_BYTES_PER_SECTION = 48 << 10  # Its blocks are then large enough for a disk.
 _TABLE_BYTES_AT_ONCE = 512 << 10
 _MOST_BYTES_PER_EXPECTED_ID = 32
 
@@ -79,7 +79,8 @@ class Tally:
 
     def _write(self) -> None:
         size = len(self.table) * (16 if self.table.is_wide else 8)
-        self._sections = self._sections or min(1 + size // _GOOD_BLOCK_BYTES, LABELS_PER_USER)
+        sections = min(2 + self.table.memory // _TABLE_BYTES_PER_SECTION, LABELS_PER_USER)
+        self._sections = self._sections or sections
         self._workspace.overflow(
             size, lambda file: _native.spill_counts(self.table, file, self._label, self._sections)
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from fleetfeed.dataset.features.scan import small_parts
 from fleetfeed.dataset.features.tally import Tally, memory_needed
 from fleetfeed.dataset.features.workspace import Workspace
 from fleetfeed.dataset.schema.columns import Columns
@@ -13,7 +14,6 @@ from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.dataset.store.spill_space import LEAST_BUFFER_BYTES
 from fleetfeed.errors import DataError
 
-_BYTES_AT_ONCE = 2 << 20
 _ID_BYTES = 8
 
 
@@ -50,7 +50,7 @@ def _counted(shard: Shard, budget: Budget) -> Tally:
     ]
     workspace = Workspace(headroom.available, budget.space)
     tally = Tally(workspace)
-    for store in shard.rows.slices(_BYTES_AT_ONCE, in_order=False):
+    for store in small_parts(shard.rows):
         columns = Columns.of(schema, store)
         for column in slots:
             ids = columns.flat(column)

@@ -50,7 +50,7 @@ def test_slots_shuffle_needs_fea_eval_and_known_names(tmp_path):
 
 
 def test_distinct_ids_are_sharded_as_unsigned(tmp_path, monkeypatch):
-    monkeypatch.setattr("fleetfeed.dataset.paddle.unique_ids._BYTES_AT_ONCE", 900)
+    monkeypatch.setattr("fleetfeed.dataset.features.scan._SLICE_BYTES", 900)
     paths, rows = write_parts(tmp_path, [500])
     dataset = loaded(paths)
     with pytest.raises(ff.ConfigError, match="_set_generate_unique_feasigns"):
