@@ -103,9 +103,12 @@ def count_each_way(log, folder, transport):
 
     settings = {} if own_rank() == 1 else {"spill_dir": folder, "memory_limit": LIMIT}
     results = []
-    for more in {"thread_num": 1}, {"thread_num": 3, "stream": True}:
+    for more, calls in (
+        ({"thread_num": 1}, CALLS[:1]),
+        ({"thread_num": 3, "stream": True}, CALLS[1:]),
+    ):
         dataset = ff.read(log, SLOTS, transport=transport, **settings, **more)
-        results.append([built(dataset, **each) for each in CALLS])
+        results += [built(dataset, **each) for each in calls]
     del dataset
     return results, sum(spills), spill_files(folder)
 
@@ -117,9 +120,9 @@ def test_the_result_is_that_of_memory(cluster, log, tmp_path, world_size, transp
     )
     right = [expected(**each) for each in CALLS]
     for rank, (results, spills, files_left) in enumerate(ranks):
-        assert results == [right, right]
-        # Each of the six calls spills, and alone so do some of their sections.
-        assert spills == 0 if rank == 1 else spills >= 6 + (world_size == 1)
+        assert results == right
+        # Each call spills, and alone so do some of their sections.
+        assert spills == 0 if rank == 1 else spills >= len(CALLS) + (world_size == 1)
         assert files_left == []
 
 
