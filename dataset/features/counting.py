@@ -45,7 +45,7 @@ _COUNTS = Schema.of(
 
 
 class Counting:
-    """One rank's part. After `run`, `owned` has the counts of its ids, by slot."""
+    """One rank's part. After `run`, `owned` has the counts of its ids, by slot as `strings` is."""
 
     def __init__(
         self, exchange: Exchange, scan: Scan, columns: Sequence[Column], settings: Settings
@@ -67,8 +67,9 @@ class Counting:
         room = self._headroom.available - buffers
         self.workspace = Workspace(room, budget.space, len(columns) + 2 * len(texts))
         self.owned = [Tally(self.workspace) for _ in columns]
-        self.seen = {column: SeenStrings(self.workspace) for column in texts}
-        self._tallies = [*self.owned, *self.seen.values()]
+        self._seen = {column: SeenStrings(self.workspace) for column in texts}
+        self.strings = [self._seen.get(column) for column in columns]
+        self._tallies = [*self.owned, *self._seen.values()]
 
     def run(self) -> None:
         with ThreadPoolExecutor(self.threads) as threads:
@@ -102,6 +103,7 @@ class Counting:
             for arrived in self._sent_to_owners(rows):
                 _native.add_counts(arrived, list(tallies), make_room)
             del rows, arrived
+            self._exchange.phase = ""  # A later error is not one of the move.
             has_more = bool(collectives.largest(self._exchange, int(is_full)))
 
     def _count_round(self, threads: Executor) -> tuple[bool, _native.Store]:
@@ -115,21 +117,23 @@ class Counting:
     ) -> bool:
         """Adds the next rows. Tables that grow freely are those of a round, which may fill up."""
         schema, table_of = self._scan.schema, dict(zip(self._columns, tables, strict=True))
-        of_ids = [(each.number, table) for each, table in table_of.items() if each not in self.seen]
+        of_ids = [
+            (each.number, table) for each, table in table_of.items() if each not in self._seen
+        ]
         counter = _native.IdCounter(schema.native, of_ids)
         pending: deque[Future[None]] = deque()
         size, is_full = 0, False
         for rows, first, end in self._runs:
             pending.append(threads.submit(counter.add, rows, first, end, make_room))
-            if self.seen:
+            if self._seen:
                 flat = Columns.of(schema, rows.part(first, end)).flat
-                for column, strings in self.seen.items():
+                for column, strings in self._seen.items():
                     table_of[column].add(strings.add(flat(column)), None, make_room)
             if len(pending) > self.threads:
                 pending.popleft().result()
             if not make_room:
                 size += rows.bytes * (end - first) // len(rows)
-                ids = len(counter) + sum(len(table_of[column]) for column in self.seen)
+                ids = len(counter) + sum(len(table_of[column]) for column in self._seen)
                 if (
                     is_full := size > _BYTES_PER_ROUND
                     or ids * _BUFFER_BYTES_PER_ID > self.buffer_bytes

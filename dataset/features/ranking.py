@@ -1,5 +1,6 @@
 """Building vocabularies: each owner ranks the ids that it has counted, and all gather the best."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
@@ -25,6 +26,8 @@ from fleetfeed.dataset.store.budget import Budget, shortage
 from fleetfeed.errors import ConfigError, DataError
 
 _ENTRY_BYTES = 16  # An id and its count.
+_LEAST_STRING_BYTES = 8 + sys.getsizeof("")  # As an object in an array.
+_FINDING_BYTES = 34  # Of a string, while those of its slot are being found.
 _ENTRIES_AT_ONCE = 1 << 14
 _NO_LIMIT = 2**56
 _LEAST_SECTION_BYTES = 4 << 20  # A thread needs so much to add up what has spilled.
@@ -61,9 +64,10 @@ def build_vocabularies(
         counting.run()
         collectives.compare(exchange, scan.terms()[0])
         choosing = _Choosing(exchange, scan.budget.for_result(), counting, min_count, max_size)
+        shares = choosing.shares(old)
         return {
-            column.name: choosing.vocabulary(share, counting.seen.get(column))
-            for column, share in zip(columns, choosing.shares(old), strict=True)
+            column.name: choosing.vocabulary(share, seen)
+            for column, share, seen in zip(columns, shares, counting.strings, strict=True)
         }
     finally:
         counting.release()
@@ -132,13 +136,14 @@ class _Choosing:
         offered = np.array([each.offered for each in shares], np.uint64)
         collectives.add_up(self._exchange, offered)
         held = sum(len(each.new or ()) for each in shares) * _ENTRY_BYTES
-        needed = sum(map(_memory_for, shares, offered.tolist()))
+        needed, for_text = _memory_for(shares, offered.tolist(), self._counting.strings)
         fits = all(each.new is not None for each in shares) and workspace.take(needed - held)
         if collectives.largest(self._exchange, int(not fits)):
             shares.clear()
             self._counting.release()
             short = None if fits else self._headroom
-            refuse(self._exchange, self._budget, needed + in_use, short, _WORK, _CURE)
+            needed += for_text + in_use
+            refuse(self._exchange, self._budget, needed, short, _WORK, _CURE)
         return shares
 
     def vocabulary(self, share: _Share, seen: SeenStrings | None) -> Vocabulary:
@@ -207,6 +212,7 @@ class _Choosing:
     ) -> None:
         found = taken = 0
         for count, size in seen.fill(self._exchange, ids, strings, self._counting.buffer_bytes):
+            size -= count * _LEAST_STRING_BYTES  # That much was set aside.
             found, taken = found + count, taken + size
             if not self._workspace.take(size):
                 needed = self._workspace.taken + size + taken * (len(ids) - found) // max(1, found)
@@ -214,7 +220,16 @@ class _Choosing:
         seen.release()
 
 
-def _memory_for(share: _Share, offered: int) -> int:
-    """Of the vocabulary, given all ranks' new ids. An old id also has its `more_counts`."""
-    new = _native.Ranking(share.limit).memory_for(offered)
-    return new + len(share.old.ids) * _ENTRY_BYTES + share.more_counts.nbytes
+def _memory_for(
+    shares: list[_Share], offered: list[int], strings: list[SeenStrings | None]
+) -> tuple[int, int]:
+    """What the vocabularies take, given all ranks' new ids, and a guess at their text's part."""
+    known = for_text = most_strings = 0
+    for share, count, seen in zip(shares, offered, strings, strict=True):
+        known += _native.Ranking(share.limit).memory_for(count)
+        known += len(share.old.ids) * _ENTRY_BYTES + share.more_counts.nbytes
+        if seen:
+            new = min(count, share.limit)
+            known += new * _LEAST_STRING_BYTES
+            for_text, most_strings = for_text + int(new * seen.mean_bytes), max(most_strings, new)
+    return known + most_strings * _FINDING_BYTES, for_text

@@ -57,9 +57,12 @@ class SeenStrings(Tally):
         self._kept = []
         super().release()
 
+    @property
+    def mean_bytes(self) -> float:
+        return self._stored_bytes / max(1, self._stored_strings)
+
     def memory_needed(self) -> int:
-        mean_bytes = self._stored_bytes / max(1, self._stored_strings)
-        return super().memory_needed() + int(self._most_ids() * mean_bytes)
+        return super().memory_needed() + int(self._most_ids() * self.mean_bytes)
 
     def fill(
         self, exchange: Exchange, ids: NDArray[np.int64], found: NDArray[np.object_], room: int
