@@ -14,7 +14,7 @@ from fleetfeed.common import checks
 from fleetfeed.dataset.features.constants import index_of
 from fleetfeed.dataset.features.counting import Counting, refuse
 from fleetfeed.dataset.features.scan import Scan, slot_names
-from fleetfeed.dataset.features.seen_strings import SeenStrings
+from fleetfeed.dataset.features.seen_strings import OBJECT_BYTES, SeenStrings
 from fleetfeed.dataset.features.tally import Tally
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.settings import Settings
@@ -26,7 +26,7 @@ from fleetfeed.dataset.store.budget import Budget, shortage
 from fleetfeed.errors import ConfigError, DataError
 
 _ENTRY_BYTES = 16  # An id and its count.
-_LEAST_STRING_BYTES = 8 + sys.getsizeof("")  # As an object in an array.
+_LEAST_STRING_BYTES = OBJECT_BYTES + sys.getsizeof("")
 _FINDING_BYTES = 34  # Of a string, while those of its slot are being found.
 _ENTRIES_AT_ONCE = 1 << 14
 _NO_LIMIT = 2**56

@@ -1,5 +1,6 @@
 """Vocabularies count strings by their hashes. This gives the strings of those that are kept."""
 
+import mmap
 import sys
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
 
 Packed = NDArray[np.uint8]
+OBJECT_BYTES = 24  # Beside a string's size: its place in an array, and the allocator's rounding.
 _MOST_BLOCK_BYTES = 256 << 10
 
 
@@ -40,9 +42,9 @@ class SeenStrings(Tally):
             self._stored_strings += len(new)
             self._stored_bytes += len(picked)
         if len(self._latest) >= min(_MOST_BLOCK_BYTES, self._workspace.least_each):
-            block, self._latest = np.array(self._latest, np.uint8), bytearray()
+            block, self._latest = np.frombuffer(self._latest, np.uint8), bytearray()
             if self._workspace.take(len(block)):
-                self._kept.append(block)
+                self._kept.append(_in_own_pages(block))
             else:
                 self._write_block(block)
         return ids
@@ -87,7 +89,7 @@ class SeenStrings(Tally):
                 new = texts[is_missing[places]]
                 found[places[is_missing[places]]], is_missing[places] = new, False
                 is_wanted[places + 1] = False
-                yield len(new), new.nbytes + sum(map(sys.getsizeof, new))
+                yield len(new), len(new) * OBJECT_BYTES + sum(map(sys.getsizeof, new))
 
     def _offered(self, index: _native.IdTable, is_wanted: NDArray[np.bool_]) -> Iterator[bytes]:
         for block in self._blocks():
@@ -110,6 +112,13 @@ class SeenStrings(Tally):
 
     def _write_block(self, block: Packed) -> None:
         self._workspace.overflow(len(block), lambda file: file.append_bytes(self._label, block))
+
+
+def _in_own_pages(block: Packed) -> Packed:
+    """They go back to the system when they are freed, which malloc's may not."""
+    copy = np.frombuffer(mmap.mmap(-1, len(block), mmap.MAP_PRIVATE), np.uint8)
+    copy[:] = block
+    return copy
 
 
 def _first_of_each(ids: NDArray[np.int64], is_candidate: NDArray[np.bool_]) -> NDArray[np.intp]:
