@@ -15,16 +15,25 @@ from walk.sides import FILES, Walk
 import fleetfeed as ff
 
 STEPS = 32
+# Most walks leave some kinds of step out, and so go deeper into the others.
+THEMES = [
+    selections.STEPS | datasets.GROUP_STEPS | loaders.STEPS,
+    {},
+    selections.STEPS,
+    {},
+    datasets.GROUP_STEPS | loaders.STEPS,
+    selections.STEPS | loaders.STEPS,
+    {},
+]
 SECONDS_PER_WALK = 10  # A deadline, and far more than one takes.
 SEEDS = os.environ.get("WALK_SEEDS")
 
 
 def take_walk(walk, seed):
-    """A walk leaves some kinds of step out, and so goes deeper into the others."""
-    draw, weights = random.Random(seed), dict(datasets.STEPS)
-    for bit, steps in enumerate([selections.STEPS, datasets.GROUP_STEPS, loaders.STEPS]):
-        weights |= {} if seed >> bit & 1 else steps
+    draw, weights = random.Random(seed), datasets.STEPS | THEMES[seed % len(THEMES)]
     for step in datasets.choose_data, *draw.choices(list(weights), weights.values(), k=STEPS):
+        if step not in datasets.STEPS:
+            datasets.restock(walk, draw)
         step(walk, draw)
     loaders.leave(walk, draw)
     for dataset in walk.datasets:
@@ -49,9 +58,9 @@ def take_walks(folder, seeds):
 @pytest.mark.parametrize(
     ("ranks", "seeds", "transport"),
     [
-        (1, "0-24", "auto"),
-        (3, "0-9", "grpc"),
-        pytest.param(3, "0-18", "auto", marks=pytest.mark.slow),
+        (1, "0-28", "auto"),
+        (3, "0-7", "grpc"),
+        pytest.param(3, "0-14", "auto", marks=pytest.mark.slow),
     ],
     indirect=["transport"],
 )

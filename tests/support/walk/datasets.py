@@ -27,6 +27,14 @@ def choose_data(walk, draw):
         load(walk, draw)
 
 
+def restock(walk, draw):
+    """Most of the time, since little can go wrong in selecting or grouping next to nothing."""
+    if draw.random() < 0.9 and walk.rows_in([walk.dataset]) < 3:
+        walk.call("release_memory")
+        walk.call("set_filelist", list(FILES), share_among=walk.fleet)
+        load(walk, draw)
+
+
 def load(walk, draw):
     walk.call("load_into_memory")
 
@@ -68,8 +76,9 @@ def leave_groups(walk, draw):
 
 
 def _regroup(walk, draw):
-    """The settings take effect only in a shuffle."""
-    draw.choice([shuffle, shuffle, shuffle, shuffle_locally, count])(walk, draw)
+    """The settings take effect only in a shuffle. A global one makes local groups whole."""
+    for step in draw.choice([[shuffle], [shuffle_locally], [shuffle_locally, shuffle], []]):
+        step(walk, draw)
     read_all(walk, draw)
 
 
@@ -156,4 +165,4 @@ STEPS = {
     save: 2,
     resume: 5,
 }
-GROUP_STEPS = {form_groups: 6, leave_groups: 1}
+GROUP_STEPS = {form_groups: 10, leave_groups: 2}

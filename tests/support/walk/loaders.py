@@ -38,14 +38,19 @@ def leave(walk, draw):
 
 
 def go_on(walk, draw):
-    """What was left early is mostly read at once, or few passes would meet the same data."""
+    """After a pass that was left early, and perhaps a change of the dataset's order or settings."""
     read_some(walk, draw)
     leave(walk, draw)
+    if draw.random() < 0.5:
+        steps = datasets.shuffle_locally, datasets.shuffle, datasets.change_settings
+        draw.choices(steps, [2, 1, 1])[0](walk, draw)
     draw.choice([read_some, read_all])(walk, draw)
 
 
 def peek(walk, draw):
     """Also while a pass is open. A peek that finds no batch ends that one."""
+    if draw.random() < 0.5:
+        read_some(walk, draw)
     earlier = walk.loaders_pass
     _begin(walk, draw)
     is_peek = bool(walk.loaders_pass)
@@ -127,4 +132,4 @@ def _lies_in(dataset, layout):
     return (seed, epoch, basis["instances"]) == (layout.seed, layout.epoch, sum(layout.sizes))
 
 
-STEPS = {make: 3, read_all: 3, read_some: 4, go_on: 4, peek: 2, set_epoch: 2, save: 1, resume: 5}
+STEPS = {make: 3, read_all: 3, read_some: 4, go_on: 6, peek: 4, set_epoch: 2, save: 1, resume: 5}

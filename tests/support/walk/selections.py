@@ -16,14 +16,26 @@ CONDITIONS = [
     Both(lambda batch: batch["id"] % 3 != 0, lambda row: row.id % 3 != 0),
     Both(lambda batch: batch["weights"].lengths < 2, lambda row: len(row.weights) < 2),
 ]
-SEEDS = [None, None, None, 2**64 - 1]  # Few, so that a part is often split by its own seed again.
+SEEDS = [None, 2**64 - 1]
 MOST_ROWS = 80
 
 
 def split(walk, draw):
+    _split(walk, draw, draw.choice(SEEDS), draw.choice([None, None, "user"]))
+
+
+def split_again(walk, draw):
+    """A part remembers its hashes, also through other selections."""
+    seed, by = draw.choice(SEEDS), draw.choice(["user", "id"])
+    _split(walk, draw, seed, by)
+    draw.choice([filter, concat, datasets.shuffle])(walk, draw)
+    _split(walk, draw, seed, by)
+
+
+def _split(walk, draw, seed, by):
     """Now and then the parts are put together again, in another order or with repeats."""
-    shares, by = draw.choice(SHARES), draw.choice([None, None, "user", "user", "id"])
-    if parts := _select(walk, draw, "split", shares, seed=draw.choice(SEEDS), by=by):
+    shares = draw.choice(SHARES)
+    if parts := _select(walk, draw, "split", shares, seed=seed, by=by):
         parts = [Both(*each) for each in zip(*parts, strict=True)]
         for part in draw.sample(parts, len(parts)):
             _look_at(walk, draw, part)
@@ -67,8 +79,7 @@ def go_back(walk, draw):
 
 
 def _concat(walk, draw, sources):
-    rows = sum(each.model.get_memory_data_size() for each in sources)
-    if sum(walk.world.everyone.gather(lambda: rows)) <= MOST_ROWS:
+    if walk.rows_in(sources) <= MOST_ROWS:
         fleet = _fleet_for(walk, draw, sources)
         whole = walk.apply("concat", Both(ff.concat, selections.concat), sources, fleet)
         _look_at(walk, draw, whole, sources)
@@ -99,4 +110,4 @@ def _look_at(walk, draw, selection, sources=()):
             datasets.read_all(walk, draw)
 
 
-STEPS = {split: 5, filter: 3, downsample: 4, concat: 5, roll: 2, go_back: 3}
+STEPS = {split: 8, split_again: 3, filter: 4, downsample: 8, concat: 7, roll: 2, go_back: 3}

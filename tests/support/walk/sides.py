@@ -48,6 +48,11 @@ class Walk:
     def everywhere(self, condition):
         return all(self.world.everyone.gather(lambda: bool(condition)))
 
+    def rows_in(self, datasets):
+        """On all ranks."""
+        own = sum(each.model.get_memory_data_size() for each in datasets)
+        return sum(self.world.everyone.gather(lambda: own))
+
     def call(self, name, *args, on=None, **kwargs):
         """Calls a method, by default of the present dataset."""
         target = on or self.dataset
