@@ -18,7 +18,16 @@ Array<uint64_t> for_each_row(const Store& store, ValueOf value_of) {
 }
 
 inline auto instance_numbers(const Store& store, const PieceStarts& piece_starts) {
-  return for_each_row(store, [&](Row row) { return store.instance_number(row, piece_starts); });
+  constexpr size_t kAtOnce = 256;
+  Array<uint64_t> numbers(store.rows.size());
+  uint64_t* const out = numbers.mutable_data();
+  without_gil([&] {
+    for (size_t first = 0; first < store.rows.size(); first += kAtOnce) {
+      const size_t count = std::min(kAtOnce, store.rows.size() - first);
+      store.instance_numbers(&store.rows[first], count, piece_starts, out + first);
+    }
+  });
+  return numbers;
 }
 
 inline auto row_sizes(const Store& store) {

@@ -21,14 +21,20 @@ class NumberSet {
 
   // Takes `words_for(bound)` words in which the numbers are marked, and fills in the counts.
   NumberSet(uint64_t* words, uint64_t bound)
-      : bound_(bound), words_(words), before_block_(words + blocks_for(bound) * kWordsPerBlock) {
-    for (size_t i = 0; i < blocks_for(bound) * kWordsPerBlock; ++i) {
-      if (i % kWordsPerBlock == 0) before_block_[i / kWordsPerBlock] = size_;
-      size_ += count_ones(words[i]);
+      : bound_(bound), words_(words), counts_(words + blocks_for(bound) * kWordsPerBlock) {
+    for (size_t block = 0; block < blocks_for(bound); ++block) {
+      uint64_t counts = size_ << kInBlockBits, in_block = 0;
+      for (size_t i = 0; i < kWordsPerBlock; ++i) {
+        counts |= in_block << 8 * i >> 8;
+        in_block += count_ones(words[block * kWordsPerBlock + i]);
+      }
+      counts_[block] = counts;
+      size_ += in_block;
     }
   }
 
   uint64_t size() const { return size_; }
+  bool has_all() const { return size_ == bound_; }
 
   bool has(uint64_t number) const {
     return number < bound_ && words_[number / kWordBits] >> number % kWordBits & 1;
@@ -37,22 +43,21 @@ class NumberSet {
   // How many numbers of the set are below this one, which must be in it. It has no branch, so that
   // the cache misses of several rows overlap.
   uint64_t place_of(uint64_t number) const {
-    const uint64_t word = number / kWordBits, first = word - word % kWordsPerBlock;
-    uint64_t place = before_block_[word / kWordsPerBlock];
-    for (size_t i = first; i < first + kWordsPerBlock - 1; ++i) {
-      place += count_ones(words_[i] & -uint64_t{i < word});
-    }
-    return place + count_ones(words_[word] & bit_mask(number % kWordBits));
+    const uint64_t word = number / kWordBits, counts = counts_[word / kWordsPerBlock];
+    const uint64_t in_block = counts << 8 >> 8 * (word % kWordsPerBlock) & 0xff;
+    const uint64_t in_word = count_ones(words_[word] & bit_mask(number % kWordBits));
+    return (counts >> kInBlockBits) + in_block + in_word;
   }
 
  private:
-  static constexpr size_t kWordsPerBlock = 4;
+  static constexpr size_t kWordsPerBlock = 4, kInBlockBits = 8 * (kWordsPerBlock - 1);
 
   static size_t blocks_for(uint64_t bound) { return bound / (kWordsPerBlock * kWordBits) + 1; }
 
   uint64_t bound_, size_ = 0;
   const uint64_t* words_;
-  uint64_t* before_block_;
+  // For each block the numbers before it, and then a byte for those before each later word in it.
+  uint64_t* counts_;
 };
 
 }  // namespace fleetfeed

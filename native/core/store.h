@@ -16,6 +16,10 @@ struct Numbering {
   virtual ~Numbering() = default;
 
   virtual uint64_t find(Row row) const = 0;
+  // The same for some rows, whose cache misses can then overlap.
+  virtual void find(const Row* rows, size_t count, uint64_t* numbers) const {
+    for (size_t i = 0; i < count; ++i) numbers[i] = find(rows[i]);
+  }
   virtual uint64_t memory() const { return 0; }
 };
 
@@ -100,6 +104,15 @@ struct Store {
 
   uint64_t instance_number(Row row, const PieceStarts& piece_starts) const {
     return fleetfeed::instance_number(storage.number_of(row), piece_starts);
+  }
+
+  void instance_numbers(const Row* some, size_t count, const PieceStarts& piece_starts,
+                        uint64_t* numbers) const {
+    if (storage.numbering) storage.numbering->find(some, count, numbers);
+    for (size_t i = 0; i < count; ++i) {
+      const uint64_t stored = storage.numbering ? numbers[i] : some[i].number();
+      numbers[i] = fleetfeed::instance_number(stored, piece_starts);
+    }
   }
 
   // For kernels that need the rows in no order. That of memory is the fastest, where it is known.

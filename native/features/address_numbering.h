@@ -11,7 +11,7 @@ namespace fleetfeed {
 class AddressNumbering : public Numbering {
  public:
   struct Range {
-    const uint8_t *first, *last;  // Where the first and the last row begin.
+    uintptr_t first, last;  // Where the first and the last row begin.
   };
 
   // There is a range for each segment.
@@ -19,8 +19,8 @@ class AddressNumbering : public Numbering {
                    uint32_t least_row_size)
       : finder_(segments), cell_bits_(bit_width(least_row_size) - 1) {
     for (const auto [first, last] : ranges) {
-      shifts_.push_back(cells_ - (uintptr_t(first) >> cell_bits_));
-      cells_ += (uintptr_t(last) >> cell_bits_) - (uintptr_t(first) >> cell_bits_) + 1;
+      shifts_.push_back(cells_ - (first >> cell_bits_));
+      cells_ += (last >> cell_bits_) - (first >> cell_bits_) + 1;
     }
     words_.resize(NumberSet::words_for(cells_));
   }
@@ -39,14 +39,27 @@ class AddressNumbering : public Numbering {
     table_.resize(rows_ * kNumberSize + kPadding);
   }
 
-  void set(Row row, uint64_t number) {
-    append(&table_[taken_->place_of(cell_of(row)) * kNumberSize], &number, kNumberSize);
+  // A row's place in the table.
+  uint64_t place_of(Row row) const { return taken_->place_of(cell_of(row)); }
+
+  void set(uint64_t place, uint64_t number) {
+    append(&table_[place * kNumberSize], &number, kNumberSize);
   }
 
   uint64_t find(Row row) const override {
-    if (uintptr_t(row.data()) - copies_start_ < copies_size_) return row.number();
-    const uint64_t place = taken_->place_of(cell_of(row));
-    return load<uint64_t>(&table_[place * kNumberSize]) & byte_mask(kNumberSize);
+    if (is_copy(row)) return row.number();
+    return load<uint64_t>(&table_[place_of(row) * kNumberSize]) & byte_mask(kNumberSize);
+  }
+
+  void find(const Row* rows, size_t count, uint64_t* numbers) const override {
+    for (size_t i = 0; i < count; ++i) {
+      numbers[i] = is_copy(rows[i]) ? 0 : place_of(rows[i]) * kNumberSize;
+      prefetch(is_copy(rows[i]) ? rows[i].data() : &table_[numbers[i]], 0);
+    }
+    for (size_t i = 0; i < count; ++i) {
+      const uint8_t* const number = is_copy(rows[i]) ? rows[i].data() : &table_[numbers[i]];
+      numbers[i] = load<uint64_t>(number) & byte_mask(kNumberSize);
+    }
   }
 
   uint64_t memory() const override {
@@ -55,6 +68,8 @@ class AddressNumbering : public Numbering {
 
  private:
   static constexpr size_t kNumberSize = kRecordBits / 8;
+
+  bool is_copy(Row row) const { return uintptr_t(row.data()) - copies_start_ < copies_size_; }
 
   uint64_t cell_of(Row row) const {
     return (uintptr_t(row.data()) >> cell_bits_) + shifts_[finder_.index_of(row.data())];

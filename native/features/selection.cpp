@@ -8,14 +8,21 @@ namespace fleetfeed {
 
 namespace {
 
+// Each step is done for so many rows before the next, so that their cache misses overlap.
+constexpr size_t kAtOnce = 64;
+
+// Calls visit(rows, count).
 template <class Visit>
-void for_each_in_order(const Store& store, Visit visit) {
+void for_each_few(const Store& store, bool reads_rows, Visit visit) {
   const PageVector<Row>& rows = store.rows;
   InterruptPoller poller;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    if (i + kPrefetchRows < rows.size()) prefetch_header(rows[i + kPrefetchRows]);
-    visit(rows[i]);
-    poller.advance(1);
+  for (size_t first = 0; first < rows.size(); first += kAtOnce) {
+    const size_t last = std::min(first + kAtOnce, rows.size());
+    for (size_t i = last; reads_rows && i < std::min(last + kAtOnce, rows.size()); ++i) {
+      prefetch(rows[i].data(), kSizeAt);
+    }
+    visit(&rows[first], last - first);
+    poller.advance(kAtOnce);
   }
 }
 
@@ -33,8 +40,13 @@ Segments distinct_segments(const std::vector<Selected>& sources) {
 }  // namespace
 
 void copy_selected(const Selected& source, RowWriter& writer) {
-  for_each_in_order(*source.store, [&](Row row) {
-    if (source.kept.has(source.old_number(row))) writer.copy(row, source.new_number(row));
+  for_each_few(*source.store, true, [&](const Row* rows, size_t count) {
+    uint64_t old[kAtOnce];
+    source.store->instance_numbers(rows, count, source.piece_starts, old);
+    for (size_t i = 0; i < count; ++i) {
+      if (!source.kept.has(old[i])) continue;
+      writer.copy(rows[i], source.first_number + source.kept.place_of(old[i]));
+    }
   });
 }
 
@@ -54,17 +66,24 @@ void Selection::survey(size_t index) {
   const Selected& source = sources_[index];
   const Storage& storage = source.store->storage;
   std::vector<uint64_t> own_bytes(uses_.size());
-  for_each_in_order(*source.store, [&](Row row) {
-    const size_t segment = finder_->index_of(row.data());
-    own_bytes[segment] += row.size();
-    is_kept_.push_back(source.kept.has(source.old_number(row)));
-    if (!is_kept_.back()) return;
-    Use& use = uses_[segment];
-    use.first_kept = use.kept_bytes ? std::min(use.first_kept, row.data()) : row.data();
-    use.last_kept = use.kept_bytes ? std::max(use.last_kept, row.data()) : row.data();
-    use.kept_bytes += row.size();
-    bytes_ += row.size();
-    least_row_size_ = std::min(least_row_size_, row.size());
+  const bool keeps_all = source.kept.has_all();
+  for_each_few(*source.store, true, [&](const Row* rows, size_t count) {
+    uint64_t old[kAtOnce];
+    if (!keeps_all) source.store->instance_numbers(rows, count, source.piece_starts, old);
+    uint64_t kept = 0;
+    for (size_t i = 0; i < count; ++i) kept |= uint64_t{keeps_all || source.kept.has(old[i])} << i;
+    kept_.push_back(kept);
+    for (size_t i = 0; i < count; ++i) {
+      const Row row = rows[i];
+      const size_t segment = finder_->index_of(row.data());
+      own_bytes[segment] += row.size();
+      if (!(kept >> i & 1)) continue;
+      Use& use = uses_[segment];
+      use.first_kept = std::min(use.first_kept, uintptr_t(row.data()));
+      use.last_kept = std::max(use.last_kept, uintptr_t(row.data()));
+      use.kept_bytes += row.size();
+      least_row_size_ = std::min(least_row_size_, row.size());
+    }
   });
   for (size_t i = 0; i < storage.segments.size(); ++i) {
     const size_t segment = finder_->index_of(storage.segments[i]->data());
@@ -77,13 +96,19 @@ void Selection::survey(size_t index) {
   }
 }
 
-// Calls visit(source, row).
+// Calls visit(source, rows, count).
 template <class Visit>
-void Selection::for_each_kept(Visit visit) const {
-  auto is_kept = is_kept_.begin();
+void Selection::for_each_kept(bool needs_numbers, Visit visit) const {
+  const uint64_t* next_bits = kept_.data();
   for (const Selected& source : sources_) {
-    for_each_in_order(*source.store, [&](Row row) {
-      if (*is_kept++) visit(source, row);
+    const bool has_table = !source.store->storage.kept_alive.empty();
+    for_each_few(*source.store, needs_numbers && !has_table, [&](const Row* rows, size_t) {
+      Row kept[kAtOnce];
+      size_t count = 0;
+      for (uint64_t bits = *next_bits++; bits; bits &= bits - 1) {
+        kept[count++] = rows[__builtin_ctzll(bits)];
+      }
+      visit(source, kept, count);
     });
   }
 }
@@ -97,9 +122,12 @@ void Selection::find_copies() {
     ranges.push_back({use.first_kept, use.last_kept});
   }
   numbering_ = std::make_shared<AddressNumbering>(shared, ranges, least_row_size_);
-  for_each_kept([&](const Selected&, Row row) {
-    is_copied_.push_back(!uses_[finder_->index_of(row.data())].is_shared || !numbering_->add(row));
-    if (is_copied_.back()) copied_bytes_ += row.size();
+  for_each_kept(false, [&](const Selected&, const Row* rows, size_t count) {
+    for (const Row row : Span<Row>{rows, rows + count}) {
+      const bool is_shared = uses_[finder_->index_of(row.data())].is_shared && numbering_->add(row);
+      is_copied_.push_back(!is_shared);
+      if (!is_shared) copied_bytes_ += row.size();
+    }
   });
 }
 
@@ -130,18 +158,34 @@ Store Selection::make() {
     storage.add_extent(next_copy, copied_bytes_);
     if (storage.is_view) storage.kept_alive.push_back(copied_bytes_);
   }
-  storage.bytes = bytes_;
+  storage.bytes = 0;
+  for (const Use& use : uses_) storage.bytes += use.kept_bytes;
   numbering_->make_table(copied_bytes_ ? storage.segments.back().get() : nullptr);
 
   result.rows.reserve(is_copied_.size());
-  for_each_kept([&](const Selected& source, Row row) {
-    if (is_copied_[result.rows.size()]) {
-      uint8_t* const copy = std::exchange(next_copy, append(next_copy, row.data(), row.size()));
-      store(copy, source.new_number(row));
-      result.rows.emplace_back(copy);
-    } else {
-      numbering_->set(row, source.new_number(row));
-      result.rows.push_back(row);
+  for_each_kept(true, [&](const Selected& source, const Row* rows, size_t count) {
+    uint64_t numbers[kAtOnce], places[kAtOnce];
+    source.store->instance_numbers(rows, count, source.piece_starts, numbers);
+    for (size_t i = 0; i < count; ++i) {
+      numbers[i] = source.first_number + source.kept.place_of(numbers[i]);
+    }
+    const auto is_copied = is_copied_.cbegin() + result.rows.size();
+    for (size_t i = 0; i < count; ++i) {
+      if (is_copied[i])
+        prefetch_start(rows[i]);
+      else
+        places[i] = numbering_->place_of(rows[i]);
+    }
+    for (size_t i = 0; i < count; ++i) {
+      if (is_copied[i]) {
+        uint8_t* const copy =
+            std::exchange(next_copy, append(next_copy, rows[i].data(), rows[i].size()));
+        store(copy, numbers[i]);
+        result.rows.emplace_back(copy);
+      } else {
+        numbering_->set(places[i], numbers[i]);
+        result.rows.push_back(rows[i]);
+      }
     }
   });
   if (storage.is_view) storage.numbering = numbering_;

@@ -12,9 +12,6 @@ struct Selected {
   PieceStarts piece_starts;
   NumberSet kept;
   uint64_t first_number;
-
-  uint64_t old_number(Row row) const { return store->instance_number(row, piece_starts); }
-  uint64_t new_number(Row row) const { return first_number + kept.place_of(old_number(row)); }
 };
 
 void copy_selected(const Selected& source, RowWriter& writer);
@@ -40,23 +37,24 @@ class Selection {
   struct Use {
     std::shared_ptr<Segment> segment;
     uint64_t bytes = 0, kept_bytes = 0;
-    const uint8_t *first_kept = nullptr, *last_kept = nullptr, *end = nullptr;
+    uintptr_t first_kept = UINTPTR_MAX, last_kept = 0;
+    const uint8_t* end = nullptr;  // Of all its rows, if that is known.
     bool is_shared = false;
   };
 
   void survey(size_t source);
   void find_copies();
   template <class Visit>
-  void for_each_kept(Visit visit) const;
+  void for_each_kept(bool needs_numbers, Visit visit) const;
 
   const std::shared_ptr<Schema> schema_;
   const std::vector<Selected> sources_;
   std::vector<Use> uses_;
   std::optional<SegmentFinder> finder_;  // Gives a row's place in `uses_`.
-  std::vector<bool> is_kept_;            // For each row of the sources.
+  std::vector<uint64_t> kept_;           // A bit for each row of the sources.
   std::vector<bool> is_copied_;          // For each row that is kept.
   uint32_t least_row_size_ = kMaxRowSize;
-  uint64_t bytes_ = 0, copied_bytes_ = 0;
+  uint64_t copied_bytes_ = 0;
   std::shared_ptr<AddressNumbering> numbering_;
 };
 

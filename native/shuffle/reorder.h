@@ -20,10 +20,12 @@ void for_each_position(const Store& store, const Permutation& permutation,
   InterruptPoller poller;
   for (size_t first = 0; first < rows.size(); first += kGroupSize) {
     const size_t last = std::min(first + kGroupSize, rows.size());
-    for (size_t i = first; i < last; ++i) {
-      if (piece_starts && i + kGroupSize < rows.size()) prefetch(rows[i + kGroupSize].data(), 0);
-      group[i - first] =
-          piece_starts ? store.instance_number(rows[i], *piece_starts) : first_place + i;
+    if (piece_starts) {
+      const size_t ahead = std::min(last + kGroupSize, rows.size());
+      for (size_t i = last; i < ahead; ++i) prefetch(rows[i].data(), 0);
+      store.instance_numbers(&rows[first], last - first, *piece_starts, group);
+    } else {
+      std::iota(group, group + (last - first), first_place + first);
     }
     permutation.apply(group, last - first);
     for (size_t i = first; i < last; ++i) visit(i, group[i - first]);
