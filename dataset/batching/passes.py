@@ -42,7 +42,7 @@ class Pass(ABC):
             )
         pad_to = settings.batching.size if settings.last_batch == "pad" else 0
         self._maker = _native.BatchMaker(schema.native, pad_to, program)
-        self._room = Room(at_once=settings.prefetch_batches + 1)
+        self._room = Room.of_pass(at_once=settings.prefetch_batches + 1)
 
     @property
     @abstractmethod

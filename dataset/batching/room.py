@@ -12,29 +12,32 @@ from fleetfeed.errors import DataError
 T = TypeVar("T")
 SMALL_BYTES = 16 << 20  # Such a batch is one of a trainer's buffers, and the budget is not asked.
 _STORED_BYTES_FOR_OBJECTS = 1 << 20  # A short string takes 50 bytes as one of Python's.
-_SECONDS_PER_LOOK = 0.05
-SMALLER_BATCHES = "lower batch_size, or shorten the features' histories, pads and crosses"
+_MOST_BYTES_PER_SECOND = 1 << 30  # At which batches that are kept could fill the memory.
+_SMALLER_BATCHES = "lower batch_size, or shorten the features' histories, pads and crosses"
 
 
 class Room:
-    """For batches of which `at_once` may be in the making. By default they are results."""
+    """By default the batches are results, which only the system limits."""
 
     def __init__(
-        self,
-        budget: Budget | None = None,
-        work: str = "a batch",
-        cure: str = SMALLER_BATCHES,
-        at_once: int = 1,
+        self, budget: Budget | None = None, work: str = "a batch", cure: str = _SMALLER_BATCHES
     ) -> None:
         self._budget, self._work, self._cure = budget or Budget(), work, cure
-        self._at_once, self._share, self._next_look = at_once, SMALL_BYTES, float("inf")
+        self._at_once, self._share, self._next_look = 1, SMALL_BYTES, float("inf")
+
+    @classmethod
+    def of_pass(cls, at_once: int) -> "Room":
+        """For so many in the making. It asks before the first, so as not to make that twice."""
+        room = cls()
+        room._at_once, room._next_look = at_once, 0
+        return room
 
     def share(self) -> int:
         """Of one batch. Half of the memory is left to other trainers, who ask at the same time."""
         if (now := time.monotonic()) >= self._next_look:
             available = self._budget.tightest().available
             self._share = max(SMALL_BYTES, available // (2 * self._at_once))
-            self._next_look = now + _SECONDS_PER_LOOK
+            self._next_look = now + max(self._share, 4 * SMALL_BYTES) / _MOST_BYTES_PER_SECOND
         return self._share
 
     def made(self, make: Callable[[int], T]) -> T:
