@@ -206,6 +206,7 @@ Columns Program::run(const BatchView& batch, Room& room) const {
     for_each_part(batch, room, [&](Part part) {
       for (size_t i = 0; i < computed_.size(); ++i) {
         bytes += out.measure(computed_[i].first, view_of(part.results[i]), part.rows);
+        part.results[i].shape = {};  // The output has it now.
       }
       if (bytes > room.size) throw NoRoom{before + size_t(double(bytes) * all.end / part.rows.end)};
       const bool has_all = part.rows.first == 0 || !kept.empty();

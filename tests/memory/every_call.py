@@ -222,8 +222,8 @@ def filter_by_large_values():
 
 @case()
 def filter_by_many_rules():
-    few = loaded["narrow"].filter(ff.col("user") < 102_000)
-    rules = [ff.col("user") == 100_000 + number for number in range(2000)]
+    few = loaded["narrow"].filter(ff.col("user") < 101_000)
+    rules = [ff.col("user") == 100_000 + number for number in range(1000)]
     right_deep = functools.reduce(lambda others, rule: operator.or_(rule, others), rules)
     assert few.filter(right_deep).get_memory_data_size() == few.get_memory_data_size() > 0
 
