@@ -30,6 +30,7 @@ from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.messages import delivered
 from fleetfeed.dataset.shuffle.reserving import portion, reserve
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined
+from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.errors import ConfigError, DataError
 from fleetfeed.proto.coordinator_pb2 import Contribution
 
@@ -90,9 +91,7 @@ def describe_slots(exchange: Exchange, scan: Scan, slots: object) -> dict[str, S
         tasks += [_Task(len(tasks) + each, slot, each, everything) for each in range(slot.width)]
     reader, owners = _Reader(scan, chosen), _Owners(exchange)
     while tasks:
-        counted = reader.count(
-            tasks, portion(exchange, scan.budget.for_work()).tightest().available
-        )
+        counted = reader.count(tasks, _room(exchange, scan.budget))
         if reader.passes == 1:
             collectives.compare(exchange, scan.terms()[0])
         del counted[exchange.sync(Contribution(size=len(counted))).sizes.smallest :]
@@ -106,6 +105,12 @@ def describe_slots(exchange: Exchange, scan: Scan, slots: object) -> dict[str, S
         name: Statistics(list(islice(figures, slot.width)), slot.shape, slot.dtype)
         for name, slot in zip(names, chosen, strict=True)
     }
+
+
+def _room(exchange: Exchange, budget: Budget) -> int:
+    """For the summaries of a pass. Half of the system's memory is kept for the results."""
+    system = portion(exchange, budget.for_result()).tightest().available
+    return min(system // 2, budget.for_work().tightest().available)
 
 
 class _Reader:

@@ -11,6 +11,7 @@ import pytest
 from click_log import use_large_slices
 
 import fleetfeed as ff
+from fleetfeed import _native
 from fleetfeed.client.control.call import Call
 from fleetfeed.common import metrics
 from fleetfeed.dataset.features import describing, scan
@@ -160,6 +161,25 @@ def test_statistics_that_the_system_has_no_room_for_are_refused(monkeypatch):
     )
     with pytest.raises(ff.DataError, match=r"statistics would need 64000 more bytes.*the cgroup"):
         dataset.describe()
+
+
+def test_summaries_leave_the_system_room_for_the_result(passes, monkeypatch):
+    dataset = dataset_of(np.random.default_rng(6).normal(0, 1, (5000, 12)).astype("f4"))
+    cgroup = {"name": "the cgroup", "available": 4_000_000}
+    monkeypatch.setattr(memory, "headrooms", lambda _: [Headroom(**cgroup)])
+    dataset.describe()
+    assert passes == [5, 5, 2]
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f4"])
+def test_a_summary_that_is_cut_short_or_damaged_is_refused(dtype):
+    kind = _native.IdSummary if dtype == "i8" else _native.FloatSummary
+    none = np.zeros(0, dtype)
+    (summary := kind(none, none)).add(np.arange(5, dtype=dtype), 0, 1)
+    packed = summary.packed()
+    for damaged in packed[:-1], packed[:9], b"\xff" + packed[1:], packed[:-8] + bytes(8):
+        with pytest.raises(ValueError, match="damaged"):
+            kind(none, none).merge(damaged)
 
 
 def stream_of(path, **settings):
