@@ -59,7 +59,7 @@ def take_walks(folder, seeds):
     ("ranks", "seeds", "transport"),
     [
         (1, "0-28", "auto"),
-        (3, "0-7", "grpc"),
+        (3, "0-10", "grpc"),
         pytest.param(3, "0-14", "auto", marks=pytest.mark.slow),
     ],
     indirect=["transport"],

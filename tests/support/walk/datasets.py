@@ -27,6 +27,14 @@ def choose_data(walk, draw):
         load(walk, draw)
 
 
+def from_table(walk, first, sizes):
+    """A new dataset, of which each rank holds so many rows."""
+    dataset, first = walk.new_dataset(), first + sum(sizes[: walk.rank])
+    walk.call("set_data", table_of(range(first, first + sizes[walk.rank])), on=dataset)
+    walk.call("load_into_memory", on=dataset)
+    return dataset
+
+
 def restock(walk, draw):
     """Most of the time, since little can go wrong in selecting or grouping next to nothing."""
     if draw.random() < 0.9 and walk.rows_in([walk.dataset]) < 3:

@@ -47,6 +47,16 @@ def go_on(walk, draw):
     draw.choice([read_some, read_all])(walk, draw)
 
 
+def evaluate(walk, draw):
+    """Rows that lie unevenly, so that the loader must spread them to avoid empty batches."""
+    walk.turn_to(
+        datasets.from_table(walk, 0, draw.choices([0, 1, 3, 8], [1, 2, 4, 1], k=walk.ranks))
+    )
+    walk.call("update_settings", batch_size=draw.choice([1, 2]))
+    _make(walk, walk.fleet, walk.dataset, None, False)
+    go_on(walk, draw)
+
+
 def peek(walk, draw):
     """Also while a pass is open. A peek that finds no batch ends that one."""
     if draw.random() < 0.5:
@@ -132,4 +142,14 @@ def _lies_in(dataset, layout):
     return (seed, epoch, basis["instances"]) == (layout.seed, layout.epoch, sum(layout.sizes))
 
 
-STEPS = {make: 3, read_all: 3, read_some: 4, go_on: 6, peek: 4, set_epoch: 2, save: 1, resume: 5}
+STEPS = {
+    make: 3,
+    read_all: 3,
+    read_some: 4,
+    go_on: 6,
+    evaluate: 3,
+    peek: 4,
+    set_epoch: 2,
+    save: 1,
+    resume: 5,
+}

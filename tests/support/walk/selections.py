@@ -1,7 +1,6 @@
 """Steps that make selections, and go on with one of them."""
 
 from model import selections
-from model.rows import table_of
 
 import fleetfeed as ff
 from walk import datasets
@@ -64,11 +63,8 @@ def roll(walk, draw):
     """Days of a job that keeps some of its rows and adds new ones, so its selections go deep."""
     for _ in range(draw.choice([1, 3, 8])):
         draw.choice([split, filter, downsample, datasets.shuffle])(walk, draw)
-        kept, today, first = walk.dataset, walk.new_dataset(), 100 + 10 * draw.randrange(9)
-        sizes = [draw.randrange(4) for _ in range(walk.ranks)]
-        ids = range(first + sum(sizes[: walk.rank]), first + sum(sizes[: walk.rank + 1]))
-        walk.call("set_data", table_of(ids), on=today)
-        walk.call("load_into_memory", on=today)
+        kept, first = walk.dataset, 100 + 10 * draw.randrange(9)
+        today = datasets.from_table(walk, first, draw.choices(range(4), k=walk.ranks))
         _concat(walk, draw, draw.choice([[kept, today], [kept, today], [today, kept]]))
 
 
