@@ -70,7 +70,7 @@ def prepare():
     few = "1 ? 1 1### 1 1##"
     logkey = f"1 {'0' * 11}0de01{'0' * 12}####"
     lists = f"{IDS}{' 1##################' * IDS} {NAMES}{' name-########' * NAMES}"
-    write_lines("wide.txt", ROWS, f"{logkey} {few} {lists} {WIDTH}{' ##' * WIDTH}")
+    write_lines("wide.txt", ROWS, f"{logkey} {few} {lists} {WIDTH}{' ####' * WIDTH}")
     write_lines("narrow.txt", NARROW_ROWS, "1 ? 1 1##### 1 1#############")
     loaded["wide"] = ff.read("wide.txt", SLOTS, fleet=ff.ALONE, **WIDE)
     loaded["narrow"] = ff.read(
@@ -89,6 +89,8 @@ def wide(**settings):
 
 
 def queue(**settings):
+    """Each further thread would read another 16 MiB ahead, on top of the limit."""
+    settings["thread_num"] = 1
     return ff.read("wide.txt", SLOTS, fleet=ff.ALONE, stream=True, **WIDE | settings)
 
 
