@@ -3,8 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from functools import cache
-from itertools import count, pairwise
+from itertools import pairwise
 
 from fleetfeed import _native
 from fleetfeed.dataset.features.scan import Scan
@@ -16,28 +15,21 @@ from fleetfeed.dataset.schema.schema import Column, Schema
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import collectives
-from fleetfeed.dataset.shuffle.agreement import agree
 from fleetfeed.dataset.shuffle.exchange import Exchange
-from fleetfeed.dataset.shuffle.moving import move
-from fleetfeed.dataset.shuffle.request import Request
+from fleetfeed.dataset.shuffle.messages import keys_of_ranks, sent_by_key
 from fleetfeed.dataset.shuffle.reserving import portion, reserve
-from fleetfeed.dataset.shuffle.routing import Routing
 from fleetfeed.dataset.store.budget import SPILL, Budget, shortage
-from fleetfeed.dataset.store.rows import MemoryRows
-from fleetfeed.dataset.store.shard import FileOrigin, LoadedShard
 from fleetfeed.errors import DataError
 from fleetfeed.proto.coordinator_pb2 import Contribution, Headroom
 
 # A quarter of the room is for buffers: the rows being counted, and the counts on their way.
 _LEAST_BUFFER_BYTES, _MOST_BUFFER_BYTES = 12 << 20, 192 << 20
 _BUFFER_BYTES_PER_ID = 96  # Of a round: in a table, as rows, and for those of the rows in hand.
-_BYTES_PER_ROUND = (
-    512 << 20
-)  # A rank that has read so much ends its round, so that none waits long.
+_BYTES_PER_ROUND = 512 << 20  # After so much a rank ends its round, so that none waits long.
 _LEAST_RUN_BYTES = 128 << 10  # Fewer are not worth another thread.
 _COUNTS = Schema.of(
     [
-        Variable("owner", "int64", (-1,)),
+        Variable("key", "int64", (-1,)),  # Of the owner.
         Variable("slot", "int64", (-1,)),
         Variable("pairs", "int64", None),
     ]
@@ -100,16 +92,15 @@ class Counting:
             self._count(threads, list(tallies), make_room)
         while has_more:
             is_full, rows = self._count_round(threads)
-            for arrived in self._sent_to_owners(rows):
-                _native.add_counts(arrived, list(tallies), make_room)
+            arrived = sent_by_key(self._exchange, _COUNTS, rows, self._may_share_memory)
+            _native.add_counts(arrived, list(tallies), make_room)
             del rows, arrived
-            self._exchange.phase = ""  # A later error is not one of the move.
             has_more = bool(collectives.largest(self._exchange, int(is_full)))
 
     def _count_round(self, threads: Executor) -> tuple[bool, _native.Store]:
         tables = [_native.IdTable(0) for _ in self._columns]
         is_full = self._count(threads, tables, None)
-        keys = _keys_of_ranks(self._exchange.world_size)
+        keys = keys_of_ranks(self._exchange.world_size)
         return is_full, _native.counts_as_rows(_COUNTS.native, tables, keys)
 
     def _count(
@@ -134,23 +125,12 @@ class Counting:
             if not make_room:
                 size += rows.bytes * (end - first) // len(rows)
                 ids = len(counter) + sum(len(table_of[column]) for column in self._seen)
-                if (
-                    is_full := size > _BYTES_PER_ROUND
-                    or ids * _BUFFER_BYTES_PER_ID > self.buffer_bytes
-                ):
+                is_full = size > _BYTES_PER_ROUND or ids * _BUFFER_BYTES_PER_ID > self.buffer_bytes
+                if is_full:
                     break
         for future in pending:
             future.result()
         return is_full
-
-    def _sent_to_owners(self, rows: _native.Store) -> Iterator[_native.Store]:
-        """Returns the counts that came to this rank."""
-        request = Request(
-            shard=LoadedShard(MemoryRows(_COUNTS, rows), FileOrigin(None).renumbered(len(rows))),
-            routing=Routing(_COUNTS.slots["owner"]),
-            may_share_memory=self._may_share_memory,
-        )
-        return move(self._exchange, request, agree(self._exchange, request))[0].piles()
 
     def _require_memory(self) -> None:
         is_short = self.workspace.has_overflowed and not self.workspace.space
@@ -179,14 +159,3 @@ def _runs(scan: Scan, size: int) -> Iterator[Run]:
         runs = min(len(rows), -(-weight // size))
         for first, end in pairwise(len(rows) * run // max(1, runs) for run in range(runs + 1)):
             yield rows, first, end
-
-
-@cache
-def _keys_of_ranks(world_size: int) -> list[int]:
-    """For each rank, a key that a keyed move routes to it."""
-    keys: dict[int, int] = {}
-    candidates = count()
-    while len(keys) < world_size:
-        key = next(candidates)
-        keys.setdefault(_native.xxh64(key.to_bytes(8, "little"), 0) % world_size, key)
-    return [keys[rank] for rank in range(world_size)]

@@ -1,4 +1,4 @@
-"""Bytes that go straight from trainer to trainer, as rows do, and not through rank 0."""
+"""Counts and other bytes that go straight from trainer to trainer, and not through rank 0."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -27,12 +27,9 @@ def delivered(exchange: Exchange, messages: Iterable[tuple[int, bytes]]) -> list
     """
     if exchange.world_size == 1:
         return [data for _, data in messages]
-    keys, phase = _keys_by_rank(exchange.world_size), exchange.phase
+    keys = keys_of_ranks(exchange.world_size)
     rows = _native.messages_as_rows(_SCHEMA.native, [(keys[to], data) for to, data in messages])
-    shard = LoadedShard(MemoryRows(_SCHEMA, rows), FileOrigin(None).renumbered(len(rows)))
-    request = Request(shard=shard, routing=Routing(_SCHEMA.slots["key"]))
-    (arrived,) = move(exchange, request, agree(exchange, request))[0].piles()
-    exchange.phase, columns = phase, Columns.of(_SCHEMA, arrived)
+    columns = Columns.of(_SCHEMA, sent_by_key(exchange, _SCHEMA, rows))
     sizes, words = columns.flat(_SCHEMA.slots["size"]), columns.ragged(_SCHEMA.slots["words"])
     return [
         words.values[start:].view("u1")[:size].tobytes()
@@ -40,12 +37,24 @@ def delivered(exchange: Exchange, messages: Iterable[tuple[int, bytes]]) -> list
     ]
 
 
+def sent_by_key(
+    exchange: Exchange, schema: Schema, rows: _native.Store, may_share_memory: bool = False
+) -> _native.Store:
+    """Sends each row to the rank whose key is in its slot "key", and returns those that came."""
+    shard = LoadedShard(MemoryRows(schema, rows), FileOrigin(None).renumbered(len(rows)))
+    routing, phase = Routing(schema.slots["key"]), exchange.phase
+    request = Request(shard=shard, routing=routing, may_share_memory=may_share_memory)
+    (arrived,) = move(exchange, request, agree(exchange, request))[0].piles()
+    exchange.phase = phase  # A later error is not one of the move.
+    return arrived
+
+
 @cache
-def _keys_by_rank(ranks: int) -> dict[int, int]:
+def keys_of_ranks(ranks: int) -> list[int]:
     """A keyed shuffle takes a row to the rank that is its key's hash, modulo the ranks."""
     keys: dict[int, int] = {}
     candidates = count()
     while len(keys) < ranks:
         key = next(candidates)
         keys.setdefault(_native.xxh64(key.to_bytes(8, "little"), 0) % ranks, key)
-    return keys
+    return [keys[rank] for rank in range(ranks)]
