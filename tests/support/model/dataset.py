@@ -144,8 +144,13 @@ class Dataset:
         return self.shard or Shard([])
 
     def shares(self, peers, terms=list):
-        """Each rank's instances. `terms` gives what the ranks must agree on."""
-        return peers.shares(lambda: [terms(), self.readable(peers).instances])
+        """Each rank's instances. `terms` gives what they must agree on, beside the slots."""
+
+        def offer():
+            shard = self.readable(peers)
+            return [terms(), shard.slots], shard.instances
+
+        return peers.shares(offer)
 
     def numbering(self, peers, terms=list):
         shares = self.shares(peers, terms)
