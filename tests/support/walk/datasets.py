@@ -22,6 +22,8 @@ def choose_data(walk, draw):
     elif kind == "shared":
         walk.call("set_filelist", paths, share_among=walk.fleet)
     else:
+        if walk.dataset.model.is_selection:
+            walk.call("release_memory")  # Or a rank without files would keep its rows.
         walk.call("set_filelist", own + [broken] * (kind == "broken" and walk.rank == victim))
     if draw.random() < 0.8:
         load(walk, draw)
@@ -58,7 +60,7 @@ def wait(walk, draw):
 def release(walk, draw):
     walk.call("release_memory")
     if draw.random() < 0.7:
-        (choose_data if walk.dataset.model.is_selection else load)(walk, draw)
+        (load if walk.everywhere(not walk.dataset.model.is_selection) else choose_data)(walk, draw)
 
 
 def change_settings(walk, draw):
