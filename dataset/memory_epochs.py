@@ -170,8 +170,9 @@ class MemoryEpochs(Epochs):
             held = collectives.gathered_numbers(exchange, len(shard.rows))
             self.state.sizes_by_shard[shard] = held
             sizes = held if start.shuffle else self._sizes_to_read(held, self._settings_at(start))
-            # An epoch that began on the rows as they are held, as all did in 0.2.0, goes on so.
-            if start.basis.get("largest_shard") == max(held) > max(sizes):
+            # An epoch that began on the rows as they are held, as in a state 1, goes on so.
+            is_uneven = start.basis.get("largest_shard") == max(held) > max(sizes)
+            if is_uneven or start.basis.get("is_never_evened"):
                 sizes = held
             own = self._shard.checksum_in_order * (2 * exchange.rank + 1) % 2**64 >> _SPARE_BITS
             census = Census(sizes, f"{sum(collectives.gathered_numbers(exchange, own)):x}")

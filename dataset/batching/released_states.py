@@ -48,6 +48,8 @@ def _from_version_1(old: State) -> State:
         return {**new, **_of_stream(old)}
     if "counts" in old:
         basis = {"kind": "rows as they are held", **{name: old[name] for name in _HELD}}
+        if old["world_size"] != 1:
+            basis["is_never_evened"] = True
         return {**new, "step": old["step"], "basis": basis}
     return {**new, **_of_shuffle(old)}
 

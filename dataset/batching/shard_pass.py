@@ -55,6 +55,7 @@ class ShardPass(Pass):
         if not start.is_start:
             start.require(basis)
             start.require_within(basis["kind"] != UNORDERED)
+            basis = {**start.basis, **basis}
         self._start = start._replace(basis=basis)
 
         self._order = None if layout is None or layout.keyed_sizes else layout

@@ -28,8 +28,7 @@ class Plan:
         self.is_partial = shard.is_partial(world_size)
         # An earlier shuffle of the same rows has already summed it.
         self.known_checksum = shard.groups.checksum if shard.groups else None
-        is_of_all = world_size == 1 or isinstance(shard.origin, FleetOrigin)
-        if isinstance(shard, ShuffledShard) and is_of_all:
+        if isinstance(shard, ShuffledShard) and (world_size == 1 or shard.layout.world_size > 1):
             self.known_checksum = shard.layout.checksum
 
     @property

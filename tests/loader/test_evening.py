@@ -1,5 +1,6 @@
 """With shuffle=False, rows that lie on few ranks are spread out, and keep their order."""
 
+import json
 from itertools import islice
 
 import pytest
@@ -46,15 +47,36 @@ def test_a_keys_rows_stay_together(cluster, tmp_path, options):
     assert sorted(flat({row["label"] for row in rows} for rows in ranks)) == [0, 1]
 
 
-def evaluate_in_two_passes(held):
+def numbered_loader(held):
     fleet = ff.init()
     rank, dataset = fleet.worker_index(), ff.InMemoryDataset()
     dataset.init(use_var=[ff.Slot("n", "int64", [])])
     dataset.set_data({"n": list(range(sum(held[:rank]), sum(held[: rank + 1])))})
     dataset.load_into_memory()
-    loader = ff.Loader(dataset, fleet, shuffle=False)
+    return ff.Loader(dataset, fleet, shuffle=False)
+
+
+def evaluate_in_two_passes(held):
+    loader = numbered_loader(held)
     return flat(batch["n"].tolist() for batch in [*islice(loader, 2), *loader])
 
 
 def test_a_pass_goes_on_in_rows_whose_largest_shard_did_not_shrink(cluster):
     assert cluster.run(evaluate_in_two_passes, 3, held=[3, 3, 1]) == [[0, 1, 2], [3, 4], [5, 6]]
+
+
+def resume_state_1(held):
+    first, second, third = (numbered_loader(held) for _ in range(3))
+    next(batches := iter(first))
+    place = json.loads(first.state_dict()["resume"])
+    old = {"counts": "steps", "seed": 0, "epoch": 0, "step": 1, **place["basis"]}
+    outer = {"loader_version": 1, "seed": 0, "epoch": 0, "shuffle": False}
+    second.load_state_dict({**outer, "resume": json.dumps(old)})
+    batch = next(batches := iter(second))
+    third.load_state_dict(second.state_dict())
+    del batches
+    return flat(each["n"].tolist() for each in [batch, *third])
+
+
+def test_a_state_1_goes_on_in_the_rows_as_they_are_held(cluster):
+    assert cluster.run(resume_state_1, 3, held=[3, 3, 1]) == [[1, 2], [4, 5], []]

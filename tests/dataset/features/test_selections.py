@@ -256,3 +256,19 @@ def test_small_parts_of_spilled_rows_stay_on_disk(tmp_path):
     assert len(spill_files(tmp_path / "spill")) >= before + len(parts)
     expected = log_dataset(folder).split([1 / 20] * 20, seed=1)
     assert list(map(rows_in, parts)) == list(map(rows_in, expected))
+
+
+def checksums_with_and_without_a_shuffle_alone(folder):
+    fleet = ff.init()
+    dataset = log_dataset(folder, fleet)
+    direct, detoured = (dataset.filter(col("time") >= 0) for _ in range(2))
+    detoured.global_shuffle(ff.ALONE, seed=1)
+    for each in direct, detoured:
+        each.global_shuffle(seed=7, epoch=0)
+    return [each.state_dict()["basis"]["checksum"] for each in (direct, detoured)]
+
+
+def test_a_shuffle_alone_does_not_change_the_next_state(cluster, tmp_path):
+    folder = write_log(tmp_path / "log", ROWS[:100])
+    first, second = cluster.run(checksums_with_and_without_a_shuffle_alone, 2, folder=folder)
+    assert len({*first, *second}) == 1
