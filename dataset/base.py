@@ -312,7 +312,8 @@ class Dataset(ABC):
     @contextmanager
     def _scan(self, peers: Peers) -> Iterator[Scan]:
         """Reads the files."""
-        stream = Stream(self._listing.resolve(self._settings), self._settings)
+        inputs, budget = self._listing.resolve(self._settings), self._budget()
+        stream = Stream(inputs, self._settings, budget.free_memory())
 
         def terms() -> tuple[Terms, Terms]:
             reading, hints = stream_terms(stream, peers)
@@ -325,4 +326,4 @@ class Dataset(ABC):
 
         with stream:
             stores = cut(stream.stores(), stream.schema)
-            yield Scan(stream.schema, stores, terms, self._budget(), again)
+            yield Scan(stream.schema, stores, terms, budget, again)

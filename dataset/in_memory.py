@@ -158,13 +158,12 @@ class MemoryDataset(Dataset):
         """
         seed = checks.optional_uint64("seed", seed)
         with self._state.changing("local_shuffle"):
-            shard = self._shard_of(self._state.now)
             if not self._state.now.start.is_start:
                 raise ConfigError("a local shuffle in a resumed epoch would repeat and skip rows")
-            seed, budget = draw_seed() if seed is None else seed, self._budget()
+            seed = draw_seed() if seed is None else seed
             with dropping_locals_on_error():
-                shard = grouped_locally(shard, self._settings, budget)
-                self._state.update(shard=shard.shuffled_locally(seed, budget))
+                shard = self._grouped_locally()
+                self._state.update(shard=shard.shuffled_locally(seed, self._budget()))
 
     def global_shuffle(
         self,
@@ -508,6 +507,12 @@ class MemoryDataset(Dataset):
 
     def _shard_of(self, now: Snapshot) -> Shard:
         return now.usable().loaded_shard(self._settings, bool(self._listing))
+
+    def _grouped_locally(self) -> Shard:
+        settings, state = self._settings, self._state
+        if settings.grouping and not self._shard_of(state.now).has_groups_for(settings.grouping, 1):
+            state.make_room_to_gather(settings)
+        return grouped_locally(self._shard_of(state.now), settings, self._budget())
 
     def _stored_schema(self) -> Schema:
         """That of the rows, unless they were loaded with other slots than the next load's."""

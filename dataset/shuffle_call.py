@@ -88,10 +88,20 @@ class ShuffleCall:
                 stack.enter_context(state.changing(SHUFFLE))
                 stack.callback(state.discard_preparation)
                 state.free_outbox()
+                if self._will_gather():
+                    state.make_room_to_gather(self.settings)
                 request, prepared = self._request_and_preparation(seed, epoch)
             with self.peers.call(SHUFFLE) as exchange:
                 report = protocol.shuffle(exchange, request, prepared, state.outcomes_for)
         return replace(report, seconds=time.perf_counter() - started)
+
+    def _will_gather(self) -> bool:
+        now, settings = self.state.now, self.settings
+        if now.shard is None or now.pending:
+            return False
+        if settings.grouping:
+            return not now.shard.has_groups_for(settings.grouping, self.peers.world_size)
+        return settings.merges and now.shard.merge_size is None
 
     def _request_and_preparation(
         self, seed: int | None, epoch: int | None

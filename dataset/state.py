@@ -27,7 +27,9 @@ from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.dataset.shuffle.protocol import Outcomes, Staged
 from fleetfeed.dataset.shuffle.routing import Routing
 from fleetfeed.dataset.store.budget import Budget
+from fleetfeed.dataset.store.copying import Copier
 from fleetfeed.dataset.store.load import Load
+from fleetfeed.dataset.store.piles import working_bytes
 from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, LoadedShard, Shard, ShuffledShard
 from fleetfeed.errors import ConfigError, ShuffleInDoubt
 from fleetfeed.proto.terms_pb2 import Terms
@@ -207,6 +209,16 @@ class DatasetState:
         """That of a loader's latest pass, so that a shuffle can have its memory."""
         if loan := self.now.loan:
             loan.deal.dispatch = None
+
+    def make_room_to_gather(self, settings: Settings) -> None:
+        """Spills rows that would be grouped or merged on disk, to leave large groups the memory."""
+        shard, space = self.now.shard, self.budget(settings).space
+        if not (shard and space) or (rows := shard.rows).store is None:
+            return
+        is_gathered_on_disk = working_bytes(len(rows), rows.memory) > space.room
+        if is_gathered_on_disk and space.room_to_gather < space.limit:
+            spilled = Copier(rows.schema, space, rows.bytes).copy(rows.slices(space.pile_bytes))
+            self.update(shard=replace(shard, rows=spilled))
 
     def discard_preparation(self) -> None:
         if isinstance(self.now.pending, Preparation):

@@ -145,7 +145,7 @@ def test_trainers_in_one_cgroup_are_refused_together(cluster):
     for together, alone in cluster.run(score_in_a_tight_cgroup, 2):
         assert together["error"] == "FleetError"
         assert re.search(
-            r"AUC on ranks .* need \d{8} more bytes .* the cgroup", together["message"]
+            r"ranks .* need \d{8} more bytes .* AUC, and the cgroup", together["message"]
         )
         assert alone["value"] == 1
 

@@ -67,7 +67,8 @@ class StreamPass(Pass):
             files = _native.Permutation(len(pieces), start.seed, start.epoch, local=True)
             pieces = [pieces[index] for index in files.positions(range(files.size))]
         point = start.seek_points[peers.rank] if start.step else None
-        self.stream = SeekingStream(inputs._replace(pieces=pieces[part]), settings, point)
+        free = Budget(trainers=peers.trainers_on_host).free_memory()
+        self.stream = SeekingStream(inputs._replace(pieces=pieces[part]), settings, free, point)
         settings.require_batchable(self.stream.schema)
         super().__init__(self.stream.schema, settings)
         self._peers, self._is_whole, self._on_end = peers, part == ALL, on_end

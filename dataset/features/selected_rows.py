@@ -1,6 +1,7 @@
 """Making a selection's rows: in their sources' memory where the budget allows, or as copies."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -37,12 +38,12 @@ class Kept(NamedTuple):
 
 
 def divided(exchange: Exchange, budget: Budget, parts: Sequence[Kept]) -> list[Rows]:
-    """Each part of one source by itself. The budget holds the source."""
+    """Each part of one source by itself."""
     source = parts[0].source
     if (store := source.store) is not None:
         least_share = _LEAST_SHARE_OF_ONE if len(parts) == 1 else 0  # A split uses all of it.
         plans = [_plan(source.schema, [part.of(store)], least_share, budget) for part in parts]
-        if reserve(exchange, budget, sum(plan.new_memory for plan in plans), _WORK):
+        if _fit(exchange, budget, plans):
             return [MemoryRows(source.schema, plan.make()) for plan in plans]
         del plans
     copiers = _copiers(exchange, budget, parts, len(parts), has_asked=store is not None)
@@ -64,9 +65,7 @@ def joined(exchange: Exchange, budget: Budget, parts: Sequence[Kept]) -> Rows:
     ]
     if is_in_memory := len(sources) == len(parts):
         plan = _plan(schema, sources, _LEAST_SHARE_OF_JOINED, budget)
-        # The system has already given what is shared, but the limit counts all of it.
-        is_over = budget.limit is not None and plan.memory > budget.limit
-        if reserve(exchange, budget, plan.memory if is_over else plan.new_memory, _WORK):
+        if _fit(exchange, budget, [plan]):
             return MemoryRows(schema, plan.make())
         del plan
     (copier,) = _copiers(exchange, budget, parts, 1, has_asked=is_in_memory)
@@ -105,9 +104,19 @@ def _plan(
     schema: Schema, sources: list[_native.Selected], least_share: float, budget: Budget
 ) -> _native.Selection:
     plan = _native.Selection(schema.native, sources, least_share)
-    if least_share and plan.new_memory > budget.tightest().available:
+    if least_share and plan.new_memory > budget.free_memory():
         return _native.Selection(schema.native, sources, 0)
     return plan
+
+
+def _fit(exchange: Exchange, budget: Budget, plans: Sequence[_native.Selection]) -> bool:
+    """The system has already given what is shared, but each result's own limit counts all of it."""
+    largest, own = max(plan.memory for plan in plans), replace(budget, held=0)
+    if own.limit is not None and largest > own.limit:
+        return reserve(exchange, own, largest, _WORK)
+    return reserve(
+        exchange, replace(own, limit=None), sum(each.new_memory for each in plans), _WORK
+    )
 
 
 def _copiers(

@@ -35,7 +35,7 @@ class Task:
 
     number: int
     piece: Piece
-    siblings: list["Task"]  # The tasks of its file, itself among them.
+    first_of_file: int  # That task's number.
     stop: threading.Event = field(default_factory=threading.Event)
     done: bool = False
     worker: int = 0
@@ -119,9 +119,8 @@ class Pipeline:
     def _add_tasks(self, whole: Piece) -> None:
         parts = whole.cut()
         splits = len(parts) > 1 and self.inputs.reader_type.can_split(whole, self.settings)
-        tasks: list[Task] = []
-        for number, piece in enumerate(parts if splits else [whole], len(self._tasks)):
-            tasks.append(Task(number, piece, tasks))
+        first, pieces = len(self._tasks), parts if splits else [whole]
+        tasks = [Task(number, piece, first) for number, piece in enumerate(pieces, first)]
         self._tasks += tasks
         self._tasks_by_file.append(tasks)
 
@@ -227,8 +226,8 @@ class Pipeline:
 
     def _explain(self, error: _native.BadLine | BadText, task: Task, lines: int) -> DataError:
         """The error counts its line from the start of a chunk, `lines` lines into the piece."""
-        earlier = task.siblings[: task.siblings.index(task)]
-        if (first := task.siblings[0]) not in self._lines_before:
+        earlier = self._tasks[task.first_of_file : task.number]
+        if (first := self._tasks[task.first_of_file]) not in self._lines_before:
             self._lines_before[first] = self.inputs.reader_type.lines_before(first.piece)
         line = 1 + self._lines_before[first] + sum(each.lines for each in earlier) + lines
         among_good_lines = any(each.rows for each in [*earlier, task])

@@ -39,7 +39,9 @@ class SeekPoint(NamedTuple):
 class SeekingStream(Stream):
     """Without `start`, it begins with its first file."""
 
-    def __init__(self, inputs: Inputs, settings: Settings, start: SeekPoint | None) -> None:
+    def __init__(
+        self, inputs: Inputs, settings: Settings, free_memory: int, start: SeekPoint | None
+    ) -> None:
         checksum = _files_checksum(inputs)
         self._start_point = start = start or SeekPoint(0, 0, 0, checksum, "")
         if start.files_checksum != checksum:
@@ -55,7 +57,7 @@ class SeekingStream(Stream):
                     "from its start: use the settings that the state was saved with"
                 )
             pieces[0] = replace(pieces[0], start=start.byte)
-        super().__init__(inputs._replace(pieces=pieces), settings)
+        super().__init__(inputs._replace(pieces=pieces), settings, free_memory)
         self._is_resumed = start.row > 0
         self._file_of = {
             task: file

@@ -13,6 +13,8 @@ from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
 _BYTES_AHEAD_PER_THREAD = 16 << 20
+# That holds a piece for each of six threads. Only commands are so slow that more must run at once.
+_MOST_BYTES_AHEAD = 48 << 20
 _STORE_OVERHEAD_BYTES = 1 << 10
 _ROWS_IN_CHECKSUM = 256
 
@@ -20,10 +22,14 @@ _ROWS_IN_CHECKSUM = 256
 class Stream(Pipeline):
     """Its threads run inside a `with` block."""
 
-    def __init__(self, inputs: Inputs, settings: Settings) -> None:
+    def __init__(self, inputs: Inputs, settings: Settings, free_memory: int) -> None:
+        """`free_memory` is this trainer's part of the system's."""
         super().__init__(settings)
         self._open(inputs)
-        self._room = _BYTES_AHEAD_PER_THREAD * len(self._writers)
+        self._free_memory = free_memory
+        self._room = min(_BYTES_AHEAD_PER_THREAD * len(self._writers), free_memory // 8)
+        if not settings.pipes:
+            self._room = min(self._room, _MOST_BYTES_AHEAD)
         self._unfinished = deque(self._tasks)  # The first is the one whose rows come next.
         self._unread: dict[Task, deque[_native.Store]] = defaultdict(deque)
         # Rows that have left the readers' room, for the next batch.
@@ -55,7 +61,7 @@ class Stream(Pipeline):
             if piece.data is None and piece.file.is_local and piece.file.size is None:
                 problem = f"the rows must be read again, and this is no regular file: {cure}"
                 raise DataError(problem, path=piece.path)
-        return Stream(self.inputs, self.settings)
+        return Stream(self.inputs, self.settings, self._free_memory)
 
     def has(self, rows: int, wait: bool = False) -> bool:
         """Whether that many rows are there to take. Only waiting for them can raise an error."""

@@ -20,7 +20,6 @@ from fleetfeed.dataset.paddle.settings import PaddleSettings
 from fleetfeed.dataset.paddle.slots_shuffle import ShuffledSlots
 from fleetfeed.dataset.paddle.unique_ids import unique_ids_by_shard
 from fleetfeed.dataset.settings import MEMORY_FEED
-from fleetfeed.dataset.shuffle.grouping import grouped_locally
 from fleetfeed.dataset.state import Snapshot
 from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.errors import ConfigError
@@ -56,8 +55,7 @@ class InMemoryDataset(DatasetBase, MemoryDataset, InMemoryAliases):
             self.local_shuffle()
             return
         with self._state.changing("preprocess_instance"), dropping_locals_on_error():
-            shard = self._shard_of(self._state.now)
-            self._state.update(shard=grouped_locally(shard, self._settings, self._budget()))
+            self._state.update(shard=self._grouped_locally())
         if self._settings.current_phase is None:
             self.set_current_phase(1)
 

@@ -15,8 +15,8 @@ class Pool(NamedTuple):
     headroom: Headroom  # The least that one of them saw.
 
     def refusal(self, work: str, needed: int, cure: str) -> FleetError:
-        where = f"{work} on {name_ranks(self.ranks)}"
-        return FleetError(shortage(where, needed, self.headroom, cure), ranks=self.ranks)
+        message = shortage(name_ranks(self.ranks), needed, self.headroom, cure, work)
+        return FleetError(message, ranks=self.ranks)
 
 
 def pools_of(headrooms_by_rank: Iterable[Iterable[Headroom]]) -> list[Pool]:

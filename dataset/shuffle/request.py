@@ -30,8 +30,8 @@ class Request:
 
     def can_route_at_once(self) -> bool:
         """Routing takes a second index of the rows before the ranks can count their needs."""
-        needed = len(self.shard.rows) * _native.INDEX_BYTES_PER_ROW * self.budget.trainers
-        return needed <= self.budget.for_result().tightest().available
+        needed = len(self.shard.rows) * _native.INDEX_BYTES_PER_ROW
+        return needed <= self.budget.free_memory()
 
     def checked(self, plan: Plan, sum_of_checksums: int) -> int:
         """The checksum of all instances, once it is found to fit the loaded state."""

@@ -51,6 +51,10 @@ class Budget:
     def tightest(self) -> Headroom:
         return min(self.headrooms(), key=_available)
 
+    def free_memory(self) -> int:
+        """This trainer's equal part of what the system has left, whatever the limit."""
+        return self.for_result().tightest().available // self.trainers
+
     @property
     def space(self) -> SpillSpace | None:
         if self.spill_dir is None:
@@ -110,7 +114,7 @@ class Gauge:
         return None
 
 
-def shortage(work: str, needed: int, headroom: Headroom, cure: str) -> str:
-    medium = "disk" if headroom.is_disk else "memory"
+def shortage(who: str, needed: int, headroom: Headroom, cure: str, purpose: str = "") -> str:
+    medium = ("disk" if headroom.is_disk else "memory") + (purpose and f" for {purpose}")
     leaves = f"{headroom.name} leaves {headroom.available}"
-    return f"{work} would need {needed} more bytes of {medium}, and {leaves}; {cure}"
+    return f"{who} would need {needed} more bytes of {medium}, and {leaves}; {cure}"

@@ -122,7 +122,7 @@ class Load(Pipeline):
     def _join_spilled_rows(self) -> Rows:
         for writer in self._writers:
             overflow = self._spill(writer)
-        return Spill(overflow.finish(by_number=True))
+        return Spill(overflow.finish())
 
     def _collect(self, task: Task, writer: _native.RowWriter) -> None:
         self._memory_by_worker[task.worker] = writer.memory
@@ -134,9 +134,10 @@ class Load(Pipeline):
             self._spill(writer)
         elif exceeded := self._gauge.exceeded(taken, to_come):
             if not self._space:
+                needed = self._of_all_input(taken + to_come)
                 raise DataError(
                     f"the load needs more than the {exceeded.available} bytes of memory that "
-                    f"{exceeded.name} leaves, about {self._of_all_input(taken + to_come)} in all; "
+                    f"{exceeded.name} leaves, and {needed} or more in all; "
                     "set spill_dir, load fewer files on each trainer, or release the earlier data "
                     "first",
                     path=task.piece.path,
@@ -146,14 +147,20 @@ class Load(Pipeline):
     def _spill(self, writer: _native.RowWriter) -> SpillWriter:
         """Once some rows are on disk all go there, which leaves the memory for sorting them."""
         assert self._space
+        with self._changed:
+            self._bytes_drained += writer.memory - writer.rows * _native.INDEX_BYTES_PER_ROW
         so_far = max(self._bytes_drained, sum(self._memory_by_worker))
         with self._space.writing(self._of_all_input(so_far)):
             with self._changed:
-                overflow = self._overflow = self._overflow or SpillWriter(self._space, self.schema)
-                self._bytes_drained += writer.memory - writer.rows * _native.INDEX_BYTES_PER_ROW
+                if not self._overflow:
+                    self._overflow = SpillWriter(self._space, self.schema, by_number=True)
+                overflow = self._overflow
             overflow.drain(writer)
         return overflow
 
     def _of_all_input(self, size: int) -> int:
         """An estimate from the size of the rows so far, and the part of the input they are of."""
-        return max(size, size * self._input_bytes // max(1, sum(self._bytes_by_worker)))
+        done, total = sum(self._bytes_by_worker), self._input_bytes
+        if table := self._listing.table:
+            done, total = self._tasks[0].rows, len(next(iter(table.values())))
+        return max(size, size * total // max(1, done))

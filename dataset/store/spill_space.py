@@ -95,7 +95,7 @@ class SpillSpace(NamedTuple):
 
     def require_disk(self, needed: int) -> None:
         if needed > (free := self.disk_headroom().available):
-            problem = f"the rows need {needed} bytes of disk, and {free} are free"
+            problem = f"the rows need {needed} bytes of disk, and {free} are free; {MORE_DISK}"
             raise DataError(problem, path=self.folder)
 
     def new_file(self, has_keys: bool) -> _native.SpillFile:
@@ -115,7 +115,7 @@ class SpillSpace(NamedTuple):
             yield
         except OSError as error:
             problem = f"cannot spill ({error.strerror}); the rows need about {needed} bytes of disk"
-            raise DataError(problem, path=self.folder) from None
+            raise DataError(f"{problem}; {MORE_DISK}", path=self.folder) from None
 
     def _unnamed_file(self) -> IO[bytes]:
         """Only this user can open it, and it ends with the process."""

@@ -32,20 +32,20 @@ class KeyTooLarge(Exception):
 class SpillWriter:
     """Keeps rows in the order in which they are added. Several threads may add them."""
 
-    def __init__(self, space: SpillSpace, schema: Schema) -> None:
-        self._space, self._schema = space, schema
+    def __init__(self, space: SpillSpace, schema: Schema, by_number: bool = False) -> None:
+        """`by_number` is for pieces that are added in any order, each by rising number."""
+        self._space, self._schema, self._by_number = space, schema, by_number
         self._file = space.new_file(has_keys=False)
 
     def add(self, rows: _native.Store) -> None:
-        self._file.append(rows, self._space.block_bytes)
+        self._file.append(rows, self._space.block_bytes, self._by_number)
 
     def drain(self, writer: _native.RowWriter) -> None:
-        self._file.drain(writer, self._space.block_bytes)
+        self._file.drain(writer, self._space.block_bytes, self._by_number)
 
-    def finish(self, by_number: bool = False) -> Piles:
-        """`by_number` is for pieces that were added in any order, each by rising number."""
+    def finish(self) -> Piles:
         blocks = self._file.take_blocks()
-        piles = grouped(_by_label(blocks) if by_number else blocks, self._space.pile_bytes)
+        piles = grouped(_by_label(blocks) if self._by_number else blocks, self._space.pile_bytes)
         return _piles_of(self._space, self._schema, self._file, piles)
 
 
@@ -103,7 +103,7 @@ class PileSorter:
             f"the {rows} rows with the key {shown} take "
             f"{size + rows * _native.INDEX_BYTES_PER_ROW} bytes, so bringing them together needs "
             f"{gathering_bytes(rows, size)} bytes of memory, and the limit leaves "
-            f"{self._space.room_to_gather}; filter that key out, or raise memory_limit"
+            f"{self._space.room_to_gather}; filter that key out, or give the dataset more memory"
         )
 
 

@@ -65,11 +65,12 @@ inline void bind_spill(py::module_& module) {
       .def(py::init(&make_spill_file))
       .def("fileno", &SpillFile::descriptor)
       .def_property_readonly("has_keys", &SpillFile::has_keys)
-      .def("append", py::overload_cast<const Store&, size_t>(&SpillFile::append), WithoutGil())
+      .def("append", py::overload_cast<const Store&, size_t, bool>(&SpillFile::append),
+           WithoutGil())
       .def(
           "drain",
-          [](SpillFile& file, RowWriter& writer, size_t block_bytes) {
-            file.append(writer.written(), block_bytes);
+          [](SpillFile& file, RowWriter& writer, size_t block_bytes, bool by_piece) {
+            file.append(writer.written(), block_bytes, by_piece);
             writer.clear();
           },
           WithoutGil())

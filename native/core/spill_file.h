@@ -40,9 +40,9 @@ class SpillFile {
     transfer(pwritev, block, const_cast<uint8_t*>(rows), const_cast<uint64_t*>(keys));
   }
 
-  // Appends rows in their order, without keys. A block's label is its first row's number, and its
-  // rows are all of one piece.
-  void append(const Store& store, size_t block_bytes) {
+  // Appends rows in their order, without keys. A block's label is its first row's number, and
+  // `by_piece` its rows are all of one piece.
+  void append(const Store& store, size_t block_bytes, bool by_piece) {
     if (has_keys_) throw std::invalid_argument("the rows need keys");
     const PageVector<Row>& rows = store.rows;
     InterruptPoller poller;
@@ -52,7 +52,7 @@ class SpillFile {
       for (last = first + 1; last < rows.size(); bytes += rows[last++].size()) {
         const Row row = rows[last];
         if (row.data() != head.data() + bytes || bytes + row.size() > block_bytes) break;
-        if (row.number() >> kRecordBits != head.number() >> kRecordBits) break;
+        if (by_piece && row.number() >> kRecordBits != head.number() >> kRecordBits) break;
       }
       append(head.number(), head.data(), bytes, nullptr, last - first);
       poller.advance(last - first);

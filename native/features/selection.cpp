@@ -59,7 +59,19 @@ Selection::Selection(std::shared_ptr<Schema> schema, std::vector<Selected> sourc
   for (size_t source = 0; source < sources_.size(); ++source) survey(source);
   for (Use& use : uses_)
     use.is_shared = use.kept_bytes && use.kept_bytes >= least_share * use.bytes;
+  if (least_share > 0 && sources_.size() > 1) limit_files();
   find_copies();
+}
+
+// Each memory file takes a descriptor, and a growing join would get more of them every day.
+void Selection::limit_files() {
+  constexpr size_t kMostFiles = 64;
+  std::unordered_set<const MemoryFile*> files;
+  for (const Use& use : uses_) {
+    if (use.is_shared && use.segment->file()) files.insert(use.segment->file().get());
+  }
+  if (files.size() <= kMostFiles) return;
+  for (Use& use : uses_) use.is_shared &= !use.segment->file();
 }
 
 void Selection::survey(size_t index) {

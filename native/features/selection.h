@@ -43,6 +43,7 @@ class Selection {
   };
 
   void survey(size_t source);
+  void limit_files();
   void find_copies();
   template <class Visit>
   void for_each_kept(bool needs_numbers, Visit visit) const;

@@ -63,12 +63,20 @@ def test_readers_wait_for_a_slow_consumer_and_end_when_it_leaves(tmp_path, monke
     wait_until(lambda: set(threading.enumerate()) <= threads, "the threads' end")
 
 
-@pytest.mark.parametrize("limit", [1, 2**40])
-def test_memory_limit_does_not_set_how_far_readers_go_ahead(tmp_path, limit):
-    paths, _ = write_parts(tmp_path, [1, 1])
-    queue = queue_of(paths, thread_num=2, memory_limit=limit)
+@pytest.mark.parametrize(
+    ("settings", "free", "mebibytes"),
+    [
+        ({"thread_num": 2, "memory_limit": 1}, 2**40, 32),
+        ({"thread_num": 2, "memory_limit": 2**40}, 2**40, 32),
+        ({"thread_num": 8}, 2**40, 48),
+        ({"thread_num": 8, "pipe_command": "cat -u"}, 2**40, 128),
+        ({"thread_num": 8, "pipe_command": "cat -u"}, 80 << 20, 10),
+    ],
+)
+def test_how_far_readers_go_ahead(tmp_path, settings, free, mebibytes):
+    queue = queue_of(write_parts(tmp_path, [1] * 8)[0], **settings)
     inputs = queue._listing.resolve(queue._settings)
-    assert stream.Stream(inputs, queue._settings)._room == 2 * (16 << 20)
+    assert stream.Stream(inputs, queue._settings, free)._room == mebibytes << 20
 
 
 def test_leaving_wakes_a_pass_that_waits_for_a_silent_command(tmp_path):

@@ -75,7 +75,7 @@ def test_ranks_that_may_spill_make_room_for_those_that_may_not():
     assert [each.fits for each in granted((60, True), (40, False))] == [True, True]
     assert [each.fits for each in granted((60, True), (60, False))] == [False, True]
     assert [each.portion.available for each in granted((0, False), (0, True))] == [50, 50]
-    message = "it on ranks 0-2 would need 120 more bytes of memory, and the cgroup leaves 100; act"
+    message = "ranks 0-2 would need 120 more bytes of memory for it, and the cgroup leaves 100; act"
     with pytest.raises(ff.FleetError, match=message):
         granted((60, False), (60, False), (1, True))
 
@@ -115,8 +115,8 @@ def _sample_in_one_cgroup(spill_dir):
 def test_trainers_in_one_cgroup_are_refused_together(cluster):
     for outcome in cluster.run(_sample_in_one_cgroup, 2, spill_dir=None):
         assert outcome["error"] == "FleetError"
-        assert "a copy with weights on ranks 0, 1 would need 1" in outcome["message"]
-        assert "the pod leaves" in outcome["message"]
+        assert "ranks 0, 1 would need 1" in outcome["message"]
+        assert "for a copy with weights, and the pod leaves" in outcome["message"]
 
 
 def test_trainers_in_one_cgroup_spill_together(cluster, tmp_path):
@@ -136,7 +136,7 @@ def test_a_load_notices_that_others_take_the_memory(tmp_path, monkeypatch, memor
         settings |= {"memory_limit": memory_limit, "batch_size": 1000, "data_format": "multislot"}
         return ff.read(path, slots, **settings)
 
-    with pytest.raises(ff.DataError, match=r"that the pod leaves, about [67]\d{6} in all"):
+    with pytest.raises(ff.DataError, match=r"that the pod leaves, and [67]\d{6} or more in all"):
         load()
     dataset = load(spill_dir=tmp_path / "spill")
     assert spill_files(tmp_path / "spill")

@@ -16,6 +16,7 @@ from fleetfeed.dataset.io.listing import find_files
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.store.budget import Budget
 
 
 def inspect(paths: Sequence[str], settings: Settings, infer_format: bool, trainers: int) -> Any:
@@ -26,7 +27,7 @@ def inspect(paths: Sequence[str], settings: Settings, infer_format: bool, traine
         first = next((file for file in files if file.size != 0), files[0])
         settings, notes = inference.inferred(first, settings, infer_format)
     lenient = settings if settings.binary else replace(settings, on_error="skip", max_errors=2**62)
-    stream = Stream(Listing(tuple(paths)).resolve(lenient), lenient)
+    stream = Stream(Listing(tuple(paths)).resolve(lenient), lenient, Budget().free_memory())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "skipped [0-9]+ bad lines")
         rows, held, slots = summarise(stream, guesses_slots and settings.data_format == "csv")

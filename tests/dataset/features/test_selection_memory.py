@@ -1,11 +1,17 @@
 """What selections hold, however they are stacked."""
 
+import gc
+import os
+import weakref
+
 import numpy as np
 import pytest
 from spill_files import spill_files
 
 import fleetfeed as ff
 from fleetfeed import col
+from fleetfeed.dataset.store import sharing
+from fleetfeed.dataset.store.budget import Budget
 
 SLOTS = [ff.Slot("n", "int64", []), ff.Slot("x", "float32", [40])]
 ROWS = 1000
@@ -82,9 +88,9 @@ def test_a_selection_counts_what_it_keeps_alive_and_a_sparse_one_keeps_nothing()
     assert shuffled(few) == like_a_file_of(range(0, ROWS, 50))
 
 
-def test_a_sparse_selection_shares_if_its_copy_would_not_fit():
+def test_a_sparse_selection_shares_if_its_copy_would_not_fit(monkeypatch):
     source = rows_from(0)
-    source.update_settings(memory_limit=held(source) + 4000)
+    monkeypatch.setattr(Budget, "free_memory", lambda _: 4000)
     few = source.filter(col("n") % 10 == 0)
     assert held(few) > 0.9 * held(source)
     assert numbers_in(few) == list(range(0, ROWS, 10))
@@ -110,3 +116,31 @@ def test_a_selection_past_the_limit_is_refused_or_spilled(tmp_path, select):
     on_disk = select(days)
     assert len(spill_files(tmp_path)) == 1
     assert on_disk.to_arrow() == expected
+
+
+def test_whatever_a_load_took_in_can_be_split():
+    source = rows_from(0)
+    source.update_settings(memory_limit=held(source) + 8 * ROWS)
+    assert numbers_in(source.split([1, 0])[0]) == list(range(ROWS))
+
+
+def test_a_growing_join_keeps_few_memory_files_open():
+    seen, before = rows_from(0, 5), len(os.listdir("/proc/self/fd"))
+    for day in range(1, 150):
+        sharing.seal((today := rows_from(5 * day, 5))._state.now.shard.rows.store)
+        seen = ff.concat([seen, today])
+    assert len(os.listdir("/proc/self/fd")) < before + 70
+    assert shuffled(seen) == like_a_file_of(range(750))
+
+
+def test_a_days_table_is_freed_with_its_dataset_and_without_a_collection():
+    dataset, numbers = rows_from(0), np.arange(10)
+    table = weakref.ref(numbers)
+    gc.disable()
+    try:
+        dataset.set_data({"n": numbers, "x": np.ones((10, 40))})
+        dataset.load_into_memory()
+        del dataset, numbers
+        assert table() is None
+    finally:
+        gc.enable()

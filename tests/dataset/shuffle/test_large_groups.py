@@ -52,3 +52,14 @@ def test_the_group_that_does_not_fit_is_named_with_its_size(tmp_path, kind, key)
     assert re.search(r"take (\d+) bytes", str(caught.value))[1] == str(size)
     assert caught.value.slot == "user"
     assert dataset.get_memory_data_size() == len(users)
+
+
+@pytest.mark.parametrize("shuffle", ["global_shuffle", "local_shuffle"])
+def test_rows_in_memory_make_way_for_a_large_group(tmp_path, monkeypatch, shuffle):
+    monkeypatch.setattr(spill_space.SpillSpace, "room_to_gather", spill_space.SpillSpace.room)
+    users = np.append(np.zeros(GIANT, int), np.arange(1, GIANT))
+    tight, whole = log_of(users, spill_dir=tmp_path, memory_limit=LIMIT + 50_000), log_of(users)
+    assert tight._state.now.shard.rows.store is not None
+    for dataset in tight, whole:
+        getattr(dataset, shuffle)(seed=3)
+    assert tight.to_arrow() == whole.to_arrow()
