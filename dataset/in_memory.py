@@ -601,8 +601,8 @@ def _is_of(position: Position, layout: ShuffleLayout) -> bool:
 def concat(datasets: Iterable[D], fleet: object = None) -> D:
     """Returns a dataset with the rows of all of these, and the settings of the first.
 
-    It shares their memory. Only a dataset that repeats an earlier one's rows is copied, or one that
-    lacks the `weight` of another's `downsample`: its rows then weigh 1.
+    It shares their memory, but copies the rows that would keep many dead ones alive. The rows of
+    one that lacks the `weight` of another's `downsample` are copied too, and weigh 1.
 
     Args:
         datasets: Loaded datasets with the same slots.
@@ -610,6 +610,7 @@ def concat(datasets: Iterable[D], fleet: object = None) -> D:
 
     Raises:
         ConfigError: The datasets differ in their slots, or one is not loaded.
+        DataError: The rows do not fit in memory, or with `spill_dir` on disk.
         FleetError: A trainer failed, or passed other datasets.
 
     Examples:

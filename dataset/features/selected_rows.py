@@ -104,7 +104,11 @@ def _plan(
     schema: Schema, sources: list[_native.Selected], least_share: float, budget: Budget
 ) -> _native.Selection:
     plan = _native.Selection(schema.native, sources, least_share)
-    if least_share and plan.new_memory > budget.free_memory():
+    if not least_share:
+        return plan
+    if budget.limit is not None and plan.memory > budget.limit:
+        return _native.Selection(schema.native, sources, 1)  # It may fit without any dead row.
+    if plan.new_memory > budget.free_memory():
         return _native.Selection(schema.native, sources, 0)
     return plan
 

@@ -41,7 +41,8 @@ def _count(exchange: Exchange, count: Count) -> Counts:
 
 def _needs(request: Request, plan: Plan, dispatch: Dispatch) -> Count:
     store, routing, maps_rows = dispatch.store, plan.routing, dispatch.maps_rows
-    copies = [not plan.agreement.on_one_host, routing.gathers].count(True)
+    receives_copies = plan.world_size > 1 and not plan.agreement.on_one_host
+    copies = [receives_copies, routing.gathers].count(True)
     working_bytes = SORT_BYTES_PER_ROW if routing.key and (copies or maps_rows) else 0
     # Routing the rows has taken a second index of them, and handing that over takes a third.
     indices = len(store) * _native.INDEX_BYTES_PER_ROW * (dispatch.has_outbox + maps_rows)

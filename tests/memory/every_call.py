@@ -89,7 +89,7 @@ def wide(**settings):
 
 
 def queue(**settings):
-    """Each further thread would read another 16 MiB ahead, on top of the limit."""
+    """Further threads would read up to 48 MiB ahead, which would hide what the call takes."""
     settings["thread_num"] = 1
     return ff.read("wide.txt", SLOTS, fleet=ff.ALONE, stream=True, **WIDE | settings)
 

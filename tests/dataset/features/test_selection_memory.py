@@ -144,3 +144,10 @@ def test_a_days_table_is_freed_with_its_dataset_and_without_a_collection():
         assert table() is None
     finally:
         gc.enable()
+
+
+def test_a_join_whose_live_rows_fit_is_not_refused_for_the_dead_ones():
+    kept, today = rows_from(0).filter(col("n") % 4 > 0), rows_from(ROWS)
+    kept.update_settings(memory_limit=int(1.9 * held(today)))
+    expected = [number for number in range(2 * ROWS) if number % 4 or number >= ROWS]
+    assert shuffled(ff.concat([kept, today])) == like_a_file_of(expected)
