@@ -6,10 +6,11 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from itertools import pairwise
 
 from fleetfeed import _native
+from fleetfeed.dataset.features.ledger import Ledger
+from fleetfeed.dataset.features.overflow import Overflow
 from fleetfeed.dataset.features.scan import Scan
 from fleetfeed.dataset.features.seen_strings import SeenStrings
 from fleetfeed.dataset.features.tally import Tally, memory_needed
-from fleetfeed.dataset.features.workspace import Workspace
 from fleetfeed.dataset.schema.columns import Columns, Run
 from fleetfeed.dataset.schema.schema import Column, Schema
 from fleetfeed.dataset.schema.variables import Variable
@@ -17,16 +18,17 @@ from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.messages import keys_of_ranks, sent_by_key
-from fleetfeed.dataset.shuffle.reserving import portion, reserve
-from fleetfeed.dataset.store.budget import SPILL, Budget, shortage
-from fleetfeed.errors import DataError
-from fleetfeed.proto.coordinator_pb2 import Contribution, Headroom
+from fleetfeed.dataset.shuffle.reserving import portion, refuse, reserve
+from fleetfeed.dataset.store.budget import SPILL
+from fleetfeed.proto.coordinator_pb2 import Contribution
 
 # A quarter of the room is for buffers: the rows being counted, and the counts on their way.
 _LEAST_BUFFER_BYTES, _MOST_BUFFER_BYTES = 12 << 20, 192 << 20
+_LEAST_SYSTEM_BYTES = 8 << 20  # For the smallest tables and buffers, even with a disk.
 _BUFFER_BYTES_PER_ID = 96  # Of a round: in a table, as rows, and for those of the rows in hand.
 _BYTES_PER_ROUND = 512 << 20  # After so much a rank ends its round, so that none waits long.
 _LEAST_RUN_BYTES = 128 << 10  # Fewer are not worth another thread.
+_WORK = "counting the ids"
 _COUNTS = Schema.of(
     [
         Variable("key", "int64", (-1,)),  # Of the owner.
@@ -44,22 +46,27 @@ class Counting:
     ) -> None:
         self._exchange, self._scan, self._columns = exchange, scan, columns
         self._may_share_memory = settings.may_share_memory
+        system = scan.budget.for_result()
+        reserve(exchange, system, _LEAST_SYSTEM_BYTES, _WORK, "give the trainers more memory")
+        spare = portion(exchange, system).tightest().available
         budget = portion(exchange, scan.budget.for_work())
         self._headroom = budget.tightest()
         buffers = min(self._headroom.available // 4, _MOST_BUFFER_BYTES)
+        # The least buffers may come on top of a limit, but not of the system's memory.
+        wanted = max(buffers, min(_LEAST_BUFFER_BYTES, spare // 2))
         # A rank receives about as much as the others send, so all go by the least.
-        least = exchange.sync(Contribution(size=buffers)).sizes.smallest
-        self.buffer_bytes = max(least, _LEAST_BUFFER_BYTES)
+        self.buffer_bytes = exchange.sync(Contribution(size=wanted)).sizes.smallest
         # A byte of rows can take four as columns, and in a fleet many more as counts.
         bytes_in_hand = self.buffer_bytes // (4 if exchange.world_size == 1 else 24)
         self.threads = max(1, min(settings.thread_num, bytes_in_hand // _LEAST_RUN_BYTES - 1))
         self._runs = _runs(scan, bytes_in_hand // (self.threads + 1))
 
         texts = [column for column in columns if column.kind == _native.TEXT]
-        room = self._headroom.available - buffers
-        self.workspace = Workspace(room, budget.space, len(columns) + 2 * len(texts))
-        self.owned = [Tally(self.workspace) for _ in columns]
-        self._seen = {column: SeenStrings(self.workspace) for column in texts}
+        self.room = min(self._headroom.available - buffers, spare - self.buffer_bytes)
+        self.ledger = Ledger(self.room, len(columns) + 2 * len(texts))
+        self.overflow = Overflow(budget.space)
+        self.owned = [Tally(self.ledger, self.overflow) for _ in columns]
+        self._seen = {column: SeenStrings(self.ledger, self.overflow) for column in texts}
         self.strings = [self._seen.get(column) for column in columns]
         self._tallies = [*self.owned, *self._seen.values()]
 
@@ -70,14 +77,14 @@ class Counting:
 
     def finish(self, frees_memory: bool) -> None:
         """Once some counts are on disk all go there, since adding them up takes the memory."""
-        if self.workspace.space and (frees_memory or self.workspace.has_overflowed):
+        if self.overflow.space and (frees_memory or self.overflow.is_used):
             for each in self._tallies:
                 each.spill()
-        self.workspace.finish()
+        self.overflow.finish()
 
     def release(self) -> None:
         """Frees the memory and the disk, which an error's traceback would otherwise keep."""
-        self.workspace.file = None
+        self.overflow.file = None
         for each in self._tallies:
             each.release()
 
@@ -133,23 +140,13 @@ class Counting:
         return is_full
 
     def _require_memory(self) -> None:
-        is_short = self.workspace.has_overflowed and not self.workspace.space
+        is_short = self.overflow.is_used and not self.overflow.space
         if collectives.largest(self._exchange, int(is_short)):
-            tables = 0 if self.workspace.space else memory_needed(self._tallies, self.threads)
+            tables = 0 if self.overflow.space else memory_needed(self._tallies, self.threads)
             needed = tables + min(tables // 3 + 1, _MOST_BUFFER_BYTES)
             self.release()
             budget, own = self._scan.budget.for_work(), self._headroom if is_short else None
-            refuse(self._exchange, budget, needed, own, "counting the ids", SPILL)
-
-
-def refuse(
-    exchange: Exchange, budget: Budget, needed: int, short: Headroom | None, work: str, cure: str
-) -> None:
-    """Fails the call, once some rank has found its portion `short` and all have freed theirs."""
-    reserve(exchange, budget.without_disk(), needed, work, cure)
-    if short:  # The ranks together have enough, but not in equal portions.
-        raise DataError(shortage(work, needed, short, cure))
-    collectives.largest(exchange, 0)  # It fails with the error of that rank.
+            refuse(self._exchange, budget, needed, own, _WORK, SPILL)
 
 
 def _runs(scan: Scan, size: int) -> Iterator[Run]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.dataset.features.constants import index_of
-from fleetfeed.dataset.features.counting import Counting, refuse
+from fleetfeed.dataset.features.counting import Counting
 from fleetfeed.dataset.features.scan import Scan, slot_names
 from fleetfeed.dataset.features.seen_strings import OBJECT_BYTES, SeenStrings
 from fleetfeed.dataset.features.tally import Tally
@@ -20,15 +20,17 @@ from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
-from fleetfeed.dataset.shuffle.reserving import portion
+from fleetfeed.dataset.shuffle.reserving import portion, refuse
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined
 from fleetfeed.dataset.store.budget import Budget, shortage
 from fleetfeed.errors import ConfigError, DataError
 
 _ENTRY_BYTES = 16  # An id and its count.
 _LEAST_STRING_BYTES = OBJECT_BYTES + sys.getsizeof("")
-_FINDING_BYTES = 34  # Of a string, while those of its slot are being found.
+_POINTER_BYTES = 8
+_FINDING_BYTES = 35  # Of a string, while those of its slot are being found.
 _ENTRIES_AT_ONCE = 1 << 14
+_THREAD_BYTES = 2 << 20  # For the entries or strings that it has in hand.
 _NO_LIMIT = 2**56
 _LEAST_SECTION_BYTES = 4 << 20  # A thread needs so much to add up what has spilled.
 _WORK, _CURE = "the vocabularies", "raise min_count, or set a lower max_size"
@@ -110,39 +112,38 @@ class _Choosing:
     ) -> None:
         self._exchange, self._budget, self._counting = exchange, budget, counting
         self._min_count, self._max_size = min_count, min(max_size or _NO_LIMIT, _NO_LIMIT)
-        self._workspace = workspace = counting.workspace
-        self._headroom = portion(exchange, budget).tightest()
-        spare = self._headroom.available
-        self._headroom.available += workspace.taken
-        self._section_room = min(workspace.room, self._headroom.available // 4)
-        workspace.room = self._headroom.available
-        ids = sum(min(len(each.table), self._max_size) for each in counting.owned)
-        counting.finish(frees_memory=ids * _ENTRY_BYTES > spare)
+        self._ledger, self._headroom = counting.ledger, portion(exchange, budget).tightest()
+        self._spare = self._headroom.available
+        self._ledger.allow(self._spare)
+        self._headroom.available += self._ledger.taken
 
     def shares(self, old: list[Vocabulary]) -> list[_Share]:
         """Raises on every rank if the vocabularies would not fit on one."""
-        workspace, threads = self._workspace, self._counting.threads
-        if workspace.has_overflowed:
-            threads = max(1, min(threads, self._section_room // _LEAST_SECTION_BYTES))
-            workspace.take(self._section_room, anyway=True)
-        room, in_use = max(self._section_room // threads, _LEAST_SECTION_BYTES), workspace.taken
+        counting, ledger = self._counting, self._ledger
+        ids = sum(min(len(each.table), self._max_size) for each in counting.owned)
+        for_old = sum(_index_bytes(each.ids) + each.counts.nbytes for each in old)
+        counting.finish(frees_memory=ids * _ENTRY_BYTES + for_old > self._spare * 3 // 4)
+        threads, room = self._threads_and_room()
+        ledger.take(for_threads := threads * (_THREAD_BYTES + room), anyway=True)
+        in_use = ledger.taken
         with ThreadPoolExecutor(threads) as pool:
             try:
                 shares = list(pool.map(self._share, self._counting.owned, old, repeat(room)))
             finally:
                 self._is_over = True
-        workspace.give_back(workspace.has_overflowed * self._section_room)
+        ledger.give_back(for_threads)
 
         offered = np.array([each.offered for each in shares], np.uint64)
         collectives.add_up(self._exchange, offered)
-        held = sum(len(each.new or ()) for each in shares) * _ENTRY_BYTES
-        needed, for_text = _memory_for(shares, offered.tolist(), self._counting.strings)
-        fits = all(each.new is not None for each in shares) and workspace.take(needed - held)
+        held = sum(len(each.new or ()) * _ENTRY_BYTES + each.more_counts.nbytes for each in shares)
+        needed, for_text = self._memory_for(shares, offered.tolist())
+        fits = all(each.new is not None for each in shares) and ledger.take(needed - held)
         if collectives.largest(self._exchange, int(not fits)):
             shares.clear()
             self._counting.release()
             short = None if fits else self._headroom
-            needed += for_text + in_use
+            indices = sorted((_index_bytes(each.ids) for each in old), reverse=True)
+            needed += for_text + in_use + sum(indices[:threads])
             refuse(self._exchange, self._budget, needed, short, _WORK, _CURE)
         return shares
 
@@ -163,10 +164,23 @@ class _Choosing:
         self._find_strings(seen, ids[known:], strings[known:])
         return Vocabulary._of(ids, counts, strings)
 
+    def _threads_and_room(self) -> tuple[int, int]:
+        """How many slots to rank at once, and the room of each to add up what has spilled."""
+        counting, room = self._counting, self._headroom.available // 4
+        most = min(counting.threads, len(counting.owned))
+        if not counting.overflow.is_used:
+            return max(1, min(most, room // _THREAD_BYTES)), 0
+        room = min(room, counting.room)
+        threads = max(1, min(most, room // _LEAST_SECTION_BYTES))
+        return threads, max(room // threads, _LEAST_SECTION_BYTES)
+
     def _share(self, tally: Tally, old: Vocabulary, room: int) -> _Share:
         limit = max(0, self._max_size - len(old))
-        index, more_counts = index_of(old.ids), np.zeros(len(old.ids), np.int64)
-        new: _native.Ranking | None = _native.Ranking(limit)
+        more_counts, for_index = np.zeros(len(old.ids), np.int64), _index_bytes(old.ids)
+        # Without the memory it goes on only to learn what it would need.
+        fits = self._ledger.take(for_index + more_counts.nbytes, anyway=not for_index)
+        index = index_of(old.ids if fits else old.ids[:0])
+        new = _native.Ranking(limit) if fits else None
         offered = taken = 0
         for ids, counts in tally.entries(1 if len(index) else self._min_count, room):
             if self._is_over:
@@ -177,16 +191,39 @@ class _Choosing:
                 is_offered = ~is_old & (counts >= self._min_count)
                 ids, counts = ids[is_offered], counts[is_offered]
             offered += len(ids)
-            if new is not None and self._workspace.take(new.memory_for(offered) - taken):
+            if new is not None and self._ledger.take(new.memory_for(offered) - taken):
                 taken = new.memory_for(offered)
                 new.add(ids, counts)
             else:
                 new = None
         tally.release()
+        del index
         if new is not None:
             new.sort()
-        self._workspace.give_back(taken - len(new or ()) * _ENTRY_BYTES)
+        self._ledger.give_back(fits * for_index + taken - len(new or ()) * _ENTRY_BYTES)
         return _Share(old, more_counts, limit, offered, new)
+
+    def _memory_for(self, shares: list[_Share], offered: list[int]) -> tuple[int, int]:
+        """What making the vocabularies takes, given all ranks' new ids, and a guess at the text."""
+        exchange, counting = self._exchange, self._counting
+        lasting = passing = for_text = most_sent = 0
+        for share, count, seen in zip(shares, offered, counting.strings, strict=True):
+            known, new = len(share.old.ids), min(count, share.limit)
+            best, sent = _native.Ranking(share.limit).memory_for(count), count * _ENTRY_BYTES
+            lasting += best + known * _ENTRY_BYTES + share.more_counts.nbytes
+            # All ranks fill the ranking of the best at once, so each still has most of its own.
+            unsent = min(share.offered, share.limit) * _ENTRY_BYTES - best // exchange.world_size
+            passing, most_sent = max(passing, min(unsent, sent - best)), max(most_sent, sent)
+            if seen:
+                lasting += new * _LEAST_STRING_BYTES + known * _POINTER_BYTES
+                passing = max(passing, new * _FINDING_BYTES)
+                for_text += (text := int(new * seen.mean_bytes))
+                most_sent = max(most_sent, text * exchange.world_size)
+        added = max((each.more_counts.nbytes for each in shares), default=0)
+        messages = collectives.memory_for_messages(
+            exchange, counting.buffer_bytes, most_sent, added
+        )
+        return lasting + passing + messages + _THREAD_BYTES, for_text
 
     def _gathered(self, share: _Share) -> _native.Ranking:
         own = share.new
@@ -214,22 +251,13 @@ class _Choosing:
         for count, size in seen.fill(self._exchange, ids, strings, self._counting.buffer_bytes):
             size -= count * _LEAST_STRING_BYTES  # That much was set aside.
             found, taken = found + count, taken + size
-            if not self._workspace.take(size):
-                needed = self._workspace.taken + size + taken * (len(ids) - found) // max(1, found)
+            if not self._ledger.take(size):
+                needed = self._ledger.taken + size + taken * (len(ids) - found) // max(1, found)
                 raise DataError(shortage(_WORK, needed, self._headroom, _CURE))
         seen.release()
 
 
-def _memory_for(
-    shares: list[_Share], offered: list[int], strings: list[SeenStrings | None]
-) -> tuple[int, int]:
-    """What the vocabularies take, given all ranks' new ids, and a guess at their text's part."""
-    known = for_text = most_strings = 0
-    for share, count, seen in zip(shares, offered, strings, strict=True):
-        known += _native.Ranking(share.limit).memory_for(count)
-        known += len(share.old.ids) * _ENTRY_BYTES + share.more_counts.nbytes
-        if seen:
-            new = min(count, share.limit)
-            known += new * _LEAST_STRING_BYTES
-            for_text, most_strings = for_text + int(new * seen.mean_bytes), max(most_strings, new)
-    return known + most_strings * _FINDING_BYTES, for_text
+def _index_bytes(ids: NDArray[np.int64]) -> int:
+    """Its table is half full, and has entries of half the size if no id needs more than 32 bits."""
+    is_wide = int(ids.view(np.uint64).max(initial=0)) >= 2**32
+    return len(ids) * _ENTRY_BYTES * (1 + is_wide)

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.features.constants import index_of
+from fleetfeed.dataset.features.ledger import Ledger
+from fleetfeed.dataset.features.overflow import Overflow
 from fleetfeed.dataset.features.tally import Tally
-from fleetfeed.dataset.features.workspace import Workspace
 from fleetfeed.dataset.schema import strings
 from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
@@ -26,8 +27,8 @@ class SeenStrings(Tally):
     Its table only keeps repeats out, so it can forget. A string is then stored once more.
     """
 
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
+    def __init__(self, ledger: Ledger, overflow: Overflow) -> None:
+        super().__init__(ledger, overflow)
         self._kept: list[Packed] = []
         self._latest = bytearray()
         self._stored_strings = self._stored_bytes = 0
@@ -41,9 +42,9 @@ class SeenStrings(Tally):
             self._latest += (picked := _picked(packed, new)).data
             self._stored_strings += len(new)
             self._stored_bytes += len(picked)
-        if len(self._latest) >= min(_MOST_BLOCK_BYTES, self._workspace.least_each):
+        if len(self._latest) >= min(_MOST_BLOCK_BYTES, self._ledger.least_each):
             block, self._latest = np.frombuffer(self._latest, np.uint8), bytearray()
-            if self._workspace.take(len(block)):
+            if self._ledger.take(len(block)):
                 self._kept.append(_in_own_pages(block))
             else:
                 self._write_block(block)
@@ -55,7 +56,7 @@ class SeenStrings(Tally):
         self.release()
 
     def release(self) -> None:
-        self._workspace.give_back(sum(map(len, self._kept)))
+        self._ledger.give_back(sum(map(len, self._kept)))
         self._kept = []
         super().release()
 
@@ -101,17 +102,17 @@ class SeenStrings(Tally):
     def _blocks(self) -> Iterator[Packed]:
         yield from self._kept
         yield np.frombuffer(self._latest, np.uint8)
-        for line in self._workspace.blocks(self._label):
-            with self._workspace.reading() as file:
+        for line in self._overflow.blocks(self._label):
+            with self._overflow.reading() as file:
                 block = file.read_bytes(line)
             yield block
 
     def _write(self) -> None:
-        if not self._workspace.space:  # The memory needed is then told as for any table.
+        if not self._overflow.space:  # The memory needed is then told as for any table.
             super()._write()
 
     def _write_block(self, block: Packed) -> None:
-        self._workspace.overflow(len(block), lambda file: file.append_bytes(self._label, block))
+        self._overflow.add(len(block), lambda file: file.append_bytes(self._label, block))
 
 
 def _in_own_pages(block: Packed) -> Packed:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.features.workspace import LABELS_PER_USER, Workspace
+from fleetfeed.dataset.features.ledger import Ledger
+from fleetfeed.dataset.features.overflow import LABELS_PER_USER, Overflow
 
 Entries = tuple[NDArray[np.int64], NDArray[np.int64]]  # Distinct ids, and their counts.
 
@@ -22,29 +23,29 @@ _MOST_BYTES_PER_EXPECTED_ID = 32
 class Tally:
     """One thread at a time may use it. Whoever adds to `table` must pass `make_room`."""
 
-    def __init__(self, workspace: Workspace, expected_ids: int = 0) -> None:
+    def __init__(self, ledger: Ledger, overflow: Overflow, expected_ids: int = 0) -> None:
         self.table = _native.IdTable(expected_ids)
-        self._workspace, self._label = workspace, workspace.first_label()
+        self._ledger, self._overflow, self._label = ledger, overflow, overflow.first_label()
         self._sections = 0  # Until it spills.
         self._sketch = _Sketch()
-        workspace.take(self.table.memory, anyway=True)
+        ledger.take(self.table.memory, anyway=True)
 
     def make_room(self, table: _native.IdTable) -> None:
-        workspace, old = self._workspace, table.memory
-        if workspace.take(2 * old, anyway=2 * old <= workspace.least_each):
+        ledger, old = self._ledger, table.memory
+        if ledger.take(2 * old, anyway=2 * old <= ledger.least_each):
             table.grow()
-            workspace.give_back(old)
+            ledger.give_back(old)
         else:
-            self._overflow()
+            self._set_aside()
             table.clear()
 
     def spill(self) -> None:
         """Frees its memory, once all has been counted."""
-        self._overflow()
+        self._set_aside()
         self.release()
 
     def release(self) -> None:
-        self._workspace.give_back(self.table.memory)
+        self._ledger.give_back(self.table.memory)
         self.table = _native.IdTable(0)
 
     def entries(self, min_count: int, room: int) -> Iterator[Entries]:
@@ -53,14 +54,14 @@ class Tally:
             yield from _entries_of(self.table, min_count)
         expected = 0
         for label in range(self._label, self._label + self._sections):
-            workspace = self._workspace.for_section(room)
-            section, blocks = Tally(workspace, expected), self._workspace.blocks(label)
-            with self._workspace.reading() as file:
+            inner = self._overflow.for_section()
+            section, blocks = Tally(Ledger(room), inner, expected), self._overflow.blocks(label)
+            with self._overflow.reading() as file:
                 _native.add_spilled_counts(file, blocks, section.table, section.make_room)
             expected = min(len(section.table), room // 2 // _MOST_BYTES_PER_EXPECTED_ID)
-            if workspace.has_overflowed:
+            if inner.is_used:
                 section.spill()
-            workspace.finish()
+            inner.finish()
             yield from section.entries(min_count, room)
             section.release()
 
@@ -72,8 +73,8 @@ class Tally:
         self._sketch.add(self.table)
         return self._sketch.most_ids()
 
-    def _overflow(self) -> None:
-        if not self._workspace.space:
+    def _set_aside(self) -> None:
+        if not self._overflow.space:
             self._sketch.add(self.table)
         self._write()
 
@@ -81,7 +82,7 @@ class Tally:
         size = len(self.table) * (16 if self.table.is_wide else 8)
         sections = min(2 + self.table.memory // _TABLE_BYTES_PER_SECTION, LABELS_PER_USER)
         self._sections = self._sections or sections
-        self._workspace.overflow(
+        self._overflow.add(
             size, lambda file: _native.spill_counts(self.table, file, self._label, self._sections)
         )
 

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from fleetfeed.dataset.features.ledger import Ledger
+from fleetfeed.dataset.features.overflow import Overflow
 from fleetfeed.dataset.features.scan import small_parts
 from fleetfeed.dataset.features.tally import Tally, memory_needed
-from fleetfeed.dataset.features.workspace import Workspace
 from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.store.budget import SPILL, Budget, shortage
 from fleetfeed.dataset.store.shard import Shard
@@ -48,8 +49,8 @@ def _counted(shard: Shard, budget: Budget) -> Tally:
     slots = [
         column for column in schema.slots.values() if schema.variables[column.name].dtype == "int64"
     ]
-    workspace = Workspace(headroom.available, budget.space)
-    tally = Tally(workspace)
+    overflow = Overflow(budget.space)
+    tally = Tally(Ledger(headroom.available), overflow)
     for store in small_parts(shard.rows):
         columns = Columns.of(schema, store)
         for column in slots:
@@ -57,11 +58,11 @@ def _counted(shard: Shard, budget: Budget) -> Tally:
             # With drop_zeros, a zero in a ragged slot is only the mark of an empty one.
             real = ids[ids != 0] if schema.drop_zeros and column.dims is None else ids
             tally.table.add(real, None, tally.make_room)
-    if workspace.has_overflowed:
-        if not workspace.space:
+    if overflow.is_used:
+        if not overflow.space:
             raise DataError(
                 shortage("counting the ids", memory_needed([tally], 1), headroom, SPILL)
             )
         tally.spill()
-    workspace.finish()
+    overflow.finish()
     return tally

@@ -16,6 +16,8 @@ _BYTES_PER_SYNC = 2 << 20  # Of all ranks together. Rank 0 holds them several ti
 # Of each rank, since a sync of a large fleet costs rank 0 more than such messages do.
 _LEAST_GATHERED_BYTES, _LEAST_ADDED_BYTES = 1 << 10, 32 << 10
 _WORD_BYTES = 8
+# A message exists in gRPC, as bytes, and parsed, and malloc keeps some of those before it.
+_COPIES_RECEIVED, _COPIES_SENT = 5, 2
 
 
 @contextmanager
@@ -39,14 +41,13 @@ def gathering(
 ) -> Iterator[tuple[int, bytes]]:
     """Each rank's bytes as they come, with the rank. They are cut at multiples of 16 bytes.
 
-    All ranks pass the same `room` for messages, of which rank 0 holds a copy for each.
+    All ranks pass the same `room` for messages, which is what rank 0 may take.
     """
     ranks = exchange.world_size
     if ranks == 1:
         yield from ((0, chunk) for chunk in chunks)
         return
-    size = max(min(room // 2 // ranks, _BYTES_PER_SYNC) // ranks // 16 * 16, _LEAST_GATHERED_BYTES)
-    unsent, has_more = bytearray(), True
+    size, unsent, has_more = _gathered_at_once(ranks, room), bytearray(), True
     while has_more:
         while len(unsent) < size and (chunk := next(chunks, None)) is not None:
             unsent += chunk
@@ -55,6 +56,33 @@ def gathering(
         blobs = [each.blob for each in exchange.sync(Contribution(gather=own)).gathered.items]
         has_more = size in map(len, blobs)
         yield from enumerate(blobs)
+
+
+def memory_for_messages(exchange: Exchange, room: int, gathered: int, added: int) -> int:
+    """What this rank takes while all gather so many bytes in all, or add up so many each."""
+    ranks = exchange.world_size
+    if ranks == 1:
+        return 0
+    gathered = min(gathered, ranks * _gathered_at_once(ranks, room))
+    added = min(added, _added_at_once(ranks))
+    if exchange.rank:
+        return max(gathered, added) * _COPIES_RECEIVED
+    return max(gathered * _copies_on_rank_0(ranks), added * ranks * _COPIES_RECEIVED)
+
+
+def _copies_on_rank_0(ranks: int) -> int:
+    """Of what is gathered, which it also sends to each rank."""
+    return _COPIES_RECEIVED + ranks * _COPIES_SENT
+
+
+def _gathered_at_once(ranks: int, room: int) -> int:
+    """From each rank."""
+    of_all = min(room // _copies_on_rank_0(ranks), _BYTES_PER_SYNC)
+    return max(of_all // ranks // 16 * 16, _LEAST_GATHERED_BYTES)
+
+
+def _added_at_once(ranks: int) -> int:
+    return max(_BYTES_PER_SYNC // ranks, _LEAST_ADDED_BYTES)
 
 
 def gathered(exchange: Exchange, data: bytes) -> list[bytes]:
@@ -76,7 +104,7 @@ def add_up(exchange: Exchange, words: NDArray[np.uint64]) -> None:
     """Replaces a flat array by the sum of all ranks'."""
     if exchange.world_size == 1:
         return
-    size = max(_BYTES_PER_SYNC // exchange.world_size, _LEAST_ADDED_BYTES) // _WORD_BYTES
+    size = _added_at_once(exchange.world_size) // _WORD_BYTES
     for start in range(0, len(words), size):
         chunk = words[start : start + size]
         own = Array(dtype="uint64", shape=chunk.shape, data=chunk.tobytes())

@@ -1,10 +1,12 @@
 """The budget of a collective call: trainers that draw on the same memory count together."""
 
 from fleetfeed import _native
+from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
-from fleetfeed.dataset.store.budget import SPILL, Budget
+from fleetfeed.dataset.store.budget import SPILL, Budget, shortage
 from fleetfeed.dataset.store.spill_space import SpillSpace
-from fleetfeed.proto.coordinator_pb2 import Contribution, Grant, Need
+from fleetfeed.errors import DataError
+from fleetfeed.proto.coordinator_pb2 import Contribution, Grant, Headroom, Need
 
 
 def reserve(exchange: Exchange, budget: Budget, needed: int, work: str, cure: str = SPILL) -> bool:
@@ -36,6 +38,16 @@ def space_for_copy(
 def portion(exchange: Exchange, budget: Budget) -> Budget:
     """For work of unknown size: a limit that all ranks can use up at once. Every rank calls it."""
     return budget.within(_ask(exchange, budget, Need()).portion)
+
+
+def refuse(
+    exchange: Exchange, budget: Budget, needed: int, short: Headroom | None, work: str, cure: str
+) -> None:
+    """Fails the call, once some rank has found its portion `short` and all have freed theirs."""
+    reserve(exchange, budget.without_disk(), needed, work, cure)
+    if short:  # The ranks together have enough, but not in equal portions.
+        raise DataError(shortage(work, needed, short, cure))
+    collectives.largest(exchange, 0)  # It fails with the error of that rank.
 
 
 def _ask(exchange: Exchange, budget: Budget, need: Need) -> Grant:

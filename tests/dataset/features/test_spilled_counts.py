@@ -14,7 +14,7 @@ from injection import wrap
 from spill_files import bytes_moved, spill_files
 
 import fleetfeed as ff
-from fleetfeed.dataset.features import counting, ranking, seen_strings, tally, workspace
+from fleetfeed.dataset.features import counting, ledger, overflow, ranking, seen_strings, tally
 from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.store import budget
 
@@ -80,7 +80,7 @@ def built(dataset, extend=None, **arguments):
 def scale_down(patch):
     """A section is then too large as well, and is divided again."""
     patch.setattr(budget, "LEAST_BUFFER_BYTES", 0)
-    patch.setattr(workspace, "_LEAST_BYTES", 8000)
+    patch.setattr(ledger, "_LEAST_BYTES", 8000)
     patch.setattr(tally, "_TABLE_BYTES_PER_SECTION", 4000)
     patch.setattr(tally, "_TABLE_BYTES_AT_ONCE", 9000)
     patch.setattr(ranking, "_LEAST_SECTION_BYTES", 20_000)
@@ -96,7 +96,7 @@ def count_each_way(log, folder, transport):
     scale_down(pytest.MonkeyPatch())
     spills = []
 
-    @wrap(workspace.Workspace, "finish")
+    @wrap(overflow.Overflow, "finish")
     def finish(original, self):
         spills.append(self.file is not None)
         original(self)
@@ -167,7 +167,7 @@ def count_on_a_full_disk(log, folder):
     dataset = ff.read(log, SLOTS, stream=True, spill_dir=folder, memory_limit=LIMIT, thread_num=1)
     sizes = []
 
-    @wrap(workspace.Workspace, "finish")
+    @wrap(overflow.Overflow, "finish")
     def finish(original, self):
         if self.file:
             sizes.append(os.fstat(self.file.fileno()).st_size)
@@ -193,7 +193,7 @@ def test_a_full_disk_tells_the_whole_need(cluster, log, tmp_path):
 @pytest.mark.parametrize("slot", ["narrow", "words"])
 def test_damage_is_detected(log, tmp_path, monkeypatch, slot):
     scale_down(monkeypatch)
-    finish = workspace.Workspace.finish
+    finish = overflow.Overflow.finish
 
     def damage(self):
         if self.file and self.file not in damaged:
@@ -203,7 +203,7 @@ def test_damage_is_detected(log, tmp_path, monkeypatch, slot):
         finish(self)
 
     damaged = []
-    monkeypatch.setattr(workspace.Workspace, "finish", damage)
+    monkeypatch.setattr(overflow.Overflow, "finish", damage)
     dataset = ff.read(log, SLOTS, stream=True, spill_dir=tmp_path, memory_limit=LIMIT)
     with pytest.raises(ff.DataError, match="the counts spilled here are damaged"):
         dataset.build_vocabulary(slot)

@@ -1,4 +1,4 @@
-"""The memory that the threads of one count share, and the file for what does not fit in it."""
+"""The file that the threads of one count share, for what does not fit in its memory."""
 
 import threading
 from bisect import bisect_left, bisect_right
@@ -15,34 +15,22 @@ from fleetfeed.dataset.store.spill_space import MORE_DISK, SpillSpace
 from fleetfeed.errors import DataError
 
 LABELS_PER_USER = 256
-_LEAST_BYTES = 4 << 20  # Its users have this much between them, whatever the room.
 
 
-class Workspace:
+class Overflow:
     """Without a disk, or with a full one, a count goes on only to learn what it would need."""
 
     file: _native.SpillFile | None = None
 
-    def __init__(self, room: int, space: SpillSpace | None, users: int = 1) -> None:
-        self.room, self.space, self.taken = room, space, 0
-        self.least_each = _LEAST_BYTES // max(1, users)
-        self.has_overflowed = False
+    def __init__(self, space: SpillSpace | None) -> None:
+        self.space, self.is_used = space, False
         self._labels, self._lock = count(step=LABELS_PER_USER), threading.Lock()
         self._disk_needed, self._disk_failure = 0, ""
         self._blocks: Blocks = np.empty((0, 1 + BYTES), np.uint64)
 
-    def take(self, size: int, anyway: bool = False) -> bool:
-        with self._lock:
-            if is_granted := anyway or self.taken + size <= self.room:
-                self.taken += size
-            return is_granted
-
-    def give_back(self, size: int) -> None:
-        self.take(-size, anyway=True)
-
-    def for_section(self, room: int) -> "Workspace":
+    def for_section(self) -> "Overflow":
         """For counting some of what is on disk here, which must stay there meanwhile."""
-        inner = Workspace(room, self.space)
+        inner = Overflow(self.space)
         inner._disk_needed = self._disk_needed
         return inner
 
@@ -50,11 +38,11 @@ class Workspace:
         """For a new user's blocks."""
         return next(self._labels)
 
-    def overflow(self, size: int, write: Callable[[_native.SpillFile], None]) -> None:
+    def add(self, size: int, write: Callable[[_native.SpillFile], None]) -> None:
         """Writes so many bytes, if there is a disk."""
         try:
             with self._lock:
-                self.has_overflowed = True
+                self.is_used = True
                 self._disk_needed += size
                 if self.space and not (self.file or self._disk_failure):
                     self.file = self.space.new_file(has_keys=False)
