@@ -24,7 +24,7 @@ from fleetfeed.proto.coordinator_pb2 import Contribution
 
 # A quarter of the room is for buffers: the rows being counted, and the counts on their way.
 _LEAST_BUFFER_BYTES, _MOST_BUFFER_BYTES = 12 << 20, 192 << 20
-_LEAST_SYSTEM_BYTES = 8 << 20  # For the smallest tables and buffers, even with a disk.
+_LEAST_SYSTEM_BYTES = 12 << 20  # For the smallest tables and buffers, even with a disk.
 _BUFFER_BYTES_PER_ID = 96  # Of a round: in a table, as rows, and for those of the rows in hand.
 _BYTES_PER_ROUND = 512 << 20  # After so much a rank ends its round, so that none waits long.
 _LEAST_RUN_BYTES = 128 << 10  # Fewer are not worth another thread.

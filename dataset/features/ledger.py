@@ -12,6 +12,10 @@ class Ledger:
         self._room, self._lock = room, threading.Lock()
         self.taken, self.least_each = 0, _LEAST_BYTES // max(1, users)
 
+    @property
+    def spare(self) -> int:
+        return max(0, self._room - self.taken)
+
     def take(self, size: int, anyway: bool = False) -> bool:
         with self._lock:
             if is_granted := anyway or self.taken + size <= self._room:

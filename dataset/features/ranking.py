@@ -14,7 +14,7 @@ from fleetfeed.common import checks
 from fleetfeed.dataset.features.constants import index_of
 from fleetfeed.dataset.features.counting import Counting
 from fleetfeed.dataset.features.scan import Scan, slot_names
-from fleetfeed.dataset.features.seen_strings import OBJECT_BYTES, SeenStrings
+from fleetfeed.dataset.features.seen_strings import SeenStrings
 from fleetfeed.dataset.features.tally import Tally
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.settings import Settings
@@ -22,12 +22,13 @@ from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.reserving import portion, refuse
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined
-from fleetfeed.dataset.store.budget import Budget, shortage
-from fleetfeed.errors import ConfigError, DataError
+from fleetfeed.dataset.store.budget import Budget
+from fleetfeed.errors import ConfigError
+from fleetfeed.proto.coordinator_pb2 import Headroom
 
 _ENTRY_BYTES = 16  # An id and its count.
-_LEAST_STRING_BYTES = OBJECT_BYTES + sys.getsizeof("")
 _POINTER_BYTES = 8
+_LEAST_STRING_BYTES = sys.getsizeof("") + _POINTER_BYTES + 16  # The allocator rounds up.
 _FINDING_BYTES = 35  # Of a string, while those of its slot are being found.
 _ENTRIES_AT_ONCE = 1 << 14
 _THREAD_BYTES = 2 << 20  # For the entries or strings that it has in hand.
@@ -113,8 +114,7 @@ class _Choosing:
         self._exchange, self._budget, self._counting = exchange, budget, counting
         self._min_count, self._max_size = min_count, min(max_size or _NO_LIMIT, _NO_LIMIT)
         self._ledger, self._headroom = counting.ledger, portion(exchange, budget).tightest()
-        self._spare = self._headroom.available
-        self._ledger.allow(self._spare)
+        self._ledger.allow(self._headroom.available)
         self._headroom.available += self._ledger.taken
 
     def shares(self, old: list[Vocabulary]) -> list[_Share]:
@@ -122,7 +122,7 @@ class _Choosing:
         counting, ledger = self._counting, self._ledger
         ids = sum(min(len(each.table), self._max_size) for each in counting.owned)
         for_old = sum(_index_bytes(each.ids) + each.counts.nbytes for each in old)
-        counting.finish(frees_memory=ids * _ENTRY_BYTES + for_old > self._spare * 3 // 4)
+        counting.finish(frees_memory=ids * _ENTRY_BYTES + for_old > ledger.spare * 3 // 4)
         threads, room = self._threads_and_room()
         ledger.take(for_threads := threads * (_THREAD_BYTES + room), anyway=True)
         in_use = ledger.taken
@@ -247,13 +247,16 @@ class _Choosing:
     def _find_strings(
         self, seen: SeenStrings, ids: NDArray[np.int64], strings: NDArray[np.object_]
     ) -> None:
-        found = taken = 0
-        for count, size in seen.fill(self._exchange, ids, strings, self._counting.buffer_bytes):
-            size -= count * _LEAST_STRING_BYTES  # That much was set aside.
-            found, taken = found + count, taken + size
-            if not self._ledger.take(size):
-                needed = self._ledger.taken + size + taken * (len(ids) - found) // max(1, found)
-                raise DataError(shortage(_WORK, needed, self._headroom, _CURE))
+        lacking = 0  # Once memory is short it goes on only to learn how much.
+        for places, texts in seen.find(self._exchange, ids, self._counting.buffer_bytes):
+            size = sum(map(sys.getsizeof, texts)) - len(texts) * sys.getsizeof("")
+            if lacking or not self._ledger.take(size):
+                lacking += size
+            else:
+                strings[places] = texts
+        if collectives.largest(self._exchange, lacking):
+            short = Headroom(name=self._headroom.name, available=self._ledger.spare)
+            refuse(self._exchange, self._budget, lacking, short if lacking else None, _WORK, _CURE)
         seen.release()
 
 

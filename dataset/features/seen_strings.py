@@ -1,7 +1,6 @@
 """Vocabularies count strings by their hashes. This gives the strings of those that are kept."""
 
 import mmap
-import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,7 +16,6 @@ from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
 
 Packed = NDArray[np.uint8]
-OBJECT_BYTES = 24  # Beside a string's size: its place in an array, and the allocator's rounding.
 _MOST_BLOCK_BYTES = 256 << 10
 
 
@@ -67,10 +65,10 @@ class SeenStrings(Tally):
     def memory_needed(self) -> int:
         return super().memory_needed() + int(self._most_ids() * self.mean_bytes)
 
-    def fill(
-        self, exchange: Exchange, ids: NDArray[np.int64], found: NDArray[np.object_], room: int
-    ) -> Iterator[tuple[int, int]]:
-        """Puts in the string of each id, and yields how many it has just made, and their bytes.
+    def find(
+        self, exchange: Exchange, ids: NDArray[np.int64], room: int
+    ) -> Iterator[tuple[NDArray[np.int64], NDArray[np.object_]]]:
+        """The string of each id, a few at a time, with their places among the ids.
 
         Every trainer passes the same ids, each of which some trainer has seen, and the same `room`
         for messages.
@@ -83,14 +81,10 @@ class SeenStrings(Tally):
             is_wanted[1:][own] = is_missing[own]
             offered = self._offered(index, is_wanted) if is_wanted.any() else iter([])
             for packed in _whole_strings(collectives.gathering(exchange, offered, room)):
-                places, texts = (
-                    index.look_up(_native.string_ids(packed)) - 1,
-                    strings.unpacked(packed),
-                )
-                new = texts[is_missing[places]]
-                found[places[is_missing[places]]], is_missing[places] = new, False
-                is_wanted[places + 1] = False
-                yield len(new), len(new) * OBJECT_BYTES + sum(map(sys.getsizeof, new))
+                places = index.look_up(_native.string_ids(packed)) - 1
+                is_new = is_missing[places]
+                is_missing[places] = is_wanted[places + 1] = False
+                yield places[is_new], strings.unpacked(packed)[is_new]
 
     def _offered(self, index: _native.IdTable, is_wanted: NDArray[np.bool_]) -> Iterator[bytes]:
         for block in self._blocks():

@@ -1,11 +1,9 @@
 """The budget of a collective call: trainers that draw on the same memory count together."""
 
 from fleetfeed import _native
-from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
-from fleetfeed.dataset.store.budget import SPILL, Budget, shortage
+from fleetfeed.dataset.store.budget import SPILL, Budget
 from fleetfeed.dataset.store.spill_space import SpillSpace
-from fleetfeed.errors import DataError
 from fleetfeed.proto.coordinator_pb2 import Contribution, Grant, Headroom, Need
 
 
@@ -43,11 +41,12 @@ def portion(exchange: Exchange, budget: Budget) -> Budget:
 def refuse(
     exchange: Exchange, budget: Budget, needed: int, short: Headroom | None, work: str, cure: str
 ) -> None:
-    """Fails the call, once some rank has found its portion `short` and all have freed theirs."""
-    reserve(exchange, budget.without_disk(), needed, work, cure)
+    """Fails the call on every rank, once some rank has found that its portion is `short`."""
+    budget = budget.without_disk()
+    reserve(exchange, budget, needed, work, cure)
     if short:  # The ranks together have enough, but not in equal portions.
-        raise DataError(shortage(work, needed, short, cure))
-    collectives.largest(exchange, 0)  # It fails with the error of that rank.
+        budget, needed = budget.within(short), max(needed, short.available + 1)
+    reserve(exchange, budget, needed, work, cure)
 
 
 def _ask(exchange: Exchange, budget: Budget, need: Need) -> Grant:

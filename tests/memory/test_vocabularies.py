@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cluster import outcome_of, own_rank
+from injection import wrap
 
 import fleetfeed as ff
+from fleetfeed.dataset.features import ranking
 from fleetfeed.dataset.store import memory
 from fleetfeed.proto.coordinator_pb2 import Headroom
 
@@ -58,7 +60,7 @@ def build_in_one_cgroup(folder):
         random_ids(rows, 10, own_rank()),
         random_ids(rows, 10, own_rank(), spill_dir=folder),
     )
-    leave(pytest.MonkeyPatch(), 24 * MIB)
+    leave(pytest.MonkeyPatch(), 36 * MIB)
     return [
         outcome_of(lambda: len(in_memory.build_vocabulary("ids", fleet, max_size=9)["ids"])),
         outcome_of(lambda: len(spilling.build_vocabulary("ids", fleet)["ids"])),
@@ -72,6 +74,57 @@ def test_trainers_in_one_cgroup_count_together(cluster, tmp_path):
             assert (outcome["error"], outcome["ranks"]) == ("FleetError", [0, 1])
             assert re.search(rf"{work} on .* need \d{{8}} more .* the cgroup", outcome["message"])
         assert small["value"] == 9
+
+
+def build_with_the_least_that_is_granted(folder, dtype, old_size):
+    """Raises the cgroup's headroom until it is enough, and returns the peak after the count."""
+    fleet, patch = ff.init(), pytest.MonkeyPatch()
+    ids = np.random.default_rng(own_rank()).integers(
+        0, 2**62, 10**6 if dtype == "int64" else 60_000
+    )
+    dataset = ff.InMemoryDataset()
+    dataset.init(use_var=[ff.Slot("ids", dtype, shape=[])], spill_dir=folder)
+    dataset.set_data(
+        {"ids": ids if dtype == "int64" else [f"{each:0400}" for each in ids.tolist()]}
+    )
+    dataset.load_into_memory()
+    extend = {"ids": ff.Vocabulary(np.arange(old_size) << 32)}
+    refusals = []
+
+    @wrap(ranking._Choosing, "shares")
+    def shares(original, self, old):
+        Path("/proc/self/clear_refs").write_text("5")
+        before.append(status("VmRSS"))
+        return original(self, old)
+
+    before = []
+    for available in range(90 * MIB, 400 * MIB, 45 * MIB):
+        leave(patch, available)
+        try:
+            built = dataset.build_vocabulary("ids", fleet, max_size=len(ids), extend=extend)
+        except ff.FleetError as error:
+            refusals.append(str(error))
+        else:
+            return refusals, len(built["ids"]) == len(ids), status("VmHWM") - before[-1], available
+    raise AssertionError(refusals)
+
+
+@pytest.mark.parametrize(("dtype", "old_size"), [("int64", 0), ("int64", 500_000), ("string", 0)])
+def test_a_fleet_is_refused_unless_the_gathering_fits_too(cluster, tmp_path, dtype, old_size):
+    refusals, are_full, rises, available = zip(
+        *cluster.run(
+            build_with_the_least_that_is_granted,
+            3,
+            folder=str(tmp_path),
+            dtype=dtype,
+            old_size=old_size,
+        ),
+        strict=True,
+    )
+    assert all(are_full)
+    assert refusals[0] == refusals[1] == refusals[2] != []
+    assert all(re.search(r"would need \d+ more bytes", each) for each in refusals[0])
+    assert sum(rises) < available[0]
 
 
 def test_a_table_for_lookups_is_refused_before_it_takes_its_memory(monkeypatch):
