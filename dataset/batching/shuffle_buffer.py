@@ -13,6 +13,8 @@ from fleetfeed.dataset.store.spill_writers import SpillWriter
 from fleetfeed.errors import DataError
 from fleetfeed.proto.coordinator_pb2 import Headroom
 
+_INDICES_BYTES = 2 * _native.INDEX_BYTES_PER_ROW  # A row gets a place when joined, and shuffled.
+
 
 class ShuffleBuffer:
     """Has `take` and `has` like the stream, whose next row must be the first of window `window`.
@@ -72,12 +74,9 @@ class ShuffleBuffer:
         while self._gathered < rows and not self._exceeded and (part := self._next_part(wait)):
             self._parts.append(part)
             self._bytes += part.memory
-            held = self._rows.memory
-            self._exceeded = self._gauge.exceeded(held + self._bytes, self._to_come(held))
-
-    def _to_come(self, held: int) -> int:
-        """Two more indices, and room for a second window like it, so that a refusal comes early."""
-        return 2 * self._gathered * _native.INDEX_BYTES_PER_ROW + max(0, self._bytes - held)
+            # A window on the disk is read through memory, so the next one leaves it as much.
+            to_come = self._gathered * _INDICES_BYTES + (self._bytes if self._rows.disk else 0)
+            self._exceeded = self._gauge.exceeded(self._rows.memory + self._bytes, to_come)
 
     def _next_part(self, wait: bool) -> _native.Store | None:
         if (run := self._stream.take_run(self._size - self._gathered, wait)) is None:
@@ -102,11 +101,17 @@ class ShuffleBuffer:
         return MemoryRows(self._schema, _native.concatenate(self._schema.native, self._parts, runs))
 
     def _spilled(self, budget: Budget, exceeded: Headroom) -> Rows:
-        needed = (self._bytes + self._to_come(0)) * self._size // self._gathered
+        left = self._stream.estimate_rows_left()
+        coming = 2 * self._size if left is None else self._gathered + left
+        own, following = min(coming, self._size), min(max(0, coming - self._size), self._size)
+        size = self._bytes * own // self._gathered
         if (space := budget.space) is None:
-            work = f"two windows of shuffle_buffer={self._size} rows"
+            beside = max(self._rows.memory, self._bytes * following // self._gathered)
+            windows = "two windows" if following or len(self._rows) else "one window"
+            work = f"{windows} of shuffle_buffer={self._size} rows"
+            needed = size + own * _INDICES_BYTES + beside
             raise DataError(shortage(work, needed, exceeded, "lower it, or set spill_dir"))
-        with space.writing(needed):
+        with space.writing(size):
             writer = SpillWriter(space, self._schema)
             while self._parts:
                 writer.add(self._parts.pop(0))

@@ -35,6 +35,7 @@ class Stream(Pipeline):
         # Rows that have left the readers' room, for the next batch.
         self._runs: deque[Run] = deque()
         self._rows_in_runs = 0
+        self._rows_from_first = 0  # Those that the first unfinished task has handed over.
         self._is_concluded = False
         self.first_rows_checksum = 0  # Once there are any.
 
@@ -91,6 +92,22 @@ class Stream(Pipeline):
         self._rows_in_runs -= count
         return store, first, first + count
 
+    def estimate_rows_left(self) -> int | None:
+        """By the rows that the bytes read so far had. None if the files' sizes do not tell."""
+        rows, size = sum(task.rows for task in self._tasks), sum(self._bytes_by_worker)
+        left = self._rows_in_runs - self._rows_from_first
+        for task in self._unfinished:
+            piece = task.piece
+            if task.done:
+                left += task.rows
+            elif piece.data is not None:
+                left += len(next(iter(piece.data.values())))
+            elif piece.size is None or self.settings.pipes or not size:
+                return None
+            else:
+                left += task.rows + max(0, piece.size - task.bytes) * rows // size
+        return max(0, left)
+
     def _next_store(self, wait: bool) -> _native.Store | None:
         self._refuse_forked_child()
         with self._changed:
@@ -99,11 +116,13 @@ class Stream(Pipeline):
                 if self._unread[task]:
                     store = self._unread[task].popleft()
                     self._room += _cost(store)
+                    self._rows_from_first += len(store)
                     self.first_rows_checksum = self.first_rows_checksum or self._checksum_of(store)
                     self._changed.notify_all()
                     return store
                 if task.done and not task.error:
                     del self._unread[self._unfinished.popleft()]
+                    self._rows_from_first = 0
                     self._changed.notify_all()
                 elif wait:
                     self._raise_if_failed(task)

@@ -152,6 +152,24 @@ def test_the_buffer_shuffles_each_window_by_seed_and_epoch_alone(tmp_path):
     assert len({tuple(each) for each in (first, order(1, 0), order(0, 2), order(1, 1))}) == 4
 
 
+@pytest.mark.parametrize("shuffle_buffer", [200_000, 10**9])
+def test_a_single_window_is_charged_once_and_for_the_rows_of_the_files(
+    tmp_path, monkeypatch, shuffle_buffer
+):
+    monkeypatch.setattr(Budget, "for_work", lambda budget: budget)
+    rows = range(10**6, 10**6 + 200_000)
+    paths = [write_numbers(tmp_path / str(each), rows[each::8]) for each in range(8)]
+    settings = {**NUMBERS, "shuffle_buffer": shuffle_buffer, "batch_size": 50_000}
+    with pytest.raises(ff.DataError, match="one window of shuffle_buffer") as raised:
+        list(queue_of(paths, memory_limit=20_000, **settings))
+    needed = int(str(raised.value).partition("would need ")[2].split()[0])
+    with pytest.raises(ff.DataError, match="one window of shuffle_buffer"):
+        list(queue_of(paths, memory_limit=needed * 9 // 10, **settings))
+    assert sorted(numbers_in(queue_of(paths, memory_limit=needed * 11 // 10, **settings))) == [
+        *rows
+    ]
+
+
 @pytest.mark.parametrize("batch_size", [70, 1200])
 def test_windows_beyond_the_limit_go_to_disk_or_are_refused(tmp_path, monkeypatch, batch_size):
     monkeypatch.setattr(Budget, "for_work", lambda budget: budget)
