@@ -16,6 +16,7 @@ import numpy as np
 from fleetfeed import _native
 from fleetfeed.dataset.features.quantiles import (
     MOST_EXACT_VALUES,
+    SHARES,
     Cells,
     Distribution,
     Ranges,
@@ -30,7 +31,6 @@ from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.messages import delivered
 from fleetfeed.dataset.shuffle.reserving import portion, reserve
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined
-from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.errors import ConfigError, DataError
 from fleetfeed.proto.coordinator_pb2 import Contribution
 
@@ -38,6 +38,7 @@ _MOST_COLUMNS = 1 << 14
 _BYTES_PER_ROUND = 2 << 20  # Of one rank's summaries, and of the answers that it gets.
 _SENDERS_PER_ROUND = 64  # An owner gets a summary from each.
 _MOST_BYTES_PER_VALUE = 16  # Of a result, with its count.
+_BYTES_PER_FIGURES = 512  # Of the objects around a result's arrays.
 _LOAD = "load the rows into an InMemoryDataset, and describe that"
 _TO_OWNER = struct.Struct("<q")  # The column's number, before its summary.
 # The column's number, its moments, and the length of the distribution that follows.
@@ -72,6 +73,15 @@ class _Task(NamedTuple):
     def new_summary(self) -> "_native._Summary":
         return self.slot.summary_type(*self.ranges)
 
+    @property
+    def is_first(self) -> bool:
+        """If not, the column has too many values for an exact result."""
+        return not len(self.ranges.firsts)
+
+    @property
+    def inexact_bytes(self) -> int:
+        return len(SHARES) * self.ranges.firsts.itemsize
+
 
 _Counted = list[tuple[_Task, "_native._Summary"]]
 
@@ -89,28 +99,58 @@ def describe_slots(exchange: Exchange, scan: Scan, slots: object) -> dict[str, S
     for slot in chosen:
         everything = Ranges(np.zeros(0, slot.dtype), np.zeros(0, slot.dtype))
         tasks += [_Task(len(tasks) + each, slot, each, everything) for each in range(slot.width)]
-    reader, owners = _Reader(scan, chosen), _Owners(exchange)
-    while tasks:
-        counted = reader.count(tasks, _room(exchange, scan.budget))
-        if reader.passes == 1:
-            collectives.compare(exchange, scan.terms()[0])
-        del counted[exchange.sync(Contribution(size=len(counted))).sizes.smallest :]
-        cells = exchange.sync(Contribution(size=sum(len(each) for _, each in counted))).sizes.total
-        needed = min(cells, len(counted) * MOST_EXACT_VALUES) * _MOST_BYTES_PER_VALUE
-        reserve(exchange, scan.budget.for_result(), needed, "the statistics", "name fewer slots")
-        later = tasks[len(counted) :]
-        tasks = [*owners.add_up(counted), *later]
-    figures = (owners.figures[number] for number in range(width))
+    found = _figures(exchange, scan, _Reader(scan, chosen), tasks)
+    figures = (found[number] for number in range(width))
     return {
         name: Statistics(list(islice(figures, slot.width)), slot.shape, slot.dtype)
         for name, slot in zip(names, chosen, strict=True)
     }
 
 
-def _room(exchange: Exchange, budget: Budget) -> int:
-    """For the summaries of a pass. Half of the system's memory is kept for the results."""
-    system = portion(exchange, budget.for_result()).tightest().available
-    return min(system // 2, budget.for_work().tightest().available)
+def _figures(
+    exchange: Exchange, scan: Scan, reader: "_Reader", tasks: list[_Task]
+) -> dict[int, Figures]:
+    owners, results, is_reserved = _Owners(exchange), scan.budget.for_result(), False
+
+    def count(tasks: list[_Task]) -> tuple[_Counted, int]:
+        """As many as all ranks have room for, and this rank's part of the system's memory."""
+        system = portion(exchange, results).tightest().available
+        room = min(system // 2, scan.budget.for_work().tightest().available)  # Results need some.
+        counted = reader.count(tasks, room)
+        if reader.passes == 1:
+            collectives.compare(exchange, scan.terms()[0])
+        del counted[exchange.sync(Contribution(size=len(counted))).sizes.smallest :]
+        return counted, system
+
+    def is_short(needed: int, system: int) -> bool:
+        return bool(collectives.largest(exchange, int(needed > system)))
+
+    while tasks:
+        counted, system = count(tasks)
+        later = tasks[len(counted) :]
+        likely = _most_result_bytes(exchange, counted) + len(later) * owners.mean_bytes
+        if is_reserved or not is_short(likely, system):
+            tasks = [*owners.add_up(counted), *later]
+            continue
+        # Later columns may be smaller, so they are measured until a refusal is certain.
+        measured = owners.measure(counted)
+        while later and not is_short(measured, system):
+            counted, _ = count(later)
+            later = later[len(counted) :]
+            measured += owners.measure(counted)
+        needed = measured * len(tasks) // (len(tasks) - len(later))
+        is_reserved = reserve(exchange, results, needed, "the statistics", "name fewer slots")
+    return owners.figures
+
+
+def _most_result_bytes(exchange: Exchange, counted: _Counted) -> int:
+    sizes = [len(summary) for task, summary in counted if task.is_first]
+    cells = exchange.sync(Contribution(size=sum(sizes))).sizes.total
+    few = sum(size <= MOST_EXACT_VALUES for size in sizes)
+    exact = exchange.sync(Contribution(size=few)).sizes.smallest  # At most.
+    inexact = (len(counted) - exact) * max(task.inexact_bytes for task, _ in counted)
+    values = min(cells, exact * MOST_EXACT_VALUES)
+    return values * _MOST_BYTES_PER_VALUE + inexact + len(counted) * _BYTES_PER_FIGURES
 
 
 class _Reader:
@@ -155,20 +195,42 @@ class _Owners:
         self._exchange = exchange
         self.figures: dict[int, Figures] = {}  # Of all columns that are done, by number.
         self._searches: dict[int, tuple[Moments, Search]] = {}  # Of this rank's that are not.
+        self._bytes = 0  # Of the figures.
+
+    @property
+    def mean_bytes(self) -> int:
+        return self._bytes // max(1, len(self.figures))
 
     def add_up(self, counted: _Counted) -> Iterator[_Task]:
-        """Frees the summaries as it goes. Yields what is left to count, the same on every rank."""
+        """Yields what is left to count, the same on every rank."""
         exchange, ranks = self._exchange, range(self._exchange.world_size)
-        largest = collectives.largest(exchange, max(summary.memory for _, summary in counted))
+        for tasks, totals in self._rounds(counted):
+            own = [self._answer(tasks[number], total) for number, total in totals.items()]
+            answers = delivered(exchange, [(rank, each) for each in own for rank in ranks])
+            for answer in sorted(answers, key=_TO_OWNER.unpack_from):
+                yield from self._take(tasks, answer)
+
+    def measure(self, counted: _Counted) -> int:
+        """The bytes that the figures of these columns would take on each rank."""
+        size = 0
+        for tasks, totals in self._rounds(counted):
+            for number, total in totals.items():
+                exact = tasks[number].is_first and Cells.of(total).exactly()
+                size += sum(each.nbytes for each in exact) if exact else tasks[number].inexact_bytes
+                size += _BYTES_PER_FIGURES
+        return self._exchange.sync(Contribution(size=size)).sizes.total
+
+    def _rounds(
+        self, counted: _Counted
+    ) -> Iterator[tuple[dict[int, _Task], dict[int, "_native._Summary"]]]:
+        """Some tasks, and the totals of this rank's among them. Frees the summaries as it goes."""
+        largest = collectives.largest(self._exchange, max(each.memory for _, each in counted))
         size = max(1, _BYTES_PER_ROUND // max(largest, MOST_EXACT_VALUES * _MOST_BYTES_PER_VALUE))
         while counted:
             tasks = {task.number: task for task, _ in counted[:size]}
             totals = self._totals(counted[:size])
             del counted[:size]
-            own = [self._answer(tasks[number], total) for number, total in totals.items()]
-            answers = delivered(exchange, [(rank, each) for each in own for rank in ranks])
-            for answer in sorted(answers, key=_TO_OWNER.unpack_from):
-                yield from self._take(tasks, answer)
+            yield tasks, totals
 
     def _owner(self, task: _Task) -> int:
         """Rank 0 has enough else to do, so in a fleet it owns none, and gets only the answers."""
@@ -213,6 +275,7 @@ class _Owners:
         first, second = np.split(data, [values * dtype.itemsize])
         found = Distribution(first.view(dtype).copy(), second.view(np.min_scalar_type(size)).copy())
         self.figures[number] = Figures(Moments(size, mean, std), found)
+        self._bytes += len(data) + _BYTES_PER_FIGURES
 
 
 def _encoded(number: int, moments: Moments, values: int, arrays: Distribution | Ranges) -> bytes:

@@ -159,8 +159,28 @@ def test_statistics_that_the_system_has_no_room_for_are_refused(monkeypatch):
     monkeypatch.setattr(
         memory, "headrooms", lambda _: [Headroom(name="the cgroup", available=9000)]
     )
-    with pytest.raises(ff.DataError, match=r"statistics would need 64000 more bytes.*the cgroup"):
+    with pytest.raises(ff.DataError, match=r"statistics would need 40512 more bytes.*the cgroup"):
         dataset.describe()
+
+
+def test_a_refusal_comes_early_and_gives_the_need_of_all_columns(passes, monkeypatch):
+    dataset = dataset_of(np.arange(200_000, dtype="f4").reshape(1000, 200))
+    cgroup = {"name": "the cgroup", "available": 400_000}
+    monkeypatch.setattr(memory, "headrooms", lambda _: [Headroom(**cgroup)])
+    needed = 200 * (1000 * (4 + 2) + 512)
+    with pytest.raises(ff.DataError, match="the statistics would need") as raised:
+        dataset.describe()
+    assert needed * 0.98 <= int(str(raised.value).split()[4]) <= needed
+    assert sum(passes) < 60
+
+
+def test_large_first_columns_do_not_get_small_later_ones_refused(monkeypatch):
+    values = np.arange(200_000, dtype="f4").reshape(1000, 200)
+    values[:, 10:] = 0
+    expected = figures((dataset := dataset_of(values)).describe()["x"])
+    cgroup = {"name": "the cgroup", "available": 400_000}
+    monkeypatch.setattr(memory, "headrooms", lambda _: [Headroom(**cgroup)])
+    assert figures(dataset.describe()["x"]) == expected
 
 
 def test_summaries_leave_the_system_room_for_the_result(passes, monkeypatch):
