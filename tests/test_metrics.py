@@ -92,6 +92,21 @@ def test_temporary_arrays_are_a_fraction_of_the_inputs_and_reserved(group_count,
     assert reserved[0] < 12 * len(scores)
 
 
+@pytest.mark.parametrize("group_count", [1, 1000, 50_000, 10**9])
+def test_the_number_of_groups_is_estimated_closely_from_above(group_count):
+    groups = np.random.default_rng(0).integers(0, group_count, 200_000) << 20
+    estimate = metrics._Rows(groups, groups, None, groups).estimate_groups()
+    assert (distinct := len(np.unique(groups))) <= estimate < 1.15 * distinct + 600
+
+
+def test_a_few_thousand_rows_are_never_refused(monkeypatch):
+    monkeypatch.setattr(memory, "headrooms", lambda _: [Headroom(name="the cgroup", available=0)])
+    labels = np.arange(16_000) % 2
+    assert both_metrics(labels, labels, None, np.arange(16_000) // 2 << 40) == [1, 1]
+    with pytest.raises(ff.DataError, match=r"would need \d+ more bytes"):
+        metrics.auc(np.tile(labels, 8), np.tile(labels, 8))
+
+
 def score_own_rows():
     with ff.init() as fleet:
         results = []

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.features.constants import index_of
 from fleetfeed.dataset.fleets import process_peers, required_peers
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.reserving import reserve
@@ -28,6 +27,7 @@ _CHUNK_ROWS = 1 << 17  # No temporary array is much longer.
 _PART_ROWS, _MOST_PARTS = 1 << 18, 32
 _BLOCK_BYTES, _MOST_BLOCKS = 32 << 20, 4
 _BYTES_PER_CHUNK_ROW, _BYTES_PER_GROUP = 192, 128
+_SAMPLED_GROUPS = 1 << 14  # At most, to tell how many there are.
 _LEFT_OUT = 2 * _MOST_PARTS  # The class of masked rows.
 _Ints = NDArray[np.int64]
 _Table = Sequence[NDArray[Any]]  # Columns of one length.
@@ -98,16 +98,22 @@ class _Rows(NamedTuple):
         """Twice the part of each row's group, plus its label."""
         classes: NDArray[np.uint8] = (self.labels[chunk] == 1).view(np.uint8)
         if self.groups is not None and parts > 1:
-            mixed = self.groups[chunk].astype(np.uint64)
-            for _ in range(2):
-                mixed *= np.uint64(0x9E3779B97F4A7C15)
-                mixed ^= mixed >> np.uint64(32)
-            classes += 2 * ((mixed >> np.uint64(32)) * np.uint64(parts) >> np.uint64(32)).astype(
-                "u1"
-            )
+            high = _hashes(self.groups[chunk]) >> np.uint64(32)
+            classes += 2 * (high * np.uint64(parts) >> np.uint64(32)).astype("u1")
         if self.mask is not None:
             classes[self.mask[chunk] == 0] = _LEFT_OUT
         return classes
+
+    def estimate_groups(self) -> int:
+        """From the distinct ones in a sample by hash. It errs upwards."""
+        if self.groups is None:
+            return 0
+        step, sample = 1 + len(self.groups) // _SAMPLED_GROUPS, _native.IdTable(0)
+        for chunk in self.chunks():
+            kept = slice(None) if self.mask is None else self.mask[chunk] != 0
+            hashes = _hashes(self.groups[chunk][kept])
+            sample.add(hashes[hashes <= np.uint64((2**64 - 1) // step)].view(np.int64), None)
+        return min(len(self.groups), step * (len(sample) + 4 * math.isqrt(len(sample)) + 4))
 
 
 class _Gatherer:
@@ -119,7 +125,11 @@ class _Gatherer:
         self._rows = max(1, _CHUNK_ROWS // ranks)
         # Of one rank's piece. Rank 0 holds all pieces once more for each rank.
         copies = 0 if ranks == 1 else ranks * (4 + (ranks if call.rank == 0 else 0))
-        self.memory = copies * self._rows * row_bytes
+        self._bytes_per_row = copies * row_bytes
+
+    def memory_for(self, rows: int) -> int:
+        """If no rank's table has more."""
+        return min(rows, self._rows) * self._bytes_per_row
 
     def gather(self, value: object, is_last: bool = False) -> list[Any]:
         if self._call.world_size == 1:
@@ -202,16 +212,18 @@ class _Comparison:
         return float((shares * totals[counted].sum(axis=1)).sum()), int(groups.sizes[counted].sum())
 
     def _reserve(self) -> None:
-        if self._most_rows <= _CHUNK_ROWS:  # The system's margin covers so little.
+        if self._most_rows <= _CHUNK_ROWS // 8:  # The system's margin covers so little.
             return
-        rows, common = len(self._rows.labels), int(self._sizes[:, 1 - self._rare].max())
         # The hash spreads the groups evenly, whatever it does to their rows.
-        groups = 0 if self._rows.groups is None else int(self._sizes.sum()) // self.parts
-        needed = rows + min(common, self._block_rows) * self._key_type.itemsize
-        needed += groups * _BYTES_PER_GROUP + _CHUNK_ROWS * _BYTES_PER_CHUNK_ROW
+        groups = self._rows.estimate_groups() // self.parts
+        rare, common = (int(self._sizes[:, each].max()) for each in (self._rare, 1 - self._rare))
+        needed = len(self._rows.labels) + min(common, self._block_rows) * self._key_type.itemsize
+        needed += min(max(rare, common), _CHUNK_ROWS) * _BYTES_PER_CHUNK_ROW
+        needed += groups * _BYTES_PER_GROUP
+        needed += self.gatherer.memory_for(max(self.gatherer.gather(max(rare, groups))))
         budget = Budget(trainers=process_peers().trainers_on_host)
         cure = "pass fewer rows, or give the trainers more memory"
-        reserve(self._call, budget, needed + self.gatherer.memory, "the AUC", cure)
+        reserve(self._call, budget, needed, "the AUC", cure)
 
     def _places(self, wanted: int) -> Iterator[_Ints]:
         """Of the rows of one class, in whole chunks but for the last."""
@@ -261,7 +273,8 @@ class _Groups:
             negative, positive = (table.entries(1)[0] for table in by_label)
             self.ids = np.sort(np.append(negative, positive[by_label[0].look_up(positive) == 0]))
             self.sizes = np.stack([table.look_up(self.ids) for table in by_label], axis=1)
-        self._index = index_of(self.ids)
+        self._index = _native.IdTable(len(self.ids))
+        self._index.add(self.ids, np.arange(1, len(self.ids) + 1))
 
     def find(self, ids: _Ints) -> tuple[NDArray[np.bool_], _Ints]:
         """Which of the ids are among these, and the indices of those."""
@@ -279,6 +292,14 @@ def _area(rows: _Rows, call: Exchange) -> float:
     own = [comparison.weighted_area(part) for part in range(comparison.parts)]
     areas, weights = zip(*chain(*comparison.gatherer.gather(own, is_last=True)), strict=True)
     return min(1.0, math.fsum(areas) / sum(weights)) if any(weights) else math.nan
+
+
+def _hashes(groups: NDArray[Any]) -> NDArray[np.uint64]:
+    mixed = groups.astype(np.uint64)
+    for _ in range(2):
+        mixed *= np.uint64(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> np.uint64(32)
+    return mixed
 
 
 def _keys(groups: _Ints, scores: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
