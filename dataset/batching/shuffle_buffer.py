@@ -74,9 +74,13 @@ class ShuffleBuffer:
         while self._gathered < rows and not self._exceeded and (part := self._next_part(wait)):
             self._parts.append(part)
             self._bytes += part.memory
-            # A window on the disk is read through memory, so the next one leaves it as much.
-            to_come = self._gathered * _INDICES_BYTES + (self._bytes if self._rows.disk else 0)
-            self._exceeded = self._gauge.exceeded(self._rows.memory + self._bytes, to_come)
+            held = self._rows.memory
+            self._exceeded = self._gauge.exceeded(held + self._bytes, self._to_come(held))
+
+    def _to_come(self, held: int) -> int:
+        """With a disk, a window takes at most half of the memory, since spilling needs some too."""
+        spare = max(0, self._bytes - held) if self._budget.spill_dir is not None else 0
+        return self._gathered * _INDICES_BYTES + spare
 
     def _next_part(self, wait: bool) -> _native.Store | None:
         if (run := self._stream.take_run(self._size - self._gathered, wait)) is None:
