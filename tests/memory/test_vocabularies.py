@@ -72,7 +72,9 @@ def test_trainers_in_one_cgroup_count_together(cluster, tmp_path):
     for counts, result, small in cluster.run(build_in_one_cgroup, 2, folder=str(tmp_path)):
         for outcome, work in (counts, "counting the ids"), (result, "the vocabularies"):
             assert (outcome["error"], outcome["ranks"]) == ("FleetError", [0, 1])
-            assert re.search(rf"{work} on .* need \d{{8}} more .* the cgroup", outcome["message"])
+            assert re.search(
+                rf"need \d{{8}} more .* for {work}, and the cgroup", outcome["message"]
+            )
         assert small["value"] == 9
 
 
