@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
 from functools import cache
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import grpc
 
@@ -44,6 +45,7 @@ class BackgroundLoop:
                 "the first init(), or start the process with 'spawn'"
             )
         self._unfinished: set[Future[Any]] = set()
+        self._submitted: WeakSet[object] = WeakSet()
         self._stopped = False
         self._lock = threading.RLock()  # A pass that the collector drops may submit at any time.
 
@@ -55,6 +57,7 @@ class BackgroundLoop:
                 future: Future[T] = Future()
                 future.cancel()
             else:
+                self._submitted.add(coroutine)
                 future = asyncio.run_coroutine_threadsafe(coroutine, self._loop)
                 self._unfinished.add(future)
                 future.add_done_callback(self._unfinished.discard)
@@ -72,7 +75,14 @@ class BackgroundLoop:
             self._stopped = True
         for future in self._unfinished.copy():
             future.cancel()
+        self._loop.call_soon_threadsafe(self._cancel_strays)
         is_done(asyncio.run_coroutine_threadsafe(last, self._loop), timeout)
+
+    def _cancel_strays(self) -> None:
+        """Ctrl-C may have come between the start of a task and the noting of its future."""
+        for task in asyncio.all_tasks(self._loop):
+            if task.get_coro() in self._submitted:
+                task.cancel()
 
 
 def is_done(future: Future[Any], timeout: float = POLL_SECONDS) -> bool:

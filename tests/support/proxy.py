@@ -8,6 +8,8 @@ from contextlib import suppress
 import switch
 from cluster import await_mark
 
+_IN_EVERY_ROW = b"id-"  # Of samples.py.
+
 
 class Proxy:
     """Forwards to the loopback port `target`, or to the address in the mark "target-<own port>"."""
@@ -85,11 +87,17 @@ class Proxy:
         self.requests += data
         return data
 
+    def _flip(self, data, start):
+        """In the clear it must hit a row: a wrong length would stall gRPC until the timeout."""
+        place = data.find(_IN_EVERY_ROW, start) if _IN_EVERY_ROW in self.replies + data else start
+        if place >= 0:
+            data[place] ^= 1
+            self.flips += 1
+
     def _pass_reply(self, data, carried):
         self._reset_if_due(data, carried)
-        if self._flip_at and not self.flips and 0 <= self._flip_at - carried < len(data):
-            data[self._flip_at - carried] ^= 1
-            self.flips += 1
+        if self._flip_at and not self.flips and self._flip_at < carried + len(data):
+            self._flip(data, max(0, self._flip_at - carried))
         self.replies += data
         if self.cuts_left and carried + len(data) > self.cuts_left[0]:
             del self.cuts_left[0]
