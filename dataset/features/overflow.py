@@ -10,7 +10,7 @@ import numpy as np
 
 from fleetfeed import _native
 from fleetfeed.common import metrics
-from fleetfeed.dataset.store.piles import BYTES, LABEL, Blocks
+from fleetfeed.dataset.store.piles import BYTES, LABEL, Blocks, by_label
 from fleetfeed.dataset.store.spill_space import MORE_DISK, SpillSpace
 from fleetfeed.errors import DataError
 
@@ -61,9 +61,8 @@ class Overflow:
             )
             raise DataError(problem, path=self.space.folder)
         if self.file:
-            blocks = self.file.take_blocks()
-            self._blocks = blocks[np.argsort(blocks[:, LABEL], kind="stable")]
-            metrics.add(spilled_bytes=int(blocks[:, BYTES].sum()))
+            self._blocks = by_label(self.file.take_blocks())
+            metrics.add(spilled_bytes=int(self._blocks[:, BYTES].sum()))
 
     def blocks(self, label: int) -> Blocks:
         labels = self._blocks[:, LABEL]

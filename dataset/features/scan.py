@@ -8,7 +8,7 @@ from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.store.budget import Budget
-from fleetfeed.dataset.store.rows import Rows
+from fleetfeed.dataset.store.rows import Rows, sliced
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
@@ -34,15 +34,7 @@ def cut(stores: Iterable[_native.Store], schema: Schema) -> Iterator[_native.Sto
 
     An id of one byte grows as much, and an empty slot from a bit to 8 bytes.
     """
-    per_row = schema.least_batch_bytes // 8
-    for store in stores:
-        if store.bytes + len(store) * per_row <= _SLICE_BYTES:
-            yield store
-            continue
-        first = 0
-        while first < len(store):
-            yield (part := store.slice(first, _SLICE_BYTES, per_row))
-            first += len(part)
+    return sliced(stores, _SLICE_BYTES, schema.least_batch_bytes // 8)
 
 
 def slot_names(slots: object) -> list[str]:

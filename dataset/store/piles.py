@@ -60,6 +60,10 @@ class ByHash(NamedTuple):
     key: Column
 
 
+def by_label(blocks: Blocks) -> Blocks:
+    return blocks[np.argsort(blocks[:, LABEL], kind="stable")]
+
+
 def grouped(blocks: Blocks, room: int) -> list[Blocks]:
     """Consecutive blocks, as many as fit in the room but at least one."""
     ends = np.cumsum(working_bytes(blocks[:, ROWS], blocks[:, BYTES]), dtype=np.int64)

@@ -1,18 +1,30 @@
 """A shard's rows, whether they are in memory or on disk. `spill.py` has the latter."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.store import sharing
-from fleetfeed.dataset.store.piles import WORKING_BYTES_PER_ROW, ByPosition, working_bytes
+from fleetfeed.dataset.store.piles import WORKING_BYTES_PER_ROW, ByPosition
 from fleetfeed.dataset.store.spill_space import SpillSpace
 
 RunReader = Callable[[int, int], list[Run]]  # Takes a first row, and the row after the last.
 Transform = Callable[[_native.Store], _native.Store]
+
+
+def sliced(stores: Iterable[_native.Store], room: int, per_row: int) -> Iterator[_native.Store]:
+    """In parts that fit the room if each row takes so many more bytes, unless one row is larger."""
+    for store in stores:
+        if store.bytes + len(store) * per_row <= room:
+            yield store
+            continue
+        first = 0
+        while first < len(store):
+            yield (part := store.slice(first, room, per_row))
+            first += len(part)
 
 
 class Rows(ABC):
@@ -49,14 +61,8 @@ class Rows(ABC):
 
     def slices(self, room: int, in_order: bool = True) -> Iterator[_native.Store]:
         """In parts that can each be worked on in `room` bytes, unless one row is larger."""
-        for part in self.piles() if in_order else self._in_fastest_order(room):
-            if working_bytes(len(part), part.bytes) <= room:
-                yield part
-                continue
-            first = 0
-            while first < len(part):
-                yield (piece := part.slice(first, room, WORKING_BYTES_PER_ROW))
-                first += len(piece)
+        parts = self.piles() if in_order else self._in_fastest_order(room)
+        return sliced(parts, room, WORKING_BYTES_PER_ROW)
 
     def _in_fastest_order(self, room: int) -> Iterator[_native.Store]:
         return self.piles()

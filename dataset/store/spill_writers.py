@@ -16,6 +16,7 @@ from fleetfeed.dataset.store.piles import (
     ByHash,
     ByPosition,
     Piles,
+    by_label,
     gathering_bytes,
     grouped,
     working_bytes,
@@ -45,7 +46,7 @@ class SpillWriter:
 
     def finish(self) -> Piles:
         blocks = self._file.take_blocks()
-        piles = grouped(_by_label(blocks) if self._by_number else blocks, self._space.pile_bytes)
+        piles = grouped(by_label(blocks) if self._by_number else blocks, self._space.pile_bytes)
         return _piles_of(self._space, self._schema, self._file, piles)
 
 
@@ -77,7 +78,7 @@ class PileSorter:
 
     def _piles_that_fit(self) -> Iterator[Blocks]:
         """Those just written. One that is too large is divided, as far as its keys allow."""
-        blocks, space, order = _by_label(self._file.take_blocks()), self._space, self._order
+        blocks, space, order = by_label(self._file.take_blocks()), self._space, self._order
         piles = np.split(blocks, np.flatnonzero(np.diff(blocks[:, LABEL])) + 1)
         column = order.key.number if isinstance(order, ByHash) else None
         for pile in filter(len, piles):
@@ -105,10 +106,6 @@ class PileSorter:
             f"{gathering_bytes(rows, size)} bytes of memory, and the limit leaves "
             f"{self._space.room_to_gather}; filter that key out, or give the dataset more memory"
         )
-
-
-def _by_label(blocks: Blocks) -> Blocks:
-    return blocks[np.argsort(blocks[:, LABEL], kind="stable")]
 
 
 def _piles_of(
