@@ -178,7 +178,8 @@ class Dataset(ABC):
             ['label', 'tags', 'count']
         """
         if isinstance(features, Features):
-            features._adopt(self._stored_schema(), is_grouped=self._settings.grouping is not None)
+            schema, grouping = self._stored_schema(), self._settings.grouping
+            features._adopt(schema.in_groups(grouping.order_by) if grouping else schema)
         elif features is not None:
             raise ConfigError(f"set_features takes ff.Features or None, not {features!r:.200}")
         self._use(replace(self._settings, features=features))

@@ -36,10 +36,7 @@ class Pass(ABC):
         self.schema, self.settings, self._finish_batch = schema, settings, settings.batching.finish
         program, self._batch_schema = None, schema
         if settings.features:
-            is_grouped = schema.members is not None
-            program, self._batch_schema = settings.features._adopt(
-                schema.members or schema, is_grouped
-            )
+            program, self._batch_schema, _ = settings.features._adopt(schema)
         pad_to = settings.batching.size if settings.last_batch == "pad" else 0
         self._maker = _native.BatchMaker(schema.native, pad_to, program)
         self._room = Room.of_pass(at_once=settings.prefetch_batches + 1)

@@ -26,7 +26,7 @@ def whole_table(
     """Its chunks are the kernels' own buffers. `count` is 0 if the rows have yet to be read."""
     program, schema = None, stored.members or stored
     if features:
-        program, schema = features._adopt(schema, stored.members is not None)
+        program, schema, _ = features._adopt(stored)
     maker, budget = _native.BatchMaker(stored.native, 0, program), budget.for_result()
     budget.require(count * schema.least_batch_bytes, _WORK, _CURE)
 

@@ -45,10 +45,10 @@ _STORED: dict[str, tuple[Kind, Meaning]] = {
 
 
 def compile_features(
-    expressions: Mapping[str, Expression], schema: Schema, is_grouped: bool
+    expressions: Mapping[str, Expression], schema: Schema, is_request: bool = False
 ) -> Compiled:
     """Its batches have the slots of `schema`, with these features in or after them."""
-    compiler = _Compiler(schema, is_grouped)
+    compiler = _Compiler(schema, is_request)
     terms = {
         name: compiler.term_of(f"feature {name!r}", each) for name, each in expressions.items()
     }
@@ -62,7 +62,7 @@ def compile_features(
 
 def compile_condition(name: str, condition: Expression, schema: Schema) -> Compiled:
     """Its batches have one slot, `name`, which is 1 where the condition holds."""
-    compiler = _Compiler(schema, is_grouped=False)
+    compiler = _Compiler(schema, is_request=False)
     term = compiler.term_of(name, condition)
     if term.kind != "bool" or not (term.is_single or term.shape is None):
         raise ConfigError(f"{name} must be a comparison with one result for a row, not {term}")
@@ -77,11 +77,11 @@ def _variable(name: str, term: Term) -> Variable:
 
 
 class _Compiler(Nodes):
-    def __init__(self, schema: Schema, is_grouped: bool) -> None:
+    def __init__(self, schema: Schema, is_request: bool) -> None:
         if schema.line_is_batch:
             raise ConfigError("expressions are computed for rows, and input_type=1 has none")
-        super().__init__(_native.Program(schema.native))
-        self._schema, self._is_grouped = schema, is_grouped
+        self._schema, self._is_grouped = schema.members or schema, schema.members is not None
+        super().__init__(_native.Program(self._schema.native))
         self._terms: dict[int, Term] = {}  # By the id of their expression.
         self._strings: dict[int, str] = {}  # The slot of strings that a node reads.
 

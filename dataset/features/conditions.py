@@ -27,7 +27,7 @@ class Condition:
         self._room = Room(budget.for_work(), f"{name}, for one row,", cure)
         program, self._output = None, schema
         if isinstance(given, Expression):
-            program, self._output = compile_condition(name, given, schema)
+            program, self._output, _ = compile_condition(name, given, schema)
         elif not callable(given):
             raise ConfigError(
                 f'{name} must be an expression, such as ff.col("label") == 0, or a function of a '

@@ -21,6 +21,8 @@ from fleetfeed.dataset.schema.slot import MAX_WIDTH
 from fleetfeed.dataset.schema.times import Duration, Time, micros_of
 from fleetfeed.errors import ConfigError
 
+_OF_GROUPS = "history", "later_rows"
+
 
 def col(name: str) -> "Expression":
     """Returns the expression for a slot's values, as they are stored.
@@ -344,6 +346,11 @@ def operands_first(results: Iterable[Expression]) -> Iterator[Expression]:
             stack += [
                 (each, False) for each in part._arguments[::-1] if isinstance(each, Expression)
             ]
+
+
+def needs_groups(results: Iterable[Expression]) -> bool:
+    """Whether one of them looks at the other rows of a group."""
+    return any(part._operation in _OF_GROUPS for part in operands_first(results))
 
 
 def _hashed(texts: Any) -> Expression:

@@ -126,7 +126,8 @@ class Features:
         groups = None if group_offsets is None else integers_of("group_offsets", group_offsets)
         declared = batch._variables if isinstance(batch, Batch) else self._slots
         schema = Schema.of([variable_of(n, entries[n], declared.get(n)) for n in self._names_read])
-        program, output = self._compiled(schema, groups is not None)
+        given_as = schema if groups is None else schema.in_groups(None)
+        program, output, _ = self._compiled(given_as, is_request=True)
         assert program
         packed = (
             packed_rows(s) if schema.variables[n].dtype == "string" else s
@@ -196,8 +197,8 @@ class Features:
         parts = operands_first(self._expressions.values())
         return sorted({part._arguments[0] for part in parts if part._operation == "col"})
 
-    def _adopt(self, schema: Schema, is_grouped: bool) -> Compiled:
-        compiled = self._compiled(schema, is_grouped)
+    def _adopt(self, schema: Schema) -> Compiled:
+        compiled = self._compiled(schema)
         self._note_slots(schema.variables.values())
         return compiled
 
@@ -216,12 +217,13 @@ class Features:
                 )
         self._slots = slots
 
-    def _compiled(self, schema: Schema, is_grouped: bool) -> Compiled:
+    def _compiled(self, schema: Schema, is_request: bool = False) -> Compiled:
         """Programs are kept, since indexing a side table takes time."""
         hashed = [each.hashed for each in schema.variables.values()]
-        key = *schema.descriptions, *hashed, schema.line_is_batch, is_grouped
+        groups = schema.members is not None, schema.order_by
+        key = *schema.descriptions, *hashed, schema.line_is_batch, *groups, is_request
         if key not in self._programs:
-            self._programs[key] = compile_features(self._expressions, schema, is_grouped)
+            self._programs[key] = compile_features(self._expressions, schema, is_request)
         return self._programs[key]
 
     def _entries_of(self, batch: Mapping[str, Any]) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class ShuffledSlots(NamedTuple):
         # A shuffle may have changed the rows since the call, or moved them to disk.
         self.require_room(shard, Budget.of(settings, shard.rows.memory, 1))
         schema, features = shard.schema, settings.features
-        output = features._adopt(schema, False).schema if features else schema
+        output = features._adopt(schema).schema if features else schema
         donors = _native.Donors(schema.native, len(shard.rows), self.seed, self.candidates)
         for pile in shard.rows.piles():
             donors.consider(pile)

@@ -11,6 +11,7 @@ from fleetfeed.dataset.schema.variables import Variable
 class Compiled(NamedTuple):
     program: _native.Program | None
     schema: Schema  # Of the batches that it makes.
+    draws: bool = False  # It draws negatives, for which its `BatchMaker` needs `Draws`.
 
 
 class Computed(Protocol):
@@ -20,7 +21,7 @@ class Computed(Protocol):
     def _digest(self) -> str:
         """Equal for features that give equal values."""
 
-    def _adopt(self, schema: Schema, is_grouped: bool) -> Compiled:
+    def _adopt(self, schema: Schema) -> Compiled:
         """Raises `ConfigError` unless the features fit these slots, and notes them."""
 
     def _note_slots(self, variables: Iterable[Variable]) -> None:

@@ -48,6 +48,7 @@ class Schema:
         self.variables = {each.name: each for each in variables if each.used}
         self.computed: frozenset[str] = frozenset()  # The slots that are features.
         self.members: Schema | None = None  # Set if each stored row is a group of such rows.
+        self.order_by: str | None = None  # The slot by which a group's rows rise.
         self._has_names, self.line_is_batch, self.drop_zeros = has_names, line_is_batch, drop_zeros
         self.texts: dict[str, Column] = {}
         self.slots: dict[str, Column] = {}
@@ -69,12 +70,15 @@ class Schema:
         return cls([], variables, True, False, False, False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (Schema.in_groups, (self.members,)) if self.members else (Schema, self._arguments)
+        if self.members:
+            return Schema.in_groups, (self.members, self.order_by)
+        return Schema, self._arguments
 
-    def in_groups(self) -> "Schema":
+    def in_groups(self, order_by: str | None) -> "Schema":
         """Its batches have the same slots."""
         groups = Schema(*self._arguments)
         groups.members, groups.native = self, _native.Schema.of_groups(self.native)
+        groups.order_by = order_by
         return groups
 
     def with_slots(self, added: Sequence[Variable]) -> "Schema":

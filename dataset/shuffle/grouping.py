@@ -43,7 +43,7 @@ def form_groups(exchange: Exchange, request: Request) -> tuple[Request, Forming]
     rows, moved = move(exchange, by_key, plan)
 
     exchange.phase = "verify"
-    schema = old.schema.in_groups()
+    schema = old.schema.in_groups(grouping.order_by)
     try:
         packed, count = _packed(exchange, plan, rows, schema, request.budget)
     except _native.GroupTooLarge as error:

@@ -1,6 +1,6 @@
 """The protocol's version and size limits; docs/limits.md lists them for users."""
 
-PROTOCOL_VERSION = 15
+PROTOCOL_VERSION = 16
 MAX_WORLD_SIZE = 65536
 MAX_CHUNK_BYTES = 1 << 20
 # That a sender is writing, to all recipients. Their memory must not grow with the fleet.

@@ -7,7 +7,7 @@ from fleetfeed import _moved
 from fleetfeed.dataset.paddle.generator import MultiSlotDataGenerator, MultiSlotStringDataGenerator
 from fleetfeed.errors import ConfigError, DataError, FleetError, FleetFeedError, ShuffleInDoubt
 
-__version__ = "0.7.0"
+__version__ = "0.8.0"
 _moved.install()
 
 __all__ = [
