@@ -20,6 +20,7 @@ nav:
       - Memory: memory.md
       - Spilling: spilling.md
       - Features: features.md
+      - Serving: serving.md
       - Selections: selections.md
       - Groups: groups.md
       - From a log to serving: recipes.md
