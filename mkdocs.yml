@@ -20,6 +20,7 @@ nav:
       - Memory: memory.md
       - Spilling: spilling.md
       - Features: features.md
+      - Vocabularies and statistics: vocabularies.md
       - Serving: serving.md
       - Selections: selections.md
       - Groups: groups.md

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from fleetfeed.dataset.features.features import Features
 from fleetfeed.dataset.features.ranking import build_vocabularies
 from fleetfeed.dataset.features.scan import Scan, cut
 from fleetfeed.dataset.features.statistics import Statistics
+from fleetfeed.dataset.features.values import Wanted
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.fleets import Membership, peers_of, process_peers, required_peers
 from fleetfeed.dataset.formats.user_tables import columns_of
@@ -186,25 +187,27 @@ class Dataset(ABC):
 
     def build_vocabulary(
         self,
-        slots: str | Iterable[str],
+        slots: Wanted,
         fleet: object = None,
         *,
-        min_count: int = 1,
-        max_size: int | None = None,
+        min_count: int | Mapping[str, int] = 1,
+        max_size: int | Mapping[str, int | None] | None = None,
         extend: Mapping[str, Vocabulary] | None = None,
     ) -> dict[str, Vocabulary]:
         """Counts the ids of some slots in one pass, and gives the frequent ones an index.
 
         Args:
-            slots: The names of slots of ids or of strings.
+            slots: Slots or expressions of ids or of strings, given as to `describe`. The padding
+                that `pad` adds is not counted.
             fleet: Whose rows to count, in a collective call. The default is the dataset's own.
-            min_count: Rarer ids are left out.
-            max_size: The greatest `len` of a vocabulary, whose rarest ids are then left out.
+            min_count: Rarer ids are left out. A mapping gives it by name, and 1 for the others.
+            max_size: The greatest `len` of a vocabulary, whose rarest ids are then left out. A
+                mapping gives it by name, and no bound for the others.
             extend: Earlier vocabularies of these slots. Their ids all keep their indices and add
                 to their counts, and new ids follow them.
 
         Returns:
-            Each slot's vocabulary. They are the same on every trainer.
+            A vocabulary for each name. They are the same on every trainer.
 
         Raises:
             ConfigError: An argument is wrong, or the files are not loaded.
@@ -213,35 +216,39 @@ class Dataset(ABC):
         Examples:
             >>> ds.build_vocabulary(["tags"], min_count=2)["tags"].ids
             array([7, 8, 9])
+            >>> ds.build_vocabulary({"odd": ff.col("tags") % 2}, max_size={"odd": 2})["odd"].ids
+            array([1])
         """
         peers = self._peers_for(fleet, "build_vocabulary")
         with collective_call(peers, "build_vocabulary") as exchange, self._scan(peers) as scan:
-            return build_vocabularies(
-                exchange, scan, self._settings, slots, min_count, max_size, extend
-            )
+            return build_vocabularies(exchange, scan, slots, min_count, max_size, extend)
 
-    def describe(
-        self, slots: str | Iterable[str] | None = None, fleet: object = None
-    ) -> dict[str, Statistics]:
+    def describe(self, slots: Wanted | None = None, fleet: object = None) -> dict[str, Statistics]:
         """Finds each column's count, mean, deviation, bounds and quantiles.
 
         It reads the rows once, and again if values crowd together or the columns are very many.
 
         Args:
-            slots: The names of some slots. The default is all.
+            slots: A name or an expression, a list of them, a mapping from new names to them, or
+                `Features`. A name means the stored slot, or else the feature. The default is all
+                stored slots of numbers.
             fleet: Whose rows to cover, in a collective call. The default is the dataset's own.
 
         Returns:
-            Each slot's statistics. They are the same on every trainer.
+            The statistics for each name, which are the same on every trainer. An expression
+            without a name has that of the first slot that it reads.
 
         Raises:
-            ConfigError: A name is not a slot, or the files are not loaded.
+            ConfigError: A name or an expression does not fit the slots, or the files
+                are not loaded.
             DataError: A stream gave other rows when it was read again, or memory is short.
             FleetError: A trainer failed, or passed other slots.
 
         Examples:
             >>> float(ds.describe()["label"].mean)
             0.4
+            >>> int(ds.describe({"count": ff.col("tags").length()})["count"].max)
+            2
         """
         peers = self._peers_for(fleet, "describe")
         with collective_call(peers, "describe") as exchange, self._scan(peers) as scan:
@@ -307,8 +314,8 @@ class Dataset(ABC):
     @contextmanager
     def _rows_in_order(self) -> Iterator[tuple[Schema, Iterator[_native.Store], int]]:
         """With their number, or 0 if only reading them tells it."""
-        with self._scan(ALONE) as scan:
-            yield scan.schema, scan.stores, 0
+        with self._scan(ALONE) as scan, scan.read("") as stores:
+            yield scan.schema, stores, 0
 
     @contextmanager
     def _scan(self, peers: Peers) -> Iterator[Scan]:
@@ -320,11 +327,14 @@ class Dataset(ABC):
             reading, hints = stream_terms(stream, peers)
             return combined(field_terms(stream.schema), reading), hints
 
+        unread = iter([stream])
+
         @contextmanager
-        def again(cure: str) -> Iterator[tuple[Schema, Iterator[_native.Store]]]:
-            with (later := stream.again(cure)):
-                yield later.schema, cut(later.stores(), later.schema)
+        def read(cure: str) -> Iterator[Iterator[_native.Store]]:
+            with ExitStack() as stack:
+                if not (each := next(unread, None)):
+                    stack.enter_context(each := stream.again(cure))
+                yield cut(each.stores(), stream.schema)
 
         with stream:
-            stores = cut(stream.stores(), stream.schema)
-            yield Scan(stream.schema, stores, terms, budget, again)
+            yield Scan(stream.schema, self._settings, budget, terms, read)

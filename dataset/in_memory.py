@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -541,14 +541,9 @@ class MemoryDataset(Dataset):
 
     @contextmanager
     def _scan(self, peers: Peers) -> Iterator[Scan]:
-        shard, terms, hints, _ = self._candidates(peers)
-        yield Scan(
-            shard.schema,
-            small_parts(shard.rows),
-            lambda: (terms, hints),
-            self._budget(),
-            again=lambda _: nullcontext((shard.schema, small_parts(shard.rows))),
-        )
+        _, terms, hints, _ = self._candidates(peers)
+        shard = self._shard_of(self._state.now)
+        yield Scan.of(shard, self._settings, self._budget(), (terms, hints))
 
     @contextmanager
     def _selecting(

@@ -69,6 +69,16 @@ def compile_condition(name: str, condition: Expression, schema: Schema) -> Compi
     return compiler.finished(Schema.of([_variable(name, term)]), {name: term})
 
 
+def compile_values(expressions: Mapping[str, Expression], schema: Schema) -> Compiled:
+    """Its batches have only these. Strings come as their ids, unless they are a whole slot."""
+    compiler, terms = _Compiler(schema, is_request=False), {}
+    for name, each in expressions.items():
+        term = compiler.term_of(f"expression {name!r}", each)
+        is_ids = term.meaning == "string" and each._operation != "col"
+        terms[name] = replace(term, meaning="number") if is_ids else term
+    return compiler.finished(Schema.of([_variable(*each) for each in terms.items()]), terms)
+
+
 def _variable(name: str, term: Term) -> Variable:
     dims = None if term.shape is None else (-1, *term.shape)
     if term.meaning in ("time", "string"):

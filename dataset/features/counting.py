@@ -1,20 +1,23 @@
 """Counting the ids of some slots. Each id has an owner among the trainers, which adds it up."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.features.ledger import Ledger
 from fleetfeed.dataset.features.overflow import Overflow
-from fleetfeed.dataset.features.scan import Scan
 from fleetfeed.dataset.features.seen_strings import SeenStrings
 from fleetfeed.dataset.features.tally import Tally, memory_needed
+from fleetfeed.dataset.features.values import Values
 from fleetfeed.dataset.schema.columns import Columns, Run
-from fleetfeed.dataset.schema.schema import Column, Schema
+from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable
-from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.messages import keys_of_ranks, sent_by_key
@@ -29,6 +32,10 @@ _BUFFER_BYTES_PER_ID = 96  # Of a round: in a table, as rows, and for those of t
 _BYTES_PER_ROUND = 512 << 20  # After so much a rank ends its round, so that none waits long.
 _LEAST_RUN_BYTES = 128 << 10  # Fewer are not worth another thread.
 _WORK = "counting the ids"
+_LOAD = "load the rows into an InMemoryDataset"
+# Adds the next ids to the tables. Those of a round grow freely, and it tells if they filled up.
+_Count = Callable[[list[_native.IdTable], "_native._MakeRoom"], bool]
+_Pieces = Iterator[tuple[int, NDArray[np.int64]]]  # Some ids, and the index of their table.
 _COUNTS = Schema.of(
     [
         Variable("key", "int64", (-1,)),  # Of the owner.
@@ -41,11 +48,10 @@ _COUNTS = Schema.of(
 class Counting:
     """One rank's part. After `run`, `owned` has the counts of its ids, by slot as `strings` is."""
 
-    def __init__(
-        self, exchange: Exchange, scan: Scan, columns: Sequence[Column], settings: Settings
-    ) -> None:
-        self._exchange, self._scan, self._columns = exchange, scan, columns
-        self._may_share_memory = settings.may_share_memory
+    def __init__(self, exchange: Exchange, values: Values) -> None:
+        scan, settings = values.scan, values.scan.settings
+        columns = [values.schema.slots[name] for name in values.expressions]
+        self._exchange, self._values, self._columns = exchange, values, columns
         system = scan.budget.for_result()
         reserve(exchange, system, _LEAST_SYSTEM_BYTES, _WORK, "give the trainers more memory")
         spare = portion(exchange, system).tightest().available
@@ -59,9 +65,9 @@ class Counting:
         # A byte of rows can take four as columns, and in a fleet many more as counts.
         bytes_in_hand = self.buffer_bytes // (4 if exchange.world_size == 1 else 24)
         self.threads = max(1, min(settings.thread_num, bytes_in_hand // _LEAST_RUN_BYTES - 1))
-        self._runs = _runs(scan, bytes_in_hand // (self.threads + 1))
+        self._run_bytes = bytes_in_hand // (self.threads + 1)
 
-        texts = [column for column in columns if column.kind == _native.TEXT]
+        texts = [column for column in columns if values.strings(column.name)]
         self.room = min(self._headroom.available - buffers, spare - self.buffer_bytes)
         self.ledger = Ledger(self.room, len(columns) + 2 * len(texts))
         self.overflow = Overflow(budget.space)
@@ -71,8 +77,12 @@ class Counting:
         self._tallies = [*self.owned, *self._seen.values()]
 
     def run(self) -> None:
-        with ThreadPoolExecutor(self.threads) as threads:
-            self._count_all(threads)
+        with self._values.read(_LOAD) as stores, ThreadPoolExecutor(self.threads) as threads:
+            runs = _runs(stores, self._values.scan.schema, self._run_bytes)
+            if self._values.are_stored:
+                self._count_all(partial(self._count_stored, threads, runs))
+            else:
+                self._count_all(partial(self._count_computed, self._computed(runs)))
         self._require_memory()
 
     def finish(self, frees_memory: bool) -> None:
@@ -88,7 +98,7 @@ class Counting:
         for each in self._tallies:
             each.release()
 
-    def _count_all(self, threads: Executor) -> None:
+    def _count_all(self, count: _Count) -> None:
         tallies = {each.table: each for each in self.owned}
 
         def make_room(table: _native.IdTable) -> None:
@@ -96,32 +106,36 @@ class Counting:
 
         has_more = self._exchange.world_size > 1
         if not has_more:
-            self._count(threads, list(tallies), make_room)
+            count(list(tallies), make_room)
         while has_more:
-            is_full, rows = self._count_round(threads)
-            arrived = sent_by_key(self._exchange, _COUNTS, rows, self._may_share_memory)
+            is_full, rows = self._count_round(count)
+            may_share_memory = self._values.scan.settings.may_share_memory
+            arrived = sent_by_key(self._exchange, _COUNTS, rows, may_share_memory)
             _native.add_counts(arrived, list(tallies), make_room)
             del rows, arrived
             has_more = bool(collectives.largest(self._exchange, int(is_full)))
 
-    def _count_round(self, threads: Executor) -> tuple[bool, _native.Store]:
+    def _count_round(self, count: _Count) -> tuple[bool, _native.Store]:
         tables = [_native.IdTable(0) for _ in self._columns]
-        is_full = self._count(threads, tables, None)
+        is_full = count(tables, None)
         keys = keys_of_ranks(self._exchange.world_size)
         return is_full, _native.counts_as_rows(_COUNTS.native, tables, keys)
 
-    def _count(
-        self, threads: Executor, tables: list[_native.IdTable], make_room: "_native._MakeRoom"
+    def _count_stored(
+        self,
+        threads: Executor,
+        runs: Iterator[Run],
+        tables: list[_native.IdTable],
+        make_room: "_native._MakeRoom",
     ) -> bool:
-        """Adds the next rows. Tables that grow freely are those of a round, which may fill up."""
-        schema, table_of = self._scan.schema, dict(zip(self._columns, tables, strict=True))
+        schema, table_of = self._values.schema, dict(zip(self._columns, tables, strict=True))
         of_ids = [
             (each.number, table) for each, table in table_of.items() if each not in self._seen
         ]
         counter = _native.IdCounter(schema.native, of_ids)
         pending: deque[Future[None]] = deque()
         size, is_full = 0, False
-        for rows, first, end in self._runs:
+        for rows, first, end in runs:
             pending.append(threads.submit(counter.add, rows, first, end, make_room))
             if self._seen:
                 flat = Columns.of(schema, rows.part(first, end)).flat
@@ -132,12 +146,38 @@ class Counting:
             if not make_room:
                 size += rows.bytes * (end - first) // len(rows)
                 ids = len(counter) + sum(len(table_of[column]) for column in self._seen)
-                is_full = size > _BYTES_PER_ROUND or ids * _BUFFER_BYTES_PER_ID > self.buffer_bytes
-                if is_full:
+                if is_full := self._ends_round(size, ids):
                     break
         for future in pending:
             future.result()
         return is_full
+
+    def _count_computed(
+        self, pieces: _Pieces, tables: list[_native.IdTable], make_room: "_native._MakeRoom"
+    ) -> bool:
+        size = 0
+        for index, ids in pieces:
+            tables[index].add(ids, None, make_room)
+            size += ids.nbytes
+            if not make_room and self._ends_round(size, sum(map(len, tables))):
+                return True
+        return False
+
+    def _computed(self, runs: Iterator[Run]) -> _Pieces:
+        """A row may give any number of ids, so a round must be able to end within one."""
+        values = self._values
+        for rows, first, end in runs:
+            for part in values.of(rows.part(first, end)):
+                for index, column in enumerate(self._columns):
+                    ids = part.flat(column)
+                    if texts := values.strings(column.name):
+                        of_texts = self._seen[column].add(part.flat(texts))
+                        ids = of_texts if texts == column else ids
+                    for piece in np.array_split(ids, 1 + ids.nbytes // self._run_bytes):
+                        yield index, piece
+
+    def _ends_round(self, size: int, ids: int) -> bool:
+        return size > _BYTES_PER_ROUND or ids * _BUFFER_BYTES_PER_ID > self.buffer_bytes
 
     def _require_memory(self) -> None:
         is_short = self.overflow.is_used and not self.overflow.space
@@ -145,14 +185,14 @@ class Counting:
             tables = 0 if self.overflow.space else memory_needed(self._tallies, self.threads)
             needed = tables + min(tables // 3 + 1, _MOST_BUFFER_BYTES)
             self.release()
-            budget, own = self._scan.budget.for_work(), self._headroom if is_short else None
+            budget, own = self._values.scan.budget.for_work(), self._headroom if is_short else None
             refuse(self._exchange, budget, needed, own, _WORK, SPILL)
 
 
-def _runs(scan: Scan, size: int) -> Iterator[Run]:
+def _runs(stores: Iterator[_native.Store], schema: Schema, size: int) -> Iterator[Run]:
     """The rows, in runs of about so many bytes. An empty slot counts as one."""
-    for rows in scan.stores:
-        weight = rows.bytes + len(rows) * scan.schema.least_batch_bytes // 8
+    for rows in stores:
+        weight = rows.bytes + len(rows) * schema.least_batch_bytes // 8
         runs = min(len(rows), -(-weight // size))
         for first, end in pairwise(len(rows) * run // max(1, runs) for run in range(runs + 1)):
             yield rows, first, end

@@ -7,8 +7,7 @@ either a column's figures, or the ranges of its values that a further pass must 
 import math
 import struct
 from collections.abc import Iterator
-from contextlib import nullcontext
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,15 +21,15 @@ from fleetfeed.dataset.features.quantiles import (
     Ranges,
     Search,
 )
-from fleetfeed.dataset.features.scan import Scan, slot_names
+from fleetfeed.dataset.features.scan import Scan
 from fleetfeed.dataset.features.statistics import Figures, Moments, Statistics
+from fleetfeed.dataset.features.values import Values, expressions_of
 from fleetfeed.dataset.schema.columns import Columns
-from fleetfeed.dataset.schema.schema import Column, Schema
+from fleetfeed.dataset.schema.schema import Column
 from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.messages import delivered
 from fleetfeed.dataset.shuffle.reserving import portion, reserve
-from fleetfeed.dataset.shuffle.terms import argument_terms, combined
 from fleetfeed.errors import ConfigError, DataError
 from fleetfeed.proto.coordinator_pb2 import Contribution
 
@@ -54,8 +53,10 @@ class _Slot(NamedTuple):
     summary_type: "type[_native._Summary]"
 
     @classmethod
-    def of(cls, schema: Schema, name: str) -> "_Slot":
-        column = schema.numeric_slot("slots", name)
+    def of(cls, values: Values, name: str) -> "_Slot":
+        schema, column = values.schema, values.schema.slots[name]
+        if values.strings(name):
+            raise ConfigError(f"slots names {name!r}, which holds strings and not numbers")
         shape = (schema.variables[name].shape or ()) if column.ragged_number is None else ()
         if column.kind == _native.ID:
             return cls(column, shape, math.prod(shape), "int64", _native.IdSummary)
@@ -88,22 +89,23 @@ _Counted = list[tuple[_Task, "_native._Summary"]]
 
 def describe_slots(exchange: Exchange, scan: Scan, slots: object) -> dict[str, Statistics]:
     numeric = [name for name, column in scan.schema.slots.items() if column.kind != _native.TEXT]
-    names = numeric if slots is None else slot_names(slots)
-    chosen = [_Slot.of(scan.schema, name) for name in names]
+    values = Values(scan, expressions_of(numeric if slots is None else slots, scan))
+    chosen = [_Slot.of(values, name) for name in values.expressions]
     if (width := sum(slot.width for slot in chosen)) > _MOST_COLUMNS:
         raise ConfigError(f"describe takes {_MOST_COLUMNS} columns, not {width}: name fewer slots")
-    terms, hints = scan.terms()
-    collectives.compare(exchange, combined(terms, argument_terms(slots=names)), hints)
+    values.agree(exchange)
 
     tasks: list[_Task] = []
     for slot in chosen:
         everything = Ranges(np.zeros(0, slot.dtype), np.zeros(0, slot.dtype))
         tasks += [_Task(len(tasks) + each, slot, each, everything) for each in range(slot.width)]
-    found = _figures(exchange, scan, _Reader(scan, chosen), tasks)
+    found = _figures(exchange, scan, _Reader(values, chosen), tasks)
     figures = (found[number] for number in range(width))
     return {
-        name: Statistics(list(islice(figures, slot.width)), slot.shape, slot.dtype)
-        for name, slot in zip(names, chosen, strict=True)
+        name: Statistics(
+            list(islice(figures, slot.width)), slot.shape, slot.dtype, not values.is_slot(name)
+        )
+        for name, slot in zip(values.expressions, chosen, strict=True)
     }
 
 
@@ -156,8 +158,8 @@ def _most_result_bytes(exchange: Exchange, counted: _Counted) -> int:
 class _Reader:
     """Makes the passes over this trainer's rows, and sees that each gives the same values."""
 
-    def __init__(self, scan: Scan, slots: list[_Slot]) -> None:
-        self._scan, self._slots = scan, slots
+    def __init__(self, values: Values, slots: list[_Slot]) -> None:
+        self._values, self._slots = values, slots
         self.passes = self._digest = 0
 
     def count(self, tasks: list[_Task], room: int) -> _Counted:
@@ -167,11 +169,9 @@ class _Reader:
             counted.append((task, summary := task.new_summary()))
             if (room := room - summary.memory) < 0:
                 break
-        scan, digest = self._scan, 0
-        reading = scan.again(_LOAD) if self.passes else nullcontext((scan.schema, scan.stores))
-        with reading as (schema, stores):
-            for rows in stores:
-                columns = Columns.of(schema, rows)
+        values, digest = self._values, 0
+        with values.read(_LOAD) as stores:
+            for columns in chain.from_iterable(map(values.of, stores)):
                 digest = (digest + self._digest_of(columns)) % 2**64
                 for task, summary in counted:
                     slot = task.slot

@@ -1,7 +1,7 @@
 """Building vocabularies: each owner ranks the ids that it has counted, and all gather the best."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from typing import NamedTuple
@@ -10,20 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.common import checks
 from fleetfeed.dataset.features.constants import index_of
 from fleetfeed.dataset.features.counting import Counting
-from fleetfeed.dataset.features.scan import Scan, slot_names
+from fleetfeed.dataset.features.recipes import Recipe, recipes_of
+from fleetfeed.dataset.features.scan import Scan
 from fleetfeed.dataset.features.seen_strings import SeenStrings
 from fleetfeed.dataset.features.tally import Tally
 from fleetfeed.dataset.features.vocabulary import Vocabulary
-from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.reserving import portion, refuse
-from fleetfeed.dataset.shuffle.terms import argument_terms, combined
 from fleetfeed.dataset.store.budget import Budget
-from fleetfeed.errors import ConfigError
 from fleetfeed.proto.coordinator_pb2 import Headroom
 
 _ENTRY_BYTES = 16  # An id and its count.
@@ -32,7 +29,6 @@ _LEAST_STRING_BYTES = sys.getsizeof("") + _POINTER_BYTES + 16  # The allocator r
 _FINDING_BYTES = 35  # Of a string, while those of its slot are being found.
 _ENTRIES_AT_ONCE = 1 << 14
 _THREAD_BYTES = 2 << 20  # For the entries or strings that it has in hand.
-_NO_LIMIT = 2**56
 _LEAST_SECTION_BYTES = 4 << 20  # A thread needs so much to add up what has spilled.
 _WORK, _CURE = "the vocabularies", "raise min_count, or set a lower max_size"
 
@@ -40,52 +36,30 @@ _WORK, _CURE = "the vocabularies", "raise min_count, or set a lower max_size"
 def build_vocabularies(
     exchange: Exchange,
     scan: Scan,
-    settings: Settings,
     slots: object,
-    min_count: int,
-    max_size: int | None,
-    extend: Mapping[str, Vocabulary] | None,
+    min_count: object,
+    max_size: object,
+    extend: object,
 ) -> dict[str, Vocabulary]:
-    names = slot_names(slots)
-    columns = [scan.schema.key_slot("slots", name) for name in names]
-    min_count = checks.integer("min_count", min_count, 1, 2**62)
-    max_size = None if max_size is None else checks.integer("max_size", max_size, 1)
-    old = _to_extend(extend, names)
-    for column, start in zip(columns, old, strict=True):
-        if len(start.ids) and (start.strings is None) == (
-            has_strings := column.kind == _native.TEXT
-        ):
-            kind = "strings" if has_strings else "ids"
-            raise ConfigError(f"slot {column.name!r} holds {kind}, but its {start} does not")
-    extended = [_native.xxh64(each.counts.data, _native.xxh64(each.ids.data, 0)) for each in old]
-    arguments = argument_terms(slots=names, min_count=min_count, max_size=max_size, extend=extended)
-    terms, hints = scan.terms()
-    collectives.compare(exchange, combined(terms, arguments), hints)
-
-    counting = Counting(exchange, scan, columns, settings)
+    values, recipes = recipes_of(scan, slots, min_count, max_size, extend)
+    values.agree(
+        exchange,
+        min_count=[each.min_count for each in recipes],
+        max_size=[each.max_size for each in recipes],
+        extend=[each.old_checksum for each in recipes],
+    )
+    counting = Counting(exchange, values)
     try:
         counting.run()
         collectives.compare(exchange, scan.terms()[0])
-        choosing = _Choosing(exchange, scan.budget.for_result(), counting, min_count, max_size)
-        shares = choosing.shares(old)
+        choosing = _Choosing(exchange, scan.budget.for_result(), counting)
+        shares = choosing.shares(recipes)
         return {
-            column.name: choosing.vocabulary(share, seen)
-            for column, share, seen in zip(columns, shares, counting.strings, strict=True)
+            name: choosing.vocabulary(share, seen)
+            for name, share, seen in zip(values.expressions, shares, counting.strings, strict=True)
         }
     finally:
         counting.release()
-
-
-def _to_extend(extend: object, names: list[str]) -> list[Vocabulary]:
-    given = {} if extend is None else extend
-    if not isinstance(given, Mapping) or not all(isinstance(v, Vocabulary) for v in given.values()):
-        raise ConfigError(f"extend must map slots' names to vocabularies, not be {extend!r:.200}")
-    if given and (missing := [name for name in names if name not in given]):
-        # Starting afresh in silence would give a trained table's rows to other ids.
-        raise ConfigError(
-            f"extend lacks {missing[0]!r}; to start it afresh, give ff.Vocabulary([])"
-        )
-    return [given.get(name) or Vocabulary([]) for name in names]
 
 
 class _Share(NamedTuple):
@@ -103,24 +77,19 @@ class _Choosing:
 
     _is_over = False  # Stops the other threads, once one has failed or Ctrl-C has come.
 
-    def __init__(
-        self,
-        exchange: Exchange,
-        budget: Budget,
-        counting: Counting,
-        min_count: int,
-        max_size: int | None,
-    ) -> None:
+    def __init__(self, exchange: Exchange, budget: Budget, counting: Counting) -> None:
         self._exchange, self._budget, self._counting = exchange, budget, counting
-        self._min_count, self._max_size = min_count, min(max_size or _NO_LIMIT, _NO_LIMIT)
         self._ledger, self._headroom = counting.ledger, portion(exchange, budget).tightest()
         self._ledger.allow(self._headroom.available)
         self._headroom.available += self._ledger.taken
 
-    def shares(self, old: list[Vocabulary]) -> list[_Share]:
+    def shares(self, recipes: list[Recipe]) -> list[_Share]:
         """Raises on every rank if the vocabularies would not fit on one."""
-        counting, ledger = self._counting, self._ledger
-        ids = sum(min(len(each.table), self._max_size) for each in counting.owned)
+        counting, ledger, old = self._counting, self._ledger, [each.old for each in recipes]
+        ids = sum(
+            min(len(tally.table), recipe.most_new)
+            for tally, recipe in zip(counting.owned, recipes, strict=True)
+        )
         for_old = sum(_index_bytes(each.ids) + each.counts.nbytes for each in old)
         counting.finish(frees_memory=ids * _ENTRY_BYTES + for_old > ledger.spare * 3 // 4)
         threads, room = self._threads_and_room()
@@ -128,7 +97,7 @@ class _Choosing:
         in_use = ledger.taken
         with ThreadPoolExecutor(threads) as pool:
             try:
-                shares = list(pool.map(self._share, self._counting.owned, old, repeat(room)))
+                shares = list(pool.map(self._share, counting.owned, recipes, repeat(room)))
             finally:
                 self._is_over = True
         ledger.give_back(for_threads)
@@ -174,21 +143,21 @@ class _Choosing:
         threads = max(1, min(most, room // _LEAST_SECTION_BYTES))
         return threads, max(room // threads, _LEAST_SECTION_BYTES)
 
-    def _share(self, tally: Tally, old: Vocabulary, room: int) -> _Share:
-        limit = max(0, self._max_size - len(old))
+    def _share(self, tally: Tally, recipe: Recipe, room: int) -> _Share:
+        old, limit = recipe.old, recipe.most_new
         more_counts, for_index = np.zeros(len(old.ids), np.int64), _index_bytes(old.ids)
         # Without the memory it goes on only to learn what it would need.
         fits = self._ledger.take(for_index + more_counts.nbytes, anyway=not for_index)
         index = index_of(old.ids if fits else old.ids[:0])
         new = _native.Ranking(limit) if fits else None
         offered = taken = 0
-        for ids, counts in tally.entries(1 if len(index) else self._min_count, room):
+        for ids, counts in tally.entries(1 if len(index) else recipe.min_count, room):
             if self._is_over:
                 break
             if len(index):
                 is_old = (indices := index.look_up(ids)) > 0
                 more_counts[indices[is_old] - 1] = counts[is_old]
-                is_offered = ~is_old & (counts >= self._min_count)
+                is_offered = ~is_old & (counts >= recipe.min_count)
                 ids, counts = ids[is_offered], counts[is_offered]
             offered += len(ids)
             if new is not None and self._ledger.take(new.memory_for(offered) - taken):

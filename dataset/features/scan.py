@@ -1,28 +1,85 @@
-"""One pass over a trainer's rows in no particular order, for a call that counts their values."""
+"""Passes over a trainer's rows in no particular order, for a call that counts their values."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager
-from typing import NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 
 from fleetfeed import _native
-from fleetfeed.common import checks
 from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle.exchange import Exchange, SendPace
+from fleetfeed.dataset.shuffle.grouping import form_groups
+from fleetfeed.dataset.shuffle.request import Request
+from fleetfeed.dataset.shuffle.routing import routing_of
 from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.rows import Rows, sliced
+from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.errors import ConfigError
 from fleetfeed.proto.terms_pb2 import Terms
 
 _SLICE_BYTES = 4 << 20
+Reading = AbstractContextManager[Iterator[_native.Store]]
 
 
-class Scan(NamedTuple):
-    schema: Schema
-    stores: Iterator[_native.Store]
+@dataclass
+class Scan:
+    """The stored rows, for one call. `Values` gives what expressions make of them."""
+
+    schema: Schema  # Of a single row.
+    settings: Settings
+    budget: Budget
     # What the ranks must agree on, and should. A stream learns some of it as it reads.
     terms: Callable[[], tuple[Terms, Terms]]
-    budget: Budget
-    # A further pass. Files that can be read only once raise an error with the given cure.
-    again: Callable[[str], AbstractContextManager[tuple[Schema, Iterator[_native.Store]]]]
+    # Each call makes a pass. Files that can be read only once then fail with the given cure.
+    read: Callable[[str], Reading]
+    shard: Shard | None = None  # With any groups that it has. A stream has no shard.
+
+    @classmethod
+    def of(
+        cls, shard: Shard, settings: Settings, budget: Budget, terms: tuple[Terms, Terms]
+    ) -> "Scan":
+        rows = shard.ungrouped.rows
+        return cls(
+            rows.schema, settings, budget, lambda: terms, lambda _: reading(rows), shard=shard
+        )
+
+    def schema_of_groups(self) -> Schema:
+        if self.shard is None:
+            raise ConfigError(
+                "history and later_rows look at a group's other rows, which a QueueDataset does "
+                "not bring together: load the rows into an InMemoryDataset"
+            )
+        if not (grouping := routing_of(self.shard.ungrouped, self.settings).grouping):
+            raise ConfigError(
+                "history and later_rows look at a group's other rows, so they need the settings "
+                "group_by and order_by"
+            )
+        return self.schema.in_groups(grouping.order_by)
+
+    def groups(self, exchange: Exchange) -> Shard:
+        """The rows in whole groups. If those must be formed, they last as long as the scan.
+
+        Every rank calls it, once the ranks have agreed on the grouping.
+        """
+        shard, settings = self.shard, self.settings
+        assert shard
+        if shard.has_groups_for(settings.grouping, exchange.world_size):
+            return shard
+        request = Request(
+            shard=shard.ungrouped,
+            routing=routing_of(shard.ungrouped, settings),
+            budget=self.budget,
+            pace=SendPace(rows_per_message=settings.rows_per_message),
+            may_share_memory=settings.may_share_memory,
+            ignores_spelling=True,
+        )
+        formed, _ = form_groups(exchange, request)
+        self.shard, self.budget = formed.shard, formed.budget
+        return formed.shard
+
+
+def reading(rows: Rows) -> Reading:
+    return nullcontext(small_parts(rows))
 
 
 def small_parts(rows: Rows, in_order: bool = False) -> Iterator[_native.Store]:
@@ -35,11 +92,3 @@ def cut(stores: Iterable[_native.Store], schema: Schema) -> Iterator[_native.Sto
     An id of one byte grows as much, and an empty slot from a bit to 8 bytes.
     """
     return sliced(stores, _SLICE_BYTES, schema.least_batch_bytes // 8)
-
-
-def slot_names(slots: object) -> list[str]:
-    """One name stands for a list of it."""
-    names = [slots] if isinstance(slots, str) else list(checks.names("slots", slots))
-    if len(set(names)) < len(names):
-        raise ConfigError(f"slots has a name twice: {names}")
-    return names

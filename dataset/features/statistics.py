@@ -37,7 +37,7 @@ class Figures(NamedTuple):
 
 
 class Statistics:
-    """What `describe` found in one slot.
+    """What `describe` found in one slot or expression.
 
     Each attribute has the shape of one row of the slot, and is one number for all values of a
     ragged slot. NaN is not a value. Ids count as signed integers.
@@ -55,7 +55,9 @@ class Statistics:
         (6, 8.0, 9)
     """
 
-    def __init__(self, columns: list[Figures], shape: tuple[int, ...], dtype: str) -> None:
+    def __init__(
+        self, columns: list[Figures], shape: tuple[int, ...], dtype: str, is_computed: bool
+    ) -> None:
         def each(values: Any, dtype: str) -> Any:
             return np.array(values, dtype).reshape(shape)[()]
 
@@ -68,7 +70,9 @@ class Statistics:
         self._columns = [found if moments.size else nothing for moments, found in columns]
         self.min = each([column.values[0] for column in self._columns], dtype)
         self.max = each([column.values[-1] for column in self._columns], dtype)
-        self._needs_integers = any(column.needs_integers for column in self._columns)
+        needs_integers = any(column.needs_integers for column in self._columns)
+        # A computed value was rounded to float32, and only in that type is it equal to itself.
+        self._keeps_type = needs_integers or (is_computed and dtype == "float32")
 
     def __repr__(self) -> str:
         names = "count", "mean", "std", "min", "max"
@@ -80,8 +84,8 @@ class Statistics:
         They are numpy's with `method="inverted_cdf"`: exactly, for a column with up to 4096
         distinct values, and otherwise for a share that is less than 0.001 from the given one.
 
-        They are float64, and NaN for a column without values. Only if the slot has integers beyond
-        2^53 that float64 cannot tell apart are they int64, and 0 for such a column.
+        They are NaN for a column without values. They are float64, but float32 for an expression
+        of floats, and int64 for integers beyond 2^53 that float64 cannot tell apart.
 
         Args:
             qs: Shares from 0 to 1. Their axis comes first in the result.
@@ -98,6 +102,6 @@ class Statistics:
             raise ConfigError(f"qs must be from 0 to 1, not {qs!r:.200}")
         found = np.stack([column.at(shares) for column in self._columns], -1)
         found = found.reshape(shares.shape + self.count.shape)
-        if not self._needs_integers:
+        if not self._keeps_type:
             found = np.where(self.count, found.astype(np.float64), np.nan)
         return found[()]

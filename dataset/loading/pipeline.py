@@ -22,6 +22,7 @@ from fleetfeed.dataset.loading.bad_lines import SkippedLines, explain
 from fleetfeed.dataset.loading.cache import Cache
 from fleetfeed.dataset.loading.caching_reader import CachingReader
 from fleetfeed.dataset.loading.inputs import Inputs
+from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError, DataError
 
@@ -80,11 +81,11 @@ class Pipeline:
             thread.join(max(0, deadline - time.monotonic()))
         self._threads = []
 
-    def _open(self, inputs: Inputs) -> None:
+    def _open(self, inputs: Inputs, schema: Schema | None = None) -> None:
         """Cuts the files into tasks, and makes a reader and a row writer for each thread."""
         settings, self.inputs = self.settings, inputs
         settings.require_consistent()
-        self.schema = settings.schema(inputs.reader_type.has_names)
+        self.schema = schema or settings.schema(inputs.reader_type.has_names)
         if not self.schema.slots:
             raise ConfigError("the dataset has no slots in use: call init(use_var=[...]) first")
         for whole in inputs.pieces:

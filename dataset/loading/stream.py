@@ -9,6 +9,7 @@ from fleetfeed.common.background import POLL_SECONDS
 from fleetfeed.dataset.loading.inputs import Inputs
 from fleetfeed.dataset.loading.pipeline import Pipeline, Task
 from fleetfeed.dataset.schema.columns import Run
+from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import DataError
 
@@ -22,10 +23,12 @@ _ROWS_IN_CHECKSUM = 256
 class Stream(Pipeline):
     """Its threads run inside a `with` block."""
 
-    def __init__(self, inputs: Inputs, settings: Settings, free_memory: int) -> None:
+    def __init__(
+        self, inputs: Inputs, settings: Settings, free_memory: int, schema: Schema | None = None
+    ) -> None:
         """`free_memory` is this trainer's part of the system's."""
         super().__init__(settings)
-        self._open(inputs)
+        self._open(inputs, schema)
         self._free_memory = free_memory
         self._room = min(_BYTES_AHEAD_PER_THREAD * len(self._writers), free_memory // 8)
         if not settings.pipes:
@@ -57,12 +60,12 @@ class Stream(Pipeline):
             super()._conclude()
 
     def again(self, cure: str) -> "Stream":
-        """A new stream of the same files."""
+        """A new stream of the same files, whose rows have the same schema."""
         for piece in self.inputs.pieces:
             if piece.data is None and piece.file.is_local and piece.file.size is None:
                 problem = f"the rows must be read again, and this is no regular file: {cure}"
                 raise DataError(problem, path=piece.path)
-        return Stream(self.inputs, self.settings, self._free_memory)
+        return Stream(self.inputs, self.settings, self._free_memory, self.schema)
 
     def has(self, rows: int, wait: bool = False) -> bool:
         """Whether that many rows are there to take. Only waiting for them can raise an error."""
