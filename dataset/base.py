@@ -271,7 +271,8 @@ class Dataset(ABC):
         """
         pyarrow()
         with dropping_locals_on_error(), self._rows_in_order() as (schema, stores, count):
-            return whole_table(schema, stores, count, self._settings.features, self._budget())
+            features, budget = self._settings.features, self._budget()
+            return whole_table(schema, stores, count, features, budget, self._draws)
 
     def get_filelist(self) -> list[str]:
         """Returns the entries passed to `set_filelist`, with globs and directories unexpanded.
@@ -307,6 +308,10 @@ class Dataset(ABC):
 
     def _budget(self) -> Budget:
         return Budget.of(self._settings, 0, process_peers().trainers_on_host)
+
+    def _draws(self) -> _native.Draws:
+        """For negatives outside of a pass."""
+        return _native.Draws(0, 0, None)
 
     def _stored_schema(self) -> Schema:
         return self._settings.schema()

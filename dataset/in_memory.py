@@ -18,7 +18,7 @@ from fleetfeed.dataset.base import Dataset
 from fleetfeed.dataset.batching.cursor import Cursor, with_positions
 from fleetfeed.dataset.batching.epochs import Epochs
 from fleetfeed.dataset.batching.position import SHUFFLED, Position
-from fleetfeed.dataset.batching.shard_pass import ShardPass, basis_of, batched
+from fleetfeed.dataset.batching.shard_pass import ShardPass, basis_of, batched, draws_of
 from fleetfeed.dataset.batching.workers import WorkersPass
 from fleetfeed.dataset.features.conditions import Predicate
 from fleetfeed.dataset.features.scan import Scan, small_parts
@@ -513,6 +513,10 @@ class MemoryDataset(Dataset):
         if settings.grouping and not self._shard_of(state.now).has_groups_for(settings.grouping, 1):
             state.make_room_to_gather(settings)
         return grouped_locally(self._shard_of(state.now), settings, self._budget())
+
+    def _draws(self) -> _native.Draws:
+        now = self._state.now
+        return draws_of(self._shard_of(now), now.start)
 
     def _stored_schema(self) -> Schema:
         """That of the rows, unless they were loaded with other slots than the next load's."""

@@ -16,6 +16,7 @@ from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.setting import Compared
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import collectives
+from fleetfeed.dataset.shuffle.agreement import agree
 from fleetfeed.dataset.shuffle.evening import evened
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import routing_of
@@ -78,11 +79,14 @@ class MemoryEpochs(Epochs):
             self._shuffle(start)
         if start.shuffle:
             self.state.lend_to_loader()
-        shard, census = self._shard, None
+        shard, census, piece_starts = self._shard, None, self._piece_starts()
         if not start.shuffle or self._splits_groups:
             shard, census = self._as_counted(start)
         editor = self.state.now.editor
-        return ShardPass(shard, self._settings_at(start), start, census=census, editor=editor)
+        settings = self._settings_at(start)
+        return ShardPass(
+            shard, settings, start, census=census, editor=editor, piece_starts=piece_starts
+        )
 
     @property
     def _shard(self) -> Shard:
@@ -114,6 +118,18 @@ class MemoryEpochs(Epochs):
         if isinstance(shard, ShuffledShard) and self._is_spread:
             return shard.layout.key != key
         return key is not None
+
+    @property
+    def _draws(self) -> bool:
+        features = self.settings.features
+        return bool(features and features._adopt(self._batched.schema).draws)
+
+    def _piece_starts(self) -> list[int] | None:
+        """None unless negatives need numbers that no shuffle has given the rows."""
+        if self._is_spread or self._shard.groups or not self._draws:
+            return None
+        with collectives.collective_call(self.fleet.peers(), LOADER) as exchange:
+            return agree(exchange, Request(shard=self._shard)).piece_starts
 
     def _needs_shuffle(self, start: Position) -> bool:
         return self._awaits_keys or (start.shuffle and not self._lies_as_in(start))
@@ -156,9 +172,12 @@ class MemoryEpochs(Epochs):
         return known[shard]
 
     def _sizes_to_read(self, held: list[int], settings: Settings) -> list[int]:
-        """Rows move only to spare a rank empty batches, and never away from their key's rank."""
+        """Rows move only to spare a rank empty batches, and never away from their key's rank.
+
+        Moving numbers them anew, which would change their negatives.
+        """
         is_keyed = isinstance(shard := self._shard, ShuffledShard) and shard.layout.key
-        if is_keyed or max(held) - min(held) <= 1:
+        if is_keyed or max(held) - min(held) <= 1 or self._draws:
             return held
         has_empty_batch = EqualSteps.over(held, settings).has_empty_batch
         return equal_parts(sum(held), len(held)) if has_empty_batch else held

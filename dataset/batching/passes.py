@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, nullcontext
 from functools import partial
 from itertools import chain, islice
@@ -15,6 +15,7 @@ from fleetfeed.dataset.batching.position import Position
 from fleetfeed.dataset.batching.room import Room
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns, Run
+from fleetfeed.dataset.schema.computed import Compiled
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
 
@@ -32,13 +33,17 @@ class Step(NamedTuple):
 class Pass(ABC):
     """A subclass says which rows each step has."""
 
-    def __init__(self, schema: Schema, settings: Settings) -> None:
+    def __init__(
+        self, schema: Schema, settings: Settings, draws: Callable[[], _native.Draws]
+    ) -> None:
+        """`draws` is called only for features that draw negatives."""
         self.schema, self.settings, self._finish_batch = schema, settings, settings.batching.finish
-        program, self._batch_schema = None, schema
-        if settings.features:
-            program, self._batch_schema, _ = settings.features._adopt(schema)
+        compiled = settings.features._adopt(schema) if settings.features else Compiled(None, schema)
+        self._batch_schema = compiled.schema
         pad_to = settings.batching.size if settings.last_batch == "pad" else 0
-        self._maker = _native.BatchMaker(schema.native, pad_to, program)
+        self._maker = _native.BatchMaker(
+            schema.native, pad_to, compiled.program, draws() if compiled.draws else None
+        )
         self._room = Room.of_pass(at_once=settings.prefetch_batches + 1)
 
     @property

@@ -1,7 +1,8 @@
 """A pass over a shard's rows."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from fleetfeed import _native
@@ -12,9 +13,11 @@ from fleetfeed.dataset.batching.steps import EqualSteps
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Run
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle.syncs import numbered
 from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.rows import RunReader
-from fleetfeed.dataset.store.shard import Key, Shard, ShuffledShard, ShuffleLayout
+from fleetfeed.dataset.store.shard import FileOrigin, Key, Shard, ShuffledShard, ShuffleLayout
+from fleetfeed.errors import ConfigError
 
 ORDER_VERSION = 1
 # Given a pass's rows and settings, returns what to do to each batch, which has the rows at those
@@ -42,11 +45,19 @@ class ShardPass(Pass):
         census: Census | None = None,
         editor: Editor | None = None,
         layout: ShuffleLayout | None = None,
+        piece_starts: Sequence[int] | None = None,
     ) -> None:
-        """A `layout` stands in for the shard's, in a subclass that gets its rows elsewhere."""
+        """A `layout` stands in for the shard's, in a subclass that gets its rows elsewhere.
+
+        `piece_starts` number the rows, if the ranks have agreed on that.
+        """
         settings.require_batchable(shard.schema)
         shard = batched(shard, settings)
-        super().__init__(shard.schema, replace(settings, features=None) if editor else settings)
+        super().__init__(
+            shard.schema,
+            replace(settings, features=None) if editor else settings,
+            partial(draws_of, shard, start, piece_starts),
+        )
         self._shard, self._edit = shard, editor and editor(shard, settings)
         self._size = layout.size if layout else len(shard.rows)
         if isinstance(shard, ShuffledShard) and not (layout or census):
@@ -126,6 +137,25 @@ class ShardPass(Pass):
 def batched(shard: Shard, settings: Settings) -> Shard:
     """The shard whose rows a batch counts."""
     return shard.ungrouped if settings.batching.splits_groups else shard
+
+
+def draws_of(
+    shard: Shard, start: Position, piece_starts: Sequence[int] | None = None
+) -> _native.Draws:
+    """What decides the rows' negatives."""
+    origin = shard.groups.member_origin if shard.groups else shard.origin
+    if piece_starts is None:
+        if (
+            isinstance(origin, FileOrigin)
+            and origin.shared_files
+            and not isinstance(shard, ShuffledShard)
+        ):
+            raise ConfigError(
+                "negatives depend on the rows' numbers, which the trainers have yet to agree on: "
+                "read the dataset through a loader, or call global_shuffle first"
+            )
+        piece_starts = origin.piece_starts(numbered([origin.sources], bytes)[0])
+    return _native.Draws(start.seed, start.epoch, piece_starts)
 
 
 def basis_of(shard: Shard, layout: ShuffleLayout | None, settings: Settings) -> dict[str, Any]:

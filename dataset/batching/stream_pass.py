@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
+from functools import partial
 from itertools import chain, count, islice
 
 from fleetfeed import _native
@@ -70,7 +71,9 @@ class StreamPass(Pass):
         free = Budget(trainers=peers.trainers_on_host).free_memory()
         self.stream = SeekingStream(inputs._replace(pieces=pieces[part]), settings, free, point)
         settings.require_batchable(self.stream.schema)
-        super().__init__(self.stream.schema, settings)
+        super().__init__(
+            self.stream.schema, settings, partial(_native.Draws, start.seed, start.epoch, None)
+        )
         self._peers, self._is_whole, self._on_end = peers, part == ALL, on_end
         self._start = start._replace(basis=basis, is_over=False)
         self._rows: Stream | ShuffleBuffer = self.stream

@@ -1,6 +1,6 @@
 """`to_arrow`: all of a trainer's rows as one table."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from fleetfeed import _native
@@ -8,7 +8,7 @@ from fleetfeed.dataset.batching.room import Room
 from fleetfeed.dataset.schema.arrow_table import pyarrow
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns
-from fleetfeed.dataset.schema.computed import Computed
+from fleetfeed.dataset.schema.computed import Compiled, Computed
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.store.budget import Budget, Gauge, shortage
 from fleetfeed.errors import DataError
@@ -22,12 +22,12 @@ def whole_table(
     count: int,
     features: Computed | None,
     budget: Budget,
+    draws: Callable[[], _native.Draws],
 ) -> Any:
     """Its chunks are the kernels' own buffers. `count` is 0 if the rows have yet to be read."""
-    program, schema = None, stored.members or stored
-    if features:
-        program, schema, _ = features._adopt(stored)
-    maker, budget = _native.BatchMaker(stored.native, 0, program), budget.for_result()
+    program, schema, needs_draws = features._adopt(stored) if features else Compiled(None, stored)
+    maker = _native.BatchMaker(stored.native, 0, program, draws() if needs_draws else None)
+    schema, budget = schema.members or schema, budget.for_result()
     budget.require(count * schema.least_batch_bytes, _WORK, _CURE)
 
     def table_of(transposed: "_native._Transposed") -> Any:

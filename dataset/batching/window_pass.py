@@ -20,7 +20,7 @@ class WindowPass(ShardPass):
     def __init__(
         self, shard: Shard, settings: Settings, start: Position, deal: Deal, source: WindowSource
     ) -> None:
-        super().__init__(shard, settings, start, layout=deal.layout)
+        super().__init__(shard, settings, start, layout=deal.layout, piece_starts=[0])
         self._source, self._window_rows = source, deal.window_rows
         self._windows = Windows(source, range(self._first_row, self._size), deal.window_rows)
         self._next_end = 0  # No step after the latest ends beyond this place.

@@ -4,26 +4,27 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.features.constants import distinct_ids, hashes_of, index_of
+from fleetfeed.dataset.features import histories, sampling
 from fleetfeed.dataset.features.expression import Expression, operands_first
+from fleetfeed.dataset.features.keys import Hashes, spellings_of, table_of_keys, table_of_vocabulary
 from fleetfeed.dataset.features.meanings import meaning_of
 from fleetfeed.dataset.features.operands import (
     FLOATS,
-    Hashes,
+    Given,
     Kind,
     Meaning,
     Micros,
     Nodes,
     Term,
     common_kind,
-    ids_like,
+    in_type_of,
     kind_of,
 )
 from fleetfeed.dataset.features.vocabulary import Vocabulary
@@ -90,8 +91,7 @@ class _Compiler(Nodes):
     def __init__(self, schema: Schema, is_request: bool) -> None:
         if schema.line_is_batch:
             raise ConfigError("expressions are computed for rows, and input_type=1 has none")
-        self._schema, self._is_grouped = schema.members or schema, schema.members is not None
-        super().__init__(_native.Program(self._schema.native))
+        super().__init__(schema, is_request)
         self._terms: dict[int, Term] = {}  # By the id of their expression.
         self._strings: dict[int, str] = {}  # The slot of strings that a node reads.
 
@@ -120,29 +120,29 @@ class _Compiler(Nodes):
         return replace(result, meaning=meaning, is_from_time=is_from_time)
 
     def finished(self, output: Schema, terms: Mapping[str, Term]) -> Compiled:
-        sources = [(False, self._schema.texts[name].number) for name in output.texts]
+        sources = [(False, self.schema.texts[name].number) for name in output.texts]
         for name in output.slots:
             if name in terms and terms[name].meaning != "string":
                 sources.append((True, terms[name].node))
             else:
-                stored = self._schema.slots[
+                stored = self.schema.slots[
                     self._strings[terms[name].node] if name in terms else name
                 ]
                 sources += [(False, each.number) for each in (stored.sizes, stored) if each]
         self.program.set_output(output.native, sources)
-        return Compiled(self.program, output)
+        return Compiled(self.program, output, self.draws)
 
     def col(self, name: str) -> Term:
-        if (variable := self._schema.variables.get(name)) is None:
+        if (variable := self.schema.variables.get(name)) is None:
             advice = "an expression reads slots, and never a feature"
-            if nearest := get_close_matches(name, self._schema.variables, n=1):
+            if nearest := get_close_matches(name, self.schema.variables, n=1):
                 advice = f"the nearest is {nearest[0]!r}"
-            elif not self._schema.variables:
+            elif not self.schema.variables:
                 advice = "pass use_var to init first"
             raise ConfigError(f"no slot {name!r} is stored; {advice}")
         if -1 in (variable.shape or ()):
             raise ConfigError(f"the shape of slot {name!r} is not fixed")
-        node = self.program.read(self._schema.slots[name].number)
+        node = self.program.read(self.schema.slots[name].number)
         if variable.dtype == "string":
             self._strings[node] = name
         kind, meaning = _STORED[variable.dtype]
@@ -161,13 +161,20 @@ class _Compiler(Nodes):
 
     def choice(self, term: Term, other: Any, operation: str) -> Term:
         """Its result is one of its operands, which needs no rounding."""
+        other = in_type_of(term, other)
         return self.call(operation, *self.aligned(term, other, _kind_for(operation, term, other)))
 
     def comparison(self, left: Term, right: Any, operation: str) -> Term:
-        if operation in ("equal", "not_equal"):
-            right = ids_like(left, right)
-        operands = self.aligned(left, right, _kind_for(operation, left, right))
-        return self.call(operation, *operands, kind="bool")
+        left, right = self.comparable(left, right)
+        is_filler = isinstance(right, Given) and np.all(right.value == left.filler)
+        is_id = operation in ("equal", "not_equal") and not is_filler
+        results = [
+            self.call(
+                operation, *self.aligned(left, each, _kind_for(operation, left, each)), kind="bool"
+            )
+            for each in (spellings_of(left, right) if is_id else [in_type_of(left, right)])
+        ]
+        return reduce(partial(self.call, "or" if operation == "equal" else "and"), results)
 
     def logic(self, *operands: Any, operation: str) -> Term:
         for each in operands:
@@ -186,15 +193,16 @@ class _Compiler(Nodes):
         real = self.converted(term, term.kind if term.is_float else "float64")
         return self._rounded(self.call("log1p", real))
 
-    def hour(self, times: Term) -> Term:
-        hours = self.arithmetic(_integers(times), _HOUR * _ticks_per_second(times), "floor_divide")
-        return self.arithmetic(hours, _DAY // _HOUR, "modulo")
+    def hour(self, times: Term, is_checked: bool = False) -> Term:
+        return self.arithmetic(self._periods(times, _HOUR, is_checked), _DAY // _HOUR, "modulo")
 
-    def weekday(self, times: Term) -> Term:
-        days = self.arithmetic(_integers(times), _DAY * _ticks_per_second(times), "floor_divide")
+    def weekday(self, times: Term, is_checked: bool = False) -> Term:
+        days = self._periods(times, _DAY, is_checked)
         return self.arithmetic(self.arithmetic(days, _FIRST_WEEKDAY, "add"), 7, "modulo")
 
-    def bucketize(self, term: Term, edges: NDArray[Any]) -> Term:
+    def bucketize(self, term: Term, given: Any) -> Term:
+        term, given = self.comparable(term, given)
+        edges = in_type_of(term, given)
         by_column = edges.reshape(len(edges), -1).T
         if len(by_column) > 1 and edges.shape[1:] != term.shape:
             raise ConfigError(f"{term} cannot have edges of shape {edges.shape}")
@@ -202,24 +210,18 @@ class _Compiler(Nodes):
         operands = self.converted(term, kind), self.constant(by_column, kind)
         return self.call("bucketize", *operands, kind="integer")
 
-    def lookup(self, ids: Term, vocabulary: Vocabulary) -> Term:
-        strings, known = vocabulary.strings, vocabulary.ids
-        if ids.meaning == "string" and strings is None:
-            ids_like(ids, known)
-        elif ids.meaning != "string" and strings is not None:
-            known = ids_like(ids, Hashes(known, hashes_of(strings, trims=True)))
-            return self._indices(ids, index_of(distinct_ids("the ids of its strings", known)))
-        return self._indices(ids, vocabulary._table)
+    def lookup(self, ids: Term, vocabulary: Vocabulary, reads_cells: bool = False) -> Term:
+        indices = self._indices(ids, table_of_vocabulary(ids, vocabulary, reads_cells))
+        return replace(indices, counts=vocabulary.counts)
 
     def isin(self, ids: Term, wanted: Any) -> Term:
-        table = index_of(np.unique(ids_like(ids, wanted)))
+        table = table_of_keys(ids, wanted, what=None)
         return self.call("is_known", self._indices(ids, table), kind="bool")
 
     def join(self, ids: Term, keys: Any, table: NDArray[Any] | Ragged) -> Term:
-        keys = distinct_ids("the buckets of a table's keys", ids_like(ids, keys))
         kind = kind_of(table.values if isinstance(table, Ragged) else table)
         kind = "id" if kind == "integer" else kind
-        indices = self._indices(ids, index_of(keys))
+        indices = self._indices(ids, table_of_keys(ids, keys, "a table's keys"))
         joined = self.call("gather", indices, self.constant(table, kind), kind=kind)
         if isinstance(table, Ragged) or (ids.shape is None and table.size != len(table)):
             return _with_new_lengths(joined)
@@ -244,21 +246,19 @@ class _Compiler(Nodes):
         return self.call(operation, _ragged(term), self.number(most), lengths=(most, term.lengths))
 
     def pad(self, term: Term, width: int, side: str, filler: Any) -> Term:
+        filler = in_type_of(term, filler)
         kind = common_kind(_ragged(term), filler)
         kind = "id" if (term.kind, kind) == ("id", "integer") else kind
         kept = self.shortened(term, width, "last") if side == "left" else term
         operands = self.converted(kept, kind), self.number(width), self.number(filler, kind)
-        return _dense(self.call(f"pad_{side}", *operands), (width,))
+        return _dense(self.call(f"pad_{side}", *operands, filler=filler), (width,))
 
-    def history(self, term: Term, most: int) -> Term:
-        if not self._is_grouped:
-            raise ConfigError(
-                "the rows are not in groups, which need the setting group_by and then a shuffle"
-            )
-        if term.shape is not None and not term.is_single:
-            raise ConfigError(f"it takes one value for each row, or ragged ones, not {term}")
-        node, lengths = self.program.history(term.node, most), ("history", most, term.lengths)
-        return replace(term, node=node, shape=None, lengths=lengths)
+    def _periods(self, times: Term, seconds: int, is_checked: bool) -> Term:
+        """Since 1970."""
+        ticks = _ticks_per_second(_integers(times))
+        if is_checked and ticks == 1:
+            times = self.call("checked_seconds", times)
+        return self.arithmetic(times, seconds * ticks, "floor_divide")
 
     def _indices(self, ids: Term, table: _native.IdTable) -> Term:
         return self.call("look_up", _integers(ids), self.program.table(table), kind="integer")
@@ -271,7 +271,8 @@ def _each(method: Callable[..., Term], *operations: str) -> dict[str, Callable[.
     return {operation: partial(method, operation=operation) for operation in operations}
 
 
-# Saved features hold these names and their arguments, so neither ever changes.
+# Saved features hold these names and their arguments, so neither ever changes. An operation that
+# has come to mean more has a further argument, or takes its constants as "given".
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **_each(_Compiler.arithmetic, "add", "subtract", "multiply", "power"),
     **_each(_Compiler.arithmetic, "divide", "floor_divide", "modulo"),
@@ -282,6 +283,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **_each(_Compiler.signed, "negative", "abs"),
     **_each(_Compiler.shortened, "first", "last"),
     "col": _Compiler.col,
+    "given": lambda _, value: Given(value),
     "hashes": lambda _, *ids: Hashes(*ids),
     "time": lambda _, count: Micros(count, "time"),
     "duration": lambda _, count: Micros(count, "duration"),
@@ -295,7 +297,9 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "cross": _Compiler.cross,
     "length": _Compiler.length,
     "pad": _Compiler.pad,
-    "history": _Compiler.history,
+    "history": histories.history,
+    "later_rows": histories.later_rows,
+    "negatives": sampling.negatives,
 }
 
 

@@ -1,5 +1,6 @@
 """The numbers that users put into expressions, as arrays of our own that nobody can change."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Set
 from typing import Any, TypeGuard, TypeVar
@@ -10,15 +11,19 @@ from numpy.typing import NDArray
 from fleetfeed import _native
 from fleetfeed.dataset.formats.arrays import exact_integers
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets
+from fleetfeed.dataset.schema.slot import Hashed
 from fleetfeed.dataset.store.budget import Budget, Gauge, shortage
 from fleetfeed.errors import ConfigError, DataError
 
 Array = TypeVar("Array", bound=NDArray[Any])
 _IDS_AT_ONCE = 1 << 16
+_FLOAT = re.compile(r"(?=.*[.+])-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")  # 12e4 may be hexadecimal.
 
 
 def numbers_of(name: str, given: object) -> NDArray[Any]:
     """Integers become int64, where ids from 2^63 on wrap around. Floats keep their precision."""
+    if np.ma.is_masked(given):
+        raise ConfigError(f"{name} must have no gaps: fill those that are masked")
     try:
         array = np.array(given, order="C")
     except ValueError:
@@ -69,29 +74,55 @@ def distinct_strings(name: str, given: Collection[str]) -> NDArray[np.object_]:
     return frozen(np.array(list(counts), object))
 
 
-def hashes_of(texts: Iterable[str], trims: bool = False) -> NDArray[np.int64]:
-    """The ids that a hashed slot gives them. Most such slots trim the blanks around a word."""
-    words = (each.strip(" \t\r\n") for each in texts) if trims else texts
+def hashes_of(texts: Iterable[str], hashed: Hashed = "text") -> NDArray[np.int64]:
+    """The ids that a slot with that `hashed` gives them."""
+    words = texts if hashed == "text" else (each.strip(" \t\r\n") for each in texts)
+    words = map(_as_value, words) if hashed == "value" else words
     hashes = [_native.xxh64(each.encode(errors="surrogateescape"), 0) for each in words]
     return frozen(np.array(hashes, np.uint64).view(np.int64))
 
 
+def _as_value(word: str) -> str:
+    if _FLOAT.fullmatch(word) and float(word).is_integer():
+        return str(int(float(word)))
+    return {"true": "1", "false": "0"}.get(word.lower(), word)
+
+
 def table_of(name: str, given: object) -> NDArray[Any] | Ragged:
     if not isinstance(given, Ragged):
-        if (array := numbers_of(name, given)).ndim == 0 or 0 in array.shape[1:]:
+        if (array := _column_of(name, given)).ndim == 0 or 0 in array.shape[1:]:
             raise ConfigError(f"{name} must have a row for each key, not the shape {array.shape}")
         return array
     try:
         offsets = checked_offsets(given)
     except ValueError as error:
         raise ConfigError(f"{name}: {error}") from None
-    if (values := numbers_of(name, given.values[offsets[0] : offsets[-1]])).ndim != 1:
+    if (values := _column_of(name, given.values[offsets[0] : offsets[-1]])).ndim != 1:
         raise ConfigError(f"{name} must have flat values, not the shape {values.shape}")
     return Ragged(values, frozen(offsets - offsets[0]))
 
 
-def index_of(ids: NDArray[np.int64]) -> _native.IdTable:
-    """Maps distinct ids to their places, counted from 1."""
+def _column_of(name: str, given: object) -> NDArray[Any]:
+    """A feature's floats are float32, in which two ids may become one."""
+    array = numbers_of(name, given)
+    if array.dtype.kind != "f" or not array.size:
+        return array
+    cure = 'fill any gaps and pass integers, as with fillna(0).astype("int64")'
+    if re.search(r"\bu?int\d", str(getattr(given, "type", getattr(given, "dtype", ""))), re.I):
+        raise ConfigError(f"{name} are integers with gaps: {cure}")
+    columns = array.reshape(len(np.atleast_1d(array)), -1)
+    whole = columns[:, ((columns == np.floor(columns)) | np.isnan(columns)).all(axis=0)]
+    whole = whole[abs(whole) < 2.0**64]
+    if (rounded := whole[whole != whole.astype(np.float32)]).size:
+        raise ConfigError(
+            f"{name} are whole numbers among floats, and float32 would round {rounded[0]:.0f}: for "
+            f"ids, {cure}; for amounts, pass float32"
+        )
+    return array
+
+
+def index_of(ids: NDArray[np.int64], places: NDArray[np.int64] | None = None) -> _native.IdTable:
+    """Maps distinct ids to places, by default their own, counted from 1."""
     gauge = Gauge(Budget())
 
     def watch(taken: int, to_come: int) -> None:
@@ -103,7 +134,8 @@ def index_of(ids: NDArray[np.int64]) -> _native.IdTable:
     table = _native.IdTable(len(ids), is_wide, watch)
     for first in range(0, len(ids), _IDS_AT_ONCE):
         some = ids[first : first + _IDS_AT_ONCE]
-        table.add(some, np.arange(first + 1, first + 1 + len(some)))
+        end = first + len(some)
+        table.add(some, np.arange(first + 1, end + 1) if places is None else places[first:end])
     return table
 
 

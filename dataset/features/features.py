@@ -220,7 +220,7 @@ class Features:
     def _compiled(self, schema: Schema, is_request: bool = False) -> Compiled:
         """Programs are kept, since indexing a side table takes time."""
         hashed = [each.hashed for each in schema.variables.values()]
-        groups = schema.members is not None, schema.order_by
+        groups = schema.members is not None, schema.order_by, schema.cut_times
         key = *schema.descriptions, *hashed, schema.line_is_batch, *groups, is_request
         if key not in self._programs:
             self._programs[key] = compile_features(self._expressions, schema, is_request)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.ragged import Ragged
+from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import ConfigError
 
@@ -17,8 +18,7 @@ from fleetfeed.errors import ConfigError
 Kind = Literal["bool", "id", "integer", "float32", "float64"]
 Meaning = Literal["number", "time", "duration", "string"]
 FLOATS = ("float32", "float64")
-_KEEP_IDS = ("first", "last")
-_LEAST_LIKELY_HASH = 2**32
+_KEEP_IDS = "first", "last", "where", "pad_left", "pad_right"
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Term:
     # Times and durations are microseconds, and a string is its hash.
     meaning: Meaning = "number"
     is_from_time: bool = False  # Then a number may count in any unit.
+    counts: NDArray[np.int64] | None = None  # Of the vocabulary whose indices these are, unchanged.
+    filler: object = None  # With which such ids were padded.
 
     @property
     def is_float(self) -> bool:
@@ -48,11 +50,13 @@ class Term:
         return f"ragged {values}" if self.shape is None else f"{values} of shape {list(self.shape)}"
 
 
-class Hashes(NamedTuple):
-    """Of strings that a user gave."""
+class Given(NamedTuple):
+    """Numbers that a user gave, which take the type of the term beside them.
 
-    exact: NDArray[np.int64]
-    trimmed: NDArray[np.int64] | None = None  # Without the blanks around them, if some have any.
+    Those in saved features of version 1 stand bare, and follow numpy's rules.
+    """
+
+    value: Any
 
 
 class Micros(NamedTuple):
@@ -62,29 +66,20 @@ class Micros(NamedTuple):
     meaning: Meaning
 
 
-def ids_like(term: Term, given: Any) -> Any:
-    """Constants to look for among a term's ids. Those that could never match are refused."""
-    slot = term.slot
-    if isinstance(given, Hashes) and term.meaning == "string":
-        return given.exact
-    if isinstance(given, Hashes):
-        if not (slot and slot.hashed):
-            raise ConfigError("strings can be found only in a slot of strings, or with hashed=True")
-        ids = given.exact if given.trimmed is None or slot.hashed == "text" else given.trimmed
-        return (ids.view(np.uint64) % slot.buckets).view(np.int64) if slot.buckets else ids
-    if slot is None or isinstance(given, Term) or term.is_float:
-        return given
-    numbers = np.asarray(given, float)
-    if slot.buckets and (odd := numbers[(numbers < 0) | (numbers >= slot.buckets)]).size:
-        raise ConfigError(
-            f"slot {slot.name!r} has {slot.buckets} buckets, so no id is {odd[0]:.0f}"
-        )
-    is_small = (numbers != 0) & (abs(numbers) < _LEAST_LIKELY_HASH)
-    if (slot.hashed or term.meaning == "string") and not slot.buckets and is_small.any():
-        raise ConfigError(
-            f"slot {slot.name!r} is hashed or holds strings, so give its values as strings"
-        )
-    return given
+def origin_of(slot: Variable) -> str:
+    """How its ids were made. Saved features hold this text, so it never changes."""
+    ids = "hashes" if slot.hashed or slot.dtype == "string" else "ids"
+    return f"{ids} in {slot.buckets} buckets" if slot.buckets else ids
+
+
+def in_type_of(term: Term, constant: Any) -> Any:
+    """A logged 9.99 was rounded to float32, so the 9.99 that it is to equal must be too."""
+    if not isinstance(constant, Given):
+        return constant
+    if term.kind != "float32" or not isinstance(constant.value, np.ndarray):
+        return constant.value
+    with np.errstate(over="ignore"):
+        return constant.value.astype(np.float32)
 
 
 def kind_of(constant: Any) -> Kind:
@@ -103,14 +98,17 @@ def common_kind(term: Term, other: Any) -> Kind:
 
 
 class Nodes:
-    def __init__(self, program: _native.Program) -> None:
-        self.program = program
+    def __init__(self, stored: Schema, is_request: bool) -> None:
+        """The stored rows may be groups."""
+        self.stored, self.schema, self.is_request = stored, stored.members or stored, is_request
+        self.program, self.draws = _native.Program(self.schema.native), False
 
     def call(self, operation: str, like: Term, *operands: Term | int, **changes: Any) -> Term:
         """The result is `like` the first operand, but for the changes. An int is a node."""
         nodes = [each.node if isinstance(each, Term) else each for each in (like, *operands)]
-        slot = like.slot if operation in _KEEP_IDS else None
-        return replace(like, node=self.program.call(operation, nodes), slot=slot, **changes)
+        if operation not in _KEEP_IDS:
+            changes = {"slot": None, "counts": None, "filler": None} | changes
+        return replace(like, node=self.program.call(operation, nodes), **changes)
 
     def constant(self, rows: Any, kind: Kind) -> int:
         """A `Ragged`, or an array whose first axis counts its rows."""
@@ -132,6 +130,18 @@ class Nodes:
         if kind in FLOATS and not term.is_float:
             return self.call("to_float64", term, kind=kind)
         return replace(term, kind=kind)
+
+    def comparable(self, term: Term, constant: Any) -> tuple[Term, Any]:
+        """Floats get the digits that the shorter has, and whole numbers stay integers."""
+        if not isinstance(constant, Given):
+            return term, constant
+        numbers = np.asarray(constant.value)
+        if term.kind == "float64" and numbers.dtype == np.float32:
+            return self.call("round_to_float32", term, kind="float32"), constant
+        is_float = numbers.dtype.kind == "f" and not term.is_float
+        if is_float and np.all((abs(numbers) < 2**63) & (numbers == np.floor(numbers))):
+            return term, Given(numbers.astype(np.int64))
+        return term, Given(in_type_of(term, constant))
 
     def aligned(self, left: Any, right: Any, kind: Kind) -> tuple[Term, Term]:
         """Gives two operands the same kind and shape. One of them may be a constant."""

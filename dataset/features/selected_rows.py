@@ -56,7 +56,7 @@ def divided(exchange: Exchange, budget: Budget, parts: Sequence[Kept]) -> list[R
 
 def joined(exchange: Exchange, budget: Budget, parts: Sequence[Kept]) -> Rows:
     """The parts one after another. The budget is the result's, since each source has its own."""
-    schema = parts[0].source.schema
+    schema = _schema_of(parts)
     firsts = list(accumulate((len(part.numbers) for part in parts[:-1]), initial=0))
     sources = [
         part.of(part.source.store, first)
@@ -100,6 +100,11 @@ def weighted(
     return Copier(schema, space, size).copy(weigh(rows, factors_of(rows)) for rows in parts)
 
 
+def _schema_of(parts: Sequence[Kept]) -> Schema:
+    cut_times = (name for part in parts for name in part.source.schema.cut_times)
+    return parts[0].source.schema.with_cut_times(cut_times)
+
+
 def _plan(
     schema: Schema, sources: list[_native.Selected], least_share: float, budget: Budget
 ) -> _native.Selection:
@@ -129,4 +134,4 @@ def _copiers(
     """A rank that `has_asked` for memory was sent to the disk. Each asks exactly once."""
     rows, size = sum(part.rows for part in parts), sum(part.bytes for part in parts)
     space = budget.space if has_asked else space_for_copy(exchange, budget, rows, size, _WORK, True)
-    return [Copier(parts[0].source.schema, space, size) for _ in range(count)]
+    return [Copier(_schema_of(parts), space, size) for _ in range(count)]

@@ -92,7 +92,7 @@ def _values_of(given: Any, declared: Variable | None) -> NDArray[Any]:
         texts = np.asarray(given, object)
         if not all(isinstance(each, str) and each for each in texts.flat):
             raise ValueError("the slot is hashed, so each value must be a string that is not empty")
-        given = hashes_of(texts.flat, trims=declared.hashed != "text").reshape(texts.shape)
+        given = hashes_of(texts.flat, declared.hashed).reshape(texts.shape)
     values = converted(given, declared.dtype) if declared else _undeclared(given)
     if declared and declared.buckets:
         values = (values.view(np.uint64) % np.uint64(declared.buckets)).view(np.int64)

@@ -17,6 +17,7 @@ from fleetfeed.dataset.features.constants import (
     integers_of,
     numbers_of,
 )
+from fleetfeed.dataset.features.sampling import points_of, power_of
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.errors import ConfigError
 
@@ -30,8 +31,8 @@ class Vocabulary:
     the index 0, so it is the number of rows that an embedding table needs.
 
     Args:
-        ids: Distinct ids or strings, in the order of their indices. Strings are for a slot of
-            strings, or a hashed one.
+        ids: Distinct ids or strings, in the order of their indices. For a slot of strings, or a
+            hashed one, they are its cells.
         counts: How often each occurred. The default is 0.
 
     Attributes:
@@ -51,6 +52,8 @@ class Vocabulary:
     __module__ = "fleetfeed"  # Pickles then hold the public name.
 
     strings: NDArray[np.object_] | None = None
+    # How the ids of a built one were made, or "" if by an expression. A user's may be raw values.
+    _made_from: str | None = None
 
     def __init__(self, ids: ArrayLike, counts: ArrayLike | None = None) -> None:
         if hasattr(ids, "to_pylist"):  # Arrow's values are no Python strings.
@@ -80,7 +83,7 @@ class Vocabulary:
         return f"Vocabulary({len(self.ids)} {'ids' if self.strings is None else 'strings'})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Vocabulary, (self._entries, self.counts)
+        return Vocabulary, (self._entries, self.counts), {"_made_from": self._made_from}
 
     def decode(self, indices: ArrayLike | Ragged, unknown: Any = _REFUSE) -> Any:
         """Returns the id or the string at each index, in the shape of `indices`.
@@ -115,13 +118,37 @@ class Vocabulary:
         decoded[is_known] = self._entries[places[is_known].astype(np.int64) - 1]
         return decoded
 
+    def log_probabilities(self, power: float = 0.75) -> NDArray[np.float32]:
+        """Returns the logarithm of each index's chance in `ff.negatives`, for the logQ correction.
+
+        The index 0 is never drawn, so it has minus infinity.
+
+        Args:
+            power: As for `ff.negatives`.
+
+        Raises:
+            ConfigError: The vocabulary is empty, or has no counts and `power` is not 0.
+
+        Examples:
+            >>> np.exp(ff.Vocabulary([7, 8], counts=[3, 1]).log_probabilities(power=1)).round(2)
+            array([0.  , 0.75, 0.25], dtype=float32)
+        """
+        points = points_of(self.counts, power_of(power))
+        with np.errstate(divide="ignore"):
+            logs: NDArray[np.float64] = np.log(points / points.sum())
+        return logs.astype(np.float32)
+
     @classmethod
     def _of(
-        cls, ids: NDArray[np.int64], counts: NDArray[np.int64], strings: NDArray[np.object_] | None
+        cls,
+        ids: NDArray[np.int64],
+        counts: NDArray[np.int64],
+        strings: NDArray[np.object_] | None,
+        made_from: str | None = None,
     ) -> "Vocabulary":
         """Keeps arrays that are known to be right, with no copy."""
         made = cls.__new__(cls)
-        made.ids, made.counts = frozen(ids), frozen(counts)
+        made.ids, made.counts, made._made_from = frozen(ids), frozen(counts), made_from
         if strings is not None:
             made.strings = frozen(strings)
         return made

@@ -13,6 +13,7 @@ class Findings:
     def __init__(self) -> None:
         self.id_base: int | None = None  # Of Criteo's ids, once a file has shown it.
         self._path_with_base = ""
+        self.cut_times: set[str] = set()  # The slots whose times have lost fractions of a second.
         self._warned: set[str] = set()
         self._lock = threading.Lock()
 
@@ -22,6 +23,9 @@ class Findings:
             self._warned.add(topic)
         if is_new:
             warnings.warn(message, RuntimeWarning, stacklevel=caller_level())
+
+    def note_cut_time(self, slot: str) -> None:
+        self.cut_times.add(slot)
 
     def note_id_base(self, base: int, path: str) -> None:
         """The id 10 must not be 16 in one file and 10 in the next."""

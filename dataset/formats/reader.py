@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Generator
+from contextlib import closing
+from itertools import compress
 from typing import ClassVar, NamedTuple
 
 from fleetfeed import _native
@@ -65,6 +67,14 @@ class Reader:
     def read(self, piece: Piece, stop: threading.Event) -> Chunks:
         """Gives the piece to `parser`, and yields after each chunk."""
         raise NotImplementedError
+
+    def chunks(self, piece: Piece, stop: threading.Event) -> Chunks:
+        """`read`, which also notes what the parser finds."""
+        with closing(self.read(piece, stop)) as chunks:
+            for chunk in chunks:
+                for field in compress(self._schema.fields, self.parser.cut_times):
+                    self._findings.note_cut_time(field.slot.name)
+                yield chunk
 
     def take_skipped(self) -> list[_native.BadLine]:
         """The bad lines of the last chunk."""

@@ -25,8 +25,12 @@ class _Journal(Findings):
         self._shared = shared
         self.calls: dict[tuple[Any, ...], None] = {}
 
+    def note_cut_time(self, slot: str) -> None:
+        self.calls["note_cut_time", slot] = None
+        self._shared.note_cut_time(slot)
+
     def note_id_base(self, base: int, path: str) -> None:
-        self.calls[base, path] = None
+        self.calls["note_id_base", base, path] = None
         self._shared.note_id_base(base, path)
 
 
@@ -47,7 +51,7 @@ class CachingReader:
         self._skipped: list[_native.BadLine] = []
         self._unseen_earlier: list[set[str]] = []
 
-    def read(self, piece: Piece, stop: threading.Event) -> Chunks:
+    def chunks(self, piece: Piece, stop: threading.Event) -> Chunks:
         if (entry := self._cache.entry_of(piece)) is None:
             yield from self._parse(piece, stop)
             return
@@ -100,8 +104,8 @@ class CachingReader:
                 if schema := self._cache.schema_to_check:
                     entry.check(_native.RowWriter(schema.native, False))
                 for block in entry.blocks(self._writer):
-                    for call in block.findings:
-                        self._journal.note_id_base(*call)
+                    for method, *arguments in block.findings:
+                        getattr(self._journal, method)(*arguments)
                     yield block
 
     def _parse(self, piece: Piece, stop: threading.Event, known_bad_lines: int = 0) -> Chunks:
@@ -110,7 +114,7 @@ class CachingReader:
             self._unseen_earlier.append(self._reader.unseen_names())
             self._reader = self._make_reader()
         self._last_file = piece.file.key
-        with closing(self._reader.read(piece, stop)) as chunks:
+        with closing(self._reader.chunks(piece, stop)) as chunks:
             try:
                 for chunk in chunks:
                     skipped = self._reader.take_skipped()

@@ -155,7 +155,7 @@ class Pipeline:
     def _read(self, task: Task, worker: int) -> None:
         task.worker, writer, reader = worker, self._writers[worker], self._readers[worker]
         writer.next_number = first_number = task.number << _native.RECORD_BITS
-        with closing(reader.read(task.piece, task.stop)) as chunks:
+        with closing(reader.chunks(task.piece, task.stop)) as chunks:
             try:
                 for chunk in chunks:
                     rows, size = writer.next_number - first_number, chunk.piece_bytes

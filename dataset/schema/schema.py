@@ -1,6 +1,6 @@
 """How the fields of a record in a file map to the columns of a packed row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -49,6 +49,8 @@ class Schema:
         self.computed: frozenset[str] = frozenset()  # The slots that are features.
         self.members: Schema | None = None  # Set if each stored row is a group of such rows.
         self.order_by: str | None = None  # The slot by which a group's rows rise.
+        # The slots of ids whose times lost fractions of a second, as far as this trainer knows.
+        self.cut_times: frozenset[str] = frozenset()
         self._has_names, self.line_is_batch, self.drop_zeros = has_names, line_is_batch, drop_zeros
         self.texts: dict[str, Column] = {}
         self.slots: dict[str, Column] = {}
@@ -70,22 +72,30 @@ class Schema:
         return cls([], variables, True, False, False, False)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        state = {"cut_times": self.cut_times}
         if self.members:
-            return Schema.in_groups, (self.members, self.order_by)
-        return Schema, self._arguments
+            return Schema.in_groups, (self.members, self.order_by), state
+        return Schema, self._arguments, state
 
     def in_groups(self, order_by: str | None) -> "Schema":
         """Its batches have the same slots."""
         groups = Schema(*self._arguments)
         groups.members, groups.native = self, _native.Schema.of_groups(self.native)
-        groups.order_by = order_by
+        groups.order_by, groups.cut_times = order_by, self.cut_times
         return groups
 
     def with_slots(self, added: Sequence[Variable]) -> "Schema":
         """Each replaces the slot of its name, or comes last."""
         texts, _, _, *rest = self._arguments
         variables = self.variables | {each.name: each for each in added}
-        return Schema(texts, list(variables.values()), True, *rest)
+        wider = Schema(texts, list(variables.values()), True, *rest)
+        return wider.with_cut_times(self.cut_times)
+
+    def with_cut_times(self, names: Iterable[str]) -> "Schema":
+        """For the same rows, among which others have come."""
+        twin = object.__new__(Schema)
+        vars(twin).update(vars(self), cut_times=self.cut_times.union(names))
+        return twin
 
     @property
     def can_pad(self) -> bool:

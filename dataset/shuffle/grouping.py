@@ -8,6 +8,7 @@ from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle.agreement import agree
 from fleetfeed.dataset.shuffle.alone import ALONE
+from fleetfeed.dataset.shuffle.collectives import largest
 from fleetfeed.dataset.shuffle.exchange import Exchange, Traffic
 from fleetfeed.dataset.shuffle.marks import Marks
 from fleetfeed.dataset.shuffle.moving import move
@@ -44,6 +45,8 @@ def form_groups(exchange: Exchange, request: Request) -> tuple[Request, Forming]
 
     exchange.phase = "verify"
     schema = old.schema.in_groups(grouping.order_by)
+    if grouping.order_by and largest(exchange, int(grouping.order_by in schema.cut_times)):
+        schema = schema.with_cut_times([grouping.order_by])
     try:
         packed, count = _packed(exchange, plan, rows, schema, request.budget)
     except _native.GroupTooLarge as error:

@@ -14,6 +14,7 @@ from fleetfeed.dataset.shuffle.pools import grants, pools_of
 from fleetfeed.dataset.shuffle.same_files import require_disjoint
 from fleetfeed.dataset.shuffle.terms import differences
 from fleetfeed.dataset.store.budget import SPILL
+from fleetfeed.dataset.store.load import Source
 from fleetfeed.dataset.store.piles import working_bytes
 from fleetfeed.dataset.store.spill_space import MORE_DISK
 from fleetfeed.errors import FleetError
@@ -34,8 +35,8 @@ def _agree(contributions: Contributions) -> list[pb.SyncResult]:
     must_copy = any(each.agree.must_copy for each in contributions)
     # One folder for all, or the order would depend on which rank read a file.
     folder = next(filter(None, (each.agree.folder for each in contributions)), b"")
-    normal = _number(sources, partial(_normal_path, folder))
-    starts_by_rank = normal if first.ignores_spelling else _number(sources, bytes)
+    normal = numbered(sources, partial(_normal_path, folder))
+    starts_by_rank = normal if first.ignores_spelling else numbered(sources, bytes)
     agreement = partial(
         agreement,
         on_one_host=on_one_host and not must_copy,
@@ -57,8 +58,8 @@ def _mutual(named_by_rank: Sequence[set[int]]) -> list[list[int]]:
     ]
 
 
-def _number(
-    sources_by_rank: Sequence[Sequence[pb.Source]], key_of: Callable[[bytes], bytes]
+def numbered(
+    sources_by_rank: Sequence[Sequence[pb.Source | Source]], key_of: Callable[[bytes], bytes]
 ) -> list[list[int]]:
     """The number of each source's first instance: by path, then start, then rank."""
     starts = [[0] * len(sources) for sources in sources_by_rank]

@@ -65,6 +65,7 @@ class Load(Pipeline):
                 self._begin()
             self._await_tasks()
             self._conclude()
+            self.schema.cut_times = frozenset(self.findings.cut_times)
             rows = self._join_spilled_rows() if self._overflow else self._join_rows()
         finally:
             self.stop()

@@ -55,8 +55,12 @@ inline void bind_batches(py::module_& module) {
     }
   });
   module.def("instant_records", instant_records);
+  py::class_<Draws>(module, "Draws")
+      .def(py::init<uint64_t, uint64_t, std::optional<PieceStarts>>());
   SharedClass<BatchMaker>(module, "BatchMaker")
-      .def(py::init<std::shared_ptr<Schema>, size_t, std::shared_ptr<Program>>())
+      .def(py::init<std::shared_ptr<Schema>, size_t, std::shared_ptr<Program>,
+                    std::optional<Draws>>(),
+           py::arg(), py::arg(), py::arg(), py::arg("draws") = py::none())
       .def(
           "make",
           [](const BatchMaker& maker, const std::vector<RowRange>& ranges, size_t room) {

@@ -1,6 +1,8 @@
 // Python bindings of the kernels that compute new values from rows.
 #pragma once
 
+#include <charconv>
+
 #include "bindings/batch.h"
 #include "features/tdm.h"
 
@@ -52,14 +54,11 @@ size_t add_constant(Program& program, const Array<T>& values,
 
 using GivenColumn = std::pair<py::array, std::optional<Array<int64_t>>>;
 
-// It keeps the GIL, so that no other thread changes the offsets once they are checked.
-inline py::tuple run_on_arrays(const Program& program, const std::vector<GivenColumn>& columns,
-                               size_t real_rows, size_t rows,
-                               const std::optional<Array<int64_t>>& group_offsets,
-                               size_t most_bytes) {
+inline BatchView view_of(const Schema& schema, const std::vector<GivenColumn>& columns,
+                         size_t real_rows, size_t rows) {
   if (real_rows > rows) throw std::invalid_argument("more rows are real than there are");
   BatchView batch{{}, real_rows, rows, {}};
-  for (const Column& column : program.input().columns) {
+  for (const Column& column : schema.columns) {
     const auto& [values, offsets] = columns.at(batch.columns.size());
     ColumnView& view = batch.columns.emplace_back();
     if (column.kind == kId && py::isinstance<Array<int64_t>>(values)) {
@@ -78,12 +77,37 @@ inline py::tuple run_on_arrays(const Program& program, const std::vector<GivenCo
       throw std::invalid_argument("a column has the wrong size");
     }
   }
+  return batch;
+}
+
+// It keeps the GIL, so that no other thread changes the offsets once they are checked.
+inline py::tuple run_on_arrays(
+    const Program& program, const std::vector<GivenColumn>& columns, size_t real_rows, size_t rows,
+    const std::optional<Array<int64_t>>& group_offsets, size_t most_bytes,
+    const std::optional<std::pair<std::vector<GivenColumn>, size_t>>& past) {
+  BatchView batch = view_of(program.input(), columns, real_rows, rows), earlier{};
   if (group_offsets) {
     require_offsets(*group_offsets, group_offsets->size() - 1, rows);
     batch.group_offsets = copy_of(*group_offsets);
   }
+  if (past) {
+    earlier = view_of(program.input(), past->first, past->second, past->second);
+    batch.past = &earlier;
+  }
   Room room(most_bytes);
   return to_python(program.run(batch, room));
+}
+
+// The ids that a hashed slot gives these integers.
+template <class Integer>
+Array<int64_t> hashes_of_digits(const Array<Integer>& integers) {
+  Array<int64_t> hashes(integers.size());
+  std::transform(integers.data(), integers.data() + integers.size(), hashes.mutable_data(),
+                 [](Integer value) {
+                   char digits[24];
+                   return xxh64(digits, std::to_chars(digits, digits + 24, value).ptr - digits, 0);
+                 });
+  return hashes;
 }
 
 inline void translate_feature_error(std::exception_ptr error) {
@@ -99,7 +123,10 @@ inline void bind_features(py::module_& module) {
   SharedClass<Program>(module, "Program")
       .def(py::init<std::shared_ptr<Schema>>())
       .def("read", &Program::read)
+      .def("moments", &Program::moments)
       .def("history", &Program::history)
+      .def("later_rows", &Program::later_rows)
+      .def("keys", &Program::keys)
       .def("integers", add_constant<int64_t>)
       .def("reals", add_constant<double>)
       .def("table",
@@ -110,7 +137,10 @@ inline void bind_features(py::module_& module) {
            })
       .def("call", &Program::call)
       .def("set_output", &Program::set_output)
-      .def("run", run_on_arrays);
+      .def("run", run_on_arrays, py::arg(), py::arg(), py::arg(), py::arg(), py::arg(),
+           py::arg("past") = py::none());
+  module.def("hashes_of_signed", hashes_of_digits<int64_t>);
+  module.def("hashes_of_unsigned", hashes_of_digits<uint64_t>);
   SharedClass<TdmSampler>(module, "TdmSampler")
       .def(py::init(&make_tdm_sampler))
       .def("reserve", &TdmSampler::reserve)

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "features/values.h"
+#include "parse/times.h"
 
 namespace fleetfeed {
 
@@ -78,7 +79,18 @@ inline int64_t floor_divide(int64_t a, int64_t b) {
 }
 
 inline double floor_divide(double a, double b) {
-  return b == 0 ? a / b : std::round((a - floor_modulo(a, b)) / b);
+  if (b == 0) return a / b;
+  const double rest = std::fmod(a, b);
+  const double quotient = std::round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
+  return quotient == 0 ? std::copysign(0.0, a / b) : quotient;
+}
+
+// Milliseconds, taken for seconds, would be a time some 50,000 years from now.
+inline int64_t checked_seconds(int64_t count) {
+  if (is_in_calendar(__int128_t{count} * kMicrosPerSecond)) return count;
+  throw FeatureError("hour and weekday take seconds since 1970, and " + std::to_string(count) +
+                     " of them are in no year from 1 to 9999: declare the slot with its unit, as "
+                     "in ff.Slot(name, \"time\", unit=\"ms\")");
 }
 
 // The C library's log is three times as fast as its log1p. The quotient makes up for the digits

@@ -5,7 +5,7 @@
 #include "core/strings.h"
 #include "features/arithmetic.h"
 #include "features/categories.h"
-#include "features/sequences.h"
+#include "features/negatives.h"
 
 namespace fleetfeed {
 namespace {
@@ -21,6 +21,13 @@ constexpr size_t kMostKeptBytes = 24 << 20;
 
 size_t number_in(const Values* constant) { return constant->integers()[0]; }
 
+// The operands are the rows' keys, five constants, and whatever the rows exclude.
+Values negatives(In in) {
+  const size_t salt = number_in(in.at(1)), width = number_in(in.at(2));
+  Sampler sampler(in.at(3)->integers(), in.at(4)->integers(), number_in(in.at(5)));
+  return sampler.draw(in[0]->integers(), salt, width, {in.begin() + 6, in.end()});
+}
+
 // C++17 has no other way to make a plain function from a formula for any type.
 #define UNARY(Result, formula) \
   [](In in) { return map_values(*in.at(0), [](auto a) -> Result { return formula; }); }
@@ -35,6 +42,7 @@ const std::map<std::string, Program::Operation> kOperations = {
     {"negative", UNARY(decltype(a), -wrapping(a))},
     {"abs", UNARY(decltype(a), std::signbit(double(a)) ? -wrapping(a) : wrapping(a))},
     {"log1p", UNARY(double, log_of_one_plus(a))},
+    {"checked_seconds", UNARY(int64_t, checked_seconds(a))},
     {"not", UNARY(int64_t, a == 0)},
     {"is_known", UNARY(int64_t, a != 0)},
 
@@ -70,6 +78,8 @@ const std::map<std::string, Program::Operation> kOperations = {
     {"bucketize", [](In in) { return bucketize(*in.at(0), *in.at(1)); }},
     {"gather", [](In in) { return gather(*in.at(0), *in.at(1)); }},
     {"cross", [](In in) { return cross({in.begin() + 1, in.end()}, number_in(in.at(0))); }},
+    {"where", [](In in) { return values_where(*in.at(0), *in.at(1)); }},
+    {"negatives", negatives},
 };
 
 // Expressions know a string by the id that it would have in a hashed slot.
@@ -116,6 +126,35 @@ ColumnView view_of(const Values& values) {
   return std::visit(view, values.items);
 }
 
+const Integers& group_offsets_of(const BatchView& batch, const char* refusal) {
+  if (!batch.group_offsets.size()) throw FeatureError(refusal);
+  return batch.group_offsets;
+}
+
+Values moments_of(const BatchView& batch, RowSpan rows, std::optional<size_t> order_column) {
+  if (batch.past) {
+    const Integers moments(rows.size());
+    std::fill(moments.begin(), moments.end(), kSameMoment);
+    if (rows.first == 0 && rows.end) moments[0] = kLaterMoment;
+    return {Shape::dense(rows.size(), 1), moments};
+  }
+  const auto order_of = [&](size_t row) {
+    const ColumnView& view = batch.columns.at(*order_column);
+    if (view.offsets && view.offsets[row + 1] != view.offsets[row] + 1) {
+      throw FeatureError("each row must have exactly one value of order_by");
+    }
+    return std::get<const int64_t*>(view.values)[view.offsets ? view.offsets[row] : row];
+  };
+  const auto moment_of = [&](size_t row, size_t group_start, size_t) {
+    if (row == group_start) return kNewGroup;
+    if (!order_column || order_of(row) > order_of(row - 1)) return kLaterMoment;
+    if (order_of(row) == order_of(row - 1)) return kSameMoment;
+    throw FeatureError("the rows of each group must rise by order_by: sort them");
+  };
+  const char* const refusal = "a history needs past=, which may be empty, or group_offsets=";
+  return by_group(group_offsets_of(batch, refusal), rows.first, rows.size(), moment_of);
+}
+
 }  // namespace
 
 BatchView view_of(const Schema& schema, const Columns& columns) {
@@ -133,7 +172,18 @@ BatchView view_of(const Schema& schema, const Columns& columns) {
   return batch;
 }
 
-size_t Program::read(size_t column) { return add(Read{column}); }
+template <class Kind>
+size_t Program::add(Kind node) {
+  nodes_.emplace_back(std::move(node));
+  last_uses_.push_back(kOutput);
+  return nodes_.size() - 1;
+}
+
+size_t Program::read(size_t column) {
+  return add([column, layout = input_->columns.at(column)](const BatchView& batch, RowSpan rows) {
+    return values_of(layout, batch.columns[column], rows);
+  });
+}
 
 size_t Program::constant(Values values) { return add(std::move(values)); }
 
@@ -142,15 +192,30 @@ size_t Program::call(const std::string& operation, std::vector<size_t> operands)
   return add(Call{kOperations.at(operation), std::move(operands)});
 }
 
-size_t Program::history(size_t operand, size_t most) {
-  last_uses_.at(operand) = nodes_.size();
-  return add(History{operand, most, histories_++});
+size_t Program::moments(std::optional<size_t> order_column) {
+  return add(
+      [=](const BatchView& batch, RowSpan rows) { return moments_of(batch, rows, order_column); });
 }
 
-size_t Program::add(Node node) {
-  nodes_.push_back(std::move(node));
-  last_uses_.push_back(kOutput);
-  return nodes_.size() - 1;
+size_t Program::history(size_t operand, size_t moments, size_t most) {
+  last_uses_.at(operand) = last_uses_.at(moments) = nodes_.size();
+  return add(History{operand, moments, most, histories_++});
+}
+
+size_t Program::later_rows() {
+  return add([](const BatchView& batch, RowSpan rows) {
+    const char* const refusal = "a request has no later_rows: select the other features";
+    return by_group(group_offsets_of(batch, refusal), rows.first, rows.size(),
+                    [](size_t row, size_t, size_t end) { return end - row - 1; });
+  });
+}
+
+size_t Program::keys() {
+  return add([](const BatchView& batch, RowSpan rows) {
+    if (batch.keys.size() != batch.real_rows) throw std::logic_error("the rows have no keys");
+    return Values{Shape::dense(rows.size(), 1),
+                  Integers::borrowed(batch.keys.begin() + rows.first, rows.size())};
+  });
 }
 
 void Program::set_output(std::shared_ptr<const Schema> schema,
@@ -167,9 +232,9 @@ void Program::set_output(std::shared_ptr<const Schema> schema,
 }
 
 template <class Use>
-void Program::for_each_part(const BatchView& batch, Room& room, Use use) const {
+Program::Pasts Program::for_each_part(const BatchView& batch, Pasts pasts, Room& room,
+                                      Use use) const {
   const size_t whole = room.size;
-  Pasts pasts(histories_);
   size_t first = 0, most_rows = kMostPartRows;
   while (true) {
     const RowSpan rows{first, std::min(first + most_rows, batch.real_rows)};
@@ -189,12 +254,20 @@ void Program::for_each_part(const BatchView& batch, Room& room, Use use) const {
     room.size = whole;
     if (room.peak - before < kPartBytes / 4) most_rows = std::min(2 * most_rows, kMostPartRows);
     use(std::move(part));
-    if ((first = rows.end) == batch.real_rows) return;
+    if ((first = rows.end) == batch.real_rows) return pasts;
   }
 }
 
+Program::Pasts Program::pasts_before(const BatchView& batch, Room& room) const {
+  if (!histories_ || !batch.past || !batch.past->real_rows) return Pasts(histories_);
+  BatchView past = *batch.past;
+  const int64_t one_group[] = {0, int64_t(past.real_rows)};
+  past.group_offsets = Integers::borrowed(one_group, 2);
+  return for_each_part(past, Pasts(histories_), room, [](const Part&) {});
+}
+
 Columns Program::run(const BatchView& batch, Room& room) const {
-  if (histories_ && !batch.group_offsets.size()) throw std::logic_error("the rows are not grouped");
+  const Pasts pasts = pasts_before(batch, room);
   const RowSpan all{0, batch.real_rows};
   Assembler out(*output_, batch.real_rows, batch.rows);
   for (auto [column, source] : copied_) out.measure(column, batch.columns.at(source), all);
@@ -203,7 +276,7 @@ Columns Program::run(const BatchView& batch, Room& room) const {
   if (computes_lengths_) {
     const size_t before = room.taken;
     size_t bytes = 0;
-    for_each_part(batch, room, [&](Part part) {
+    for_each_part(batch, pasts, room, [&](Part part) {
       for (size_t i = 0; i < computed_.size(); ++i) {
         bytes += out.measure(computed_[i].first, view_of(part.results[i]), part.rows);
         part.results[i].shape = {};  // The output has it now.
@@ -222,7 +295,7 @@ Columns Program::run(const BatchView& batch, Room& room) const {
       out.copy(computed_[i].first, view_of(part.results[i]), part.rows);
     }
   };
-  if (kept.empty()) for_each_part(batch, room, copy);
+  if (kept.empty()) for_each_part(batch, pasts, room, copy);
   for (const Part& part : kept) copy(part);
   Columns columns = std::move(out).finish();
   columns.group_offsets.assign(batch.group_offsets.begin(), batch.group_offsets.end());
@@ -243,12 +316,12 @@ Program::Part Program::computed(const BatchView& batch, RowSpan rows, Pasts& pas
       for (size_t number : call->operands) operands.push_back(&done.at(number));
       done.push_back(call->operation(operands));
       for (size_t number : call->operands) free_if_spent(number);
-    } else if (const auto* read = std::get_if<Read>(&node)) {
-      done.push_back(
-          values_of(input_->columns.at(read->column), batch.columns[read->column], rows));
+    } else if (const auto* source = std::get_if<Source>(&node)) {
+      done.push_back((*source)(batch, rows));
     } else if (const auto* back = std::get_if<History>(&node)) {
-      done.push_back(fleetfeed::history(done.at(back->operand), back->most, batch.group_offsets,
-                                        rows.first, pasts[back->past]));
+      const Integers& moments = done.at(back->moments).integers();
+      done.push_back(
+          fleetfeed::history(done.at(back->operand), back->most, moments, pasts[back->past]));
       free_if_spent(back->operand);
     } else {
       done.push_back(std::get<Values>(node));

@@ -2,10 +2,11 @@
 // types and the shapes, and made every conversion a node of its own.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "batch/assembler.h"
-#include "features/values.h"
+#include "features/history.h"
 
 namespace fleetfeed {
 
@@ -13,6 +14,9 @@ struct BatchView {
   std::vector<ColumnView> columns;
   size_t real_rows, rows;
   Integers group_offsets;  // Empty unless the rows are grouped.
+  Integers keys = {};      // By row, for drawing negatives.
+  // A request may have this in place of groups: the rows that came before all of its own.
+  const BatchView* past = nullptr;
 };
 
 BatchView view_of(const Schema& schema, const Columns& columns);
@@ -31,7 +35,11 @@ class Program {
   size_t read(size_t column);
   size_t constant(Values values);
   size_t call(const std::string& operation, std::vector<size_t> operands);
-  size_t history(size_t operand, size_t most);
+  // Each row's Moment. Without a column that orders a group, each is later than the one before.
+  size_t moments(std::optional<size_t> order_column);
+  size_t history(size_t operand, size_t moments, size_t most);
+  size_t later_rows();
+  size_t keys();
 
   // Each column of the output is a node's result if the flag is set, or else a column of the input.
   void set_output(std::shared_ptr<const Schema> schema,
@@ -42,27 +50,27 @@ class Program {
   Columns run(const BatchView& batch, Room& room) const;
 
  private:
-  struct Read {
-    size_t column;
-  };
   struct Call {
     Operation operation;
     std::vector<size_t> operands;
   };
   struct History {
-    size_t operand, most, past;
+    size_t operand, moments, most, past;
   };
-  using Node = std::variant<Read, Values, Call, History>;
-  using Pasts = std::vector<Values>;  // What each history carries from one part to the next.
+  using Source = std::function<Values(const BatchView&, RowSpan)>;  // It has no operands.
+  using Node = std::variant<Source, Values, Call, History>;
+  using Pasts = std::vector<Past>;
 
   struct Part {
     RowSpan rows;
     std::vector<Values> results;  // Of the computed columns.
   };
 
-  size_t add(Node node);
+  template <class Kind>
+  size_t add(Kind node);
   template <class Use>
-  void for_each_part(const BatchView& batch, Room& room, Use use) const;
+  Pasts for_each_part(const BatchView& batch, Pasts pasts, Room& room, Use use) const;
+  Pasts pasts_before(const BatchView& batch, Room& room) const;
   Part computed(const BatchView& batch, RowSpan rows, Pasts& pasts) const;
 
   const std::shared_ptr<const Schema> input_;

@@ -37,42 +37,6 @@ inline Values last_values(const Values& values, size_t most) {
   });
 }
 
-// The last values of the rows before each one in its group. The rows are those of a batch from
-// `first` on. `past` has what a row after the earlier ones would see, and then one after these.
-inline Values history(const Values& values, size_t most, const Integers& group_offsets,
-                      size_t first, Values& past) {
-  const Shape& shape = values.shape;
-  return values.visit([&](const auto& items) {
-    using Results = std::decay_t<decltype(items)>;
-    const Results earlier = first ? std::get<Results>(past.items) : Results();
-    Results all = items;
-    if (earlier.size()) {
-      all = Results(earlier.size() + items.size());
-      std::copy(items.begin(), items.end(), std::copy(earlier.begin(), earlier.end(), all.begin()));
-    }
-    const Integers group_starts(shape.rows);
-    const int64_t* next =
-        std::upper_bound(group_offsets.begin(), group_offsets.end(), int64_t(first));
-    for (size_t row = 0; row < shape.rows; ++row) {
-      while (size_t(*next) <= first + row) ++next;
-      group_starts[row] =
-          size_t(next[-1]) < first ? 0 : earlier.size() + shape.start(next[-1] - first);
-    }
-    const auto seen_before = [&](size_t row, size_t end) {
-      return std::pair(end - std::min<size_t>(most, end - group_starts[row]), end);
-    };
-    if (shape.rows) {
-      const auto [start, end] = seen_before(shape.rows - 1, all.size());
-      const Results latest(end - start);
-      std::copy_n(all.begin() + start, latest.size(), latest.begin());
-      past.items = latest;
-    }
-    return take_ranges({shape, all}, [&](size_t row) {
-      return seen_before(row, earlier.size() + shape.start(row));
-    });
-  });
-}
-
 // The common case of `pad`.
 template <class T>
 Items<T> one_for_each_row(const Items<T>& items, const Shape& shape, const T* blank) {

@@ -80,9 +80,11 @@ class Parser {
   // If set, bad lines are left out and noted in `skipped`, and not thrown.
   bool skips_bad_lines = false;
   std::vector<BadLine> skipped;
+  // By input, whether a time has lost a fraction of a second in it.
+  std::vector<bool> cut_times;
 
   Parser(std::shared_ptr<RowWriter> writer, std::vector<Input> inputs)
-      : writer_(std::move(writer)), inputs_(std::move(inputs)) {}
+      : cut_times(inputs.size()), writer_(std::move(writer)), inputs_(std::move(inputs)) {}
 
  protected:
   // `read` gets a line's start, and returns its newline, or null if the text ends inside a record.

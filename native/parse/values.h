@@ -138,6 +138,7 @@ class ValueParser : public Parser {
     }
     const __int128_t value = is_time ? micros : floor_divided(micros, kMicrosPerSecond);
     if (value != int64_t(value)) refuse(target, "64 bits cannot hold the microseconds of the time");
+    if (!is_time && value * kMicrosPerSecond != micros) cut_times[target.index] = true;
     instance_.ids.push_back(int64_t(value));
   }
 

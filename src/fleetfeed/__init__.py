@@ -43,6 +43,8 @@ __all__ = [
     "criteo_slots",
     "cross",
     "init",
+    "later_rows",
+    "negatives",
     "read",
     "train_from_dataset",
     "write_tdm_tree",
@@ -75,6 +77,8 @@ _LAZY_MODULES = {
     "concat": "dataset.in_memory",
     "cross": "dataset.features.expression",
     "init": "client.fleet",
+    "later_rows": "dataset.features.expression",
+    "negatives": "dataset.features.expression",
     "read": "dataset.read",
     "train_from_dataset": "training",
     "write_tdm_tree": "dataset.paddle.tree",
@@ -83,7 +87,7 @@ _ADAPTERS = ("metrics", "paddle", "prometheus", "torch")
 
 if TYPE_CHECKING:
     from fleetfeed.client.fleet import Fleet, init
-    from fleetfeed.dataset.features.expression import Expression, col, cross
+    from fleetfeed.dataset.features.expression import Expression, col, cross, later_rows, negatives
     from fleetfeed.dataset.features.features import Features
     from fleetfeed.dataset.features.statistics import Statistics
     from fleetfeed.dataset.features.vocabulary import Vocabulary
