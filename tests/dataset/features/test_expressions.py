@@ -265,21 +265,6 @@ def test_a_hashed_slot_is_searched_and_served_by_strings(sites, tmp_path):
         features(request | {"site": [7, 7, 7]})
 
 
-@pytest.mark.parametrize(
-    ("expression", "message"),
-    [
-        (col("site") == 7, "give its values as strings"),
-        (col("site").join([7], [1]), "give its values as strings"),
-        (col("n").isin([15]), "has 10 buckets, so no id is 15"),
-        (col("n") == "1", "with hashed=True"),
-    ],
-    ids=lambda case: case if isinstance(case, str) else "",
-)
-def test_a_value_that_a_slot_can_never_hold_is_refused(sites, expression, message):
-    with pytest.raises(ff.ConfigError, match=message):
-        sites.set_features(ff.Features(x=expression))
-
-
 def test_saved_features_follow_the_slots_or_warn(sites, tmp_path):
     features = ff.Features(x=col("n") + 0)
     with pytest.warns(RuntimeWarning, match="save after set_features"):

@@ -23,8 +23,8 @@ def grouped(rows, key="user", order=lambda row: row["time"]):
 
 
 def with_history(group):
-    items = [row["item"] for row in group]
-    return [row | {"seen": items[max(0, at - 3) : at]} for at, row in enumerate(group)]
+    times, items = ([row[name] for row in group] for name in ("time", "item"))
+    return [row | {"seen": items[: times.index(row["time"])][-3:]} for row in group]
 
 
 def groups_in(batches):
