@@ -335,8 +335,8 @@ class MemoryDataset(Dataset):
         """Returns a dataset of the rows that meet a condition. It shares this one's memory.
 
         Args:
-            condition: A comparison of expressions, or a function that takes a batch without
-                features and returns a bool for each row. Each must depend on its row alone.
+            condition: A comparison of expressions, which may be those of groups. Or a function that
+                takes a batch without features, and returns a bool for each row by that row alone.
             fleet: Whose rows to filter, in a collective call. The default is the dataset's own.
 
         Raises:
@@ -348,8 +348,8 @@ class MemoryDataset(Dataset):
             2
         """
         peers = self._peers_for(fleet, "filter")
-        with self._selecting(peers, "filter") as selector:
-            kept = selector.filter(self._candidates(peers), condition)
+        with self._selecting(peers, "filter") as selector, self._scan(peers) as scan:
+            kept = selector.filter(self._candidates(peers), scan, condition)
         return self._selection_of(kept)
 
     def downsample(
@@ -381,8 +381,9 @@ class MemoryDataset(Dataset):
             [1.0, 2.0]
         """
         peers = self._peers_for(fleet, "downsample")
-        with self._selecting(peers, "downsample") as selector:
-            sample = selector.downsample(self._whole_instances(peers), rate, where, seed, weight)
+        with self._selecting(peers, "downsample") as selector, self._scan(peers) as scan:
+            source = self._whole_instances(peers)
+            sample = selector.downsample(source, scan, rate, where, seed, weight)
         return self._selection_of(sample)
 
     def get_memory_data_size(self, fleet: object = None) -> int:

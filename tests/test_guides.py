@@ -22,7 +22,7 @@ def code_of(page):
 @pytest.mark.parametrize(
     ("page", "claim"),
     [
-        ("features.md", "inputs['tags'].shape == (1, 3)"),
+        ("features.md", "batch['tags'].shape == (batch.size, 3)"),
         ("vocabularies.md", "edges.shape == (3, 2) and len(tomorrow['item']) == rows"),
         ("selections.md", "'weight' in next(iter(both)) and 0 < len(long) < len(ds)"),
         ("groups.md", "batch['seen'].shape == (starts[-1], 50)"),

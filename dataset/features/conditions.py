@@ -1,6 +1,7 @@
 """What a user gives to tell some rows from the others: an expression, or a function of a batch."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,7 +10,8 @@ from fleetfeed import _native
 from fleetfeed.dataset.batching.room import Room
 from fleetfeed.dataset.features import saving
 from fleetfeed.dataset.features.compiler import compile_condition
-from fleetfeed.dataset.features.expression import Expression
+from fleetfeed.dataset.features.expression import Expression, needs_groups
+from fleetfeed.dataset.features.scan import Scan
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.schema.ragged import Ragged
@@ -18,22 +20,25 @@ from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.errors import ConfigError, DataError
 
 Predicate = Expression | Callable[[Batch], ArrayLike]
+Test = Callable[[_native.Store], NDArray[np.bool_]]
 
 
 class Condition:
-    def __init__(self, name: str, given: Predicate, schema: Schema, budget: Budget) -> None:
-        self._name, self._given, self._schema = name, given, schema
-        cure = "shorten its pads and crosses, or raise memory_limit"
-        self._room = Room(budget.for_work(), f"{name}, for one row,", cure)
-        program, self._output = None, schema
+    def __init__(self, name: str, given: Predicate, scan: Scan) -> None:
+        self._name, self._given, self._schema = name, given, scan.schema
+        self.is_of_groups = isinstance(given, Expression) and needs_groups([given])
+        work = f"{name}, for one {'group' if self.is_of_groups else 'row'},"
+        cure = "shorten its histories, pads and crosses, or raise memory_limit"
+        self._room = partial(Room, work=work, cure=cure)
+        self._program, self._output = None, scan.schema
         if isinstance(given, Expression):
-            program, self._output, _ = compile_condition(name, given, schema)
+            stored = scan.schema_of_groups() if self.is_of_groups else scan.schema
+            self._program, self._output, _ = compile_condition(name, given, stored)
         elif not callable(given):
             raise ConfigError(
                 f'{name} must be an expression, such as ff.col("label") == 0, or a function of a '
                 f"batch, not {given!r:.200}"
             )
-        self._maker = _native.BatchMaker(schema.native, 0, program)
 
     def __repr__(self) -> str:
         """The same on ranks that were given the same."""
@@ -41,12 +46,18 @@ class Condition:
             return saving.digest({self._name: self._given})
         return "a function"
 
-    def holds(self, rows: _native.Store) -> NDArray[np.bool_]:
-        is_function = not isinstance(self._given, Expression)
+    def test_for(self, schema: Schema, budget: Budget) -> Test:
+        """For stores of that schema. One of groups gives an answer for each of their members."""
+        maker = _native.BatchMaker(schema.native, 0, self._program)
+        room, is_function = self._room(budget.for_work()), not isinstance(self._given, Expression)
         answer_for = self._called if is_function else self._computed
-        parts = self._room.in_parts(self._maker, rows, makes_objects=is_function)
-        answers = [answer_for(Columns(self._output, part)) for part in parts]
-        return np.concatenate(answers) if answers else np.zeros(0, bool)
+
+        def holds(rows: _native.Store) -> NDArray[np.bool_]:
+            parts = room.in_parts(maker, rows, makes_objects=is_function)
+            answers = [answer_for(Columns(self._output, part)) for part in parts]
+            return np.concatenate(answers) if answers else np.zeros(0, bool)
+
+        return holds
 
     def _called(self, columns: Columns) -> NDArray[np.bool_]:
         assert not isinstance(self._given, Expression)

@@ -11,6 +11,7 @@ from fleetfeed.dataset.shuffle.exchange import Exchange, SendPace
 from fleetfeed.dataset.shuffle.grouping import form_groups
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import routing_of
+from fleetfeed.dataset.shuffle.terms import argument_terms
 from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.rows import Rows, sliced
 from fleetfeed.dataset.store.shard import Shard
@@ -56,10 +57,16 @@ class Scan:
             )
         return self.schema.in_groups(grouping.order_by)
 
+    def grouping_terms(self, exchange: Exchange) -> Terms:
+        """What the ranks must agree on before they call `groups`."""
+        grouping = self.settings.grouping
+        is_formed = self.shard and self.shard.has_groups_for(grouping, exchange.world_size)
+        return argument_terms(group_by=f"{grouping}, {'' if is_formed else 'not yet '}formed")
+
     def groups(self, exchange: Exchange) -> Shard:
         """The rows in whole groups. If those must be formed, they last as long as the scan.
 
-        Every rank calls it, once the ranks have agreed on the grouping.
+        Every rank calls it.
         """
         shard, settings = self.shard, self.settings
         assert shard

@@ -21,10 +21,11 @@ from fleetfeed.common.frames import caller_level
 from fleetfeed.dataset.features import key_ranges, selected_rows
 from fleetfeed.dataset.features.conditions import Condition, Predicate
 from fleetfeed.dataset.features.key_ranges import KeyRanges
-from fleetfeed.dataset.features.scan import small_parts
+from fleetfeed.dataset.features.scan import Scan, small_parts
 from fleetfeed.dataset.features.selected_rows import Factors, Kept
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable
+from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.agreement import agree
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.marks import Marks
@@ -97,15 +98,16 @@ class Selector:
         shards = self._divided(source.shard, parts, budget)
         return [Selection(shard, own) for shard, own in zip(shards, ranges, strict=True)]
 
-    def filter(self, source: Candidates, predicate: Predicate) -> Selection:
-        condition = Condition("condition", predicate, source.shard.schema, self.budget)
+    def filter(self, source: Candidates, scan: Scan, predicate: Predicate) -> Selection:
+        condition = Condition("condition", predicate, scan)
         plan = self._numbered(source, _DEFAULT_SEED, condition=condition)
-        kept, budget = self._marked([plan], lambda rows, _: condition.holds(rows))
-        return Selection(self._divided(source.shard, kept, budget)[0], source.key_ranges)
+        kept, budget = self._meeting(plan, scan, condition)
+        return Selection(self._divided(source.shard, [kept], budget)[0], source.key_ranges)
 
     def downsample(
         self,
         source: Candidates,
+        scan: Scan,
         rate: float,
         where: Predicate | None,
         seed: int | None,
@@ -114,26 +116,32 @@ class Selector:
         schema, seed = source.shard.schema, checks.optional_uint64("seed", seed) or _DEFAULT_SEED
         if not _is_share(rate) or rate == 0:
             raise ConfigError(f"rate must be above 0 and at most 1, not {rate!r:.200}")
-        condition = None if where is None else Condition("where", where, schema, self.budget)
+        condition = None if where is None else Condition("where", where, scan)
         if weight is not None:
             _with_weight(schema, checks.text("weight", weight))
         plan = self._numbered(source, seed, rate=float(rate), where=condition, weight=weight)
-        total = plan.agreement.numbers
+        total, sampled, budget = plan.agreement.numbers, None, self.budget
+        if condition:
+            met, budget = self._meeting(plan, scan, condition)
+            sampled = met.numbers
 
-        def is_sampled(rows: _native.Store) -> NDArray[np.bool_]:
-            return condition.holds(rows) if condition else np.ones(len(rows), bool)
+        def is_sampled(numbers: Numbers) -> NDArray[np.bool_]:
+            return np.ones(len(numbers), bool) if sampled is None else sampled.has(numbers)
 
-        def is_kept(rows: _native.Store, numbers: Numbers) -> NDArray[np.bool_]:
+        def is_kept(_: _native.Store, numbers: Numbers) -> NDArray[np.bool_]:
             positions = _native.selection_positions(numbers, total, seed, _SAMPLE_EPOCH)
-            return (positions < round(float(rate) * total)) | ~is_sampled(rows)
+            return (positions < round(float(rate) * total)) | ~is_sampled(numbers)
 
-        (sample,) = self._divided(source.shard, *self._marked([plan], is_kept))
+        def factors_of(rows: _native.Store) -> NDArray[np.floating]:
+            old_numbers = kept.numbers.numbers_at(_native.instance_numbers(rows, [0]))
+            return np.where(is_sampled(old_numbers), 1 / rate, 1)
+
+        (kept,), budget = replace(self, budget=budget)._marked([plan], is_kept)
+        (sample,) = self._divided(source.shard, [kept], budget)
         if weight is not None:
             # Until it is copied, the sample has an index and a table of its numbers.
-            budget = self.budget.holding(2 * len(sample.rows) * _native.INDEX_BYTES_PER_ROW)
-            sample = self._weighted(
-                sample, budget, weight, lambda rows: np.where(is_sampled(rows), 1 / rate, 1)
-            )
+            budget = budget.holding(2 * len(sample.rows) * _native.INDEX_BYTES_PER_ROW)
+            sample = self._weighted(sample, budget, weight, factors_of)
         return Selection(sample, source.key_ranges)
 
     def concat(self, sources: Sequence[Candidates]) -> Selection:
@@ -167,6 +175,32 @@ class Selector:
             shard=source.shard, seed=seed, terms=terms, hints=source.hints, ignores_spelling=True
         )
         return agree(self.exchange, request)
+
+    def _meeting(self, plan: Plan, scan: Scan, condition: Condition) -> tuple[Kept, Budget]:
+        """The rows that meet a condition, and the budget that is left beside their marks."""
+        if condition.is_of_groups:
+            # A scan of its own, so that any groups that it forms are freed at once.
+            met, budget = self._members_meeting(plan, replace(scan), condition)
+            (kept,), _ = replace(self, budget=budget)._marked([plan], lambda _, own: met.has(own))
+        else:
+            holds = condition.test_for(scan.schema, self.budget)
+            (kept,), budget = self._marked([plan], lambda rows, _: holds(rows))
+        return kept, budget
+
+    def _members_meeting(
+        self, plan: Plan, scan: Scan, condition: Condition
+    ) -> tuple[_native.NumberSet, Budget]:
+        """Rows keep their numbers in a group, whichever rank has that."""
+        collectives.compare(self.exchange, scan.grouping_terms(self.exchange))
+        shard = scan.groups(self.exchange)
+        assert shard.groups
+        piece_starts = shard.groups.member_origin.piece_starts(plan.agreement.source_starts)
+        marks = Marks(self.exchange, scan.budget, [plan.agreement.numbers])
+        holds = condition.test_for(shard.schema, scan.budget.holding(marks.memory))
+        for groups in small_parts(shard.rows):
+            numbers = _native.instance_numbers(_native.members_of(groups), piece_starts)
+            marks.add(0, numbers[holds(groups)])
+        return marks.united()[0], self.budget.holding(marks.memory)
 
     def _marked(
         self, plans: Sequence[Plan], choose: Chooser, parts: Sequence[int] = (True,)

@@ -46,15 +46,14 @@ class Values:
 
     def agree(self, exchange: Exchange, **arguments: object) -> None:
         """Every rank calls it before it reads, with the call's other arguments."""
-        scan, shard, grouping = self.scan, self.scan.shard, self.scan.settings.grouping
+        scan = self.scan
         terms, hints = scan.terms()
         arguments["slots"] = [
             name if self.is_slot(name, name) else f"{name} ({saving.digest({name: each})})"
             for name, each in self.expressions.items()
         ]
-        if shard and self.is_of_groups:
-            is_formed = shard.has_groups_for(grouping, exchange.world_size)
-            arguments["group_by"] = f"{grouping}, {'' if is_formed else 'not yet '}formed"
+        if self.is_of_groups:
+            terms = combined(terms, scan.grouping_terms(exchange))
         collectives.compare(exchange, combined(terms, argument_terms(**arguments)), hints)
         stored = scan.schema
         if self.is_of_groups:

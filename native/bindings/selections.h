@@ -63,6 +63,14 @@ inline NumberSet make_number_set(Array<uint64_t> words, uint64_t bound) {
   return NumberSet(words.mutable_data(), bound);
 }
 
+template <class Result, Result (NumberSet::*method)(uint64_t) const>
+Array<Result> for_each_number(const NumberSet& set, const Array<uint64_t>& numbers) {
+  Array<Result> results(numbers.size());
+  std::transform(numbers.data(), numbers.data() + numbers.size(), results.mutable_data(),
+                 [&](uint64_t number) { return (set.*method)(number); });
+  return results;
+}
+
 inline Store weighted_rows(const Store& store, std::shared_ptr<Schema> schema, uint32_t column,
                            const Array<float>& factors) {
   if (size_t(factors.size()) != store.rows.size())
@@ -81,6 +89,8 @@ inline void bind_selections(py::module_& module) {
   SharedClass<NumberSet>(module, "NumberSet")
       .def(py::init(&make_number_set), py::arg().noconvert(), py::arg(), py::keep_alive<1, 2>())
       .def_static("words_for", &NumberSet::words_for)
+      .def("has", for_each_number<bool, &NumberSet::has>)
+      .def("numbers_at", for_each_number<uint64_t, &NumberSet::number_at>)
       .def("__len__", &NumberSet::size);
   module.def("mark", mark, py::arg().noconvert(), py::arg());
   module.def("instance_numbers", instance_numbers);

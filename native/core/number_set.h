@@ -1,6 +1,9 @@
 // Some numbers, as a bit for each number that there is. The bits lie in memory that it is lent.
 #pragma once
 
+#include <algorithm>
+#include <stdexcept>
+
 #include "core/bytes.h"
 
 namespace fleetfeed {
@@ -47,6 +50,20 @@ class NumberSet {
     const uint64_t in_block = counts << 8 >> 8 * (word % kWordsPerBlock) & 0xff;
     const uint64_t in_word = count_ones(words_[word] & bit_mask(number % kWordBits));
     return (counts >> kInBlockBits) + in_block + in_word;
+  }
+
+  // The inverse of `place_of`.
+  uint64_t number_at(uint64_t place) const {
+    if (place >= size_) throw std::out_of_range("the set has no such place");
+    const uint64_t* const later =
+        std::partition_point(counts_, counts_ + blocks_for(bound_),
+                             [&](uint64_t counts) { return counts >> kInBlockBits <= place; });
+    uint64_t word = (later - 1 - counts_) * kWordsPerBlock,
+             before = place - (later[-1] >> kInBlockBits);
+    while (before >= uint64_t(count_ones(words_[word]))) before -= count_ones(words_[word++]);
+    uint64_t bits = words_[word];
+    while (before--) bits &= bits - 1;
+    return word * kWordBits + __builtin_ctzll(bits);
   }
 
  private:

@@ -247,6 +247,13 @@ def describe():
     assert wide().describe(["wide", "ids"])["wide"].mean.shape == (WIDTH,)
 
 
+@case()
+def scans_of_groups():
+    dataset, seen = wide(group_by="user", order_by="item"), ff.col("ids").history(100)
+    assert 0.9 * ROWS < dataset.filter(seen.length() > 0).get_memory_data_size() < ROWS
+    assert len(dataset.build_vocabulary(seen % 100_000, max_size=1000)["ids"]) == 1000
+
+
 @case("to_arrow")
 def to_arrow():
     table = wide().to_arrow()
