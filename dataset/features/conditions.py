@@ -1,6 +1,6 @@
 """What a user gives to tell some rows from the others: an expression, or a function of a batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,9 +11,10 @@ from fleetfeed.dataset.batching.room import Room
 from fleetfeed.dataset.features import saving
 from fleetfeed.dataset.features.compiler import compile_condition
 from fleetfeed.dataset.features.expression import Expression, needs_groups
-from fleetfeed.dataset.features.scan import Scan
+from fleetfeed.dataset.features.scan import Scan, draws_with
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.schema.computed import Compiled
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.store.budget import Budget
@@ -30,10 +31,10 @@ class Condition:
         work = f"{name}, for one {'group' if self.is_of_groups else 'row'},"
         cure = "shorten its histories, pads and crosses, or raise memory_limit"
         self._room = partial(Room, work=work, cure=cure)
-        self._program, self._output = None, scan.schema
+        self._compiled = Compiled(None, scan.schema)
         if isinstance(given, Expression):
             stored = scan.schema_of_groups() if self.is_of_groups else scan.schema
-            self._program, self._output, _ = compile_condition(name, given, stored)
+            self._compiled = compile_condition(name, given, stored)
         elif not callable(given):
             raise ConfigError(
                 f'{name} must be an expression, such as ff.col("label") == 0, or a function of a '
@@ -46,15 +47,17 @@ class Condition:
             return saving.digest({self._name: self._given})
         return "a function"
 
-    def test_for(self, schema: Schema, budget: Budget) -> Test:
+    def test_for(self, schema: Schema, piece_starts: Sequence[int], budget: Budget) -> Test:
         """For stores of that schema. One of groups gives an answer for each of their members."""
-        maker = _native.BatchMaker(schema.native, 0, self._program)
+        program, output, needs_draws = self._compiled
+        draws = draws_with(piece_starts) if needs_draws else None
+        maker = _native.BatchMaker(schema.native, 0, program, draws)
         room, is_function = self._room(budget.for_work()), not isinstance(self._given, Expression)
         answer_for = self._called if is_function else self._computed
 
         def holds(rows: _native.Store) -> NDArray[np.bool_]:
             parts = room.in_parts(maker, rows, makes_objects=is_function)
-            answers = [answer_for(Columns(self._output, part)) for part in parts]
+            answers = [answer_for(Columns(output, part)) for part in parts]
             return np.concatenate(answers) if answers else np.zeros(0, bool)
 
         return holds
@@ -70,7 +73,7 @@ class Condition:
         return answer.flatten()  # A copy, since a view may be of a far larger array.
 
     def _computed(self, columns: Columns) -> NDArray[np.bool_]:
-        answer = columns.slot(self._output.slots[self._name])
+        answer = columns.slot(self._compiled.schema.slots[self._name])
         if not isinstance(answer, Ragged):
             return answer.ravel().astype(bool)
         if (odd := answer.lengths[answer.lengths != 1]).size:

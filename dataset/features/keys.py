@@ -75,7 +75,7 @@ def table_of_keys(term: Term, keys: Any, what: str | None) -> _native.IdTable:
 
 def table_of_vocabulary(term: Term, vocabulary: Vocabulary, reads_cells: bool) -> _native.IdTable:
     """Saved features of version 1 take a vocabulary's ids as they stand."""
-    what, made_from = "a vocabulary's entries", vocabulary._made_from
+    what = "a vocabulary's entries"
     if (strings := vocabulary.strings) is not None:
         if term.meaning == "string":
             return vocabulary._table
@@ -83,13 +83,19 @@ def table_of_vocabulary(term: Term, vocabulary: Vocabulary, reads_cells: bool) -
         return table_of_keys(
             term, Hashes(vocabulary.ids, hashes_of(strings, True), as_values), what
         )
-    if not (reads_cells and (slot := term.slot)) or made_from in ("", origin_of(slot)):
-        return vocabulary._table
+    if reads_cells and may_be_cells(term, vocabulary):
+        return table_of_keys(term, Given(vocabulary.ids), what)
+    return vocabulary._table
+
+
+def may_be_cells(term: Term, vocabulary: Vocabulary) -> bool:
+    """Whether the term may hold its ids as hashes. Those that it could never hold are refused."""
+    made_from = vocabulary._made_from
+    if not (slot := term.slot) or made_from in ("", origin_of(slot)):
+        return False
     if made_from and "buckets" in made_from + origin_of(slot):
         raise ConfigError(
             f"the vocabulary was built from {made_from}, and slot {slot.name!r} holds "
             f"{origin_of(slot)}: declare both slots alike"
         )
-    if len(spellings_of(term, Given(vocabulary.ids))) == 1:
-        return vocabulary._table
-    return table_of_keys(term, Given(vocabulary.ids), what)
+    return len(spellings_of(term, Given(vocabulary.ids))) > 1

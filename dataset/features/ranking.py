@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.features.constants import index_of
 from fleetfeed.dataset.features.counting import Counting
 from fleetfeed.dataset.features.recipes import Recipe, recipes_of
 from fleetfeed.dataset.features.scan import Scan
@@ -54,9 +53,10 @@ def build_vocabularies(
         collectives.compare(exchange, scan.terms()[0])
         choosing = _Choosing(exchange, scan.budget.for_result(), counting)
         shares = choosing.shares(recipes)
+        parts = zip(values.expressions, shares, counting.strings, recipes, strict=True)
         return {
-            name: choosing.vocabulary(share, seen)
-            for name, share, seen in zip(values.expressions, shares, counting.strings, strict=True)
+            name: choosing.vocabulary(share, seen, recipe.made_from)
+            for name, share, seen, recipe in parts
         }
     finally:
         counting.release()
@@ -85,12 +85,12 @@ class _Choosing:
 
     def shares(self, recipes: list[Recipe]) -> list[_Share]:
         """Raises on every rank if the vocabularies would not fit on one."""
-        counting, ledger, old = self._counting, self._ledger, [each.old for each in recipes]
+        counting, ledger = self._counting, self._ledger
         ids = sum(
             min(len(tally.table), recipe.most_new)
             for tally, recipe in zip(counting.owned, recipes, strict=True)
         )
-        for_old = sum(_index_bytes(each.ids) + each.counts.nbytes for each in old)
+        for_old = sum(each.index_bytes + each.old.counts.nbytes for each in recipes)
         counting.finish(frees_memory=ids * _ENTRY_BYTES + for_old > ledger.spare * 3 // 4)
         threads, room = self._threads_and_room()
         ledger.take(for_threads := threads * (_THREAD_BYTES + room), anyway=True)
@@ -111,12 +111,14 @@ class _Choosing:
             shares.clear()
             self._counting.release()
             short = None if fits else self._headroom
-            indices = sorted((_index_bytes(each.ids) for each in old), reverse=True)
+            indices = sorted((each.index_bytes for each in recipes), reverse=True)
             needed += for_text + in_use + sum(indices[:threads])
             refuse(self._exchange, self._budget, needed, short, _WORK, _CURE)
         return shares
 
-    def vocabulary(self, share: _Share, seen: SeenStrings | None) -> Vocabulary:
+    def vocabulary(
+        self, share: _Share, seen: SeenStrings | None, made_from: str | None
+    ) -> Vocabulary:
         old, new = share.old, self._gathered(share)
         collectives.add_up(self._exchange, share.more_counts.view(np.uint64))
         known, size = len(old.ids), len(old.ids) + len(new)
@@ -127,11 +129,11 @@ class _Choosing:
             some = slice(first, first + _ENTRIES_AT_ONCE)
             ids[some], counts[some] = new.pop(_ENTRIES_AT_ONCE)
         if not (seen and size):
-            return Vocabulary._of(ids, counts, None)
+            return Vocabulary._of(ids, counts, None, made_from)
         strings = np.empty(size, object)
         strings[:known] = old._entries
         self._find_strings(seen, ids[known:], strings[known:])
-        return Vocabulary._of(ids, counts, strings)
+        return Vocabulary._of(ids, counts, strings, made_from)
 
     def _threads_and_room(self) -> tuple[int, int]:
         """How many slots to rank at once, and the room of each to add up what has spilled."""
@@ -145,10 +147,10 @@ class _Choosing:
 
     def _share(self, tally: Tally, recipe: Recipe, room: int) -> _Share:
         old, limit = recipe.old, recipe.most_new
-        more_counts, for_index = np.zeros(len(old.ids), np.int64), _index_bytes(old.ids)
+        more_counts, for_index = np.zeros(len(old.ids), np.int64), recipe.index_bytes
         # Without the memory it goes on only to learn what it would need.
         fits = self._ledger.take(for_index + more_counts.nbytes, anyway=not for_index)
-        index = index_of(old.ids if fits else old.ids[:0])
+        index = recipe.new_index() if fits else _native.IdTable(0)
         new = _native.Ranking(limit) if fits else None
         offered = taken = 0
         for ids, counts in tally.entries(1 if len(index) else recipe.min_count, room):
@@ -156,7 +158,7 @@ class _Choosing:
                 break
             if len(index):
                 is_old = (indices := index.look_up(ids)) > 0
-                more_counts[indices[is_old] - 1] = counts[is_old]
+                np.add.at(more_counts, indices[is_old] - 1, counts[is_old])
                 is_offered = ~is_old & (counts >= recipe.min_count)
                 ids, counts = ids[is_offered], counts[is_offered]
             offered += len(ids)
@@ -227,9 +229,3 @@ class _Choosing:
             short = Headroom(name=self._headroom.name, available=self._ledger.spare)
             refuse(self._exchange, self._budget, lacking, short if lacking else None, _WORK, _CURE)
         seen.release()
-
-
-def _index_bytes(ids: NDArray[np.int64]) -> int:
-    """Its table is half full, and has entries of half the size if no id needs more than 32 bits."""
-    is_wide = int(ids.view(np.uint64).max(initial=0)) >= 2**32
-    return len(ids) * _ENTRY_BYTES * (1 + is_wide)

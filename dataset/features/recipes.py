@@ -3,15 +3,23 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fleetfeed import _native
 from fleetfeed.common import checks
+from fleetfeed.dataset.features.constants import index_of
 from fleetfeed.dataset.features.expression import Expression, operands_first
+from fleetfeed.dataset.features.keys import may_be_cells, table_of_vocabulary
+from fleetfeed.dataset.features.operands import Term, origin_of
 from fleetfeed.dataset.features.scan import Scan
 from fleetfeed.dataset.features.values import Values, expressions_of
 from fleetfeed.dataset.features.vocabulary import Vocabulary
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import ConfigError
 
 _NO_LIMIT = 2**56
+_INDEX_BYTES_PER_ID = 16
+_BYTES_PER_CELL = 160  # Its spellings, in arrays and in the index.
 # Each makes of the real ids what it would have made of them beside padding.
 _ID_BY_ID = "cross", "modulo", "floor_divide", "lookup", "join", "bucketize"
 
@@ -22,6 +30,8 @@ class Recipe(NamedTuple):
     min_count: int
     max_size: int | None
     old: Vocabulary  # The one to extend.
+    made_from: str | None  # Of the result.
+    hashed: Term | None  # The slot's, if the old ids may be its cells and not their hashes.
 
     @property
     def most_new(self) -> int:
@@ -30,6 +40,20 @@ class Recipe(NamedTuple):
     @property
     def old_checksum(self) -> int:
         return _native.xxh64(self.old.counts.data, _native.xxh64(self.old.ids.data, 0))
+
+    def new_index(self) -> _native.IdTable:
+        """From the ids that are counted to the old indices, as a lookup finds them."""
+        if self.hashed:
+            return table_of_vocabulary(self.hashed, self.old, reads_cells=True)
+        return index_of(self.old.ids)
+
+    @property
+    def index_bytes(self) -> int:
+        """Its table is half full, and has entries of half the size if no id needs over 32 bits."""
+        if self.hashed:
+            return len(self.old.ids) * _BYTES_PER_CELL
+        is_wide = int(self.old.ids.view(np.uint64).max(initial=0)) >= 2**32
+        return len(self.old.ids) * _INDEX_BYTES_PER_ID * (1 + is_wide)
 
 
 def recipes_of(
@@ -48,8 +72,18 @@ def recipes_of(
             raise ConfigError(f"slot {name!r} holds {kind}, but its {old} does not")
         least = checks.integer("min_count", min_counts[name], 1, 2**62)
         most = None if max_sizes[name] is None else checks.integer("max_size", max_sizes[name], 1)
-        recipes.append(Recipe(least, most, old))
+        recipes.append(Recipe(least, most, old, *_origins(values.source(name), old)))
     return values, recipes
+
+
+def _origins(slot: Variable | None, old: Vocabulary) -> tuple[str | None, Term | None]:
+    """A recipe's last two fields. Old ids that the slot could never hold are refused."""
+    if slot is None:
+        return "", None
+    if old.strings is not None or not len(old.ids) or old._made_from in ("", origin_of(slot)):
+        return origin_of(slot), None
+    term = Term(0, "id", slot.shape, slot=slot)
+    return (None, term) if may_be_cells(term, old) else (origin_of(slot), None)
 
 
 def _by_name(argument: str, given: object, names: Sequence[str], default: object) -> dict[str, Any]:

@@ -1,14 +1,16 @@
 """Passes over a trainer's rows in no particular order, for a call that counts their values."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle.agreement import agree
 from fleetfeed.dataset.shuffle.exchange import Exchange, SendPace
 from fleetfeed.dataset.shuffle.grouping import form_groups
+from fleetfeed.dataset.shuffle.plan import Plan
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import routing_of
 from fleetfeed.dataset.shuffle.terms import argument_terms
@@ -34,6 +36,7 @@ class Scan:
     # Each call makes a pass. Files that can be read only once then fail with the given cure.
     read: Callable[[str], Reading]
     shard: Shard | None = None  # With any groups that it has. A stream has no shard.
+    _formed: Shard | None = None
 
     @classmethod
     def of(
@@ -55,7 +58,8 @@ class Scan:
                 "history and later_rows look at a group's other rows, so they need the settings "
                 "group_by and order_by"
             )
-        return self.schema.in_groups(grouping.order_by)
+        is_formed = self.shard.has_groups_for(grouping, world_size=1)
+        return self.shard.schema if is_formed else self.schema.in_groups(grouping.order_by)
 
     def grouping_terms(self, exchange: Exchange) -> Terms:
         """What the ranks must agree on before they call `groups`."""
@@ -68,7 +72,7 @@ class Scan:
 
         Every rank calls it.
         """
-        shard, settings = self.shard, self.settings
+        shard, settings = self._formed or self.shard, self.settings
         assert shard
         if shard.has_groups_for(settings.grouping, exchange.world_size):
             return shard
@@ -81,8 +85,26 @@ class Scan:
             ignores_spelling=True,
         )
         formed, _ = form_groups(exchange, request)
-        self.shard, self.budget = formed.shard, formed.budget
+        self._formed, self.budget = formed.shard, formed.budget
         return formed.shard
+
+    def draws(self, exchange: Exchange, groups: Shard | None) -> _native.Draws:
+        """For the negatives of the rows, or of their groups. Every rank calls it."""
+        if self.shard is None:
+            return draws_with(None)
+        plan = agree(exchange, Request(shard=self.shard.ungrouped, ignores_spelling=True))
+        return draws_with(member_starts(groups, plan) if groups else plan.piece_starts)
+
+
+def draws_with(piece_starts: Sequence[int] | None) -> _native.Draws:
+    """A scan belongs to no epoch."""
+    return _native.Draws(0, 0, piece_starts)
+
+
+def member_starts(groups: Shard, of_rows: Plan) -> list[int]:
+    """The piece starts by which rows keep their numbers in a group, whichever rank has that."""
+    assert groups.groups
+    return groups.groups.member_origin.piece_starts(of_rows.agreement.source_starts)
 
 
 def reading(rows: Rows) -> Reading:

@@ -21,7 +21,7 @@ from fleetfeed.common.frames import caller_level
 from fleetfeed.dataset.features import key_ranges, selected_rows
 from fleetfeed.dataset.features.conditions import Condition, Predicate
 from fleetfeed.dataset.features.key_ranges import KeyRanges
-from fleetfeed.dataset.features.scan import Scan, small_parts
+from fleetfeed.dataset.features.scan import Scan, member_starts, small_parts
 from fleetfeed.dataset.features.selected_rows import Factors, Kept
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable
@@ -183,20 +183,18 @@ class Selector:
             met, budget = self._members_meeting(plan, replace(scan), condition)
             (kept,), _ = replace(self, budget=budget)._marked([plan], lambda _, own: met.has(own))
         else:
-            holds = condition.test_for(scan.schema, self.budget)
+            holds = condition.test_for(scan.schema, plan.piece_starts, self.budget)
             (kept,), budget = self._marked([plan], lambda rows, _: holds(rows))
         return kept, budget
 
     def _members_meeting(
         self, plan: Plan, scan: Scan, condition: Condition
     ) -> tuple[_native.NumberSet, Budget]:
-        """Rows keep their numbers in a group, whichever rank has that."""
         collectives.compare(self.exchange, scan.grouping_terms(self.exchange))
         shard = scan.groups(self.exchange)
-        assert shard.groups
-        piece_starts = shard.groups.member_origin.piece_starts(plan.agreement.source_starts)
+        piece_starts = member_starts(shard, plan)
         marks = Marks(self.exchange, scan.budget, [plan.agreement.numbers])
-        holds = condition.test_for(shard.schema, scan.budget.holding(marks.memory))
+        holds = condition.test_for(shard.schema, piece_starts, scan.budget.holding(marks.memory))
         for groups in small_parts(shard.rows):
             numbers = _native.instance_numbers(_native.members_of(groups), piece_starts)
             marks.add(0, numbers[holds(groups)])

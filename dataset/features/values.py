@@ -11,12 +11,13 @@ from fleetfeed.dataset.features.expression import Expression, col, needs_groups,
 from fleetfeed.dataset.features.features import Features
 from fleetfeed.dataset.features.scan import Reading, Scan, reading
 from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.schema.computed import Compiled
 from fleetfeed.dataset.schema.schema import Column
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined
-from fleetfeed.dataset.store.rows import Rows
+from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.errors import ConfigError
 
 # What a user passes to say which values a call is about.
@@ -34,15 +35,16 @@ class Values:
         stored = scan.schema_of_groups() if self.is_of_groups else scan.schema
         # Slots as they are need no program, which some could not have.
         self.are_stored = all(self.is_slot(name, name) for name in expressions)
-        self.schema, self._program = scan.schema, None
+        self._compiled = Compiled(None, scan.schema)
         if not self.are_stored:
             texts = {
                 _strings_name(name): col(slot.name)
                 for name in expressions
                 if (slot := self.source(name)) and slot.dtype == "string" and not self.is_slot(name)
             }
-            self._program, self.schema, _ = compile_values({**expressions, **texts}, stored)
-        self._groups: Rows | None = None
+            self._compiled = compile_values({**expressions, **texts}, stored)
+        self.schema = self._compiled.schema
+        self._groups: Shard | None = None
 
     def agree(self, exchange: Exchange, **arguments: object) -> None:
         """Every rank calls it before it reads, with the call's other arguments."""
@@ -55,15 +57,14 @@ class Values:
         if self.is_of_groups:
             terms = combined(terms, scan.grouping_terms(exchange))
         collectives.compare(exchange, combined(terms, argument_terms(**arguments)), hints)
-        stored = scan.schema
-        if self.is_of_groups:
-            self._groups = scan.groups(exchange).rows
-            stored = self._groups.schema
-        self._maker = _native.BatchMaker(stored.native, 0, self._program)
+        self._groups = groups = scan.groups(exchange) if self.is_of_groups else None
+        program, _, needs_draws = self._compiled
+        draws = scan.draws(exchange, groups) if needs_draws else None
+        self._maker = _native.BatchMaker((groups or scan).schema.native, 0, program, draws)
 
     def read(self, cure: str) -> Reading:
         """A pass over the stored rows, or their groups, for `of`."""
-        return reading(self._groups) if self._groups is not None else self.scan.read(cure)
+        return reading(self._groups.rows) if self._groups else self.scan.read(cure)
 
     def of(self, rows: _native.Store) -> Iterator[Columns]:
         """In small parts. Groups give the values of their members."""

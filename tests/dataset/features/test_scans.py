@@ -3,7 +3,6 @@
 from collections import Counter
 
 import numpy as np
-import pandas as pd
 import pytest
 from click_log import draw_rows, log_dataset, rows_in, run_in, write_log
 from thread_fleet import on_every_rank, thread_fleets
@@ -14,15 +13,20 @@ from fleetfeed.dataset.features import counting, scan
 ROWS = [row | {"time": row["n"] * 7919 % 1009} for row in draw_rows(1000)]
 GROUPS = {"group_by": "user", "order_by": "time"}
 SEEN = ff.col("item").history(3)
-IS_KNOWN = SEEN.length() == 3
+IS_KNOWN = (SEEN.length() == 3) & (ff.later_rows() > 0)
+DRAWN = ff.negatives(ff.Vocabulary(range(9)), 1, power=0)
 LOGARITHM = abs(ff.col("dense")).log1p()
 
 
 def frame():
+    import pandas as pd  # Here, since each trainer imports this file.
+
     log = pd.DataFrame(ROWS).sort_values("time")
     items = log.groupby("user")["item"]
     log["before"] = items.cumcount()
+    log["after"] = items.cumcount(ascending=False)
     past = items.agg(list)
+    log["known"] = (log["before"] >= 3) & (log["after"] > 0)
     log["seen"] = [past[u][:k][-3:] for u, k in zip(log["user"], log["before"], strict=True)]
     return log.sort_index()
 
@@ -46,6 +50,7 @@ def scan_in_every_state(folder, options):
         sample = dataset.downsample(0.25, IS_KNOWN, weight="weight")
         found = dataset.describe({"seen": SEEN.length(), "log": LOGARITHM})
         vocabularies = dataset.build_vocabulary({"seen": SEEN.pad(3), "tags": ff.col("tags") % 7})
+        drawn = [DRAWN * ff.col("n"), DRAWN * (ff.col("n") + 0 * ff.later_rows())]
         known.update_settings(group_by=None, order_by=None)
         known.global_shuffle(seed=3)
         results.append(
@@ -54,6 +59,7 @@ def scan_in_every_state(folder, options):
                 "rows stayed": held == [row["n"] for row in before if row["n"] in set(held)],
                 "shuffled": [row["n"] for row in rows_in(known)],
                 "weights": [[row["n"], row["weight"]] for row in rows_in(sample)],
+                "drawn": [float(dataset.describe({"x": each})["x"].mean[0]) for each in drawn],
                 "figures": {
                     name: [each.mean.tolist(), each.std.tolist(), each.quantiles(0.3).tolist()]
                     for name, each in found.items()
@@ -79,14 +85,16 @@ def table(slots, **columns):
 def test_expressions_of_groups_need_no_shuffle(cluster, tmp_path, setup):
     ranks = run_in(cluster, setup, scan_in_every_state, write_log(tmp_path / "log", ROWS))
     log = frame()
-    is_known, lengths = log["before"] >= 3, log["seen"].map(len)
+    is_known, lengths = log["known"], log["seen"].map(len)
     logarithms = np.log1p(np.abs(np.array(log["dense"].tolist(), "f4")))
     # The order is that of a file of the chosen rows, and the sample that of a plain condition.
-    slots = [ff.Slot(name, "int64", shape=[]) for name in ("n", "before")]
-    plain = table(slots, n=log["n"].to_numpy(), before=log["before"].to_numpy())
-    (known := plain.filter(ff.col("before") >= 3)).global_shuffle(seed=3)
+    slots = [ff.Slot(name, "int64", shape=[]) for name in ("n", "known")]
+    plain = table(slots, n=log["n"].to_numpy(), known=is_known.to_numpy(int))
+    (known := plain.filter(ff.col("known") == 1)).global_shuffle(seed=3)
     order = [row["n"] for row in rows_in(known)]
-    sample = [row["n"] for row in rows_in(plain.downsample(0.25, ff.col("before") >= 3))]
+    sample = [row["n"] for row in rows_in(plain.downsample(0.25, ff.col("known") == 1))]
+    plain.set_features(ff.Features(drawn=DRAWN * ff.col("n")))
+    drawn = np.mean([row["drawn"] for row in rows_in(plain)])
     assert sorted(order) == log["n"][is_known].tolist()
 
     for results in zip(*ranks, strict=True):
@@ -95,6 +103,7 @@ def test_expressions_of_groups_need_no_shuffle(cluster, tmp_path, setup):
         for rank, found in enumerate(results):
             assert found["is as it was"]
             assert found["rows stayed"]
+            assert found["drawn"] == [drawn] * 2
             assert found["shuffled"] == order[rank :: len(ranks)]
             assert found["vocabularies"] == {
                 "seen": ranked(log["seen"]),
@@ -117,7 +126,7 @@ def test_groups_of_another_grouping_are_formed_anew(folder):
     dataset.global_shuffle(seed=1)
     dataset.update_settings(**GROUPS)
     assert entries(dataset.build_vocabulary(SEEN)["item"]) == ranked(frame()["seen"])
-    assert dataset.filter(IS_KNOWN).get_memory_data_size() == (frame()["before"] >= 3).sum()
+    assert dataset.filter(IS_KNOWN).get_memory_data_size() == frame()["known"].sum()
 
 
 @pytest.mark.parametrize(
@@ -194,6 +203,21 @@ def test_a_vocabulary_of_words_has_no_padding_and_fits_their_slot(slot):
     assert next(iter(dataset))["w"].tolist() == [[0, 2, 1], [0, 0, 0], [1, 0, 0], [2, 1, 0]]
     more = dataset.build_vocabulary("w", extend={"w": last})["w"]
     assert more.counts.tolist() == [6, 4, 1]
+
+
+def test_a_vocabulary_is_extended_as_a_lookup_reads_it():
+    hashed = table([ff.Slot("u", "int64", shape=[], hashed=True)], u=["17", "5", "17", "x"])
+    more = hashed.build_vocabulary("u", extend={"u": ff.Vocabulary([5, 17])})["u"]
+    assert more.counts.tolist() == [1, 2, 1]
+    hashed.set_features(ff.Features(u=ff.col("u").lookup(more)))
+    assert next(iter(hashed))["u"].tolist() == [2, 1, 2, 3]
+
+    plain = table([ff.Slot("u", "int64", shape=[])], u=[17, 5])
+    bucketed = table([ff.Slot("u", "int64", shape=[], buckets=10)], u=[17, 5])
+    with pytest.raises(ff.ConfigError, match="no id is 17"):
+        bucketed.build_vocabulary("u", extend={"u": ff.Vocabulary([5, 17])})
+    with pytest.raises(ff.ConfigError, match="declare both slots alike"):
+        plain.build_vocabulary("u", extend=bucketed.build_vocabulary("u"))
 
 
 def test_padding_is_left_out_or_refused():
