@@ -1,7 +1,7 @@
 """Counting the ids of some slots. Each id has an owner among the trainers, which adds it up."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
@@ -35,7 +35,8 @@ _WORK = "counting the ids"
 _LOAD = "load the rows into an InMemoryDataset"
 # Adds the next ids to the tables. Those of a round grow freely, and it tells if they filled up.
 _Count = Callable[[list[_native.IdTable], "_native._MakeRoom"], bool]
-_Pieces = Iterator[tuple[int, NDArray[np.int64]]]  # Some ids, and the index of their table.
+Pieces = Iterator[tuple[int, NDArray[np.int64]]]  # Some ids, and the index of their table.
+_IdsIn = Callable[[_native.Store], Pieces]
 _COUNTS = Schema.of(
     [
         Variable("key", "int64", (-1,)),  # Of the owner.
@@ -48,7 +49,10 @@ _COUNTS = Schema.of(
 class Counting:
     """One rank's part. After `run`, `owned` has the counts of its ids, by slot as `strings` is."""
 
-    def __init__(self, exchange: Exchange, values: Values) -> None:
+    def __init__(
+        self, exchange: Exchange, values: Values, are_strings: Sequence[bool] | None = None
+    ) -> None:
+        """With `are_strings` it has so many tallies, of the ids that `run` is given."""
         scan, settings = values.scan, values.scan.settings
         columns = [values.schema.slots[name] for name in values.expressions]
         self._exchange, self._values, self._columns = exchange, values, columns
@@ -67,22 +71,23 @@ class Counting:
         self.threads = max(1, min(settings.thread_num, bytes_in_hand // _LEAST_RUN_BYTES - 1))
         self._run_bytes = bytes_in_hand // (self.threads + 1)
 
-        texts = [column for column in columns if values.strings(column.name)]
+        if are_strings is None:
+            are_strings = [values.strings(column.name) is not None for column in columns]
         self.room = min(self._headroom.available - buffers, spare - self.buffer_bytes)
-        self.ledger = Ledger(self.room, len(columns) + 2 * len(texts))
+        self.ledger = Ledger(self.room, len(are_strings) + 2 * sum(are_strings))
         self.overflow = Overflow(budget.space)
-        self.owned = [Tally(self.ledger, self.overflow) for _ in columns]
-        self._seen = {column: SeenStrings(self.ledger, self.overflow) for column in texts}
-        self.strings = [self._seen.get(column) for column in columns]
-        self._tallies = [*self.owned, *self._seen.values()]
+        self.owned = [Tally(self.ledger, self.overflow) for _ in are_strings]
+        self.strings = [SeenStrings(self.ledger, self.overflow) if s else None for s in are_strings]
+        self._tallies = [*self.owned, *filter(None, self.strings)]
 
-    def run(self) -> None:
+    def run(self, ids_in: _IdsIn | None = None) -> None:
         with self._values.read(_LOAD) as stores, ThreadPoolExecutor(self.threads) as threads:
             runs = _runs(stores, self._values.scan.schema, self._run_bytes)
-            if self._values.are_stored:
+            if self._values.are_stored and not ids_in:
                 self._count_all(partial(self._count_stored, threads, runs))
             else:
-                self._count_all(partial(self._count_computed, self._computed(runs)))
+                pieces = self._pieces(runs, ids_in or self._computed)
+                self._count_all(partial(self._count_computed, pieces))
         self._require_memory()
 
     def finish(self, frees_memory: bool) -> None:
@@ -116,7 +121,7 @@ class Counting:
             has_more = bool(collectives.largest(self._exchange, int(is_full)))
 
     def _count_round(self, count: _Count) -> tuple[bool, _native.Store]:
-        tables = [_native.IdTable(0) for _ in self._columns]
+        tables = [_native.IdTable(0) for _ in self.owned]
         is_full = count(tables, None)
         keys = keys_of_ranks(self._exchange.world_size)
         return is_full, _native.counts_as_rows(_COUNTS.native, tables, keys)
@@ -129,23 +134,22 @@ class Counting:
         make_room: "_native._MakeRoom",
     ) -> bool:
         schema, table_of = self._values.schema, dict(zip(self._columns, tables, strict=True))
-        of_ids = [
-            (each.number, table) for each, table in table_of.items() if each not in self._seen
-        ]
+        seen = {each: s for each, s in zip(self._columns, self.strings, strict=True) if s}
+        of_ids = [(each.number, table) for each, table in table_of.items() if each not in seen]
         counter = _native.IdCounter(schema.native, of_ids)
         pending: deque[Future[None]] = deque()
         size, is_full = 0, False
         for rows, first, end in runs:
             pending.append(threads.submit(counter.add, rows, first, end, make_room))
-            if self._seen:
+            if seen:
                 flat = Columns.of(schema, rows.part(first, end)).flat
-                for column, strings in self._seen.items():
+                for column, strings in seen.items():
                     table_of[column].add(strings.add(flat(column)), None, make_room)
             if len(pending) > self.threads:
                 pending.popleft().result()
             if not make_room:
                 size += rows.bytes * (end - first) // len(rows)
-                ids = len(counter) + sum(len(table_of[column]) for column in self._seen)
+                ids = len(counter) + sum(len(table_of[column]) for column in seen)
                 if is_full := self._ends_round(size, ids):
                     break
         for future in pending:
@@ -153,7 +157,7 @@ class Counting:
         return is_full
 
     def _count_computed(
-        self, pieces: _Pieces, tables: list[_native.IdTable], make_room: "_native._MakeRoom"
+        self, pieces: Pieces, tables: list[_native.IdTable], make_room: "_native._MakeRoom"
     ) -> bool:
         size = 0
         for index, ids in pieces:
@@ -163,18 +167,21 @@ class Counting:
                 return True
         return False
 
-    def _computed(self, runs: Iterator[Run]) -> _Pieces:
+    def _pieces(self, runs: Iterator[Run], ids_in: _IdsIn) -> Pieces:
         """A row may give any number of ids, so a round must be able to end within one."""
-        values = self._values
         for rows, first, end in runs:
-            for part in values.of(rows.part(first, end)):
-                for index, column in enumerate(self._columns):
-                    ids = part.flat(column)
-                    if texts := values.strings(column.name):
-                        of_texts = self._seen[column].add(part.flat(texts))
-                        ids = of_texts if texts == column else ids
-                    for piece in np.array_split(ids, 1 + ids.nbytes // self._run_bytes):
-                        yield index, piece
+            for index, ids in ids_in(rows.part(first, end)):
+                for piece in np.array_split(ids, 1 + ids.nbytes // self._run_bytes):
+                    yield index, piece
+
+    def _computed(self, rows: _native.Store) -> Pieces:
+        for part in self._values.of(rows):
+            for index, column in enumerate(self._columns):
+                ids, texts = part.flat(column), self._values.strings(column.name)
+                if texts and (seen := self.strings[index]):
+                    of_texts = seen.add(part.flat(texts))
+                    ids = of_texts if texts == column else ids
+                yield index, ids
 
     def _ends_round(self, size: int, ids: int) -> bool:
         return size > _BYTES_PER_ROUND or ids * _BUFFER_BYTES_PER_ID > self.buffer_bytes

@@ -28,7 +28,7 @@ _LEAST_STRING_BYTES = sys.getsizeof("") + _POINTER_BYTES + 16  # The allocator r
 _FINDING_BYTES = 35  # Of a string, while those of its slot are being found.
 _ENTRIES_AT_ONCE = 1 << 14
 _THREAD_BYTES = 2 << 20  # For the entries or strings that it has in hand.
-_LEAST_SECTION_BYTES = 4 << 20  # A thread needs so much to add up what has spilled.
+LEAST_SECTION_BYTES = 4 << 20  # A thread needs so much to add up what has spilled.
 _WORK, _CURE = "the vocabularies", "raise min_count, or set a lower max_size"
 
 
@@ -119,7 +119,9 @@ class _Choosing:
     def vocabulary(
         self, share: _Share, seen: SeenStrings | None, made_from: str | None
     ) -> Vocabulary:
-        old, new = share.old, self._gathered(share)
+        assert share.new is not None
+        room = self._counting.buffer_bytes
+        old, new = share.old, best_of_all(self._exchange, share.new, share.limit, room)
         collectives.add_up(self._exchange, share.more_counts.view(np.uint64))
         known, size = len(old.ids), len(old.ids) + len(new)
         ids, counts = np.empty(size, np.int64), np.empty(size, np.int64)
@@ -142,8 +144,8 @@ class _Choosing:
         if not counting.overflow.is_used:
             return max(1, min(most, room // _THREAD_BYTES)), 0
         room = min(room, counting.room)
-        threads = max(1, min(most, room // _LEAST_SECTION_BYTES))
-        return threads, max(room // threads, _LEAST_SECTION_BYTES)
+        threads = max(1, min(most, room // LEAST_SECTION_BYTES))
+        return threads, max(room // threads, LEAST_SECTION_BYTES)
 
     def _share(self, tally: Tally, recipe: Recipe, room: int) -> _Share:
         old, limit = recipe.old, recipe.most_new
@@ -196,25 +198,6 @@ class _Choosing:
         )
         return lasting + passing + messages + _THREAD_BYTES, for_text
 
-    def _gathered(self, share: _Share) -> _native.Ranking:
-        own = share.new
-        assert own is not None
-        if self._exchange.world_size == 1:
-            return own
-        best = _native.Ranking(share.limit)
-
-        def offered() -> Iterator[bytes]:
-            while len(own):
-                ids, counts = own.pop(_ENTRIES_AT_ONCE)
-                if best.admits(ids[0], counts[0]):
-                    yield np.stack([ids, counts], axis=1).tobytes()
-
-        room = self._counting.buffer_bytes
-        for _, message in collectives.gathering(self._exchange, offered(), room):
-            best.add(*np.frombuffer(message, np.int64).reshape(-1, 2).T.copy())
-        best.sort()
-        return best
-
     def _find_strings(
         self, seen: SeenStrings, ids: NDArray[np.int64], strings: NDArray[np.object_]
     ) -> None:
@@ -229,3 +212,21 @@ class _Choosing:
             short = Headroom(name=self._headroom.name, available=self._ledger.spare)
             refuse(self._exchange, self._budget, lacking, short if lacking else None, _WORK, _CURE)
         seen.release()
+
+
+def best_of_all(exchange: Exchange, own: _native.Ranking, limit: int, room: int) -> _native.Ranking:
+    """From each owner's sorted ranking. All ranks pass the same `room` for messages."""
+    if exchange.world_size == 1:
+        return own
+    best = _native.Ranking(limit)
+
+    def offered() -> Iterator[bytes]:
+        while len(own):
+            ids, counts = own.pop(_ENTRIES_AT_ONCE)
+            if best.admits(ids[0], counts[0]):
+                yield np.stack([ids, counts], axis=1).tobytes()
+
+    for _, message in collectives.gathering(exchange, offered(), room):
+        best.add(*np.frombuffer(message, np.int64).reshape(-1, 2).T.copy())
+    best.sort()
+    return best

@@ -60,7 +60,7 @@ def recipes_of(
     scan: Scan, slots: object, min_count: object, max_size: object, extend: object
 ) -> tuple[Values, list[Recipe]]:
     given = expressions_of(slots, scan)
-    values = Values(scan, {name: _unpadded(name, each) for name, each in given.items()})
+    values = Values(scan, {name: unpadded(name, each) for name, each in given.items()})
     names, recipes = list(given), []
     min_counts = _by_name("min_count", min_count, names, default=1)
     max_sizes = _by_name("max_size", max_size, names, default=None)
@@ -106,19 +106,19 @@ def _to_extend(extend: object, names: list[str]) -> list[Vocabulary]:
     return [given.get(name) or Vocabulary([]) for name in names]
 
 
-def _unpadded(name: str, part: Expression) -> Expression:
+def unpadded(name: str, part: Expression) -> Expression:
     """The same ids without padding, which would else be the most frequent and take an index."""
     if not any(each._operation == "pad" for each in operands_first([part])):
         return part
     operation, arguments = part._operation, part._arguments
     if operation == "pad":
         ragged, width, side, _ = arguments
-        real = _unpadded(name, ragged)
+        real = unpadded(name, ragged)
         return real.last(width) if side == "left" else real.first(width)
     if operation in _ID_BY_ID:
-        operands = (_unpadded(name, a) if isinstance(a, Expression) else a for a in arguments)
+        operands = (unpadded(name, a) if isinstance(a, Expression) else a for a in arguments)
         return Expression(operation, *operands)
-    if operation == "history" and _unpadded(name, arguments[0]) is arguments[0]:
+    if operation == "history" and unpadded(name, arguments[0]) is arguments[0]:
         return part  # Only its condition is padded.
     raise ConfigError(
         f"in {name!r}, {operation} would make padding count as an id: write first(n) or last(n) "

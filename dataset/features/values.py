@@ -60,7 +60,8 @@ class Values:
         self._groups = groups = scan.groups(exchange) if self.is_of_groups else None
         program, _, needs_draws = self._compiled
         draws = scan.draws(exchange, groups) if needs_draws else None
-        self._maker = _native.BatchMaker((groups or scan).schema.native, 0, program, draws)
+        self.stored = (groups or scan).schema  # Of what `read` gives.
+        self._maker = _native.BatchMaker(self.stored.native, 0, program, draws)
 
     def read(self, cure: str) -> Reading:
         """A pass over the stored rows, or their groups, for `of`."""
@@ -84,9 +85,7 @@ class Values:
 
     def source(self, name: str) -> Variable | None:
         """The slot from which these values are picked, unchanged."""
-        part = self.expressions[name]
-        while part._operation in _PICK_VALUES:
-            part = part._arguments[0]
+        part = picked_from(self.expressions[name])
         is_col = part._operation == "col"
         return self.scan.schema.variables.get(part._arguments[0]) if is_col else None
 
@@ -94,6 +93,13 @@ class Values:
         """A column with all of these values, if they are strings. Their own may have only ids."""
         column = self.schema.slots.get(_strings_name(name)) or self.schema.slots[name]
         return column if column.kind == _native.TEXT else None
+
+
+def picked_from(part: Expression) -> Expression:
+    """The expression of which this one takes some values, unchanged."""
+    while part._operation in _PICK_VALUES:
+        part = part._arguments[0]
+    return part
 
 
 def expressions_of(wanted: object, scan: Scan) -> dict[str, Expression]:
