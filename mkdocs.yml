@@ -23,7 +23,8 @@ nav:
       - Vocabularies and statistics: vocabularies.md
       - Serving: serving.md
       - Selections: selections.md
-      - Groups: groups.md
+      - Groups and histories: groups.md
+      - Negatives: negatives.md
       - From a log to serving: recipes.md
       - Loader: loader.md
       - Resuming: resuming.md

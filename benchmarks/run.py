@@ -8,6 +8,7 @@ import chart
 import features
 import load
 import loader
+import negatives
 import shuffle
 import spill
 from report import run_parts
@@ -21,6 +22,7 @@ PARTS = {
     "capped": capped.measure,
     "host": shuffle.measure_one_host,
     "features": features.measure,
+    "negatives": negatives.measure,
     "multislot": load.measure_multislot,
 }
 CHARTED = {"spill", "features", "multislot"}

@@ -25,6 +25,7 @@ def code_of(page):
         ("features.md", "batch['tags'].shape == (batch.size, 3)"),
         ("vocabularies.md", "edges.shape == (3, 2) and len(tomorrow['item']) == rows"),
         ("selections.md", "'weight' in next(iter(both)) and 0 < len(long) < len(ds)"),
+        ("negatives.md", "correction.shape == (batch.size, 20) and correction.max() < 0"),
         ("groups.md", "batch['seen'].shape == (starts[-1], 50)"),
     ],
 )

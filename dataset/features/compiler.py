@@ -57,7 +57,7 @@ def compile_features(
         if term.meaning == "string" and expressions[name]._operation != "col":
             raise ConfigError(f"feature {name!r} would hold strings: end it with lookup")
     output = schema.with_slots([_variable(name, term) for name, term in terms.items()])
-    output.computed = frozenset(terms)
+    output.computed, output.order_by = frozenset(terms), schema.order_by
     return compiler.finished(output, terms)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fleetfeed.dataset.features.operands import Meaning, Micros, Term
+from fleetfeed.dataset.features.operands import Given, Meaning, Micros, Term
 from fleetfeed.errors import ConfigError
 
 _KEEP_MEANING = "first", "last", "history", "pad"
@@ -20,6 +20,8 @@ def meaning_of(operation: str, arguments: Sequence[Any]) -> Meaning:
         raise ConfigError("it takes numbers, not strings; lookup gives strings an index")
     if any(isinstance(each, Micros) for each in arguments):
         _require_times(operation, arguments)
+    if operation in _COMPARISONS + _BOUNDS and meanings[0] == "time":
+        _require_micros(arguments[1])
     if operation in _KEEP_MEANING or operation in _BOUNDS:
         return meanings[0]
     if operation == "subtract" and meanings == ["time", "time"]:
@@ -31,6 +33,16 @@ def meaning_of(operation: str, arguments: Sequence[Any]) -> Meaning:
     if operation in ("add", "subtract", "negative", "abs") and "duration" in meanings:
         return "duration"
     return "number"
+
+
+def _require_micros(constant: Any) -> None:
+    """numpy's numbers come from batches and statistics. A typed one may be in the log's unit."""
+    number = constant.value if isinstance(constant, Given) else None
+    if isinstance(number, (int, float)) and (1e8 <= number < 1e13 or 1e18 <= number < 5e18):
+        raise ConfigError(
+            f"a time counts microseconds, and {number} looks like a time in another unit: pass a "
+            f'datetime, or name the unit as in np.datetime64({number:.0f}, "s")'
+        )
 
 
 def _require_times(operation: str, arguments: Sequence[Any]) -> None:

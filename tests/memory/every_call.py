@@ -181,7 +181,9 @@ def features():
 def histories():
     dataset = wide(group_by="user", order_by="item", batch_size=8)
     seen = ff.col("ids").history(4000)
-    dataset.set_features(ff.Features(seen=seen.last(50), length=(seen + seen).length()))
+    items = ff.Vocabulary(range(1000))
+    others = ff.negatives(items, 20, power=0, exclude=seen.last(50).lookup(items))
+    dataset.set_features(ff.Features(others=others, length=(seen + seen).length()))
     dataset.global_shuffle(seed=1)
     assert max(batch["length"].max() for batch in islice(dataset, 20)) == 4000
 

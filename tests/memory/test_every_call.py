@@ -32,7 +32,8 @@ WITHOUT_ROWS = {
         fleetfeed.InMemoryDataset fleetfeed.QueueDataset""",
     "describes slots, settings or features": """
         fleetfeed.DataFeedDesc fleetfeed.Expression fleetfeed.Features fleetfeed.FeedVar
-        fleetfeed.Slot fleetfeed.col fleetfeed.criteo_slots fleetfeed.cross""",
+        fleetfeed.Slot fleetfeed.col fleetfeed.criteo_slots fleetfeed.cross fleetfeed.later_rows
+        fleetfeed.negatives""",
     "is a result, which belongs to the caller": """
         fleetfeed.Batch fleetfeed.Ragged fleetfeed.ShuffleReport fleetfeed.SkippedLines
         fleetfeed.Statistics fleetfeed.Vocabulary""",

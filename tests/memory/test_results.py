@@ -23,7 +23,7 @@ def dataset_of(rows, kind=ff.InMemoryDataset, **settings):
 
 
 def with_history(most, **settings):
-    dataset = dataset_of(20_000, group_by="user", **settings)
+    dataset = dataset_of(20_000, group_by="user", order_by="item", **settings)
     dataset.set_features(ff.Features(seen=ff.col("item").history(most)))
     return dataset
 

@@ -137,6 +137,14 @@ def test_a_number_that_cannot_be_seconds_has_no_hour(count):
             computed(column([0, count]), expression)
 
 
+def test_a_time_is_not_compared_with_a_number_in_its_logs_unit():
+    times = column([1772323199, 1772323200], "time", unit="s")
+    with pytest.raises(ff.ConfigError, match="looks like a time in another unit"):
+        computed(times, col("x") >= 1772323200)
+    for cutoff in np.datetime64(1772323200, "s"), 1772323200 * 10**6:
+        assert computed(times, col("x") >= cutoff) == [0, 1]
+
+
 def test_a_column_without_values_is_named():
     found = column([[1, np.nan]], "float32", [2]).describe()["x"]
     with pytest.raises(ff.ConfigError, match="column 1 has no values"):

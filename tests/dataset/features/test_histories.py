@@ -1,5 +1,7 @@
 """Histories and `later_rows` against pandas."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -97,7 +99,8 @@ FINE = ["2026-03-01T08:00:00.9", "2026-03-01T08:00:00.1"]
 
 
 def test_an_order_that_has_lost_digits_is_refused(tmp_path):
-    assert lengths_in(whole := timed(tmp_path / "whole", WHOLE)) == [0, 1]
+    whole = timed(tmp_path / "whole", WHOLE)
+    assert lengths_in(whole) == [0, 1]
     assert lengths_in(timed(tmp_path / "fine", FINE, ff.Slot("time", "time", []))) == [0, 1]
     whole.set_features(None)
     cached = [timed(tmp_path / "fine", FINE, cache_dir=tmp_path / "cache") for _ in range(2)]
@@ -130,13 +133,13 @@ def test_a_group_without_a_true_order_has_no_past(tmp_path, options, message):
 
 def read_own_times(folder):
     rank = ff.init().worker_index()
-    dataset = timed(folder / str(rank), FINE if rank else WHOLE, fleet=ff.ALONE)
+    dataset = timed(Path(folder, str(rank)), FINE if rank else WHOLE, fleet=ff.ALONE)
     dataset.set_features(ff.Features(x=col("user").history(5)))
     return str(outcome_of(lambda: list(ff.Loader(dataset, fleet=ff.init(), seed=1))))
 
 
 def test_all_trainers_know_of_one_trainers_lost_fractions(cluster, tmp_path):
-    for outcome in cluster.run(read_own_times, 2, folder=tmp_path):
+    for outcome in cluster.run(read_own_times, 2, folder=str(tmp_path)):
         assert "lost their fractions" in outcome
 
 
