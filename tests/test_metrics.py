@@ -10,6 +10,7 @@ from cluster import outcome_of
 import fleetfeed as ff
 from fleetfeed import metrics
 from fleetfeed.dataset.store import memory
+from fleetfeed.metrics import comparison, gathering, pairs, rows
 from fleetfeed.proto.coordinator_pb2 import Headroom
 
 CASES = range(24)
@@ -18,40 +19,77 @@ CASES = range(24)
 def predictions(seed):
     """Ties, either label as the rare one, groups of one label, and masked rows full of nonsense."""
     random = np.random.default_rng(seed)
-    rows = int(random.integers(40, 300))
-    labels = (random.random(rows) < random.choice([0.2, 0.5, 0.9])).astype(np.float32)
+    count = int(random.integers(40, 300))
+    labels = (random.random(count) < random.choice([0.2, 0.5, 0.9])).astype(np.float32)
     scores = np.round(random.normal(labels, 1), random.choice([0, 1, 9]))
     scores = scores.astype(random.choice(["f4", "f8"]))
-    groups = random.choice(random.integers(-(2**63), 2**63, random.choice([1, 5, 30])), rows)
-    mask = random.random(rows) < 0.9
+    groups = random.choice(random.integers(-(2**63), 2**63, random.choice([1, 5, 30])), count)
+    mask = random.random(count) < 0.9
     labels[~mask], scores[~mask] = -1, np.nan
     return labels, scores, mask, groups
 
 
-def by_definition(labels, scores, mask, groups):
-    area = weight = 0
+def weights_of(seed):
+    """Those of a sample, any at all, some zeros, or of very different sizes for the two labels."""
+    labels, _, mask, _ = predictions(seed)
+    random = np.random.default_rng(seed)
+    weights = [
+        np.where(labels == 0, 1 / 0.3, 1).astype(np.float32),
+        random.lognormal(size=len(mask)),
+        random.integers(0, 3, len(mask)),
+        random.uniform(1, 2, len(mask)) * np.where(labels == 0, 1e150, 1e-150),
+    ][seed % 4]
+    weights[~mask] = -1
+    return weights
+
+
+def by_definition(labels, scores, mask, groups, weights=None):
+    weights, area, total = np.ones(len(mask)) if weights is None else weights.astype(float), 0, 0
     for group in set(groups):
-        positive, negative = (scores[mask & (groups == group) & (labels == x)] for x in (1, 0))
-        if pairs := len(positive) * len(negative):
-            points = int((1 + np.sign(positive[:, None] - negative)).sum())
-            area += Fraction(points, 2 * pairs) * (len(positive) + len(negative))
-            weight += len(positive) + len(negative)
-    return float(area / weight)
+        positive, negative = (mask & (groups == group) & (labels == x) for x in (1, 0))
+        of_pairs = np.outer(weights[positive], weights[negative]).ravel()
+        if of_pairs.any():
+            won = (1 + np.sign(scores[positive][:, None] - scores[negative])).ravel() / 2
+            weight = Fraction(math.fsum(weights[positive | negative]))
+            area += Fraction(math.fsum(won * of_pairs)) / Fraction(math.fsum(of_pairs)) * weight
+            total += weight
+    return float(area / total)
 
 
-def expected(seed):
+def expected(seed, weights=None):
     labels, scores, mask, groups = predictions(seed)
-    return [by_definition(labels, scores, mask, each) for each in (0 * groups, groups)]
+    return [by_definition(labels, scores, mask, each, weights) for each in (0 * groups, groups)]
 
 
-def both_metrics(labels, scores, mask, groups, fleet=None):
-    return [metrics.auc(labels, scores, fleet=fleet, mask=mask, groups=x) for x in (None, groups)]
+def both_metrics(labels, scores, mask, groups, fleet=None, weights=None):
+    options = {"fleet": fleet, "mask": mask, "weights": weights}
+    return [metrics.auc(labels, scores, groups=each, **options) for each in (None, groups)]
 
 
-def use_small_steps(monkeypatch):
+def use_small_steps(monkeypatch, chunk_rows=32, part_rows=50):
     """So that few rows make several parts, blocks and chunks."""
-    for name, size in ("_CHUNK_ROWS", 32), ("_PART_ROWS", 50), ("_BLOCK_BYTES", 1):
-        monkeypatch.setattr(metrics, name, size)
+    for module in comparison, gathering, pairs, rows:
+        monkeypatch.setattr(module, "CHUNK_ROWS", chunk_rows)
+    monkeypatch.setattr(comparison, "_PART_ROWS", part_rows)
+    monkeypatch.setattr(comparison, "_BLOCK_BYTES", 1)
+
+
+@pytest.mark.parametrize("seed", CASES)
+def test_a_pair_weighs_the_product_of_its_weights(seed, monkeypatch):
+    found = both_metrics(*predictions(seed), weights=weights_of(seed))
+    assert found == pytest.approx(expected(seed, weights_of(seed)), abs=1e-15)
+    use_small_steps(monkeypatch)
+    assert both_metrics(*predictions(seed), weights=weights_of(seed)) == found
+
+
+def test_a_weight_counts_as_so_many_rows():
+    labels, scores, mask, groups = arrays = predictions(2)
+    weights = weights_of(2).clip(0)
+    repeated = both_metrics(*(each.repeat(weights) for each in arrays))
+    assert both_metrics(*arrays, weights=weights) == pytest.approx(repeated, abs=1e-15)
+    assert both_metrics(labels, labels, mask, groups, weights=abs(scores) + 0.1) == [1, 1]
+    with pytest.warns(RuntimeWarning, match="both labels"):
+        assert math.isnan(metrics.auc([0, 1], [0, 1], weights=[1, 0]))
 
 
 @pytest.mark.parametrize("seed", CASES)
@@ -71,12 +109,12 @@ def test_scores_keep_their_order_at_the_ends_of_their_type(dtype):
     assert both_metrics(labels, scores, mask, groups) == pytest.approx(exact, abs=1e-15)
 
 
+@pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize("group_count", [None, 1, 30_000])
-def test_temporary_arrays_are_a_fraction_of_the_inputs_and_reserved(group_count, monkeypatch):
-    for name, size in ("_CHUNK_ROWS", 4096), ("_PART_ROWS", 4096), ("_BLOCK_BYTES", 1):
-        monkeypatch.setattr(metrics, name, size)
+def test_temporary_arrays_are_few_and_reserved(group_count, is_weighted, monkeypatch):
+    use_small_steps(monkeypatch, 4096, 4096)
     reserved, random = [], np.random.default_rng(0)
-    monkeypatch.setattr(metrics, "reserve", lambda _, __, needed, *___: reserved.append(needed))
+    monkeypatch.setattr(comparison, "reserve", lambda _, __, needed, *___: reserved.append(needed))
     scores = random.random(300_000)
     labels, groups = (
         scores > 0.9,
@@ -84,18 +122,20 @@ def test_temporary_arrays_are_a_fraction_of_the_inputs_and_reserved(group_count,
     )
     tracemalloc.start()
     try:
-        assert metrics.auc(labels, scores, groups=groups) == 1
+        assert (
+            metrics.auc(labels, scores, groups=groups, weights=scores if is_weighted else None) == 1
+        )
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < min(reserved[0], scores.nbytes)
-    assert reserved[0] < 12 * len(scores)
+    assert peak < min(reserved[0], scores.nbytes * (1 + is_weighted))
+    assert reserved[0] < (16 if is_weighted else 12) * len(scores)
 
 
 @pytest.mark.parametrize("group_count", [1, 1000, 50_000, 10**9])
 def test_the_number_of_groups_is_estimated_closely_from_above(group_count):
     groups = np.random.default_rng(0).integers(0, group_count, 200_000) << 20
-    estimate = metrics._Rows(groups, groups, None, groups).estimate_groups()
+    estimate = rows.Rows(groups, groups, None, groups).estimate_groups()
     assert (distinct := len(np.unique(groups))) <= estimate < 1.15 * distinct + 600
 
 
@@ -109,23 +149,28 @@ def test_a_few_thousand_rows_are_never_refused(monkeypatch):
 
 def score_own_rows():
     with ff.init() as fleet:
-        results = []
+        results, weighted = [], []
         for seed in CASES:
             if seed == CASES[-4]:  # They take many syncs.
                 use_small_steps(pytest.MonkeyPatch())
-            arrays = predictions(seed)
+            arrays = *predictions(seed), weights_of(seed)
             # In every other case, one rank has no rows.
             ranks = np.random.default_rng(seed).integers(seed % 2, 3, len(arrays[0]))
-            labels, scores, mask, groups = (x[ranks == fleet.worker_index()] for x in arrays)
+            labels, scores, mask, groups, weights = (
+                x[ranks == fleet.worker_index()] for x in arrays
+            )
             scores = scores.tolist() if seed % 9 == fleet.worker_index() else scores
             results.append(both_metrics(labels, scores, mask, groups, fleet))
-        return results
+            if seed % 3 == 0:
+                weighted.append(both_metrics(labels, scores, mask, groups, fleet, weights))
+        return [results, weighted]
 
 
 def test_every_trainer_gets_the_metric_of_all_rows(cluster):
     first, *others = cluster.run(score_own_rows, 3)
     assert others == [first, first]
-    np.testing.assert_allclose(first, [expected(seed) for seed in CASES], rtol=0, atol=1e-15)
+    np.testing.assert_allclose(first[0], [expected(seed) for seed in CASES], rtol=0, atol=1e-15)
+    assert first[1] == [both_metrics(*predictions(s), weights=weights_of(s)) for s in CASES[::3]]
 
 
 def score_bad_rows():
@@ -134,16 +179,19 @@ def score_bad_rows():
         calls = [
             lambda: metrics.auc([0, 1], [0.1, math.nan if is_odd else 0.2], fleet=fleet),
             lambda: metrics.auc([0, 1], [0.1, 0.2], fleet=fleet, groups=[1, 1] if is_odd else None),
+            lambda: metrics.auc([0], [0.1], fleet=fleet, weights=[1] if is_odd else None),
             lambda: metrics.auc([int(is_odd)], [0.5], fleet=fleet),
         ]
         return [outcome_of(call) for call in calls]
 
 
 def test_bad_input_on_one_trainer_is_an_error_on_all_and_the_fleet_goes_on(cluster):
-    not_finite, only_one_grouped, tied = zip(*cluster.run(score_bad_rows, 2), strict=True)
+    outcomes = zip(*cluster.run(score_bad_rows, 2), strict=True)
+    not_finite, only_one_grouped, only_one_weighted, tied = outcomes
     assert [each["error"] for each in not_finite] == ["FleetError", "ConfigError"]
     assert all("scores must be finite" in each["message"] for each in not_finite)
     assert all("GAUC (with groups) on rank 1" in each["message"] for each in only_one_grouped)
+    assert all("weighted AUC on rank 1" in each["message"] for each in only_one_weighted)
     assert [each["value"] for each in tied] == [0.5, 0.5]
 
 
@@ -191,6 +239,10 @@ def test_without_a_pair_to_compare_it_is_undefined(labels, groups):
         ({"mask": [0, 2]}, "mask must hold only 0 and 1"),
         ({"groups": [0.5, 0.6]}, "groups must be integers"),
         ({"groups": ["a", "b"]}, "groups must be numbers"),
+        ({"weights": [1, -1]}, "weights must be finite and not negative, and one is -1"),
+        ({"weights": [1, math.nan]}, "weights must be finite"),
+        ({"weights": [math.inf, 1]}, "weights must be finite"),
+        ({"weights": [1]}, "weights has 1 rows, and labels has 2"),
         ({"fleet": 2}, "fleet must be"),
     ],
 )

@@ -38,6 +38,16 @@ def test_auc_and_gauc_equal_those_of_scikit_learn(cluster):
     assert cluster.run(score_own_rows, 2) == [expected] * 2
 
 
+def test_weights_are_the_sample_weights_of_scikit_learn():
+    from sklearn.metrics import roc_auc_score
+
+    random = np.random.default_rng(2)
+    labels, weights = random.random(300_000) < 0.2, random.lognormal(size=300_000)
+    scores = random.normal(labels, 2).round(2)
+    expected = roc_auc_score(labels, scores, sample_weight=weights)
+    assert metrics.auc(labels, scores, weights=weights) == pytest.approx(expected, abs=1e-12)
+
+
 def test_tensors_are_taken_as_a_model_returns_them():
     import torch
 
