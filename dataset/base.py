@@ -23,6 +23,7 @@ from fleetfeed.dataset.features.statistics import Statistics
 from fleetfeed.dataset.features.values import Wanted
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.fleets import Membership, peers_of, process_peers, required_peers
+from fleetfeed.dataset.formats.readings import with_readings
 from fleetfeed.dataset.formats.user_tables import columns_of
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.stream import Stream
@@ -30,6 +31,7 @@ from fleetfeed.dataset.options import AllOptions, Options
 from fleetfeed.dataset.schema.arrow_table import pyarrow
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.setting_values import UseVar
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle.alone import ALONE
@@ -56,11 +58,12 @@ class Dataset(ABC):
         self._fleet: object = None  # The one that shares the files, if that is known.
         self._default_share: object = None  # `read`'s fleet, which shares later files too.
         self._workers = WorkerCounters()
+        self._token = object()  # Features know the dataset by it, without keeping its rows.
 
     def __copy__(self) -> Self:
         """A dataset of its own, which shares only what never changes, such as loaded rows."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _workers=WorkerCounters())
+        vars(twin).update(vars(self), _workers=WorkerCounters(), _token=object())
         return twin
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -171,7 +174,8 @@ class Dataset(ABC):
             features: Each replaces the slot of its name, or is added. None removes them all.
 
         Raises:
-            ConfigError: An expression does not fit the slots' names, types or shapes.
+            ConfigError: An expression does not fit the slots' names, types or shapes. Or the
+                features have made batches from a slot of its name with other buckets or hashing.
 
         Examples:
             >>> ds.set_features(ff.Features(count=ff.col("tags").length()))
@@ -180,7 +184,7 @@ class Dataset(ABC):
         """
         if isinstance(features, Features):
             schema, grouping = self._stored_schema(), self._settings.grouping
-            features._adopt(schema.in_groups(grouping.order_by) if grouping else schema)
+            features._check(schema.in_groups(grouping.order_by) if grouping else schema)
         elif features is not None:
             raise ConfigError(f"set_features takes ff.Features or None, not {features!r:.200}")
         self._use(replace(self._settings, features=features))
@@ -299,12 +303,27 @@ class Dataset(ABC):
     def _list(self, listing: Listing, fleet: object) -> None:
         self._listing, self._fleet = listing, fleet
         self._workers.note_change()
+        self._tell_features()
 
     def _use(self, settings: Settings) -> None:
-        if settings.features and settings.use_var != self._settings.use_var:
-            settings.features._note_slots(settings.use_var)
         self._settings = settings
         self._workers.note_change()
+        self._tell_features()
+
+    def _tell_features(self) -> None:
+        """What workers made batches from is out of their sight, so then they keep all they hear."""
+        if features := self._settings.features:
+            grouping = self._settings.grouping
+            order_by = grouping.order_by if grouping else None
+            features._plan(self._token, self._next_slots(), order_by, self._workers.is_open)
+
+    def _next_slots(self) -> list[Variable]:
+        """Those that the next batches would be made from."""
+        settings, table = self._settings, self._listing.table
+        if not (self._listing or settings.is_set("data_format")):
+            table = {}  # Nothing tells of a format.
+        slots = with_readings(settings, table).use_var
+        return [each.in_batches_of(settings.batch_size) for each in slots]
 
     def _budget(self) -> Budget:
         return Budget.of(self._settings, 0, process_peers().trainers_on_host)

@@ -29,6 +29,7 @@ from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.memory_epochs import MemoryEpochs
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle.collectives import collective_call
 from fleetfeed.dataset.shuffle.exchange import PREPARE, SHUFFLE, Peers
@@ -526,6 +527,11 @@ class MemoryDataset(Dataset):
             return shard.schema.members or shard.schema
         return declared
 
+    def _next_slots(self) -> list[Variable]:
+        """Loaded rows were read by the settings of that time."""
+        shard = self._state.now.shard
+        return [*super()._next_slots(), *(shard.schema.variables.values() if shard else ())]
+
     def _candidates(self, peers: Peers) -> Candidates:
         shard = self._shard_of(self._state.now.usable(peers)).ungrouped
         terms, hints = row_terms(shard, peers)
@@ -561,6 +567,7 @@ class MemoryDataset(Dataset):
         selection = self.__copy__()
         selection._listing, selection._is_selection = Listing(), True
         selection._state.now = Snapshot(shard=chosen.shard, key_ranges=chosen.key_ranges)
+        selection._tell_features()
         return selection
 
     def _new_load(self, settings: Settings) -> Load:
@@ -579,6 +586,7 @@ class MemoryDataset(Dataset):
                 self._state.finish_load(load, draw_seed() if is_shuffle else None)
         finally:
             peers.note_load(self._state.now.load_failure)
+        self._tell_features()
 
     def _shuffle_call(self, operation: str, fleet: object, thread_num: int) -> ShuffleCall:
         peers = self._peers_for(fleet, operation)

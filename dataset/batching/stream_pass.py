@@ -13,6 +13,7 @@ from fleetfeed.dataset.batching.passes import ALL, Pass, Step
 from fleetfeed.dataset.batching.position import STREAM, Position
 from fleetfeed.dataset.batching.room import SMALL_BYTES
 from fleetfeed.dataset.batching.shuffle_buffer import ShuffleBuffer
+from fleetfeed.dataset.formats.readings import as_found
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.seeking import SeekingStream, SeekPoint
 from fleetfeed.dataset.loading.stream import Stream
@@ -79,6 +80,7 @@ class StreamPass(Pass):
         self._rows: Stream | ShuffleBuffer = self.stream
         self._reaches_start = True  # Whether this trainer had rows for the start's last step.
         self._left_out = 0
+        self._told: object = None, 0  # The findings that the features know of.
 
     @property
     def left_out(self) -> int:
@@ -88,6 +90,13 @@ class StreamPass(Pass):
         yield from self._equal_steps() if self._peers.world_size > 1 else self._own_batches()
         if self._on_end:
             self._on_end(self)
+
+    def _finish(self, batch: Batch, step: Step) -> None:
+        super()._finish(batch, step)
+        findings, features = self.stream.findings, self.settings.features
+        if features and (found := (findings.id_base, len(findings.spacings))) != self._told:
+            self._told = found
+            features._adopt(self.schema.with_slots(as_found(self.schema, findings)))
 
     def _equal_steps(self) -> Iterator[Batch]:
         """As many batches as the rank with the most has or, under "drop", that with the fewest."""

@@ -26,6 +26,10 @@ class WorkerCounters:
             self._cells = RawArray(ctypes.c_int64, _LEFT_OUT + MAX_WORKERS)
             self._cells[_VERSION] = self.version
 
+    @property
+    def is_open(self) -> bool:
+        return self._cells is not None
+
     def note_change(self) -> None:
         self.version += 1
         if self._cells is not None:

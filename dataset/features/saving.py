@@ -1,10 +1,11 @@
-"""The file of saved features. docs/features.md describes the format."""
+"""The file of saved features. docs/serving.md describes the format."""
 
 import hashlib
 import io
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,21 +13,23 @@ from numpy.typing import NDArray
 
 from fleetfeed.dataset.features.compiler import OPERATIONS
 from fleetfeed.dataset.features.expression import Expression, operands_first
+from fleetfeed.dataset.features.known_slots import Slots
 from fleetfeed.dataset.features.vocabulary import Vocabulary
 from fleetfeed.dataset.io.atomic import written_whole
 from fleetfeed.dataset.schema import strings
 from fleetfeed.dataset.schema.ragged import Ragged
-from fleetfeed.dataset.schema.variables import Variable
+from fleetfeed.dataset.schema.reading import Reading
+from fleetfeed.dataset.schema.variables import Variable, in_all_ways
 from fleetfeed.errors import DataError
 
-_VERSION = 1
+_VERSION = 2
 _FIRST_LINE = re.compile(rb"fleetfeed features (\d{1,9})\n")
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 class Saved(NamedTuple):
     expressions: Mapping[str, Expression]
-    slots: Mapping[str, Variable]
+    slots: Slots
 
 
 def write(path: str, saved: Saved) -> None:
@@ -46,8 +49,12 @@ def read(path: str) -> Saved:
 
 def encoded(saved: Saved) -> bytes:
     encoder = _Encoder(saved.expressions)
-    slots = list(map(_encoded_slot, saved.slots.values()))
-    header = {"parts": encoder.parts, "features": encoder.features, "slots": slots}
+    header = {
+        "parts": encoder.parts,
+        "features": encoder.features,
+        "slots": [list(map(_encoded_way, slot.ways)) for slot in saved.slots.variables.values()],
+        "order_by": saved.slots.orders,
+    }
     content = io.BytesIO()
     content.write(f"fleetfeed features {_VERSION}\n{json.dumps(header)}\n".encode())
     for array in encoder.arrays:
@@ -57,7 +64,7 @@ def encoded(saved: Saved) -> bytes:
 
 
 def decoded(content: bytes, path: str | None = None) -> Saved:
-    _check(content, path)
+    version = _checked_version(content, path)
     stream = io.BytesIO(content)
     stream.readline()
     header, arrays = json.loads(stream.readline()), []
@@ -68,7 +75,11 @@ def decoded(content: bytes, path: str | None = None) -> Saved:
         if operation not in OPERATIONS:
             raise DataError(f"{operation} needs a later release of fleetfeed", path=path)
         decoder.parts.append(Expression(operation, *map(decoder.argument, arguments)))
-    slots = {slot[0]: _decoded_slot(*slot) for slot in header["slots"]}
+    found = (
+        _slot_of_version_1(*slot) if version == 1 else in_all_ways(_decoded_way(**w) for w in slot)
+        for slot in header["slots"]
+    )
+    slots = Slots({slot.name: slot for slot in found}, tuple(header.get("order_by", ())))
     return Saved({name: decoder.parts[part] for name, part in header["features"].items()}, slots)
 
 
@@ -90,25 +101,34 @@ def digest(expressions: Mapping[str, Expression]) -> str:
     return hashlib.sha256(ascii(named).encode()).hexdigest()[:16]
 
 
-def _encoded_slot(slot: Variable) -> list[Any]:
-    facts = [slot.name, slot.dtype, slot.shape, slot.buckets, slot.hashed]
-    return [*facts, slot.cell_rules] if slot.cell_rules else facts
+def _encoded_way(slot: Variable) -> dict[str, Any]:
+    facts = "name", "dtype", "shape", "buckets", "hashed", "columns"
+    reading = slot.reading and asdict(slot.reading)
+    return {name: getattr(slot, name) for name in facts} | slot.cell_rules | {"reading": reading}
 
 
-def _decoded_slot(
+def _decoded_way(shape: Any, reading: Any = None, **facts: Any) -> Variable:
+    dims = None if shape is None else (-1, *shape)
+    return Variable(dims=dims, reading=reading and Reading(**_frozen(reading)), **_frozen(facts))
+
+
+def _slot_of_version_1(
     name: str, dtype: str, shape: Any, buckets: Any, hashed: Any, rules: Any = None
 ) -> Variable:
-    given: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in (rules or {}).items()
-    }
-    dims = None if shape is None else (-1, *shape)
-    return Variable(name, dtype, dims, buckets, hashed=hashed, **given)
+    """It does not say how the cells were read."""
+    return _decoded_way(
+        shape, name=name, dtype=dtype, buckets=buckets, hashed=hashed, **rules or {}
+    )
 
 
-def _check(content: bytes, path: str | None) -> None:
+def _frozen(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(each) if isinstance(each, list) else each for name, each in given.items()}
+
+
+def _checked_version(content: bytes, path: str | None) -> int:
     if not (first_line := _FIRST_LINE.match(content)):
         raise DataError("this is not a file of saved features", path=path)
-    if (version := int(first_line[1])) != _VERSION:
+    if not 1 <= (version := int(first_line[1])) <= _VERSION:
         raise DataError(
             f"features of version {version} need another release of fleetfeed", path=path
         )
@@ -117,6 +137,7 @@ def _check(content: bytes, path: str | None) -> None:
         != content[-_CHECKSUM_BYTES:]
     ):
         raise DataError("the saved features are damaged or cut short", path=path)
+    return version
 
 
 def _arrays_of(constant: NDArray[Any] | Ragged | Vocabulary) -> list[NDArray[Any]]:
@@ -131,7 +152,7 @@ class _Encoder:
     def __init__(self, expressions: Mapping[str, Expression]) -> None:
         self.parts: list[list[Any]] = []
         self.arrays: list[NDArray[Any]] = []
-        self._references: dict[int, dict[str, int]] = {}
+        self._references: dict[int, dict[str, Any]] = {}
         for part in operands_first(expressions.values()):
             self._references[id(part)] = {"part": len(self.parts)}
             self.parts.append([part._operation, *map(self._argument, part._arguments)])
@@ -146,6 +167,8 @@ class _Encoder:
             if kind == "vocabulary" and argument.strings is not None:
                 kind, arrays[0] = "strings", strings.packed(argument.strings)
             self._references[id(argument)] = {kind: len(self.arrays)}
+            if isinstance(argument, Vocabulary) and argument._made_from is not None:
+                self._references[id(argument)]["made_from"] = argument._made_from
             self.arrays += arrays
         return self._references[id(argument)]
 
@@ -169,5 +192,6 @@ class _Decoder:
                     entries, counts = self._arrays[index : index + 2]
                     entries = strings.unpacked(entries) if "strings" in encoded else entries
                     self._vocabularies[index] = Vocabulary(entries, counts)
+                    self._vocabularies[index]._made_from = encoded.get("made_from")
                 return self._vocabularies[index]
         return encoded

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fleetfeed import _native
 from fleetfeed.dataset.features.scan import small_parts
 from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.schema.variables import in_all_ways
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.reserving import reserve, space_for_copy
 from fleetfeed.dataset.store.budget import Budget
@@ -102,7 +103,9 @@ def weighted(
 
 def _schema_of(parts: Sequence[Kept]) -> Schema:
     cut_times = (name for part in parts for name in part.source.schema.cut_times)
-    return parts[0].source.schema.with_cut_times(cut_times)
+    slots = zip(*(part.source.schema.variables.values() for part in parts), strict=True)
+    schema = parts[0].source.schema.with_slots(list(map(in_all_ways, slots)))
+    return schema.with_cut_times(cut_times)
 
 
 def _plan(

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from fleetfeed.dataset.formats import header
 from fleetfeed.dataset.schema.slot import Slot
+from fleetfeed.dataset.schema.variables import Variable
 
 COUNTS = tuple(f"I{number}" for number in range(1, 14))
 CATEGORIES = tuple(f"C{number}" for number in range(1, 27))
@@ -29,6 +30,11 @@ def criteo_slots(buckets: int | None = None) -> list[Slot]:
         Slot("dense", "float32", [len(COUNTS)], columns=COUNTS),
         *(Slot(name, "int64", buckets=buckets) for name in CATEGORIES),
     ]
+
+
+def reads_ids(slot: Variable, columns: Iterable[str]) -> bool:
+    is_category = (name.upper() in CATEGORIES for name in columns)
+    return slot.dtype == "int64" and not slot.hashed and any(is_category)
 
 
 def find_header(lines: Iterable[bytes], dialects: Sequence[header.Dialect]) -> header.Header | None:

@@ -101,6 +101,7 @@ class CsvReader(TextReader):
         shift = first_rows.has_index_column(header, head, settings)
         in_hex = self._cells_in_hex(header, head, shift, file)
         repeats = header.repeatable_names if settings.header in ("auto", "repeated") else []
+        self._findings.note_spacing(is_spaced := header.is_spaced_in(head))
         layout = _native.Layout(
             len(header.names) + shift,
             [
@@ -109,7 +110,7 @@ class CsvReader(TextReader):
             ],
             [name.encode(errors="surrogateescape") for name in repeats],
             not is_told and takes_any_text and first_rows.could_be_a_row(header, head),
-            header.is_spaced_in(head),
+            is_spaced,
             settings.extra_tokens == "ignore",
             settings.multiline,
         )
@@ -185,11 +186,7 @@ class CriteoReader(CsvReader):
 
     @property
     def _reads_ids(self) -> bool:
-        columns = self._wanted.columns
-        return any(
-            slot.dtype == "int64" and not slot.hashed and name.upper() in criteo.CATEGORIES
-            for slot, name in columns
-        )
+        return any(criteo.reads_ids(slot, [name]) for slot, name in self._wanted.columns)
 
     def _require_blank(self, head: HeadLines, file: File) -> None:
         for ahead, line in enumerate(head):

@@ -14,6 +14,7 @@ class Findings:
         self.id_base: int | None = None  # Of Criteo's ids, once a file has shown it.
         self._path_with_base = ""
         self.cut_times: set[str] = set()  # The slots whose times have lost fractions of a second.
+        self.spacings: set[bool] = set()  # For each CSV file, whether its header has blanks.
         self._warned: set[str] = set()
         self._lock = threading.Lock()
 
@@ -26,6 +27,9 @@ class Findings:
 
     def note_cut_time(self, slot: str) -> None:
         self.cut_times.add(slot)
+
+    def note_spacing(self, is_spaced: bool) -> None:
+        self.spacings.add(is_spaced)
 
     def note_id_base(self, base: int, path: str) -> None:
         """The id 10 must not be 16 in one file and 10 in the next."""

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from fleetfeed.dataset.formats import arrays
 from fleetfeed.dataset.schema.batch import Batch
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.errors import ConfigError
 
 _SAMPLED_ROWS = 1000
@@ -20,6 +21,8 @@ class Meter(Protocol):
 class BatchColumns(dict[str, Any]):
     """The slots of one of our own batches. They are named after the slots, and already hashed."""
 
+    variables: Mapping[str, Variable] = {}  # Those that are no features.
+
 
 def columns_of(data: Any, meter: Meter) -> dict[str, Any]:
     """Of a batch, a mapping, a structured array, or anything that pyarrow makes a table of."""
@@ -30,7 +33,7 @@ def columns_of(data: Any, meter: Meter) -> dict[str, Any]:
     elif type(data).__module__.partition(".")[0] == "pandas" and hasattr(data, "columns"):
         data = _columns_of_frame(data, meter)
     elif hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__"):
-        data = _columns_of_table(data, meter)
+        data = columns_of_table(data, meter)
     if not isinstance(data, Mapping):
         raise ConfigError(f"data must be a table, or map names to columns, not be {data!r:.200}")
     if len(sizes := {arrays.length_of(name, column) for name, column in data.items()}) > 1:
@@ -43,9 +46,9 @@ def _columns_of_batch(batch: Batch) -> BatchColumns:
     texts = {"ins_id": batch.line_ids, "content": batch.contents, "logkey": logkeys}
     columns = {**{name: each for name, each in texts.items() if each is not None}, **batch}
     padding = batch.size - int(batch.mask.sum())
-    return BatchColumns(
-        {name: arrays.without_last(each, padding) for name, each in columns.items()}
-    )
+    real = BatchColumns({n: arrays.without_last(each, padding) for n, each in columns.items()})
+    real.variables = {n: each for n, each in batch._variables.items() if n not in batch._computed}
+    return real
 
 
 def _columns_of_frame(frame: Any, meter: Meter) -> dict[str, Any]:
@@ -83,7 +86,7 @@ def _whole(data: Any, meter: Meter) -> Any:
     return arrow.Table.from_batches(batches, reader.schema)
 
 
-def _columns_of_table(data: Any, meter: Meter) -> dict[str, Any]:
+def columns_of_table(data: Any, meter: Meter) -> dict[str, Any]:
     arrow = arrays.import_pyarrow()
     try:
         table = _whole(data, meter)

@@ -29,6 +29,10 @@ class _Journal(Findings):
         self.calls["note_cut_time", slot] = None
         self._shared.note_cut_time(slot)
 
+    def note_spacing(self, is_spaced: bool) -> None:
+        self.calls["note_spacing", is_spaced] = None
+        self._shared.note_spacing(is_spaced)
+
     def note_id_base(self, base: int, path: str) -> None:
         self.calls["note_id_base", base, path] = None
         self._shared.note_id_base(base, path)

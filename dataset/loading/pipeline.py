@@ -16,6 +16,7 @@ from fleetfeed.common.frames import caller_level, dropping_locals_on_error
 from fleetfeed.dataset.formats.findings import Findings
 from fleetfeed.dataset.formats.lines import BadText
 from fleetfeed.dataset.formats.reader import Reader
+from fleetfeed.dataset.formats.readings import with_readings
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.loading.absent_names import require_seen
 from fleetfeed.dataset.loading.bad_lines import SkippedLines, explain
@@ -85,7 +86,8 @@ class Pipeline:
         """Cuts the files into tasks, and makes a reader and a row writer for each thread."""
         settings, self.inputs = self.settings, inputs
         settings.require_consistent()
-        self.schema = schema or settings.schema(inputs.reader_type.has_names)
+        table = inputs.pieces[0].data if inputs.pieces else None
+        self.schema = schema or with_readings(settings, table).schema(inputs.reader_type.has_names)
         if not self.schema.slots:
             raise ConfigError("the dataset has no slots in use: call init(use_var=[...]) first")
         for whole in inputs.pieces:

@@ -37,6 +37,7 @@ class Batch(Mapping[str, NDArray[Any] | Ragged]):
         self._slots: dict[str, Any] = schema.slots  # Each one's column, unless it was `_put`.
         self._texts, self._ins_id, self._variables = schema.texts, schema.ins_id, schema.variables
         self._columns, self._computed = columns, schema.computed
+        self._order_by, self._cut_times = schema.order_by, schema.cut_times
         self._position = position  # Where its epoch stands after it.
         self._built: dict[str, NDArray[Any] | Ragged] = {}
 

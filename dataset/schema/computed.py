@@ -22,7 +22,12 @@ class Computed(Protocol):
         """Equal for features that give equal values."""
 
     def _adopt(self, schema: Schema) -> Compiled:
-        """Raises `ConfigError` unless the features fit these slots, and notes them."""
+        """For making batches of these slots. Raises `ConfigError` unless the features fit them."""
 
-    def _note_slots(self, variables: Iterable[Variable]) -> None:
-        """A request must be read as the rows were."""
+    def _plan(
+        self, dataset: object, slots: Iterable[Variable], order_by: str | None, keeps_last: bool
+    ) -> None:
+        """Notes the slots of a dataset's next batches, since a request must be read as they are.
+
+        They replace those that it planned before, unless it `keeps_last`.
+        """

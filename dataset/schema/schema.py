@@ -91,6 +91,12 @@ class Schema:
         wider = Schema(texts, list(variables.values()), True, *rest)
         return wider.with_cut_times(self.cut_times)
 
+    def note_readings(self, slots: Sequence[Variable]) -> None:
+        """Of the same slots, once their files have told more."""
+        texts, declared, *rest = self._arguments
+        self.variables = self.variables | {each.name: each for each in slots}
+        self._arguments = texts, [self.variables.get(v.name, v) for v in declared], *rest  # type: ignore[assignment]
+
     def with_cut_times(self, names: Iterable[str]) -> "Schema":
         """For the same rows, among which others have come."""
         twin = object.__new__(Schema)

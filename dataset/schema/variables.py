@@ -2,12 +2,15 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from fleetfeed.common import checks
+from fleetfeed.dataset.schema.reading import Reading
 from fleetfeed.dataset.schema.slot import MAX_WIDTH, Default, Hashed, Slot
 from fleetfeed.errors import ConfigError
 
@@ -39,6 +42,10 @@ class Variable:
     guessed: bool = False  # Nothing but its shape says that it is ragged.
     whole_batch: bool = False  # Paddle's shapes are those of a batch, even without a -1.
     is_weight: bool = False  # `downsample` added it, and rows from elsewhere weigh 1.
+    # How its cells were read, if that is known. The cache's key holds the repr, which lacks these.
+    reading: Reading | None = field(default=None, repr=False, compare=False)
+    # The same slot of other datasets, whose rows are among its own.
+    other_ways: tuple["Variable", ...] = field(default=(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for size in self.dims or ():
@@ -57,6 +64,29 @@ class Variable:
         return abs(math.prod(self.dims or ()))
 
     @property
+    def has_fixed_shape(self) -> bool:
+        return -1 not in (self.shape or ())
+
+    @property
+    def kind(self) -> tuple[Any, ...]:
+        """All that expressions know of it."""
+        return self.dtype, self.shape, self.buckets, self.hashed
+
+    @property
+    def columns_read(self) -> tuple[str, ...]:
+        return self.reading.columns if self.reading else (self.name,)
+
+    @property
+    def ways(self) -> tuple["Variable", ...]:
+        """Each way in which its cells were read."""
+        return (replace(self, other_ways=()), *self.other_ways) if self.other_ways else (self,)
+
+    @cached_property
+    def way_key(self) -> str:
+        """Equal for slots that read every cell alike. As text, in which NaN equals NaN."""
+        return ascii([self.kind, self.cell_rules, self.reading])
+
+    @property
     def cell_rules(self) -> dict[str, Any]:
         """Those that it has, besides `hashed`."""
         rules = {name: getattr(self, name) for name in _CELL_RULES}
@@ -73,6 +103,17 @@ class Variable:
         unit = "us" if self.dtype == "time" else None
         return Variable(self.name, self.dtype, self.dims, self.buckets, (self.name,), unit=unit)
 
+    def as_slot(self) -> Slot:
+        return Slot(
+            self.name,
+            self.dtype,  # type: ignore[arg-type]
+            self.shape,
+            buckets=self.buckets,
+            columns=self.columns,
+            hashed=self.hashed,
+            **self.cell_rules,
+        )
+
     def in_batches_of(self, batch_size: int) -> "Variable":
         dims = self.dims or ()
         if self.whole_batch and len(dims) > 1 and -1 not in dims and dims[0] == batch_size > 1:
@@ -84,6 +125,20 @@ class Variable:
         form = "ragged" if self.shape is None else list(self.shape)
         buckets = f" in {self.buckets} buckets" if self.buckets else ""
         return f"{self.name!r} {self.dtype} {form}{buckets}"
+
+
+def distinct_ways(slots: Iterable[Variable]) -> list[Variable]:
+    found: dict[str, Variable] = {}
+    for slot in slots:
+        for way in slot.ways:
+            found.setdefault(way.way_key, way)
+    return list(found.values())
+
+
+def in_all_ways(slots: Iterable[Variable]) -> Variable:
+    """One slot for the rows of all of these."""
+    first, *others = distinct_ways(slots)
+    return replace(first, other_ways=tuple(others)) if others else first
 
 
 def variable_list(name: str, value: object) -> tuple[Variable, ...]:

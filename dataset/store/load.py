@@ -10,6 +10,7 @@ from fleetfeed import _native
 from fleetfeed.common.background import POLL_SECONDS, Background
 from fleetfeed.common.gil import short_switch_interval
 from fleetfeed.common.progress import progress_bar
+from fleetfeed.dataset.formats.readings import as_found
 from fleetfeed.dataset.io.redaction import redacted
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.pipeline import Pipeline, Task
@@ -66,6 +67,7 @@ class Load(Pipeline):
             self._await_tasks()
             self._conclude()
             self.schema.cut_times = frozenset(self.findings.cut_times)
+            self.schema.note_readings(as_found(self.schema, self.findings))
             rows = self._join_spilled_rows() if self._overflow else self._join_rows()
         finally:
             self.stop()

@@ -21,5 +21,6 @@ inline std::string_view bytes_of(const py::buffer_info& view) {
 }
 
 void bind_parsers(py::module_& module);
+void bind_requests(py::module_& module);
 
 }  // namespace fleetfeed

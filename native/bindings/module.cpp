@@ -91,6 +91,7 @@ PYBIND11_MODULE(_native, module) {
   bind_counts(module);
   bind_statistics(module);
   bind_features(module);
+  bind_requests(module);
   bind_selections(module);
 }
 

@@ -131,6 +131,14 @@ const Integers& group_offsets_of(const BatchView& batch, const char* refusal) {
   return batch.group_offsets;
 }
 
+// A request's own rows add nothing to a history.
+Values no_values(size_t rows, const Past& like) {
+  const Shape shape = Shape::ragged(rows, [](size_t) { return 0; });
+  return std::visit(
+      [&](const auto& items) { return Values{shape, std::decay_t<decltype(items)>(0)}; },
+      like.items);
+}
+
 Values moments_of(const BatchView& batch, RowSpan rows, std::optional<size_t> order_column) {
   if (batch.past) {
     const Integers moments(rows.size());
@@ -229,11 +237,28 @@ void Program::set_output(std::shared_ptr<const Schema> schema,
     computes_lengths_ |= schema->columns[column].ragged();
   }
   output_ = std::move(schema);
+  note_needs();
+}
+
+void Program::note_needs() {
+  for_past_ = for_request_ = std::vector<bool>(nodes_.size());
+  for (auto [column, node] : computed_) for_request_[node] = true;
+  for (size_t node = nodes_.size(); node--;) {
+    if (const auto* call = std::get_if<Call>(&nodes_[node])) {
+      for (size_t operand : call->operands) {
+        if (for_past_[node]) for_past_[operand] = true;
+        if (for_request_[node]) for_request_[operand] = true;
+      }
+    } else if (const auto* back = std::get_if<History>(&nodes_[node])) {
+      for_past_[node] = for_past_[back->operand] = for_past_[back->moments] = true;
+      for_request_[back->moments] = true;
+    }
+  }
 }
 
 template <class Use>
-Program::Pasts Program::for_each_part(const BatchView& batch, Pasts pasts, Room& room,
-                                      Use use) const {
+Program::Pasts Program::for_each_part(const BatchView& batch, const std::vector<bool>* wanted,
+                                      Pasts pasts, Room& room, Use use) const {
   const size_t whole = room.size;
   size_t first = 0, most_rows = kMostPartRows;
   while (true) {
@@ -244,7 +269,7 @@ Program::Pasts Program::for_each_part(const BatchView& batch, Pasts pasts, Room&
     Part part;
     try {
       Pasts later = pasts;
-      part = computed(batch, rows, later);
+      part = computed(batch, wanted, rows, later);
       pasts = std::move(later);
     } catch (const NoRoom& lack) {
       if (!can_shrink) throw;
@@ -259,15 +284,16 @@ Program::Pasts Program::for_each_part(const BatchView& batch, Pasts pasts, Room&
 }
 
 Program::Pasts Program::pasts_before(const BatchView& batch, Room& room) const {
-  if (!histories_ || !batch.past || !batch.past->real_rows) return Pasts(histories_);
+  if (!histories_ || !batch.past) return Pasts(histories_);
   BatchView past = *batch.past;
   const int64_t one_group[] = {0, int64_t(past.real_rows)};
   past.group_offsets = Integers::borrowed(one_group, 2);
-  return for_each_part(past, Pasts(histories_), room, [](const Part&) {});
+  return for_each_part(past, &for_past_, Pasts(histories_), room, [](const Part&) {});
 }
 
 Columns Program::run(const BatchView& batch, Room& room) const {
   const Pasts pasts = pasts_before(batch, room);
+  const std::vector<bool>* const wanted = batch.past ? &for_request_ : nullptr;
   const RowSpan all{0, batch.real_rows};
   Assembler out(*output_, batch.real_rows, batch.rows);
   for (auto [column, source] : copied_) out.measure(column, batch.columns.at(source), all);
@@ -276,7 +302,7 @@ Columns Program::run(const BatchView& batch, Room& room) const {
   if (computes_lengths_) {
     const size_t before = room.taken;
     size_t bytes = 0;
-    for_each_part(batch, pasts, room, [&](Part part) {
+    for_each_part(batch, wanted, pasts, room, [&](Part part) {
       for (size_t i = 0; i < computed_.size(); ++i) {
         bytes += out.measure(computed_[i].first, view_of(part.results[i]), part.rows);
         part.results[i].shape = {};  // The output has it now.
@@ -295,14 +321,15 @@ Columns Program::run(const BatchView& batch, Room& room) const {
       out.copy(computed_[i].first, view_of(part.results[i]), part.rows);
     }
   };
-  if (kept.empty()) for_each_part(batch, pasts, room, copy);
+  if (kept.empty()) for_each_part(batch, wanted, pasts, room, copy);
   for (const Part& part : kept) copy(part);
   Columns columns = std::move(out).finish();
   columns.group_offsets.assign(batch.group_offsets.begin(), batch.group_offsets.end());
   return columns;
 }
 
-Program::Part Program::computed(const BatchView& batch, RowSpan rows, Pasts& pasts) const {
+Program::Part Program::computed(const BatchView& batch, const std::vector<bool>* wanted,
+                                RowSpan rows, Pasts& pasts) const {
   std::vector<Values> done;
   done.reserve(nodes_.size());
   // Later results then get memory that is still in the cache.
@@ -311,7 +338,9 @@ Program::Part Program::computed(const BatchView& batch, RowSpan rows, Pasts& pas
   };
   Operands operands;
   for (const Node& node : nodes_) {
-    if (const auto* call = std::get_if<Call>(&node)) {
+    if (wanted && !(*wanted)[done.size()]) {
+      done.emplace_back();
+    } else if (const auto* call = std::get_if<Call>(&node)) {
       operands.clear();
       for (size_t number : call->operands) operands.push_back(&done.at(number));
       done.push_back(call->operation(operands));
@@ -320,8 +349,9 @@ Program::Part Program::computed(const BatchView& batch, RowSpan rows, Pasts& pas
       done.push_back((*source)(batch, rows));
     } else if (const auto* back = std::get_if<History>(&node)) {
       const Integers& moments = done.at(back->moments).integers();
-      done.push_back(
-          fleetfeed::history(done.at(back->operand), back->most, moments, pasts[back->past]));
+      Past& past = pasts[back->past];
+      const Values& added = batch.past ? no_values(rows.size(), past) : done.at(back->operand);
+      done.push_back(fleetfeed::history(added, back->most, moments, past));
       free_if_spent(back->operand);
     } else {
       done.push_back(std::get<Values>(node));

@@ -69,9 +69,13 @@ class Program {
   template <class Kind>
   size_t add(Kind node);
   template <class Use>
-  Pasts for_each_part(const BatchView& batch, Pasts pasts, Room& room, Use use) const;
+  Pasts for_each_part(const BatchView& batch, const std::vector<bool>* wanted, Pasts pasts,
+                      Room& room, Use use) const;
   Pasts pasts_before(const BatchView& batch, Room& room) const;
-  Part computed(const BatchView& batch, RowSpan rows, Pasts& pasts) const;
+  // Only the nodes that are `wanted`, unless that is null.
+  Part computed(const BatchView& batch, const std::vector<bool>* wanted, RowSpan rows,
+                Pasts& pasts) const;
+  void note_needs();
 
   const std::shared_ptr<const Schema> input_;
   std::vector<Node> nodes_;
@@ -82,6 +86,9 @@ class Program {
   std::vector<std::pair<size_t, size_t>> computed_, copied_;
   bool computes_lengths_ = false;
   size_t histories_ = 0;
+  // By node, whether it is computed for a request's past, and for the rows that have a past. Each
+  // may lack the columns of the other.
+  std::vector<bool> for_past_, for_request_;
 };
 
 }  // namespace fleetfeed

@@ -131,6 +131,12 @@ class CellParser : public ValueParser {
     if (target.column_count == 1 && target.width) add_missing_cell(target);
   }
 
+  // Bytes have no blanks, brackets or separators, unless their slot itself says that they do.
+  bool is_opaque(const Target& target, std::string_view bytes) const {
+    return target.takes_text() && !target.has_own_separator && !bytes.empty() &&
+           !is_among_null_values(bytes);
+  }
+
   bool has_absent_cell(size_t column) const {
     return column < absent_cells.size() && !absent_cells[column].empty();
   }

@@ -78,12 +78,6 @@ class TableParser : public CellParser {
   static T value_at(const TableColumn& column, size_t at) {
     return load<T>(column.values + at * sizeof(T));
   }
-
-  // Bytes have no blanks, brackets or separators, unless their slot itself says that they do.
-  bool is_opaque(const Target& target, std::string_view bytes) const {
-    return target.takes_text() && !target.has_own_separator && !bytes.empty() &&
-           !is_among_null_values(bytes);
-  }
 };
 
 }  // namespace fleetfeed

@@ -422,6 +422,79 @@ class LibsvmParser(CellParser, _LineParser):
         self, writer: RowWriter, targets: Sequence[Target], rules: CellRules, has_fields: bool, /
     ) -> None: ...
 
+class RequestParser:
+    def __init__(
+        self,
+        target: Target,
+        rules: CellRules,
+        source: str,
+        in_hex: Sequence[bool],
+        is_spaced: bool,
+        minds_gaps: bool,
+        drops_zeros: bool,
+        /,
+    ) -> None: ...
+
+class TypedValue:
+    """A value of a request that none of Python's plain types can stand for."""
+
+    @staticmethod
+    def gap() -> TypedValue: ...
+    @staticmethod
+    def time(micros: int, /) -> TypedValue: ...
+    @staticmethod
+    def float32(value: float, /) -> TypedValue: ...
+    @staticmethod
+    def string(text: bytes, /) -> TypedValue: ...
+    @staticmethod
+    def decimal(text: str | bytes, /) -> TypedValue: ...
+
+class BadCell(Exception):
+    """Has the slot's number, the row, the problem (empty if its ways disagree) and a token."""
+
+class WrongLength(Exception):
+    """Has the column's index, and its number of rows."""
+
+class RequestReader:
+    """Each slot has ways: a parser and its columns' indices, -1 if absent. Or it is blank."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        slots: Sequence[Sequence[tuple[RequestParser, Sequence[int]]]],
+        ragged: type,
+        /,
+    ) -> None: ...
+    def read(
+        self,
+        columns: list[Any],
+        shared_from: int,
+        rows: int,
+        make_plain: Callable[[int], None],
+        room: int,
+        /,
+    ) -> Table: ...
+
+class Table:
+    def computed(
+        self,
+        program: Program,
+        output: Schema,
+        past: Table | None,
+        past_rows: int,
+        group_offsets: Sequence[int] | None,
+        room: int,
+        /,
+    ) -> Table: ...
+
+class Outlet:
+    """Each slot has a name, a column and a row's shape. Strings come as a `ragged` of bytes."""
+
+    def __init__(
+        self, slots: Sequence[tuple[str, int, Sequence[int] | None]], ragged: type, /
+    ) -> None: ...
+    def fill(self, result: dict[str, Any], table: Table, /) -> None: ...
+
 class TableParser(CellParser):
     def __init__(
         self, writer: RowWriter, targets: Sequence[Target], rules: CellRules, /

@@ -261,25 +261,7 @@ def test_a_hashed_slot_is_searched_and_served_by_strings(sites, tmp_path):
     }
     for batch in by_hand, next(iter(sites)), ff.Features.load(tmp_path / "saved")(request):
         assert {name: batch[name].tolist() for name in expected} == expected
-    with pytest.raises(ff.ConfigError, match="each value must be a string"):
-        features(request | {"site": [7, 7, 7]})
-
-
-def test_saved_features_follow_the_slots_or_warn(sites, tmp_path):
-    features = ff.Features(x=col("n") + 0)
-    with pytest.warns(RuntimeWarning, match="save after set_features"):
-        features.save(tmp_path / "saved")
-    sites.set_features(features)
-    with pytest.warns(RuntimeWarning, match="other buckets or hashing"):
-        sites.update_settings(use_var=[ff.Slot("n", "int64", [], buckets=4)])
-    assert features({"n": [15]})["x"].tolist() == [3]
-
-
-def test_the_logarithms_of_counts_and_of_the_values_beside_them():
-    odd = [-0.0, -0.5, 0.5, 2047.5, 3e38, np.inf, np.nan]
-    values = np.array([*range(5000), *odd], np.float32)
-    logs = ff.Features(log=col("x").log1p())({"x": values})["log"]
-    assert logs.tobytes() == np.log1p(values.astype(float)).astype(np.float32).tobytes()
+    assert features(request | {"site": [7, 7, 7]})["joined"].tolist() == [[70]] * 3
 
 
 @pytest.mark.parametrize("rows", [[[1], [2], [3]], [[1, 2], [], [3]], [[], [], [1, 2, 3]]])

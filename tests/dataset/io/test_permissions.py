@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from checkout import FIXTURES
 from samples import loaded, rows_of, write_parts
 
 import fleetfeed as ff
@@ -13,7 +14,7 @@ from fleetfeed.cli import caches
 
 ACL, NOBODY = "system.posix_acl_access", 65534
 WRITERS = {
-    "features": lambda path: ff.Features(twice=ff.col("id") * 2).save(path),
+    "features": lambda path: ff.Features.load(FIXTURES / "features-v2.bin").save(path),
     "records": lambda path: ff.FileInstantDataset.write(
         path, [ff.Slot("id", "int64", shape=[1])], [{"id": [7]}]
     ),

@@ -1,0 +1,151 @@
+// Finds a request's values in Python's lists and numpy's arrays. Nothing here runs Python code, so
+// no other thread can change a list or use a parser meanwhile.
+#pragma once
+
+#include "bindings/common.h"
+#include "parse/request.h"
+
+namespace fleetfeed {
+
+// Python must first turn the column into what this file knows.
+struct NotPlain {};
+
+// A value that none of Python's plain types can stand for, such as a time.
+struct TypedValue {
+  Value value;
+  std::string text;
+};
+
+class RequestColumn {
+ public:
+  // With `is_shared`, the object is one cell. `ragged` is the class Ragged.
+  RequestColumn(py::handle given, bool is_shared, py::handle ragged)
+      : object_(py::reinterpret_borrow<py::object>(given)), is_shared_(is_shared) {
+    if (is_shared) return;
+    if (is_list(given.ptr())) {
+      rows_ = PySequence_Fast_GET_SIZE(given.ptr());
+    } else if (py::type::handle_of(given).is(ragged)) {
+      use_numbers(given.attr("values"));
+      use_offsets(given.attr("offsets"));
+    } else {
+      use_numbers(object_);
+    }
+  }
+
+  size_t rows() const { return rows_; }
+  bool is_shared() const { return is_shared_; }
+
+  // All rows' values, if the parser would leave them as they are.
+  std::optional<std::string_view> as_it_is(const RequestParser& parser) const {
+    const size_t width = parser.target().width;
+    if (!numbers_ || offsets_ || !width || width != width_ || !parser.takes_as_it_is(type_))
+      return {};
+    return std::string_view(numbers_, rows_ * width * kValueSize[parser.target().kind]);
+  }
+
+  // Returns whether the cell is a list. Nested lists are flattened.
+  [[gnu::always_inline]] bool find(size_t row, AppendBuffer<Value>& values) const {
+    values.clear();
+    if (!numbers_) {
+      PyObject* const cell =
+          is_shared_ ? object_.ptr() : PySequence_Fast_GET_ITEM(object_.ptr(), row);
+      if (!is_list(cell)) return values.push_back(value_of(cell)), false;
+      return find_items(cell, values, 0), true;
+    }
+    const size_t end = offsets_ ? offsets_[row + 1] : (row + 1) * width_;
+    for (size_t at = offsets_ ? offsets_[row] : row * width_; at != end; ++at) {
+      values.push_back(number_at(at));
+    }
+    return has_lists_;
+  }
+
+ private:
+  static constexpr unsigned kMaxDepth = 32;
+
+  static bool is_list(PyObject* object) { return PyList_Check(object) || PyTuple_Check(object); }
+
+  static void find_items(PyObject* list, AppendBuffer<Value>& values, unsigned depth) {
+    if (depth > kMaxDepth) throw NotPlain{};
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(list); ++i) {
+      PyObject* const item = PySequence_Fast_GET_ITEM(list, i);
+      is_list(item) ? find_items(item, values, depth + 1) : values.push_back(value_of(item));
+    }
+  }
+
+  [[gnu::always_inline]] static Value value_of(PyObject* object) {
+    if (PyLong_Check(object)) {
+      int overflow;
+      const int64_t integer = PyLong_AsLongLongAndOverflow(object, &overflow);
+      if (!overflow) return {PyBool_Check(object) ? Value::kBool : Value::kSigned, integer};
+      const uint64_t large = PyLong_AsUnsignedLongLong(object);
+      if (!PyErr_Occurred()) return {Value::kUnsigned, int64_t(large)};
+    } else if (PyUnicode_Check(object)) {
+      Py_ssize_t size;
+      const char* const text = PyUnicode_AsUTF8AndSize(object, &size);
+      if (text) return {Value::kString, 0, 0, {text, size_t(size)}};
+    } else if (object == Py_None) {
+      return {Value::kMissing};
+    } else if (PyFloat_Check(object)) {
+      return {Value::kFloat64, 0, PyFloat_AS_DOUBLE(object)};
+    }
+    return rarer_value_of(object);
+  }
+
+  [[gnu::noinline]] static Value rarer_value_of(py::handle object) {
+    PyErr_Clear();
+    if (PyBytes_Check(object.ptr())) {
+      return {Value::kBinary, 0, 0, py::reinterpret_borrow<py::bytes>(object)};
+    }
+    if (!py::type::handle_of(object).is(py::type::handle_of<TypedValue>())) throw NotPlain{};
+    const auto& [value, text] = object.cast<const TypedValue&>();
+    return {value.type, value.integer, value.real, text};
+  }
+
+  // A subclass, such as a masked array, may mean more than its numbers.
+  template <class T>
+  static bool is_array_of(py::handle object) {
+    const bool is_array = Py_TYPE(object.ptr()) == py::detail::npy_api::get().PyArray_Type_;
+    return is_array && py::isinstance<Array<T>>(object);
+  }
+
+  void use_numbers(py::object given) {
+    type_ = is_array_of<int64_t>(given)    ? Value::kSigned
+            : is_array_of<float>(given)    ? Value::kFloat32
+            : is_array_of<double>(given)   ? Value::kFloat64
+            : is_array_of<uint64_t>(given) ? Value::kUnsigned
+                                           : throw NotPlain{};
+    const auto array = py::reinterpret_borrow<py::array>(object_ = std::move(given));
+    if (array.ndim() == 0 || !array.data()) throw NotPlain{};
+    numbers_ = static_cast<const char*>(array.data());
+    rows_ = array.shape(0);
+    has_lists_ = array.ndim() > 1;
+    for (int axis = 1; axis < array.ndim(); ++axis) width_ *= array.shape(axis);
+  }
+
+  void use_offsets(py::object given) {
+    if (has_lists_ || !is_array_of<int64_t>(given)) throw NotPlain{};
+    const auto array = py::reinterpret_borrow<Array<int64_t>>(offsets_owner_ = std::move(given));
+    const int64_t *first = array.data(), *last = first + array.size();
+    if (first == last || *first < 0 || size_t(last[-1]) > rows_ || !std::is_sorted(first, last)) {
+      throw NotPlain{};
+    }
+    offsets_ = first;
+    rows_ = array.size() - 1;
+    has_lists_ = true;
+  }
+
+  Value number_at(size_t at) const {
+    if (type_ == Value::kFloat32) return {type_, 0, load<float>(numbers_ + 4 * at)};
+    if (type_ == Value::kFloat64) return {type_, 0, load<double>(numbers_ + 8 * at)};
+    return {type_, load<int64_t>(numbers_ + 8 * at)};
+  }
+
+  py::object object_, offsets_owner_;
+  bool is_shared_, has_lists_ = false;
+  size_t rows_ = 1, width_ = 1;
+  Value::Type type_ = Value::kMissing;
+  const char* numbers_ = nullptr;  // Null for Python's objects.
+  const int64_t* offsets_ = nullptr;
+};
+
+}  // namespace fleetfeed
