@@ -26,6 +26,7 @@ def code_of(page):
         ("vocabularies.md", "edges.shape == (3, 2) and len(tomorrow['item']) == rows"),
         ("selections.md", "'weight' in next(iter(both)) and 0 < len(long) < len(ds)"),
         ("negatives.md", "correction.shape == (batch.size, 20) and correction.max() < 0"),
+        ("serving.md", "inputs['clicks'].shape == (3, 3) and list(hours.inputs) == ['time']"),
         ("groups.md", "batch['seen'].shape == (starts[-1], 50)"),
     ],
 )

@@ -144,8 +144,10 @@ class RequestForm:
         """A column with the name of another slot is meant for that one."""
         return any(
             self._index_of(name, slot) != _ABSENT
-            or (all(self._index_of(each, slot) != _ABSENT for each in slot.columns_read)
-            and not all(each in self._slots for each in slot.columns_read))
+            or (
+                all(self._index_of(each, slot) != _ABSENT for each in slot.columns_read)
+                and not all(each in self._slots for each in slot.columns_read)
+            )
             for slot in self._slots[name].ways
         )
 

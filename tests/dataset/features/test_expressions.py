@@ -264,6 +264,13 @@ def test_a_hashed_slot_is_searched_and_served_by_strings(sites, tmp_path):
     assert features(request | {"site": [7, 7, 7]})["joined"].tolist() == [[70]] * 3
 
 
+def test_the_logarithms_of_counts_and_of_the_values_beside_them():
+    odd = [-0.0, -0.5, 0.5, 2047.5, 3e38, np.inf, np.nan]
+    values = np.array([*range(5000), *odd], np.float32)
+    logs = ff.Features(log=col("x").log1p())({"x": values})["log"]
+    assert logs.tobytes() == np.log1p(values.astype(float)).astype(np.float32).tobytes()
+
+
 @pytest.mark.parametrize("rows", [[[1], [2], [3]], [[1, 2], [], [3]], [[], [], [1, 2, 3]]])
 def test_padding_to_one_minds_the_rows_where_they_have_as_many_values_in_all(tmp_path, rows):
     text = "".join(" ".join(map(str, [len(row), *row])) + "\n" for row in rows)
