@@ -28,6 +28,8 @@ from fleetfeed.dataset.formats.user_tables import columns_of
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.options import AllOptions, Options
+from fleetfeed.dataset.profiling.measuring import measure
+from fleetfeed.dataset.profiling.profile import Profile
 from fleetfeed.dataset.schema.arrow_table import pyarrow
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.schema import Schema
@@ -257,6 +259,41 @@ class Dataset(ABC):
         peers = self._peers_for(fleet, "describe")
         with collective_call(peers, "describe") as exchange, self._scan(peers) as scan:
             return describe_slots(exchange, scan, slots)
+
+    def profile(self, against: "Dataset | Profile | None" = None, fleet: object = None) -> Profile:
+        """Counts in one pass what is missing, unknown and frequent in each slot and feature.
+
+        Args:
+            against: Another dataset, or an earlier profile. What has moved most then comes first.
+            fleet: Whose rows to cover, in a collective call. The default is each dataset's own.
+
+        Returns:
+            The figures by name, which are the same on every trainer.
+
+        Raises:
+            ConfigError: `against` is something else, or the files are not loaded.
+            DataError: The counts do not fit in memory, or with `spill_dir` on disk.
+            FleetError: A trainer failed, or passed something else as `against`.
+
+        Examples:
+            >>> ds.profile()["tags"].distinct
+            3
+            >>> ds.profile(against=ds)["tags"].drift
+            0.0
+        """
+        peers = self._peers_for(fleet, "profile")
+        with collective_call(peers, "profile") as exchange, self._scan(peers) as scan:
+            if isinstance(against, Dataset):
+                fleet = next((f for f in (fleet, against._fleet) if f is not None), self._fleet)
+            elif not (against is None or isinstance(against, Profile)):
+                raise ConfigError(f"against must be a dataset or a profile, not {against!r:.200}")
+            kind = "a dataset" if isinstance(against, Dataset) else "nothing"
+            entries = measure(
+                exchange, scan, against._summary if isinstance(against, Profile) else kind
+            )
+        own = Profile._of(entries, self._listing.paths)
+        other = against.profile(fleet=fleet) if isinstance(against, Dataset) else against
+        return own if other is None else own._beside(other)
 
     def to_arrow(self) -> Any:
         """Returns all of this trainer's rows as one `pyarrow.Table`, with their features.

@@ -30,12 +30,14 @@ __all__ = [
     "Loader",
     "MultiSlotDataGenerator",
     "MultiSlotStringDataGenerator",
+    "Profile",
     "QueueDataset",
     "Ragged",
     "ShuffleInDoubt",
     "ShuffleReport",
     "SkippedLines",
     "Slot",
+    "SlotProfile",
     "Statistics",
     "Vocabulary",
     "col",
@@ -65,11 +67,13 @@ _LAZY_MODULES = {
     "Fleet": "client.fleet",
     "InMemoryDataset": "dataset.paddle.in_memory",
     "Loader": "loader",
+    "Profile": "dataset.profiling.profile",
     "QueueDataset": "dataset.paddle.datasets",
     "Ragged": "dataset.schema.ragged",
     "ShuffleReport": "dataset.shuffle.report",
     "SkippedLines": "dataset.loading.bad_lines",
     "Slot": "dataset.schema.slot",
+    "SlotProfile": "dataset.profiling.slot_profile",
     "Statistics": "dataset.features.statistics",
     "Vocabulary": "dataset.features.vocabulary",
     "col": "dataset.features.expression",
@@ -100,6 +104,8 @@ if TYPE_CHECKING:
     from fleetfeed.dataset.paddle.feeder import DataFeeder, FeedVar
     from fleetfeed.dataset.paddle.in_memory import InMemoryDataset
     from fleetfeed.dataset.paddle.tree import write_tdm_tree
+    from fleetfeed.dataset.profiling.profile import Profile
+    from fleetfeed.dataset.profiling.slot_profile import SlotProfile
     from fleetfeed.dataset.read import read
     from fleetfeed.dataset.schema.batch import Batch
     from fleetfeed.dataset.schema.ragged import Ragged

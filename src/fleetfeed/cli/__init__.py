@@ -106,6 +106,7 @@ def _add_inspect(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--trainers", type=_positive, default=1, help="for the memory estimate")
     parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--html", metavar="FILE", help="also draw the files' profile as a page")
 
 
 def _inspect(options: argparse.Namespace) -> int:
@@ -123,7 +124,9 @@ def _inspect(options: argparse.Namespace) -> int:
     dataset = QueueDataset()
     dataset.init(use_var=slots or None, **settings)
     infer_format = "data_format" not in settings
-    report = inspection.inspect(options.files, dataset._settings, infer_format, options.trainers)
+    report = inspection.inspect(
+        options.files, dataset._settings, infer_format, options.trainers, options.html
+    )
     text = json.dumps(report, indent=2) if options.json else inspection.as_text(report)
     print(text.encode(errors="backslashreplace").decode(), flush=True)
     return int(report["bad_lines"] > 0)

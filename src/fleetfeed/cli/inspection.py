@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -15,12 +16,22 @@ from fleetfeed.cli.summaries import summarise
 from fleetfeed.dataset.io.listing import find_files
 from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.stream import Stream
+from fleetfeed.dataset.paddle.datasets import QueueDataset
+from fleetfeed.dataset.profiling.charts import require_matplotlib
+from fleetfeed.dataset.profiling.table import aligned
+from fleetfeed.dataset.profiling.wording import visible
+from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.store.budget import Budget
 
 
-def inspect(paths: Sequence[str], settings: Settings, infer_format: bool, trainers: int) -> Any:
-    """Reads the files once, in bounded memory. The result is plain JSON."""
+def inspect(
+    paths: Sequence[str], settings: Settings, infer_format: bool, trainers: int, html: str | None
+) -> Any:
+    """Reads the files once, in bounded memory, and again for a page. The result is plain JSON."""
+    if html is not None:
+        require_matplotlib()
     files, guesses_slots = find_files(paths, settings), not settings.use_var
     notes: Sequence[str] = ()
     if not settings.binary and (infer_format or guesses_slots):
@@ -28,12 +39,16 @@ def inspect(paths: Sequence[str], settings: Settings, infer_format: bool, traine
         settings, notes = inference.inferred(first, settings, infer_format)
     lenient = settings if settings.binary else replace(settings, on_error="skip", max_errors=2**62)
     stream = Stream(Listing(tuple(paths)).resolve(lenient), lenient, Budget().free_memory())
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "skipped [0-9]+ bad lines")
+    if html is not None:
+        stream.again("save them in one for --html")
+    with _skipping_quietly():
         rows, held, slots = summarise(stream, guesses_slots and settings.data_format == "csv")
     if guesses_slots and settings.data_format != "criteo":
         pairs = zip(settings.use_var, slots, strict=True)
         settings = replace(settings, use_var=tuple(fitted(*each, len(files) > 1) for each in pairs))
+        lenient = replace(lenient, use_var=tuple(map(_to_draw, lenient.use_var, settings.use_var)))
+    if html is not None:
+        _draw(paths, lenient, html)
     index = rows * _native.INDEX_BYTES_PER_ROW
     sums = {"held": held, "load": held + index, "shuffle": 2 * held + index}
     sums["shuffle_on_one_host"] = held + 3 * index
@@ -62,6 +77,27 @@ def inspect(paths: Sequence[str], settings: Settings, infer_format: bool, traine
     }
 
 
+@contextmanager
+def _skipping_quietly() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "skipped [0-9]+ bad lines")
+        yield
+
+
+def _to_draw(guessed: Variable, fitting: Variable) -> Variable:
+    """Words are kept, and gaps left empty, so that the page can show both as they are."""
+    slot = fitting if fitting.default in (None, (), guessed.default) else guessed
+    return replace(slot, dtype="string", hashed=False) if slot.hashed is True else slot
+
+
+def _draw(paths: Sequence[str], settings: Settings, html: str) -> None:
+    dataset = QueueDataset()
+    dataset._use(settings)
+    dataset.set_filelist(paths, share_among=ALONE)
+    with _skipping_quietly():
+        dataset.profile().save(html)
+
+
 def as_text(report: Any) -> str:
     table = [("slot", "type", "length", "mean", "empty", "range")]
     for slot in report["slots"]:
@@ -71,7 +107,7 @@ def as_text(report: Any) -> str:
         extent = _span(*ends)
         table.append(
             (
-                slot["name"] if slot["name"].isprintable() else repr(slot["name"]),
+                visible(slot["name"]),
                 "hashed" if slot["hashed"] else slot["dtype"],
                 _span(slot["shortest"], slot["longest"]),
                 f"{slot['mean_length']:.2f}",
@@ -79,13 +115,12 @@ def as_text(report: Any) -> str:
                 extent + (f", and {slot['not_finite']} not finite" if slot["not_finite"] else ""),
             )
         )
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     memory = {name: readable_size(size) for name, size in report["bytes_per_trainer"].items()}
     return "\n".join(
         [
             f"rows: {report['rows']:,}   files: {report['files']:,} "
             f"({readable_size(report['bytes'])})   format: {report['format']}\n",
-            *("  ".join(map(str.ljust, row, widths)).rstrip() for row in table),
+            *aligned(table),
             f"\nbad lines: {report['bad_lines']:,}",
             *(f"  {each['message']}" for each in report["first_bad_lines"]),
             f"memory per trainer, with {report['trainers']}: {memory['held']} held, "

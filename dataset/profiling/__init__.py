@@ -1,0 +1,1 @@
+"""What the data looks like, and how that has changed: counting it, comparing it and drawing it."""

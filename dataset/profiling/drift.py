@@ -1,0 +1,119 @@
+"""How far two sets of values are apart: their total variation distance, less what chance gives.
+
+The overlap of two histograms is the sum of the lesser share in each bin, and the distance is 1
+minus that. Two samples of sparse ids overlap little even if nothing has changed. So the overlap is
+divided by the least that dealing the same values out to the two sides at random would likely give.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fleetfeed.dataset.profiling.frequencies import Frequencies, Sample, Steps
+
+NOTABLE, SEVERE = 0.05, 0.25
+_DEVIATIONS = 3  # Chance falls that far short about once in a thousand times.
+_QUANTILES = 20
+_Floats = NDArray[np.float64]
+_log_gamma = np.vectorize(math.lgamma, otypes=[float])
+
+
+def of_values(first: Frequencies, second: Frequencies, defaults: Sequence[Any] = ()) -> float:
+    """Ids are compared one by one, numbers in bins, and plain integers in both ways.
+
+    Ids may all have changed although a default has stayed, so that is left out of them.
+    """
+    if not (first.total and second.total):
+        return 0.0
+    found = []
+    if first.steps and second.steps:
+        found.append(_of_numbers(first.steps, second.steps))
+    if {first.kind, second.kind} <= {"ids", "integers"}:
+        (a, a_size), (b, b_size) = _without(first, defaults), _without(second, defaults)
+        found.append(_of_samples(a, b, a_size, b_size))
+    return max(found, default=1.0)
+
+
+def of_bins(first: ArrayLike, second: ArrayLike) -> float:
+    """For the counts in the same bins."""
+    a, b = (Sample(np.flatnonzero(c), c[c > 0]) for c in map(np.asarray, (first, second)))
+    return _of_samples(a, b, int(a.counts.sum()), int(b.counts.sum()))
+
+
+def _without(side: Frequencies, left_out: Sequence[Any]) -> tuple[Sample, int]:
+    keys, counts, bar = side.sample
+    is_kept = ~np.isin(keys, np.array(left_out, np.int64))
+    return Sample(keys[is_kept], counts[is_kept], bar), side.total - int(counts[~is_kept].sum())
+
+
+def _of_numbers(*sides: Steps) -> float:
+    """The bins lie between both sides' quantiles, and a value that is one has a bin to itself."""
+    shares = np.linspace(0, 1, _QUANTILES + 1).tolist()
+    edges = np.unique(np.concatenate([side.at(*shares) for side in sides]))
+
+    def counts_of(side: Steps) -> NDArray[np.int64]:
+        bins = edges.searchsorted(side.values) + edges.searchsorted(side.values, "right")
+        return np.bincount(bins, side.counts).astype(np.int64)
+
+    return of_bins(*map(counts_of, sides))
+
+
+def _of_samples(first: Sample, second: Sample, first_size: int, second_size: int) -> float:
+    if not (first_size and second_size):
+        return 0.0
+    keys = np.union1d(first.keys, second.keys)
+    a, b = (side.counts_of(keys).astype(float) for side in (first, second))
+    chance = _Chance(first, second, first_size, second_size)
+    weight_a, weight_b = first.weights_of(a), second.weights_of(b)
+    # Both samples drew the same lots, so a key that is in the pickier one is in both.
+    weight_both = np.maximum(weight_a, weight_b) * (a * b > 0)
+
+    def summed(of_bin: Callable[[_Floats], _Floats]) -> float:
+        """Over all keys. A sample tells nothing of a key that it lacks, hence the three terms."""
+        totals, places = np.unique(np.concatenate([a, b, a + b]), return_inverse=True)
+        of_a, of_b, of_both = of_bin(totals)[places].reshape(3, -1)
+        return float(
+            (weight_a * of_a + weight_b * of_b + weight_both * (of_both - of_a - of_b)).sum()
+        )
+
+    overlap = float((weight_both * np.minimum(a / first_size, b / second_size)).sum())
+    least = summed(chance.overlap) - _DEVIATIONS * math.sqrt(max(0, summed(chance.variance)))
+    is_telling = least * (first_size + second_size) > 1e-3  # Less is a rounding error.
+    return round(max(0.0, 1 - overlap / least), 6) if is_telling else 0.0
+
+
+class _Chance:
+    """The overlap in a bin, if its `totals` values are dealt out to the two sides at random."""
+
+    def __init__(self, first: Sample, second: Sample, first_size: int, second_size: int) -> None:
+        self._samples, self._size = (first, second), first_size + second_size
+        self._p, self._q = first_size / self._size, second_size / self._size
+
+    def overlap(self, totals: _Floats) -> _Floats:
+        return np.maximum(0, totals / self._size - self._shortfall(totals))
+
+    def variance(self, totals: _Floats) -> _Floats:
+        p, q, mean, most = self._p, self._q, self.overlap(totals), totals / self._size
+        squares = totals * self._narrowing(totals) * (p / q + q / p) / 2 / self._size**2
+        # The first holds for large bins. The second is a bound, which is tight for small ones.
+        dealing = np.minimum(squares - (most - mean) ** 2, mean * (most - mean))
+        first, second = self._samples
+        weight = np.maximum(first.weights_of(totals * p), second.weights_of(totals * q))
+        variance: _Floats = np.maximum(0, dealing) + mean * most * (weight - 1)
+        return variance
+
+    def _shortfall(self, totals: _Floats) -> _Floats:
+        """By de Moivre's mean absolute deviation of a binomial."""
+        n = np.maximum(1, totals)
+        k = np.floor(n * self._p) + 1
+        log_ways = _log_gamma(n + 1) - _log_gamma(k) - _log_gamma(n - k + 1)
+        half = np.exp(log_ways + k * math.log(self._p) + (n - k + 1) * math.log(self._q))
+        shortfall: _Floats = half * np.sqrt(self._narrowing(n)) / (self._p * self._q * self._size)
+        return shortfall
+
+    def _narrowing(self, totals: _Floats) -> _Floats:
+        """Each side's size is fixed, so a bin that holds most values can vary only little."""
+        return (self._size - totals) / (self._size - 1)
