@@ -50,12 +50,13 @@ def _without(side: Frequencies, left_out: Sequence[Any]) -> tuple[Sample, int]:
 
 
 def _of_numbers(*sides: Steps) -> float:
-    """The bins lie between both sides' quantiles, and a value that is one has a bin to itself."""
-    shares = np.linspace(0, 1, _QUANTILES + 1).tolist()
-    edges = np.unique(np.concatenate([side.at(*shares) for side in sides]))
+    """The bins lie between both sides' quantiles. A value that is several has a bin to itself."""
+    shares = np.linspace(0, 1, _QUANTILES + 1)[1:-1].tolist()
+    edges, repeats = np.unique([side.at(*shares) for side in sides], return_counts=True)
+    common = edges[repeats > 1]
 
     def counts_of(side: Steps) -> NDArray[np.int64]:
-        bins = edges.searchsorted(side.values) + edges.searchsorted(side.values, "right")
+        bins = edges.searchsorted(side.values) + common.searchsorted(side.values, "right")
         return np.bincount(bins, side.counts).astype(np.int64)
 
     return of_bins(*map(counts_of, sides))
