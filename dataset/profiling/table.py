@@ -16,7 +16,7 @@ def table_of(shown: Comparison) -> str:
         "name": lambda entry: wording.visible(entry.name, _MOST_NAME),
         "type": wording.type_of,
         "drift": lambda entry: f"{wording.drift(entry)} {wording.cause(entry)}",
-        "missing": _both(wording.missing),
+        "missing": _both(lambda entry: wording.missing(entry) + "*" * bool(entry._gaps.default)),
         "unknown": _both(wording.unknown),
         "distinct": _both(wording.distinct),
         "length": _both(wording.length),
@@ -26,6 +26,8 @@ def table_of(shown: Comparison) -> str:
         del columns["drift"]
     rows = [[cell(entry) for cell in columns.values()] for entry in shown.entries.values()]
     lines = [wording.headline(shown), "", *aligned([list(columns), *rows])]
+    if any("*" in row[list(columns).index("missing")] for row in rows):
+        lines += ["", "* counts all values that equal the slot's default"]
     if shown.gone:
         lines += ["", f"no longer there: {', '.join(map(wording.visible, shown.gone))}"]
     return "\n".join(lines)

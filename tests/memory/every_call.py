@@ -256,6 +256,13 @@ def scans_of_groups():
     assert len(dataset.build_vocabulary(seen % 100_000, max_size=1000)["ids"]) == 1000
 
 
+@case("profile")
+def profile():
+    (dataset := wide()).set_features(ff.Features(ids=ff.col("ids").lookup(ff.Vocabulary([1]))))
+    found = dataset.profile()
+    assert (found["ids"].distinct, found["ids"].unknown) == (ROWS * IDS, 1)
+
+
 @case("to_arrow")
 def to_arrow():
     table = wide().to_arrow()
@@ -340,6 +347,11 @@ def stream_vocabulary():
 @case("describe")
 def stream_describe():
     assert queue().describe("wide")["wide"].mean.shape == (WIDTH,)
+
+
+@case("profile")
+def stream_profile():
+    assert queue().profile()["names"].lengths == {NAMES: ROWS}
 
 
 @case("to_arrow")

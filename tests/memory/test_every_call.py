@@ -36,7 +36,7 @@ WITHOUT_ROWS = {
         fleetfeed.negatives""",
     "is a result, which belongs to the caller": """
         fleetfeed.Batch fleetfeed.Ragged fleetfeed.ShuffleReport fleetfeed.SkippedLines
-        fleetfeed.Statistics fleetfeed.Vocabulary""",
+        fleetfeed.Profile fleetfeed.SlotProfile fleetfeed.Statistics fleetfeed.Vocabulary""",
     "holds one line or batch of the caller's at a time": """
         fleetfeed.DataFeeder fleetfeed.MultiSlotDataGenerator
         fleetfeed.MultiSlotStringDataGenerator _check_use_var_with_data_generator""",
