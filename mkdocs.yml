@@ -21,6 +21,7 @@ nav:
       - Spilling: spilling.md
       - Features: features.md
       - Vocabularies and statistics: vocabularies.md
+      - Profiles: profile.md
       - Serving: serving.md
       - Selections: selections.md
       - Groups and histories: groups.md

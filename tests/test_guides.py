@@ -1,6 +1,7 @@
 """The code in the guides runs, each page's as one script."""
 
 import re
+import runpy
 import subprocess
 import sys
 
@@ -51,6 +52,16 @@ def test_the_page_of_slots(tmp_path, monkeypatch):
         [["r-001"], [1772323200123000], [17], hashes("cars", "sport"), [300, 250], ["unknown"]],
         [["r-002"], [1772323204500000], [-1], [], [728, 90], ["unknown"]],
     ]
+
+
+def test_the_page_of_profiles(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(tutorial.FOLDER / "make_log.py"))
+    with ff.init():
+        exec(code_of("profile.md"), {"ff": ff})
+    [table] = re.findall(r"```text\n(.*?)```", (ROOT / "docs/profile.md").read_text(), re.S)
+    assert capsys.readouterr().out == table
+    assert ">shop<" in (tmp_path / "report.html").read_text()
 
 
 def test_the_recipes_on_two_trainers(tmp_path):

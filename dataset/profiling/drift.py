@@ -51,7 +51,7 @@ def _without(side: Frequencies, left_out: Sequence[Any]) -> tuple[Sample, int]:
 
 def _of_numbers(*sides: Steps) -> float:
     """The bins lie between both sides' quantiles. A value that is several has a bin to itself."""
-    shares = np.linspace(0, 1, _QUANTILES + 1)[1:-1].tolist()
+    shares = np.linspace(0, 1, _QUANTILES + 1)[1:].tolist()
     edges, repeats = np.unique([side.at(*shares) for side in sides], return_counts=True)
     common = edges[repeats > 1]
 

@@ -83,7 +83,7 @@ def scale_down(patch):
     patch.setattr(ledger, "_LEAST_BYTES", 8000)
     patch.setattr(tally, "_TABLE_BYTES_PER_SECTION", 4000)
     patch.setattr(tally, "_TABLE_BYTES_AT_ONCE", 9000)
-    patch.setattr(ranking, "_LEAST_SECTION_BYTES", 20_000)
+    patch.setattr(ranking, "LEAST_SECTION_BYTES", 20_000)
     patch.setattr(ranking, "_ENTRIES_AT_ONCE", 100)
     patch.setattr(seen_strings, "_MOST_BLOCK_BYTES", 1000)
     patch.setattr(counting, "_LEAST_BUFFER_BYTES", 400_000)

@@ -41,7 +41,7 @@ def day(number, rows, slots=SLOTS, **changes):
 
 @pytest.mark.parametrize(("before", "now"), [(400, 400), (9000, 9000), (30_000, 1500)])
 def test_ids_that_have_all_changed_come_first_and_sparse_ones_do_not(before, now):
-    changed = day(2, now, user=lambda ids: ids * 3, price=lambda prices: prices * 3)
+    changed = day(2, now, user=lambda ids: ids * 999_983, price=lambda prices: prices * 3)
     profile = changed.profile(against=day(1, before))
     assert list(profile)[:4] == ["user", "price", "request", "time"]
     assert profile["user"].drift == profile["time"].drift == 1

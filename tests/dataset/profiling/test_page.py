@@ -18,7 +18,7 @@ from fleetfeed.dataset.profiling import page
 TEXTS = {
     "<script>alert(1)</script>": "<script>alert(1)</script>",
     '$\\x$ "><img src=x> &amp;': '$\\x$ "><img src=x> &amp;',
-    "\x1b[2J\n\u202eevil\0": "\\x1b[2J\\n\\u202eevil\\x00",
+    "\x1b[2J\n\u202eevil\x9b": "\\x1b[2J\\n\\u202eevil\\x9b",
     "北京 שלום": "北京 שלום",
 }
 TAGS = """html head meta title body style div header section details summary h1 h2 h3 h4 p a b i br

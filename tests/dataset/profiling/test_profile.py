@@ -35,7 +35,7 @@ FEATURES = {
 }
 
 
-def write_csv(folder, count=5000):
+def write_csv(folder, count=4800):
     draw = random.Random(0)
 
     def maybe(value):
@@ -150,7 +150,7 @@ def test_it_is_the_same_on_any_number_of_trainers(cluster, tmp_path, setup):
 
 
 def test_counts_that_do_not_fit_go_to_disk_or_are_refused(tmp_path):
-    ids = np.random.default_rng(0).zipf(1.02, 400_000) >> 12
+    ids = np.random.default_rng(0).integers(0, 10**6, 800_000) << 20
     dataset = table([ff.Slot("ids", "int64", [8])], ids=ids.reshape(-1, 8))
     expected = figures_of(dataset.profile()["ids"])
     assert expected["distinct"] == len(np.unique(ids))
@@ -158,9 +158,9 @@ def test_counts_that_do_not_fit_go_to_disk_or_are_refused(tmp_path):
     with pytest.raises(ff.DataError, match=r"would need \d+ more bytes.*set spill_dir"):
         dataset.profile()
     dataset.update_settings(spill_dir=tmp_path)
-    before = metrics.snapshot()["spilled_bytes"]
+    before = metrics.totals["spilled_bytes"]
     assert figures_of(dataset.profile()["ids"]) == expected
-    assert metrics.snapshot()["spilled_bytes"] > before
+    assert metrics.totals["spilled_bytes"] > before
 
 
 def test_features_of_groups_need_no_shuffle(tmp_path):
@@ -217,4 +217,4 @@ def test_the_ranks_must_pass_the_same():
     for pair in (first, None), (first, first.profile()), (first.profile(), second.profile()):
         assert all("differ in the argument against" in str(each) for each in outcomes(*pair))
     assert all("must be a dataset or a profile" in str(each) for each in outcomes("day-1", None))
-    assert [each["x"].against.distinct for each in outcomes(first, second)] == [2, 2]
+    assert [each["value"]["x"].against.distinct for each in outcomes(first, second)] == [2, 2]
