@@ -104,18 +104,23 @@ def possible_ways(
     ]
 
 
-def request_parser(slot: Variable) -> _native.RequestParser:
-    """Without a reading, only the slot's own rules apply. With none, cells are taken as given."""
-    reading = slot.reading or Reading("table", (slot.name,))
-    has_rules = slot.hashed == "value" or not replace(slot, hashed=False).is_plain
-    formats = {slot.name: reading.time_format} if reading.holds_only_times else reading.time_format
-    settings = Settings(
+def settings_of(reading: Reading, name: str) -> Settings:
+    """Those that read the cells of the slot with this name so."""
+    formats = {name: reading.time_format} if reading.holds_only_times else reading.time_format
+    return Settings(
         null_values=reading.null_values,
         list_separator=reading.list_separator,
         decimal="," if reading.decimal == "," else ".",
         missing_value=reading.missing_value,
         time_format=formats,
     )
+
+
+def request_parser(slot: Variable) -> _native.RequestParser:
+    """Without a reading, only the slot's own rules apply. With none, cells are taken as given."""
+    reading = slot.reading or Reading("table", (slot.name,))
+    has_rules = slot.hashed == "value" or not replace(slot, hashed=False).is_plain
+    settings = settings_of(reading, slot.name)
     return _native.RequestParser(
         target_of(Schema.of([slot]).fields[0], settings, len(reading.columns)),
         rules_of(settings),

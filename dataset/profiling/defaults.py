@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.formats.findings import Findings
+from fleetfeed.dataset.formats.readings import settings_of
 from fleetfeed.dataset.formats.tables import TableReader
 from fleetfeed.dataset.io.file import File
 from fleetfeed.dataset.io.pieces import Piece
 from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.schema.reading import Reading
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.settings import Settings
@@ -33,15 +35,15 @@ class Default(NamedTuple):
         return found
 
 
-def default_of(slot: Variable, schema: Schema, settings: Settings) -> Default | None:
-    given = slot.default
-    if given is None and slot.dtype == "float32" and slot.dims is not None and not slot.is_weight:
-        given = settings.missing_value
-        given = 0 if given is None and settings.data_format == "criteo" else given
+def default_of(slot: Variable) -> Default | None:
+    given, reading = slot.default, slot.reading or Reading("table", (slot.name,))
+    if given is None and slot.dtype == "float32" and slot.dims is not None:
+        given = reading.missing_value
     if given in (None, ()):
-        is_filled = schema.drop_zeros and slot.dims is None and slot.dtype in ("int64", "float32")
+        is_filled = reading.drop_zeros and slot.dims is None and slot.dtype in ("int64", "float32")
         return Default(np.zeros(1, slot.dtype), True, [0]) if is_filled else None
-    values = _read_as_cell(replace(slot, default=given, columns=(slot.name,)), settings)
+    alone = replace(slot, default=given, columns=(slot.name,))
+    values = _read_as_cell(alone, settings_of(reading, slot.name))
     if not len(values) or (values != values).all():
         return None
     is_list = isinstance(given, tuple)
@@ -51,7 +53,7 @@ def default_of(slot: Variable, schema: Schema, settings: Settings) -> Default | 
 def _read_as_cell(slot: Variable, settings: Settings) -> NDArray[Any]:
     schema = Schema.of([slot])
     writer = _native.RowWriter(schema.native, False)
-    reader = TableReader(schema, replace(settings, pipe_command="cat"), writer, Findings())
+    reader = TableReader(schema, settings, writer, Findings())
     list(reader.read(Piece(File("", None), data={slot.name: [None]}), threading.Event()))
     values = Columns.of(schema, writer.take()).flat(schema.slots[slot.name])
     return _native.string_ids(values) if slot.dtype == "string" else values.copy()

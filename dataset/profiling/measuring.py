@@ -57,10 +57,7 @@ class _Pass:
         self._looked_up = np.zeros((len(self._probes), len(LookedUp._fields)), np.uint64)
         self.values = Values(scan, {**features, **self._probes})
         self.are_strings: list[bool] = []  # For each tally.
-        self._defaults = {
-            name: default_of(slot, scan.schema, scan.settings)
-            for name, slot in scan.schema.variables.items()
-        }
+        self._defaults = {name: default_of(slot) for name, slot in scan.schema.variables.items()}
         self._slots = {
             name: Series.of_slot(slot, self._new_tally, self._defaults[name])
             for name, slot in scan.schema.variables.items()

@@ -48,7 +48,7 @@ class Series:
         """With each of its columns, if they are likely to mean different things."""
         are_ids = bool(slot.hashed or slot.buckets)
         whole = cls(slot, new_tally, are_ids, default)
-        width, names = whole._width or 0, slot.columns
+        width, names = whole._width or 0, slot.columns_read
         are_named = len(set(names)) == width and slot.dtype != "string"
         if 1 < width <= MOST_COLUMNS and (slot.dtype == "float32" or are_named):
             for place, name in enumerate(names if are_named else map(str, range(width))):

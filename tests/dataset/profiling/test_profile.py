@@ -44,7 +44,7 @@ def write_csv(folder, count=4800):
     folder.mkdir()
     for part in range(2):
         with open(folder / f"{part}.csv", "w", newline="") as file:
-            (writer := csv.writer(file)).writerow("user city words tags price w h time".split())
+            (writer := csv.writer(file)).writerow(["user", "city", "words", "tags", "price", "w", "h", "time"])
             writer.writerows(
                 [
                     maybe(f"u{int(draw.paretovariate(0.3)) % 999}"),
@@ -77,7 +77,9 @@ def figures_of(entry):
 def profile_of_log(folder, options, fleet=None):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(counting, "_BYTES_PER_ROUND", 200_000)
-        log, stream = (ff.read(folder, SLOTS, fleet=fleet, stream=s, **options) for s in (False, True))
+        log, stream = (
+            ff.read(folder, SLOTS, fleet=fleet, stream=s, **options) for s in (False, True)
+        )
         for each in log, stream:
             each.set_features(ff.Features(**FEATURES))
         own = stream.profile(against=log.filter(ff.col("price") > 1).profile())
@@ -91,7 +93,9 @@ def test_the_figures_are_those_of_pandas(tmp_path):
     log = ff.read(write_csv(tmp_path / "log"), SLOTS, fleet=ff.ALONE)
     log.set_features(ff.Features(**FEATURES))
     profile = log.profile()
-    frame = pd.concat(pd.read_csv(each, dtype={"tags": str}) for each in sorted(tmp_path.glob("*/*")))
+    frame = pd.concat(
+        pd.read_csv(each, dtype={"tags": str}) for each in sorted(tmp_path.glob("*/*"))
+    )
     assert profile.rows == len(frame)
     assert list(profile) == [*(slot.name for slot in SLOTS), "padded", "padded first", "region"]
 
@@ -203,7 +207,12 @@ def test_a_vector_is_counted_to_three_digits():
     vectors = np.random.default_rng(0).normal(size=(300, 100)).astype("float32")
     vectors[0] = np.nan
     entry = table([ff.Slot("x", "float32", [100])], x=vectors).profile()["x"]
-    assert (entry.missing, entry.distinct, entry.most_frequent, entry.columns) == (1 / 300, None, [], {})
+    assert (entry.missing, entry.distinct, entry.most_frequent, entry.columns) == (
+        1 / 300,
+        None,
+        [],
+        {},
+    )
     counts, edges = entry.histogram
     assert abs(counts - np.histogram(vectors[1:], edges)[0]).max() <= 30
 
