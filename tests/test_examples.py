@@ -88,23 +88,28 @@ def test_deepfm_killed_in_mid_epoch_resumes_on_more_trainers_to_the_same_weights
     torch.testing.assert_close(resumed, whole, rtol=1e-4, atol=1e-5)
 
 
+@pytest.fixture(scope="module")
+def movielens(tmp_path_factory):
+    wheel = tmp_path_factory.mktemp("wheel")
+    install = ["pip", "install", "--quiet", "--no-deps", "--no-compile", "--target", wheel]
+    subprocess.run([sys.executable, "-m", *install, "recbole==1.2.1"], check=True)
+    return wheel / "recbole/dataset_example/ml-100k"
+
+
 @pytest.mark.heavy
 @pytest.mark.timeout(400)
-def test_the_sequence_model_ranks_each_users_late_ratings(tmp_path):
-    install = [
-        "pip",
-        "install",
-        "--quiet",
-        "--no-deps",
-        "--no-compile",
-        "--target",
-        tmp_path / "wheel",
-    ]
-    subprocess.run([sys.executable, "-m", *install, "recbole==1.2.1"], check=True)
-    script = [
-        ROOT / "examples/movielens/train.py",
-        tmp_path / "wheel/recbole/dataset_example/ml-100k",
-    ]
+def test_two_towers_find_the_held_out_films(tmp_path, movielens):
+    script = [ROOT / "examples/two_tower/train.py", movielens, "1"]
+    with Job(tmp_path, [*TORCHRUN, "--nproc-per-node=2", *script]) as job:
+        [(recall, users)] = re.findall(r"recall at 20 (\S+) for (\d+)", job.finish())
+    assert float(recall) > 0.17  # Popularity gives 0.13.
+    assert int(users) == 943
+
+
+@pytest.mark.heavy
+@pytest.mark.timeout(400)
+def test_the_sequence_model_ranks_each_users_late_ratings(tmp_path, movielens):
+    script = [ROOT / "examples/movielens/train.py", movielens]
     with Job(tmp_path, [*TORCHRUN, "--nproc-per-node=2", *script]) as job:
         auc, scored = re.findall(r"per-user AUC (\S+) on (\d+)", job.finish())[-1]
     assert float(auc) > 0.65
