@@ -106,7 +106,8 @@ def expressions_of(wanted: object, scan: Scan) -> dict[str, Expression]:
     """By name. One that has none is called after the first slot that it reads."""
     if isinstance(wanted, Features):
         return dict(wanted._expressions)
-    if isinstance(wanted, Mapping):
+    # Any other mapping, such as earlier vocabularies, is a list of its keys.
+    if isinstance(wanted, Mapping) and any(map(_says_what_to_compute, wanted.values())):
         return {
             checks.text("a name in slots", name): _expression(each, scan)
             for name, each in wanted.items()
@@ -119,6 +120,10 @@ def expressions_of(wanted: object, scan: Scan) -> dict[str, Expression]:
             f"slots has a name twice: {names}; to name expressions, pass {{name: expression}}"
         )
     return dict(zip(names, expressions, strict=True))
+
+
+def _says_what_to_compute(value: object) -> bool:
+    return isinstance(value, (str, Expression)) or callable(value)
 
 
 def _expression(given: object, scan: Scan) -> Expression:

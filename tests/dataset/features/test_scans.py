@@ -169,14 +169,14 @@ def test_a_name_means_the_stored_slot_or_else_the_feature():
     def means(wanted):
         return {name: float(each.mean) for name, each in dataset.describe(wanted).items()}
 
-    assert means(None) == means("x") == {"x": 2}
+    assert means(None) == means("x") == means(dataset.describe()) == {"x": 2}
     assert means(["added", "x"]) == {"added": 3, "x": 2}
     assert means(features) == means([ff.col("x") * 10, "added"]) == {"x": 20, "added": 3}
     assert means({"a": "x", "x": "added"}) == {"a": 2, "x": 3}
     for wanted, problem in [
         ("y", r"slots are \['x'\], and the features \['x', 'added'\]"),
         (["x", ff.col("x") + 1], "a name twice"),
-        ({"x": 3}, "names and expressions"),
+        ({"x": np.log1p}, "names and expressions"),
         ({"y": ff.col("y")}, "no slot 'y' is stored"),
     ]:
         with pytest.raises(ff.ConfigError, match=problem):

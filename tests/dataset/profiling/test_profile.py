@@ -44,7 +44,9 @@ def write_csv(folder, count=4800):
     folder.mkdir()
     for part in range(2):
         with open(folder / f"{part}.csv", "w", newline="") as file:
-            (writer := csv.writer(file)).writerow(["user", "city", "words", "tags", "price", "w", "h", "time"])
+            (writer := csv.writer(file)).writerow(
+                ["user", "city", "words", "tags", "price", "w", "h", "time"]
+            )
             writer.writerows(
                 [
                     maybe(f"u{int(draw.paretovariate(0.3)) % 999}"),
