@@ -6,6 +6,7 @@ import sys
 import capped
 import chart
 import features
+import join
 import load
 import loader
 import negatives
@@ -23,6 +24,7 @@ PARTS = {
     "host": shuffle.measure_one_host,
     "features": features.measure,
     "negatives": negatives.measure,
+    "join": join.measure,
     "multislot": load.measure_multislot,
 }
 CHARTED = {"spill", "features", "multislot"}

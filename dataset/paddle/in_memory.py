@@ -12,7 +12,7 @@ from fleetfeed.common.frames import dropping_locals_on_error
 from fleetfeed.common.seeds import draw_seed
 from fleetfeed.dataset.batching.cursor import Cursor
 from fleetfeed.dataset.batching.position import Position
-from fleetfeed.dataset.in_memory import MemoryDataset
+from fleetfeed.dataset.joining import JoiningDataset
 from fleetfeed.dataset.paddle import tdm, tree
 from fleetfeed.dataset.paddle.aliases import InMemoryAliases
 from fleetfeed.dataset.paddle.datasets import DatasetBase
@@ -25,7 +25,7 @@ from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.errors import ConfigError
 
 
-class InMemoryDataset(DatasetBase, MemoryDataset, InMemoryAliases):
+class InMemoryDataset(DatasetBase, JoiningDataset, InMemoryAliases):
     """Loads files into memory, shuffles the rows across trainers, and yields batches.
 
     Only one load, shuffle or release runs at a time, and a second raises `ConfigError`. So does

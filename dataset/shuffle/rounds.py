@@ -7,21 +7,19 @@ recipient then adds them to its piles on disk or, if it has the room, keeps them
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from itertools import chain, repeat
 from typing import NamedTuple
 
 from fleetfeed import _native
 from fleetfeed.common.background import Background
 from fleetfeed.common.progress import progress_bar
-from fleetfeed.dataset.shuffle.dispatch import Dispatch
 from fleetfeed.dataset.shuffle.exchange import Exchange, Traffic
 from fleetfeed.dataset.shuffle.plan import (
     SORT_BYTES_PER_ROW,
     Plan,
     Tallies,
-    decode_tallies,
     encode_tallies,
 )
+from fleetfeed.dataset.shuffle.relay import Relay
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.reserving import portion
 from fleetfeed.dataset.store.piles import ByHash
@@ -29,7 +27,7 @@ from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.spill import Spill
 from fleetfeed.dataset.store.spill_writers import KeyTooLarge, PileSorter
 from fleetfeed.errors import DataError, FleetError
-from fleetfeed.proto.coordinator_pb2 import Contribution, Count, Round
+from fleetfeed.proto.coordinator_pb2 import Contribution, Count
 
 # A slice should be worth a sync's wait, and give each peer a good message.
 _GOOD_SLICE_BYTES, _GOOD_BYTES_PER_PEER = 8 << 20, 256 << 10
@@ -59,9 +57,7 @@ class _Destination(NamedTuple):
 class Rounds:
     def __init__(self, exchange: Exchange, request: Request, plan: Plan) -> None:
         self._exchange, self._request, self._plan = exchange, request, plan
-        self._no_rows = _native.concatenate(plan.shard.schema.native, [], [])
-        self._own_checksum = self._rows_kept = self._disk_needed = 0
-        self._traffic = Traffic()
+        self._disk_needed = 0
 
     def run(self, outgoing: Tallies, incoming: Tallies) -> tuple[Rows, Moved]:
         """The tallies may be estimates."""
@@ -69,12 +65,14 @@ class Rounds:
         rows, size = map(sum, zip(*incoming, strict=True))
         destination, slice_bytes = self._reserve(outgoing, rows, size)
         self._exchange.phase = "transfer"
-        for arrived in self._arrivals(slice_bytes):
-            with self._writing():
-                destination.add(arrived)
-            del arrived  # It may be a giant group.
+        relay = Relay(self._exchange, plan, self._request.pace)
+        with progress_bar("shuffle", plan.shard.rows.bytes) as show:
+            for arrived in relay.arrivals(self._own_slices(slice_bytes, show), slice_bytes):
+                with self._writing():
+                    destination.add(arrived)
+                del arrived  # It may be a giant group.
         self._exchange.phase = "verify"
-        checksum = self._request.checked(plan, self._all_checksums)
+        checksum = self._request.checked(plan, relay.checksum)
         try:
             with self._writing():
                 new_rows = destination.finish()
@@ -85,7 +83,7 @@ class Rounds:
         if positions is not None and len(positions) != len(new_rows):
             raise _native.InvalidRows("the rows that came do not add up to this rank's shard")
         is_in_order = destination.puts_in_order
-        return new_rows, Moved(is_in_order, self._rows_kept, checksum, self._traffic)
+        return new_rows, Moved(is_in_order, relay.rows_kept, checksum, relay.traffic)
 
     def _reserve(self, outgoing: Tallies, rows: int, size: int) -> tuple[_Destination, int]:
         """Checks on all ranks that the new rows have room, and agrees on the size of a slice."""
@@ -118,47 +116,21 @@ class Rounds:
         count.slice_bytes = min(wanted, spare // _SLICES_HELD)
         return destination, self._exchange.sync(Contribution(count=count)).incoming.slice_bytes
 
-    def _arrivals(self, slice_bytes: int) -> Iterator[_native.Store]:
-        """Offers slice after slice, and then none, until no rank has any left."""
-        plan, old, done = self._plan, self._plan.shard.rows, 0
-        with progress_bar("shuffle", old.bytes) as show:
-            for rows, checksum in chain(self._own_slices(slice_bytes), repeat((self._no_rows, 0))):
-                self._own_checksum = (self._own_checksum + checksum) % 2**64
-                dispatch, is_sent = Dispatch(plan, rows, is_whole=False), False
-                while not is_sent:
-                    offer = Round(
-                        outgoing=encode_tallies(dispatch.outgoing),
-                        room=2 * slice_bytes,
-                        checksum=self._own_checksum,
-                    )
-                    result = self._exchange.sync(Contribution(round=offer)).round
-                    if result.is_over:
-                        self._all_checksums = result.checksum
-                        return
-                    is_sent = result.may_send
-                    sent = dispatch if is_sent else Dispatch(plan, self._no_rows, is_whole=False)
-                    yield self._transfer(sent, decode_tallies(result.incoming).tolist())
-                show(done := done + rows.bytes)
-
-    def _own_slices(self, slice_bytes: int) -> Iterator[tuple[_native.Store, int]]:
+    def _own_slices(
+        self, slice_bytes: int, show: Callable[[int], object]
+    ) -> Iterator[tuple[_native.Store, int]]:
         """Each with its checksum. The next is read and summed while this one moves."""
         plan = self._plan
         # A partial shuffle permutes the present order, and any other needs none.
         own = plan.shard.rows.slices(slice_bytes, in_order=plan.is_partial)
         read = partial(next, ((rows, plan.checksum_of(rows)) for rows in own), None)
-        present = read()
+        present, done = read(), 0
         while present is not None:
             is_giant = present[0].bytes > slice_bytes  # The next may be one too.
             coming = read if is_giant else Background("the next slice", read).result
             yield present
+            show(done := done + present[0].bytes)
             present = coming()
-
-    def _transfer(self, dispatch: Dispatch, incoming: Tallies) -> _native.Store:
-        arrived, traffic = self._exchange.transfer(dispatch, incoming, self._request.pace)
-        self._exchange.phase = "transfer"
-        self._rows_kept += incoming[self._plan.rank][0]
-        self._traffic = self._traffic.plus(traffic)
-        return arrived
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

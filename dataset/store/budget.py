@@ -55,6 +55,10 @@ class Budget:
         """This trainer's equal part of what the system has left, whatever the limit."""
         return self.for_result().tightest().available // self.trainers
 
+    def at_hand(self) -> int:
+        """What this trainer may take for work, under the limit and beside its neighbours."""
+        return min(self.for_work().tightest().available, self.free_memory())
+
     @property
     def space(self) -> SpillSpace | None:
         if self.spill_dir is None:
@@ -64,6 +68,10 @@ class Budget:
 
     def holding(self, more: int) -> "Budget":
         return replace(self, held=self.held + more)
+
+    def beside_buffers(self, size: int) -> "Budget":
+        """Like `holding`, for memory of which a little may come on top of the limit."""
+        return self.holding(max(0, size - LEAST_BUFFER_BYTES))
 
     def within(self, headroom: Headroom) -> "Budget":
         limit = max(1, self.held + headroom.available)

@@ -1,7 +1,7 @@
 """A shard's rows, whether they are in memory or on disk. `spill.py` has the latter."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from fleetfeed import _native
@@ -78,7 +78,13 @@ class MemoryRows(Rows):
 
     @classmethod
     def empty(cls, schema: Schema) -> "MemoryRows":
-        return cls(schema, _native.concatenate(schema.native, [], []))
+        return cls.of(schema, [])
+
+    @classmethod
+    def of(cls, schema: Schema, parts: Sequence[_native.Store]) -> "MemoryRows":
+        """One after another. Only the index is new."""
+        runs = [(part, 0, len(part)) for part in parts]
+        return cls(schema, _native.concatenate(schema.native, parts, runs))
 
     def __len__(self) -> int:
         return len(self.store)

@@ -22,5 +22,6 @@ inline std::string_view bytes_of(const py::buffer_info& view) {
 
 void bind_parsers(py::module_& module);
 void bind_requests(py::module_& module);
+void bind_joins(py::module_& module);
 
 }  // namespace fleetfeed

@@ -87,6 +87,7 @@ PYBIND11_MODULE(_native, module) {
   bind_parsers(module);
   bind_shuffle(module);
   bind_spill(module);
+  bind_joins(module);
   bind_batches(module);
   bind_counts(module);
   bind_statistics(module);

@@ -20,6 +20,12 @@ class RowWriter {
   const Schema& schema() const { return *store_.schema; }
   const Store& written() const { return store_; }
 
+  // Makes room for that many rows at once, which then get huge pages from the start.
+  void reserve(size_t rows, size_t bytes) {
+    store_.rows.reserve(rows);
+    room_for(bytes);
+  }
+
   // Returns the rows written since the last call. Later segments are small, so that a caller who
   // streams rows can free their memory soon after reading them.
   Store take() {
@@ -112,6 +118,22 @@ class RowWriter {
     pack(buffer_.view());
   }
 
+  // Writes the header of a row that has `rest` more bytes, and returns where it ends.
+  uint8_t* begin_row(size_t rest, RowForm form) {
+    const bool is_short = kLongSizeAt + rest >= kHeaderSize && kLongSizeAt + rest <= UINT8_MAX;
+    const size_t size = (is_short ? kLongSizeAt : kHeaderSize) + rest;
+    if (size > kMaxRowSize) throw std::length_error("an instance is larger than 1 GiB");
+    uint8_t* const out = room_for(size);
+    advance(size);
+    store_.rows.emplace_back(out);
+    store_.storage.add_extent(out, size);
+    store<uint64_t>(out, next_number++);
+    out[kSizeAt] = is_short ? size : 0;
+    out[kFormAt] = form.byte;
+    store<uint32_t>(out + kLongSizeAt, size);
+    return out + size - rest;
+  }
+
   // Writes a group of `bytes` of members. `fill` puts them at the address that it is given.
   template <class Fill>
   void write_group(size_t bytes, Fill fill) {
@@ -169,22 +191,6 @@ class RowWriter {
     }
     pack_row(schema(), instance,
              [this](size_t size, RowForm form) { return begin_row(size, form); });
-  }
-
-  // Writes the header of a row that has `rest` more bytes, and returns where it ends.
-  uint8_t* begin_row(size_t rest, RowForm form) {
-    const bool is_short = kLongSizeAt + rest >= kHeaderSize && kLongSizeAt + rest <= UINT8_MAX;
-    const size_t size = (is_short ? kLongSizeAt : kHeaderSize) + rest;
-    if (size > kMaxRowSize) throw std::length_error("an instance is larger than 1 GiB");
-    uint8_t* const out = room_for(size);
-    advance(size);
-    store_.rows.emplace_back(out);
-    store_.storage.add_extent(out, size);
-    store<uint64_t>(out, next_number++);
-    out[kSizeAt] = is_short ? size : 0;
-    out[kFormAt] = form.byte;
-    store<uint32_t>(out + kLongSizeAt, size);
-    return out + size - rest;
   }
 
   uint8_t* room_for(size_t size) {

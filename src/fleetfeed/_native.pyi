@@ -526,6 +526,46 @@ def merge(
 ) -> tuple[Store, int, int, int]:
     """Also the groups dropped for their size, those dropped for a conflict, and their rows."""
 
+class BadKey(Exception):
+    """Its args: the problem, the key's bytes, and two numbers, as in join_keys.h."""
+
+class Stretch:
+    def __init__(self, rows: Store, first: int, end: int, room: int, /) -> None: ...
+
+class JoinKey:
+    def __init__(
+        self,
+        schema: Schema,
+        columns: Sequence[int],
+        defaults: Sequence[bytes],
+        drops_zeros: bool,
+        /,
+    ) -> None: ...
+
+class JoinTable:
+    """join.h explains this and the functions after it."""
+
+    BYTES_PER_ENTRY: int
+    def __init__(self, entries: Store, keep: str | None, /) -> None: ...
+    def distinct(self) -> Store: ...
+    def answer(self, questions: Store, first: int, room: int, writer: RowWriter, /) -> int: ...
+
+def make_entries(
+    right: Stretch,
+    key: JoinKey,
+    piece_starts: Sequence[int],
+    columns: Sequence[int],
+    schema: Schema,
+    /,
+) -> tuple[Store, int]: ...
+def make_questions(left: Store, key: JoinKey, number: int, schema: Schema, /) -> Store: ...
+def as_entry(one_row: Store, schema: Schema, /) -> Store: ...
+def join(
+    left: Stretch, key: JoinKey, table: JoinTable, defaults: Store, schema: Schema, /
+) -> tuple[Store, int]: ...
+def new_memory_file() -> int:
+    """Its descriptor, for the caller to close."""
+
 class TdmSampler:
     def __init__(
         self,

@@ -1,0 +1,1 @@
+"""Adding the slots of one dataset to the rows of another, by a key."""

@@ -1,0 +1,191 @@
+"""What a join makes of its two sides' slots, and why it may refuse their keys."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from fleetfeed import _native
+from fleetfeed.common import checks
+from fleetfeed.dataset.formats.names import WantedColumns
+from fleetfeed.dataset.schema.columns import Columns
+from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.schema.variables import Variable
+from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.shuffle.collectives import add_up, compare
+from fleetfeed.dataset.shuffle.exchange import Exchange
+from fleetfeed.dataset.shuffle.terms import argument_terms, combined, field_terms
+from fleetfeed.dataset.store.rows import MemoryRows
+from fleetfeed.errors import ConfigError, DataError
+from fleetfeed.proto.terms_pb2 import Terms
+
+_ID_BYTES = 8
+
+
+class KeyedSchema(Schema):
+    """Some slots, and after them a key as bytes."""
+
+    def __init__(self, variables: Sequence[Variable]) -> None:
+        super().__init__([], variables, True, False, False, False)
+        self.key_column = self._add_column("key", _native.TEXT)
+        self.native = _native.Schema(self._layouts)
+
+
+class Matching:
+    """native/shuffle/join.h says what entries are. The settings are those that read `right`."""
+
+    def __init__(
+        self, left: Schema, right: Schema, on: object, keep: object, settings: Settings
+    ) -> None:
+        names = [on] if isinstance(on, str) else list(checks.names("on", on))
+        if not names or len(set(names)) < len(names):
+            raise ConfigError(f"on must name one slot, or several that differ, not {names}")
+        self.keep = None if keep is None else checks.choice("keep", keep, ["first", "last"])
+        self._keys = [_key_of(left, right, name) for name in names]
+        added = [each for each in right.variables.values() if each.name not in names]
+        _require_addable(left, right, added)
+        self.added = [each.name for each in added]
+        self.schema = left.with_slots(added).with_cut_times(right.cut_times)
+        self.entry_schema, self._columns = (
+            KeyedSchema(added),
+            [right.slots[n].number for n in self.added],
+        )
+
+        defaults = [_default_of(each, settings) for each in self._keys]
+        self.left_key, self._right_key = (_key_in(side, names, defaults) for side in (left, right))
+        self._without_default = [
+            each.name for each in added if not _row_of_defaults(Schema.of([each]), settings)
+        ]
+        self._defaults = MemoryRows.empty(self.entry_schema).store
+        if row := _row_of_defaults(Schema.of(added), settings, right.drop_zeros):
+            self._defaults = _native.as_entry(row, self.entry_schema.native)
+
+    def agree(self, exchange: Exchange, terms: Terms) -> None:
+        """Every rank calls it, before any row is joined."""
+        arguments = argument_terms(
+            on=[(each.name, each.hashed, each.default) for each in self._keys],
+            keep=self.keep,
+            defaults=f"{_native.checksum(self._defaults, [0]):016x}",
+        )
+        compare(exchange, combined(terms, field_terms(self.schema), arguments))
+        # A slot's values come from any rank, and what is known of them must come along.
+        are_cut = np.array([name in self.schema.cut_times for name in self.added], np.uint64)
+        add_up(exchange, are_cut)
+        self.schema = self.schema.with_cut_times(compress(self.added, are_cut))
+
+    def entries(
+        self, piece_starts: Sequence[int], right: _native.Stretch
+    ) -> tuple[_native.Store, int]:
+        schema = self.entry_schema.native
+        return _native.make_entries(right, self._right_key, piece_starts, self._columns, schema)
+
+    def join(self, table: _native.JoinTable, left: _native.Stretch) -> tuple[_native.Store, int]:
+        return _native.join(left, self.left_key, table, self._defaults, self.schema.native)
+
+    @contextmanager
+    def explaining_keys(self) -> Iterator[None]:
+        try:
+            yield
+        except _native.BadKey as error:
+            raise self._explained(*error.args) from None
+
+    def _explained(self, problem: str, key: bytes, first: int, second: int) -> DataError:
+        if problem == "several values":
+            message = f"cannot join: a row has {second} values in this slot, and a key must be one"
+            return DataError(message, slot=self._keys[first].name)
+        if problem == "unmatched":
+            row = f"has the key {self._shown(key)}, which the other dataset lacks" if key else ""
+            return DataError(
+                f"cannot join: a row {row or 'has no key'}, and this dense slot has no value for "
+                "it; give the slot a default= where the other dataset is read",
+                slot=self._without_default[0],
+            )
+        if problem == "repeated":
+            return DataError(
+                f"cannot join: the other dataset's rows {min(first, second)} and "
+                f'{max(first, second)} both have the key {self._shown(key)}; pass keep="first" '
+                'or keep="last" to choose one'
+            )
+        return DataError(
+            f"cannot join: both datasets have the key {self._shown(key)}, but in the other one "
+            "that may be the slot's default, which stands for a missing key; filter those rows out "
+            "of the other dataset or, if the key is real, read it with another default or none"
+        )
+
+    def _shown(self, key: bytes) -> str:
+        parts = []
+        for slot in self._keys:
+            if slot.dtype == "string":
+                text, _, key = key.partition(bytes([_native.STRING_END]))
+                shown = f"{text.decode(errors='backslashreplace')!r:.200}"
+            else:
+                value, key = int.from_bytes(key[:_ID_BYTES], "little", signed=True), key[_ID_BYTES:]
+                shown = str(np.datetime64(value, "us") if slot.dtype == "time" else value)
+            parts.append(f"{slot.name}={shown}{' (hashed)' * bool(slot.hashed)}")
+        return ", ".join(parts)
+
+
+def _key_of(left: Schema, right: Schema, name: str) -> Variable:
+    """The right side's."""
+    left.key_slot("on", name)
+    right.key_slot("on, for the other dataset,", name)
+    own, other = left.variables[name], right.variables[name]
+    if own.width > 1 or other.width > 1:
+        wide = own if own.width > 1 else other
+        raise ConfigError(f"a key is one value, so on cannot name the slot {wide}")
+    if _kind_of(own) != _kind_of(other):
+        raise ConfigError(
+            f"the key {name!r} is {_kind_of(own)} here, and {_kind_of(other)} in the other "
+            "dataset, so equal cells may give different keys: declare the two slots alike"
+        )
+    if name in left.cut_times | right.cut_times:
+        raise ConfigError(
+            f"the key {name!r} holds times without their fractions of a second, so times that "
+            'differ would match: give the slot the type "time" in both datasets'
+        )
+    return other
+
+
+def _kind_of(key: Variable) -> str:
+    return f"{key.dtype} with hashed={key.hashed!r}" if key.hashed else key.dtype
+
+
+def _require_addable(left: Schema, right: Schema, added: Sequence[Variable]) -> None:
+    if left.line_is_batch or right.line_is_batch:
+        raise ConfigError("rows that are loaded with input_type=1 cannot be joined")
+    if not added:
+        raise ConfigError("the other dataset has no slot but the key, so a join would add nothing")
+    if both := [each.name for each in added if each.name in left.slots or each.name in left.texts]:
+        raise ConfigError(
+            f"both datasets have the slots {both}: leave them out of one, or give them other "
+            "names there, as in Slot(name, ..., columns=[...])"
+        )
+
+
+def _key_in(schema: Schema, names: Sequence[str], defaults: Sequence[bytes]) -> _native.JoinKey:
+    columns = [schema.slots[name].number for name in names]
+    return _native.JoinKey(schema.native, columns, defaults, schema.drop_zeros)
+
+
+def _row_of_defaults(
+    schema: Schema, settings: Settings, drop_zeros: bool = False
+) -> _native.Store | None:
+    """What a record gives whose cells are all missing. None if that would be an error."""
+    writer = _native.RowWriter(schema.native, drop_zeros)
+    wanted = WantedColumns(schema.fields, settings)
+    try:
+        _native.TableParser(writer, wanted.targets, wanted.rules).parse(
+            [None] * len(wanted.names), 1
+        )
+    except _native.BadLine:
+        return None
+    return writer.take()
+
+
+def _default_of(key: Variable, settings: Settings) -> bytes:
+    """As a part of a key. It is empty if the slot has none."""
+    schema = Schema.of([replace(key, buckets=None)])
+    row = _row_of_defaults(schema, settings)
+    return Columns.of(schema, row).flat(schema.slots[key.name]).tobytes() if row else b""

@@ -1,0 +1,223 @@
+"""What a join refuses, since its result could be wrong."""
+
+import datetime
+import re
+
+import pytest
+from click_log import rows_in
+from join_tables import Table
+from thread_fleet import on_every_rank, thread_fleets
+
+import fleetfeed as ff
+from fleetfeed import Slot, col
+
+KEY, VALUE = Slot("key", "int64", shape=[]), Slot("value", "int64", shape=[], default=-1)
+
+
+def left_of(keys, key=KEY, **settings):
+    return Table([key], [{"key": each} for each in keys]).dataset(**settings)
+
+
+def right_of(keys, key=KEY, value=VALUE, **settings):
+    """A row's value is its number."""
+    rows = [{"key": each, value.name: number} for number, each in enumerate(keys)]
+    return Table([key, value], rows).dataset(**settings)
+
+
+def values_in(joined):
+    return [row["value"] for row in rows_in(joined)]
+
+
+def errors_on(ranks, work):
+    return [outcome["message"] for outcome in on_every_rank(work, thread_fleets(ranks))]
+
+
+@pytest.mark.parametrize(
+    ("key", "cell", "shown"),
+    [
+        (KEY, -5, "key=-5"),
+        (Slot("key", "string", shape=[]), "r-1", "key='r-1'"),
+        (Slot("key", "time", shape=[]), "2024-01-31", "key=2024-01-31T00:00:00.000000"),
+    ],
+)
+def test_a_repeated_key_is_shown_even_if_no_row_asks_for_it(key, cell, shown):
+    with pytest.raises(ff.DataError, match=f"rows 0 and 1 both have the key {shown}; pass keep="):
+        left_of([], key).join(right_of([cell, cell], key), "key")
+
+
+def test_a_key_that_repeats_only_across_trainers_fails_on_all():
+    def work(fleet):
+        left_of([1]).join(right_of([[1, 9], [2], [9, 3]][fleet.rank]), "key", fleet)
+
+    assert all("rows 1 and 3 both have the key key=9" in each for each in errors_on(3, work))
+
+
+def test_a_dense_slot_needs_a_default_only_for_a_row_without_a_match():
+    right = right_of([4, 5], value=Slot("value", "float32", shape=[]))
+    assert values_in(left_of([5, 4, 5]).join(right, "key")) == [1, 0, 1]
+    with pytest.raises(ff.DataError, match=r"'value'.*the key key=6, .* give the slot a default="):
+        left_of([5, 6]).join(right, "key")
+    with pytest.raises(ff.DataError, match="a row has no key"):
+        left_of([[]], Slot("key", "int64")).join(right, "key")
+
+
+def test_missing_value_is_the_default_that_the_other_dataset_was_read_with():
+    right = right_of([4], value=Slot("value", "float32", shape=[]), missing_value=-2)
+    right.update_settings(missing_value=-3)
+    assert values_in(left_of([4, 5], missing_value=-4).join(right, "key")) == [0, -2]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        Slot("key", "int64", shape=[]),
+        Slot("key", "string", shape=[]),
+        Slot("key", "time", shape=[], unit="us"),
+        Slot("key", "int64", shape=[], hashed="text"),
+        Slot("key", "int64", shape=[], hashed="value"),
+    ],
+    ids=repr,
+)
+def test_keys_of_different_kinds(other):
+    left = left_of([1], Slot("key", "int64", shape=[], hashed=True))
+    with pytest.raises(ff.ConfigError, match=r"int64 with hashed=True here, and .* declare the"):
+        left.join(right_of([1], other), "key")
+
+
+def test_keys_are_compared_before_their_buckets():
+    left = left_of([3, 13, 4], Slot("key", "int64", shape=[], buckets=10))
+    right = right_of([13, 14], Slot("key", "int64", shape=[], buckets=5))
+    assert values_in(left.join(right, "key")) == [-1, 0, -1]
+
+
+def test_times_that_lost_their_fractions_are_no_keys_and_order_no_history():
+    moment = datetime.datetime(2024, 1, 31, 10, 0, 0, 250_000)
+    with pytest.raises(ff.ConfigError, match='the type "time"'):
+        left_of([moment]).join(right_of([moment.replace(microsecond=0)]), "key")
+    joined = left_of([1]).join(Table([KEY, VALUE], [{"key": 1, "value": moment}]).dataset(), "key")
+    joined.update_settings(group_by="key", order_by="value")
+    with pytest.raises(ff.ConfigError, match="fraction"):
+        joined.set_features(ff.Features(seen=col("key").history(2)))
+
+
+@pytest.mark.parametrize(
+    ("kind", "default", "cell"),
+    [({}, 0, 7), ({"hashed": True}, "none", "a"), ({"dtype": "string"}, "", "a")],
+)
+def test_missing_keys_do_not_match_each_other(kind, default, cell):
+    real = Slot("key", **{"dtype": "int64", "shape": [], **kind})
+    key = Slot("key", **{"dtype": "int64", "shape": [], "default": default, **kind})
+    left, right = left_of([cell, None], key), right_of([None, cell, None], key)
+    with pytest.raises(ff.DataError, match="stands for a missing key; filter those rows out"):
+        left.join(right, "key")
+    assert values_in(left.join(right.filter(col("key") != default), "key")) == [1, -1]
+    assert values_in(left_of([cell], key).join(right, "key")) == [1]
+    assert values_in(left.join(right_of([default, cell], real), "key")) == [1, 0]
+
+
+def test_a_ragged_key_has_one_value_or_none():
+    key = Slot("key", "int64")
+    assert values_in(left_of([[], [0]], key).join(right_of([[], [0], []], key), "key")) == [-1, 1]
+    for left, right in ([[1, 2]], [[1]]), ([[1]], [[1, 2]]):
+        with pytest.raises(ff.DataError, match=r"'key'.*a row has 2 values"):
+            left_of(left, key).join(right_of(right, key), "key")
+
+
+def test_with_drop_zeros_a_lone_zero_is_an_empty_list():
+    key, value = Slot("key", "int64"), Slot("value", "int64")
+    right = right_of([[], [], [3]], key, value, drop_zeros=True)
+    joined = left_of([[], [0, 3]], key, drop_zeros=True).join(right, "key")
+    assert values_in(joined) == [[0], [2]]
+
+
+def stream():
+    queue = ff.QueueDataset()
+    queue.init(use_var=[KEY, VALUE])
+    return queue
+
+
+def not_loaded():
+    dataset = ff.InMemoryDataset()
+    dataset.init(use_var=[KEY, VALUE])
+    dataset.set_filelist("absent.txt")
+    return dataset
+
+
+@pytest.mark.parametrize(
+    ("make_other", "arguments", "problem"),
+    [
+        (stream, {}, "read it without stream=True"),
+        (dict, {}, "join takes an InMemoryDataset"),
+        (not_loaded, {}, "not loaded"),
+        (lambda: left_of([1]), {}, "would add nothing"),
+        (lambda: right_of([1], input_type=1), {}, "input_type=1"),
+        (lambda: right_of([1]), {"on": "value"}, "on names 'value', but the slots are ['key']"),
+        (lambda: right_of([1]), {"on": []}, "on must name one slot"),
+        (lambda: right_of([1]), {"keep": "any"}, "keep must be 'first' or 'last'"),
+        (lambda: right_of([1], Slot("key", "float32", shape=[])), {}, "holds floats"),
+        (lambda: right_of([[1, 2]], Slot("key", "int64", shape=[2])), {}, "a key is one value"),
+    ],
+)
+def test_wrong_arguments(make_other, arguments, problem):
+    with pytest.raises(ff.ConfigError, match=re.escape(problem)):
+        left_of([1]).join(make_other(), **{"on": "key", **arguments})
+
+
+def test_a_name_on_both_sides():
+    with pytest.raises(ff.ConfigError, match=r"both datasets have the slots \['value'\]"):
+        left_of([1]).join(right_of([1]), "key").join(right_of([1]), "key")
+
+
+def test_the_left_sides_features_stay_and_none_changes_an_added_slot_in_silence():
+    left, right = left_of([5, 6]), right_of([6])
+    left.set_features(ff.Features(key=col("key") + 1))
+    joined = left.join(right, "key")
+    assert rows_in(joined) == [{"key": 6, "value": -1}, {"key": 7, "value": 0}]
+    joined.set_features(ff.Features(value=col("key") * col("value")))
+    assert values_in(joined) == [-5, 0]
+    for side, problem in (right, "would be lost"), (left, "would hide"):
+        side.set_features(ff.Features(value=col("key") + 1))
+        with pytest.raises(ff.ConfigError, match=rf"the features \['value'\] .*{problem}"):
+            left.join(right, "key")
+
+
+@pytest.mark.parametrize(
+    ("right_on_rank_1", "arguments", "problem"),
+    [
+        ({}, {"keep": "last"}, "the argument keep"),
+        ({"value": Slot("value", "int64", shape=[], default=0)}, {}, "the argument defaults"),
+        ({"value": Slot("other", "int64", shape=[], default=-1)}, {}, "field 2"),
+    ],
+)
+def test_ranks_that_differ(right_on_rank_1, arguments, problem):
+    def work(fleet):
+        other, own = (right_on_rank_1, arguments) if fleet.rank else ({}, {})
+        left_of([1]).join(right_of([fleet.rank], **other), "key", fleet, **own)
+
+    assert all(f"the ranks differ in {problem}" in each for each in errors_on(2, work))
+
+
+def test_side_tables_must_be_the_same_on_all_trainers_and_shares_of_one_fleet(tmp_path):
+    for rank in range(2):
+        (tmp_path / f"{rank}.csv").write_text(f"key,value\n1,{rank}\n")
+
+    def with_side_table(fleet):
+        other = ff.read(tmp_path / f"{fleet.rank}.csv", [KEY, VALUE], fleet=ff.ALONE)
+        assert values_in(left_of([1]).join(other, "key", ff.ALONE)) == [fleet.rank]
+        left_of([1]).join(other, "key", fleet)
+
+    def with_strangers(fleet):
+        other = ff.read(tmp_path, [KEY, VALUE], fleet=thread_fleets(3)[0])
+        left_of([1]).join(other, "key", fleet)
+
+    assert all("they have different rows" in each for each in errors_on(2, with_side_table))
+    assert "another fleet" in errors_on(1, with_strangers)[0]
+
+
+def test_without_a_disk_the_refusal_names_a_limit_that_is_enough():
+    left, right = left_of(range(20_000), memory_limit=800_000), right_of(range(9))
+    with pytest.raises(ff.DataError, match=r"the join would need .* set spill_dir") as refusal:
+        left.join(right, "key")
+    needed, spare = map(int, re.search(r"need (\d+) .* leaves (\d+)", str(refusal.value)).groups())
+    left.update_settings(memory_limit=800_000 + needed - spare)
+    assert left.join(right, "key").get_memory_data_size() == 20_000
