@@ -24,6 +24,7 @@ nav:
       - Profiles: profile.md
       - Serving: serving.md
       - Selections: selections.md
+      - Joins: joins.md
       - Groups and histories: groups.md
       - Negatives: negatives.md
       - From a log to serving: recipes.md

@@ -22,7 +22,7 @@ from fleetfeed.dataset.shuffle.exchange import Peers
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined, row_terms
 from fleetfeed.dataset.shuffle_call import pace_of
-from fleetfeed.dataset.store.shard import FileOrigin, Shard, ShuffledShard
+from fleetfeed.dataset.store.shard import Shard, ShuffledShard
 from fleetfeed.errors import ConfigError
 
 _JOIN = "join"
@@ -71,7 +71,7 @@ class JoiningDataset(MemoryDataset):
         settings, now = self._settings, self._state.now
         with dropping_locals_on_error(), collective_call(peers, _JOIN) as exchange:
             left, right = _rows_of(self, peers), _right_side(other, peers)
-            matching = _matching(left, other, right.shard, on, keep)
+            matching = Matching(left.schema, right.shard.schema, on, keep)
             _require_visible(self, other, matching.added)
             holding = argument_terms(other=_HOLDINGS[right.is_shared])
             matching.agree(exchange, combined(self._state.identity(left), holding))
@@ -133,13 +133,6 @@ def _right_side(dataset: MemoryDataset, peers: Peers) -> RightSide:
     terms, hints = row_terms(shard, peers)
     is_shared = None if fleet is None else fleet is not ALONE
     return RightSide(shard, combined(dataset._state.identity(shard), terms), hints, is_shared)
-
-
-def _matching(
-    left: Shard, other: MemoryDataset, right: Shard, on: object, keep: object
-) -> Matching:
-    as_loaded = right.origin.settings if isinstance(right.origin, FileOrigin) else None
-    return Matching(left.schema, right.schema, on, keep, as_loaded or other._settings)
 
 
 def _require_visible(left: MemoryDataset, right: MemoryDataset, added: list[str]) -> None:

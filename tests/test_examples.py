@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 from checkout import ROOT
 from jobs import TORCHRUN, Job
@@ -35,14 +36,23 @@ def test_the_script_in_the_readme(tmp_path):
     assert sorted(launch(2, "train.py", cwd=tmp_path).splitlines()) == steps
 
 
-def test_the_daily_loop_scores_each_day_before_it_trains(criteo_csv, tmp_path):
-    header, *lines = criteo_csv.read_text().splitlines(keepends=True)
-    for day, part in enumerate([lines[:1400], lines[1400:1900], lines[1900:]]):
-        (tmp_path / f"day-{day}.csv").write_text("".join([header, *part]))
-    out = launch(2, ROOT / "examples/daily/train.py", *sorted(tmp_path.iterdir()))
-    rows, losses = zip(*re.findall(r"day \d: (\d+) rows, .* (\S+)", out), strict=True)
-    assert (rows, losses[0]) == (("1400", "500", "99"), f"{math.log(2):.4f}")
-    assert max(map(float, losses[1:])) < 0.6
+def test_the_daily_loop_joins_late_labels_and_learns_from_a_new_column(tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples/daily/make_days.py", tmp_path], check=True)
+    days = sorted(tmp_path.iterdir())
+    out = launch(2, ROOT / "examples/daily/train.py", *days)
+    found = re.findall(r"day \d: (\d+) clicks, (\d+) bought, .* (\S+)", out)
+    purchases = pd.concat(pd.read_csv(day / "purchases.csv") for day in days)
+    logs = [pd.read_csv(day / "clicks.csv") for day in days[:-1]]
+    labels = [log["request"].isin(purchases["request"]) for log in logs]
+    assert ["device" in log for log in logs] == [False, False, True, True]
+    assert [(int(rows), int(bought)) for rows, bought, _ in found] == [
+        (len(each), each.sum()) for each in labels
+    ]
+    # No model of the ads alone could score the last day as well, even one fitted to that day.
+    rates = labels[-1].groupby(logs[-1]["ad"]).transform("mean")
+    best_without_devices = -rates.where(labels[-1], 1 - rates).map(math.log).mean()
+    assert found[0][2] == f"{math.log(2):.4f}"
+    assert float(found[-1][2]) < best_without_devices
 
 
 @pytest.mark.heavy

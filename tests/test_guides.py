@@ -64,6 +64,19 @@ def test_the_page_of_profiles(tmp_path, monkeypatch, capsys):
     assert ">shop<" in (tmp_path / "report.html").read_text()
 
 
+def test_the_page_of_joins(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/joins.md").read_text()
+    for name, text in re.findall(r'title="(.*?)"\n(.*?)```', page, re.S):
+        (tmp_path / name).write_text(text)
+    with ff.init():
+        exec(code_of("joins.md"), names := {"ff": ff})
+    rows = names["labelled"].to_arrow().to_pylist()
+    lines = [f"| {' | '.join(map(str, row.values()))} |" for row in rows]
+    assert lines == re.findall(r"\| r-.*", page)
+    assert names["branded"].to_arrow()["brand"].to_pylist() == ["Acme", "Apex", "Acme"]
+
+
 def test_the_recipes_on_two_trainers(tmp_path):
     tutorial.copy_scripts(tmp_path)
     subprocess.run([sys.executable, "make_log.py"], cwd=tmp_path, check=True)

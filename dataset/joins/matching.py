@@ -1,7 +1,7 @@
 """What a join makes of its two sides' slots, and why it may refuse their keys."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import compress
 
@@ -10,6 +10,7 @@ import numpy as np
 from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.dataset.formats.names import WantedColumns
+from fleetfeed.dataset.formats.readings import settings_of
 from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable
@@ -34,11 +35,9 @@ class KeyedSchema(Schema):
 
 
 class Matching:
-    """native/shuffle/join.h says what entries are. The settings are those that read `right`."""
+    """native/shuffle/join.h says what entries are."""
 
-    def __init__(
-        self, left: Schema, right: Schema, on: object, keep: object, settings: Settings
-    ) -> None:
+    def __init__(self, left: Schema, right: Schema, on: object, keep: object) -> None:
         names = [on] if isinstance(on, str) else list(checks.names("on", on))
         if not names or len(set(names)) < len(names):
             raise ConfigError(f"on must name one slot, or several that differ, not {names}")
@@ -53,14 +52,13 @@ class Matching:
             [right.slots[n].number for n in self.added],
         )
 
-        defaults = [_default_of(each, settings) for each in self._keys]
-        self.left_key, self._right_key = (_key_in(side, names, defaults) for side in (left, right))
-        self._without_default = [
-            each.name for each in added if not _row_of_defaults(Schema.of([each]), settings)
-        ]
+        self.left_key, self._right_key = (_key_in(side, self._keys) for side in (left, right))
+        rows = {each.name: _default_row(each) for each in added}
+        self._without_default = [name for name in rows if rows[name] is None]
         self._defaults = MemoryRows.empty(self.entry_schema).store
-        if row := _row_of_defaults(Schema.of(added), settings, right.drop_zeros):
-            self._defaults = _native.as_entry(row, self.entry_schema.native)
+        if not self._without_default:
+            values = list(filter(None, rows.values()))
+            self._defaults = _native.entry_of(values, self.entry_schema.native)
 
     def agree(self, exchange: Exchange, terms: Terms) -> None:
         """Every rank calls it, before any row is joined."""
@@ -149,7 +147,9 @@ def _key_of(left: Schema, right: Schema, name: str) -> Variable:
 
 
 def _kind_of(key: Variable) -> str:
-    return f"{key.dtype} with hashed={key.hashed!r}" if key.hashed else key.dtype
+    """Rows from several datasets may have been hashed in several ways."""
+    modes = " or ".join(sorted({repr(way.hashed) for way in key.ways}))
+    return f"{key.dtype} with hashed={modes}" if key.hashed else key.dtype
 
 
 def _require_addable(left: Schema, right: Schema, added: Sequence[Variable]) -> None:
@@ -164,28 +164,35 @@ def _require_addable(left: Schema, right: Schema, added: Sequence[Variable]) -> 
         )
 
 
-def _key_in(schema: Schema, names: Sequence[str], defaults: Sequence[bytes]) -> _native.JoinKey:
-    columns = [schema.slots[name].number for name in names]
-    return _native.JoinKey(schema.native, columns, defaults, schema.drop_zeros)
+def _key_in(schema: Schema, right_keys: Sequence[Variable]) -> _native.JoinKey:
+    parts = []
+    for key in right_keys:
+        own, plain = schema.variables[key.name], Schema.of([replace(key, buckets=None)])
+        row = _default_row(key, plain)
+        default = Columns.of(plain, row).flat(plain.slots[key.name]).tobytes() if row else b""
+        parts.append((schema.slots[key.name].number, default, _settings_of(own).drop_zeros))
+    return _native.JoinKey(schema.native, parts)
 
 
-def _row_of_defaults(
-    schema: Schema, settings: Settings, drop_zeros: bool = False
-) -> _native.Store | None:
-    """What a record gives whose cells are all missing. None if that would be an error."""
-    writer = _native.RowWriter(schema.native, drop_zeros)
-    wanted = WantedColumns(schema.fields, settings)
-    try:
-        _native.TableParser(writer, wanted.targets, wanted.rules).parse(
-            [None] * len(wanted.names), 1
+def _default_row(slot: Variable, schema: Schema | None = None) -> _native.Store | None:
+    """Of this slot alone: what a missing cell gives, unless that is an error."""
+    rows, stored = {}, (schema or Schema.of([slot])).native
+    for way in (replace(slot, default=1),) if slot.is_weight else slot.ways:
+        settings = _settings_of(way)
+        wanted = WantedColumns(Schema.of([way]).fields, settings)
+        writer = _native.RowWriter(stored, settings.drop_zeros)
+        with suppress(_native.BadLine):
+            parser = _native.TableParser(writer, wanted.targets, wanted.rules)
+            parser.parse([None] * len(wanted.names), 1)
+            row = writer.take()
+            rows[_native.checksum(row, [0])] = row
+    if len(rows) > 1:
+        raise ConfigError(
+            f"the parts of the other dataset have different defaults for the slot {slot.name!r}: "
+            "read them with the same one"
         )
-    except _native.BadLine:
-        return None
-    return writer.take()
+    return next(iter(rows.values()), None)
 
 
-def _default_of(key: Variable, settings: Settings) -> bytes:
-    """As a part of a key. It is empty if the slot has none."""
-    schema = Schema.of([replace(key, buckets=None)])
-    row = _row_of_defaults(schema, settings)
-    return Columns.of(schema, row).flat(schema.slots[key.name]).tobytes() if row else b""
+def _settings_of(slot: Variable) -> Settings:
+    return settings_of(slot.reading, slot.name) if slot.reading else Settings()

@@ -60,7 +60,9 @@ def main(days: list[str]) -> None:
             bought = fleet.util.all_reduce(sum(int(batch["bought"].sum()) for batch in today))
             loss = fleet.util.all_reduce(sum(map(model.log_loss, today), 0.0)) / rows
             if fleet.is_first_worker():
-                print(f"day {number}: {rows} clicks, {bought} bought, loss before training {loss:.4f}")
+                print(
+                    f"day {number}: {rows} clicks, {bought} bought, loss before training {loss:.4f}"
+                )
 
             today.global_shuffle(seed=7, epoch=number)
             for batch in today:

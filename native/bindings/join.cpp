@@ -27,13 +27,11 @@ auto make_table(SharedStore entries, const std::optional<std::string>& keep) {
   return std::make_shared<JoinTable>(std::move(entries), kept);
 }
 
-// A store of the one entry that has this row's values, and no key.
-Store as_entry(const Store& one, SharedSchema schema) {
-  if (one.schema->columns.size() + 1 != schema->columns.size()) {
-    throw std::invalid_argument("wrong columns");
-  }
+// A store of one entry without a key. Each of its values is the first of a store.
+Store entry_of(const std::vector<SharedStore>& values, SharedSchema schema) {
+  if (values.size() + 1 != schema->columns.size()) throw std::invalid_argument("wrong columns");
   Fields fields;
-  split(*one.schema, one.rows.at(0), fields);
+  for (const auto& one : values) fields.push_back(find_field(*one->schema, one->rows.at(0), 0));
   fields.emplace_back();
   RowWriter writer(std::move(schema));
   writer.write(fields);
@@ -47,7 +45,7 @@ void bind_joins(py::module_& module) {
   py::register_local_exception_translator(translate_bad_key);
   py::class_<Stretch>(module, "Stretch").def(py::init<SharedStore, size_t, size_t, size_t>());
   py::class_<JoinKey>(module, "JoinKey")
-      .def(py::init<SharedSchema, std::vector<uint32_t>, std::vector<std::string>, bool>());
+      .def(py::init<SharedSchema, std::vector<JoinKey::Declared>>());
   SharedClass<JoinTable>(module, "JoinTable")
       .def(py::init(&make_table))
       .def("distinct", &JoinTable::distinct, WithoutGil())
@@ -56,7 +54,7 @@ void bind_joins(py::module_& module) {
   module.def("make_entries", make_entries, WithoutGil());
   module.def("make_questions", make_questions, WithoutGil());
   module.def("join", join, WithoutGil());
-  module.def("as_entry", as_entry);
+  module.def("entry_of", entry_of);
   // Not all builds of Python have os.memfd_create.
   module.def("new_memory_file",
              [] { return checked(memfd_create("fleetfeed-bins", MFD_CLOEXEC)); });

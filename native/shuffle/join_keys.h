@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+#include <tuple>
 
 #include "core/fields.h"
 #include "core/instance.h"
@@ -23,15 +24,15 @@ class JoinKey {
   // A doubtful key has the right side's default, which may stand for a missing value.
   enum State { kSure, kDoubtful, kAbsent };
 
-  // `defaults` has the bytes of each column's, or none. With `drops_zeros`, a lone 0 is how a list
-  // says that it is empty.
-  JoinKey(std::shared_ptr<const Schema> schema, const std::vector<uint32_t>& columns,
-          const std::vector<std::string>& defaults, bool drops_zeros)
+  // A column, the bytes of its default if it has one, and whether a lone 0 is an empty list.
+  using Declared = std::tuple<uint32_t, std::string, bool>;
+
+  JoinKey(std::shared_ptr<const Schema> schema, const std::vector<Declared>& parts)
       : schema_(std::move(schema)) {
-    for (const uint32_t index : columns) {
+    for (const auto& [index, default_bytes, drops_zeros] : parts) {
       const Column& column = schema_->columns.at(index);
       if (column.kind == kFloat || column.width > 1) throw std::invalid_argument("no such key");
-      Part part{index, defaults.at(parts_.size()), drops_zeros && column.sparse(), 0};
+      Part part{index, default_bytes, drops_zeros && column.sparse(), 0};
       for (uint32_t i = 0; i <= index && part.place != kVaries; ++i) {
         const Column& other = schema_->columns[i];
         if (other.kind != kId && i != index) continue;

@@ -243,10 +243,11 @@ def join():
     """First the right side does not fit, nor the values that rows get, and then the left side."""
     keys = ff.read("wide.txt", SLOTS[:3], fleet=ff.ALONE, extra_tokens="ignore", **WIDE)
     joined = keys.join(wide(), on=["label", "user", "item"], keep="last")
-    keys.update_settings(use_var=[SLOTS[0], ff.Slot("more", "int64")], parse_logkey=False)
-    keys.set_data({"label": [1], "more": [[2, 3]]})
-    keys.load_into_memory()
-    assert joined.join(keys, on="label").get_memory_data_size() == ROWS
+    more = ff.InMemoryDataset()
+    more.init(use_var=[SLOTS[0], ff.Slot("more", "int64")])
+    more.set_data({"label": [1], "more": [[2, 3]]})
+    more.load_into_memory()
+    assert joined.join(more, on="label").get_memory_data_size() == ROWS
 
 
 @case("build_vocabulary")
