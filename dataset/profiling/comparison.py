@@ -49,10 +49,11 @@ def shares_no_value(entry: SlotProfile) -> bool:
     return bool(len(own) and len(other)) and not len(np.intersect1d(own, other))
 
 
-def _urgency(entry: SlotProfile) -> tuple[bool, bool, float, float, float]:
+def _urgency(entry: SlotProfile) -> tuple[float, ...]:
     """What has moved, then what cannot be judged, and then the rest."""
-    drift, values = unexpected_drift(entry), entry._values
-    if drift >= NOTABLE:  # Among equals, ids that used to recur are the greater surprise.
-        return True, True, drift, entry.unknown or 0, values.total / max(1, values.distinct)
-    is_open = entry.drift is None or entry.drift >= NOTABLE or shares_no_value(entry)
-    return False, is_open, drift, values.kind != "times" and is_open, 0
+    drift, unknown, values = unexpected_drift(entry), entry.unknown or 0, entry._values
+    if drift >= NOTABLE:  # Among equals, ids that recur are the greater surprise.
+        return 2, drift, unknown, values.total / max(1, values.distinct)
+    if entry.drift is None or entry.drift >= NOTABLE or shares_no_value(entry):
+        return 1, unknown, values.kind != "times"
+    return 0, drift

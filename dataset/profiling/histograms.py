@@ -81,7 +81,7 @@ def _edges(usual: list[Steps], values: NDArray[Any], is_whole: bool, are_times: 
     reach = (high - low) / 2 or math.inf
     low = least if low - least <= reach else low
     high = greatest if greatest - high <= reach else high
-    is_skewed = low >= 0 and high - low > _SKEW * (medians.min() - low) and high > _SKEW * low
+    is_skewed = high > _SKEW * abs(low) and high - low > _SKEW * (medians.min() - low)
     if is_skewed and len(np.unique(values)) > _BINS and not are_times:
         positive = [each.where(each.values > 0) for each in usual]
         start = min(float(each.at(_TAIL)[0]) for each in positive if len(each.values))

@@ -70,6 +70,9 @@ class SlotProfile:
     _is_rounded: bool = False
     _is_feature: bool = False
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SlotProfile) and self._figures() == other._figures()
+
     def __repr__(self) -> str:
         names = "missing", "unknown", "distinct", *["drift"] * bool(self.against)
         figures = ", ".join(f"{name}={getattr(self, name)}" for name in names)
@@ -150,6 +153,19 @@ class SlotProfile:
             )
         found["values"] = drift.of_values(self._values, other._values, _defaults([self, other]))
         return found | {part: each.drift for part, each in self._parts() if each.drift is not None}
+
+    def _figures(self) -> list[object]:
+        sample = self._values.sample
+        own = (
+            self.name,
+            self._gaps,
+            self._looked_up,
+            self.distinct,
+            self.most_frequent,
+            self.lengths,
+        )
+        parts = self.feature, self.columns, self.against
+        return [own, parts, sample.keys.tolist(), sample.counts.tolist()]
 
     def _parts(self) -> Iterator[tuple[str, "SlotProfile"]]:
         yield from ((f"column {name}", each) for name, each in self.columns.items())

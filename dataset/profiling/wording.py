@@ -35,7 +35,12 @@ def value(given: Any, most: int = 60) -> str:
     if isinstance(given, np.datetime64):
         return str(given).replace("T", " ").removesuffix("000").removesuffix(".000")
     if isinstance(given, (float, np.floating)):
-        return str(np.float32(given)).removesuffix(".0")
+        number = np.float32(given)
+        return (
+            np.format_float_positional(number, trim="-")
+            if 1 <= abs(given) < 1e12
+            else str(number).removesuffix(".0")
+        )
     return str(int(given) % 2**64 if given < _LEAST_SIGNED else given)
 
 

@@ -25,6 +25,8 @@ from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.store.budget import Budget
 
+_MOST_MESSAGE = 5000  # In characters, with a path.
+
 
 def inspect(
     paths: Sequence[str], settings: Settings, infer_format: bool, trainers: int, html: str | None
@@ -91,6 +93,8 @@ def _to_draw(guessed: Variable, fitting: Variable) -> Variable:
 
 
 def _draw(paths: Sequence[str], settings: Settings, html: str) -> None:
+    if settings.data_format == "criteo" and settings.missing_value is None:
+        settings = replace(settings, missing_value=math.nan)  # Its usual 0 is also a count.
     dataset = QueueDataset()
     dataset._use(settings)
     dataset.set_filelist(paths, share_among=ALONE)
@@ -122,7 +126,7 @@ def as_text(report: Any) -> str:
             f"({readable_size(report['bytes'])})   format: {report['format']}\n",
             *aligned(table),
             f"\nbad lines: {report['bad_lines']:,}",
-            *(f"  {each['message']}" for each in report["first_bad_lines"]),
+            *(f"  {visible(each['message'], _MOST_MESSAGE)}" for each in report["first_bad_lines"]),
             f"memory per trainer, with {report['trainers']}: {memory['held']} held, "
             f"{memory['load']} during a load, {memory['shuffle']} during a shuffle "
             f"({memory['shuffle_on_one_host']} on one host)",

@@ -123,13 +123,16 @@ def test_only_drawing_needs_the_extra(tmp_path, monkeypatch, capsys):
 
 
 def test_inspect_writes_the_same_page(tmp_path, capsys):
-    (path := tmp_path / "<b>$a$\udcff.csv").write_text("site,price\nnews,0\nnews,\nblog,1.5\nx,y\n")
+    (path := tmp_path / "<b>$a$\x1b\udcff.csv").write_text(
+        "site,price\nnews,0\nnews,\nblog,1.5\nx,y\n"
+    )
     assert main(["inspect", str(path), "--html", str(tmp_path / "a.html")]) == 1
-    assert "bad lines: 1" in capsys.readouterr().out
+    assert "bad lines: 1\n" in (printed := capsys.readouterr().out)
+    assert all(line.isprintable() for line in printed.split("\n"))
     slots = [ff.Slot("site", "string", shape=[]), ff.Slot("price", "float32")]
     with pytest.warns(RuntimeWarning, match="skipped"):
         profile = ff.read(path, slots, fleet=ff.ALONE, on_error="skip").profile()
-    assert f"{tmp_path}/<b>$a$\\udcff.csv" in saved(profile, tmp_path).texts
+    assert f"{tmp_path}/<b>$a$\\x1b\\udcff.csv" in saved(profile, tmp_path).texts
     assert (tmp_path / "a.html").read_text() == (tmp_path / "report.html").read_text()
     assert profile["price"].missing == 1 / 3
 

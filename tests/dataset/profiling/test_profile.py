@@ -44,10 +44,8 @@ def write_csv(folder, count=4800):
     folder.mkdir()
     for part in range(2):
         with open(folder / f"{part}.csv", "w", newline="") as file:
-            (writer := csv.writer(file)).writerow(
-                ["user", "city", "words", "tags", "price", "w", "h", "time"]
-            )
-            writer.writerows(
+            file.write("user,city,words,tags,price,w,h,time\n")
+            csv.writer(file).writerows(
                 [
                     maybe(f"u{int(draw.paretovariate(0.3)) % 999}"),
                     maybe(draw.choice(["Oslo", "Oslo", "北京", "Lima", "San José"])),
@@ -158,14 +156,15 @@ def test_it_is_the_same_on_any_number_of_trainers(cluster, tmp_path, setup):
 def test_counts_that_do_not_fit_go_to_disk_or_are_refused(tmp_path):
     ids = np.random.default_rng(0).integers(0, 10**6, 800_000) << 20
     dataset = table([ff.Slot("ids", "int64", [8])], ids=ids.reshape(-1, 8))
-    expected = figures_of(dataset.profile()["ids"])
-    assert expected["distinct"] == len(np.unique(ids))
+    expected = dataset.profile()
+    assert expected["ids"].distinct == len(np.unique(ids))
+    assert expected != dataset.split([0.99, 0.01])[0].profile()
     dataset.update_settings(memory_limit=1)
     with pytest.raises(ff.DataError, match=r"would need \d+ more bytes.*set spill_dir"):
         dataset.profile()
     dataset.update_settings(spill_dir=tmp_path)
     before = metrics.totals["spilled_bytes"]
-    assert figures_of(dataset.profile()["ids"]) == expected
+    assert dataset.profile() == expected
     assert metrics.totals["spilled_bytes"] > before
 
 
