@@ -45,7 +45,14 @@ def fragment(shown: Comparison) -> str:
     """Its style applies only to itself, so it can stand in a notebook."""
     entries, is_compared = list(shown.entries.values()), shown.against is not None
     with charts.easel() as easel:
-        cards = [_card(easel, *each, is_compared) for each in enumerate(entries[:_MOST_CARDS])]
+        # Each entry gets its own charts before any gets those of its parts.
+        panels = [_panels(easel, entry) for entry in entries[:_MOST_CARDS]]
+        most_columns = max(_OPEN_COLUMNS, _MOST_CARDS // max(1, len(entries)))
+        cards = [
+            f'<section id="profile-{number}">{_title("h2", _text(entry.name), entry, is_compared)}'
+            f"{own}{''.join(_parts(easel, entry, most_columns))}</section>"
+            for number, (entry, own) in enumerate(zip(entries, panels, strict=False))
+        ]
     sources = [_source("before", "Against", shown.against)] if shown.against else []
     sources += [_source("now", "This data", shown.source)]
     gone = f"<b>No longer there:</b> {', '.join(map(_text, shown.gone))}. " if shown.gone else ""
@@ -108,22 +115,25 @@ def _type(entry: SlotProfile) -> str:
     return f'<span class="type">{wording.type_of(entry)}{feature}</span>'
 
 
-def _card(easel: charts.Easel, number: int, entry: SlotProfile, is_compared: bool) -> str:
-    def title(tag: str, name: str, part: SlotProfile) -> str:
-        return f"<{tag}>{name} {_type(part)}{_drift(part) * is_compared}</{tag}>"
+def _title(tag: str, name: str, entry: SlotProfile, is_compared: bool) -> str:
+    return f"<{tag}>{name} {_type(entry)}{_drift(entry) * is_compared}</{tag}>"
 
-    parts = [title("h2", _text(entry.name), entry), _panels(easel, entry)]
+
+def _parts(easel: charts.Easel, entry: SlotProfile, most_columns: int) -> Iterator[str]:
+    """Its feature and its columns, of which those that say little are folded away."""
+
+    def drawn(name: str, part: SlotProfile) -> str:
+        return _title("h3", name, part, bool(part.against)) + _panels(easel, part)
+
     if feature := entry.feature:
-        computed = title("h3", "As a feature", feature) + _panels(easel, feature)
-        is_index = feature._values.kind == "ids"  # It would say the same again.
-        parts += [_folded("As a feature", computed) if is_index else computed]
+        computed = drawn("As a feature", feature)
+        yield _folded("As a feature", computed) if feature._values.kind == "ids" else computed
     columns = sorted(entry.columns.values(), key=lambda each: -(each.drift or 0))
-    drawn = [title("h3", f"Column {_text(c.name)}", c) + _panels(easel, c) for c in columns]
+    shown = [drawn(f"Column {_text(each.name)}", each) for each in columns[:most_columns]]
     moved = sum(unexpected_drift(each) >= NOTABLE for each in columns[:_OPEN_COLUMNS])
-    parts += drawn[:moved]
-    if others := drawn[moved:]:
-        parts += [_folded(f"Columns ({len(others)}{' more' * bool(moved)})", "".join(others))]
-    return f'<section id="profile-{number}">{"".join(parts)}</section>'
+    yield from shown[:moved]
+    if others := shown[moved:]:
+        yield _folded(f"Columns ({len(others)} of {len(columns)})", "".join(others))
 
 
 def _folded(summary: str, content: str) -> str:
@@ -165,11 +175,8 @@ def _charts(easel: charts.Easel, entry: SlotProfile) -> Iterator[str]:
     sides = [side for _, side in _sides(entry)][::-1]
     if any(side._values.total for side in sides):
         are_ids = not all(side._values.steps for side in sides)
-        title = (
-            f"Ids, by their rank{' in the other data' * bool(entry.against)}"
-            if are_ids
-            else "Values"
-        )
+        ranks = "Ids, by their rank" + " in the other data" * bool(entry.against)
+        title = ranks if are_ids else "Values"
         title += " (estimated)" * (are_ids and any(side._values.sample.bar for side in sides))
         are_times = not are_ids and all(side._values.kind == "times" for side in sides)
         yield f"<h4>{title}</h4>{easel.svg(entry._histogram_with(sides[1:]), are_times)}"
@@ -180,10 +187,7 @@ def _charts(easel: charts.Easel, entry: SlotProfile) -> Iterator[str]:
 
 
 def _most_frequent(entry: SlotProfile) -> str:
-    other = entry.against
-    if other and (
-        other._is_rounded or (other._values.kind == "floats") != (entry._values.kind == "floats")
-    ):
+    if len({(side._values.kind == "floats", side._is_rounded) for _, side in _sides(entry)}) > 1:
         entry = entry._compared(None)  # Their keys mean different things.
     sides = {name: side._values for name, side in _sides(entry)}
     # Each side's first, then each side's second, so that neither hides the other.
@@ -192,7 +196,8 @@ def _most_frequent(entry: SlotProfile) -> str:
     keys = list(holders)[:_MOST_VALUES]
     if entry._is_rounded or not keys:
         return ""
-    texts = {key: _text(wording.value(holders[key].value_of(key))) for key in keys}
+    words = {key: word for side in sides.values() for key, word in side.strings.items()}
+    texts = {key: _text(wording.value(words.get(key, holders[key].value_of(key)))) for key in keys}
     if all(side.distinct == side.total for side in sides.values()):
         some = "<br>".join(texts.values())
         return f'<h4>No value occurs twice. Some are:</h4><p class="some">{some}</p>'

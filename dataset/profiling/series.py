@@ -22,7 +22,7 @@ from fleetfeed.dataset.shuffle.exchange import Exchange
 
 # A wider slot of floats is a vector. Its columns have no meaning of their own, and nearly all its
 # values differ, so they are counted to three digits.
-MOST_COLUMNS = 64
+_MOST_COLUMNS = 64
 _THREE_DIGITS = 0xFFFFE000
 _PARTS_OF_A_ROW = math.lcm(*range(1, 17))  # Sums of integers do not depend on their order.
 _KINDS: dict[str, Kind] = {"int64": "integers", "float32": "floats", "time": "times"}
@@ -36,7 +36,7 @@ class Series:
         self._slot, self._default = slot, default
         self._kind = "ids" if are_ids else _KINDS.get(slot.dtype, "ids")
         self._width = None if slot.shape is None or -1 in slot.shape else slot.width
-        self._is_rounded = self._kind == "floats" and (self._width or 0) > MOST_COLUMNS
+        self._is_rounded = self._kind == "floats" and (self._width or 0) > _MOST_COLUMNS
         self._values = new_tally(slot.dtype == "string")
         self._lengths = None if self._width else new_tally(False)
         self._parts = self._width or _PARTS_OF_A_ROW
@@ -50,7 +50,7 @@ class Series:
         whole = cls(slot, new_tally, are_ids, default)
         width, names = whole._width or 0, slot.columns_read
         are_named = len(set(names)) == width and slot.dtype != "string"
-        if 1 < width <= MOST_COLUMNS and (slot.dtype == "float32" or are_named):
+        if 1 < width <= _MOST_COLUMNS and (slot.dtype == "float32" or are_named):
             for place, name in enumerate(names if are_named else map(str, range(width))):
                 own = default and default._replace(values=default.values[place : place + 1])
                 whole._columns[name] = cls(
@@ -60,13 +60,15 @@ class Series:
 
     def add(self, part: Columns, column: Column, counting: Counting) -> Pieces:
         values = part.flat(column)
-        offsets = (
-            np.arange(part.size + 1) * self._width if self._width else part.ragged(column).offsets
-        )
         seen = counting.strings[self._values]
-        if seen and not self._width:
-            offsets = np.flatnonzero(values == _native.STRING_END).searchsorted(offsets)
-        values, lengths = seen.add(values) if seen else values, np.diff(offsets)
+        if self._width:
+            lengths = np.full(part.size, self._width)
+        elif seen:
+            ends = np.flatnonzero(values == _native.STRING_END)
+            lengths = np.diff(ends.searchsorted(part.ragged(column).offsets))
+        else:
+            lengths = part.ragged(column).lengths
+        values = seen.add(values) if seen else values
         is_default = self._default.found_in(values, lengths) if self._default else None
         yield from self._add(values, lengths, is_default)
         for place, each in enumerate(self._columns.values()):
@@ -81,18 +83,18 @@ class Series:
         """Every rank calls it. `words` has the text of some hashes."""
         collectives.add_up(exchange, self._gaps)
         values = frequencies_of(exchange, counting, self._values, self._kind)
+        lengths = None
+        if self._lengths is not None:
+            lengths = frequencies_of(exchange, counting, self._lengths, "integers")
+        columns = {n: each.profile(exchange, counting, words) for n, each in self._columns.items()}
         return SlotProfile(
             name=self._slot.name,
-            columns={
-                n: each.profile(exchange, counting, words) for n, each in self._columns.items()
-            },
+            columns=columns,
             _slot=self._slot,
             _default=self._default,
             _gaps=Gaps(*(parts / self._parts for parts in self._gaps.tolist())),
             _values=replace(values, strings={**words, **values.strings}),
-            _lengths=None
-            if self._lengths is None
-            else frequencies_of(exchange, counting, self._lengths, "integers"),
+            _lengths=lengths,
             _is_rounded=self._is_rounded,
         )
 

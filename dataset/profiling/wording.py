@@ -1,6 +1,5 @@
 """A profile's figures as text, for the table and the page alike."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -35,12 +34,9 @@ def value(given: Any, most: int = 60) -> str:
     if isinstance(given, np.datetime64):
         return str(given).replace("T", " ").removesuffix("000").removesuffix(".000")
     if isinstance(given, (float, np.floating)):
-        number = np.float32(given)
-        return (
-            np.format_float_positional(number, trim="-")
-            if 1 <= abs(given) < 1e12
-            else str(number).removesuffix(".0")
-        )
+        if 1 <= abs(number := np.float32(given)) < 1e12:
+            return np.format_float_positional(number, trim="-")
+        return str(number).removesuffix(".0")
     return str(int(given) % 2**64 if given < _LEAST_SIGNED else given)
 
 
@@ -103,7 +99,7 @@ def gaps(entry: SlotProfile) -> list[tuple[str, Callable[[SlotProfile], str]]]:
 def drift(entry: SlotProfile) -> str:
     if entry.drift is None:
         return NOTHING
-    return f"{math.floor(entry.drift * 100) / 100 if entry.drift > 0.99 else entry.drift:.2f}"
+    return "1.00" if entry.drift == 1 else f"{min(entry.drift, 0.99):.2f}"
 
 
 def cause(entry: SlotProfile) -> str:
