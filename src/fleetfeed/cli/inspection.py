@@ -18,6 +18,7 @@ from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.paddle.datasets import QueueDataset
 from fleetfeed.dataset.profiling.charts import require_matplotlib
+from fleetfeed.dataset.profiling.profile import Profile
 from fleetfeed.dataset.profiling.table import aligned
 from fleetfeed.dataset.profiling.wording import visible
 from fleetfeed.dataset.schema.variables import Variable
@@ -48,9 +49,12 @@ def inspect(
     if guesses_slots and settings.data_format != "criteo":
         pairs = zip(settings.use_var, slots, strict=True)
         settings = replace(settings, use_var=tuple(fitted(*each, len(files) > 1) for each in pairs))
-        lenient = replace(lenient, use_var=tuple(map(_to_draw, lenient.use_var, settings.use_var)))
+        lenient = replace(lenient, use_var=tuple(map(_unfilled, lenient.use_var, settings.use_var)))
     if html is not None:
-        _draw(paths, lenient, html)
+        found = (
+            _profile_in_words(paths, lenient, rows) if guesses_slots else _profile(paths, lenient)
+        )
+        found.save(html)
     index = rows * _native.INDEX_BYTES_PER_ROW
     sums = {"held": held, "load": held + index, "shuffle": 2 * held + index}
     sums["shuffle_on_one_host"] = held + 3 * index
@@ -86,20 +90,29 @@ def _skipping_quietly() -> Iterator[None]:
         yield
 
 
-def _to_draw(guessed: Variable, fitting: Variable) -> Variable:
-    """Words are kept, and gaps left empty, so that the page can show both as they are."""
-    slot = fitting if fitting.default in (None, (), guessed.default) else guessed
-    return replace(slot, dtype="string", hashed=False) if slot.hashed is True else slot
+def _unfilled(guessed: Variable, fitting: Variable) -> Variable:
+    """Without a stand-in for gaps, which a profile could not tell from real values."""
+    return fitting if fitting.default in (None, (), guessed.default) else guessed
 
 
-def _draw(paths: Sequence[str], settings: Settings, html: str) -> None:
+def _profile_in_words(paths: Sequence[str], settings: Settings, rows: int) -> Profile:
+    """With strings for hashes, unless rows are lost so, as those with bytes that are no text."""
+    slots = tuple(
+        replace(slot, dtype="string", hashed=False) if slot.hashed is True else slot
+        for slot in settings.use_var
+    )
+    found = _profile(paths, replace(settings, use_var=slots))
+    return found if found.rows >= rows else _profile(paths, settings)
+
+
+def _profile(paths: Sequence[str], settings: Settings) -> Profile:
     if settings.data_format == "criteo" and settings.missing_value is None:
         settings = replace(settings, missing_value=math.nan)  # Its usual 0 is also a count.
     dataset = QueueDataset()
     dataset._use(settings)
     dataset.set_filelist(paths, share_among=ALONE)
     with _skipping_quietly():
-        dataset.profile().save(html)
+        return dataset.profile()
 
 
 def as_text(report: Any) -> str:

@@ -8,6 +8,8 @@ from html.parser import HTMLParser
 
 import matplotlib
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from tables import table
 
@@ -139,3 +141,9 @@ def test_inspect_writes_the_same_page(tmp_path, capsys):
     os.mkfifo(pipe := tmp_path / "pipe")
     assert main(["inspect", str(pipe), "--format=csv", "--slot=x:int64", "--html=b.html"]) == 2
     assert "no regular file" in capsys.readouterr().err
+
+
+def test_inspect_hashes_bytes_that_are_no_text(tmp_path):
+    pq.write_table(pa.table({"key": [b"\xff", b"a", b"b"]}), tmp_path / "a.parquet")
+    assert main(["inspect", str(tmp_path / "a.parquet"), "--html", str(tmp_path / "a.html")]) == 0
+    assert {"3 rows", "hashed"} <= set(Page((tmp_path / "a.html").read_text()).texts)
