@@ -16,6 +16,7 @@ from fleetfeed.dataset.fleets import peers_of, required_peers
 from fleetfeed.dataset.in_memory import MemoryDataset
 from fleetfeed.dataset.joins.joiner import Joiner, RightSide
 from fleetfeed.dataset.joins.matching import Matching
+from fleetfeed.dataset.selecting import SelectingDataset
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.collectives import collective_call
 from fleetfeed.dataset.shuffle.exchange import Peers
@@ -29,7 +30,7 @@ _JOIN = "join"
 _HOLDINGS = {True: "shared among the fleet", False: "read with ff.ALONE", None: "of no fleet"}
 
 
-class JoiningDataset(MemoryDataset):
+class JoiningDataset(SelectingDataset):
     """Adds `join` to the core of `InMemoryDataset`."""
 
     def join(

@@ -78,7 +78,7 @@ _LAZY_MODULES = {
     "Vocabulary": "dataset.features.vocabulary",
     "col": "dataset.features.expression",
     "criteo_slots": "dataset.formats.criteo",
-    "concat": "dataset.in_memory",
+    "concat": "dataset.selecting",
     "cross": "dataset.features.expression",
     "init": "client.fleet",
     "later_rows": "dataset.features.expression",
@@ -96,7 +96,6 @@ if TYPE_CHECKING:
     from fleetfeed.dataset.features.statistics import Statistics
     from fleetfeed.dataset.features.vocabulary import Vocabulary
     from fleetfeed.dataset.formats.criteo import criteo_slots
-    from fleetfeed.dataset.in_memory import concat
     from fleetfeed.dataset.loading.bad_lines import SkippedLines
     from fleetfeed.dataset.paddle.datasets import DatasetBase, FileInstantDataset, QueueDataset
     from fleetfeed.dataset.paddle.descriptor import DataFeedDesc
@@ -110,6 +109,7 @@ if TYPE_CHECKING:
     from fleetfeed.dataset.schema.batch import Batch
     from fleetfeed.dataset.schema.ragged import Ragged
     from fleetfeed.dataset.schema.slot import Slot
+    from fleetfeed.dataset.selecting import concat
     from fleetfeed.dataset.shuffle.alone import ALONE
     from fleetfeed.dataset.shuffle.report import ShuffleReport
     from fleetfeed.loader import Loader
