@@ -10,6 +10,7 @@ import join
 import load
 import loader
 import negatives
+import serving
 import shuffle
 import spill
 from report import run_parts
@@ -25,6 +26,7 @@ PARTS = {
     "features": features.measure,
     "negatives": negatives.measure,
     "join": join.measure,
+    "serving": serving.measure,
     "multislot": load.measure_multislot,
 }
 CHARTED = {"spill", "features", "multislot"}

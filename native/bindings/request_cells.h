@@ -35,16 +35,46 @@ class RequestColumn {
   size_t rows() const { return rows_; }
   bool is_shared() const { return is_shared_; }
 
-  // All rows' values, if the parser would leave them as they are.
+  // All rows' values, if they are just what the slot holds.
   std::optional<std::string_view> as_it_is(const RequestParser& parser) const {
     const size_t width = parser.target().width;
-    if (!numbers_ || offsets_ || !width || width != width_ || !parser.takes_as_it_is(type_))
-      return {};
+    const auto usual = parser.usual();
+    const bool has_type = usual == RequestParser::kIds
+                              ? type_ == Value::kSigned
+                              : usual == RequestParser::kFloats && type_ == Value::kFloat32;
+    if (!has_type || offsets_ || !width || width != width_) return {};
     return std::string_view(numbers_, rows_ * width * kValueSize[parser.target().kind]);
   }
 
+  // Gives the parser the rows from `row` on, as long as they are usual. Returns the next row.
+  template <RequestParser::Usual kUsual>
+  size_t add_usual_rows(RequestParser& parser, size_t row) const {
+    for (; numbers_ && row < rows_; ++row) {
+      const size_t start = start_of(row);
+      const auto value_at = [&](size_t i) { return number_at(start + i); };
+      if (!parser.try_add_row<kUsual>(start_of(row + 1) - start, value_at)) return row;
+    }
+    if (numbers_ || is_shared_) return row;
+    PyObject** const cells = PySequence_Fast_ITEMS(object_.ptr());
+    if (parser.target().width == 1) {
+      row += parser.add_usual_singles<kUsual>(
+          rows_ - row, [rest = cells + row](size_t i) { return usual_value_of<kUsual>(rest[i]); });
+    }
+    for (; row < rows_; ++row) {
+      PyObject** const items =
+          PyList_CheckExact(cells[row]) ? PySequence_Fast_ITEMS(cells[row]) : cells + row;
+      const auto value_at = [&](size_t i) { return usual_value_of<kUsual>(items[i]); };
+      if (items == cells + row
+              ? !parser.try_add_row<kUsual>(1, value_at)
+              : !parser.try_add_row<kUsual>(PyList_GET_SIZE(cells[row]), value_at)) {
+        break;
+      }
+    }
+    return row;
+  }
+
   // Returns whether the cell is a list. Nested lists are flattened.
-  [[gnu::always_inline]] bool find(size_t row, AppendBuffer<Value>& values) const {
+  bool find(size_t row, AppendBuffer<Value>& values) const {
     values.clear();
     if (!numbers_) {
       PyObject* const cell =
@@ -52,10 +82,7 @@ class RequestColumn {
       if (!is_list(cell)) return values.push_back(value_of(cell)), false;
       return find_items(cell, values, 0), true;
     }
-    const size_t end = offsets_ ? offsets_[row + 1] : (row + 1) * width_;
-    for (size_t at = offsets_ ? offsets_[row] : row * width_; at != end; ++at) {
-      values.push_back(number_at(at));
-    }
+    for (size_t at = start_of(row); at != start_of(row + 1); ++at) values.push_back(number_at(at));
     return has_lists_;
   }
 
@@ -72,7 +99,35 @@ class RequestColumn {
     }
   }
 
-  [[gnu::always_inline]] static Value value_of(PyObject* object) {
+  // Any other object passes for a missing value, which is never usual.
+  template <RequestParser::Usual kUsual>
+  [[gnu::always_inline]] static Value usual_value_of(PyObject* object) {
+    if constexpr (kUsual == RequestParser::kWords) {
+      if (!PyUnicode_CheckExact(object) || !PyUnicode_IS_COMPACT_ASCII(object))
+        return {Value::kMissing};
+      return {
+          Value::kString,
+          0,
+          0,
+          {static_cast<const char*>(PyUnicode_DATA(object)), size_t(PyUnicode_GET_LENGTH(object))}};
+    }
+    if (kUsual == RequestParser::kFloats && PyFloat_CheckExact(object)) {
+      return {Value::kFloat64, 0, PyFloat_AS_DOUBLE(object)};
+    }
+    if (!PyLong_CheckExact(object)) return {Value::kMissing};
+#if PY_VERSION_HEX < 0x030C0000
+    // The call below would take a third of a request's time. Later Pythons hide the digits.
+    if (const size_t size = Py_SIZE(object); size - 1 < 2) {
+      const digit* const digits = reinterpret_cast<PyLongObject*>(object)->ob_digit;
+      return {Value::kSigned, digits[0] | int64_t(digits[size - 1] * (size - 1)) << PyLong_SHIFT};
+    }
+#endif
+    int overflow;
+    const int64_t integer = PyLong_AsLongLongAndOverflow(object, &overflow);
+    return {overflow ? Value::kMissing : Value::kSigned, integer};
+  }
+
+  static Value value_of(PyObject* object) {
     if (PyLong_Check(object)) {
       int overflow;
       const int64_t integer = PyLong_AsLongLongAndOverflow(object, &overflow);
@@ -91,7 +146,7 @@ class RequestColumn {
     return rarer_value_of(object);
   }
 
-  [[gnu::noinline]] static Value rarer_value_of(py::handle object) {
+  static Value rarer_value_of(py::handle object) {
     PyErr_Clear();
     if (PyBytes_Check(object.ptr())) {
       return {Value::kBinary, 0, 0, py::reinterpret_borrow<py::bytes>(object)};
@@ -133,6 +188,8 @@ class RequestColumn {
     rows_ = array.size() - 1;
     has_lists_ = true;
   }
+
+  size_t start_of(size_t row) const { return offsets_ ? offsets_[row] : row * width_; }
 
   Value number_at(size_t at) const {
     if (type_ == Value::kFloat32) return {type_, 0, load<float>(numbers_ + 4 * at)};

@@ -64,11 +64,26 @@ class RequestSlot {
     RequestParser& parser = ways[0].parser;
     if (const auto bytes = columns->as_it_is(parser)) return {std::string(*bytes), {}, false};
     parser.clear();
-    for (size_t row = 0; row < rows; ++row) add_row(ways[0], columns, row);
+    for (size_t row = 0; (row = add_usual_rows(parser, *columns, row)) < rows; ++row) {
+      add_row(ways[0], columns, row);
+    }
     const Span<uint32_t> lengths = parser.values().lengths;
     return {std::string(parser.values().bytes(parser.target().kind)),
             {lengths.begin(), lengths.end()},
             false};
+  }
+
+  static size_t add_usual_rows(RequestParser& parser, const RequestColumn& column, size_t row) {
+    switch (parser.usual()) {
+      case RequestParser::kIds:
+        return column.add_usual_rows<RequestParser::kIds>(parser, row);
+      case RequestParser::kFloats:
+        return column.add_usual_rows<RequestParser::kFloats>(parser, row);
+      case RequestParser::kWords:
+        return column.add_usual_rows<RequestParser::kWords>(parser, row);
+      default:
+        return row;
+    }
   }
 
   // A way that refuses a cell was not trained on it. All the others must agree.
@@ -99,7 +114,7 @@ class RequestSlot {
     return all;
   }
 
-  [[gnu::always_inline]] void add_row(Way& way, const RequestColumn* columns, size_t row) {
+  void add_row(Way& way, const RequestColumn* columns, size_t row) {
     RequestParser& parser = way.parser;
     const size_t count = parser.target().column_count;
     if (way.columns.size() != count) return add_joined_row(parser, *columns, row);

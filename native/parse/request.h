@@ -67,7 +67,7 @@ class RequestParser : public CellParser {
     if (reading_.drops_zeros && target().is_ragged()) drop_zeros_from(before);
   }
 
-  [[gnu::always_inline]] void add(const Value& cell) {
+  void add(const Value& cell) {
     is_whole_cell_ = true;
     is_text(cell) ? add_text_cell(cell) : add_typed(cell);
   }
@@ -81,15 +81,72 @@ class RequestParser : public CellParser {
     for (const Value& item : items) is_text(item) ? add_text_item(item) : add_typed(item);
   }
 
-  // Whether such a number, alone in its row or as one of a full row's, means only itself.
-  bool takes_as_it_is(Value::Type type) const {
+  // What follows is a shortcut for the values that no rule gives another meaning.
+  enum Usual { kNone, kIds, kFloats, kWords };
+
+  Usual usual() const {
     const Target& slot = target();
-    if (!slot.takes_any_number || reading_.drops_zeros || column_count_ != 1) return false;
-    return slot.type == Target::kReal ? type == Value::kFloat32
-                                      : slot.type == Target::kInteger && type == Value::kSigned;
+    if (!slot.takes_any_number || reading_.drops_zeros || column_count_ != 1) return kNone;
+    if (slot.is_hashed() && slot.is_plain) return kWords;
+    return slot.type == Target::kReal ? kFloats : slot.type == Target::kInteger ? kIds : kNone;
+  }
+
+  // Adds a row if value_at(i) is usual for each i below `count`, and otherwise nothing.
+  template <Usual kUsual, class ValueAt>
+  [[gnu::always_inline]] bool try_add_row(size_t count, ValueAt value_at) {
+    const Target& slot = target();
+    if (slot.width ? count != slot.width : !count && slot.default_count) return false;
+    auto& buffer = *std::get < kUsual == kFloats > (std::pair(&instance_.ids, &instance_.floats));
+    auto* const out = buffer.extend(count);
+    for (size_t i = 0; i < count; ++i) {
+      if (!read_usual<kUsual>(value_at(i), out[i]))
+        return buffer.truncate(buffer.size() - count), false;
+    }
+    if (!slot.width) instance_.lengths.push_back(count);
+    return true;
+  }
+
+  // For a slot of one value: adds as many of these rows as are usual, and returns how many.
+  template <Usual kUsual, class ValueAt>
+  size_t add_usual_singles(size_t rows, ValueAt value_at) {
+    auto& buffer = buffer_for<kUsual>();
+    auto* const out = buffer.extend(rows);
+    size_t done = 0;
+    while (done < rows && read_usual<kUsual>(value_at(done), out[done])) ++done;
+    buffer.truncate(buffer.size() - rows + done);
+    return done;
   }
 
  private:
+  template <Usual kUsual>
+  auto& buffer_for() {
+    return *std::get < kUsual == kFloats > (std::pair(&instance_.ids, &instance_.floats));
+  }
+
+  template <Usual kUsual, class T>
+  [[gnu::always_inline]] bool read_usual(const Value& value, T& out) const {
+    if constexpr (kUsual == kWords) {
+      const std::string_view word = value.text;
+      if (value.type != Value::kString || word.empty() || !is_ordinary(word)) return false;
+      out = xxh64(word.data(), word.size(), 0);
+      return reading_.source != Source::kTokens || std::none_of(word.begin(), word.end(), is_blank);
+    } else if (value.type == Value::kSigned) {
+      out = value.integer;
+      return true;
+    } else if constexpr (kUsual == kFloats) {
+      out = value.real;
+      const bool is_real = value.type == Value::kFloat64 || value.type == Value::kFloat32;
+      return is_real && (out == value.real || (std::isfinite(out) && !is_halfway(value.real)));
+    }
+    return false;
+  }
+
+  // Between two float32s.
+  static bool is_halfway(double value) {
+    const double nearest = float(value), beyond = 2 * value - nearest;
+    return nearest != value && beyond == float(beyond) && std::isfinite(nearest);
+  }
+
   static bool is_text(const Value& value) {
     return value.type == Value::kString || value.type == Value::kBinary;
   }
@@ -98,7 +155,7 @@ class RequestParser : public CellParser {
     return reading_.source == Source::kCsv || reading_.source == Source::kTokens;
   }
 
-  [[gnu::always_inline]] void add_typed(const Value& value) {
+  void add_typed(const Value& value) {
     const Target& slot = target();
     if (slot.takes_text() && value.type > Value::kGap) require_one_spelling(value);
     switch (value.type) {
@@ -138,12 +195,10 @@ class RequestParser : public CellParser {
     const bool was_text = is_bare() || reading_.source == Source::kJson;
     if (was_text && is_nan_null_ && std::isnan(value)) return add_missing(slot);
     if (slot.type != Target::kReal) return add_real(slot, value, is_single ? 0x1p24 : 0x1p53);
-    const double nearest = float(value), beyond = 2 * value - nearest;
-    if (!was_text || nearest == value || beyond != float(beyond) || !std::isfinite(nearest)) {
-      // A float32 of the files may have been widened on its way here.
-      return add_real(slot, value, nearest == value ? 0x1p24 : 0x1p53);
-    }
-    // It lies halfway between two float32s, and its digits in the file did not.
+    // A float32 of the files may have been widened on its way here.
+    if (!was_text || !is_halfway(value))
+      return add_real(slot, value, float(value) == value ? 0x1p24 : 0x1p53);
+    // Its digits in the file lay to one side, and were rounded that way.
     char digits[32];
     add_item(slot, between(digits, std::to_chars(digits, digits + 32, value).ptr), Form::kNumber);
   }

@@ -222,6 +222,15 @@ class ValueParser : public Parser {
     refuse(target, "a value of this dense slot is missing (Slot(..., default=) stands in for one)");
   }
 
+  // Whether it is ASCII that cannot be a list, a missing value, a float or a truth value.
+  static bool is_ordinary(std::string_view text) {
+    const char first = text.front(), last = text.back();
+    if (first == '[' || first == '\\' || first <= ' ' || last <= ' ') return false;
+    bool has_marks = false;
+    for (const char letter : text) has_marks |= kMarks[uint8_t(letter)];
+    return !has_marks && (text.size() - 4 > 1 || !read_truth(text));
+  }
+
   const bool decimal_comma_;
   InstanceBuffer instance_;
   // Whether the number that is being read is all of its cell, which a NaN then makes missing.
@@ -235,15 +244,6 @@ class ValueParser : public Parser {
   static std::optional<bool> read_truth(std::string_view text) {
     if (!is_any_case_of(text, {"true", "false"})) return {};
     return text.size() == 4;
-  }
-
-  // Whether it is ASCII that cannot be a list, a missing value, a float or a truth value.
-  static bool is_ordinary(std::string_view text) {
-    const char first = text.front(), last = text.back();
-    if (first == '[' || first == '\\' || first <= ' ' || last <= ' ') return false;
-    bool has_marks = false;
-    for (const char letter : text) has_marks |= kMarks[uint8_t(letter)];
-    return !has_marks && (text.size() - 4 > 1 || !read_truth(text));
   }
 
   static constexpr std::array<bool, 256> kMarks = [] {
