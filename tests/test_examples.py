@@ -1,13 +1,18 @@
+import csv
 import json
 import math
 import re
 import subprocess
 import sys
+from http.client import HTTPConnection
 
 import pandas as pd
+import numpy as np
 import pytest
 from checkout import ROOT
 from jobs import TORCHRUN, Job
+
+import fleetfeed as ff
 
 EXAMPLE = ROOT / "examples/criteo"
 
@@ -53,6 +58,43 @@ def test_the_daily_loop_joins_late_labels_and_learns_from_a_new_column(tmp_path)
     best_without_devices = -rates.where(labels[-1], 1 - rates).map(math.log).mean()
     assert found[0][2] == f"{math.log(2):.4f}"
     assert float(found[-1][2]) < best_without_devices
+
+
+def test_the_server_scores_logged_rows_as_a_batch_would(tmp_path):
+    def run(script, *arguments):
+        return [sys.executable, ROOT / "examples" / script, *arguments]
+
+    subprocess.run(run("tutorial/make_log.py"), cwd=tmp_path, check=True)
+    subprocess.run(run("serving/train.py", "logs/train", "model"), cwd=tmp_path, check=True)
+    features, log = ff.Features.load(tmp_path / "model/features"), tmp_path / "logs/test/day-4.csv"
+    slots = list(features.inputs.values())
+    dataset = ff.read(log, slots, fleet=ff.ALONE, list_separator="|", batch_size=2000)
+    dataset.set_features(features)
+    batch, weights = next(iter(dataset)), dict(np.load(tmp_path / "model/weights.npz"))
+    logits = sum(weights[name][batch[name]].reshape(2000, -1).sum(axis=1) for name in weights)
+    rows = list(csv.DictReader(log.read_text().splitlines()[:2001]))
+    command = run("serving/serve.py", "model", "0")
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as server:
+
+        def ask(method, **request):
+            connection = HTTPConnection("127.0.0.1", port)
+            connection.request(method, "/", json.dumps(request) if request else None)
+            with connection.getresponse() as reply:
+                return reply.status, json.load(reply)
+
+        try:
+            port = int(server.stdout.readline().split()[-1])
+            _, found = ask("POST", rows={name: [row[name] for row in rows] for name in rows[0]})
+            shared = {name: rows[0][name] for name in ("time", "interests")}
+            one = ask("POST", rows={"ad": [rows[0]["ad"]]}, shared=shared)
+            status, refusal = ask("POST", rows={"ad": ["a", None]}, shared=shared)
+            assert list(ask("GET")[1]) == ["time", "ad", "interests"]
+        finally:
+            server.terminate()
+    assert found["scores"] == pytest.approx(1 / (1 + np.exp(-logits)))
+    assert one == (200, {"scores": found["scores"][:1]})
+    assert (status, refusal["error"][:25]) == (400, "cannot read 'ad' in row 1")
+    assert np.corrcoef(logits, [int(row["clicked"]) for row in rows])[0, 1] > 0.3
 
 
 @pytest.mark.heavy

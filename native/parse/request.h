@@ -96,7 +96,7 @@ class RequestParser : public CellParser {
   [[gnu::always_inline]] bool try_add_row(size_t count, ValueAt value_at) {
     const Target& slot = target();
     if (slot.width ? count != slot.width : !count && slot.default_count) return false;
-    auto& buffer = *std::get < kUsual == kFloats > (std::pair(&instance_.ids, &instance_.floats));
+    auto& buffer = buffer_for<kUsual>();
     auto* const out = buffer.extend(count);
     for (size_t i = 0; i < count; ++i) {
       if (!read_usual<kUsual>(value_at(i), out[i]))
@@ -120,7 +120,11 @@ class RequestParser : public CellParser {
  private:
   template <Usual kUsual>
   auto& buffer_for() {
-    return *std::get < kUsual == kFloats > (std::pair(&instance_.ids, &instance_.floats));
+    if constexpr (kUsual == kFloats) {
+      return instance_.floats;
+    } else {
+      return instance_.ids;
+    }
   }
 
   template <Usual kUsual, class T>
