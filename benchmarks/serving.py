@@ -19,7 +19,10 @@ FORMS: dict[str, dict[str, Any]] = {
     "strings": {"shape": [], "hashed": True},
     "integers": {"shape": []},
 }
-SIZES = {"one": ("One request", 1, 1 / 20), "many": (f"{CANDIDATES} candidates", CANDIDATES, 1 / 10)}
+SIZES = {
+    "one": ("One request", 1, 1 / 20),
+    "many": (f"{CANDIDATES} candidates", CANDIDATES, 1 / 10),
+}
 
 
 def measure(report: Report) -> None:
@@ -42,7 +45,10 @@ def cells_of(form: str) -> dict[str, list[Any]]:
     log = criteo_rows(TRAINING_ROWS, seed=0)
     spelt = {"lists": lambda id: [id] if id else [], "strings": "x{:08x}".format, "integers": int}
     ids = (list(map(spelt[form], column)) for column in log.ids.data.tolist())
-    return {"dense": log.counts.data.T.astype(float).tolist(), **dict(zip(CATEGORIES, ids, strict=True))}
+    return {
+        "dense": log.counts.data.T.astype(float).tolist(),
+        **dict(zip(CATEGORIES, ids, strict=True)),
+    }
 
 
 def run(form: str) -> dict[str, float]:

@@ -80,7 +80,7 @@ class StreamPass(Pass):
         self._rows: Stream | ShuffleBuffer = self.stream
         self._reaches_start = True  # Whether this trainer had rows for the start's last step.
         self._left_out = 0
-        self._told: object = None, 0  # The findings that the features know of.
+        self._told: object = None  # The findings that the features know of.
 
     @property
     def left_out(self) -> int:
@@ -94,7 +94,8 @@ class StreamPass(Pass):
     def _finish(self, batch: Batch, step: Step) -> None:
         super()._finish(batch, step)
         findings, features = self.stream.findings, self.settings.features
-        if features and (found := (findings.id_base, len(findings.spacings))) != self._told:
+        found = findings.id_base, len(findings.spacings), len(findings.kinds_of_cells)
+        if features and found != self._told:
             self._told = found
             features._adopt(self.schema.with_slots(as_found(self.schema, findings)))
 

@@ -31,6 +31,22 @@ class _Prepared(NamedTuple):
     server: Server
 
 
+class _Programs:
+    """They are kept, since indexing a side table takes time."""
+
+    def __init__(self, expressions: Mapping[str, Expression]) -> None:
+        self._expressions = expressions
+        self._kept: dict[object, Compiled] = {}
+
+    def __call__(self, schema: Schema, is_request: bool = False) -> Compiled:
+        hashed = [each.hashed for each in schema.variables.values()]
+        groups = schema.members is not None, schema.order_by, schema.cut_times
+        key = *schema.descriptions, *hashed, schema.line_is_batch, *groups, is_request
+        if key not in self._kept:
+            self._kept[key] = compile_features(self._expressions, schema, is_request)
+        return self._kept[key]
+
+
 class Features:
     """What to compute for each batch. Pass it to a dataset's `set_features`.
 
@@ -239,7 +255,7 @@ class Features:
 
     def _begin(self, saved: saving.Saved) -> None:
         self._expressions, self._known = dict(saved.expressions), KnownSlots(saved.slots)
-        self._programs: dict[object, Compiled] = {}
+        self._compiled = _Programs(self._expressions)
         self._last: _Prepared | None = None
 
     @cached_property
@@ -299,12 +315,3 @@ class Features:
             order_by = batch._order_by or order_for(results, self._known.united)
         compile = partial(self._compiled, is_request=True)
         return computed_for_batch(self._expressions, batch, groups, order_by, compile)
-
-    def _compiled(self, schema: Schema, is_request: bool = False) -> Compiled:
-        """Programs are kept, since indexing a side table takes time."""
-        hashed = [each.hashed for each in schema.variables.values()]
-        groups = schema.members is not None, schema.order_by, schema.cut_times
-        key = *schema.descriptions, *hashed, schema.line_is_batch, *groups, is_request
-        if key not in self._programs:
-            self._programs[key] = compile_features(self._expressions, schema, is_request)
-        return self._programs[key]

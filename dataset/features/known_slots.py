@@ -1,11 +1,10 @@
 """The slots of the datasets that some features were set on, which say how to read a request."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from fleetfeed.dataset.formats.readings import possible_ways
 from fleetfeed.dataset.schema.variables import Variable, distinct_ways, in_all_ways
 from fleetfeed.errors import ConfigError
 
@@ -93,8 +92,10 @@ def _is_outdated(way: Variable, ways: Sequence[Variable]) -> bool:
         return False
     if way.reading is None:
         return any(other.reading and other.kind == way.kind for other in ways)
-    possible = {each.way_key for each in possible_ways(way)}
-    return len(possible) > 1 and any(other.way_key in possible for other in ways)
+    told = (other.reading.found for other in ways if other.reading and other is not way)
+    filled = (way.reading.settled(**{name: [found[name]] for name in found}) for found in told)
+    keys = {replace(way, reading=reading).way_key for (reading,) in filled} - {way.way_key}
+    return any(other.way_key in keys for other in ways)
 
 
 def _unlike(one: Variable, other: Variable) -> ConfigError:

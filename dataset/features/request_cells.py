@@ -17,6 +17,7 @@ from fleetfeed.dataset.formats.cells import Path
 from fleetfeed.dataset.formats.user_tables import columns_of_table
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets
+from fleetfeed.dataset.schema.reading import Reading
 from fleetfeed.dataset.schema.times import Time, micros_of
 from fleetfeed.dataset.schema.variables import Variable
 from fleetfeed.dataset.store.budget import Budget
@@ -126,11 +127,14 @@ def guessed_slot(name: str, columns: Sequence[Any]) -> Variable:
             dims = dims and (-1, *column.shape[1:])
         elif isinstance(column, Ragged) or any(isinstance(row, _LISTS) for row in column):
             dims = None
-        types.update(_types_in(column.values if isinstance(column, Ragged) else column))
+        types.update(
+            _types_in(column.values if isinstance(column, Ragged) else column, dims is None)
+        )
+    plain = Reading("plain", (name,))
     for dtype, kinds in ("time", Time), ("float32", float | np.floating | Decimal), ("string", str):
         if any(issubclass(each, kinds) for each in types):
-            return Variable(name, dtype, dims)
-    return Variable(name, "int64", dims)
+            return Variable(name, dtype, dims, reading=plain)
+    return Variable(name, "int64", dims, reading=plain)
 
 
 def require_column(column: Any) -> None:
@@ -144,13 +148,13 @@ def require_column(column: Any) -> None:
         ) from None
 
 
-def _types_in(cell: Any) -> Iterator[type]:
+def _types_in(cell: Any, is_ragged: bool) -> Iterator[type]:
     if isinstance(cell, np.ndarray) and cell.dtype != object:
         yield cell.dtype.type
     elif isinstance(cell, _LISTS):
         for item in cell:
-            yield from _types_in(item)
-    elif not (isinstance(cell, str) and not cell):
+            yield from _types_in(item, is_ragged)
+    elif not (is_ragged and isinstance(cell, str) and not cell):  # That is no value.
         yield type(cell)
 
 

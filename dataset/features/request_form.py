@@ -23,7 +23,28 @@ ROOM = Room(work="the request", cure="send fewer rows at a time")
 
 class Way(NamedTuple):
     slot: Variable
+    parser: _native.RequestParser
     columns: list[int]  # In the request: one for each of the slot's, or one for all.
+
+
+class Parsers(dict[str, list[Way]]):
+    """By slot, its ways without their columns. Forms copy the parsers, so they can share this."""
+
+    def __init__(self, slots: Slots) -> None:
+        self.slots = slots
+        ways = (way for slot in slots.variables.values() for way in slot.ways)
+        self.columns = dict.fromkeys(name for way in ways for name in way.columns_read)
+
+    def __missing__(self, name: str) -> list[Way]:
+        self.slots.require_alike([name])
+        slots = possible_ways(self.slots.variables[name])
+        has_text = [not slot.reading or slot.reading.has_text is not False for slot in slots]
+        # Text is left to the datasets that had some, such as a CSV file beside Parquet's lists.
+        self[name] = [
+            Way(slot, request_parser(slot, takes_text or not any(has_text)), [])
+            for slot, takes_text in zip(slots, has_text, strict=True)
+        ]
+        return self[name]
 
 
 class Wants(NamedTuple):
@@ -58,10 +79,13 @@ class Outlet:
 
 
 class RequestForm:
-    def __init__(self, slots: Slots, wants: Wants, own: Sequence[Any], shared: Sequence[Any]):
+    def __init__(self, parsers: Parsers, wants: Wants, own: Sequence[Any], shared: Sequence[Any]):
         """`own` and `shared` are the names of the request's columns, and of its shared cells."""
         self._keys, self._shared_from = [*own, *shared], len(own)
-        self._slots, self._is_past = slots.variables, wants.is_past
+        self._parsers, self._slots, self._is_past = parsers, parsers.slots.variables, wants.is_past
+        self._unknown = [
+            str(k) for k in self._keys if k not in self._slots and k not in parsers.columns
+        ]
         self._names = Names(map(str, self._keys))
         if twice := [key for key in own if key in shared]:
             raise ConfigError(f"{twice[0]!r} is both in the batch and in shared")
@@ -72,12 +96,11 @@ class RequestForm:
         for name in wants.others:
             if name not in ways and self._is_given(name):
                 ways[name] = self._ways_of(name, is_needed=True)
-        slots.require_alike(ways)
         self._ways = list(ways.values())
         self.given = dict.fromkeys(name for name in ways if ways[name])
         self.schema = Schema.of([self._slots[name] for name in ways])
-        parsers = [[(request_parser(w.slot), w.columns) for w in each] for each in self._ways]
-        self._reader = _native.RequestReader(self.schema.native, parsers, Ragged)
+        parsing = [[(way.parser, way.columns) for way in each] for each in self._ways]
+        self._reader = _native.RequestReader(self.schema.native, parsing, Ragged)
         read = sorted({at for each in self._ways for way in each for at in way.columns} - {_ABSENT})
         # The column that says how many rows there are.
         self._counted = min([at for at in read if at < len(own)] or [0]) if own else None
@@ -152,18 +175,16 @@ class RequestForm:
         )
 
     def _ways_of(self, name: str, is_needed: bool) -> list[Way]:
-        slots = [each for way in self._slots[name].ways for each in possible_ways(way)]
-        ways = [Way(slot, columns) for slot in slots for columns in self._columns_of(slot)]
+        known = self._parsers[name]
+        ways = [way._replace(columns=each) for way in known for each in self._columns_of(way.slot)]
         if ways or not is_needed:
             return ways
         # A history that took its default for every row would look right, and be empty.
-        defaults = [] if self._is_past else [slot for slot in slots if slot.default is not None]
-        known = {each for slot in self._slots.values() for each in (slot.name, *slot.columns_read)}
-        unknown = [str(key) for key in self._keys if key not in known]
-        nearest = get_close_matches(name, unknown, n=1, cutoff=0.8)
+        defaults = [] if self._is_past else [way for way in known if way.slot.default is not None]
+        nearest = get_close_matches(name, self._unknown, n=1, cutoff=0.8)
         if defaults and not nearest:
-            return [Way(slot, [_ABSENT]) for slot in defaults]
-        columns = list(slots[0].columns_read)
+            return [way._replace(columns=[_ABSENT]) for way in defaults]
+        columns = list(known[0].slot.columns_read)
         raise ConfigError(
             f"the features read the slot {name!r}, which {'past' if self._is_past else 'the batch'}"
             + (" lacks" if columns == [name] else f" lacks, and has not all of {columns} either")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from fleetfeed import _native
 from fleetfeed.dataset.features.expression import Expression, operands_first, read_by_histories
 from fleetfeed.dataset.features.known_slots import Slots
 from fleetfeed.dataset.features.request_cells import field_of, field_of_column, require_column
-from fleetfeed.dataset.features.request_form import ROOM, Outlet, RequestForm, Wants
+from fleetfeed.dataset.features.request_form import ROOM, Outlet, Parsers, RequestForm, Wants
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.schema.computed import Compiled
@@ -50,11 +50,10 @@ class Server:
         histories = [part for part in operands_first(results) if part._operation == "history"]
         if self._order and any(read_by_histories(_operands_of(each)) for each in histories):
             self._of_past.append(self._order)
-        columns = (n for s in slots.variables.values() for w in s.ways for n in w.columns_read)
-        self._dotted = [name for name in dict.fromkeys(columns) if "." in name]
-        self._plan_for = lru_cache(_MOST_FORMS)(self._new_plan)
-        self._past_plan_for = lru_cache(_MOST_FORMS)(self._new_past_plan)
-        self._program_for = lru_cache(None)(self._new_program)
+        self._parsers = Parsers(slots)
+        self._dotted = [name for name in self._parsers.columns if "." in name]
+        self._plans: dict[tuple[Any, ...], _Plan] = {}
+        self._programs: dict[bool, tuple[_native.Program, _native.Schema, Outlet]] = {}
 
     def __call__(
         self, batch: Table, shared: Table, past: Table | None, groups: list[int] | None
@@ -63,12 +62,12 @@ class Server:
         if self._dotted:
             own, cells = self._with_fields(batch, shared), self._with_fields(shared, batch, False)
         context: Context = "past" if past is not None else "none" if groups is None else "groups"
-        plan = self._plan_for(tuple(own), tuple(cells), context)
+        plan = self._plan_for(self._new_plan, tuple(own), tuple(cells), context)
         table, rows = plan.form.read([*own.values(), *cells.values()])
         earlier, seen, has_order = None, 0, groups is not None
         if past is not None and self._of_past:
             earlier, seen, has_order = self._read_past(past, plan, table)
-        program, output, features = self._program_for(has_order)
+        program, output, features = self._programs.get(has_order) or self._new_program(has_order)
         try:
             computed = ROOM.made(partial(table.computed, program, output, earlier, seen, groups))
         except ValueError:
@@ -84,7 +83,7 @@ class Server:
     ) -> tuple[_native.Table, int, bool]:
         """With how many of its rows the request's see, and whether it has their order."""
         past = self._with_fields(past, {}) if self._dotted else past
-        own = self._past_plan_for(tuple(past))
+        own = self._plan_for(self._new_past_plan, tuple(past))
         table, rows = own.form.read(list(past.values()))
         if own.order and plan.order and rows:
             rows = self._rows_before(_moments(plan.order, request), _moments(own.order, table))
@@ -104,6 +103,14 @@ class Server:
             )
         return int(least)
 
+    def _plan_for(self, make: Callable[..., _Plan], *key: Any) -> _Plan:
+        """An lru_cache of methods would be a cycle, and keep a replaced model's tables alive."""
+        if (plan := self._plans.get(key)) is None:
+            if len(self._plans) >= _MOST_FORMS:
+                self._plans = {}
+            plan = self._plans[key] = make(*key)
+        return plan
+
     def _new_plan(self, own: Sequence[Any], shared: Sequence[Any], context: Context) -> _Plan:
         if context == "none" and self._of_past:
             raise ConfigError(
@@ -112,14 +119,14 @@ class Server:
             )
         needed = self._of_rows if context == "past" else self._inputs
         others = [name for name in self._slots.variables if name not in self._expressions]
-        form = RequestForm(self._slots, Wants(self._inputs, needed, others), own, shared)
+        form = RequestForm(self._parsers, Wants(self._inputs, needed, others), own, shared)
         return self._plan_of(form, [name for name in form.given if name not in self._expressions])
 
     def _new_past_plan(self, names: Sequence[Any]) -> _Plan:
         wanted = {*self._of_past, self._order}
         unread = [name for name in self._inputs if name not in wanted]
         wants = Wants(self._inputs, self._of_past if names else (), unread=unread, is_past=True)
-        return self._plan_of(RequestForm(self._slots, wants, names, ()), [])
+        return self._plan_of(RequestForm(self._parsers, wants, names, ()), [])
 
     def _plan_of(self, form: RequestForm, shown: Sequence[str]) -> _Plan:
         order = Outlet(form.schema, [self._order]) if self._order in form.given else None
@@ -129,7 +136,8 @@ class Server:
         schema = Schema.of([self._slots.variables[name] for name in self._inputs])
         program, output, _ = self._compile(schema.in_groups(self._order) if has_order else schema)
         assert program
-        return program, output.native, Outlet(output, self._expressions)
+        self._programs[has_order] = program, output.native, Outlet(output, self._expressions)
+        return self._programs[has_order]
 
     def _with_fields(self, given: Table, beside: Table, has_rows: bool = True) -> Table:
         """Adds the columns that dotted names find inside its objects."""

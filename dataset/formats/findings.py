@@ -15,6 +15,8 @@ class Findings:
         self._path_with_base = ""
         self.cut_times: set[str] = set()  # The slots whose times have lost fractions of a second.
         self.spacings: set[bool] = set()  # For each CSV file, whether its header has blanks.
+        # Each slot that read a table, with whether its column had a string for each cell.
+        self.kinds_of_cells: set[tuple[str, bool]] = set()
         self._warned: set[str] = set()
         self._lock = threading.Lock()
 
@@ -30,6 +32,9 @@ class Findings:
 
     def note_spacing(self, is_spaced: bool) -> None:
         self.spacings.add(is_spaced)
+
+    def note_cells(self, slot: str, are_text: bool) -> None:
+        self.kinds_of_cells.add((slot, are_text))
 
     def note_id_base(self, base: int, path: str) -> None:
         """The id 10 must not be 16 in one file and 10 in the next."""

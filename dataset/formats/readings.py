@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
+from typing import Any
 
 from fleetfeed import _native
 from fleetfeed.dataset.formats import criteo
@@ -62,6 +62,7 @@ def _reading_of(slot: Variable, settings: Settings, data_format: str) -> Reading
         settings.drop_zeros,
         holds_only_times=bool(time_format) and not isinstance(formats, str),
         is_spaced=None if source == "csv" and slot.dtype == "string" else False,
+        has_text=None if source == "table" else True,
     )
     if data_format == "criteo":
         return replace(
@@ -80,28 +81,27 @@ def _reading_of(slot: Variable, settings: Settings, data_format: str) -> Reading
 
 def as_found(schema: Schema, findings: Findings) -> list[Variable]:
     """The slots that left something for their files to tell, as far as those have."""
-    bases = [findings.id_base] if findings.id_base else []
+    bases, spacings = [findings.id_base] if findings.id_base else [], sorted(findings.spacings)
+    found = []
+    for name, slot in schema.variables.items():
+        if slot.reading and None in slot.reading.found.values():
+            texts = [each for each in (True, False) if (name, each) in findings.kinds_of_cells][:1]
+            own = _settled(slot, id_base=bases, is_spaced=spacings, has_text=texts)
+            found.append(in_all_ways(own))
+    return found
+
+
+def possible_ways(slot: Variable) -> list[Variable]:
+    """Each of those that its files may have needed."""
     return [
-        in_all_ways(possible_ways(slot, bases, sorted(findings.spacings.copy())))
-        for slot in schema.variables.values()
-        if slot.reading and None in (slot.reading.id_base, slot.reading.is_spaced)
+        w for way in slot.ways for w in _settled(way, id_base=[16, 10], is_spaced=[False, True])
     ]
 
 
-def possible_ways(
-    slot: Variable,
-    bases: Sequence[int | None] = (16, 10),
-    spacings: Sequence[bool | None] = (False, True),
-) -> list[Variable]:
-    """With each of these in place of what its reading leaves open."""
-    if (reading := slot.reading) is None:
+def _settled(slot: Variable, **found: Sequence[Any]) -> list[Variable]:
+    if slot.reading is None:
         return [slot]
-    bases = (reading.id_base is None and bases) or [reading.id_base]
-    spacings = (reading.is_spaced is None and spacings) or [reading.is_spaced]
-    return [
-        replace(slot, reading=replace(reading, id_base=base, is_spaced=is_spaced))
-        for base, is_spaced in product(bases, spacings)
-    ]
+    return [replace(slot, reading=each) for each in slot.reading.settled(**found)]
 
 
 def settings_of(reading: Reading, name: str) -> Settings:
@@ -116,7 +116,7 @@ def settings_of(reading: Reading, name: str) -> Settings:
     )
 
 
-def request_parser(slot: Variable) -> _native.RequestParser:
+def request_parser(slot: Variable, takes_text: bool) -> _native.RequestParser:
     """Without a reading, only the slot's own rules apply. With none, cells are taken as given."""
     reading = slot.reading or Reading("table", (slot.name,))
     has_rules = slot.hashed == "value" or not replace(slot, hashed=False).is_plain
@@ -129,4 +129,5 @@ def request_parser(slot: Variable) -> _native.RequestParser:
         bool(reading.is_spaced),
         reading.minds_gaps,
         reading.drop_zeros,
+        takes_text,
     )

@@ -106,7 +106,11 @@ class TableReader(Reader):
             return None
         slot, _ = self._wanted.columns[number]
         with self._errors_named(number, piece):
-            return arrays.cells_of(table[path[0]], path[1:], first, last, slot)
+            cells = arrays.cells_of(table[path[0]], path[1:], first, last, slot)
+        self._findings.note_cells(
+            slot.name, cells.string_ends is not None and cells.offsets is None
+        )
+        return cells
 
     @contextmanager
     def _errors_named(self, number: int, piece: Piece) -> Iterator[None]:

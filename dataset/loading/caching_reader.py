@@ -33,6 +33,10 @@ class _Journal(Findings):
         self.calls["note_spacing", is_spaced] = None
         self._shared.note_spacing(is_spaced)
 
+    def note_cells(self, slot: str, are_text: bool) -> None:
+        self.calls["note_cells", slot, are_text] = None
+        self._shared.note_cells(slot, are_text)
+
     def note_id_base(self, base: int, path: str) -> None:
         self.calls["note_id_base", base, path] = None
         self._shared.note_id_base(base, path)

@@ -1,12 +1,15 @@
 """What decided the meaning of a slot's cells, besides the slot. A request is read by the same."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, Literal
 
 # "csv": text without types, in which a list is one cell.
 # "tokens": text without types, in which blanks part the values.
 # "json", "table" and "tfrecord" have types and lists. In JSON, numbers are text too.
-Source = Literal["csv", "tokens", "json", "table", "tfrecord"]
+# "plain": no dataset is known, so each value is taken as it is given.
+Source = Literal["csv", "tokens", "json", "table", "tfrecord", "plain"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,18 @@ class Reading:
     drop_zeros: bool = False
     holds_only_times: bool = False  # `time_format` named the slot, so it spells digits too.
     minds_gaps: bool = False  # Another slot has lists, which may have to line up with this one's.
-    # The files tell these two. Until they have, each is None.
+    # The files tell these. Until they have, each is None.
     id_base: int | None = 10
     is_spaced: bool | None = False  # Blanks around a string are no part of it.
+    has_text: bool | None = True  # False if its columns held only numbers, times or lists.
+
+    def settled(self, **found: Sequence[Any]) -> list["Reading"]:
+        """One for each choice among these values of the fields that are open."""
+        told = {name: each for name, each in found.items() if each and getattr(self, name) is None}
+        return [
+            replace(self, **dict(zip(told, each, strict=True))) for each in product(*told.values())
+        ]
+
+    @property
+    def found(self) -> dict[str, Any]:
+        return {"id_base": self.id_base, "is_spaced": self.is_spaced, "has_text": self.has_text}

@@ -94,6 +94,7 @@ class RequestReader {
       const py::object column = index < 0 ? py::none() : py::object(given[index]);
       return RequestColumn(column, size_t(index) >= shared_from, ragged_);
     };
+    Room room(most_bytes);
     std::vector<SlotValues> values;
     values.reserve(slots_.size());
     for (RequestSlot& slot : slots_) {
@@ -113,8 +114,8 @@ class RequestReader {
       } catch (const NotPlain&) {
         throw std::invalid_argument("a column is not plain");
       }
+      Room::take(values.back().bytes.size());
     }
-    Room room(most_bytes);
     return table_of(schema_, std::move(values), rows);
   }
 
@@ -206,14 +207,14 @@ class Outlet {
 };
 
 RequestParser to_parser(Target target, CellRules rules, const std::string& source,
-                        std::vector<bool> in_hex, bool is_spaced, bool minds_gaps,
-                        bool drops_zeros) {
+                        std::vector<bool> in_hex, bool is_spaced, bool minds_gaps, bool drops_zeros,
+                        bool takes_text) {
   static const std::map<std::string, Source> kSources = {
       {"plain", Source::kPlain}, {"csv", Source::kCsv},     {"tokens", Source::kTokens},
       {"json", Source::kJson},   {"table", Source::kTable}, {"tfrecord", Source::kTfRecord}};
   return {std::move(target),
           std::move(rules),
-          {kSources.at(source), std::move(in_hex), is_spaced, minds_gaps, drops_zeros}};
+          {kSources.at(source), std::move(in_hex), is_spaced, minds_gaps, drops_zeros, takes_text}};
 }
 
 }  // namespace

@@ -60,6 +60,8 @@ class RequestSlot {
   }
 
  private:
+  static constexpr size_t kMostKeptBytes = 1 << 16;  // By a parser, for the next request.
+
   SlotValues read_one_way(const RequestColumn* columns, size_t rows) {
     RequestParser& parser = ways[0].parser;
     if (const auto bytes = columns->as_it_is(parser)) return {std::string(*bytes), {}, false};
@@ -68,9 +70,11 @@ class RequestSlot {
       add_row(ways[0], columns, row);
     }
     const Span<uint32_t> lengths = parser.values().lengths;
-    return {std::string(parser.values().bytes(parser.target().kind)),
-            {lengths.begin(), lengths.end()},
-            false};
+    SlotValues values{std::string(parser.values().bytes(parser.target().kind)),
+                      {lengths.begin(), lengths.end()},
+                      false};
+    if (values.bytes.size() + rows > kMostKeptBytes) parser.free_memory();
+    return values;
   }
 
   static size_t add_usual_rows(RequestParser& parser, const RequestColumn& column, size_t row) {

@@ -37,6 +37,7 @@ struct Reading {
   Source source;
   std::vector<bool> in_hex;  // By column.
   bool is_spaced, minds_gaps, drops_zeros;
+  bool takes_text;  // As a whole cell.
 };
 
 // The rows pile up in `values()`. It throws BadLine.
@@ -52,6 +53,7 @@ class RequestParser : public CellParser {
   const Target& target() const { return targets_[0]; }
   const InstanceBuffer& values() const { return instance_; }
   void clear() { begin_instance(); }
+  void free_memory() { instance_ = {}; }
 
   // Calls add_column(column) for each of the slot's columns, which must call `add` or `add_list`.
   template <class AddColumn>
@@ -87,7 +89,7 @@ class RequestParser : public CellParser {
   Usual usual() const {
     const Target& slot = target();
     if (!slot.takes_any_number || reading_.drops_zeros || column_count_ != 1) return kNone;
-    if (slot.is_hashed() && slot.is_plain) return kWords;
+    if (slot.is_hashed() && slot.is_plain && reading_.takes_text) return kWords;
     return slot.type == Target::kReal ? kFloats : slot.type == Target::kInteger ? kIds : kNone;
   }
 
@@ -232,6 +234,7 @@ class RequestParser : public CellParser {
 
   void add_text_cell(const Value& cell) {
     const Target& slot = target();
+    if (!reading_.takes_text) refuse(slot, "expected a number, a time or a list, found", cell.text);
     switch (reading_.source) {
       case Source::kCsv:
         return add_bare_cell(without_loose_blanks(cell.text));

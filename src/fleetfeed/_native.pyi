@@ -432,6 +432,7 @@ class RequestParser:
         is_spaced: bool,
         minds_gaps: bool,
         drops_zeros: bool,
+        takes_text: bool,
         /,
     ) -> None: ...
 

@@ -5,6 +5,7 @@ import pickle  # noqa: TID251
 import random
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta, timezone
 from decimal import Decimal
@@ -247,12 +248,18 @@ def test_a_request_is_read_as_the_rows_were_whenever_the_features_are_set(kind, 
 
 @pytest.mark.parametrize("is_joined", [False, True])
 def test_datasets_with_other_rules_give_the_cells_that_they_agree_on(is_joined, tmp_path):
-    pq.write_table(pa.table({"x": [["7.0"]]}), tmp_path / "valid")
-    train = dataset_of(tmp_path / "train", "x,y\na|b,1\n", WORDS, list_separator="|")
-    valid = dataset_of(tmp_path / "valid", None, WORDS, data_format="parquet")
-    features = ff.Features(x=col("x"))
-    for dataset in [ff.concat([train, valid])] if is_joined else [train, valid]:
-        dataset.set_features(features)
+    def set_beside(column):
+        pq.write_table(pa.table({"x": column}), tmp_path / "valid")
+        train = dataset_of(tmp_path / "train", "x,y\na|b,1\n", WORDS, list_separator="|")
+        valid = dataset_of(tmp_path / "valid", None, WORDS, data_format="parquet")
+        features = ff.Features(x=col("x"))
+        for dataset in [ff.concat([train, valid])] if is_joined else [train, valid]:
+            dataset.set_features(features)
+        return features
+
+    for cell in "a|b", ["a", "b"]:
+        assert words_of(set_beside([["c"]]), tmp_path, cell) == hashes("a", "b")
+    features = set_beside(["c|d"])
     assert words_of(features, tmp_path, ["a", "b"]) == hashes("a", "b")
     assert words_of(features, tmp_path, "7.0") == hashes("7.0")  # Only Parquet takes it.
     with pytest.raises(ff.ConfigError, match=r"more than one way.*list_separator '\|' or ''"):
@@ -300,6 +307,24 @@ def test_what_only_the_files_tell_is_kept_also_from_a_cache(kind, tmp_path):
             dataset.load_into_memory()
         assert next(iter(dataset))["out"].tolist() == expected
         assert reloaded(features, tmp_path)({slot.name: [cell]})["out"].tolist() == expected
+
+
+def test_features_without_a_dataset_take_each_value_as_it_is_given():
+    features = ff.Features(word=col("word"), count=col("words").length(), x=col("x") / 2)
+    found = features({"word": ["", "[1]"], "words": [["a", ""], "['a', 'b']"]}, shared={"x": 1})
+    assert lists(found, ["word", "count", "x"]) == {
+        "word": ["", "[1]"],
+        "count": [1, 1],
+        "x": [0.5] * 2,
+    }
+
+
+def test_replaced_features_are_freed_at_once(model, tmp_path):
+    served = ff.Features.load(tmp_path / "saved")
+    served(REQUEST)
+    parts = [weakref.ref(each) for each in (served, served._compiled, served._last.server)]
+    del served
+    assert [each() for each in parts] == [None] * 3
 
 
 def test_threads_share_saved_features(model):
