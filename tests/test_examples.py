@@ -6,8 +6,8 @@ import subprocess
 import sys
 from http.client import HTTPConnection
 
-import pandas as pd
 import numpy as np
+import pandas as pd
 import pytest
 from checkout import ROOT
 from jobs import TORCHRUN, Job

@@ -94,10 +94,10 @@ class StreamPass(Pass):
     def _finish(self, batch: Batch, step: Step) -> None:
         super()._finish(batch, step)
         findings, features = self.stream.findings, self.settings.features
-        found = findings.id_base, len(findings.spacings), len(findings.kinds_of_cells)
+        found = findings.id_base, len(findings.readings)
         if features and found != self._told:
             self._told = found
-            features._adopt(self.schema.with_slots(as_found(self.schema, findings)))
+            features._adopt(self.schema.with_slots(as_found(self.schema, findings, is_whole=False)))
 
     def _equal_steps(self) -> Iterator[Batch]:
         """As many batches as the rank with the most has or, under "drop", that with the fewest."""

@@ -51,10 +51,12 @@ def columns_of(name: str, given: Any) -> dict[Any, Any]:
 
 def plain_column(column: Any) -> Any:
     if isinstance(column, Ragged):
+        if np.ndim(column.offsets) != 1:
+            raise ValueError("the offsets must have one dimension")
         offsets, values = checked_offsets(column), plain_column(column.values)
         if isinstance(values, np.ndarray) and values.ndim == 1:
             return Ragged(values, offsets)
-        return [_plain(values[start:end]) for start, end in pairwise(offsets.tolist())]
+        return [plain_cell(values[start:end]) for start, end in pairwise(offsets.tolist())]
     if _package_of(column) == "pandas":
         return _of_pandas(column)
     if _is_arrow(column):
@@ -66,12 +68,6 @@ def plain_column(column: Any) -> Any:
         wide = np.float32 if is_single else _WIDE_TYPES[column.dtype.kind]
         return np.array(column, wide, order="C")
     return _plain_rows(column)
-
-
-def plain_cell(cell: Any) -> Any:
-    if _package_of(cell) == "pandas" and hasattr(cell, "tolist"):
-        return _plain(cell.tolist(), has_gaps=True)
-    return _plain(cell)
 
 
 def field_of_column(column: Any, path: str) -> Any:
@@ -130,7 +126,7 @@ def guessed_slot(name: str, columns: Sequence[Any]) -> Variable:
         types.update(
             _types_in(column.values if isinstance(column, Ragged) else column, dims is None)
         )
-    plain = Reading("plain", (name,))
+    plain = Reading("plain", (name,), has_nan=None)
     for dtype, kinds in ("time", Time), ("float32", float | np.floating | Decimal), ("string", str):
         if any(issubclass(each, kinds) for each in types):
             return Variable(name, dtype, dims, reading=plain)
@@ -138,22 +134,27 @@ def guessed_slot(name: str, columns: Sequence[Any]) -> Variable:
 
 
 def require_column(column: Any) -> None:
-    if isinstance(column, (str, bytes, Set, Mapping)) or not getattr(column, "ndim", 1):
+    is_table = hasattr(column, "columns")
+    if (
+        isinstance(column, (str, bytes, bytearray, Set, Mapping))
+        or is_table
+        or not getattr(column, "ndim", 1)
+    ):
         raise TypeError(f"it must hold a cell for each row, not be {column!r:.200} (see shared=)")
     try:
         len(column)
-    except TypeError:
+    except (TypeError, ValueError):
         raise TypeError(
             f"it must be a list or an array, not {column!r:.200} (see shared=)"
         ) from None
 
 
-def _types_in(cell: Any, is_ragged: bool) -> Iterator[type]:
+def _types_in(cell: Any, is_ragged: bool, depth: int = 0) -> Iterator[type]:
     if isinstance(cell, np.ndarray) and cell.dtype != object:
         yield cell.dtype.type
-    elif isinstance(cell, _LISTS):
+    elif isinstance(cell, _LISTS) and depth < _MOST_DEPTH:
         for item in cell:
-            yield from _types_in(item, is_ragged)
+            yield from _types_in(item, is_ragged, depth + 1)
     elif not (is_ragged and isinstance(cell, str) and not cell):  # That is no value.
         yield type(cell)
 
@@ -190,7 +191,7 @@ def _member(names: Mapping[Any, Any], name: str) -> str | None:
 def _of_pandas(series: Any) -> Any:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in _WIDE_TYPES:
         values = series.to_numpy()
-        return _plain(values, has_gaps=True) if np.isnan(values).any() else plain_column(values)
+        return plain_cell(values, has_gaps=True) if np.isnan(values).any() else plain_column(values)
     # Its `tolist` would widen float32, whose ids must be refused from 2^24 on.
     return _plain_rows(getattr(series, "array", series), has_gaps=True)
 
@@ -205,7 +206,7 @@ def _of_arrow(column: Any, path: Path) -> Any:
     elif cells.valid is None and cells.offsets is None and not is_bool:
         return plain_column(cells.values)
     else:
-        values = _plain(cells.values.astype(bool) if is_bool else cells.values)
+        values = plain_cell(cells.values.astype(bool) if is_bool else cells.values)
     for index in () if cells.valid is None else np.flatnonzero(~cells.valid):
         values[index] = None
     if cells.offsets is None:
@@ -226,13 +227,13 @@ _TEXTS: dict[str, Any] = {
 def _plain_rows(cells: Iterable[Any], has_gaps: bool = False) -> list[Any]:
     rows: list[Any] = []
     try:
-        rows.extend(_plain(cell, has_gaps) for cell in cells)
+        rows.extend(plain_cell(cell, has_gaps) for cell in cells)
     except (TypeError, ValueError) as error:
         raise ValueError(f"row {len(rows)}: {error}") from None
     return rows
 
 
-def _plain(cell: Any, has_gaps: bool = False, depth: int = 0) -> Any:
+def plain_cell(cell: Any, has_gaps: bool = False, depth: int = 0) -> Any:
     """With `has_gaps`, a NaN may stand for a missing value."""
     if cell is None or isinstance(cell, (bool, bytes, _native.TypedValue)):
         return cell
@@ -259,8 +260,10 @@ def _plain(cell: Any, has_gaps: bool = False, depth: int = 0) -> Any:
         return bytes(cell)
     if isinstance(cell, Mapping):
         raise TypeError("it meets an object: a slot names a member, as in a.b")
-    if isinstance(cell, np.ndarray) and cell.ndim == 0:
-        return _plain(cell[()], has_gaps, depth + 1)
+    if hasattr(cell, "__array__") and not isinstance(cell, np.generic | np.ma.MaskedArray):
+        cell, has_gaps = np.asarray(cell), has_gaps or _package_of(cell) == "pandas"
+    if isinstance(cell, np.ndarray) and cell.ndim == 0 and depth < _MOST_DEPTH:
+        return plain_cell(cell[()], has_gaps, depth + 1)
     if isinstance(cell, (Sequence, np.ndarray)) and depth < _MOST_DEPTH:
-        return [_plain(item, has_gaps, depth + 1) for item in cell]
+        return [plain_cell(item, has_gaps, depth + 1) for item in cell]
     raise TypeError(f"{cell!r:.200} is neither a number, text, a time nor a list of them")

@@ -10,7 +10,7 @@ from fleetfeed.dataset.batching.room import Room
 from fleetfeed.dataset.features.known_slots import Slots, differences
 from fleetfeed.dataset.features.request_cells import plain_cell, plain_column, require_column
 from fleetfeed.dataset.formats.names import Names, NoColumn
-from fleetfeed.dataset.formats.readings import possible_ways, request_parser
+from fleetfeed.dataset.formats.readings import request_parsers
 from fleetfeed.dataset.schema import strings
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.schema import Schema
@@ -37,13 +37,8 @@ class Parsers(dict[str, list[Way]]):
 
     def __missing__(self, name: str) -> list[Way]:
         self.slots.require_alike([name])
-        slots = possible_ways(self.slots.variables[name])
-        has_text = [not slot.reading or slot.reading.has_text is not False for slot in slots]
-        # Text is left to the datasets that had some, such as a CSV file beside Parquet's lists.
-        self[name] = [
-            Way(slot, request_parser(slot, takes_text or not any(has_text)), [])
-            for slot, takes_text in zip(slots, has_text, strict=True)
-        ]
+        parsers = request_parsers(self.slots.variables[name])
+        self[name] = [Way(slot, parser, []) for slot, parser in parsers]
         return self[name]
 
 

@@ -114,6 +114,8 @@ def is_time(kind: Any) -> bool:
 def _cells_of(array: Any, path: Path) -> Cells:
     kind = array.type
     if pa.types.is_dictionary(kind):
+        if str(kind.value_type) == "string_view":  # As Polars has them. Arrow cannot decode those.
+            array = array.cast(pa.dictionary(kind.index_type, pa.large_string()))
         return _cells_of(array.dictionary_decode(), path)
     if isinstance(kind, pa.BaseExtensionType) and _is_wrapper(kind):
         return _cells_of(array.storage, path)

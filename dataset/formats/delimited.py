@@ -101,7 +101,9 @@ class CsvReader(TextReader):
         shift = first_rows.has_index_column(header, head, settings)
         in_hex = self._cells_in_hex(header, head, shift, file)
         repeats = header.repeatable_names if settings.header in ("auto", "repeated") else []
-        self._findings.note_spacing(is_spaced := header.is_spaced_in(head))
+        is_spaced = header.is_spaced_in(head)
+        for slot in (slot for slot, _ in self._wanted.columns if slot.dtype == "string"):
+            self._findings.note_reading(slot.name, "is_spaced", is_spaced)
         layout = _native.Layout(
             len(header.names) + shift,
             [

@@ -14,9 +14,8 @@ class Findings:
         self.id_base: int | None = None  # Of Criteo's ids, once a file has shown it.
         self._path_with_base = ""
         self.cut_times: set[str] = set()  # The slots whose times have lost fractions of a second.
-        self.spacings: set[bool] = set()  # For each CSV file, whether its header has blanks.
-        # Each slot that read a table, with whether its column had a string for each cell.
-        self.kinds_of_cells: set[tuple[str, bool]] = set()
+        # Each has a slot, a field of its `Reading`, and what some file has shown that to be.
+        self.readings: set[tuple[str, str, bool]] = set()
         self._warned: set[str] = set()
         self._lock = threading.Lock()
 
@@ -30,11 +29,8 @@ class Findings:
     def note_cut_time(self, slot: str) -> None:
         self.cut_times.add(slot)
 
-    def note_spacing(self, is_spaced: bool) -> None:
-        self.spacings.add(is_spaced)
-
-    def note_cells(self, slot: str, are_text: bool) -> None:
-        self.kinds_of_cells.add((slot, are_text))
+    def note_reading(self, slot: str, field: str, value: bool) -> None:
+        self.readings.add((slot, field, value))
 
     def note_id_base(self, base: int, path: str) -> None:
         """The id 10 must not be 16 in one file and 10 in the next."""

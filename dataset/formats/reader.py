@@ -1,7 +1,7 @@
 """The interface between a format and the threads that load it."""
 
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from contextlib import closing
 from itertools import compress
 from typing import ClassVar, NamedTuple
@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 from fleetfeed import _native
 from fleetfeed.dataset.formats.findings import Findings
 from fleetfeed.dataset.io.pieces import Piece
-from fleetfeed.dataset.schema.schema import Schema
+from fleetfeed.dataset.schema.schema import Field, Schema
 from fleetfeed.dataset.settings import Settings
 from fleetfeed.errors import ConfigError
 
@@ -74,6 +74,8 @@ class Reader:
             for chunk in chunks:
                 for field in compress(self._schema.fields, self.parser.cut_times):
                     self._findings.note_cut_time(field.slot.name)
+                for field in self._fields_with_nans():
+                    self._findings.note_reading(field.slot.name, "has_nan", True)
                 yield chunk
 
     def take_skipped(self) -> list[_native.BadLine]:
@@ -83,6 +85,12 @@ class Reader:
     def unseen_names(self) -> set[str]:
         """Names that a slot wants and no record had, in a format where one may be absent."""
         return set()
+
+    def _fields_with_nans(self) -> Iterable[Field]:
+        """The parsers of plain numbers do not look, so all their floats may have one."""
+        if isinstance(self.parser, _native.CellParser):
+            return compress(self._schema.fields, self.parser.nans)
+        return (field for field in self._schema.fields if field.slot.dtype == "float32")
 
     def _new_parser(self) -> _native.Parser:
         """Raises ConfigError if the format cannot go with the settings."""

@@ -1,5 +1,6 @@
 """Notes on each slot how a load reads its cells, and makes the parser that reads a request so."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -63,6 +64,7 @@ def _reading_of(slot: Variable, settings: Settings, data_format: str) -> Reading
         holds_only_times=bool(time_format) and not isinstance(formats, str),
         is_spaced=None if source == "csv" and slot.dtype == "string" else False,
         has_text=None if source == "table" else True,
+        has_nan=None if slot.dtype == "float32" else False,
     )
     if data_format == "criteo":
         return replace(
@@ -79,23 +81,19 @@ def _reading_of(slot: Variable, settings: Settings, data_format: str) -> Reading
     return reading
 
 
-def as_found(schema: Schema, findings: Findings) -> list[Variable]:
+def as_found(schema: Schema, findings: Findings, is_whole: bool) -> list[Variable]:
     """The slots that left something for their files to tell, as far as those have."""
-    bases, spacings = [findings.id_base] if findings.id_base else [], sorted(findings.spacings)
+    told: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for name, field, value in sorted(findings.readings):
+        told[name][field].append(value)
     found = []
     for name, slot in schema.variables.items():
         if slot.reading and None in slot.reading.found.values():
-            texts = [each for each in (True, False) if (name, each) in findings.kinds_of_cells][:1]
-            own = _settled(slot, id_base=bases, is_spaced=spacings, has_text=texts)
-            found.append(in_all_ways(own))
+            own = told[name] | {"id_base": [findings.id_base]}
+            # Only all of the rows can show that none has a NaN.
+            own.setdefault("has_nan", [False] * is_whole)
+            found.append(in_all_ways(_settled(slot, **own)))
     return found
-
-
-def possible_ways(slot: Variable) -> list[Variable]:
-    """Each of those that its files may have needed."""
-    return [
-        w for way in slot.ways for w in _settled(way, id_base=[16, 10], is_spaced=[False, True])
-    ]
 
 
 def _settled(slot: Variable, **found: Sequence[Any]) -> list[Variable]:
@@ -116,7 +114,24 @@ def settings_of(reading: Reading, name: str) -> Settings:
     )
 
 
-def request_parser(slot: Variable, takes_text: bool) -> _native.RequestParser:
+def request_parsers(slot: Variable) -> list[tuple[Variable, _native.RequestParser]]:
+    """One for each way in which it may have been read."""
+    ways = [
+        w for way in slot.ways for w in _settled(way, id_base=[16, 10], is_spaced=[False, True])
+    ]
+    nans = {way.reading.has_nan if way.reading else None for way in ways}
+    has_nan = True if True in nans else None if None in nans else False
+    has_text = [not way.reading or way.reading.has_text is not False for way in ways]
+    # Text is left to the datasets that had some, such as a CSV file beside Parquet's lists.
+    return [
+        (way, _request_parser(way, takes_text or not any(has_text), has_nan))
+        for way, takes_text in zip(ways, has_text, strict=True)
+    ]
+
+
+def _request_parser(
+    slot: Variable, takes_text: bool, has_nan: bool | None
+) -> _native.RequestParser:
     """Without a reading, only the slot's own rules apply. With none, cells are taken as given."""
     reading = slot.reading or Reading("table", (slot.name,))
     has_rules = slot.hashed == "value" or not replace(slot, hashed=False).is_plain
@@ -130,4 +145,5 @@ def request_parser(slot: Variable, takes_text: bool) -> _native.RequestParser:
         reading.minds_gaps,
         reading.drop_zeros,
         takes_text,
+        has_nan,
     )

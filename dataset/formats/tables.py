@@ -107,9 +107,8 @@ class TableReader(Reader):
         slot, _ = self._wanted.columns[number]
         with self._errors_named(number, piece):
             cells = arrays.cells_of(table[path[0]], path[1:], first, last, slot)
-        self._findings.note_cells(
-            slot.name, cells.string_ends is not None and cells.offsets is None
-        )
+        has_text = cells.string_ends is not None and cells.offsets is None
+        self._findings.note_reading(slot.name, "has_text", has_text)
         return cells
 
     @contextmanager

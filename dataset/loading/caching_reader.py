@@ -29,13 +29,9 @@ class _Journal(Findings):
         self.calls["note_cut_time", slot] = None
         self._shared.note_cut_time(slot)
 
-    def note_spacing(self, is_spaced: bool) -> None:
-        self.calls["note_spacing", is_spaced] = None
-        self._shared.note_spacing(is_spaced)
-
-    def note_cells(self, slot: str, are_text: bool) -> None:
-        self.calls["note_cells", slot, are_text] = None
-        self._shared.note_cells(slot, are_text)
+    def note_reading(self, slot: str, field: str, value: bool) -> None:
+        self.calls["note_reading", slot, field, value] = None
+        self._shared.note_reading(slot, field, value)
 
     def note_id_base(self, base: int, path: str) -> None:
         self.calls["note_id_base", base, path] = None

@@ -10,6 +10,7 @@ from typing import Any, Literal
 # "json", "table" and "tfrecord" have types and lists. In JSON, numbers are text too.
 # "plain": no dataset is known, so each value is taken as it is given.
 Source = Literal["csv", "tokens", "json", "table", "tfrecord", "plain"]
+_FOUND = "id_base", "is_spaced", "has_text", "has_nan"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Reading:
     id_base: int | None = 10
     is_spaced: bool | None = False  # Blanks around a string are no part of it.
     has_text: bool | None = True  # False if its columns held only numbers, times or lists.
+    has_nan: bool | None = False  # Of a slot of floats: whether a row had a NaN, or may have.
 
     def settled(self, **found: Sequence[Any]) -> list["Reading"]:
         """One for each choice among these values of the fields that are open."""
@@ -41,4 +43,4 @@ class Reading:
 
     @property
     def found(self) -> dict[str, Any]:
-        return {"id_base": self.id_base, "is_spaced": self.is_spaced, "has_text": self.has_text}
+        return {name: getattr(self, name) for name in _FOUND}

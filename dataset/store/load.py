@@ -67,7 +67,7 @@ class Load(Pipeline):
             self._await_tasks()
             self._conclude()
             self.schema.cut_times = frozenset(self.findings.cut_times)
-            self.schema.note_readings(as_found(self.schema, self.findings))
+            self.schema.note_readings(as_found(self.schema, self.findings, is_whole=True))
             rows = self._join_spilled_rows() if self._overflow else self._join_rows()
         finally:
             self.stop()

@@ -226,6 +226,7 @@ void bind_parsers(py::module_& module) {
   py::class_<Parser>(module, "Parser")
       .def_readwrite("skips_bad_lines", &Parser::skips_bad_lines)
       .def_readonly("cut_times", &Parser::cut_times)
+      .def_readonly("nans", &Parser::nans)
       .def("take_skipped", [](Parser& parser) {
         py::list taken;
         for (const BadLine& bad : std::exchange(parser.skipped, {})) taken.append(to_python(bad));

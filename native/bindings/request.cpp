@@ -208,13 +208,14 @@ class Outlet {
 
 RequestParser to_parser(Target target, CellRules rules, const std::string& source,
                         std::vector<bool> in_hex, bool is_spaced, bool minds_gaps, bool drops_zeros,
-                        bool takes_text) {
+                        bool takes_text, std::optional<bool> has_nan) {
   static const std::map<std::string, Source> kSources = {
       {"plain", Source::kPlain}, {"csv", Source::kCsv},     {"tokens", Source::kTokens},
       {"json", Source::kJson},   {"table", Source::kTable}, {"tfrecord", Source::kTfRecord}};
   return {std::move(target),
           std::move(rules),
-          {kSources.at(source), std::move(in_hex), is_spaced, minds_gaps, drops_zeros, takes_text}};
+          {kSources.at(source), std::move(in_hex), is_spaced, minds_gaps, drops_zeros, takes_text,
+           has_nan}};
 }
 
 }  // namespace

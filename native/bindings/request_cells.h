@@ -42,7 +42,7 @@ class RequestColumn {
     const bool has_type = usual == RequestParser::kIds
                               ? type_ == Value::kSigned
                               : usual == RequestParser::kFloats && type_ == Value::kFloat32;
-    if (!has_type || offsets_ || !width || width != width_) return {};
+    if (!has_type || parser.refuses_nan() || offsets_ || !width || width != width_) return {};
     return std::string_view(numbers_, rows_ * width * kValueSize[parser.target().kind]);
   }
 
@@ -181,7 +181,8 @@ class RequestColumn {
     if (has_lists_ || !is_array_of<int64_t>(given)) throw NotPlain{};
     const auto array = py::reinterpret_borrow<Array<int64_t>>(offsets_owner_ = std::move(given));
     const int64_t *first = array.data(), *last = first + array.size();
-    if (first == last || *first < 0 || size_t(last[-1]) > rows_ || !std::is_sorted(first, last)) {
+    if (array.ndim() != 1 || first == last || *first < 0 || size_t(last[-1]) > rows_ ||
+        !std::is_sorted(first, last)) {
       throw NotPlain{};
     }
     offsets_ = first;

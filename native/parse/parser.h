@@ -82,9 +82,13 @@ class Parser {
   std::vector<BadLine> skipped;
   // By input, whether a time has lost a fraction of a second in it.
   std::vector<bool> cut_times;
+  std::vector<bool> nans;  // By input, whether a CellParser has put a NaN into it.
 
   Parser(std::shared_ptr<RowWriter> writer, std::vector<Input> inputs)
-      : cut_times(inputs.size()), writer_(std::move(writer)), inputs_(std::move(inputs)) {}
+      : cut_times(inputs.size()),
+        nans(inputs.size()),
+        writer_(std::move(writer)),
+        inputs_(std::move(inputs)) {}
 
  protected:
   // `read` gets a line's start, and returns its newline, or null if the text ends inside a record.

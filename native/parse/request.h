@@ -1,44 +1,11 @@
 // Reads the cells of one slot in a request, as the parser of its files' format read them.
 #pragma once
 
-#include <charconv>
-
 #include "core/fields.h"
 #include "parse/cells.h"
+#include "parse/request_values.h"
 
 namespace fleetfeed {
-
-// One value of a request. Its text is someone else's.
-struct Value {
-  enum Type : uint8_t {
-    kMissing,
-    kGap,  // A NaN of pandas, which may stand for a missing value.
-    kBool,
-    kSigned,
-    kUnsigned,
-    kFloat32,
-    kFloat64,
-    kTime,
-    kString,
-    kBinary,
-    kDecimal,
-  };
-
-  Type type;
-  int64_t integer = 0;  // Microseconds, for a time.
-  double real = 0;
-  std::string_view text = {};
-};
-
-// What the files were like. dataset/schema/reading.py describes each.
-enum class Source { kPlain, kCsv, kTokens, kJson, kTable, kTfRecord };
-
-struct Reading {
-  Source source;
-  std::vector<bool> in_hex;  // By column.
-  bool is_spaced, minds_gaps, drops_zeros;
-  bool takes_text;  // As a whole cell.
-};
 
 // The rows pile up in `values()`. It throws BadLine.
 class RequestParser : public CellParser {
@@ -53,6 +20,7 @@ class RequestParser : public CellParser {
   const Target& target() const { return targets_[0]; }
   const InstanceBuffer& values() const { return instance_; }
   void clear() { begin_instance(); }
+  bool refuses_nan() const { return has_other_gaps() && reading_.has_nan == false; }
   void free_memory() { instance_ = {}; }
 
   // Calls add_column(column) for each of the slot's columns, which must call `add` or `add_list`.
@@ -70,7 +38,8 @@ class RequestParser : public CellParser {
   }
 
   void add(const Value& cell) {
-    is_whole_cell_ = true;
+    // TFRecord has only lists, so there a null word or a NaN is a missing item.
+    is_whole_cell_ = reading_.source != Source::kTfRecord || cell.type <= Value::kGap;
     is_text(cell) ? add_text_cell(cell) : add_typed(cell);
   }
 
@@ -147,6 +116,15 @@ class RequestParser : public CellParser {
     return false;
   }
 
+  // As Python and most loggers print it. Older compilers have no std::to_chars for floats.
+  static std::string shortest_text_of(double value) {
+    char text[32];
+    for (int digits = 15;; ++digits) {
+      std::replace(text, text + std::snprintf(text, sizeof text, "%.*g", digits, value), ',', '.');
+      if (digits == 17 || read_double(text) == value) return text;
+    }
+  }
+
   // Between two float32s.
   static bool is_halfway(double value) {
     const double nearest = float(value), beyond = 2 * value - nearest;
@@ -171,9 +149,9 @@ class RequestParser : public CellParser {
       case Value::kUnsigned:
         return add_integer(slot, uint64_t(value.integer));
       case Value::kFloat32:
-        return add_float(value.real, true);
+        return add_number(value.real, true);
       case Value::kFloat64:
-        return add_float(value.real, false);
+        return add_number(value.real, false);
       case Value::kTime:
         return add_time(slot, value.integer);
       case Value::kDecimal:
@@ -196,26 +174,41 @@ class RequestParser : public CellParser {
     }
   }
 
-  void add_float(double value, bool is_single) {
+  void add_number(double value, bool is_single) {
     const Target& slot = target();
     const bool was_text = is_bare() || reading_.source == Source::kJson;
     if (was_text && is_nan_null_ && std::isnan(value)) return add_missing(slot);
+    if (std::isnan(value) && refuses_nan()) {
+      refuse(slot,
+             "training had no NaN, and this may stand for a missing value: pass None for one, or "
+             "the text "
+             "\"nan\"");
+    }
     if (slot.type != Target::kReal) return add_real(slot, value, is_single ? 0x1p24 : 0x1p53);
     // A float32 of the files may have been widened on its way here.
     if (!was_text || !is_halfway(value))
       return add_real(slot, value, float(value) == value ? 0x1p24 : 0x1p53);
     // Its digits in the file lay to one side, and were rounded that way.
-    char digits[32];
-    add_item(slot, between(digits, std::to_chars(digits, digits + 32, value).ptr), Form::kNumber);
+    add_item(slot, shortest_text_of(value), Form::kNumber);
   }
 
   void add_gap() {
     const Target& slot = target();
-    if (slot.type != Target::kReal || slot.default_count) return add_missing(slot);
+    if (has_other_gaps() && reading_.has_nan.value_or(!slot.default_count)) {
+      refuse(slot, "in pandas a NaN may be a value or a missing one: pass the column as a list");
+    }
     // Such a slot took no missing value, so its files had a NaN.
-    if (!slot.is_ragged()) return add_float(NAN, false);
-    if (is_whole_cell_ || slot.skips_missing) return add_missing(slot);
-    refuse(slot, "in pandas a NaN may be a value or a missing item: pass the column as a list");
+    if (slot.type == Target::kReal && !slot.is_ragged() && !slot.default_count)
+      return add_number(NAN, false);
+    add_missing(slot);
+  }
+
+  // Whether it holds floats, and takes a missing one as something else than NaN.
+  bool has_other_gaps() const {
+    const Target& slot = target();
+    if (slot.type != Target::kReal) return false;
+    return slot.default_count ? !std::isnan(load<float>(slot.default_bytes.data()))
+                              : slot.is_ragged();
   }
 
   void add_no_items() {
@@ -241,10 +234,7 @@ class RequestParser : public CellParser {
       case Source::kTokens:
         return add_bare_cell(token_of(cell.text));
       case Source::kTfRecord:
-        if (!cell.text.empty() && slot.separator.empty()) {
-          is_whole_cell_ = false;
-          return add_text_item(cell);
-        }
+        if (!cell.text.empty() && slot.separator.empty()) return add_text_item(cell);
         break;
       case Source::kPlain:
         return add_plain_word(cell.text);

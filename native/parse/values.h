@@ -61,7 +61,7 @@ class ValueParser : public Parser {
     if (target.type == Target::kReal) {
       float value;
       if (!read_bare_float(text, value)) return false;
-      instance_.floats.push_back(value);
+      add_float(target, value);
     } else if (target.type == Target::kInteger) {
       uint64_t id;
       if (!read_bare_id(text, form == Form::kHex, id)) return false;
@@ -99,7 +99,7 @@ class ValueParser : public Parser {
       if (std::isfinite(value) && std::abs(value) >= kFloatOverflow) {
         refuse(target, wrong_value(target, ParseStatus::kOutOfRange), text_of(value));
       }
-      return instance_.floats.push_back(value);
+      return add_float(target, value);
     }
     if (std::isnan(value)) return add_missing(target);  // This is how pandas marks a gap in ids.
     // A double holds a time to the microsecond, whatever its unit.
@@ -240,6 +240,11 @@ class ValueParser : public Parser {
 
  private:
   static constexpr char kMayBeRounded[] = "a float may have rounded an integer as large as";
+
+  [[gnu::always_inline]] void add_float(const Target& target, float value) {
+    if (__builtin_expect(value != value, 0)) nans[target.index] = true;
+    instance_.floats.push_back(value);
+  }
 
   static std::optional<bool> read_truth(std::string_view text) {
     if (!is_any_case_of(text, {"true", "false"})) return {};

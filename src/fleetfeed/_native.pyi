@@ -313,6 +313,7 @@ class Input:
 class Parser:
     skips_bad_lines: bool
     cut_times: list[bool]
+    nans: list[bool]
     def take_skipped(self) -> list[BadLine]: ...
 
 class _LineParser(Parser):
@@ -433,6 +434,7 @@ class RequestParser:
         minds_gaps: bool,
         drops_zeros: bool,
         takes_text: bool,
+        has_nan: bool | None,
         /,
     ) -> None: ...
 

@@ -309,6 +309,31 @@ def test_what_only_the_files_tell_is_kept_also_from_a_cache(kind, tmp_path):
         assert reloaded(features, tmp_path)({slot.name: [cell]})["out"].tolist() == expected
 
 
+def test_a_nan_is_refused_where_it_may_stand_for_another_cell(tmp_path):
+    def trained_on(cell):
+        slots = [ff.Slot("x", "float32", [], default=2)]
+        dataset = dataset_of(tmp_path / "log", f"x,y\n{cell},1\n,1\n", slots)
+        dataset.set_features(features := ff.Features(x=col("x").fill_nan(9)))
+        return reloaded(features, tmp_path)
+
+    frame = pd.DataFrame({"x": np.array([1, np.nan], np.float32)})
+    assert trained_on("1")(frame)["x"].tolist() == [1, 2]
+    with pytest.raises(ff.ConfigError, match="in row 1: in pandas a NaN may be"):
+        trained_on("nan")(frame)
+    for column in frame["x"].to_numpy(), frame["x"].tolist():
+        assert trained_on("nan")({"x": column})["x"].tolist() == [1, 9]
+        with pytest.raises(ff.ConfigError, match="in row 1: training had no NaN"):
+            trained_on("1")({"x": column})
+
+
+def test_a_joined_slot_is_read_as_its_own_files_were(tmp_path):
+    key = ff.Slot("k", "int64", [])
+    left = dataset_of(tmp_path / "left", "k,y\n1,1\n", [key], list_separator=";")
+    right = dataset_of(tmp_path / "right", "k,x\n1,a|b;c\n", [key, *WORDS], list_separator="|")
+    left.join(right, on="k").set_features(features := ff.Features(x=col("x")))
+    assert words_of(features, tmp_path, "a|b;c") == hashes("a", "b;c")
+
+
 def test_features_without_a_dataset_take_each_value_as_it_is_given():
     features = ff.Features(word=col("word"), count=col("words").length(), x=col("x") / 2)
     found = features({"word": ["", "[1]"], "words": [["a", ""], "['a', 'b']"]}, shared={"x": 1})

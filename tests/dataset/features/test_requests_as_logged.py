@@ -31,7 +31,8 @@ SPELLINGS = {
         ("true", True),
         ("2026-03-01T08:00:00", datetime(2026, 3, 1, 8)),
     ],
-    "float": [(repr(each), each) for each in (0.5, 9.99, 1e-7, -1.0, 0.0, HALFWAY, math.inf, 3)],
+    "float": [(repr(each), each) for each in (0.5, 9.99, 1e-7, -1.0, 0.0, HALFWAY, math.inf, 3)]
+    + [("nan", math.nan)],
     "time": [
         ("1772323200123", 1772323200123),
         ("2026-03-01T08:00:00.25", datetime(2026, 3, 1, 8, 0, 0, 250000)),
