@@ -48,7 +48,7 @@ class RequestColumn {
 
   // Gives the parser the rows from `row` on, as long as they are usual. Returns the next row.
   template <RequestParser::Usual kUsual>
-  size_t add_usual_rows(RequestParser& parser, size_t row) const {
+  [[gnu::flatten]] size_t add_usual_rows(RequestParser& parser, size_t row) const {
     for (; numbers_ && row < rows_; ++row) {
       const size_t start = start_of(row);
       const auto value_at = [&](size_t i) { return number_at(start + i); };
