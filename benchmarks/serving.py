@@ -13,11 +13,12 @@ from report import Report, ratio, spread, times
 from workloads import CATEGORIES, Input, criteo_rows
 
 TRAINING_ROWS, CANDIDATES, SECONDS = 20_000, 500, 0.5
-# How a request has its ids, and their slots. The baseline reads all three.
+# How a request has its ids, and their slots. The baseline reads them all.
 FORMS: dict[str, dict[str, Any]] = {
     "lists": {},  # Of one id or none, as in `criteo_slots`.
     "strings": {"shape": [], "hashed": True},
     "integers": {"shape": []},
+    "arrays": {"shape": []},  # In the types of a batch, which is the baseline's fastest form.
 }
 SIZES = {
     "one": ("One request", 1, 1 / 20),
@@ -43,8 +44,8 @@ def measure(report: Report) -> None:
 def cells_of(form: str) -> dict[str, list[Any]]:
     """A log as Python's values, which is what a server has once it has parsed a request's JSON."""
     log = criteo_rows(TRAINING_ROWS, seed=0)
-    spelt = {"lists": lambda id: [id] if id else [], "strings": "x{:08x}".format, "integers": int}
-    ids = (list(map(spelt[form], column)) for column in log.ids.data.tolist())
+    spelt = {"lists": lambda id: [id] if id else [], "strings": "x{:08x}".format}
+    ids = (list(map(spelt.get(form, int), column)) for column in log.ids.data.tolist())
     return {
         "dense": log.counts.data.T.astype(float).tolist(),
         **dict(zip(CATEGORIES, ids, strict=True)),
@@ -74,7 +75,10 @@ def run(form: str) -> dict[str, float]:
     result = {"bit_sum": 0.0}  # It counts the requests that gave the values of training.
     for key, (_, rows, _) in SIZES.items():
         text = json.dumps({name: column[:rows] for name, column in cells.items()})
-        found = served(request := json.loads(text))
+        request = json.loads(text)
+        if form == "arrays":
+            request = {n: np.array(cells, trained[n].dtype) for n, cells in request.items()}
+        found = served(request)
         result["bit_sum"] += all(np.array_equal(found[n], trained[n][:rows]) for n in trained)
         started, calls = time.process_time(), 0
         while (seconds := time.process_time() - started) < SECONDS:
