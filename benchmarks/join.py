@@ -19,6 +19,7 @@ CASES = {
     "item": "A table of items, in which every row finds its own",
 }
 DEFAULTS = {"converted": 0, "revenue": 0.0}
+_WARM_BYTES = 1 << 30
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # It is odd, so different numbers give different ids.
 
 
@@ -73,6 +74,8 @@ def by_numpy(log: Table, other: Table, key: str) -> Table:
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, dict[str, float]]:
+    # A virtual machine may have lent its free memory to its host, and getting it back is slow.
+    np.ones(_WARM_BYTES, np.uint8)
     started, cpu = time.perf_counter(), time.process_time()
     result = work()
     return result, {"seconds": time.perf_counter() - started, "cpu": time.process_time() - cpu}

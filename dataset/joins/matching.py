@@ -195,4 +195,6 @@ def _default_row(slot: Variable, schema: Schema | None = None) -> _native.Store 
 
 
 def _settings_of(slot: Variable) -> Settings:
-    return settings_of(slot.reading, slot.name) if slot.reading else Settings()
+    if (reading := slot.reading) is None:
+        return Settings()
+    return replace(settings_of(reading, slot.name), drop_zeros=reading.drop_zeros)

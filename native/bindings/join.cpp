@@ -50,7 +50,7 @@ void bind_joins(py::module_& module) {
       .def(py::init(&make_table))
       .def("distinct", &JoinTable::distinct, WithoutGil())
       .def("answer", answer, WithoutGil())
-      .attr("BYTES_PER_ENTRY") = JoinTable::kCellsPerEntry * sizeof(uint64_t);
+      .attr("BYTES_PER_ENTRY") = JoinTable::kCellsPerEntry * JoinTable::kBytesPerCell;
   module.def("make_entries", make_entries, WithoutGil());
   module.def("make_questions", make_questions, WithoutGil());
   module.def("join", join, WithoutGil());

@@ -6,7 +6,7 @@ namespace fleetfeed {
 
 namespace {
 
-constexpr size_t kAtOnce = JoinTable::kAtOnce;
+constexpr size_t kAtOnce = JoinTable::kAtOnce, kAhead = 4 * kPrefetchRows;
 
 // The keys of a few consecutive rows.
 struct Keys {
@@ -26,10 +26,11 @@ size_t for_each_few(const Store& store, size_t first, size_t last, const JoinKey
   InterruptPoller poller;
   for (Keys keys; first < last; poller.advance(kAtOnce)) {
     keys.rows = &store.rows[first], keys.count = std::min(kAtOnce, last - first);
-    size_t ends[kAtOnce + 1] = {};
+    size_t ends[kAtOnce + 1];
+    ends[0] = 0;
     bytes.clear();
     for (size_t i = 0; i < keys.count; ++i) {
-      if (first + i + kAtOnce < last) prefetch_header(keys.rows[i + kAtOnce]);
+      if (first + i + kAhead < last) prefetch_header(keys.rows[i + kAhead]);
       keys.states[i] = key.read(keys.rows[i], bytes);
       ends[i + 1] = bytes.size();
     }
@@ -43,6 +44,10 @@ size_t for_each_few(const Store& store, size_t first, size_t last, const JoinKey
 
 Field field_of(std::string_view key) {
   return {reinterpret_cast<const uint8_t*>(key.data()), uint32_t(key.size()), 1};
+}
+
+[[noreturn, gnu::cold]] void refuse(BadKey::Problem problem, std::string_view key) {
+  throw BadKey{problem, std::string(key)};
 }
 
 bool has_room(const RowWriter& writer, size_t room) {
@@ -98,14 +103,13 @@ size_t answer(const JoinTable& table, const Store& questions, size_t first, size
   const uint32_t key_index = JoinTable::key_index_of(*questions.schema);
   const PageVector<Row>& rows = questions.rows;
   InterruptPoller poller;
-  for (; first < rows.size(); poller.advance(kAtOnce)) {
+  for (; first < rows.size() && has_room(writer, room); poller.advance(kAtOnce)) {
     const size_t count = std::min(kAtOnce, rows.size() - first);
     std::string_view keys[kAtOnce];
-    Row found[kAtOnce];
     for (size_t i = 0; i < count; ++i) keys[i] = JoinTable::key_of(rows[first + i], key_index);
-    table.find(keys, count, found);
-    for (size_t i = 0; i < count; ++i, ++first) {
-      if (!has_room(writer, room)) return first;
+    Row found[kAtOnce];
+    table.find(keys, count, Row(), found);
+    for (size_t i = 0; i < count && has_room(writer, room); ++i, ++first) {
       if (found[i].data()) writer.copy(found[i], rows[first].number());
     }
   }
@@ -122,20 +126,18 @@ Made join(const Stretch& left, const JoinKey& key, const JoinTable& table, const
   Splicer splicer(*store.schema, table.schema(), writer);
   const size_t last = for_each_few(store, left.first, left.last, key, [&](const Keys& keys) {
     Row found[kAtOnce];
-    table.find(keys.of, keys.count, found);  // No entry has the empty key of a row without one.
+    // No entry has the empty key of a row without one.
+    table.find(keys.of, keys.count, fallback, found);
+    uint64_t numbers[kAtOnce];
     for (size_t i = 0; i < keys.count; ++i) {
-      if (keys.states[i] == JoinKey::kDoubtful && found[i].data()) {
-        throw BadKey{BadKey::kDoubtful, std::string(keys.of[i])};
+      if (!found[i].data()) refuse(BadKey::kUnmatched, keys.of[i]);
+      if (keys.states[i] == JoinKey::kDoubtful && found[i].data() != fallback.data()) {
+        refuse(BadKey::kDoubtful, keys.of[i]);
       }
-      found[i] = found[i].data() ? found[i] : fallback;
+      numbers[i] = keys.rows[i].number();
     }
-    size_t i = 0;
-    for (; i < keys.count && has_room(writer, left.room); ++i) {
-      if (!found[i].data()) throw BadKey{BadKey::kUnmatched, std::string(keys.of[i])};
-      writer.next_number = store.storage.number_of(keys.rows[i]);
-      splicer.write(keys.rows[i], found[i]);
-    }
-    return i;
+    if (store.storage.numbering) store.storage.numbering->find(keys.rows, keys.count, numbers);
+    return splicer.write(keys.rows, found, numbers, keys.count, left.room);
   });
   return {writer.finish(), last};
 }

@@ -9,22 +9,28 @@ namespace fleetfeed {
 // What becomes of two entries with one key. If their numbers are equal too, either will do.
 enum class Keep { kNeither, kFirst, kLast };
 
+// Each cell has an entry, and in an array of its own a byte of the key's hash. That array is small
+// enough for the cache, and tells of most keys that they are not there.
 class JoinTable {
  public:
-  // So many keys are looked up together, so that their cache misses overlap.
-  static constexpr size_t kAtOnce = 64;
-  static constexpr size_t kCellsPerEntry = 3;  // With few collisions, few branches are a surprise.
+  // Each step is done for so many keys before the next, so that their cache misses overlap.
+  static constexpr size_t kAtOnce = 128;
+  static constexpr size_t kCellsPerEntry = 2, kBytesPerCell = sizeof(Row) + 1;
 
   JoinTable(std::shared_ptr<const Store> entries, Keep keep)
       : entries_(std::move(entries)),
         key_index_(key_index_of(schema())),
-        cells_(entries_->rows.size() * kCellsPerEntry + 1) {
+        groups_(entries_->rows.size() * kCellsPerEntry / kGroup + 1),
+        cells_(groups_.size() * kGroup) {
     const PageVector<Row>& rows = entries_->rows;
     InterruptPoller poller;
     for (size_t first = 0; first < rows.size(); first += kAtOnce, poller.advance(kAtOnce)) {
       const size_t count = std::min(kAtOnce, rows.size() - first);
       uint64_t hashes[kAtOnce];
-      for (size_t i = 0; i < count; ++i) hashes[i] = announce(key_of(rows[first + i]));
+      for (size_t i = 0; i < count; ++i) {
+        hashes[i] = announce(key_of(rows[first + i]));
+        prefetch(&cells_[home_of(hashes[i]) * kGroup], 0);
+      }
       for (size_t i = 0; i < count; ++i) add(rows[first + i], hashes[i], keep);
     }
   }
@@ -43,40 +49,56 @@ class JoinTable {
 
   const Schema& schema() const { return *entries_->schema; }
 
-  // For up to kAtOnce keys. One that is not there gets a row without data.
-  void find(const std::string_view* keys, size_t count, Row* found) const {
+  // For up to kAtOnce keys. One that is not there gets the row `absent`.
+  void find(const std::string_view* keys, size_t count, Row absent, Row* found) const {
     uint64_t hashes[kAtOnce];
-    size_t places[kAtOnce];
     for (size_t i = 0; i < count; ++i) hashes[i] = announce(keys[i]);
+    // Whether a key is there cannot be predicted, so those that may be are listed with no branch.
+    size_t listed[kAtOnce], guesses[kAtOnce], candidates = 0;
     for (size_t i = 0; i < count; ++i) {
-      places[i] = next_candidate(home_of(hashes[i]), hashes[i]);
-      prefetch_entry(entry_in(cells_[places[i]]));
+      const size_t home = home_of(hashes[i]);
+      const uint64_t likely = matches(groups_[home], hashes[i]) | (groups_[home] & kLastCell);
+      listed[candidates] = i;
+      guesses[candidates] = home * kGroup + first_of(likely | kLastCell);
+      candidates += likely != 0;
+      found[i] = absent;
     }
-    for (size_t i = 0; i < count; ++i) {
-      found[i] = entry_in(cells_[place_of(keys[i], hashes[i], places[i])]);
+    for (size_t n = 0; n < candidates; ++n) prefetch(&cells_[guesses[n]], 0);
+    for (size_t n = 0; n < candidates; ++n) {
+      const uint8_t* const entry = cells_[guesses[n]].data();
+      prefetch(entry, kSizeAt), prefetch(entry, 40);
+    }
+    for (size_t n = 0; n < candidates; ++n) {
+      const size_t i = listed[n];
+      Row entry = cells_[guesses[n]];
+      if (!are_equal(key_of(entry), keys[i])) entry = cells_[place_of(keys[i], hashes[i])];
+      if (entry.data()) found[i] = entry;
     }
   }
 
   // One entry for each key. None is copied.
   Store distinct() const {
     Store kept = part(*entries_, 0, 0);
-    for (const uint64_t cell : cells_) {
-      if (cell) kept.storage.bytes += kept.rows.emplace_back(entry_in(cell)).size();
+    for (const Row entry : cells_) {
+      if (entry.data()) kept.storage.bytes += kept.rows.emplace_back(entry).size();
     }
     return kept;
   }
 
  private:
-  // A cell holds an entry's address above some bits of its hash. Linux gives no higher address
-  // unless it is asked to.
-  static constexpr unsigned kTagBits = 16;
-  using Tag = uint16_t;
+  // A word has the bytes of a group of cells, which fill from the first. A byte's high bit says
+  // that its cell is taken. A key lies in the first group from its home on that had room.
+  static constexpr size_t kGroup = sizeof(uint64_t);
+  static constexpr uint64_t kEachByte = 0x0101010101010101, kTaken = 0x80 * kEachByte;
+  static constexpr uint64_t kLastCell = uint64_t{1} << 63;
 
-  static Row entry_in(uint64_t cell) { return Row(reinterpret_cast<uint8_t*>(cell >> kTagBits)); }
+  static uint64_t tag_of(uint64_t hash) { return (hash & 0x7f) | 0x80; }
+  static size_t first_of(uint64_t high_bits) { return __builtin_ctzll(high_bits) / 8; }
 
-  static void prefetch_entry(Row entry) {
-    prefetch(entry.data(), kSizeAt);
-    prefetch(entry.data(), 48);
+  // The high bits of the cells that may have the key. Now and then it has one too many.
+  static uint64_t matches(uint64_t group, uint64_t hash) {
+    const uint64_t differences = group ^ tag_of(hash) * kEachByte;
+    return (differences - kEachByte) & ~differences & kTaken;
   }
 
   // Not the hash that chose the rank and the pile, which these keys have bits of in common.
@@ -92,49 +114,44 @@ class JoinTable {
   }
 
   std::string_view key_of(Row entry) const { return key_of(entry, key_index_); }
-  size_t home_of(uint64_t hash) const { return __uint128_t{hash} * cells_.size() >> 64; }
-  size_t after(size_t place) const { return place + 1 == cells_.size() ? 0 : place + 1; }
+  size_t home_of(uint64_t hash) const { return __uint128_t{hash} * groups_.size() >> 64; }
 
-  // Returns the key's hash, and begins to fetch its cell.
+  // Returns the key's hash, and begins to fetch its group.
   uint64_t announce(std::string_view key) const {
     const uint64_t hash = hash_of(key);
-    prefetch(&cells_[home_of(hash)], 0);
+    prefetch(&groups_[home_of(hash)], 0);
     return hash;
   }
 
-  // The first cell from that place on that is empty, or may have the key.
-  size_t next_candidate(size_t place, uint64_t hash) const {
-    // One test for both, since whether a key is there cannot be predicted.
-    while (std::min<uint64_t>(cells_[place], Tag(cells_[place] ^ hash))) place = after(place);
-    return place;
-  }
-
   // The cell that has the key, or else the empty one where it belongs.
-  size_t place_of(std::string_view key, uint64_t hash, size_t candidate) const {
-    while (cells_[candidate] && !are_equal(key_of(entry_in(cells_[candidate])), key)) {
-      candidate = next_candidate(after(candidate), hash);
+  size_t place_of(std::string_view key, uint64_t hash) const {
+    for (size_t group = home_of(hash);; group = group + 1 == groups_.size() ? 0 : group + 1) {
+      for (uint64_t left = matches(groups_[group], hash); left; left &= left - 1) {
+        const size_t place = group * kGroup + first_of(left);
+        if (are_equal(key_of(cells_[place]), key)) return place;
+      }
+      if (const uint64_t free = ~groups_[group] & kTaken) return group * kGroup + first_of(free);
     }
-    return candidate;
   }
 
   void add(Row entry, uint64_t hash, Keep keep) {
-    const uint64_t address = reinterpret_cast<uintptr_t>(entry.data());
-    if (address >> (64 - kTagBits)) throw std::bad_alloc();
-    uint64_t& cell = cells_[place_of(key_of(entry), hash, next_candidate(home_of(hash), hash))];
-    if (cell) {
-      const uint64_t present = entry_in(cell).number(), number = entry.number();
-      if (number == present) return;
+    const size_t place = place_of(key_of(entry), hash);
+    if (const Row present = cells_[place]; present.data()) {
+      if (entry.number() == present.number()) return;
       if (keep == Keep::kNeither) {
-        throw BadKey{BadKey::kRepeated, std::string(key_of(entry)), {present, number}};
+        const std::string key(key_of(entry));
+        throw BadKey{BadKey::kRepeated, key, {present.number(), entry.number()}};
       }
-      if ((number < present) != (keep == Keep::kFirst)) return;
+      if ((entry.number() < present.number()) != (keep == Keep::kFirst)) return;
     }
-    cell = address << kTagBits | Tag(hash);
+    groups_[place / kGroup] |= tag_of(hash) << place % kGroup * 8;
+    cells_[place] = entry;
   }
 
   const std::shared_ptr<const Store> entries_;
   const uint32_t key_index_;  // Among the ragged columns.
-  PageVector<uint64_t> cells_;
+  PageVector<uint64_t> groups_;
+  PageVector<Row> cells_;
 };
 
 }  // namespace fleetfeed

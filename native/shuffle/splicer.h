@@ -6,10 +6,12 @@
 
 namespace fleetfeed {
 
-// Where a row's values of each kind lie.
+// Where a row's values of each kind lie. These are plain words, which stay in registers.
 struct ValueRuns {
-  Field ids, floats;
-  const uint8_t* text;
+  const uint8_t *ids, *floats, *text;
+  size_t id_count, id_width, float_count;
+  bool has_codes;
+  FloatCodes codes;
 };
 
 class RunFinder {
@@ -21,17 +23,25 @@ class RunFinder {
     }
   }
 
+  // Whether every row has as many ids and floats, and no codes.
+  bool is_plain() const { return ragged_[kId].empty() && ragged_[kFloat].empty() && !schema_.has_codable_floats; }
+
+  template <bool kIsPlain>
   [[gnu::always_inline]] ValueRuns runs_of(Row row) const {
-    const Field ids{row.data() + row.values_at(schema_), count(row, kId), row.form().id_width()};
-    Field floats{ids.at + ids.size(), count(row, kFloat), sizeof(float)};
-    if (row.form().has_float_codes())
-      floats.value_size = 0, floats.codes = row.float_codes(schema_);
-    return {ids, floats, floats.at + floats.size()};
+    const size_t width = row.form().id_width();
+    const size_t id_count = kIsPlain ? dense_[kId] : count(row, kId);
+    const size_t float_count = kIsPlain ? dense_[kFloat] : count(row, kFloat);
+    const uint8_t* const ids = row.data() + row.values_at(schema_);
+    const uint8_t* const floats = ids + id_count * width;
+    const bool has_codes = !kIsPlain && row.form().has_float_codes();
+    const FloatCodes codes = has_codes ? row.float_codes(schema_) : 0;
+    const size_t float_bytes = has_codes ? coded_size(codes) : float_count * sizeof(float);
+    return {ids, floats, floats + float_bytes, id_count, width, float_count, has_codes, codes};
   }
 
  private:
-  [[gnu::always_inline]] uint32_t count(Row row, Kind kind) const {
-    uint32_t total = dense_[kind];
+  size_t count(Row row, Kind kind) const {
+    size_t total = dense_[kind];
     if (ragged_[kind].empty()) return total;
     if (schema_.has_id_bitmap && row.form().has_singles()) {
       return total + count_ones(row.id_bitmap(schema_));
@@ -42,7 +52,7 @@ class RunFinder {
   }
 
   const Schema& schema_;
-  uint32_t dense_[3] = {};
+  size_t dense_[3] = {};
   std::vector<uint32_t> ragged_[3];
 };
 
@@ -56,7 +66,8 @@ class Splicer {
         right_(entries),
         left_ragged_(left.ragged_count),
         right_ragged_(entries.ragged_count - 1),
-        adds_floats_(entries.single_counts[kFloat] != 0) {
+        adds_floats_(entries.single_counts[kFloat] != 0),
+        adds_text_(entries.single_counts[kText] > 1) {
     std::vector<Column> both = left.columns;
     both.insert(both.end(), entries.columns.begin(), entries.columns.end() - 1);
     const auto are_alike = [](const Column& a, const Column& b) {
@@ -68,68 +79,90 @@ class Splicer {
     }
   }
 
-  [[gnu::always_inline]] void write(Row row, Row entry) {
-    const ValueRuns a = left_.runs_of(row), b = right_.runs_of(entry);
-    const size_t text_a = row.data() + row.size() - a.text;
-    const size_t text_b = entry.data() + entry.size() - entry.lengths()[right_ragged_] - b.text;
-    const unsigned width = std::max(a.ids.value_size, b.ids.value_size);
-
-    // Without new floats, the old ones stay as they are.
-    FloatCodes codes = a.floats.codes;
-    bool has_codes = row.form().has_float_codes();
-    size_t float_bytes = a.floats.size();
-    if (adds_floats_) {
-      float_bytes = (size_t{a.floats.count} + b.floats.count) * sizeof(float);
-      has_codes = schema_.has_codable_floats && gains_by_codes(a.floats, b.floats);
-      if (has_codes) codes = coded_.codes, float_bytes = coded_size(codes);
-    }
-
-    const RowForm form(width, length_form(row, entry), has_codes);
-    const FormSizes& sizes = schema_.form_sizes[form.byte];
-    const size_t id_bytes = (size_t{a.ids.count} + b.ids.count) * width;
-    uint8_t* out =
-        writer_.begin_row(sizes.values_at + id_bytes + float_bytes + text_a + text_b, form);
-    if (form.length_form() != kLengthsAreOnes) write_lengths(row, entry, form, out);
-    store(out + sizes.codes_at, codes);
-    out = write_ids(b.ids, width, write_ids(a.ids, width, out + sizes.values_at));
-    if (!adds_floats_) {
-      copy(a.floats.at, float_bytes, out);
-    } else if (has_codes) {
-      PortableFloatCoder::write(coded_, a.floats.count + b.floats.count, out);
-    } else {
-      write_floats(b.floats, write_floats(a.floats, out));
-    }
-    copy(b.text, text_b, copy(a.text, text_a, out + float_bytes));
+  // Stops once the writer has more than `room` bytes, and returns how many rows it wrote.
+  size_t write(const Row* rows, const Row* entries, const uint64_t* numbers, size_t count, size_t room) {
+    const bool is_plain = left_.is_plain() && right_.is_plain() && !schema_.has_codable_floats && !right_ragged_;
+    return is_plain ? write<true>(rows, entries, numbers, count, room) : write<false>(rows, entries, numbers, count, room);
   }
 
  private:
+  // For plain rows, to which only dense numbers are added, the compiler leaves out most steps.
+  template <bool kIsPlain>
+  [[gnu::noinline]] size_t write(const Row* rows, const Row* entries, const uint64_t* numbers, size_t count, size_t room) {
+    size_t i = 0;
+    for (; i < count && writer_.written().storage.bytes <= room; ++i) {
+      writer_.next_number = numbers[i];
+      write<kIsPlain>(rows[i], entries[i]);
+    }
+    return i;
+  }
+
+  template <bool kIsPlain>
+  [[gnu::always_inline]] void write(Row row, Row entry) {
+    const ValueRuns a = left_.runs_of<kIsPlain>(row), b = right_.runs_of<kIsPlain>(entry);
+    const size_t text_a = row.data() + row.size() - a.text;
+    const size_t text_b =
+        !kIsPlain && adds_text_ ? entry.data() + entry.size() - entry.lengths()[right_ragged_] - b.text : 0;
+    const size_t width = std::max(a.id_width, b.id_width), floats = a.float_count + b.float_count;
+
+    // Without new floats, the old ones stay as they are.
+    FloatCodes codes = a.codes;
+    bool has_codes = a.has_codes;
+    size_t float_bytes = a.text - a.floats;
+    const bool keeps_floats = !kIsPlain && !adds_floats_;
+    if (!keeps_floats) {
+      has_codes = !kIsPlain && schema_.has_codable_floats && gains_by_codes(a, b);
+      codes = coded_.codes;
+      float_bytes = has_codes ? coded_size(codes) : floats * sizeof(float);
+    }
+
+    const RowForm form(width, kIsPlain ? row.form().length_form() : length_form(row, entry), has_codes);
+    const FormSizes& sizes = schema_.form_sizes[form.byte];
+    const size_t codes_at = sizes.codes_at, values_at = sizes.values_at;
+    const size_t id_bytes = (a.id_count + b.id_count) * width;
+    uint8_t* out = writer_.begin_row(values_at + id_bytes + float_bytes + text_a + text_b, form);
+    if (form.length_form() != kLengthsAreOnes) write_lengths(row, entry, form, out);
+    if (has_codes) store(out + codes_at, codes);
+    out = write_ids(b, width, write_ids(a, width, out + values_at));
+    if (keeps_floats) {
+      copy(a.floats, float_bytes, out);
+    } else if (has_codes) {
+      PortableFloatCoder::write(coded_, floats, out);
+    } else {
+      write_floats(b, write_floats(a, out));
+    }
+    if (text_a + text_b) copy(b.text, text_b, copy(a.text, text_a, out + float_bytes));
+  }
+
   // Like the other steps, it uses the padding on both sides, and returns where its output ends.
   static uint8_t* copy(const uint8_t* from, size_t size, uint8_t* out) {
-    constexpr size_t kShort = 32;
-    if (size > kShort) return append(out, from, size);
-    std::memcpy(out, from, kShort);
+    constexpr size_t kVector = 16;
+    if (size > 2 * kVector) return append(out, from, size);
+    std::memcpy(out, from, kVector);
+    if (size > kVector) std::memcpy(out + kVector, from + kVector, kVector);
     return out + size;
   }
 
-  static uint8_t* write_ids(Field ids, unsigned width, uint8_t* out) {
-    constexpr size_t kFew = 8;  // Their loop costs less than a branch that may be a surprise.
-    if (ids.count > kFew && ids.value_size == width) return copy(ids.at, ids.size(), out);
-    const uint64_t mask = ~uint64_t{0} >> (64 - 8 * ids.value_size);
-    for (size_t i = 0; i < ids.count; ++i, ids.at += ids.value_size, out += width) {
-      store(out, load<uint64_t>(ids.at) & mask);
+  [[gnu::always_inline]] static uint8_t* write_ids(const ValueRuns& runs, size_t width,
+                                                   uint8_t* out) {
+    if (runs.id_width == width) return copy(runs.ids, runs.floats - runs.ids, out);
+    const uint64_t mask = byte_mask(runs.id_width);
+    for (const uint8_t* at = runs.ids; at != runs.floats; at += runs.id_width, out += width) {
+      store(out, load<uint64_t>(at) & mask);
     }
     return out;
   }
 
-  static uint8_t* write_floats(Field floats, uint8_t* out) {
-    if (floats.value_size) return copy(floats.at, floats.size(), out);
+  [[gnu::always_inline]] static uint8_t* write_floats(const ValueRuns& runs, uint8_t* out) {
+    const size_t size = runs.float_count * sizeof(float);
+    if (!runs.has_codes) return copy(runs.floats, size, out);
     float decoded[kMaxCodedFloats];
-    decode_floats(floats.at, floats.codes, floats.count, decoded);
-    return append(out, decoded, floats.count * sizeof(float));
+    decode_floats(runs.floats, runs.codes, runs.float_count, decoded);
+    return append(out, decoded, size);
   }
 
-  bool gains_by_codes(Field a, Field b) {
-    const size_t count = a.count + b.count;
+  [[gnu::always_inline]] bool gains_by_codes(const ValueRuns& a, const ValueRuns& b) {
+    const size_t count = a.float_count + b.float_count;
     float values[kMaxCodedFloats + kPadding / sizeof(float)];
     write_floats(b, write_floats(a, reinterpret_cast<uint8_t*>(values)));
     encode(values, count);
@@ -143,7 +176,7 @@ class Splicer {
     PortableFloatCoder::encode(values, count, coded_);
   }
 
-  unsigned length_form(Row row, Row entry) const {
+  [[gnu::always_inline]] unsigned length_form(Row row, Row entry) const {
     const unsigned own = row.form().length_form();
     if (right_ragged_ == 0) return own;
     uint32_t bits = 0, not_one = own;
@@ -172,8 +205,8 @@ class Splicer {
   const Schema& schema_;
   const RunFinder left_, right_;
   const uint32_t left_ragged_, right_ragged_;
-  const bool adds_floats_;
-  CodedFloats coded_;
+  const bool adds_floats_, adds_text_;
+  CodedFloats coded_{};
 };
 
 }  // namespace fleetfeed
