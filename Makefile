@@ -41,7 +41,8 @@ WITHOUT_FLEETS := -k 'not (2-grpc or 3-auto or groups_resume or formed_locally o
 	or trainers_shuffles or ranks_that_disagree or features_differ)'
 KERNEL_TESTS := tests/native tests/dataset/formats $(patsubst %,tests/dataset/%.py,test_dataset \
 	test_streaming loading/test_loading batching/test_prefetch paddle/test_slots_shuffle paddle/test_tdm \
-	store/test_spilling shuffle/test_groups shuffle/test_large_groups) tests/dataset/features $(WITHOUT_FLEETS)
+	store/test_spilling shuffle/test_groups shuffle/test_large_groups) tests/dataset/features \
+	tests/dataset/joins/test_results.py::test_random_tables_join_as_in_pandas $(WITHOUT_FLEETS)
 # The kernels that have code for x86-64 alone: text, TFRecord's CRC, rows, the order and lookups.
 PORTABLE_TESTS := tests/native $(patsubst %,tests/dataset/%.py,test_dataset features/test_counting \
 	$(addprefix formats/test_,formats more_formats plain_lines csv_dialects)) $(WITHOUT_FLEETS)

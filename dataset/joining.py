@@ -51,7 +51,8 @@ class JoiningDataset(SelectingDataset):
             on: The slot of the key, or several. Both datasets must declare it alike, with one id,
                 time or string.
             fleet: Whose rows to join, in a collective call. The default is the datasets' own.
-            keep: Which of the other's rows counts where a key repeats, in the order of its files.
+            keep: Which of the other's rows counts where a key repeats. Its files are in the order
+                of their paths.
 
         Raises:
             ConfigError: The keys differ in kind, a name is in both datasets, or one is not loaded.

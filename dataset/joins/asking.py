@@ -7,7 +7,6 @@ row of the left side moves, and a rank holds only one bin's table at a time.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from operator import methodcaller
 
 import numpy as np
 
@@ -21,13 +20,13 @@ from fleetfeed.dataset.shuffle.relay import Relay
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import Routing
 from fleetfeed.dataset.store.budget import Budget
-from fleetfeed.dataset.store.growing import Bins
+from fleetfeed.dataset.store.growing import Bins, Purpose
 from fleetfeed.dataset.store.piles import WORKING_BYTES_PER_ROW, working_bytes
 from fleetfeed.dataset.store.rows import MemoryRows, Rows, sliced
 from fleetfeed.dataset.store.shard import FleetOrigin, LoadedShard
 from fleetfeed.proto.coordinator_pb2 import Contribution
 
-WORK = "the join"
+JOIN = Purpose("the join", "set spill_dir on its left side")
 _QUESTIONS = KeyedSchema([])
 _LAST_HASH = 2**64 - 1
 # The room for one slice or bin. They grow beyond the best size only so as not to be too many.
@@ -54,6 +53,9 @@ class Asking:
         room = max(_LEAST_ROOM, min(wanted, request.budget.at_hand() // (2 * ROOMS_HELD)))
         self.room = exchange.sync(Contribution(size=room)).sizes.smallest
         self._bin_count = max(2, -(-own_weight // self.room))
+        self._purpose = JOIN._replace(
+            likely_bytes=own_weight + working_bytes(len(left), left.bytes)
+        )
 
     def run(self, entries: Iterable[_native.Store]) -> None:
         budget = self._request.budget.for_work().beside_buffers(ROOMS_HELD * self.room)
@@ -63,10 +65,11 @@ class Asking:
         asked = self._by_key(_QUESTIONS, self._questions(), budget)
 
         schema, count = self._matching.entry_schema, self._slice_count
-        self._answers = Bins(schema, count, max(0, count - 1), budget.holding(asked.memory), WORK)
+        budget = budget.holding(asked.memory)
+        self._answers = Bins(schema, count, max(0, count - 1), budget, self._purpose)
         for rows in self._delivered(schema, Routing(), self._answered(owned, asked)):
-            order = self._by_asker, [0], self._exchange.world_size
-            self._answers.add(rows, methodcaller("add_by_position", rows, *order))
+            with self._answers.adding(rows) as writer:
+                writer.add_by_position(rows, self._by_asker, [0], self._exchange.world_size)
         self._answers.finish()
 
     @property
@@ -79,9 +82,10 @@ class Asking:
             yield rows, _native.JoinTable(self._answers.whole(number), None)
 
     def _by_key(self, schema: KeyedSchema, slices: Iterable[_native.Store], budget: Budget) -> Bins:
-        bins, key = Bins(schema, self._bin_count, _LAST_HASH, budget, WORK), schema.key_column
-        for rows in self._delivered(schema, Routing(key), slices):
-            bins.add(rows, methodcaller("add_by_hash", rows, key.number))
+        bins = Bins(schema, self._bin_count, _LAST_HASH, budget, self._purpose)
+        for rows in self._delivered(schema, Routing(schema.key_column), slices):
+            with bins.adding(rows) as writer:
+                writer.add_by_hash(rows, schema.key_column.number)
         bins.finish()
         return bins
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from fleetfeed import _native
-from fleetfeed.dataset.joins.asking import ROOMS_HELD, WORK, Asking
+from fleetfeed.dataset.joins.asking import JOIN, ROOMS_HELD, Asking
 from fleetfeed.dataset.joins.matching import Matching
 from fleetfeed.dataset.joins.workers import Job, Workers
 from fleetfeed.dataset.shuffle import collectives
@@ -108,7 +108,7 @@ class Joiner:
     ) -> Rows:
         left, schema = self.request.shard.rows, self.matching.schema
         budget = self.request.budget.beside_buffers(held + workers.memory)
-        result = Collector(schema, len(left), budget, WORK, on_disk=left.store is None)
+        result = Collector(schema, len(left), budget, JOIN, on_disk=left.store is None)
         # All of a row's ids become as wide as its widest.
         added = int(right.row_bytes) + left.schema.least_batch_bytes
         jobs = (Job(partial(self.matching.join, table), rows, added) for rows, table in slices)
@@ -138,6 +138,5 @@ class Joiner:
 
 
 def _own_checksum(plan: Plan) -> int:
-    return (
-        sum(_native.checksum(pile, plan.piece_starts) for pile in plan.shard.rows.piles()) % 2**64
-    )
+    piles = plan.shard.rows.piles()
+    return sum(_native.checksum(pile, plan.piece_starts) for pile in piles) % 2**64

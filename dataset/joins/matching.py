@@ -47,10 +47,8 @@ class Matching:
         _require_addable(left, right, added)
         self.added = [each.name for each in added]
         self.schema = left.with_slots(added).with_cut_times(right.cut_times)
-        self.entry_schema, self._columns = (
-            KeyedSchema(added),
-            [right.slots[n].number for n in self.added],
-        )
+        self.entry_schema = KeyedSchema(added)
+        self._columns = [right.slots[name].number for name in self.added]
 
         self.left_key, self._right_key = (_key_in(side, self._keys) for side in (left, right))
         rows = {each.name: _default_row(each) for each in added}

@@ -2,15 +2,16 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import NamedTuple
 
 import numpy as np
 
 from fleetfeed import _native
 from fleetfeed.common import metrics
 from fleetfeed.dataset.schema.schema import Schema
-from fleetfeed.dataset.store.budget import SPILL, Budget, Gauge, shortage
+from fleetfeed.dataset.store.budget import Budget, Gauge, shortage
 from fleetfeed.dataset.store.piles import LABEL, Blocks, Piles, by_label, grouped
 from fleetfeed.dataset.store.rows import MemoryRows, Rows
 from fleetfeed.dataset.store.spill import Spill
@@ -21,27 +22,36 @@ from fleetfeed.errors import DataError
 _LEAST_BLOCK_BYTES, _GOOD_BLOCK_BYTES = 4 << 10, 128 << 10
 
 
-class _Growth:
-    def __init__(self, budget: Budget, work: str) -> None:
-        self._budget, self._work, self._gauge = budget, work, Gauge(budget)
+class Purpose(NamedTuple):
+    """For the error, should the rows lack both memory and a disk."""
 
-    def space_for(self, taken: int, to_come: int, likely: int) -> SpillSpace | None:
+    work: str
+    cure: str
+    likely_bytes: int = 0  # Of all that work.
+
+
+class _Growth:
+    def __init__(self, budget: Budget, purpose: Purpose) -> None:
+        self._space, self._purpose, self._gauge = budget.space, purpose, Gauge(budget)
+
+    def space_for(self, taken: int, to_come: int, likely: int = 0) -> SpillSpace | None:
         """Where the rows must go now, if anywhere. In the end they will take `likely` bytes."""
         if (short := self._gauge.exceeded(taken, to_come)) is None:
             return None
-        if self._budget.space is None:
-            raise DataError(shortage(self._work, max(likely, taken + to_come), short, SPILL))
-        return self._budget.space
+        if self._space is None:
+            work, cure, of_all = self._purpose
+            raise DataError(shortage(work, max(taken + to_come, likely, of_all), short, cure))
+        return self._space
 
 
 class Collector:
     """Keeps its rows in order, and copies none while they are in memory."""
 
     def __init__(
-        self, schema: Schema, count: int, budget: Budget, work: str, on_disk: bool
+        self, schema: Schema, count: int, budget: Budget, purpose: Purpose, on_disk: bool
     ) -> None:
         """It will be given `count` rows. With `on_disk` they go to the disk if there is one."""
-        self._schema, self._count, self._growth = schema, count, _Growth(budget, work)
+        self._schema, self._count, self._growth = schema, count, _Growth(budget, purpose)
         self._space = budget.space if on_disk else None
         self._parts: list[_native.Store] = []
         self._spilled: SpillWriter | None = None
@@ -72,13 +82,13 @@ class Bins:
     """Sorts its rows by a key from 0 to `last_key`, into `count` equal ranges of it."""
 
     def __init__(
-        self, schema: Schema, count: int, last_key: int, budget: Budget, work: str
+        self, schema: Schema, count: int, last_key: int, budget: Budget, purpose: Purpose
     ) -> None:
         buffers = max(LEAST_BUFFER_BYTES, budget.tightest().available // 4)
         block_bytes = min(max(buffers // max(1, count), _LEAST_BLOCK_BYTES), _GOOD_BLOCK_BYTES)
         beyond = max(0, count * block_bytes - LEAST_BUFFER_BYTES)
-        budget.require(beyond, work, "give the dataset more memory")
-        self._schema, self._growth = schema, _Growth(budget.holding(beyond), work)
+        budget.require(beyond, purpose.work, "give the dataset more memory")
+        self._schema, self._growth = schema, _Growth(budget.holding(beyond), purpose)
         self._space: SpillSpace | None = None
         self._bytes = 0
         with open(_native.new_memory_file(), "rb") as file:
@@ -90,13 +100,14 @@ class Bins:
     def memory(self) -> int:
         return 0 if self._space else self._bytes
 
-    def add(self, rows: _native.Store, sort: Callable[[_native.PileWriter], None]) -> None:
-        """`sort` gives the writer these rows with their keys."""
-        if not self._space and (space := self._growth.space_for(self._bytes, rows.bytes, 0)):
+    @contextmanager
+    def adding(self, rows: _native.Store) -> Iterator[_native.PileWriter]:
+        """The block gives the writer these rows with their keys."""
+        if not self._space and (space := self._growth.space_for(self._bytes, rows.bytes)):
             self._move_to(space)
         self._bytes += rows.bytes
         with self._writing():
-            sort(self._writer)
+            yield self._writer
 
     def finish(self) -> None:
         with self._writing():
@@ -117,9 +128,8 @@ class Bins:
         return self._spill_of(blocks).piles()
 
     def _spill_of(self, piles: list[Blocks]) -> Spill:
-        return Spill(
-            Piles(self._schema, self._space.folder if self._space else "", self._file, piles)
-        )
+        folder = self._space.folder if self._space else ""
+        return Spill(Piles(self._schema, folder, self._file, piles))
 
     def _move_to(self, space: SpillSpace) -> None:
         """A copy on disk takes the place of the file in memory, under the same descriptor."""

@@ -24,7 +24,9 @@ class RunFinder {
   }
 
   // Whether every row has as many ids and floats, and no codes.
-  bool is_plain() const { return ragged_[kId].empty() && ragged_[kFloat].empty() && !schema_.has_codable_floats; }
+  bool is_plain() const {
+    return ragged_[kId].empty() && ragged_[kFloat].empty() && !schema_.has_codable_floats;
+  }
 
   template <bool kIsPlain>
   [[gnu::always_inline]] ValueRuns runs_of(Row row) const {
@@ -80,15 +82,19 @@ class Splicer {
   }
 
   // Stops once the writer has more than `room` bytes, and returns how many rows it wrote.
-  size_t write(const Row* rows, const Row* entries, const uint64_t* numbers, size_t count, size_t room) {
-    const bool is_plain = left_.is_plain() && right_.is_plain() && !schema_.has_codable_floats && !right_ragged_;
-    return is_plain ? write<true>(rows, entries, numbers, count, room) : write<false>(rows, entries, numbers, count, room);
+  size_t write(const Row* rows, const Row* entries, const uint64_t* numbers, size_t count,
+               size_t room) {
+    const bool is_plain =
+        left_.is_plain() && right_.is_plain() && !schema_.has_codable_floats && !right_ragged_;
+    return is_plain ? write<true>(rows, entries, numbers, count, room)
+                    : write<false>(rows, entries, numbers, count, room);
   }
 
  private:
   // For plain rows, to which only dense numbers are added, the compiler leaves out most steps.
   template <bool kIsPlain>
-  [[gnu::noinline]] size_t write(const Row* rows, const Row* entries, const uint64_t* numbers, size_t count, size_t room) {
+  [[gnu::noinline]] size_t write(const Row* rows, const Row* entries, const uint64_t* numbers,
+                                 size_t count, size_t room) {
     size_t i = 0;
     for (; i < count && writer_.written().storage.bytes <= room; ++i) {
       writer_.next_number = numbers[i];
@@ -101,8 +107,9 @@ class Splicer {
   [[gnu::always_inline]] void write(Row row, Row entry) {
     const ValueRuns a = left_.runs_of<kIsPlain>(row), b = right_.runs_of<kIsPlain>(entry);
     const size_t text_a = row.data() + row.size() - a.text;
-    const size_t text_b =
-        !kIsPlain && adds_text_ ? entry.data() + entry.size() - entry.lengths()[right_ragged_] - b.text : 0;
+    const size_t text_b = !kIsPlain && adds_text_ ? entry.data() + entry.size() -
+                                                        entry.lengths()[right_ragged_] - b.text
+                                                  : 0;
     const size_t width = std::max(a.id_width, b.id_width), floats = a.float_count + b.float_count;
 
     // Without new floats, the old ones stay as they are.
@@ -116,7 +123,8 @@ class Splicer {
       float_bytes = has_codes ? coded_size(codes) : floats * sizeof(float);
     }
 
-    const RowForm form(width, kIsPlain ? row.form().length_form() : length_form(row, entry), has_codes);
+    const RowForm form(width, kIsPlain ? row.form().length_form() : length_form(row, entry),
+                       has_codes);
     const FormSizes& sizes = schema_.form_sizes[form.byte];
     const size_t codes_at = sizes.codes_at, values_at = sizes.values_at;
     const size_t id_bytes = (a.id_count + b.id_count) * width;

@@ -214,6 +214,39 @@ def test_side_tables_must_be_the_same_on_all_trainers_and_shares_of_one_fleet(tm
     assert "another fleet" in errors_on(1, with_strangers)[0]
 
 
+def test_a_server_reads_each_slot_as_its_own_side_did(tmp_path):
+    (tmp_path / "right.csv").write_text("key;value\n1;2,5\n")
+    slots, settings = [KEY, Slot("value", "float32", shape=[])], {"delimiter": ";", "decimal": ","}
+    right = ff.read(tmp_path / "right.csv", slots, fleet=ff.ALONE, missing_value=-1, **settings)
+    joined = left_of([1, 2]).join(right, "key")
+    joined.set_features(features := ff.Features(value=col("value") * col("key")))
+    features.save(tmp_path / "features")
+    served = ff.Features.load(tmp_path / "features")({"key": [1, 2], "value": ["2,5", None]})
+    assert served["value"].tolist() == values_in(joined) == [2.5, -2]
+
+
+def test_parts_with_different_defaults():
+    other = Slot("value", "int64", shape=[], default=0)
+    with pytest.raises(ff.ConfigError, match="different defaults for the slot 'value'"):
+        left_of([3]).join(ff.concat([right_of([1]), right_of([2], value=other)]), "key")
+
+
+def test_a_lack_of_memory_on_one_rank_fails_all_alike():
+    def work(fleet):
+        left = left_of(range(fleet.rank, 6000, 2), memory_limit=[None, 120_000][fleet.rank])
+        left.join(right_of([fleet.rank]), "key", fleet)
+
+    for outcome in on_every_rank(work, thread_fleets(2)):
+        assert outcome["error"] == "FleetError"
+        assert "rank 1: the join would need" in outcome["message"]
+
+
+def test_a_right_side_beyond_the_budget_needs_a_disk(monkeypatch):
+    monkeypatch.setattr("fleetfeed.dataset.store.budget.LEAST_BUFFER_BYTES", 4000)
+    with pytest.raises(ff.DataError, match=r"need \d+ more bytes.*set spill_dir on its left side"):
+        left_of([1], memory_limit=9000).join(right_of(range(2000)), "key")
+
+
 def test_without_a_disk_the_refusal_names_a_limit_that_is_enough():
     left, right = left_of(range(20_000), memory_limit=800_000), right_of(range(9))
     with pytest.raises(ff.DataError, match=r"the join would need .* set spill_dir") as refusal:

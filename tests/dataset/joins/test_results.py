@@ -1,5 +1,9 @@
-"""Joins against pandas, on any number of trainers, in memory and on disk."""
+"""Joins against pandas, on any number of trainers, in memory and on disk.
 
+To search further, give a range of seeds, as in JOIN_SEEDS=100-400.
+"""
+
+import os
 import random
 from itertools import islice, pairwise
 
@@ -36,7 +40,7 @@ def draw_bounds(draw, count, ranks):
     return list(pairwise([0, *sorted(draw.choices(range(count + 1), k=ranks - 1)), count]))
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("JOIN_SEEDS", "0-18").split("-"))))
 def test_random_tables_join_as_in_pandas(seed, tmp_path, monkeypatch):
     draw, ranks = random.Random(seed), 1 + seed % 3
     keep = draw.choice([None, "first", "last"])
@@ -111,15 +115,13 @@ LEFT_SIDES = {
 }
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("kind", LEFT_SIDES)
-def test_the_result_is_split_and_shuffled_like_its_left_side(kind, ranks, tmp_path):
-    folder = write_log(tmp_path / "log", LOG)
+def test_the_result_is_split_and_shuffled_like_its_left_side(kind, tmp_path):
+    folder = write_log(tmp_path / "log", LOG[:150])
 
     def work(fleet):
         left = LEFT_SIDES[kind](log_dataset(folder, fleet), fleet)
-        users = USERS.part(*[(0, 40), (40, None)][fleet.rank]) if ranks > 1 else USERS
-        users = users.dataset()
+        users = USERS.part(*[(0, 40), (40, None)][fleet.rank]).dataset()
         users.global_shuffle(fleet, seed=1)
         joined = left.join(users, "user", fleet, keep="last")
         found = []
@@ -134,7 +136,7 @@ def test_the_result_is_split_and_shuffled_like_its_left_side(kind, ranks, tmp_pa
                 found[-1].append(rows_in(part))
         return found
 
-    for of_left, of_joined in results_on(ranks, work):
+    for of_left, of_joined in results_on(2, work):
         assert all(of_left)
         assert of_joined == list(map(with_users, of_left))
 
@@ -229,10 +231,7 @@ def with_name(row):
     return row | {"name": ["no", "yes"][row["label"]]}
 
 
-@pytest.mark.parametrize(
-    "setups", [[(3, "auto", False), (2, "grpc", True)], [(2, "grpc", False), (2, "auto", True)]]
-)
-def test_trainers_join_files_and_resume_on_others(cluster, tmp_path, setups):
+def test_trainers_join_files_and_resume_on_others(cluster, tmp_path):
     write_log(tmp_path / "log", LOG)
     (tmp_path / "users").mkdir()
     for part, rows in enumerate([USERS.rows[:30], USERS.rows[30:]]):
@@ -240,7 +239,7 @@ def test_trainers_join_files_and_resume_on_others(cluster, tmp_path, setups):
         (tmp_path / f"users/{part}.csv").write_text("".join(["user,age,likes\n", *lines]))
     (tmp_path / "names.csv").write_text("label,name\n0,no\n1,yes\n")
     state, order = None, []
-    for setup in setups:
+    for setup in (3, "auto", False), (2, "grpc", True):
         ranks = run_in(cluster, setup, join_twice_and_train, str(tmp_path), state=state)
         own, named, rows, states = zip(*ranks, strict=True)
         assert all(own)

@@ -2,14 +2,17 @@
 
 import math
 import struct
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import xxhash
 
+import fleetfeed as ff
 from model import order
 from model.dataset import Dataset
 from model.order import Shard
+from model.passes import State
 from model.rows import joined
 from model.world import Peers, require
 
@@ -73,6 +76,26 @@ def concat(sources, fleet):
     return whole
 
 
+def join(source, heavy_ids, fleet):
+    """With a sample that has this rank's `heavy_ids`, each with the weight 2, and no fleet."""
+    require(fleet or source.own_fleet is not ff.ALONE or not source.world.everyone.are_several)
+    peers = source.peers_for(fleet)
+
+    def offer():
+        require(not source.readable(peers).has_weight)
+        return heavy_ids
+
+    heavy, old = joined(peers.gather(offer)), source.readable()
+    rows = [row._replace(weight=1.0 + (row.id in heavy)) for row in old.rows]
+    result = _made_from(source, Shard.of(rows, True, old.numbers), source.key_ranges)
+    result.seed, result.next_epoch = source.seed, source.next_epoch
+    if (layout := old.layout) and not old.groups and len(layout.sizes) == peers.size:
+        _, checksum = order.gathered(result.shard, peers, result.numbering(peers), None)
+        shard = replace(result.shard, layout=layout._replace(checksum=checksum))
+        result.hold(shard, State.at_start(layout.seed, layout.epoch)._replace(shuffle=True))
+    return result
+
+
 def _selection(parts, peers, key_ranges, adds_weight=False):
     """Each part is a source, and all peers' rows that are kept of it, in the order of numbers.
 
@@ -87,8 +110,14 @@ def _selection(parts, peers, key_ranges, adds_weight=False):
         own += [new[row.number] for row in source.readable().rows if row.number in new]
         count += len(kept)
     own = [_weighted(row, 1) for row in own] if has_weight else own
+    return _made_from(
+        first, Shard.of(own, has_weight, count if peers.are_several else None), key_ranges
+    )
+
+
+def _made_from(first, shard, key_ranges):
     selection = Dataset(first.world)
-    selection.hold(Shard.of(own, has_weight, count if peers.are_several else None))
+    selection.hold(shard)
     selection.settings, selection.own_fleet = first.settings, first.own_fleet
     selection.is_selection, selection.key_ranges = True, key_ranges
     return selection

@@ -1,6 +1,7 @@
 """Steps that make selections, and go on with one of them."""
 
 from model import selections
+from model.rows import SLOTS
 
 import fleetfeed as ff
 from walk import datasets
@@ -52,6 +53,22 @@ def downsample(walk, draw):
     rate, where = draw.choice([0.3, 0.5, 0.75, 1]), draw.choice([None, *CONDITIONS])
     options = {"seed": draw.choice(SEEDS), "weight": draw.choice([None, "weight"])}
     _look_at(walk, draw, _select(walk, draw, "downsample", rate, where, **options))
+
+
+def join(walk, draw):
+    """The other side is a sample of ids, whose weight is the one slot that the model can add."""
+    ids = range(walk.rank, 200, walk.ranks) if draw.random() < 0.7 else range(30)
+    table = ff.InMemoryDataset()
+    table.init(use_var=SLOTS[:1], batch_size=len(ids))
+    table.set_data({"id": list(ids)})
+    table.load_into_memory()
+    (batch,) = other = table.downsample(0.5, None, ff.ALONE, weight="weight")
+    functions = Both(
+        lambda left, fleet: left.join(other, "id", fleet),
+        lambda left, fleet: selections.join(left, batch["id"].ravel().tolist(), fleet),
+    )
+    fleet = _fleet_for(walk, draw, [walk.dataset])
+    _look_at(walk, draw, walk.apply("join", functions, walk.dataset, fleet))
 
 
 def concat(walk, draw):
@@ -106,4 +123,13 @@ def _look_at(walk, draw, selection, sources=()):
             datasets.read_all(walk, draw)
 
 
-STEPS = {split: 8, split_again: 3, filter: 4, downsample: 8, concat: 7, roll: 2, go_back: 3}
+STEPS = {
+    split: 8,
+    split_again: 3,
+    filter: 4,
+    downsample: 8,
+    concat: 7,
+    join: 5,
+    roll: 2,
+    go_back: 3,
+}
