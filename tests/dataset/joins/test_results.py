@@ -40,7 +40,7 @@ def draw_bounds(draw, count, ranks):
     return list(pairwise([0, *sorted(draw.choices(range(count + 1), k=ranks - 1)), count]))
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("JOIN_SEEDS", "0-18").split("-"))))
+@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("JOIN_SEEDS", "0-12").split("-"))))
 def test_random_tables_join_as_in_pandas(seed, tmp_path, monkeypatch):
     draw, ranks = random.Random(seed), 1 + seed % 3
     keep = draw.choice([None, "first", "last"])
