@@ -92,8 +92,9 @@ def by_fleetfeed(log: Table, other: Table, key: str) -> tuple[Table, dict[str, f
         dataset.load_into_memory()
         return dataset
 
-    left, right = loaded(log), loaded(other)
-    (batch,), costs = timed(lambda: left.join(right, on=key))
+    with ff.init():
+        left, right = loaded(log), loaded(other)
+        (batch,), costs = timed(lambda: left.join(right, on=key))
     return batch, costs
 
 
