@@ -18,6 +18,7 @@ from fleetfeed.dataset.settings import Settings
 from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.agreement import agree
 from fleetfeed.dataset.shuffle.evening import evened
+from fleetfeed.dataset.shuffle.readings import sync_with_readings
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import routing_of
 from fleetfeed.dataset.shuffle.terms import combined, row_terms
@@ -161,7 +162,7 @@ class MemoryEpochs(Epochs):
         with peers.call(LOADER) as call:
             terms = combined(self.state.identity(self._shard), terms, of_rows)
             own_part = Contribution(terms=terms, hints=hints, size=int(own), is_last=True)
-            return bool(call.sync(own_part).sizes.largest)
+            return bool(sync_with_readings(call, own_part, self._shard.schema).sizes.largest)
 
     def _sizes(self) -> list[int]:
         """Each rank's rows. Only the first call for a shard is a collective one."""

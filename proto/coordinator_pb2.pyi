@@ -53,13 +53,14 @@ class Address(_message.Message):
     def __init__(self, host: _Optional[str] = ..., port: _Optional[int] = ..., handover_socket: _Optional[str] = ...) -> None: ...
 
 class Contribution(_message.Message):
-    __slots__ = ("envelope", "sync_index", "is_last", "lasts", "terms", "hints", "barrier", "reduce", "gather", "agree", "count", "vote", "size", "round", "need")
+    __slots__ = ("envelope", "sync_index", "is_last", "lasts", "terms", "hints", "readings", "barrier", "reduce", "gather", "agree", "count", "vote", "size", "round", "need")
     ENVELOPE_FIELD_NUMBER: _ClassVar[int]
     SYNC_INDEX_FIELD_NUMBER: _ClassVar[int]
     IS_LAST_FIELD_NUMBER: _ClassVar[int]
     LASTS_FIELD_NUMBER: _ClassVar[int]
     TERMS_FIELD_NUMBER: _ClassVar[int]
     HINTS_FIELD_NUMBER: _ClassVar[int]
+    READINGS_FIELD_NUMBER: _ClassVar[int]
     BARRIER_FIELD_NUMBER: _ClassVar[int]
     REDUCE_FIELD_NUMBER: _ClassVar[int]
     GATHER_FIELD_NUMBER: _ClassVar[int]
@@ -75,6 +76,7 @@ class Contribution(_message.Message):
     lasts: bool
     terms: _terms_pb2.Terms
     hints: _terms_pb2.Terms
+    readings: _containers.RepeatedScalarFieldContainer[str]
     barrier: Barrier
     reduce: _value_pb2.Array
     gather: _value_pb2.Value
@@ -84,10 +86,10 @@ class Contribution(_message.Message):
     size: int
     round: Round
     need: Need
-    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., sync_index: _Optional[int] = ..., is_last: bool = ..., lasts: bool = ..., terms: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., hints: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., size: _Optional[int] = ..., round: _Optional[_Union[Round, _Mapping]] = ..., need: _Optional[_Union[Need, _Mapping]] = ...) -> None: ...
+    def __init__(self, envelope: _Optional[_Union[_common_pb2.Envelope, _Mapping]] = ..., sync_index: _Optional[int] = ..., is_last: bool = ..., lasts: bool = ..., terms: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., hints: _Optional[_Union[_terms_pb2.Terms, _Mapping]] = ..., readings: _Optional[_Iterable[str]] = ..., barrier: _Optional[_Union[Barrier, _Mapping]] = ..., reduce: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gather: _Optional[_Union[_value_pb2.Value, _Mapping]] = ..., agree: _Optional[_Union[Agree, _Mapping]] = ..., count: _Optional[_Union[Count, _Mapping]] = ..., vote: _Optional[_Union[Vote, _Mapping]] = ..., size: _Optional[int] = ..., round: _Optional[_Union[Round, _Mapping]] = ..., need: _Optional[_Union[Need, _Mapping]] = ...) -> None: ...
 
 class SyncResult(_message.Message):
-    __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming", "sizes", "round", "grant", "warnings")
+    __slots__ = ("fault", "reduced", "gathered", "agreement", "incoming", "sizes", "round", "grant", "warnings", "readings")
     FAULT_FIELD_NUMBER: _ClassVar[int]
     REDUCED_FIELD_NUMBER: _ClassVar[int]
     GATHERED_FIELD_NUMBER: _ClassVar[int]
@@ -97,6 +99,7 @@ class SyncResult(_message.Message):
     ROUND_FIELD_NUMBER: _ClassVar[int]
     GRANT_FIELD_NUMBER: _ClassVar[int]
     WARNINGS_FIELD_NUMBER: _ClassVar[int]
+    READINGS_FIELD_NUMBER: _ClassVar[int]
     fault: _common_pb2.Fault
     reduced: _value_pb2.Array
     gathered: _value_pb2.Values
@@ -106,7 +109,8 @@ class SyncResult(_message.Message):
     round: RoundResult
     grant: Grant
     warnings: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., reduced: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gathered: _Optional[_Union[_value_pb2.Values, _Mapping]] = ..., agreement: _Optional[_Union[Agreement, _Mapping]] = ..., incoming: _Optional[_Union[Counts, _Mapping]] = ..., sizes: _Optional[_Union[Sizes, _Mapping]] = ..., round: _Optional[_Union[RoundResult, _Mapping]] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ...) -> None: ...
+    readings: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, fault: _Optional[_Union[_common_pb2.Fault, _Mapping]] = ..., reduced: _Optional[_Union[_value_pb2.Array, _Mapping]] = ..., gathered: _Optional[_Union[_value_pb2.Values, _Mapping]] = ..., agreement: _Optional[_Union[Agreement, _Mapping]] = ..., incoming: _Optional[_Union[Counts, _Mapping]] = ..., sizes: _Optional[_Union[Sizes, _Mapping]] = ..., round: _Optional[_Union[RoundResult, _Mapping]] = ..., grant: _Optional[_Union[Grant, _Mapping]] = ..., warnings: _Optional[_Iterable[str]] = ..., readings: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Barrier(_message.Message):
     __slots__ = ()

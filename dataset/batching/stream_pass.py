@@ -19,13 +19,15 @@ from fleetfeed.dataset.loading.seeking import SeekingStream, SeekPoint
 from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Run, count_rows
+from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Batching, Settings
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.exchange import Peers
+from fleetfeed.dataset.shuffle.readings import encoded_readings, slots_read_as
 from fleetfeed.dataset.shuffle.terms import stream_terms
 from fleetfeed.dataset.store.budget import Budget, Gauge, shortage
 from fleetfeed.errors import ConfigError, DataError
-from fleetfeed.proto.coordinator_pb2 import Contribution
+from fleetfeed.proto.coordinator_pb2 import Contribution, SyncResult
 from fleetfeed.proto.terms_pb2 import Terms
 
 EQUAL_STEPS = "equal_steps"
@@ -81,6 +83,7 @@ class StreamPass(Pass):
         self._reaches_start = True  # Whether this trainer had rows for the start's last step.
         self._left_out = 0
         self._told: object = None  # The findings that the features know of.
+        self._untold: Schema | None = None  # The slots with those, until the peers know them too.
 
     @property
     def left_out(self) -> int:
@@ -97,7 +100,8 @@ class StreamPass(Pass):
         found = findings.id_base, len(findings.readings)
         if features and found != self._told:
             self._told = found
-            features._adopt(self.schema.with_slots(as_found(self.schema, findings, is_whole=False)))
+            self._untold = self.schema.with_slots(as_found(self.schema, findings, is_whole=False))
+            features._adopt(self._untold)
 
     def _equal_steps(self) -> Iterator[Batch]:
         """As many batches as the rank with the most has or, under "drop", that with the fewest."""
@@ -131,11 +135,19 @@ class StreamPass(Pass):
         terms.features = self.settings.features_digest
         return terms, hints
 
+    def _sync(self, own: Contribution) -> SyncResult:
+        news, self._untold = self._untold, None
+        with self._peers.call(EQUAL_STEPS) as call:
+            own.readings.extend(encoded_readings(news) if news else ())
+            result = call.sync(own)
+        if result.readings and (features := self.settings.features):
+            features._adopt(self.schema.with_slots(slots_read_as(self.schema, result.readings)))
+        return result
+
     def _compare_counts(self, own: Contribution, ready: list[Batch]) -> tuple[int, int]:
         """The fewest and the most batches that a rank has ready."""
         own.size = len(ready)
-        with self._peers.call(EQUAL_STEPS) as call:
-            sizes = call.sync(own).sizes
+        sizes = self._sync(own).sizes
         return sizes.smallest, sizes.largest
 
     def _share_seek_points(
@@ -145,8 +157,7 @@ class StreamPass(Pass):
         step = position.step + 1
         point = ready[0]._position.seek_points[0] if ready else self._point_after(step)
         own.gather.text = json.dumps([len(ready), self._reaches_start, point]).encode()
-        with self._peers.call(EQUAL_STEPS) as call:
-            gathered = [json.loads(each.text) for each in call.sync(own).gathered.items]
+        gathered = [json.loads(each.text) for each in self._sync(own).gathered.items]
         counts, reach_start, points = zip(*gathered, strict=True)
         self._start.require_within(any(reach_start))
         points = tuple(map(SeekPoint.parse, points))

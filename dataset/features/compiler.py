@@ -4,17 +4,17 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.features import histories, sampling
+from fleetfeed.dataset.features import comparisons, histories, sampling
 from fleetfeed.dataset.features.expression import Expression, operands_first
-from fleetfeed.dataset.features.keys import Hashes, spellings_of, table_of_keys, table_of_vocabulary
-from fleetfeed.dataset.features.meanings import meaning_of
+from fleetfeed.dataset.features.keys import Hashes, table_of_keys, table_of_vocabulary
+from fleetfeed.dataset.features.meanings import count_in_other_unit, meaning_of
 from fleetfeed.dataset.features.operands import (
     FLOATS,
     Given,
@@ -23,8 +23,10 @@ from fleetfeed.dataset.features.operands import (
     Micros,
     Nodes,
     Term,
+    bare,
     common_kind,
     in_type_of,
+    kind_for,
     kind_of,
 )
 from fleetfeed.dataset.features.vocabulary import Vocabulary
@@ -109,13 +111,15 @@ class _Compiler(Nodes):
 
     def _applied(self, operation: str, arguments: list[Any]) -> Any:
         meaning = meaning_of(operation, arguments)
+        if (count := count_in_other_unit(operation, arguments)) is not None:
+            arguments[0] = self.checked("checked_unit", arguments[0], self.number(count))
         plain = [each.value if isinstance(each, Micros) else each for each in arguments]
         result = OPERATIONS[operation](self, *plain)
         if operation == "col" or not isinstance(result, Term):
             return result
         if result.is_float and meaning == "time":
             raise ConfigError("a time is moved by a timedelta, or by whole microseconds")
-        terms = [each for each in arguments if isinstance(each, Term) and each.kind != "bool"]
+        terms = [each for each in bare(arguments) if isinstance(each, Term) and each.kind != "bool"]
         is_from_time = any(t.is_from_time or t.meaning in ("time", "duration") for t in terms)
         return replace(result, meaning=meaning, is_from_time=is_from_time)
 
@@ -123,7 +127,11 @@ class _Compiler(Nodes):
         sources = [(False, self.schema.texts[name].number) for name in output.texts]
         for name in output.slots:
             if name in terms and terms[name].meaning != "string":
-                sources.append((True, terms[name].node))
+                term = terms[name]
+                is_rounded = term.holds_ids and term.is_float
+                sources.append(
+                    (True, (self.checked("checked_ids", term) if is_rounded else term).node)
+                )
             else:
                 stored = self.schema.slots[
                     self._strings[terms[name].node] if name in terms else name
@@ -150,7 +158,7 @@ class _Compiler(Nodes):
         return Term(node, kind, variable.shape, lengths, variable, meaning)
 
     def arithmetic(self, left: Any, right: Any, operation: str) -> Term:
-        kind = _kind_for(operation, left, right)
+        kind = kind_for(operation, left, right)
         if operation in ("divide", "power") and kind not in FLOATS:
             kind = "float64"
         if operation in ("divide", "floor_divide", "modulo") and _has_zero(right):
@@ -159,22 +167,13 @@ class _Compiler(Nodes):
             operation = "unsigned_modulo"
         return self._rounded(self.call(operation, *self.aligned(left, right, kind)))
 
-    def choice(self, term: Term, other: Any, operation: str) -> Term:
+    def choice(self, term: Term, given: Any, operation: str) -> Term:
         """Its result is one of its operands, which needs no rounding."""
-        other = in_type_of(term, other)
-        return self.call(operation, *self.aligned(term, other, _kind_for(operation, term, other)))
-
-    def comparison(self, left: Term, right: Any, operation: str) -> Term:
-        left, right = self.comparable(left, right)
-        is_filler = isinstance(right, Given) and np.all(right.value == left.filler)
-        is_id = operation in ("equal", "not_equal") and not is_filler
-        results = [
-            self.call(
-                operation, *self.aligned(left, each, _kind_for(operation, left, each)), kind="bool"
-            )
-            for each in (spellings_of(left, right) if is_id else [in_type_of(left, right)])
-        ]
-        return reduce(partial(self.call, "or" if operation == "equal" else "and"), results)
+        if operation != "fill_nan":
+            comparisons.require_order(term, given)
+        other = in_type_of(term, given)
+        operands = self.aligned(term, other, kind_for(operation, term, other))
+        return self.call(operation, *operands, holds_ids=_keeps_ids(term, given))
 
     def logic(self, *operands: Any, operation: str) -> Term:
         for each in operands:
@@ -200,19 +199,9 @@ class _Compiler(Nodes):
         days = self._periods(times, _DAY, is_checked)
         return self.arithmetic(self.arithmetic(days, _FIRST_WEEKDAY, "add"), 7, "modulo")
 
-    def bucketize(self, term: Term, given: Any) -> Term:
-        term, given = self.comparable(term, given)
-        edges = in_type_of(term, given)
-        by_column = edges.reshape(len(edges), -1).T
-        if len(by_column) > 1 and edges.shape[1:] != term.shape:
-            raise ConfigError(f"{term} cannot have edges of shape {edges.shape}")
-        kind = common_kind(term, edges)
-        operands = self.converted(term, kind), self.constant(by_column, kind)
-        return self.call("bucketize", *operands, kind="integer")
-
     def lookup(self, ids: Term, vocabulary: Vocabulary, reads_cells: bool = False) -> Term:
         indices = self._indices(ids, table_of_vocabulary(ids, vocabulary, reads_cells))
-        return replace(indices, counts=vocabulary.counts)
+        return replace(indices, indexed=vocabulary.ids)
 
     def isin(self, ids: Term, wanted: Any) -> Term:
         table = table_of_keys(ids, wanted, what=None)
@@ -245,19 +234,21 @@ class _Compiler(Nodes):
     def shortened(self, term: Term, most: int, operation: str) -> Term:
         return self.call(operation, _ragged(term), self.number(most), lengths=(most, term.lengths))
 
-    def pad(self, term: Term, width: int, side: str, filler: Any) -> Term:
-        filler = in_type_of(term, filler)
+    def pad(self, term: Term, width: int, side: str, given: Any) -> Term:
+        filler = in_type_of(term, given)
         kind = common_kind(_ragged(term), filler)
         kind = "id" if (term.kind, kind) == ("id", "integer") else kind
         kept = self.shortened(term, width, "last") if side == "left" else term
         operands = self.converted(kept, kind), self.number(width), self.number(filler, kind)
-        return _dense(self.call(f"pad_{side}", *operands, filler=filler), (width,))
+        facts = {"filler": filler, "holds_ids": _keeps_ids(term, given)}
+        return _dense(self.call(f"pad_{side}", *operands, **facts), (width,))
 
     def _periods(self, times: Term, seconds: int, is_checked: bool) -> Term:
         """Since 1970."""
         ticks = _ticks_per_second(_integers(times))
         if is_checked and ticks == 1:
-            times = self.call("checked_seconds", times)
+            comparisons.require_order(times, Given(np.inf))
+            times = self.checked("checked_seconds", times)
         return self.arithmetic(times, seconds * ticks, "floor_divide")
 
     def _indices(self, ids: Term, table: _native.IdTable) -> Term:
@@ -277,8 +268,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **_each(_Compiler.arithmetic, "add", "subtract", "multiply", "power"),
     **_each(_Compiler.arithmetic, "divide", "floor_divide", "modulo"),
     **_each(_Compiler.choice, "at_least", "at_most", "fill_nan"),
-    **_each(_Compiler.comparison, "equal", "not_equal"),
-    **_each(_Compiler.comparison, "less", "less_equal", "greater", "greater_equal"),
+    **_each(comparisons.comparison, "equal", "not_equal"),
+    **_each(comparisons.comparison, "less", "less_equal", "greater", "greater_equal"),
     **_each(_Compiler.logic, "and", "or", "not"),
     **_each(_Compiler.signed, "negative", "abs"),
     **_each(_Compiler.shortened, "first", "last"),
@@ -290,7 +281,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "log1p": _Compiler.log1p,
     "hour": _Compiler.hour,
     "weekday": _Compiler.weekday,
-    "bucketize": _Compiler.bucketize,
+    "bucketize": comparisons.bucketize,
     "lookup": _Compiler.lookup,
     "isin": _Compiler.isin,
     "join": _Compiler.join,
@@ -303,15 +294,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _kind_for(operation: str, left: Any, right: Any) -> Kind:
-    term, other = (left, right) if isinstance(left, Term) else (right, left)
-    kind = common_kind(term, other)
-    is_large_id = isinstance(other, int) and other >= 2**63 and kind == "integer"
-    if is_large_id and operation not in ("equal", "not_equal"):
-        raise ConfigError(
-            f"{other} is beyond int64, and such an id can only be tested for equality"
-        )
-    return kind
+def _keeps_ids(term: Term, given: Any) -> bool:
+    return isinstance(given, Given) and (term.kind == "id" or term.holds_ids)
 
 
 def _is_id(operand: Any) -> bool:

@@ -12,6 +12,7 @@ from fleetfeed import _native
 from fleetfeed.dataset.formats.arrays import exact_integers
 from fleetfeed.dataset.schema.ragged import Ragged, checked_offsets
 from fleetfeed.dataset.schema.slot import Hashed
+from fleetfeed.dataset.schema.times import Time, micros_of
 from fleetfeed.dataset.store.budget import Budget, Gauge, shortage
 from fleetfeed.errors import ConfigError, DataError
 
@@ -59,11 +60,24 @@ def distinct_ids(name: str, given: object) -> NDArray[np.int64]:
 
 
 def are_texts(given: object) -> TypeGuard[Collection[str]]:
-    """Whether it is a list, an array or a data frame's column of strings."""
+    return _are_all(given, str)
+
+
+def are_times(given: object) -> TypeGuard[Collection[Time]]:
+    return _are_all(given, Time)
+
+
+def as_micros(given: object) -> object:
+    """Anything but times stays as it is."""
+    return list(map(micros_of, given)) if are_times(given) else given
+
+
+def _are_all(given: object, kind: Any) -> bool:
+    """Whether it is a list, an array or a data frame's column of such."""
     if not isinstance(given, Collection) or isinstance(given, (str, Set, Mapping)):
         return False
     is_filled = getattr(given, "ndim", 1) == 1 and len(given) > 0
-    return is_filled and all(isinstance(each, str) for each in given)
+    return is_filled and all(isinstance(each, kind) for each in given)
 
 
 def distinct_strings(name: str, given: Collection[str]) -> NDArray[np.object_]:
@@ -112,8 +126,11 @@ def _column_of(name: str, given: object) -> NDArray[Any]:
         raise ConfigError(f"{name} are integers with gaps: {cure}")
     columns = array.reshape(len(np.atleast_1d(array)), -1)
     whole = columns[:, ((columns == np.floor(columns)) | np.isnan(columns)).all(axis=0)]
-    whole = whole[abs(whole) < 2.0**64]
-    if (rounded := whole[whole != whole.astype(np.float32)]).size:
+    whole = whole[abs(whole) <= 2.0**64]
+    is_rounded = (whole != whole.astype(np.float32)) | (
+        (abs(whole) >= 2**53) & (array.itemsize > 4)
+    )
+    if (rounded := whole[is_rounded]).size:
         raise ConfigError(
             f"{name} are whole numbers among floats, and float32 would round {rounded[0]:.0f}: for "
             f"ids, {cure}; for amounts, pass float32"

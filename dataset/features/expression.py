@@ -9,14 +9,15 @@ from numpy.typing import ArrayLike, NDArray
 from fleetfeed.common import checks
 from fleetfeed.dataset.features.constants import (
     are_texts,
+    are_times,
+    as_micros,
     distinct_ids,
     hashes_of,
     integers_of,
     numbers_of,
     table_of,
 )
-from fleetfeed.dataset.features.sampling import power_of
-from fleetfeed.dataset.features.vocabulary import Vocabulary
+from fleetfeed.dataset.features.vocabulary import Vocabulary, power_of
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.slot import MAX_WIDTH, Hashed
 from fleetfeed.dataset.schema.times import Duration, Time, micros_of
@@ -103,7 +104,7 @@ def negatives(
     given = [] if exclude is None else exclude if isinstance(exclude, (list, tuple)) else [exclude]
     excluded = [_expression("exclude", each) for each in given]
     width = checks.integer("n", n, 1, MAX_WIDTH)
-    return Expression("negatives", vocabulary.counts, width, power_of(power), *excluded)
+    return Expression("negatives", vocabulary, width, power_of(power), *excluded)
 
 
 def _comparison(operation: str) -> Any:
@@ -249,18 +250,18 @@ class Expression:
         scaled: Expression = (self - means.astype(float)) / np.where(stds, stds, 1).astype(float)
         return scaled
 
-    def bucketize(self, edges: ArrayLike) -> "Expression":
+    def bucketize(self, edges: ArrayLike | Sequence[Time]) -> "Expression":
         """Counts the edges that each value has reached, as numpy's `digitize` does.
 
         Args:
-            edges: Rising numbers. With more dimensions, as `quantiles` gives them, each column has
-                edges of its own. NaN is beyond all edges.
+            edges: Rising numbers or times. With more dimensions, as `quantiles` gives them, each
+                column has edges of its own. NaN is beyond all edges.
 
         Examples:
             >>> ff.Features(tags=ff.col("tags").bucketize([0, 8]))(batch)["tags"].tolist()
             [[1, 2], []]
         """
-        array = numbers_of("edges", edges)
+        array = numbers_of("edges", as_micros(edges))
         if array.ndim and array.size:
             _require_values("edges", np.isnan(array).all(axis=0))
         if (
@@ -269,7 +270,7 @@ class Expression:
             or (array[1:] < array[:-1]).any()
         ):
             raise ConfigError(f"edges must be a list of rising numbers, not {edges!r:.200}")
-        return Expression("bucketize", self, Expression("given", array))
+        return Expression("bucketize", self, _constants(array, edges))
 
     def lookup(self, vocabulary: Vocabulary) -> "Expression":
         """Replaces each id or string by its index in a vocabulary, which is 0 for an unknown one.
@@ -298,7 +299,9 @@ class Expression:
         given = ids if isinstance(ids, np.ndarray) else checks.sequence("ids", _in_order(ids))
         if are_texts(given):
             return Expression("isin", self, _hashed(sorted(given)))
-        return Expression("isin", self, Expression("given", np.unique(integers_of("ids", given))))
+        return Expression(
+            "isin", self, _constants(np.unique(integers_of("ids", as_micros(given))), given)
+        )
 
     def join(self, keys: ArrayLike, values: ArrayLike | Ragged) -> "Expression":
         """Replaces each id by its row of a side table.
@@ -317,12 +320,12 @@ class Expression:
         """
         keys = keys.to_pylist() if hasattr(keys, "to_pylist") else keys
         hashes = hashes_of(keys) if are_texts(keys) else None
-        ids = distinct_ids("a table's keys", keys if hashes is None else hashes)
+        ids = distinct_ids("a table's keys", as_micros(keys) if hashes is None else hashes)
         table = table_of("a table's values", values)
         if len(table) != len(ids):
             raise ConfigError(f"a table has {len(ids)} keys, but {len(table)} rows of values")
         return Expression(
-            "join", self, Expression("given", ids) if hashes is None else _hashed(keys), table
+            "join", self, _constants(ids, keys) if hashes is None else _hashed(keys), table
         )
 
     def hour(self) -> "Expression":
@@ -470,7 +473,12 @@ def _require_values(name: str, is_nan: NDArray[np.bool_]) -> None:
 
 def _given(name: str, value: object) -> Expression:
     operand = _operand(name, value)
-    return operand if isinstance(operand, Expression) else Expression("given", operand)
+    return operand if isinstance(value, Time | Duration) else Expression("given", operand)
+
+
+def _constants(array: NDArray[Any], given: object) -> Expression:
+    """The array has the numbers or the times that were given."""
+    return Expression("time" if are_times(given) else "given", array)
 
 
 def _in_order(items: object) -> object:

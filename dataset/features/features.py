@@ -40,7 +40,7 @@ class _Programs:
 
     def __call__(self, schema: Schema, is_request: bool = False) -> Compiled:
         hashed = [each.hashed for each in schema.variables.values()]
-        groups = schema.members is not None, schema.order_by, schema.cut_times
+        groups = bool(schema.members), schema.order_by, schema.cut_times, schema.has_partial_groups
         key = *schema.descriptions, *hashed, schema.line_is_batch, *groups, is_request
         if key not in self._kept:
             self._kept[key] = compile_features(self._expressions, schema, is_request)

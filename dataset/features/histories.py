@@ -41,6 +41,11 @@ def _order_column(nodes: Nodes) -> int | None:
         raise ConfigError(
             "nothing says which rows of a group are earlier: set order_by to the slot of their time"
         )
+    if nodes.stored.has_partial_groups:
+        raise ConfigError(
+            "local_shuffle grouped only this trainer's part of each group's rows: call "
+            "global_shuffle, or read the dataset through a loader"
+        )
     slot, cure = nodes.schema.variables[name], f'declare it as ff.Slot({name!r}, "time")'
     if slot.hashed or slot.buckets:
         raise ConfigError(f"order_by names {name!r}, whose hashes or buckets have no order: {cure}")

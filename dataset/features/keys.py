@@ -68,6 +68,9 @@ def table_of_keys(term: Term, keys: Any, what: str | None) -> _native.IdTable:
     for spelling, before in zip(others, [first, *others], strict=False):
         (new,) = np.nonzero(spelling != before)
         ids, places = np.append(ids, spelling[new]), np.append(places, new + 1)
+    if others:  # Padding is no hash, whatever cell has its digits.
+        is_real = (ids != 0) & (ids != term.filler)
+        ids, places = ids[is_real], places[is_real]
     if what is None:
         return index_of(np.unique(ids))
     return index_of(distinct_ids(f"{what}, as the slot reads them,", ids), places)
@@ -91,11 +94,12 @@ def table_of_vocabulary(term: Term, vocabulary: Vocabulary, reads_cells: bool) -
 def may_be_cells(term: Term, vocabulary: Vocabulary) -> bool:
     """Whether the term may hold its ids as hashes. Those that it could never hold are refused."""
     made_from = vocabulary._made_from
-    if not (slot := term.slot) or made_from in ("", origin_of(slot)):
+    if not (slot := term.slot) or made_from == origin_of(slot):
         return False
-    if made_from and "buckets" in made_from + origin_of(slot):
+    if made_from is not None and (made_from, origin_of(slot)) != ("ids", "hashes"):
         raise ConfigError(
-            f"the vocabulary was built from {made_from}, and slot {slot.name!r} holds "
-            f"{origin_of(slot)}: declare both slots alike"
+            f"the vocabulary was built from {made_from or 'an expression'}, and slot "
+            f"{slot.name!r} holds {origin_of(slot)}: declare both slots alike, or look up that "
+            "expression; if the slot does hold such ids, pass ff.Vocabulary(old.ids, old.counts)"
         )
     return len(spellings_of(term, Given(vocabulary.ids))) > 1

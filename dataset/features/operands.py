@@ -1,6 +1,7 @@
 """A program under construction, and what is known of each node's values before any row is read."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -31,8 +32,9 @@ class Term:
     # Times and durations are microseconds, and a string is its hash.
     meaning: Meaning = "number"
     is_from_time: bool = False  # Then a number may count in any unit.
-    counts: NDArray[np.int64] | None = None  # Of the vocabulary whose indices these are, unchanged.
+    indexed: NDArray[np.int64] | None = None  # The ids of a vocabulary, if these are its indices.
     filler: object = None  # With which such ids were padded.
+    holds_ids: bool = False  # They became floats beside a float, and must not come out rounded.
 
     @property
     def is_float(self) -> bool:
@@ -51,7 +53,7 @@ class Term:
 
 
 class Given(NamedTuple):
-    """Numbers that a user gave, which take the type of the term beside them.
+    """An operand that a user gave, which is taken in the type of the term beside it.
 
     Those in saved features of version 1 stand bare, and follow numpy's rules.
     """
@@ -60,10 +62,14 @@ class Given(NamedTuple):
 
 
 class Micros(NamedTuple):
-    """A time or a duration that a user gave."""
+    """A time or a duration that a user gave, or an array of times."""
 
-    value: int
+    value: Any
     meaning: Meaning
+
+
+def bare(operands: Iterable[Any]) -> list[Any]:
+    return [each.value if isinstance(each, Given) else each for each in operands]
 
 
 def origin_of(slot: Variable) -> str:
@@ -97,6 +103,17 @@ def common_kind(term: Term, other: Any) -> Kind:
     return "float32" if kinds <= {"float32", "bool"} else "float64"
 
 
+def kind_for(operation: str, left: Any, right: Any) -> Kind:
+    term, other = (left, right) if isinstance(left, Term) else (right, left)
+    kind = common_kind(term, other)
+    is_large_id = isinstance(other, int) and other >= 2**63 and kind == "integer"
+    if is_large_id and operation not in ("equal", "not_equal"):
+        raise ConfigError(
+            f"{other} is beyond int64, and such an id can only be tested for equality"
+        )
+    return kind
+
+
 class Nodes:
     def __init__(self, stored: Schema, is_request: bool) -> None:
         """The stored rows may be groups."""
@@ -107,7 +124,7 @@ class Nodes:
         """The result is `like` the first operand, but for the changes. An int is a node."""
         nodes = [each.node if isinstance(each, Term) else each for each in (like, *operands)]
         if operation not in _KEEP_IDS:
-            changes = {"slot": None, "counts": None, "filler": None} | changes
+            changes = {"slot": None, "indexed": None, "filler": None, "holds_ids": False} | changes
         return replace(like, node=self.program.call(operation, nodes), **changes)
 
     def constant(self, rows: Any, kind: Kind) -> int:
@@ -131,17 +148,9 @@ class Nodes:
             return self.call("to_float64", term, kind=kind)
         return replace(term, kind=kind)
 
-    def comparable(self, term: Term, constant: Any) -> tuple[Term, Any]:
-        """Floats get the digits that the shorter has, and whole numbers stay integers."""
-        if not isinstance(constant, Given):
-            return term, constant
-        numbers = np.asarray(constant.value)
-        if term.kind == "float64" and numbers.dtype == np.float32:
-            return self.call("round_to_float32", term, kind="float32"), constant
-        is_float = numbers.dtype.kind == "f" and not term.is_float
-        if is_float and np.all((abs(numbers) < 2**63) & (numbers == np.floor(numbers))):
-            return term, Given(numbers.astype(np.int64))
-        return term, Given(in_type_of(term, constant))
+    def checked(self, check: str, term: Term, *operands: int) -> Term:
+        """The same values, once a kernel has looked at them."""
+        return replace(term, node=self.program.call(check, [term.node, *operands]))
 
     def aligned(self, left: Any, right: Any, kind: Kind) -> tuple[Term, Term]:
         """Gives two operands the same kind and shape. One of them may be a constant."""

@@ -80,7 +80,7 @@ def _origins(slot: Variable | None, old: Vocabulary) -> tuple[str | None, Term |
     """A recipe's last two fields. Old ids that the slot could never hold are refused."""
     if slot is None:
         return "", None
-    if old.strings is not None or not len(old.ids) or old._made_from in ("", origin_of(slot)):
+    if old.strings is not None or not len(old.ids) or old._made_from == origin_of(slot):
         return origin_of(slot), None
     term = Term(0, "id", slot.shape, slot=slot)
     return (None, term) if may_be_cells(term, old) else (origin_of(slot), None)

@@ -84,7 +84,7 @@ def decoded(content: bytes, path: str | None = None) -> Saved:
 
 
 def digest(expressions: Mapping[str, Expression]) -> str:
-    """It does not depend on which parts are shared, or on a vocabulary's counts."""
+    """It does not depend on which parts are shared, or on counts that only a lookup has."""
     digests: dict[int, bytes] = {}
     for part in operands_first(expressions.values()):
         own = hashlib.sha256(part._operation.encode())
@@ -92,7 +92,7 @@ def digest(expressions: Mapping[str, Expression]) -> str:
             if isinstance(argument, Expression):
                 own.update(digests[id(argument)])
             elif isinstance(argument, (np.ndarray, Ragged, Vocabulary)):
-                for array in _arrays_of(argument)[: 1 if isinstance(argument, Vocabulary) else 2]:
+                for array in _arrays_of(argument)[: 1 if part._operation == "lookup" else 2]:
                     own.update(f"{array.dtype}{array.shape}".encode() + array.tobytes())
             else:
                 own.update(f"{argument!r},".encode())
@@ -109,7 +109,8 @@ def _encoded_way(slot: Variable) -> dict[str, Any]:
 
 def _decoded_way(shape: Any, reading: Any = None, **facts: Any) -> Variable:
     dims = None if shape is None else (-1, *shape)
-    return Variable(dims=dims, reading=reading and Reading(**_frozen(reading)), **_frozen(facts))
+    rules: Any = {k: tuple(each) if isinstance(each, list) else each for k, each in facts.items()}
+    return Variable(dims=dims, reading=reading and Reading.from_json(reading), **rules)
 
 
 def _slot_of_version_1(
@@ -119,10 +120,6 @@ def _slot_of_version_1(
     return _decoded_way(
         shape, name=name, dtype=dtype, buckets=buckets, hashed=hashed, **rules or {}
     )
-
-
-def _frozen(given: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: tuple(each) if isinstance(each, list) else each for name, each in given.items()}
 
 
 def _checked_version(content: bytes, path: str | None) -> int:

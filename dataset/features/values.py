@@ -14,11 +14,12 @@ from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.schema.computed import Compiled
 from fleetfeed.dataset.schema.schema import Column
 from fleetfeed.dataset.schema.variables import Variable
-from fleetfeed.dataset.shuffle import collectives
 from fleetfeed.dataset.shuffle.exchange import Exchange
+from fleetfeed.dataset.shuffle.readings import sync_with_readings
 from fleetfeed.dataset.shuffle.terms import argument_terms, combined
 from fleetfeed.dataset.store.shard import Shard
 from fleetfeed.errors import ConfigError
+from fleetfeed.proto.coordinator_pb2 import Barrier, Contribution
 
 # What a user passes to say which values a call is about.
 Wanted = str | Expression | Iterable[str | Expression] | Mapping[str, str | Expression] | Features
@@ -56,7 +57,9 @@ class Values:
         ]
         if self.is_of_groups:
             terms = combined(terms, scan.grouping_terms(exchange))
-        collectives.compare(exchange, combined(terms, argument_terms(**arguments)), hints)
+        terms = combined(terms, argument_terms(**arguments))
+        own = Contribution(terms=terms, hints=hints, barrier=Barrier())
+        sync_with_readings(exchange, own, scan.schema)
         self._groups = groups = scan.groups(exchange) if self.is_of_groups else None
         program, _, needs_draws = self._compiled
         draws = scan.draws(exchange, groups) if needs_draws else None

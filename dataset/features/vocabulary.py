@@ -1,6 +1,7 @@
 """The ids or strings of a slot that have an index of their own."""
 
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from fleetfeed.dataset.features.constants import (
     integers_of,
     numbers_of,
 )
-from fleetfeed.dataset.features.sampling import points_of, power_of
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.errors import ConfigError
 
@@ -160,3 +160,22 @@ class Vocabulary:
     @cached_property
     def _table(self) -> _native.IdTable:
         return index_of(self.ids)
+
+
+def power_of(given: object) -> float:
+    if isinstance(given, bool) or not (isinstance(given, Real) and 0 <= float(given) < np.inf):
+        raise ConfigError(f"power must be a number from 0 on, not {given!r:.200}")
+    return float(given)
+
+
+def points_of(counts: NDArray[np.int64], power: float) -> NDArray[np.int64]:
+    """Each index's chance, as its share of all points. The index 0 has none."""
+    if not len(counts) or counts.min() < 0 or (power and not counts.any()):
+        raise ConfigError(
+            "chances need a vocabulary with ids and their counts, as build_vocabulary gives, or "
+            "else power=0 for equal ones"
+        )
+    # Rounding hides the last digit of a power, in which processors differ.
+    weights = ((counts / max(1, counts.max())) ** power).astype(np.float32)
+    scale = 2.0 ** (62 - len(counts).bit_length())
+    return np.append(0, np.ceil(weights * scale).astype(np.int64))

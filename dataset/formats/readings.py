@@ -12,7 +12,7 @@ from fleetfeed.dataset.formats.targets import rules_of, target_of
 from fleetfeed.dataset.formats.user_tables import BatchColumns
 from fleetfeed.dataset.schema.reading import Reading, Source
 from fleetfeed.dataset.schema.schema import Schema
-from fleetfeed.dataset.schema.variables import Variable, in_all_ways
+from fleetfeed.dataset.schema.variables import Variable, distinct_ways, in_all_ways
 from fleetfeed.dataset.settings import Settings
 
 _SOURCES: dict[str, Source] = {
@@ -121,6 +121,9 @@ def request_parsers(slot: Variable) -> list[tuple[Variable, _native.RequestParse
     ]
     nans = {way.reading.has_nan if way.reading else None for way in ways}
     has_nan = True if True in nans else None if None in nans else False
+    ways = distinct_ways(
+        replace(way, reading=way.reading and replace(way.reading, has_nan=has_nan)) for way in ways
+    )
     has_text = [not way.reading or way.reading.has_text is not False for way in ways]
     # Text is left to the datasets that had some, such as a CSV file beside Parquet's lists.
     return [

@@ -1,6 +1,6 @@
 """What decided the meaning of a slot's cells, besides the slot. A request is read by the same."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Literal
@@ -33,6 +33,13 @@ class Reading:
     is_spaced: bool | None = False  # Blanks around a string are no part of it.
     has_text: bool | None = True  # False if its columns held only numbers, times or lists.
     has_nan: bool | None = False  # Of a slot of floats: whether a row had a NaN, or may have.
+
+    @classmethod
+    def from_json(cls, facts: Mapping[str, Any]) -> "Reading":
+        given: Any = {
+            k: tuple(each) if isinstance(each, list) else each for k, each in facts.items()
+        }
+        return cls(**given)
 
     def settled(self, **found: Sequence[Any]) -> list["Reading"]:
         """One for each choice among these values of the fields that are open."""

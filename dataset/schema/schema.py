@@ -49,6 +49,7 @@ class Schema:
         self.computed: frozenset[str] = frozenset()  # The slots that are features.
         self.members: Schema | None = None  # Set if each stored row is a group of such rows.
         self.order_by: str | None = None  # The slot by which a group's rows rise.
+        self.has_partial_groups = False  # Other trainers may hold more of a group's rows.
         # The slots of ids whose times lost fractions of a second, as far as this trainer knows.
         self.cut_times: frozenset[str] = frozenset()
         self._has_names, self.line_is_batch, self.drop_zeros = has_names, line_is_batch, drop_zeros
@@ -72,7 +73,7 @@ class Schema:
         return cls([], variables, True, False, False, False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {"cut_times": self.cut_times}
+        state = {"cut_times": self.cut_times, "has_partial_groups": self.has_partial_groups}
         if self.members:
             return Schema.in_groups, (self.members, self.order_by), state
         return Schema, self._arguments, state

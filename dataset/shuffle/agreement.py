@@ -5,6 +5,7 @@ import os
 from fleetfeed.common.seeds import draw_seed
 from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.plan import Plan
+from fleetfeed.dataset.shuffle.readings import sync_with_readings
 from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.terms import combined
 from fleetfeed.dataset.store.shard import FleetOrigin
@@ -28,5 +29,6 @@ def agree(exchange: Exchange, request: Request, may_stay: bool = False) -> Plan:
         bytes=old.rows.bytes,
     )
     terms = combined(request.terms, Terms(preparation="nothing"))
-    agreed = exchange.sync(Contribution(terms=terms, hints=request.hints, agree=offer))
+    own = Contribution(terms=terms, hints=request.hints, agree=offer)
+    agreed = sync_with_readings(exchange, own, old.schema)
     return Plan(old, request.routing, agreed.agreement, exchange.rank, exchange.world_size)

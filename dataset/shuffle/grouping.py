@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fleetfeed import _native
 from fleetfeed.dataset.schema.schema import Schema
-from fleetfeed.dataset.settings import Settings
+from fleetfeed.dataset.settings import Grouping, Settings
 from fleetfeed.dataset.shuffle.agreement import agree
 from fleetfeed.dataset.shuffle.alone import ALONE
 from fleetfeed.dataset.shuffle.collectives import largest
@@ -18,7 +18,7 @@ from fleetfeed.dataset.shuffle.request import Request
 from fleetfeed.dataset.shuffle.routing import routing_of
 from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.rows import Rows
-from fleetfeed.dataset.store.shard import Groups, LoadedShard, Shard
+from fleetfeed.dataset.store.shard import FileOrigin, Groups, LoadedShard, Shard, ShuffledShard
 from fleetfeed.errors import DataError
 
 
@@ -74,7 +74,17 @@ def grouped_locally(shard: Shard, settings: Settings, budget: Budget) -> Shard:
         return shard.ungrouped
     request = Request(shard=shard.ungrouped, routing=routing_of(shard, settings), budget=budget)
     with ALONE.call("local_shuffle") as exchange:
-        return form_groups(exchange, request)[0].shard
+        grouped = form_groups(exchange, request)[0].shard
+    grouped.schema.has_partial_groups = _parts_groups(request.shard, settings.grouping)
+    return grouped
+
+
+def _parts_groups(shard: Shard, grouping: Grouping) -> bool:
+    """Files that a user gave each trainer may hold whole groups, and so does a shuffle by key."""
+    if isinstance(shard.origin, FileOrigin):
+        return bool(shard.origin.shared_files)
+    key = shard.layout.key if isinstance(shard, ShuffledShard) else None
+    return key is None or key.name != grouping.by
 
 
 def _packed(

@@ -172,6 +172,9 @@ def complete(contributions: Contributions, syncs: Syncs = SYNCS) -> list[pb.Sync
         raise difference
     require_disjoint([each.terms for each in contributions])
     results = syncs[contributions[0].WhichOneof("sync") or ""](contributions)
+    if len(readings := {frozenset(each.readings) for each in contributions}) > 1:
+        for result in results:
+            result.readings[:] = sorted(frozenset().union(*readings))
     for difference in differences([each.hints for each in contributions]):
         warning = f"{difference}. Unless that is meant, rows may be misread, left out or repeated"
         for result in results:

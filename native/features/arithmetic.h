@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "features/values.h"
-#include "parse/times.h"
 
 namespace fleetfeed {
 
@@ -83,14 +82,6 @@ inline double floor_divide(double a, double b) {
   const double rest = std::fmod(a, b);
   const double quotient = std::round((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0));
   return quotient == 0 ? std::copysign(0.0, a / b) : quotient;
-}
-
-// Milliseconds, taken for seconds, would be a time some 50,000 years from now.
-inline int64_t checked_seconds(int64_t count) {
-  if (is_in_calendar(__int128_t{count} * kMicrosPerSecond)) return count;
-  throw FeatureError("hour and weekday take seconds since 1970, and " + std::to_string(count) +
-                     " of them are in no year from 1 to 9999: declare the slot with its unit, as "
-                     "in ff.Slot(name, \"time\", unit=\"ms\")");
 }
 
 // The C library's log is three times as fast as its log1p. The quotient makes up for the digits

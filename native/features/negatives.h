@@ -49,18 +49,15 @@ class Sampler {
     gap_starts_.clear();
     for (const Values* each : excluded) {
       const int64_t* const own = each->integers().begin() + each->shape.start(row);
-      gap_starts_.insert(gap_starts_.end(), own, own + each->shape.length(row));
+      // Padding may be any number.
+      std::copy_if(own, own + each->shape.length(row), std::back_inserter(gap_starts_),
+                   [&](size_t index) { return index && index < bounds_.size(); });
     }
     std::sort(gap_starts_.begin(), gap_starts_.end());
     gap_starts_.erase(std::unique(gap_starts_.begin(), gap_starts_.end()), gap_starts_.end());
     skipped_.assign(1, 0);
     for (int64_t& start : gap_starts_) {
-      const size_t index = start;
-      if (index >= bounds_.size()) {
-        throw FeatureError("negatives cannot exclude " + std::to_string(start) +
-                           ", which is no index of their vocabulary: use its lookup");
-      }
-      const int64_t first = index ? bounds_[index - 1] : 0;
+      const int64_t index = start, first = bounds_[index - 1];
       start = first - skipped_.back();
       skipped_.push_back(skipped_.back() + bounds_[index] - first);
     }

@@ -5,6 +5,7 @@
 #include "core/strings.h"
 #include "features/arithmetic.h"
 #include "features/categories.h"
+#include "features/checks.h"
 #include "features/negatives.h"
 
 namespace fleetfeed {
@@ -43,6 +44,8 @@ const std::map<std::string, Program::Operation> kOperations = {
     {"abs", UNARY(decltype(a), std::signbit(double(a)) ? -wrapping(a) : wrapping(a))},
     {"log1p", UNARY(double, log_of_one_plus(a))},
     {"checked_seconds", UNARY(int64_t, checked_seconds(a))},
+    {"checked_ids", UNARY(double, checked_id(a))},
+    {"checked_unit", [](In in) { return checked_unit(*in.at(0), number_in(in.at(1))); }},
     {"not", UNARY(int64_t, a == 0)},
     {"is_known", UNARY(int64_t, a != 0)},
 

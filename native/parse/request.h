@@ -14,7 +14,8 @@ class RequestParser : public CellParser {
       : CellParser(nullptr, {std::move(target)}, std::move(rules)), reading_(std::move(reading)) {
     if (reading_.in_hex.size() != column_count_) throw std::invalid_argument("a base is missing");
     targets_[0].minds_gaps = reading_.minds_gaps;
-    for (const char* nan : {"nan", "NaN", "NAN"}) is_nan_null_ |= is_among_null_values(nan);
+    is_nan_null_ = is_among_null_values("NaN");  // JSON has no other spelling.
+    for (const char* nan : {"nan", "NAN"}) is_nan_null_ |= is_bare() && is_among_null_values(nan);
   }
 
   const Target& target() const { return targets_[0]; }

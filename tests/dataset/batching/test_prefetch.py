@@ -60,7 +60,7 @@ class ListedPass(Pass):
     left_out = 0
 
     def __init__(self, shard, spans, depth, is_ready=True):
-        super().__init__(shard.schema, Settings(prefetch_batches=depth))
+        super().__init__(shard.schema, Settings(prefetch_batches=depth), draws=None)
         self.store, self.spans, self.is_ready = shard.rows.store, iter(spans), is_ready
 
     def _steps(self):

@@ -2,6 +2,7 @@
 
 import copy
 import pickle  # noqa: TID251
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,13 @@ def test_a_float_is_compared_as_its_slot_holds_it():
 def test_a_computed_value_reaches_the_quantile_that_it_is():
     counts, logarithm = column(np.arange(100)), col("x").log1p()
     edges = counts.describe({"x": logarithm})["x"].quantiles(np.arange(100) / 100 + 0.005)
-    assert computed(counts, logarithm.bucketize(edges)) == list(range(1, 101))
+    for given in edges, edges.tolist():
+        assert computed(counts, logarithm.bucketize(given)) == list(range(1, 101))
+
+
+def test_a_slot_of_floats_equals_the_same_number_in_a_side_table():
+    prices, listed = column(PRICES, "float32"), col("x").bucketize(PRICES).join(range(1, 6), PRICES)
+    assert computed(prices, (col("x") == listed) & (listed <= col("x"))) == [1] * 5
 
 
 def test_integers_do_not_pass_through_floats():
@@ -72,6 +79,7 @@ def test_padded_ids_are_still_their_slots():
     tags, padded = column([["0", "7"], []], shape=None, hashed=True), col("x").pad(2)
     assert computed(tags, padded != 0) == [[1, 1], [0, 0]]
     assert computed(tags, padded == 7) == computed(tags, padded == "7") == [[0, 1], [0, 0]]
+    assert computed(tags, padded.lookup(ff.Vocabulary([0, 7]))) == [[1, 2], [0, 0]]
     buckets = column([[15], []], shape=None, buckets=10)
     assert computed(buckets, col("x").pad(1, value=-1) == -1) == [[0], [1]]
 
@@ -91,6 +99,21 @@ def test_a_built_vocabulary_fits_only_slots_like_its_own():
     for other in column(["a"], hashed=True), column(["a"], hashed=True, buckets=2000):
         with pytest.raises(ff.ConfigError, match="built from hashes in 1000 buckets"):
             computed(other, col("x").lookup(built))
+    hashes = column([7], hashed=True).build_vocabulary("x")["x"]
+    rests = column([7]).build_vocabulary(col("x") % 3)["x"]
+    for vocabulary, origin in (hashes, "hashes"), (rests, "an expression"):
+        with pytest.raises(ff.ConfigError, match=f"built from {origin}, and slot 'x' holds ids"):
+            computed(column([7]), col("x").lookup(vocabulary))
+
+
+def test_slots_of_hashes_and_of_ids_are_not_compared():
+    dataset, slots = (
+        ff.InMemoryDataset(),
+        [ff.Slot("x", "int64", hashed=True), ff.Slot("y", "int64", [])],
+    )
+    dataset.init(use_var=slots)
+    with pytest.raises(ff.ConfigError, match="equal cells would differ"):
+        dataset.set_features(ff.Features(same=col("x") == col("y")))
 
 
 @pytest.mark.parametrize(
@@ -102,6 +125,11 @@ def test_a_built_vocabulary_fits_only_slots_like_its_own():
         ({"buckets": 10, "hashed": True}, col("x").lookup(ff.Vocabulary([7])), "or a bucket"),
         ({"buckets": 1, "hashed": True}, col("x").join(["a", "b"], [1, 2]), "must be distinct"),
         ({"hashed": True}, col("x") == 2.5, "give its values as strings"),
+        ({"hashed": True}, col("x") >= 18, "do not rise with its cells"),
+        ({"hashed": True}, col("x").bucketize([18]), "do not rise with its cells"),
+        ({"hashed": True}, col("x").clip(18), "do not rise with its cells"),
+        ({"buckets": 10}, col("x") >= 18, "do not rise with its cells"),
+        ({"buckets": 10}, col("x").hour(), "do not rise with its cells"),
         ({}, col("x") == "15", "with hashed=True"),
     ],
     ids=lambda case: case if isinstance(case, str) else "",
@@ -119,6 +147,7 @@ def test_a_side_tables_ids_stay_integers():
         pd.Series([1, 2, None], dtype="Int64"),
         pd.Series(shops, dtype="category"),
         pa.array([1, 2, None]),
+        pd.DataFrame({"shop": np.uint64([2**63 + 1, 2**63 + 2, 1]), "city": 1}),
         pd.DataFrame({"shop": [123456789, 123456790, 1], "price": 0.5}),
         ff.Ragged(np.array(shops, float), np.arange(4)),
         np.ma.masked_equal([1, 2, 3], 3),
@@ -138,11 +167,24 @@ def test_a_number_that_cannot_be_seconds_has_no_hour(count):
 
 
 def test_a_time_is_not_compared_with_a_number_in_its_logs_unit():
-    times = column([1772323199, 1772323200], "time", unit="s")
-    with pytest.raises(ff.ConfigError, match="looks like a time in another unit"):
-        computed(times, col("x") >= 1772323200)
-    for cutoff in np.datetime64(1772323200, "s"), 1772323200 * 10**6:
-        assert computed(times, col("x") >= cutoff) == [0, 1]
+    times, x, count = column([1772323199, 1772323200], "time", unit="s"), col("x"), 1772323200
+    for cutoff in count, np.int64(count * 1000), count * 10**9:
+        for wrong in x >= cutoff, x.bucketize([cutoff]), x.isin([cutoff]), x.join([cutoff], [1]):
+            with pytest.raises(ff.DataError, match="looks like a time in another unit"):
+                computed(times, wrong)
+    for cutoff in np.datetime64(count, "s"), datetime(2026, 3, 1), count * 10**6:
+        for right in x >= cutoff, x.bucketize([cutoff]), x.isin([cutoff]), x.join([cutoff], [1]):
+            assert computed(times, right) == [0, 1]
+    assert computed(column([100, 2000], "time", unit="s"), x >= count) == [0, 1]
+
+
+def test_ids_that_become_floats_are_not_rounded():
+    shop = col("x").join([1, 2], [7, 123456789])
+    for floats in shop.clip(0, 1e12), shop.fill_nan(0.0), shop.pad(1, value=0.0).clip(0):
+        assert computed(column([[1]], shape=None), floats) == [[7.0]]
+        assert computed(column([[2]], shape=None), floats * 1.0) == [[123456792.0]]
+        with pytest.raises(ff.DataError, match="would round 123456789"):
+            computed(column([[2]], shape=None), floats)
 
 
 def test_a_column_without_values_is_named():

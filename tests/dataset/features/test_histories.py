@@ -1,5 +1,6 @@
 """Histories and `later_rows` against pandas."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -131,16 +132,22 @@ def test_a_group_without_a_true_order_has_no_past(tmp_path, options, message):
             dataset.set_features(ff.Features(x=expression))
 
 
-def read_own_times(folder):
+def read_wrongly(folder):
     rank = ff.init().worker_index()
     dataset = timed(Path(folder, str(rank)), FINE if rank else WHOLE, fleet=ff.ALONE)
     dataset.set_features(ff.Features(x=col("user").history(5)))
-    return str(outcome_of(lambda: list(ff.Loader(dataset, fleet=ff.init(), seed=1))))
+    shared = log_dataset(f"{folder}/log", ff.init(), **BY_USER)
+    shared.set_features(FEATURES)
+    shared.local_shuffle()
+    loader = ff.Loader(dataset, fleet=ff.init(), seed=1)
+    return [str(outcome_of(partial(list, batches))) for batches in (loader, shared)]
 
 
-def test_all_trainers_know_of_one_trainers_lost_fractions(cluster, tmp_path):
-    for outcome in cluster.run(read_own_times, 2, folder=str(tmp_path)):
-        assert "lost their fractions" in outcome
+def test_no_trainer_sees_a_past_that_another_would_change(cluster, tmp_path):
+    write_log(tmp_path / "log", ROWS[:50])
+    for one_has_fractions, grouped_locally in cluster.run(read_wrongly, 2, folder=str(tmp_path)):
+        assert "lost their fractions" in one_has_fractions
+        assert "only this trainer's part" in grouped_locally
 
 
 def test_a_condition_must_fit_the_rows(tmp_path):

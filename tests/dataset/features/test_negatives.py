@@ -28,7 +28,7 @@ def specified(row, seed, epoch):
         accumulate(p * (t not in row["tags"]) for p, t in zip(points, COUNTS.index, strict=True))
     )
     key = hash_of(struct.pack("<3Q", seed, epoch, row["n"]))
-    state = hash_of(struct.pack("<Q", key), hash_of(counts.tobytes(), hash_of(b"3 0.75")))
+    state = hash_of(struct.pack("<Q", key), hash_of(TAGS.ids.tobytes(), hash_of(b"3 0.75")))
     drawn = []
     for _ in range(3):
         x = state = (state + 0x9E3779B97F4A7C15) & mask
@@ -111,8 +111,15 @@ def test_their_frequencies_are_the_log_probabilities(power):
 def test_exclusion_holds_even_of_an_item_that_is_nearly_all():
     items = ff.Vocabulary([1, 2, 3, 9], counts=[10**15, 1, 1, 0])
     own = col("item").lookup(items)
-    drawn = draws_of(ff.negatives(items, 20, power=1, exclude=[own, own * 0 + 2]))
+    drawn = draws_of(
+        ff.negatives(items, 20, power=1, exclude=[own, (col("item") * 0 + 2).lookup(items)])
+    )
     assert [np.unique(drawn[item::4]).tolist() for item in range(4)] == [[1], [3], [1], [1]]
+
+
+def test_two_vocabularies_draw_apart():
+    first, second = (draws_of(ff.negatives(ff.Vocabulary(ids), 5, 0)) for ids in ([1, 2], [3, 4]))
+    assert 0.45 < (first == second).mean() < 0.55
 
 
 def test_what_cannot_be_drawn_is_refused():
@@ -123,7 +130,8 @@ def test_what_cannot_be_drawn_is_refused():
         ((one, 1, 1, col("item")), ff.ConfigError, "indices of the same vocabulary"),
         ((one, 1, 1, col("item").lookup(TAGS)), ff.ConfigError, "of the same vocabulary"),
         ((one, 1, 1, col("item").lookup(one)), ff.DataError, "excludes all"),
-        ((TAGS, 1, 1, col("item") - 1), ff.DataError, "cannot exclude -1"),
+        ((TAGS, 1, 1, col("item") % 9), ff.ConfigError, "of the same vocabulary"),
+        ((one, 1, 1, col("item").lookup(ff.Vocabulary([2], [5]))), ff.ConfigError, "of the same"),
         ((one, 1, float("nan")), ff.ConfigError, "power must be"),
     ]:
         with pytest.raises(error, match=message):
