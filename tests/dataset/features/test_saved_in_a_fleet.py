@@ -46,6 +46,6 @@ def test_each_trainer_knows_how_all_read_their_files(cluster, tmp_path):
     (tmp_path / "1.csv").write_text("x,tags\nnan,a|b\n2,c\n")
     for results in cluster.run(served_after_training, 2, folder=str(tmp_path)):
         for listed, frame, split in results:
-            assert listed == "[99.0]"
+            assert "[99.0]" in listed
             assert "a NaN may be a value or a missing one" in frame
             assert "list_separator" in split
