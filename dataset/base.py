@@ -210,7 +210,7 @@ class Dataset(ABC):
             max_size: The greatest `len` of a vocabulary, whose rarest ids are then left out. A
                 mapping gives it by name, and no bound for the others.
             extend: Earlier vocabularies of these slots. Their ids all keep their indices and add
-                to their counts, and new ids follow them.
+                to their counts, even beyond `max_size`, and new ids follow them.
 
         Returns:
             A vocabulary for each name. They are the same on every trainer.

@@ -56,8 +56,9 @@ class JoiningDataset(SelectingDataset):
 
         Raises:
             ConfigError: The keys differ in kind, a name is in both datasets, or one is not loaded.
-            DataError: A key repeats and `keep` is None, a row without a match lacks a `default`,
-                or the rows do not fit in memory, or with `spill_dir` on disk.
+            DataError: A key repeats and `keep` is None or its order is in doubt, a key that matches
+                is a slot's `default`, a row without a match lacks one, or the rows do not fit in
+                memory, or with `spill_dir` on disk.
             FleetError: A trainer failed, lacks memory or disk, or passed other arguments.
 
         Examples:
@@ -73,7 +74,9 @@ class JoiningDataset(SelectingDataset):
         settings, now = self._settings, self._state.now
         with dropping_locals_on_error(), collective_call(peers, _JOIN) as exchange:
             left, right = _rows_of(self, peers), _right_side(other, peers)
-            matching = Matching(left.schema, right.shard.schema, on, keep)
+            grouping = other._settings.grouping
+            order_by = grouping.order_by if grouping else None
+            matching = Matching(left.schema, right.shard.schema, on, keep, order_by)
             _require_visible(self, other, matching.added)
             holding = argument_terms(other=_HOLDINGS[right.is_shared])
             matching.agree(exchange, combined(self._state.identity(left), holding))
@@ -132,6 +135,12 @@ def _rows_of(dataset: MemoryDataset, peers: Peers) -> Shard:
 
 def _right_side(dataset: MemoryDataset, peers: Peers) -> RightSide:
     shard, fleet = _rows_of(dataset, peers), dataset._fleet
+    is_divided = fleet is not None and peers_of(fleet, None).world_size > 1
+    if peers.world_size == 1 and (is_divided or shard.is_partial(1)):
+        raise ConfigError(
+            "this trainer has only a share of the other dataset, so alone it would miss matches: "
+            "join with the fleet, or read the other dataset whole, with fleet=ff.ALONE"
+        )
     terms, hints = row_terms(shard, peers)
     is_shared = None if fleet is None else fleet is not ALONE
     return RightSide(shard, combined(dataset._state.identity(shard), terms), hints, is_shared)

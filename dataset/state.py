@@ -28,6 +28,7 @@ from fleetfeed.dataset.shuffle.protocol import Outcomes, Staged
 from fleetfeed.dataset.shuffle.routing import Routing
 from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.copying import Copier
+from fleetfeed.dataset.store.file_order import listed_early
 from fleetfeed.dataset.store.load import Load
 from fleetfeed.dataset.store.piles import working_bytes
 from fleetfeed.dataset.store.shard import FileOrigin, FleetOrigin, LoadedShard, Shard, ShuffledShard
@@ -236,6 +237,7 @@ class DatasetState:
                 load.findings.id_base,
                 load.inputs.listed,
                 load.folder,
+                listed_early(load.folder, (file.key for file in load.inputs.files)),
             )
             shard = LoadedShard(rows, origin)
             if shuffle_seed is not None:

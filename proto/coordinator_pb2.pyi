@@ -173,7 +173,7 @@ class Agreement(_message.Message):
     def __init__(self, seed: _Optional[int] = ..., epoch: _Optional[int] = ..., numbers: _Optional[int] = ..., source_starts: _Optional[_Iterable[int]] = ..., neighbours: _Optional[_Iterable[int]] = ..., on_one_host: bool = ..., follows_spelling: bool = ..., in_windows: bool = ..., bytes: _Optional[int] = ...) -> None: ...
 
 class Count(_message.Message):
-    __slots__ = ("outgoing", "headrooms", "copies", "working_bytes_per_row", "checksum", "maps_rows", "may_spill", "needs_rounds", "slice_bytes")
+    __slots__ = ("outgoing", "headrooms", "copies", "working_bytes_per_row", "checksum", "maps_rows", "may_spill", "needs_rounds", "slice_bytes", "forms_groups")
     OUTGOING_FIELD_NUMBER: _ClassVar[int]
     HEADROOMS_FIELD_NUMBER: _ClassVar[int]
     COPIES_FIELD_NUMBER: _ClassVar[int]
@@ -183,6 +183,7 @@ class Count(_message.Message):
     MAY_SPILL_FIELD_NUMBER: _ClassVar[int]
     NEEDS_ROUNDS_FIELD_NUMBER: _ClassVar[int]
     SLICE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    FORMS_GROUPS_FIELD_NUMBER: _ClassVar[int]
     outgoing: bytes
     headrooms: _containers.RepeatedCompositeFieldContainer[Headroom]
     copies: int
@@ -192,7 +193,8 @@ class Count(_message.Message):
     may_spill: bool
     needs_rounds: bool
     slice_bytes: int
-    def __init__(self, outgoing: _Optional[bytes] = ..., headrooms: _Optional[_Iterable[_Union[Headroom, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ..., maps_rows: bool = ..., may_spill: bool = ..., needs_rounds: bool = ..., slice_bytes: _Optional[int] = ...) -> None: ...
+    forms_groups: bool
+    def __init__(self, outgoing: _Optional[bytes] = ..., headrooms: _Optional[_Iterable[_Union[Headroom, _Mapping]]] = ..., copies: _Optional[int] = ..., working_bytes_per_row: _Optional[int] = ..., checksum: _Optional[int] = ..., maps_rows: bool = ..., may_spill: bool = ..., needs_rounds: bool = ..., slice_bytes: _Optional[int] = ..., forms_groups: bool = ...) -> None: ...
 
 class Headroom(_message.Message):
     __slots__ = ("name", "pool", "available", "is_disk")

@@ -60,6 +60,12 @@ def test_the_daily_loop_joins_late_labels_and_learns_from_a_new_column(tmp_path)
     assert float(found[-1][2]) < best_without_devices
 
 
+def test_the_daily_loop_needs_two_days():
+    command = [sys.executable, ROOT / "examples/daily/train.py", "day-0"]
+    ended = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (ended.returncode, ended.stderr.split()[0]) == (1, "usage:")
+
+
 def test_the_server_scores_logged_rows_as_a_batch_would(tmp_path):
     def run(script, *arguments):
         return [sys.executable, ROOT / "examples" / script, *arguments]

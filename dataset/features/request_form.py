@@ -156,7 +156,8 @@ class RequestForm:
             index = self._names.index_of(name, slot)
         except NoColumn as error:
             raise ConfigError(f"cannot read {slot.name!r}: {error}") from None
-        return _ABSENT if index is None else index
+        is_rivals = index is not None and self._keys[index] in (slot.named_beside or ())
+        return _ABSENT if index is None or (is_rivals and self._keys[index] != name) else index
 
     def _is_given(self, name: str) -> bool:
         """A column with the name of another slot is meant for that one."""
@@ -187,8 +188,19 @@ class RequestForm:
             + (". For the slot's default, pass None" if defaults else "")
         )
 
+    def _require_rivals(self, slot: Variable) -> None:
+        if not (lacking := [name for name in slot.named_beside or () if name not in self._keys]):
+            return
+        for name in slot.name, *(slot.reading.columns if slot.reading else ()):
+            if (at := self._index_of(name, slot)) != _ABSENT:
+                raise ConfigError(
+                    f"cannot read {slot.name!r}: {self._keys[at]!r} may be meant for either side "
+                    f"of a join, so the slot {lacking[0]!r} must be given under its own name"
+                )
+
     def _columns_of(self, slot: Variable) -> list[list[int]]:
         """A slot comes as the columns of its files, or under its own name."""
+        self._require_rivals(slot)
         named = self._index_of(slot.name, slot)
         found = {name: self._index_of(name, slot) for name in slot.columns_read}
         present = [name for name in found if found[name] != _ABSENT]

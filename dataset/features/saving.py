@@ -102,8 +102,9 @@ def digest(expressions: Mapping[str, Expression]) -> str:
 
 
 def _encoded_way(slot: Variable) -> dict[str, Any]:
-    facts = "name", "dtype", "shape", "buckets", "hashed", "columns"
+    facts: tuple[str, ...] = "name", "dtype", "shape", "buckets", "hashed", "columns"
     reading = slot.reading and asdict(slot.reading)
+    facts += ("named_beside",) * (slot.named_beside is not None)
     return {name: getattr(slot, name) for name in facts} | slot.cell_rules | {"reading": reading}
 
 

@@ -16,6 +16,7 @@ from fleetfeed.dataset.shuffle.exchange import Exchange
 from fleetfeed.dataset.shuffle.reserving import reserve, space_for_copy
 from fleetfeed.dataset.store.budget import Budget
 from fleetfeed.dataset.store.copying import Copier
+from fleetfeed.dataset.store.file_order import FileStart
 from fleetfeed.dataset.store.rows import MemoryRows, Rows
 
 _WORK = "the selection"
@@ -33,9 +34,31 @@ class Kept(NamedTuple):
     numbers: _native.NumberSet  # On all ranks.
     rows: int  # On this one.
     bytes: int
+    files: Sequence[FileStart]  # By the source's numbers.
 
     def of(self, store: _native.Store, first_number: int = 0) -> _native.Selected:
         return _native.Selected(store, self.piece_starts, self.numbers, first_number)
+
+    def places_of(self, numbers: list[int]) -> list[int]:
+        """How many kept rows come before each of the source's numbers."""
+        wanted, size = np.array(numbers, np.uint64), len(self.numbers)
+        places = np.zeros(len(wanted), np.uint64)
+        for bit in reversed(range(size.bit_length())):
+            further = np.minimum(places + np.uint64(1 << bit), np.uint64(size))
+            is_before = self.numbers.numbers_at(further - np.uint64(1)) < wanted
+            places = np.where(is_before, further, places)
+        return list(map(int, places))
+
+
+def file_starts(parts: Sequence[Kept]) -> tuple[FileStart, ...]:
+    """By the numbers that these parts have one after another."""
+    return tuple(
+        file._replace(part=(index, *file.part), number=first + place)
+        for index, (part, first) in enumerate(zip(parts, _firsts(parts), strict=True))
+        for file, place in zip(
+            part.files, part.places_of([each.number for each in part.files]), strict=True
+        )
+    )
 
 
 def divided(exchange: Exchange, budget: Budget, parts: Sequence[Kept]) -> list[Rows]:
@@ -58,7 +81,7 @@ def divided(exchange: Exchange, budget: Budget, parts: Sequence[Kept]) -> list[R
 def joined(exchange: Exchange, budget: Budget, parts: Sequence[Kept]) -> Rows:
     """The parts one after another. The budget is the result's, since each source has its own."""
     schema = _schema_of(parts)
-    firsts = list(accumulate((len(part.numbers) for part in parts[:-1]), initial=0))
+    firsts = _firsts(parts)
     sources = [
         part.of(part.source.store, first)
         for part, first in zip(parts, firsts, strict=True)
@@ -99,6 +122,10 @@ def weighted(
     space = space_for_copy(exchange, budget, len(source), size, work, is_spilled)
     parts = filter(len, small_parts(source, in_order=True))
     return Copier(schema, space, size).copy(weigh(rows, factors_of(rows)) for rows in parts)
+
+
+def _firsts(parts: Sequence[Kept]) -> list[int]:
+    return list(accumulate((len(part.numbers) for part in parts[:-1]), initial=0))
 
 
 def _schema_of(parts: Sequence[Kept]) -> Schema:

@@ -218,7 +218,7 @@ class Selector:
                     sizes[place] += int(row_sizes[own].sum())
         sources = [plan for plan in plans for _ in parts]
         kept = [
-            Kept(plan.shard.rows, plan.piece_starts, numbers, count, size)
+            Kept(plan.shard.rows, plan.piece_starts, numbers, count, size, plan.file_starts)
             for plan, numbers, count, size in zip(
                 sources, marks.united(), counts, sizes, strict=True
             )
@@ -231,7 +231,8 @@ class Selector:
 
     def _shard_of(self, first: Shard, rows: Rows, parts: Sequence[Kept]) -> Shard:
         call = self.exchange.name if self.exchange.world_size > 1 else ""
-        origin = first.origin_of_renumbered(call, sum(len(part.numbers) for part in parts))
+        count = sum(len(part.numbers) for part in parts)
+        origin = first.origin_of_renumbered(call, count, selected_rows.file_starts(parts))
         return LoadedShard(rows, origin, first.merge_size)
 
     def _weighted(self, shard: Shard, budget: Budget, name: str, factors_of: Factors) -> Shard:
@@ -273,6 +274,12 @@ def _require_same_kind(first: Shard, other: Shard, index: int) -> None:
         }
 
     expected, found = kind_of(first), kind_of(other)
+    slots, others = first.schema.descriptions, other.schema.descriptions
+    if slots != others and sorted(slots) == sorted(others):
+        raise ConfigError(
+            f"datasets 0 and {index} differ in the order of their slots, {slots} and {others}: "
+            "declare and join them in the same order, and downsample with a weight after any join"
+        )
     bases = [s.origin.id_base for s in (first, other) if isinstance(s.origin, FileOrigin)]
     if len(bases) == 2 and all(bases):
         name = "the base that their files' ids seem to have (set id_base)"

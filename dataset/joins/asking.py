@@ -92,7 +92,7 @@ class Asking:
     def _measured(self, entries: Iterable[_native.Store]) -> Iterator[_native.Store]:
         """A key that many rows have must not crowd its bin, so each slice has it once."""
         for rows in entries:
-            rows = _native.JoinTable(rows, self._matching.keep).distinct()
+            rows = self._matching.repeats.table_of(rows).distinct()
             _, exponents = np.frexp(working_bytes(1, _native.row_sizes(rows)))
             self._sizes += np.bincount(exponents, minlength=len(self._sizes)).astype(np.uint64)
             yield rows
@@ -121,7 +121,7 @@ class Asking:
         """Every bin gets its table, since a repeated key is an error even if no row asks for it."""
         writer, room = _native.RowWriter(self._matching.entry_schema.native, False), self.room // 2
         for number in range(self._bin_count):
-            table = _native.JoinTable(owned.whole(number), self._matching.keep)
+            table = self._matching.repeats.table_of(owned.whole(number))
             for questions in asked.parts(number, self.room):
                 first = 0
                 while (first := table.answer(questions, first, room, writer)) < len(questions):

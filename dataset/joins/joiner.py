@@ -44,6 +44,7 @@ class Joiner:
         left, matching = self.request.shard, self.matching
         with matching.explaining_keys(), self._failing_alike(), ALONE.call("join") as alone:
             plan, owners = self._numbered(right, alone)
+            matching.repeats = matching.repeats.among(plan, owners)
             free, rows = self.request.budget.at_hand(), right.shard.rows
             per_entry = _KEY_BYTES + _native.JoinTable.BYTES_PER_ENTRY + _native.INDEX_BYTES_PER_ROW
             if owners.world_size == 1 and rows.bytes + len(rows) * per_entry <= free // 2:
@@ -55,7 +56,11 @@ class Joiner:
     def _numbered(self, right: RightSide, alone: Exchange) -> tuple[Plan, Exchange]:
         """With the ranks among which the right side is divided."""
         origin, exchange = right.shard.origin, self.exchange
-        if self.matching.keep and isinstance(origin, FleetOrigin) and origin.follows_spelling:
+        if (
+            self.matching.repeats.keep
+            and isinstance(origin, FleetOrigin)
+            and origin.follows_spelling
+        ):
             raise ConfigError(
                 "a shuffle numbered the other dataset's rows by paths that are spelt in different "
                 "ways, which would decide the row to keep: spell them alike, or join before it"
@@ -77,7 +82,7 @@ class Joiner:
         room = min(_BEST_PIECE_BYTES, budget.at_hand() // (8 * self.threads))
         workers = self._workers(max(_LEAST_PIECE_BYTES, room))
         entries = MemoryRows.of(matching.entry_schema, list(self._entries(right, workers)))
-        table = _native.JoinTable(entries.store, matching.keep)
+        table = matching.repeats.table_of(entries.store)
         held = entries.memory + len(entries) * table.BYTES_PER_ENTRY
         slices = ((pile, table) for pile in self.request.shard.rows.piles())
         return self._joined(slices, right, workers, held)

@@ -1,6 +1,6 @@
 """What a join makes of its two sides' slots, and why it may refuse their keys."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import compress
@@ -11,6 +11,8 @@ from fleetfeed import _native
 from fleetfeed.common import checks
 from fleetfeed.dataset.formats.names import WantedColumns
 from fleetfeed.dataset.formats.readings import settings_of
+from fleetfeed.dataset.joins.repeats import Repeats
+from fleetfeed.dataset.joins.request_names import told_apart
 from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.schema.variables import Variable
@@ -37,20 +39,32 @@ class KeyedSchema(Schema):
 class Matching:
     """native/shuffle/join.h says what entries are."""
 
-    def __init__(self, left: Schema, right: Schema, on: object, keep: object) -> None:
+    def __init__(
+        self, left: Schema, right: Schema, on: object, keep: object, order_by: str | None
+    ) -> None:
+        if isinstance(on, Mapping):
+            raise ConfigError(
+                "on must be a name or a list of names, not a mapping: give the key's slot one name "
+                "in both datasets, as in Slot(name, ..., columns=[...])"
+            )
         names = [on] if isinstance(on, str) else list(checks.names("on", on))
         if not names or len(set(names)) < len(names):
             raise ConfigError(f"on must name one slot, or several that differ, not {names}")
-        self.keep = None if keep is None else checks.choice("keep", keep, ["first", "last"])
+        kept = None if keep is None else checks.choice("keep", keep, ["first", "last"])
+        self.repeats = Repeats(kept, order_by if kept else None)
         self._keys = [_key_of(left, right, name) for name in names]
         added = [each for each in right.variables.values() if each.name not in names]
         _require_addable(left, right, added)
         self.added = [each.name for each in added]
-        self.schema = left.with_slots(added).with_cut_times(right.cut_times)
+        slots = told_apart(list(left.variables.values()), added)
+        self.schema = left.with_slots(slots).with_cut_times(right.cut_times)
         self.entry_schema = KeyedSchema(added)
         self._columns = [right.slots[name].number for name in self.added]
 
-        self.left_key, self._right_key = (_key_in(side, self._keys) for side in (left, right))
+        self._right_defaults = [_key_defaults(key) for key in self._keys]
+        of_both = [_key_defaults(left.variables[key.name], key) for key in self._keys]
+        self.left_key = _key_in(left, names, of_both)
+        self._right_key = _key_in(right, names, self._right_defaults)
         rows = {each.name: _default_row(each) for each in added}
         self._without_default = [name for name in rows if rows[name] is None]
         self._defaults = MemoryRows.empty(self.entry_schema).store
@@ -62,7 +76,8 @@ class Matching:
         """Every rank calls it, before any row is joined."""
         arguments = argument_terms(
             on=[(each.name, each.hashed, each.default) for each in self._keys],
-            keep=self.keep,
+            keep=self.repeats.keep,
+            order_by=self.repeats.order_by,
             defaults=f"{_native.checksum(self._defaults, [0]):016x}",
         )
         compare(exchange, combined(terms, field_terms(self.schema), arguments))
@@ -99,25 +114,32 @@ class Matching:
                 slot=self._without_default[0],
             )
         if problem == "repeated":
+            first, second = sorted([first, second])
             return DataError(
-                f"cannot join: the other dataset's rows {min(first, second)} and "
-                f'{max(first, second)} both have the key {self._shown(key)}; pass keep="first" '
-                'or keep="last" to choose one'
+                f"cannot join: the other dataset's rows {first} and {second} both have the key "
+                f"{self._shown(key)}; {self.repeats.cure_for(first, second)}"
             )
+        is_right = any(map(list.__contains__, self._right_defaults, self._parts(key)))
+        side = "the other one" if is_right else "this one"
         return DataError(
-            f"cannot join: both datasets have the key {self._shown(key)}, but in the other one "
-            "that may be the slot's default, which stands for a missing key; filter those rows out "
-            "of the other dataset or, if the key is real, read it with another default or none"
+            f"cannot join: both datasets have the key {self._shown(key)}, but in {side} that may "
+            "be the slot's default, which stands for a missing key; filter those rows out of the "
+            f"other dataset or, if the key is real, give the slot in {side} another default or none"
         )
+
+    def _parts(self, key: bytes) -> Iterator[bytes]:
+        for slot in self._keys:
+            size = key.index(_native.STRING_END) + 1 if slot.dtype == "string" else _ID_BYTES
+            yield key[:size]
+            key = key[size:]
 
     def _shown(self, key: bytes) -> str:
         parts = []
-        for slot in self._keys:
+        for slot, part in zip(self._keys, self._parts(key), strict=True):
             if slot.dtype == "string":
-                text, _, key = key.partition(bytes([_native.STRING_END]))
-                shown = f"{text.decode(errors='backslashreplace')!r:.200}"
+                shown = f"{part[:-1].decode(errors='backslashreplace')!r:.200}"
             else:
-                value, key = int.from_bytes(key[:_ID_BYTES], "little", signed=True), key[_ID_BYTES:]
+                value = int.from_bytes(part, "little", signed=True)
                 shown = str(np.datetime64(value, "us") if slot.dtype == "time" else value)
             parts.append(f"{slot.name}={shown}{' (hashed)' * bool(slot.hashed)}")
         return ", ".join(parts)
@@ -162,34 +184,46 @@ def _require_addable(left: Schema, right: Schema, added: Sequence[Variable]) -> 
         )
 
 
-def _key_in(schema: Schema, right_keys: Sequence[Variable]) -> _native.JoinKey:
-    parts = []
-    for key in right_keys:
-        own, plain = schema.variables[key.name], Schema.of([replace(key, buckets=None)])
-        row = _default_row(key, plain)
-        default = Columns.of(plain, row).flat(plain.slots[key.name]).tobytes() if row else b""
-        parts.append((schema.slots[key.name].number, default, _settings_of(own).drop_zeros))
+def _key_in(schema: Schema, names: Sequence[str], defaults: list[list[bytes]]) -> _native.JoinKey:
+    parts = [
+        (schema.slots[name].number, own, _settings_of(schema.variables[name]).drop_zeros)
+        for name, own in zip(names, defaults, strict=True)
+    ]
     return _native.JoinKey(schema.native, parts)
 
 
-def _default_row(slot: Variable, schema: Schema | None = None) -> _native.Store | None:
-    """Of this slot alone: what a missing cell gives, unless that is an error."""
-    rows, stored = {}, (schema or Schema.of([slot])).native
+def _key_defaults(*slots: Variable) -> list[bytes]:
+    """What may stand for a missing key in any of these slots, as a key's bytes."""
+    found = set()
+    for slot in slots:
+        plain = Schema.of([replace(slot, buckets=None)])
+        for row in _default_rows(slot, plain):
+            found.add(Columns.of(plain, row).flat(plain.slots[slot.name]).tobytes())
+    return sorted(found - {b""})
+
+
+def _default_row(slot: Variable) -> _native.Store | None:
+    if len(rows := _default_rows(slot, Schema.of([slot]))) > 1:
+        raise ConfigError(
+            f"the parts of the other dataset have different defaults for the slot {slot.name!r}: "
+            "read them with the same one"
+        )
+    return rows[0] if rows else None
+
+
+def _default_rows(slot: Variable, schema: Schema) -> list[_native.Store]:
+    """Of this slot alone: what a missing cell gives in each of its ways, unless it is an error."""
+    rows = {}
     for way in (replace(slot, default=1),) if slot.is_weight else slot.ways:
         settings = _settings_of(way)
         wanted = WantedColumns(Schema.of([way]).fields, settings)
-        writer = _native.RowWriter(stored, settings.drop_zeros)
+        writer = _native.RowWriter(schema.native, settings.drop_zeros)
         with suppress(_native.BadLine):
             parser = _native.TableParser(writer, wanted.targets, wanted.rules)
             parser.parse([None] * len(wanted.names), 1)
             row = writer.take()
             rows[_native.checksum(row, [0])] = row
-    if len(rows) > 1:
-        raise ConfigError(
-            f"the parts of the other dataset have different defaults for the slot {slot.name!r}: "
-            "read them with the same one"
-        )
-    return next(iter(rows.values()), None)
+    return list(rows.values())
 
 
 def _settings_of(slot: Variable) -> Settings:

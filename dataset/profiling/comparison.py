@@ -33,12 +33,14 @@ class Comparison(NamedTuple):
         return [each for each in self.entries.values() if unexpected_drift(each) >= NOTABLE]
 
 
+def unexpected_drifts(entry: SlotProfile) -> dict[str, float]:
+    """By what has moved. Later data always has other times, so their values do not count."""
+    expected = "values" if entry._values.kind == "times" else None
+    return {part: drift for part, drift in entry._drifts.items() if part != expected}
+
+
 def unexpected_drift(entry: SlotProfile) -> float:
-    """Later data always has other times, so their values do not count."""
-    if entry._values.kind != "times":
-        return entry.drift or 0.0
-    drifts = entry._drifts.items()
-    return max((drift for part, drift in drifts if part != "values"), default=0.0)
+    return max(unexpected_drifts(entry).values(), default=0.0)
 
 
 def shares_no_value(entry: SlotProfile) -> bool:

@@ -17,6 +17,9 @@ from fleetfeed.dataset.profiling.frequencies import Frequencies, Sample, Steps
 NOTABLE, SEVERE = 0.05, 0.25
 _DEVIATIONS = 3  # Chance falls that far short about once in a thousand times.
 _QUANTILES = 20
+_SEVERAL_FOLD = 3
+_ROOT_ERROR = 2  # The root of a count has a deviation of about a half.
+_LEAST_GAP = 90 * 86400 * 10**6  # Times that are closer may just be those of other days.
 _Floats = NDArray[np.float64]
 _log_gamma = np.vectorize(math.lgamma, otypes=[float])
 
@@ -41,6 +44,39 @@ def of_bins(first: ArrayLike, second: ArrayLike) -> float:
     """For the counts in the same bins."""
     a, b = (Sample(np.flatnonzero(c), c[c > 0]) for c in map(np.asarray, (first, second)))
     return _of_samples(a, b, int(a.counts.sum()), int(b.counts.sum()))
+
+
+def of_rates(first: tuple[float, float], second: tuple[float, float]) -> float:
+    """The part of the greater rate that the lesser lacks, if they differ several-fold.
+
+    Each is a count and its total. A rare label may vanish while few of all values change.
+    """
+    if not (first[1] and second[1]):
+        return 0.0
+    (few, of_few), (many, of_many) = sorted([first, second], key=lambda each: each[0] / each[1])
+    lesser = (math.sqrt(max(0, few)) + _ROOT_ERROR) ** 2 / of_few
+    greater = max(0, math.sqrt(max(0, many)) - _ROOT_ERROR) ** 2 / of_many
+    return round(1 - lesser / greater, 6) if greater >= _SEVERAL_FOLD * lesser else 0.0
+
+
+def of_exceptions(first: Frequencies, second: Frequencies) -> float:
+    """Where both sides have mostly the same value, for the rate of all others."""
+    sides, key = (first, second), next(iter(first.top), 0)
+    if any(2 * side.top.get(key, 0) <= side.total for side in sides):
+        return 0.0
+    return of_rates(*((side.total - side.top[key], side.total) for side in sides))
+
+
+def of_far_times(now: Steps, before: Steps, defaults: Sequence[Any]) -> float:
+    """For times that a gap parts from all the other side's, which is longer than their span."""
+    now, before = (side.where(~np.isin(side.values, defaults)) for side in (now, before))
+    if not (now.counts.sum() and before.counts.sum()):
+        return 0.0
+    low, high = before.at(0.01, 0.99).tolist()
+    times = np.union1d(now.values, before.values)
+    era_starts = times[1:][np.diff(times.astype(float)) > max(high - low, _LEAST_GAP)]
+    eras = ((era_starts.searchsorted(side.values, "right"), side.counts) for side in (now, before))
+    return of_bins(*(np.bincount(*each).astype(np.int64) for each in eras))
 
 
 def _without(side: Frequencies, left_out: Sequence[Any]) -> tuple[Sample, int]:

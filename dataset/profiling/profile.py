@@ -1,7 +1,9 @@
 """The result of `profile`."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 
 from fleetfeed import _native
 from fleetfeed.common import checks
@@ -12,6 +14,8 @@ from fleetfeed.dataset.profiling.comparison import Comparison, Source
 from fleetfeed.dataset.profiling.slot_profile import SlotProfile
 from fleetfeed.dataset.profiling.table import table_of
 from fleetfeed.errors import ConfigError
+
+_PAGE_START = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype\s+)?html\b", re.IGNORECASE)
 
 
 class Profile(Mapping[str, SlotProfile]):
@@ -57,13 +61,15 @@ class Profile(Mapping[str, SlotProfile]):
             path: A local path.
 
         Raises:
-            ConfigError: `fleetfeed[plot]` is not installed.
+            ConfigError: `fleetfeed[plot]` is not installed, or the file has other data than a page.
             DataError: The file cannot be written.
 
         Examples:
             >>> ds.profile().save("report.html")
         """
-        path, text = checks.path("path", path), page.document(self._shown)
+        path, sources = checks.path("path", path), (self._shown.source, self._shown.against)
+        require_replaceable(path, (file for each in sources if each for file in each.files))
+        text = page.document(self._shown)
         with written_whole(path) as file:
             file.write(text.encode())
 
@@ -88,3 +94,26 @@ class Profile(Mapping[str, SlotProfile]):
         """The same on ranks that have the same profile."""
         facts = sorted((name, each._gaps, each._values.top) for name, each in self.items())
         return f"a profile of {self.rows} rows (hash {_native.xxh64(ascii(facts).encode(), 0):x})"
+
+
+def require_replaceable(path: str, inputs: Iterable[str]) -> None:
+    """With `--html *.csv`, a shell makes the first log the page's path."""
+    if not os.path.exists(path) or os.path.isdir(path):
+        return
+    if any(os.path.exists(each) and os.path.samefile(each, path) for each in inputs):
+        problem = "is one of the files to profile"
+    elif not _is_page_or_empty(path):
+        problem = "is no HTML page"
+    else:
+        return
+    raise ConfigError(
+        f"the page would replace {path!r}, which {problem}: give it a path of its own, such as "
+        "report.html"
+    )
+
+
+def _is_page_or_empty(path: str) -> bool:
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            return not (start := file.read(1024)) or bool(_PAGE_START.match(start))
+    return False

@@ -128,7 +128,7 @@ class SlotProfile:
     def drift(self) -> float | None:
         """How far it has moved, from 0 for no more than chance explains to 1 for entirely.
 
-        It is the greatest among its values, lengths, missing and unknown shares, columns and
+        It is the greatest among its values, rate, lengths, missing and unknown shares, columns and
         feature. None without `against`, or if a side has no rows.
         """
         return max(self._drifts.values(), default=None)
@@ -151,7 +151,12 @@ class SlotProfile:
             found["lengths"] = drift.of_bins(
                 *([s.lengths.get(n, 0) for n in sizes] for s in (self, other))
             )
-        found["values"] = drift.of_values(self._values, other._values, _defaults([self, other]))
+        now, before, defaults = self._values, other._values, _defaults([self, other])
+        found["values"] = drift.of_values(now, before, defaults)
+        present = drift.of_rates(*((rows - gaps, rows) for gaps, rows in missing))
+        found["rate"] = max(present, drift.of_exceptions(now, before))
+        if now.kind == before.kind == "times" and now.steps and before.steps:
+            found["far times"] = drift.of_far_times(now.steps, before.steps, defaults)
         return found | {part: each.drift for part, each in self._parts() if each.drift is not None}
 
     def _figures(self) -> list[object]:

@@ -5,7 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fleetfeed.dataset.profiling.comparison import Comparison, shares_no_value, unexpected_drift
+from fleetfeed.dataset.profiling.comparison import (
+    Comparison,
+    shares_no_value,
+    unexpected_drift,
+    unexpected_drifts,
+)
 from fleetfeed.dataset.profiling.drift import NOTABLE
 from fleetfeed.dataset.profiling.slot_profile import SlotProfile
 
@@ -107,7 +112,7 @@ def cause(entry: SlotProfile) -> str:
     if entry.drift is None:
         return "no rows" if entry.against else "only here"
     if (moved := unexpected_drift(entry)) >= NOTABLE:
-        parts = [part for part, each in entry._drifts.items() if each >= 0.9 * moved]
+        parts = [part for part, each in unexpected_drifts(entry).items() if each >= 0.9 * moved]
         return visible(parts[0], 30)
     if entry.drift >= NOTABLE:
         return "other times"

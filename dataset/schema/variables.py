@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -46,6 +47,9 @@ class Variable:
     reading: Reading | None = field(default=None, repr=False, compare=False)
     # The same slot of other datasets, whose rows are among its own.
     other_ways: tuple["Variable", ...] = field(default=(), repr=False, compare=False)
+    # Set if a join gave its columns a second meaning. A request then has it under its own name,
+    # and must have these slots under theirs, since it would be unclear which side it speaks of.
+    named_beside: tuple[str, ...] | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for size in self.dims or ():
@@ -74,7 +78,8 @@ class Variable:
 
     @property
     def columns_read(self) -> tuple[str, ...]:
-        return self.reading.columns if self.reading else (self.name,)
+        """In a request."""
+        return self.reading.columns if self.reading and self.named_beside is None else (self.name,)
 
     @property
     def ways(self) -> tuple["Variable", ...]:
@@ -109,10 +114,15 @@ class Variable:
             self.dtype,  # type: ignore[arg-type]
             self.shape,
             buckets=self.buckets,
-            columns=self.columns,
+            columns=self.columns if self.named_beside is None else (),
             hashed=self.hashed,
             **self.cell_rules,
         )
+
+    def only_by_name(self, beside: Iterable[str]) -> "Variable":
+        names = tuple(sorted({*beside, *(self.named_beside or ())}))
+        others = tuple(way.only_by_name(names) for way in self.other_ways)
+        return replace(self, named_beside=names, other_ways=others)
 
     def in_batches_of(self, batch_size: int) -> "Variable":
         dims = self.dims or ()
@@ -128,10 +138,13 @@ class Variable:
 
 
 def distinct_ways(slots: Iterable[Variable]) -> list[Variable]:
+    """Of one slot. If a request must give any of them by name, that holds for all."""
+    ways = [way for slot in slots for way in slot.ways]
+    if named := [way.named_beside for way in ways if way.named_beside is not None]:
+        ways = [way.only_by_name(chain(*named)) for way in ways]
     found: dict[str, Variable] = {}
-    for slot in slots:
-        for way in slot.ways:
-            found.setdefault(way.way_key, way)
+    for way in ways:
+        found.setdefault(way.way_key, way)
     return list(found.values())
 
 

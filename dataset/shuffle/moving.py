@@ -56,6 +56,7 @@ def _needs(request: Request, plan: Plan, dispatch: Dispatch) -> Count:
         maps_rows=maps_rows,
         checksum=dispatch.checksum,
         may_spill=request.budget.spill_dir is not None,
+        forms_groups=routing.gathers and not routing.merges,
     )
 
 

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fleetfeed import _native
 from fleetfeed.dataset.shuffle.routing import Routing
+from fleetfeed.dataset.store.file_order import FileStart
 from fleetfeed.dataset.store.piles import ByPosition
 from fleetfeed.dataset.store.shard import FleetOrigin, Origin, Shard, ShuffledShard, ShuffleLayout
 from fleetfeed.proto.coordinator_pb2 import Agreement
@@ -36,6 +37,10 @@ class Plan:
         """The mean over all ranks."""
         return max(1, self.agreement.bytes / max(1, self.agreement.numbers))
 
+    @property
+    def file_starts(self) -> tuple[FileStart, ...]:
+        return self.shard.origin.file_starts(self.agreement.source_starts, self.rank)
+
     def origin_after(self, call: str) -> Origin:
         """Of the rows once that call has moved them."""
         old = self.shard.origin
@@ -43,7 +48,10 @@ class Plan:
             return old
         inherited = isinstance(old, FleetOrigin) and old.follows_spelling
         return FleetOrigin(
-            call, self.agreement.numbers, inherited or self.agreement.follows_spelling
+            call,
+            self.agreement.numbers,
+            inherited or self.agreement.follows_spelling,
+            self.file_starts,
         )
 
     def checksum_of(self, rows: _native.Store) -> int:

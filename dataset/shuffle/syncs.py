@@ -1,6 +1,5 @@
 """What rank 0 computes from all ranks' contributions to a sync. It is pure, and does no I/O."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -8,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.io.redaction import is_url
 from fleetfeed.dataset.shuffle.plan import decode_tallies, encode_tallies
 from fleetfeed.dataset.shuffle.pools import grants, pools_of
 from fleetfeed.dataset.shuffle.same_files import require_disjoint
 from fleetfeed.dataset.shuffle.terms import differences
 from fleetfeed.dataset.store.budget import SPILL
+from fleetfeed.dataset.store.file_order import normal_path
 from fleetfeed.dataset.store.load import Source
 from fleetfeed.dataset.store.piles import working_bytes
 from fleetfeed.dataset.store.spill_space import MORE_DISK
@@ -35,7 +34,7 @@ def _agree(contributions: Contributions) -> list[pb.SyncResult]:
     must_copy = any(each.agree.must_copy for each in contributions)
     # One folder for all, or the order would depend on which rank read a file.
     folder = next(filter(None, (each.agree.folder for each in contributions)), b"")
-    normal = numbered(sources, partial(_normal_path, folder))
+    normal = numbered(sources, partial(normal_path, folder))
     starts_by_rank = normal if first.ignores_spelling else numbered(sources, bytes)
     agreement = partial(
         agreement,
@@ -74,13 +73,6 @@ def numbered(
     return starts
 
 
-def _normal_path(folder: bytes, path: bytes) -> bytes:
-    """Links stay as they are, since where a file is stored must not change its place."""
-    if not path or is_url(os.fsdecode(path)):
-        return path
-    return os.path.normpath(os.path.join(folder, path))
-
-
 def _count(contributions: Contributions) -> list[pb.SyncResult]:
     """Tells each rank what it will receive, unless some rank lacks the room for that."""
     counts = [each.count for each in contributions]
@@ -105,6 +97,7 @@ def _by_recipient(outgoing_by_sender: Iterable[bytes]) -> NDArray[np.uint64]:
 
 
 def _shortages(counts: Sequence[pb.Count], incoming: NDArray[np.uint64]) -> Iterator[FleetError]:
+    work = "forming the groups" if counts[0].forms_groups else "the shuffle"
     totals = incoming.sum(axis=1).tolist()
     needs = [_need(count, *total) for count, total in zip(counts, totals, strict=True)]
     for pool in pools_of(each.headrooms for each in counts):
@@ -112,7 +105,7 @@ def _shortages(counts: Sequence[pb.Count], incoming: NDArray[np.uint64]) -> Iter
         if not pool.headroom.pool and counts[first].maps_rows:
             needed += max(0, totals[first][1] - int(incoming[:, first, 1].sum()))
         if needed > pool.headroom.available:
-            yield pool.refusal("the shuffle", needed, MORE_DISK if pool.headroom.is_disk else SPILL)
+            yield pool.refusal(work, needed, MORE_DISK if pool.headroom.is_disk else SPILL)
 
 
 def _need(count: pb.Count, rows: int, size: int) -> int:

@@ -11,6 +11,7 @@ from fleetfeed.proto.coordinator_pb2 import Headroom
 
 SPILL = "set spill_dir"  # The usual cure.
 _MARGIN_BYTES = 32 << 20  # Of the system's memory, for a trainer's buffers and batches.
+_ON_TOP = "the room for buffers on top of "
 _available = attrgetter("available")
 
 
@@ -80,9 +81,10 @@ class Budget:
 
     def for_work(self) -> "Budget":
         """For memory that is free again after the call. A little may come on top of the limit."""
-        if self.limit is None:
+        if self.limit is None or self.limit >= self.held + LEAST_BUFFER_BYTES:
             return self
-        return replace(self, limit=max(self.limit, self.held + LEAST_BUFFER_BYTES))
+        name = _ON_TOP + self.name.removeprefix(_ON_TOP)
+        return replace(self, limit=self.held + LEAST_BUFFER_BYTES, name=name)
 
     def for_result(self) -> "Budget":
         """For what is handed to the caller, which the dataset does not hold."""

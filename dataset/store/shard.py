@@ -1,5 +1,6 @@
 """The instances that one trainer holds, and how they are numbered among all trainers'."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from fleetfeed import _native
 from fleetfeed.dataset.schema.schema import Schema
 from fleetfeed.dataset.settings import Grouping, Settings
 from fleetfeed.dataset.store.budget import Budget
+from fleetfeed.dataset.store.file_order import FileStart, normal_path
 from fleetfeed.dataset.store.load import Source
 from fleetfeed.dataset.store.piles import ByPosition
 from fleetfeed.dataset.store.rows import MemoryRows, Rows
@@ -27,6 +29,8 @@ class FileOrigin:
     id_base: int | None = None  # Of Criteo's ids, where the files had to tell it.
     listed: tuple[str, ...] = field(default=(), repr=False)  # As given. A URL may hold a secret.
     folder: str = ""  # Where relative paths began.
+    listed_early: frozenset[bytes] = field(default=frozenset(), repr=False)
+    files: tuple[FileStart, ...] = field(default=(), repr=False)  # Once the rows are renumbered.
 
     def piece_starts(self, source_starts: Sequence[int]) -> list[int]:
         """The number of each piece's first row, given that of each source's."""
@@ -37,9 +41,23 @@ class FileOrigin:
                 start += rows
         return starts
 
-    def renumbered(self, count: int) -> "FileOrigin":
+    def file_starts(self, source_starts: Sequence[int], rank: int) -> tuple[FileStart, ...]:
+        if self.files:
+            return tuple(
+                each._replace(part=(rank, *each.part), number=source_starts[0] + each.number)
+                for each in self.files
+            )
+        paths = (normal_path(os.fsencode(self.folder), each.path) for each in self.sources)
+        return tuple(
+            FileStart((), number, os.fsdecode(path), path in self.listed_early)
+            for source, path, number in zip(self.sources, paths, source_starts, strict=True)
+            if path and not source.start
+        )
+
+    def renumbered(self, count: int, files: tuple[FileStart, ...] = ()) -> "FileOrigin":
         """Of rows that this trainer numbered from 0. In a fleet, each rank's follow the last's."""
-        return replace(self, sources=(Source(b"", 0, (count,)),), shared_files="", listed=())
+        sources = (Source(b"", 0, (count,)),)
+        return replace(self, sources=sources, shared_files="", listed=(), files=files)
 
 
 @dataclass(frozen=True)
@@ -49,11 +67,15 @@ class FleetOrigin:
     shuffle: str
     numbers: int  # How many instances that shuffle numbered.
     follows_spelling: bool = False  # Paths that are spelt alike would give other numbers.
+    files: tuple[FileStart, ...] = field(default=(), repr=False)  # Those that this rank began.
     sources: ClassVar[tuple[Source, ...]] = ()
     folder: ClassVar[str] = ""
 
     def piece_starts(self, source_starts: Sequence[int]) -> list[int]:
         return [0]
+
+    def file_starts(self, source_starts: Sequence[int], rank: int) -> tuple[FileStart, ...]:
+        return self.files
 
 
 Origin = FileOrigin | FleetOrigin
@@ -151,12 +173,14 @@ class Shard:
         is_whole = world_size == 1 or isinstance(self.origin, FleetOrigin)
         return self.groups is not None and self.groups.grouping == grouping and is_whole
 
-    def origin_of_renumbered(self, call: str, count: int) -> Origin:
+    def origin_of_renumbered(
+        self, call: str, count: int, files: tuple[FileStart, ...] = ()
+    ) -> Origin:
         """Of `count` rows made from these: by that call of a fleet, or alone if it has no name."""
         if call:
-            return FleetOrigin(call, count)
-        files = self.origin if isinstance(self.origin, FileOrigin) else FileOrigin(None)
-        return files.renumbered(count)
+            return FleetOrigin(call, count, files=files)
+        own = self.origin if isinstance(self.origin, FileOrigin) else FileOrigin(None)
+        return own.renumbered(count, files)
 
     def is_partial(self, world_size: int) -> bool:
         """Whether this trainer would shuffle alone rows that a shuffle across trainers brought."""

@@ -71,4 +71,6 @@ def main(days: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) < 3:
+        sys.exit("usage: train.py DAY DAY [DAY ...]\nA day's labels need the next day's purchases.")
     main(sys.argv[1:])

@@ -21,10 +21,11 @@ void translate_bad_key(std::exception_ptr error) {
   }
 }
 
-auto make_table(SharedStore entries, const std::optional<std::string>& keep) {
+auto make_table(SharedStore entries, const std::optional<std::string>& keep,
+                std::vector<uint64_t> breaks) {
   const Keep kept = !keep ? Keep::kNeither : keep == "first" ? Keep::kFirst : Keep::kLast;
   GilRelease released;
-  return std::make_shared<JoinTable>(std::move(entries), kept);
+  return std::make_shared<JoinTable>(std::move(entries), kept, std::move(breaks));
 }
 
 // A store of one entry without a key. Each of its values is the first of a store.
@@ -47,7 +48,7 @@ void bind_joins(py::module_& module) {
   py::class_<JoinKey>(module, "JoinKey")
       .def(py::init<SharedSchema, std::vector<JoinKey::Declared>>());
   SharedClass<JoinTable>(module, "JoinTable")
-      .def(py::init(&make_table))
+      .def(py::init(&make_table), py::arg(), py::arg(), py::arg("breaks") = py::tuple())
       .def("distinct", &JoinTable::distinct, WithoutGil())
       .def("answer", answer, WithoutGil())
       .attr("BYTES_PER_ENTRY") = JoinTable::kCellsPerEntry * JoinTable::kBytesPerCell;

@@ -21,18 +21,18 @@ struct BadKey {
 
 class JoinKey {
  public:
-  // A doubtful key has the right side's default, which may stand for a missing value.
+  // A doubtful key has a slot's default, which may stand for a missing value.
   enum State { kSure, kDoubtful, kAbsent };
 
-  // A column, the bytes of its default if it has one, and whether a lone 0 is an empty list.
-  using Declared = std::tuple<uint32_t, std::string, bool>;
+  // A column, the bytes of each such default, and whether a lone 0 is an empty list.
+  using Declared = std::tuple<uint32_t, std::vector<std::string>, bool>;
 
   JoinKey(std::shared_ptr<const Schema> schema, const std::vector<Declared>& parts)
       : schema_(std::move(schema)) {
-    for (const auto& [index, default_bytes, drops_zeros] : parts) {
+    for (const auto& [index, defaults, drops_zeros] : parts) {
       const Column& column = schema_->columns.at(index);
       if (column.kind == kFloat || column.width > 1) throw std::invalid_argument("no such key");
-      Part part{index, default_bytes, drops_zeros && column.sparse(), 0};
+      Part part{index, defaults, drops_zeros && column.sparse(), 0};
       for (uint32_t i = 0; i <= index && part.place != kVaries; ++i) {
         const Column& other = schema_->columns[i];
         if (other.kind != kId && i != index) continue;
@@ -57,8 +57,8 @@ class JoinKey {
       } else if (!read_any(part, row, out)) {
         state = kAbsent;
       }
-      if (!part.default_bytes.empty() && part.default_bytes == text_in(out, before, out.size())) {
-        state = std::max(state, kDoubtful);
+      for (const std::string& each : part.defaults) {
+        if (each == text_in(out, before, out.size())) state = std::max(state, kDoubtful);
       }
     }
     if (state == kAbsent) out.truncate(start);
@@ -74,7 +74,7 @@ class JoinKey {
 
   struct Part {
     uint32_t column;
-    std::string default_bytes;
+    std::vector<std::string> defaults;
     bool drops_zero;
     size_t place;  // Among a row's ids, if it is an id that all rows have in one place.
   };

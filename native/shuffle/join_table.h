@@ -1,6 +1,8 @@
 // Finds rows by their keys. Such a row is an entry: its last column is a text, which is its key.
 #pragma once
 
+#include <algorithm>
+
 #include "core/store.h"
 #include "shuffle/join_keys.h"
 
@@ -17,8 +19,10 @@ class JoinTable {
   static constexpr size_t kAtOnce = 128;
   static constexpr size_t kCellsPerEntry = 2, kBytesPerCell = sizeof(Row) + 1;
 
-  JoinTable(std::shared_ptr<const Store> entries, Keep keep)
+  // The rising `breaks` divide the numbers into runs. Only within a run can one entry be kept.
+  JoinTable(std::shared_ptr<const Store> entries, Keep keep, std::vector<uint64_t> breaks = {})
       : entries_(std::move(entries)),
+        breaks_(std::move(breaks)),
         key_index_(key_index_of(schema())),
         groups_(entries_->rows.size() * kCellsPerEntry / kGroup + 1),
         cells_(groups_.size() * kGroup) {
@@ -134,11 +138,15 @@ class JoinTable {
     }
   }
 
+  size_t run_of(Row entry) const {
+    return std::upper_bound(breaks_.begin(), breaks_.end(), entry.number()) - breaks_.begin();
+  }
+
   void add(Row entry, uint64_t hash, Keep keep) {
     const size_t place = place_of(key_of(entry), hash);
     if (const Row present = cells_[place]; present.data()) {
       if (entry.number() == present.number()) return;
-      if (keep == Keep::kNeither) {
+      if (keep == Keep::kNeither || run_of(entry) != run_of(present)) {
         const std::string key(key_of(entry));
         throw BadKey{BadKey::kRepeated, key, {present.number(), entry.number()}};
       }
@@ -149,6 +157,7 @@ class JoinTable {
   }
 
   const std::shared_ptr<const Store> entries_;
+  const std::vector<uint64_t> breaks_;
   const uint32_t key_index_;  // Among the ragged columns.
   PageVector<uint64_t> groups_;
   PageVector<Row> cells_;

@@ -146,7 +146,7 @@ void test_join() {
   const auto schema_of = [](std::vector<Column> columns) { return std::make_shared<Schema>(columns); };
   const auto of_entries = schema_of({{kId, 0}, {kText, 0}});
   const auto of_joined = schema_of({{kId, 0}, {kId, 1}, {kId, 0}});
-  const JoinKey key(schema, {{1, "", false}});
+  const JoinKey key(schema, {{1, {}, false}});
   constexpr size_t kRoom = 1 << 16, kHalf = kRowsPerRank / 2;
   Made entries = make_entries({store, 0, kRowsPerRank, kRoom}, key, {0}, {0}, of_entries);
   const JoinTable table(std::make_shared<Store>(std::move(entries.first)), Keep::kNeither);

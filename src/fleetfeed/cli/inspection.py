@@ -18,7 +18,7 @@ from fleetfeed.dataset.loading.inputs import Listing
 from fleetfeed.dataset.loading.stream import Stream
 from fleetfeed.dataset.paddle.datasets import QueueDataset
 from fleetfeed.dataset.profiling.charts import require_matplotlib
-from fleetfeed.dataset.profiling.profile import Profile
+from fleetfeed.dataset.profiling.profile import Profile, require_replaceable
 from fleetfeed.dataset.profiling.table import aligned
 from fleetfeed.dataset.profiling.wording import visible
 from fleetfeed.dataset.schema.variables import Variable
@@ -35,7 +35,10 @@ def inspect(
     """Reads the files once, in bounded memory, and again for a page. The result is plain JSON."""
     if html is not None:
         require_matplotlib()
+        require_replaceable(html, paths)
     files, guesses_slots = find_files(paths, settings), not settings.use_var
+    if html is not None:
+        require_replaceable(html, (file.path for file in files))
     notes: Sequence[str] = ()
     if not settings.binary and (infer_format or guesses_slots):
         first = next((file for file in files if file.size != 0), files[0])

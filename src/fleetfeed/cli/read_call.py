@@ -7,7 +7,6 @@ from fleetfeed.cli.columns import stand_in_for
 from fleetfeed.cli.summaries import SlotSummary
 from fleetfeed.dataset.formats.criteo import criteo_slots
 from fleetfeed.dataset.io.redaction import redacted
-from fleetfeed.dataset.schema.slot import Slot
 from fleetfeed.dataset.schema.variables import Variable, variable_list
 from fleetfeed.dataset.setting import declared_in
 from fleetfeed.dataset.settings import Settings
@@ -35,7 +34,7 @@ def read_call(paths: Sequence[str], settings: Settings, notes: Sequence[str]) ->
     if settings.use_var == variable_list("slots", criteo_slots()):
         lines += ["ff.criteo_slots(),"]
     else:
-        lines += ["[", *(f"    ff.{_slot_of(each)!r}," for each in settings.use_var), "],"]
+        lines += ["[", *(f"    ff.{each.as_slot()!r}," for each in settings.use_var), "],"]
     plain, secrets = Settings(), {field.name for field in fields(Settings) if not field.repr}
     for name in declared_in(Settings):
         value = getattr(settings, name)
@@ -44,15 +43,3 @@ def read_call(paths: Sequence[str], settings: Settings, notes: Sequence[str]) ->
             lines.append(f"{name}={'...' if name in secrets else repr(value)},")
     comments = [f"# {note}" for note in notes]
     return "\n".join([*comments, "ff.read(", *(f"    {line}" for line in lines), ")"])
-
-
-def _slot_of(slot: Variable) -> Slot:
-    return Slot(
-        slot.name,
-        slot.dtype,  # type: ignore[arg-type]
-        slot.shape,
-        buckets=slot.buckets,
-        columns=slot.columns,
-        hashed=slot.hashed,
-        **slot.cell_rules,
-    )

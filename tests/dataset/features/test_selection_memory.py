@@ -118,6 +118,13 @@ def test_a_selection_past_the_limit_is_refused_or_spilled(tmp_path, select):
     assert on_disk.to_arrow() == expected
 
 
+def test_a_filter_that_lacks_memory_for_its_groups_says_so():
+    source = rows_from(0)
+    source.update_settings(group_by="n", order_by="n", memory_limit=held(source) + 32 * ROWS)
+    with pytest.raises(ff.FleetFeedError, match=r"memory for forming the groups.*spill_dir"):
+        source.filter(ff.later_rows() == 0)
+
+
 def test_whatever_a_load_took_in_can_be_split():
     source = rows_from(0)
     source.update_settings(memory_limit=held(source) + 8 * ROWS)

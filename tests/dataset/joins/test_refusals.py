@@ -6,10 +6,12 @@ import re
 import pytest
 from click_log import rows_in
 from join_tables import Table
+from tables import table
 from thread_fleet import on_every_rank, thread_fleets
 
 import fleetfeed as ff
 from fleetfeed import Slot, col
+from fleetfeed.dataset.store.budget import Budget
 
 KEY, VALUE = Slot("key", "int64", shape=[]), Slot("value", "int64", shape=[], default=-1)
 
@@ -29,7 +31,7 @@ def values_in(joined):
 
 
 def errors_on(ranks, work):
-    return [outcome["message"] for outcome in on_every_rank(work, thread_fleets(ranks))]
+    return [outcome.get("message") for outcome in on_every_rank(work, thread_fleets(ranks))]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +114,123 @@ def test_missing_keys_do_not_match_each_other(kind, default, cell):
         left.join(right, "key")
     assert values_in(left.join(right.filter(col("key") != default), "key")) == [1, -1]
     assert values_in(left_of([cell], key).join(right, "key")) == [1]
-    assert values_in(left.join(right_of([default, cell], real), "key")) == [1, 0]
+    known = right_of([default, cell], real)
+    assert values_in(left_of([cell, default], real).join(known, "key")) == [1, 0]
+    for doubtful in left, ff.concat([left_of([cell], real), left]):
+        with pytest.raises(ff.DataError, match="in this one that may be the slot's default"):
+            doubtful.join(known, "key")
+
+
+def test_a_default_that_a_join_filled_in_matches_nothing_in_the_next():
+    first = left_of([5, 6]).join(right_of([5]), "key")
+    key = Slot("value", "int64", shape=[])
+    with pytest.raises(ff.DataError, match="value=-1, but in this one"):
+        first.join(table([key, Slot("x", "int64")], value=[0, -1], x=[1, 2]), "value")
+
+
+def days_in(folder, **keys_by_name):
+    """A row's value is its file's place among these."""
+    for place, (name, keys) in enumerate(keys_by_name.items()):
+        (folder / f"{name}.csv").write_text("key,value\n" + "".join(f"{k},{place}\n" for k in keys))
+    return [folder / f"{name}.csv" for name in keys_by_name]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_keep_does_not_choose_among_files_whose_order_is_in_doubt(ranks, tmp_path):
+    numbered = days_in(tmp_path, d8=[1, 2, 2], d9=[2, 3], d10=[4, 4, 5, 3])
+    listed = days_in(tmp_path, old=[1, 3], new=[3, 2])
+
+    def work(fleet):
+        def read(paths):
+            return ff.read(paths, [KEY, VALUE], fleet=fleet)
+
+        def last_of(right):
+            return values_in(left_of([2, 3, 4]).join(right, "key", fleet, keep="last"))
+
+        def refusal_of(right):
+            with pytest.raises(ff.FleetFeedError) as refusal:
+                last_of(right)
+            return str(refusal.value)
+
+        shuffled = read(tmp_path / "d*.csv")
+        shuffled.global_shuffle(seed=1)
+        assert last_of(shuffled.filter(col("key") != 3)) == [1, -1, 2]
+        assert last_of(ff.concat(map(read, numbered))) == [1, 2, 2]
+        assert last_of(read(sorted(listed))) == [1, 0, -1]
+        some = ff.concat([read(numbered[0]), shuffled.filter(col("key") == 3)])
+        for right in read(numbered), shuffled, some:
+            assert re.search(r"d10.csv' sorts before .*d8.csv.* pad those", refusal_of(right))
+        assert re.search(r"key=3.*new.csv' sorts before .*the list", refusal_of(read(listed)))
+
+    assert errors_on(ranks, work) == [None] * ranks
+
+
+def test_keep_does_not_pass_over_order_by_in_silence():
+    right = table(
+        [KEY, VALUE], {"group_by": "key", "order_by": "value"}, key=[1] * 3, value=[5, 9, 2]
+    )
+    with pytest.raises(ff.DataError, match=r"not by order_by='value'.*later_rows"):
+        left_of([1]).join(right, "key", keep="last")
+    latest = right.filter(ff.later_rows() == 0)
+    assert values_in(left_of([1]).join(latest, "key", keep="last")) == [9]
+
+
+def test_a_share_of_the_other_dataset_is_not_joined_alone(tmp_path):
+    paths = days_in(tmp_path, a=[1], b=[2])
+
+    def work(fleet):
+        shuffled = right_of([fleet.rank])
+        shuffled.global_shuffle(fleet, seed=1)
+        for right in ff.read(paths, [KEY, VALUE], fleet=fleet), shuffled:
+            with pytest.raises(ff.ConfigError, match="only a share of the other dataset"):
+                left_of([1, 2]).join(right, "key", ff.ALONE)
+
+    assert errors_on(2, work) == [None] * 2
+
+
+def test_slots_in_another_order_are_refused_with_a_cure():
+    left, right = left_of([1, 2]), right_of([1])
+    with pytest.raises(ff.ConfigError, match="downsample with a weight after any join"):
+        ff.concat([left.downsample(0.5, weight="w").join(right, "key"), left.join(right, "key")])
+    parts = [left.join(right, "key").downsample(0.5, weight="w"), left.join(right, "key")]
+    assert [row["w"] for row in rows_in(ff.concat(parts))] == [2, 1, 1]
+
+
+def priced(name, column, cell):
+    slot = Slot(name, "int64", shape=[], columns=[column], default=0)
+    return table([KEY, slot], **{"key": [1], column: [cell]})
+
+
+def served_by(joined, folder, **expressions):
+    joined.set_features(features := ff.Features(**expressions))
+    features.save(folder / "features")
+    return ff.Features.load(folder / "features")
+
+
+@pytest.mark.parametrize("own", ["paid", "price"])
+def test_a_column_of_both_sides_is_the_left_ones_in_a_request(own, tmp_path):
+    joined = priced(own, "price", 3).join(priced("listed", "Price", 20), "key")
+    joined = joined.join(priced("cost", "price", 100), "key")
+    served = served_by(joined, tmp_path, d=col("cost") + col("listed") - col(own), x=col("listed"))
+    assert [row["d"] for row in rows_in(joined)] == [117]
+    for name in "price", own:
+        assert served({name: [3], "listed": [20], "COST": [100]})["d"].tolist() == [117]
+    assert served({"price": [3]})["d"].tolist() == [-3]
+    assert served.select("x")({"price": [3]})["x"].tolist() == [0]
+    assert [slot.columns for slot in served.inputs.values()] == [("price",), ("listed",), ("cost",)]
+
+
+@pytest.mark.parametrize(("own", "added"), [("paid", "price"), ("price", "Price")])
+def test_a_name_that_may_mean_either_side_is_not_guessed(own, added, tmp_path):
+    joined = priced(own, "price", 3).join(priced(added, added, 20), "key")
+    served = served_by(joined, tmp_path, left=col(own), right=col(added))
+    for name, both, alone in ("left", 3, 3), ("right", 20, 0):
+        for features in served, served.select(name):
+            assert features({own: [3], added: [20]})[name].tolist() == [both]
+            assert features({own: [3], added: [None]})[name].tolist() == [alone]
+            with pytest.raises(ff.ConfigError, match="either side of a join"):
+                features({added: [20]})
+    assert served({own: [3]})["right"].tolist() == [0]
 
 
 def test_a_ragged_key_has_one_value_or_none():
@@ -153,6 +271,8 @@ def not_loaded():
         (lambda: right_of([1], input_type=1), {}, "input_type=1"),
         (lambda: right_of([1]), {"on": "value"}, "on names 'value', but the slots are ['key']"),
         (lambda: right_of([1]), {"on": []}, "on must name one slot"),
+        (lambda: right_of([1]), {"on": {"key": "value"}}, "not a mapping"),
+        (lambda: right_of([1]), {"on": {"key"}}, "on must be a list, not set"),
         (lambda: right_of([1]), {"keep": "any"}, "keep must be 'first' or 'last'"),
         (lambda: right_of([1], Slot("key", "float32", shape=[])), {}, "holds floats"),
         (lambda: right_of([[1, 2]], Slot("key", "int64", shape=[2])), {}, "a key is one value"),
@@ -245,6 +365,12 @@ def test_a_right_side_beyond_the_budget_needs_a_disk(monkeypatch):
     monkeypatch.setattr("fleetfeed.dataset.store.budget.LEAST_BUFFER_BYTES", 4000)
     with pytest.raises(ff.DataError, match=r"need \d+ more bytes.*set spill_dir on its left side"):
         left_of([1], memory_limit=9000).join(right_of(range(2000)), "key")
+
+
+def test_a_refusal_tells_the_limit_from_the_buffers_on_top_of_it():
+    work = Budget(9000, name="memory_limit=9000").for_work().holding(1).for_work()
+    with pytest.raises(ff.DataError, match="and the room for buffers on top of memory_limit=9000 "):
+        work.require(1 << 30, "the join")
 
 
 def test_without_a_disk_the_refusal_names_a_limit_that_is_enough():

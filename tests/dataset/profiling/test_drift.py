@@ -73,6 +73,27 @@ def test_ids_that_have_become_unknown_come_first_even_if_none_repeats():
     assert (name, entry.against.unknown, entry.unknown, entry.drift) == ("request", 0, 1, 1)
 
 
+@pytest.mark.parametrize(
+    ("rate", "times", "causes"),
+    [
+        (0.04, lambda times: times + 9 * 86400, []),
+        (0.03, lambda times: times - np.arange(len(times)) * 20_000, []),
+        (0, lambda times: times // 1000, ["far times", "rate"]),
+        (0.004, lambda times: np.where(times % 2, times, times * 2), ["rate", "far times"]),
+    ],
+)
+def test_a_rare_label_and_times_in_a_wrong_unit_have_moved(rate, times, causes):
+    def log(seed, rate, change):
+        draw, slots = np.random.default_rng(seed), [SLOTS[1], ff.Slot("y", "float32", shape=[])]
+        time = change(1772323200 + draw.integers(0, 86400, 10_000))
+        return table(slots, time=time, y=1.0 * (draw.random(10_000) < rate))
+
+    profile = log(1, rate, times).profile(against=log(2, 0.04, np.array))
+    assert f": {len(causes)} of 2 have moved" in str(profile)
+    for line, cause in zip(str(profile).splitlines()[3:], causes, strict=False):
+        assert f" {cause} " in line
+
+
 def test_slots_may_come_go_and_change_their_type():
     as_floats = [ff.Slot("tags", "float32"), ff.Slot("sparse", "string", shape=[]), SLOTS[3]]
     profile = day(1, 300, as_floats).profile(against=day(1, 300, [*SLOTS[:3], SLOTS[5]]))

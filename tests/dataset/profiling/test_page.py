@@ -143,6 +143,23 @@ def test_inspect_writes_the_same_page(tmp_path, capsys):
     assert "no regular file" in capsys.readouterr().err
 
 
+def test_a_page_replaces_no_data(tmp_path, capsys):
+    texts = {"1.csv": "a,b\n1,2\n", "2.csv": "a,b\n3,4\n", "3.csv": ""}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    first, second, empty = (str(tmp_path / name) for name in texts)
+    for path, files, problem in (first, second, "no HTML page"), (empty, tmp_path, "to profile"):
+        assert main(["inspect", "--html", path, str(files)]) == 2
+        assert problem in capsys.readouterr().err
+    profile = table([ff.Slot("x", "int64")], x=[[]]).profile()
+    with pytest.raises(ff.ConfigError, match="no HTML page"):
+        profile.save(first)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == texts
+    for _ in range(2):
+        profile.save(empty)
+    assert "1 row" in Page((tmp_path / "3.csv").read_text()).texts
+
+
 def test_inspect_hashes_bytes_that_are_no_text(tmp_path):
     pq.write_table(pa.table({"key": [b"\xff", b"a", b"b"]}), tmp_path / "a.parquet")
     assert main(["inspect", str(tmp_path / "a.parquet"), "--html", str(tmp_path / "a.html")]) == 0
