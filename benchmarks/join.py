@@ -1,5 +1,6 @@
-"""A left join of a log to a fifth as many rows, beside Polars: python join.py WHO CASE ROWS"""
+"""A left join of a log to a fifth as many rows, beside Polars: join.py WHO CASE ROWS MEMORY"""
 
+import itertools
 import json
 import os
 import sys
@@ -13,30 +14,32 @@ from report import Report, millions, ratio, spread, times
 from workloads import FILES, Input, bit_sum
 
 Table = Mapping[str, np.ndarray]
+Costs = dict[str, float]
 THREADS = 2
 CASES = {
     "request": "Late labels, which a fifth of the rows have",
     "item": "A table of items, in which every row finds its own",
 }
 DEFAULTS = {"converted": 0, "revenue": 0.0}
-_WARM_BYTES = 1 << 30
+# A virtual machine may lend its free memory to its host, and getting it back is slow. So a process
+# writes and frees this many bytes just before the join.
+MEMORIES = {"cold": 0, "warm": 1 << 30}
 _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # It is odd, so different numbers give different ids.
 
 
 def measure(report: Report) -> None:
     rows, lines = FILES * report.data.rows_per_file, []
-    for key, case in CASES.items():
+    for (key, case), memory in itertools.product(CASES.items(), MEMORIES):
         data = Input([], rows, digest(by_numpy(*tables(key, rows), key)))
-        commands = {name: script("join.py", name, key, rows) for name in CONTESTANTS}
+        commands = {name: script("join.py", name, key, rows, memory) for name in CONTESTANTS}
         results = report.measure(commands, data, 5)
         own = results[OURS]
-        lines += [[case, name, spread(r, "seconds"), times(r, own)] for name, r in results.items()]
+        for name, runs in results.items():
+            lines.append([case, memory, name, spread(runs, "seconds"), times(runs, own)])
         lead = min(ratio(runs, own) for runs in results.values() if runs is not own)
-        what = (
-            f"Joining {millions(rows)} rows to {millions(rows // 5)} by {key}: faster than Polars"
-        )
-        report.at_least(what, lead, 1)
-    report.table(["Join", "By", "Time", "Over fleetfeed's"], lines)
+        what = f"Joining {millions(rows)} rows to {millions(rows // 5)} by {key}, {memory} memory"
+        report.at_least(f"{what}: faster than Polars", lead, 1)
+    report.table(["Join", "Memory", "By", "Time", "Over fleetfeed's"], lines)
 
 
 def tables(key: str, rows: int) -> tuple[Table, Table]:
@@ -73,15 +76,14 @@ def by_numpy(log: Table, other: Table, key: str) -> Table:
     return {**log, **{n: np.where(matches, other[n][found], each) for n, each in DEFAULTS.items()}}
 
 
-def timed(work: Callable[[], Any]) -> tuple[Any, dict[str, float]]:
-    # A virtual machine may have lent its free memory to its host, and getting it back is slow.
-    np.ones(_WARM_BYTES, np.uint8)
+def timed(work: Callable[[], Any], memory: str) -> tuple[Any, Costs]:
+    np.ones(MEMORIES[memory], np.uint8)
     started, cpu = time.perf_counter(), time.process_time()
     result = work()
     return result, {"seconds": time.perf_counter() - started, "cpu": time.process_time() - cpu}
 
 
-def by_fleetfeed(log: Table, other: Table, key: str) -> tuple[Table, dict[str, float]]:
+def by_fleetfeed(log: Table, other: Table, key: str, memory: str) -> tuple[Table, Costs]:
     import fleetfeed as ff
 
     def loaded(table: Table) -> ff.InMemoryDataset:
@@ -94,14 +96,14 @@ def by_fleetfeed(log: Table, other: Table, key: str) -> tuple[Table, dict[str, f
 
     with ff.init():
         left, right = loaded(log), loaded(other)
-        (batch,), costs = timed(lambda: left.join(right, on=key))
+        (batch,), costs = timed(lambda: left.join(right, on=key), memory)
     return batch, costs
 
 
-def by_polars(engine: str) -> Callable[[Table, Table, str], tuple[Table, dict[str, float]]]:
+def by_polars(engine: str) -> Callable[[Table, Table, str, str], tuple[Table, Costs]]:
     """It keeps the log's order too, but is spared the check for keys that repeat."""
 
-    def run(log: Table, other: Table, key: str) -> tuple[Table, dict[str, float]]:
+    def run(log: Table, other: Table, key: str, memory: str) -> tuple[Table, Costs]:
         os.environ["POLARS_MAX_THREADS"] = str(THREADS)
         import polars as pl
 
@@ -109,7 +111,7 @@ def by_polars(engine: str) -> Callable[[Table, Table, str], tuple[Table, dict[st
         query = left.join(right, key, "left", maintain_order="left").with_columns(
             pl.col(name).fill_null(default) for name, default in DEFAULTS.items()
         )
-        table, costs = timed(lambda: query.collect(engine=engine))
+        table, costs = timed(lambda: query.collect(engine=engine), memory)
         return {name: table[name].to_numpy() for name in table.columns}, costs
 
     return run
@@ -122,6 +124,6 @@ CONTESTANTS = {
 }
 
 if __name__ == "__main__":
-    who, key, rows = sys.argv[1:]
-    joined, costs = CONTESTANTS[who](*tables(key, int(rows)), key)
+    who, key, rows, memory = sys.argv[1:]
+    joined, costs = CONTESTANTS[who](*tables(key, int(rows)), key, memory)
     print(json.dumps({"bit_sum": digest(joined), **costs}))
