@@ -38,7 +38,8 @@ unexport PYTHONDONTWRITEBYTECODE
 SANITIZE := -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
 # These cases start several trainers, which is slow, and others run the same kernels in one.
 WITHOUT_FLEETS := -k 'not (2-grpc or 3-auto or groups_resume or formed_locally or shuffled_alone \
-	or trainers_shuffles or ranks_that_disagree or features_differ)'
+	or trainers_shuffles or ranks_that_disagree or features_differ or no_trainer_sees \
+	or all_read_their_files or ranks_that_differ)'
 KERNEL_TESTS := tests/native tests/dataset/formats $(patsubst %,tests/dataset/%.py,test_dataset \
 	test_streaming loading/test_loading batching/test_prefetch paddle/test_slots_shuffle paddle/test_tdm \
 	store/test_spilling shuffle/test_groups shuffle/test_large_groups) tests/dataset/features \
