@@ -143,7 +143,9 @@ void test_sharing_beside_a_pass() {
 // Threads join parts of one store by one table. Here each row finds itself, and gains its own list.
 void test_join() {
   const auto store = load_shard(0);
-  const auto schema_of = [](std::vector<Column> columns) { return std::make_shared<Schema>(columns); };
+  const auto schema_of = [](std::vector<Column> columns) {
+    return std::make_shared<Schema>(columns);
+  };
   const auto of_entries = schema_of({{kId, 0}, {kText, 0}});
   const auto of_joined = schema_of({{kId, 0}, {kId, 1}, {kId, 0}});
   const JoinKey key(schema, {{1, {}, false}});
@@ -151,7 +153,8 @@ void test_join() {
   Made entries = make_entries({store, 0, kRowsPerRank, kRoom}, key, {0}, {0}, of_entries);
   const JoinTable table(std::make_shared<Store>(std::move(entries.first)), Keep::kNeither);
   const auto join_from = [&](size_t first) {
-    const Made made = join({store, first, first + kHalf, kRoom}, key, table, {of_entries, {}, {}}, of_joined);
+    const Made made =
+        join({store, first, first + kHalf, kRoom}, key, table, {of_entries, {}, {}}, of_joined);
     require(find_field(*of_joined, made.first.rows[0], 2).id(1) == first, "a row finds its match");
   };
   run_together({[&] { join_from(0); }, [&] { join_from(kHalf); }});
