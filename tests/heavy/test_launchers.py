@@ -1,6 +1,7 @@
 """One unchanged script gives one order under each real launcher."""
 
 import re
+import secrets
 import sys
 
 import pytest
@@ -85,7 +86,7 @@ def test_torchrun_on_two_hosts_with_rank_0_away_from_the_master_address(tmp_path
         assert re.search("joined as rank 1 of 2 .*, encrypted", second.finish())
 
 
-SLURM_CONFIGURATION = """ClusterName=test
+SLURM_CONFIGURATION = """ClusterName={name}
 SlurmctldHost=localhost
 SlurmUser=root
 AuthInfo=socket={0}/munge.socket
@@ -127,7 +128,9 @@ srun -n 2 "$@"
 def under_slurm(tmp_path_factory):
     def output_of(session, *arguments, until=None):
         folder = tmp_path_factory.mktemp("s")  # A socket's path must be short.
-        (folder / "slurm.conf").write_text(SLURM_CONFIGURATION.format(folder))
+        # Each cluster counts its jobs from 1, so only its name keeps those of two tests apart.
+        name = f"test{secrets.token_hex(4)}"
+        (folder / "slurm.conf").write_text(SLURM_CONFIGURATION.format(folder, name=name))
         command = ["sh", "-c", SLURM_START + session, "-", *arguments]
         with Job(folder, command, SLURM_CONF=str(folder / "slurm.conf")) as job:
             if until is None:
