@@ -36,17 +36,17 @@ CONDA := micromamba create --quiet --yes --channel conda-forge
 # Tests start hundreds of processes, each of which would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 SANITIZE := -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
-# These cases start several trainers or loop long in Python, and quicker ones run the same kernels.
-WITHOUT_SLOW_CASES := -k 'not (2-grpc or 3-auto or groups_resume or formed_locally or shuffled_alone \
+# These cases start several trainers, which is slow, and others run the same kernels in one.
+WITHOUT_FLEETS := -k 'not (2-grpc or 3-auto or groups_resume or formed_locally or shuffled_alone \
 	or trainers_shuffles or ranks_that_disagree or features_differ or no_trainer_sees \
-	or all_read_their_files or ranks_that_differ or csv-97 or too_small_to_sort_in)'
+	or all_read_their_files or ranks_that_differ)'
 KERNEL_TESTS := tests/native tests/dataset/formats $(patsubst %,tests/dataset/%.py,test_dataset \
 	test_streaming loading/test_loading batching/test_prefetch paddle/test_slots_shuffle paddle/test_tdm \
 	store/test_spilling shuffle/test_groups shuffle/test_large_groups) tests/dataset/features \
-	tests/dataset/joins/test_results.py::test_random_tables_join_as_in_pandas $(WITHOUT_SLOW_CASES)
+	tests/dataset/joins/test_results.py::test_random_tables_join_as_in_pandas $(WITHOUT_FLEETS)
 # The kernels that have code for x86-64 alone: text, TFRecord's CRC, rows, the order and lookups.
 PORTABLE_TESTS := tests/native $(patsubst %,tests/dataset/%.py,test_dataset features/test_counting \
-	$(addprefix formats/test_,formats more_formats plain_lines csv_dialects)) $(WITHOUT_SLOW_CASES)
+	$(addprefix formats/test_,formats more_formats plain_lines csv_dialects)) $(WITHOUT_FLEETS)
 # Hadoop's real client comes with pyspark, which that environment lacks.
 LOWEST_TESTS := tests/client tests/server tests/dataset/formats tests/dataset/io tests/cli \
 	tests/heavy/test_s3.py tests/heavy/test_process_group.py::test_a_group_on_two_hosts \
