@@ -1,6 +1,5 @@
 """A left join of a log to a fifth as many rows, beside Polars: join.py WHO CASE ROWS MEMORY"""
 
-import itertools
 import json
 import os
 import sys
@@ -29,16 +28,17 @@ _SCATTER = np.uint64(0x9E3779B97F4A7C15)  # It is odd, so different numbers give
 
 def measure(report: Report) -> None:
     rows, lines = FILES * report.data.rows_per_file, []
-    for (key, case), memory in itertools.product(CASES.items(), MEMORIES):
+    for key, case in CASES.items():
         data = Input([], rows, digest(by_numpy(*tables(key, rows), key)))
-        commands = {name: script("join.py", name, key, rows, memory) for name in CONTESTANTS}
-        results = report.measure(commands, data, 5)
-        own = results[OURS]
-        for name, runs in results.items():
-            lines.append([case, memory, name, spread(runs, "seconds"), times(runs, own)])
-        lead = min(ratio(runs, own) for runs in results.values() if runs is not own)
-        what = f"Joining {millions(rows)} rows to {millions(rows // 5)} by {key}, {memory} memory"
-        report.at_least(f"{what}: faster than Polars", lead, 1)
+        what = f"Joining {millions(rows)} rows to {millions(rows // 5)} by {key}"
+        for memory in MEMORIES:
+            commands = {name: script("join.py", name, key, rows, memory) for name in CONTESTANTS}
+            results = report.measure(commands, data, 5)
+            own = results[OURS]
+            for name, runs in results.items():
+                lines.append([case, memory, name, spread(runs, "seconds"), times(runs, own)])
+            lead = min(ratio(runs, own) for runs in results.values() if runs is not own)
+            report.at_least(f"{what}, {memory} memory: faster than Polars", lead, 1)
     report.table(["Join", "Memory", "By", "Time", "Over fleetfeed's"], lines)
 
 
