@@ -10,7 +10,8 @@ from fleetfeed import _native
 from fleetfeed.dataset.batching.room import Room
 from fleetfeed.dataset.features import saving
 from fleetfeed.dataset.features.compiler import compile_condition
-from fleetfeed.dataset.features.expression import Expression, needs_groups
+from fleetfeed.dataset.features.expression import Expression
+from fleetfeed.dataset.features.histories import needs_groups
 from fleetfeed.dataset.features.scan import Scan, draws_with
 from fleetfeed.dataset.schema.batch import Batch
 from fleetfeed.dataset.schema.columns import Columns

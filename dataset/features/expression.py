@@ -24,7 +24,6 @@ from fleetfeed.dataset.schema.times import Duration, Time, micros_of
 from fleetfeed.errors import ConfigError
 
 _WAYS_TO_HASH: tuple[Hashed, ...] = "text", True, "value"
-_OF_GROUPS = "history", "later_rows"
 
 
 def col(name: str) -> "Expression":
@@ -435,17 +434,6 @@ def operands_first(results: Iterable[Expression]) -> Iterator[Expression]:
             stack += [
                 (each, False) for each in part._arguments[::-1] if isinstance(each, Expression)
             ]
-
-
-def needs_groups(results: Iterable[Expression]) -> bool:
-    """Whether one of them looks at the other rows of a group."""
-    return any(part._operation in _OF_GROUPS for part in operands_first(results))
-
-
-def read_by_histories(results: Iterable[Expression]) -> list[str]:
-    """The slots that the rows of a request's past must have."""
-    histories = [part for part in operands_first(results) if part._operation == "history"]
-    return sorted({p._arguments[0] for p in operands_first(histories) if p._operation == "col"})
 
 
 def _hashed(texts: Any) -> Expression:

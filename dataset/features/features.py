@@ -12,7 +12,8 @@ from fleetfeed.common import checks
 from fleetfeed.dataset.features import saving
 from fleetfeed.dataset.features.compiler import compile_features
 from fleetfeed.dataset.features.constants import integers_of
-from fleetfeed.dataset.features.expression import Expression, col, operands_first, read_by_histories
+from fleetfeed.dataset.features.expression import Expression, col, operands_first
+from fleetfeed.dataset.features.histories import read_by_histories
 from fleetfeed.dataset.features.known_slots import KnownSlots, Slots
 from fleetfeed.dataset.features.request_cells import columns_of, guessed_slot
 from fleetfeed.dataset.features.serving import Server, computed_for_batch, names_read, order_for

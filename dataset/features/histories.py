@@ -1,9 +1,24 @@
-"""Compiles the operations that look at the other rows of a group."""
+"""The operations that look at the other rows of a group: what they need, and how they compile."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+from fleetfeed.dataset.features.expression import Expression, operands_first
 from fleetfeed.dataset.features.operands import Nodes, Term
 from fleetfeed.errors import ConfigError
+
+_OF_GROUPS = "history", "later_rows"
+
+
+def needs_groups(results: Iterable[Expression]) -> bool:
+    """Whether one of them looks at the other rows of a group."""
+    return any(part._operation in _OF_GROUPS for part in operands_first(results))
+
+
+def read_by_histories(results: Iterable[Expression]) -> list[str]:
+    """The slots that the rows of a request's past must have."""
+    histories = [part for part in operands_first(results) if part._operation == "history"]
+    return sorted({p._arguments[0] for p in operands_first(histories) if p._operation == "col"})
 
 
 def history(nodes: Nodes, term: Term, most: int, where: Term | bool | None = None) -> Term:

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
-from fleetfeed.dataset.features.expression import Expression, operands_first, read_by_histories
+from fleetfeed.dataset.features.expression import Expression, operands_first
+from fleetfeed.dataset.features.histories import read_by_histories
 from fleetfeed.dataset.features.known_slots import Slots
 from fleetfeed.dataset.features.request_cells import field_of, field_of_column, require_column
 from fleetfeed.dataset.features.request_form import ROOM, Outlet, Parsers, RequestForm, Wants

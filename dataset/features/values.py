@@ -7,8 +7,9 @@ from fleetfeed.common import checks
 from fleetfeed.dataset.batching.room import Room
 from fleetfeed.dataset.features import saving
 from fleetfeed.dataset.features.compiler import compile_values
-from fleetfeed.dataset.features.expression import Expression, col, needs_groups, operands_first
+from fleetfeed.dataset.features.expression import Expression, col, operands_first
 from fleetfeed.dataset.features.features import Features
+from fleetfeed.dataset.features.histories import needs_groups
 from fleetfeed.dataset.features.scan import Reading, Scan, reading
 from fleetfeed.dataset.schema.columns import Columns
 from fleetfeed.dataset.schema.computed import Compiled
