@@ -1,48 +1,25 @@
+# Zensical builds the site from this file.
 site_name: fleetfeed
 site_dir: build/site
 use_directory_urls: false  # So that the site can be read from disk, with no server.
 watch: [src, dataset, client]
 
 theme:
-  name: material
   font: false  # The default fonts come from another site.
   features: [content.code.copy, navigation.sections]
 
 nav:
   - Start: index.md
   - Tutorial: tutorial.md
-  - Guide:
-      - Datasets: datasets.md
-      - Slots and cells: slots.md
-      - Formats: formats.md
-      - Input: input.md
-      - Cache: cache.md
-      - Memory: memory.md
-      - Spilling: spilling.md
-      - Features: features.md
-      - Vocabularies and statistics: vocabularies.md
-      - Profiles: profile.md
-      - Serving: serving.md
-      - Selections: selections.md
-      - Joins: joins.md
-      - Groups and histories: groups.md
-      - Negatives: negatives.md
-      - From a log to serving: recipes.md
-      - Loader: loader.md
-      - Resuming: resuming.md
-      - Training: training.md
-      - Streams: streams.md
-      - Metrics: metrics.md
+  - Guides:
+      - Read your logs: reading.md
+      - Prepare rows and features: preparing.md
+      - Train, evaluate and resume: training.md
       - Frameworks: frameworks.md
-      - Coming from Paddle: paddle.md
-      - Sampling: sampling.md
-  - Running jobs:
-      - Fleet: fleet.md
-      - Launchers: launchers.md
-      - Kubernetes: kubernetes.md
-      - Faults: faults.md
-      - Security: security.md
-      - Limits: limits.md
+      - Serving: serving.md
+      - More data than memory: memory.md
+      - Run on a cluster: cluster.md
+      - When a job fails: faults.md
   - API reference:
       - Overview: reference/index.md
       - reference/datasets.md
@@ -53,22 +30,24 @@ nav:
       - reference/fleet.md
       - reference/metrics.md
       - reference/errors.md
-      - reference/generators.md
       - reference/torch.md
-      - reference/paddle.md
-      - reference/paddle-names.md
-  - Inside:
-      - Architecture: architecture.md
+  - Specifications and figures:
+      - Formats: formats.md
       - Order: order.md
+      - Limits: limits.md
       - Performance: performance.md
+  - Paddle:
+      - Switch a Paddle program: paddle/index.md
+      - Paddle's names and settings: paddle/names.md
+      - Reference: paddle/reference.md
+  - Changing fleetfeed:
+      - Architecture: architecture.md
       - Development: development.md
 
 # With --strict, each of these warnings fails the build.
 validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
+  invalid_links: true
+  invalid_link_anchors: true
 
 markdown_extensions:
   - pymdownx.highlight
@@ -76,6 +55,7 @@ markdown_extensions:
   - toc:
       permalink: true
 
+# Not the plugin `offline`, which would let search work from disk but loads a script from another site.
 plugins:
   - search
   - mkdocstrings:
