@@ -3,6 +3,7 @@
 
 #include "batch/instant_records.h"
 #include "batch/lookahead.h"
+#include "batch/multislot_lines.h"
 #include "bindings/common.h"
 
 namespace fleetfeed {
@@ -45,6 +46,23 @@ inline py::bytes instant_records(const std::vector<SlotToWrite>& given, size_t r
   return out;
 }
 
+// It keeps the GIL for the same reason.
+inline py::bytes multislot_lines(const std::vector<std::pair<py::array, Array<int64_t>>>& given,
+                                 size_t rows) {
+  std::vector<MultiSlotLines::Slot> slots;
+  for (const auto& [values, offsets] : given) {
+    const bool has_floats = py::isinstance<Array<float>>(values);
+    if (!(has_floats || py::isinstance<Array<int64_t>>(values)) ||
+        size_t(offsets.size()) != rows + 1) {
+      throw std::invalid_argument("a slot does not fit the batch");
+    }
+    slots.push_back({values.data(), size_t(values.size()), has_floats, offsets.data()});
+  }
+  const MultiSlotLines lines(std::move(slots), rows);
+  const std::unique_ptr<char[]> text(new char[lines.most_bytes()]);
+  return py::bytes(text.get(), lines.write(text.get()) - text.get());
+}
+
 inline void bind_batches(py::module_& module) {
   static const py::handle no_room = py::exception<NoRoom>(module, "NoRoom").release();
   py::register_local_exception_translator([](std::exception_ptr error) {
@@ -55,6 +73,7 @@ inline void bind_batches(py::module_& module) {
     }
   });
   module.def("instant_records", instant_records);
+  module.def("multislot_lines", multislot_lines);
   py::class_<Draws>(module, "Draws")
       .def(py::init<uint64_t, uint64_t, std::optional<PieceStarts>>());
   SharedClass<BatchMaker>(module, "BatchMaker")

@@ -259,6 +259,9 @@ class BatchMaker:
     ) -> None: ...
     def make(self, runs: Sequence[_Run], /, room: int = ...) -> _Transposed: ...
 
+def multislot_lines(slots: Sequence[tuple[NDArray[Any], NDArray[np.int64]]], rows: int, /) -> bytes:
+    """Takes each slot's values and offsets. Raises ValueError for bad ones."""
+
 def instant_records(
     slots: Sequence[tuple[str, NDArray[Any], NDArray[np.int64], Sequence[int]]], rows: int, /
 ) -> bytes:
