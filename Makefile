@@ -108,10 +108,11 @@ wheel: $(call wheel_of,$(PYTHON_VERSION)-$(ARCH),3)
 sdist: build/sdist/.built
 	mkdir -p $(DIST) && cp -v $(<D)/*.tar.gz $(DIST)/
 
-peers: $(VENV)/.peers build/peers/bin/weed
+peers: $(VENV)/.peers build/peers/bin/weed build/paddle2/.installed
 
 # What CI fetches while it compiles.
-downloads: build/peers/bin/weed $(patsubst %,.venv-%/.installed,lowest docs protoc wheel) \
+downloads: build/peers/bin/weed build/paddle2/.installed \
+	$(patsubst %,.venv-%/.installed,lowest docs protoc wheel) \
 	$(patsubst %,build/compilers/%/.installed,$(HOST) aarch64) \
 	$(patsubst %,build/pythons/%/.installed,$(NEWEST) $(EMULATED))
 
@@ -128,9 +129,14 @@ format: $(VENV)/.lint
 	$(BIN)/ruff check --fix
 	$(BIN)/clang-format -i $(NATIVE) $(NATIVE_TESTS)
 
-# Without --quiet, which would turn --strict off.
+# --strict lets a faulty docstring pass, and a page that is not in the navigation.
 docs: .venv-docs/.installed
-	PATH="$(CURDIR)/.venv-docs/bin:$$PATH" NO_MKDOCS_2_WARNING=1 mkdocs build --strict
+	mkdir -p build
+	PATH="$(CURDIR)/.venv-docs/bin:$$PATH" zensical build --strict --clean 2> build/docs.log || \
+		{ cat build/docs.log; exit 1; }
+	! grep '^griffe:' build/docs.log
+	grep -o '[a-z/_-]*\.md$$' mkdocs.yml | sort > build/nav.txt
+	cd docs && find * -name '*.md' | sort | diff - ../build/nav.txt
 
 proto: .venv-protoc/.installed
 	$(call PROTOC,src)
@@ -144,7 +150,7 @@ check-proto: .venv-protoc/.installed
 	diff -r -x '*.proto' -x '__*' build/stubs/fleetfeed/proto proto || \
 		{ echo 'The stubs are stale: run make proto'; exit 1; }
 
-bench: $(VENV)/.bench .venv-daft/.installed build/baseline/.installed
+bench: $(VENV)/.bench .venv-daft/.installed build/baseline/.installed build/paddle2/.installed
 	$(BIN)/python benchmarks/run.py $(PARTS)
 
 bench-scale: $(VENV)/.installed
@@ -240,6 +246,10 @@ build/baseline/.installed: | $(BIN)/pip
 	rm -rf $(@D) && mkdir -p $(@D)/source
 	git archive $(BASELINE) | tar -x -C $(@D)/source
 	$(BIN)/pip install --quiet --no-deps --target $(@D) $(@D)/source
+	touch $@
+
+build/paddle2/.installed: requirements/paddle2.txt | $(UV)
+	$(UV) pip install --quiet --python $(VENV) --no-deps --target $(@D) --requirement $<
 	touch $@
 
 build/peers/bin/weed:

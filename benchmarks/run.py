@@ -10,6 +10,7 @@ import join
 import load
 import loader
 import negatives
+import paddle_epoch
 import serving
 import shuffle
 import spill
@@ -28,6 +29,7 @@ PARTS = {
     "join": join.measure,
     "serving": serving.measure,
     "multislot": load.measure_multislot,
+    "paddle": paddle_epoch.measure,
 }
 CHARTED = {"spill", "features", "multislot"}
 

@@ -139,6 +139,8 @@ class Dataset(ABC):
         Examples:
             >>> ds.set_filelist("*.txt", share_among=fleet)
         """
+        if isinstance(filelist, Mapping):
+            raise ConfigError("files must be paths, and not a dict: a table goes to set_data")
         given = [filelist] if isinstance(filelist, (str, os.PathLike)) else filelist
         paths = (checks.path("a file name", path) for path in checks.sequence("filelist", given))
         share_among = self._default_share if share_among is None else share_among

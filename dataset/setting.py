@@ -26,7 +26,7 @@ class Setting(NamedTuple):
     accepts: str  # The type that users pass, if it is not the one that is kept.
     in_cache_key: bool
     compared: Compared
-    alias: str
+    is_paddles: bool  # Only Paddle's programs need it, so the manual lists it apart.
 
 
 def setting(
@@ -38,14 +38,14 @@ def setting(
     in_cache_key: bool = True,
     compared: Compared = Compared.NEVER,
     is_secret: bool = False,
-    alias: str = "",
+    is_paddles: bool = False,
 ) -> Any:
     """A field of `Settings`. Text, flags and choices need no `check`.
 
     A setting is in the cache's key unless it says otherwise, so a new one is safe. Those that
     matter only through the schema, such as `batch_size`, are covered by that.
     """
-    declared = doc, check, accepts, in_cache_key, compared, alias
+    declared = doc, check, accepts, in_cache_key, compared, is_paddles
     return field(default_factory=lambda: default, repr=not is_secret, metadata={Setting: declared})
 
 

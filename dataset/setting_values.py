@@ -141,7 +141,7 @@ def send_batch_size(name: str, value: object) -> int | str | None:
         return None
     if isinstance(value, str):
         return checks.choice(f"{name}, if not a number,", value, ["auto"])
-    return checks.integer(name, value, 1)
+    return checks.integer(name, value, 0) or None  # Paddle reads 0 as the default.
 
 
 def merge_size(name: str, value: object) -> int | None:

@@ -79,6 +79,7 @@ class Settings:
         '"MultiSlotFileInstantDataFeed" reads binary records. Paddle\'s other three names all '
         "read text. The default depends on the dataset's class.",
         in_cache_key=False,
+        is_paddles=True,
     )
     delimiter: str = setting(
         "",
@@ -180,7 +181,10 @@ class Settings:
         is_secret=True,
     )
     input_type: int = setting(
-        0, "With 1, each line is a whole batch. 0 by default.", check=values.integer(0, 1)
+        0,
+        "With 1, each line is a whole batch. 0 by default.",
+        check=values.integer(0, 1),
+        is_paddles=True,
     )
     extra_tokens: Literal["error", "ignore"] = setting(
         "error",
@@ -191,28 +195,41 @@ class Settings:
         False,
         "Remove the id 0, and floats below 1e-6 in magnitude, from ragged slots, and put one "
         "0 into a slot that is then empty, as Paddle does in memory. False by default.",
+        is_paddles=True,
     )
     parse_ins_id: bool = setting(
-        False, "Each row has an instance id, for `batch.ins_ids`. False by default."
+        False,
+        "Each row has an instance id, for `batch.ins_ids`. False by default.",
+        is_paddles=True,
     )
     parse_content: bool = setting(
-        False, "Each row has a content field, for `batch.contents`. False by default."
+        False,
+        "Each row has a content field, for `batch.contents`. False by default.",
+        is_paddles=True,
     )
     parse_logkey: bool = setting(
-        False, "Each row has a logkey, for `batch.search_ids` and others. False by default."
+        False,
+        "Each row has a logkey, for `batch.search_ids` and others. False by default.",
+        is_paddles=True,
     )
     fs_name: str = setting(
         "",
         "Hadoop's `fs.default.name`, for `hdfs:` and `afs:` paths. Unset by default.",
         in_cache_key=False,
+        is_paddles=True,
     )
     fs_ugi: str = setting(
-        "", "Hadoop's `hadoop.job.ugi`. Unset by default.", in_cache_key=False, is_secret=True
+        "",
+        "Hadoop's `hadoop.job.ugi`. Unset by default.",
+        in_cache_key=False,
+        is_secret=True,
+        is_paddles=True,
     )
     download_cmd: str = setting(
         "cat",
         'A command that prints such a file. The default, "cat", uses hadoop.',
         check=values.download_cmd,
+        is_paddles=True,
     )
     last_batch: LastBatch = setting(
         "keep",
@@ -222,10 +239,10 @@ class Settings:
     )
     prefetch_batches: int = setting(
         2,
-        "How many batches other threads build ahead. 2 by default; 0 for none.",
+        "How many batches are built ahead, by as many threads, up to `thread_num`. 2 by default; "
+        "0 for none.",
         check=values.integer(0),
         in_cache_key=False,
-        alias="queue_num",
     )
     shuffle_buffer: int = setting(
         0,
@@ -286,12 +303,14 @@ class Settings:
         "message is filled up to 1 MiB.",
         check=values.send_batch_size,
         in_cache_key=False,
+        is_paddles=True,
     )
     fleet_send_sleep_seconds: float | None = setting(
         None,
         "A pause after each gRPC message to a peer. None by default.",
         check=values.optional(checks.seconds),
         in_cache_key=False,
+        is_paddles=True,
     )
     merge_size: int | None = setting(
         None,
@@ -300,14 +319,19 @@ class Settings:
         check=values.merge_size,
         accepts='int | Literal["any"]',
         in_cache_key=False,
+        is_paddles=True,
     )
     uid_slot: str = setting(
-        "", "The slot that holds the user id, for `shuffle_by_uid`.", in_cache_key=False
+        "",
+        "The slot that holds the user id, for `shuffle_by_uid`.",
+        in_cache_key=False,
+        is_paddles=True,
     )
     shuffle_by_uid: bool = setting(
         False,
         "Send all rows with the same uid to the same trainer. False by default.",
         in_cache_key=False,
+        is_paddles=True,
     )
     group_by: str | None = setting(
         None,
@@ -380,16 +404,12 @@ class Settings:
 
     def updated(self, changes: Mapping[str, object]) -> Self:
         declared = self._declared
-        aliases = {each.alias: name for name, each in declared.items() if each.alias}
         checked: dict[str, Any] = {}
-        for given, value in changes.items():
-            if (name := aliases.get(given, given)) not in declared:
-                nearest = get_close_matches(name, [*declared, *aliases], n=1, cutoff=0)[0]
+        for name, value in changes.items():
+            if name not in declared:
+                nearest = get_close_matches(name, declared, n=1, cutoff=0)[0]
                 raise ConfigError(f"there is no setting {name!r}; the nearest is {nearest!r}")
-            value = declared[name].check(given, value)
-            if name in checked and checked[name] != value:
-                raise ConfigError(f"{name} is given twice, under two names, and the values differ")
-            checked[name] = value
+            checked[name] = declared[name].check(name, value)
         if "use_var" in checked:
             checked["use_var"] = within_layout(checked["use_var"], self.use_var)
         return replace(self, **checked)

@@ -8,7 +8,7 @@ import public_api
 import pytest
 from checkout import ROOT
 
-from fleetfeed.dataset.options import AllOptions, Options
+from fleetfeed.dataset.options import AllOptions, Options, PaddleOptions
 
 each_module = pytest.mark.parametrize(
     "module",
@@ -26,7 +26,8 @@ def test_every_public_name_has_a_docstring(module):
 
 @each_module
 def test_every_public_name_is_in_the_reference(module):
-    pages = "".join(path.read_text() for path in (ROOT / "docs/reference").glob("*.md"))
+    paths = *(ROOT / "docs/reference").glob("*.md"), ROOT / "docs/paddle/reference.md"
+    pages = "".join(path.read_text() for path in paths)
     assert set(public_api.top_level(module)) <= set(re.findall(r"^::: (\S+)", pages, re.M))
 
 
@@ -38,5 +39,6 @@ def test_the_examples_print_what_they_show(module):
 
 
 def test_every_setting_is_described():
-    described = re.findall(r"^ +(\w+): \S", Options.__doc__ + AllOptions.__doc__, re.M)
+    docs = PaddleOptions.__doc__ + Options.__doc__ + AllOptions.__doc__
+    described = re.findall(r"^ +(\w+): \S", docs, re.M)
     assert sorted(described) == sorted(AllOptions.__annotations__)

@@ -146,7 +146,21 @@ def test_memory():
     assert np.array_equal(column(page.ds, "time"), column(in_memory, "time"))
 
 
-def test_cluster():
-    command, *shown = blocks("cluster.md", "console")[0].splitlines()
+@pytest.mark.parametrize("page", ["cluster.md", "faults.md"])
+def test_a_job_on_two_trainers(page):
+    command, *shown = blocks(page, "console")[0].splitlines()
     assert command == "$ fleetfeed launch -n 2 job.py"
-    assert sorted(launch(blocks("cluster.md", "python")[0]).splitlines()) == sorted(shown)
+    assert sorted(launch(blocks(page, "python")[0]).splitlines()) == sorted(shown)
+
+
+def test_paddles_names():
+    assert run("paddle/names.md").dataset.drop_zeros
+
+
+@pytest.mark.heavy
+def test_switching_a_paddle_program():
+    command, *shown = blocks("paddle/index.md", "console")[0].splitlines()
+    assert command == "$ FLAGS_enable_pir_api=0 python train.py"
+    script = [sys.executable, "-c", blocks("paddle/index.md", "python")[0]]
+    printed = subprocess.check_output(["env", "FLAGS_enable_pir_api=0", *script], text=True)
+    assert printed.splitlines() == shown

@@ -9,6 +9,7 @@ from fleetfeed.dataset.setting import declared_in
 from fleetfeed.dataset.settings import Settings
 
 POSITIONAL = ["batch_size", "thread_num", "use_var", "pipe_command"]
+QUEUE_NUM = "queue_num", "Paddle's name for `prefetch_batches`. -1 is the default.", "int | None"
 MODULE = '''\
 """The settings as users pass them. `make options` writes this from their declarations."""
 
@@ -26,7 +27,17 @@ from fleetfeed.dataset.setting_values import (
 )
 
 
-class Options(TypedDict, total=False):
+class PaddleOptions(TypedDict, total=False):
+    """The settings that only Paddle's programs and files need. They are passed like any other.
+
+    Attributes:
+{}
+    """
+
+{}
+
+
+class Options(PaddleOptions, total=False):
     """The settings that `init` takes as keywords, as `read` and `update_settings` do.
 
     Attributes:
@@ -61,18 +72,20 @@ def annotations() -> dict[str, str]:
     }
 
 
-def docs_and_types(names: list[str]) -> tuple[str, str]:
+def docs_and_types(names: list[str], *more: tuple[str, str, str]) -> tuple[str, str]:
     declared, kinds, entries = declared_in(PaddleSettings), annotations(), []
     for name in names:
         each = declared[name]
         entries.append((name, each.doc, each.accepts or kinds[name]))
-        if each.alias:
-            entries.append((each.alias, f"Paddle's name for `{name}`.", kinds[name]))
+    entries += more
     wrapper = textwrap.TextWrapper(100, " " * 8, " " * 12, break_on_hyphens=False)
     docs = (wrapper.fill(f"{name}: {doc}".replace("\\", "\\\\")) for name, doc, _ in entries)
     return "\n".join(docs), "\n".join(f"    {name}: {kind}" for name, _, kind in entries)
 
 
 if __name__ == "__main__":
-    keywords = [name for name in declared_in(PaddleSettings) if name not in POSITIONAL]
-    print(MODULE.format(*docs_and_types(keywords), *docs_and_types(POSITIONAL)), end="")
+    declared = declared_in(PaddleSettings)
+    paddles = [name for name in declared if declared[name].is_paddles]
+    keywords = [name for name in declared if name not in (*POSITIONAL, *paddles)]
+    parts = docs_and_types(paddles, QUEUE_NUM), docs_and_types(keywords), docs_and_types(POSITIONAL)
+    print(MODULE.format(*(text for part in parts for text in part)), end="")

@@ -1,18 +1,25 @@
-"""What the launcher that started this process says of it. docs/launchers.md has the precedence."""
+"""What the launcher that started this process says of it. docs/cluster.md has the precedence."""
 
 import os
 import re
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from fleetfeed.client.bootstrap import process_group, terminal
+from fleetfeed.client.bootstrap import endpoint, process_group, terminal
 from fleetfeed.errors import ConfigError
 
 # Slurm numbers the batch script and an interactive shell as steps from here on.
 _SLURM_SPECIAL_STEPS = 0xFFFFFFF0
+_PADDLE_FLEETS = (
+    "paddle.distributed.fleet",
+    "paddle.incubate.distributed.fleet.collective",
+    "paddle.incubate.distributed.fleet.parameter_server.distribute_transpiler",
+    "paddle.incubate.distributed.fleet.parameter_server.pslib",
+)
 
 
 @dataclass(frozen=True)
@@ -94,16 +101,45 @@ def _torch() -> Launch | None:
 
 
 def _paddle() -> Launch | None:
+    if fleet := _paddles_fleet():  # Its role maker may have been given its place in code.
+        if fleet.is_server():
+            raise ConfigError(
+                "this is a parameter server, and only Paddle's trainers join the fleet"
+            )
+        found = fleet.worker_index(), fleet.worker_num()
+        trainers, servers = fleet.worker_endpoints(), fleet.server_endpoints()
+        return _paddle_launch(*found, ",".join(trainers or ()), ",".join(servers or ()))
     if (role := _text("TRAINING_ROLE")) not in ("", "TRAINER") and _text("PADDLE_TRAINERS_NUM"):
         raise ConfigError(f"TRAINING_ROLE is {role}, and only Paddle's trainers join the fleet")
-    if not (found := _rank_and_size("Paddle", "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM")):
+    if not (place := _rank_and_size("Paddle", "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM")):
         return None
-    # Their ports are Paddle's own, but tell this job from others.
-    endpoints = _text("PADDLE_TRAINER_ENDPOINTS")
-    hosts = [endpoint.rpartition(":")[0].strip("[]") for endpoint in endpoints.split(",")]
-    one_machine = bool(endpoints) and len(set(hosts)) == 1
+    endpoints = _text("PADDLE_TRAINER_ENDPOINTS"), _text("PADDLE_PSERVERS_IP_PORT_LIST")
+    return _paddle_launch(*place, *endpoints)
+
+
+def _paddles_fleet() -> Any:
+    """The one that has been initialised for several trainers, if any."""
+    for name in _PADDLE_FLEETS:
+        fleet: Any = getattr(sys.modules.get(name), "fleet", None)
+        if getattr(fleet, "_role_maker", None) and fleet.worker_num() > 1:
+            return fleet
+    return None
+
+
+def _paddle_launch(rank: int, world_size: int, trainers: str, servers: str) -> Launch:
+    """The endpoints' ports are Paddle's own, but tell this job from others."""
+    hosts = _hosts_of(trainers)
+    if trainers:
+        one_machine = len(set(hosts)) == 1
+    else:  # Then only servers that no other host could reach tell.
+        one_machine = bool(servers) and all(map(endpoint.is_loopback, _hosts_of(servers)))
     one_machine &= _text("PADDLE_NNODES") in ("", "1")
-    return Launch("Paddle", *found, one_machine, endpoints or _text("PADDLE_MASTER"), hosts[0])
+    job = (trainers or _text("PADDLE_MASTER")) + servers
+    return Launch("Paddle", rank, world_size, one_machine, job, hosts[0])
+
+
+def _hosts_of(endpoints: str) -> list[str]:
+    return [each.rpartition(":")[0].strip("[]") for each in endpoints.split(",")]
 
 
 def _open_mpi() -> Launch | None:

@@ -1,4 +1,4 @@
-"""A place in an epoch, and the state that stores it. docs/resuming.md has the rules and format."""
+"""A place in an epoch, and the state that stores it. docs/formats.md has the format."""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The file of saved features. docs/serving.md describes the format."""
+"""The file of saved features. docs/formats.md describes the format."""
 
 import hashlib
 import io

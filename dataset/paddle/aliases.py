@@ -1,19 +1,17 @@
-"""Paddle's underscored names, each a thin alias. docs/paddle.md lists them."""
+"""Paddle's underscored names, each a thin alias. docs/paddle/names.md lists them."""
 
 import os
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from fleetfeed.common import checks
+from fleetfeed.dataset.paddle.attributes import Attributes
 from fleetfeed.dataset.paddle.generator_check import check_generator
+from fleetfeed.dataset.paddle.refusals import refuse
 from fleetfeed.dataset.schema.variables import variable_list
-from fleetfeed.errors import ConfigError
 
 
-class BaseAliases:
-    update_settings: Callable[..., None]
-
+class BaseAliases(Attributes):
     def _set_batch_size(self, batch_size: int) -> None:
         """Stands for `update_settings(batch_size=...)`."""
         self.update_settings(batch_size=batch_size)
@@ -47,10 +45,8 @@ class BaseAliases:
         self.update_settings(download_cmd=download_cmd)
 
     def _set_use_ps_gpu(self, use_ps_gpu: object) -> None:
-        """Only warns, if true: the data stays on the CPU."""
-        if use_ps_gpu:
-            message = "fleetfeed has no GPU parameter server: the data stays on the CPU"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        """Stands for assigning `use_ps_gpu`."""
+        self.use_ps_gpu = use_ps_gpu
 
     def _check_use_var_with_data_generator(
         self, var_list: Iterable[Any], data_generator_class: Any, test_file: str | os.PathLike[str]
@@ -61,10 +57,7 @@ class BaseAliases:
 
     def _prepare_to_run(self) -> NoReturn:
         """The first thing that Paddle's executor asks of a dataset."""
-        raise ConfigError(
-            "Paddle's executor reads only its own datasets: in place of exe.train_from_dataset("
-            "program, dataset), call fleetfeed.paddle.train_from_dataset(exe, program, dataset)"
-        )
+        refuse("executor", "call fleetfeed.paddle.train_from_dataset(exe, program, dataset)")
 
 
 class InMemoryAliases(BaseAliases):
@@ -74,7 +67,7 @@ class InMemoryAliases(BaseAliases):
 
     def _set_feed_type(self, data_feed_type: str) -> None:
         """Stands for `update_settings(data_feed_type=...)`."""
-        self.update_settings(data_feed_type=data_feed_type)
+        self.data_feed_type = data_feed_type
 
     def _set_queue_num(self, queue_num: int) -> None:
         """Stands for `update_settings(queue_num=...)`."""
@@ -102,7 +95,7 @@ class InMemoryAliases(BaseAliases):
 
     def _set_merge_by_lineid(self, merge_size: int = 2) -> None:
         """Stands for `update_settings(merge_size=...)`, where 0 means "any"."""
-        self.update_settings(merge_size=checks.integer("merge_size", merge_size, 0) or "any")
+        self.merge_size = checks.integer("merge_size", merge_size, 0) or "any"
 
     def _set_shuffle_by_uid(self, enable_shuffle_uid: bool) -> None:
         """Stands for `update_settings(shuffle_by_uid=...)`."""
@@ -110,7 +103,7 @@ class InMemoryAliases(BaseAliases):
 
     def _set_fea_eval(self, record_candidate_size: int, fea_eval: bool = True) -> None:
         """Stands for `update_settings(fea_eval=..., candidate_size=...)`."""
-        size = {"candidate_size": record_candidate_size} if fea_eval else {}
+        size: Any = {"candidate_size": record_candidate_size} if fea_eval else {}
         self.update_settings(fea_eval=fea_eval, **size)
 
     def _set_enable_pv_merge(self, enable_pv_merge: bool) -> None:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from fleetfeed.common import checks
-from fleetfeed.dataset.base import Dataset
 from fleetfeed.dataset.fleets import process_peers
 from fleetfeed.dataset.formats.instant_writer import write_records
 from fleetfeed.dataset.paddle.aliases import BaseAliases
+from fleetfeed.dataset.paddle.refusals import guard_data_loader
 from fleetfeed.dataset.paddle.settings import PaddleSettings
 from fleetfeed.dataset.schema.variables import variable_list
 from fleetfeed.dataset.setting_values import UseVar
@@ -16,7 +17,7 @@ from fleetfeed.dataset.settings import BINARY_FEED
 from fleetfeed.dataset.streaming import StreamDataset
 
 
-class DatasetBase(Dataset, BaseAliases):
+class DatasetBase(BaseAliases):
     """The settings and the input files, which every kind of dataset has.
 
     Use a subclass: `InMemoryDataset`, `QueueDataset` or `FileInstantDataset`.
@@ -26,8 +27,17 @@ class DatasetBase(Dataset, BaseAliases):
         True
     """
 
-    _settings: PaddleSettings
     _defaults = PaddleSettings()
+
+    def __init__(self) -> None:
+        super().__init__()
+        guard_data_loader()
+
+    @property
+    def dataset(self) -> Any:
+        """Stands for the object within Paddle's dataset, and has its `get_*` methods."""
+        names = (name for name in dir(type(self)) if name.startswith("get_"))
+        return SimpleNamespace(**{name: getattr(self, name) for name in names})
 
     def get_thread_num(self) -> int:
         """Returns the setting `thread_num`."""

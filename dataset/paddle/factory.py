@@ -1,15 +1,17 @@
 """The classes of `paddle.base`: the same datasets, with `set_*` names and batches of 32."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NoReturn
 
 from fleetfeed.common import checks
+from fleetfeed.dataset.fleets import peers_of, process_fleet
 from fleetfeed.dataset.paddle.datasets import DatasetBase, FileInstantDataset, QueueDataset
 from fleetfeed.dataset.paddle.in_memory import InMemoryDataset
 from fleetfeed.errors import ConfigError
 
 
-class _Legacy(DatasetBase):
+class LegacyDataset(DatasetBase):
     def __init__(self) -> None:
         super().__init__()
         self._settings = replace(self._settings, batch_size=32)
@@ -23,8 +25,13 @@ class _Legacy(DatasetBase):
     set_download_cmd = DatasetBase._set_download_cmd
     desc = DatasetBase.get_data_feed_desc
 
+    def set_so_parser_name(self, so_parser_name: str) -> None:
+        """Raises `ConfigError`, unless the name is empty."""
+        if so_parser_name:
+            raise ConfigError("a parser library is not supported: set data_format or pipe_command")
 
-class _LegacyInMemoryDataset(_Legacy, InMemoryDataset):
+
+class LegacyInMemoryDataset(LegacyDataset, InMemoryDataset):
     set_feed_type = InMemoryDataset._set_feed_type
     set_queue_num = InMemoryDataset._set_queue_num
     set_parse_ins_id = InMemoryDataset._set_parse_ins_id
@@ -41,12 +48,30 @@ class _LegacyInMemoryDataset(_Legacy, InMemoryDataset):
     set_generate_unique_feasigns = InMemoryDataset._set_generate_unique_feasigns
     generate_local_tables_unlock = InMemoryDataset._generate_local_tables_unlock
 
+    @property
+    def trainer_num(self) -> int:
+        """The size of this process's fleet."""
+        return self.get_trainer_num()
+
+    @trainer_num.setter
+    def trainer_num(self, count: int) -> None:
+        if count not in (-1, size := peers_of(process_fleet(), None).world_size):
+            raise ConfigError(f"trainer_num is the size of the fleet, which is {size}, not {count}")
+
+    def _set_trainer_num(self, trainer_num: int) -> None:
+        """Stands for assigning `trainer_num`."""
+        self.trainer_num = trainer_num
+
+    def set_graph_config(self, config: object) -> NoReturn:
+        """Raises `ConfigError`: the rows of graph training come from Paddle's own walks."""
+        raise ConfigError("GPU graph training needs Paddle's own dataset: leave install() out")
+
 
 class _CannotShuffle(ConfigError, NotImplementedError):
     """Paddle raises NotImplementedError here, which scripts may catch."""
 
 
-class _LegacyQueueDataset(_Legacy, QueueDataset):
+class LegacyQueueDataset(LegacyDataset, QueueDataset):
     def local_shuffle(self, *arguments: object, **keywords: object) -> NoReturn:
         """Raises `ConfigError`, because only an `InMemoryDataset` can shuffle rows."""
         raise _CannotShuffle("a dataset that streams cannot shuffle: use an InMemoryDataset")
@@ -54,19 +79,18 @@ class _LegacyQueueDataset(_Legacy, QueueDataset):
     global_shuffle = slots_shuffle = set_fea_eval = local_shuffle
 
 
-class _LegacyFileInstantDataset(_LegacyQueueDataset, FileInstantDataset):
+class LegacyFileInstantDataset(LegacyQueueDataset, FileInstantDataset):
     pass
-
-
-_CLASSES: dict[str, type[DatasetBase]] = {
-    "InMemoryDataset": _LegacyInMemoryDataset,
-    "QueueDataset": _LegacyQueueDataset,
-    "FileInstantDataset": _LegacyFileInstantDataset,
-}
 
 
 class DatasetFactory:
     """Makes datasets by name, as `paddle.base.DatasetFactory` does."""
+
+    _classes: Mapping[str, type[DatasetBase]] = {
+        "InMemoryDataset": LegacyInMemoryDataset,
+        "QueueDataset": LegacyQueueDataset,
+        "FileInstantDataset": LegacyFileInstantDataset,
+    }
 
     def create_dataset(self, datafeed_class: str = "QueueDataset") -> Any:
         """Returns a new dataset that has batches of 32 and Paddle's legacy `set_*` methods.
@@ -81,4 +105,4 @@ class DatasetFactory:
             >>> ds = ff.DatasetFactory().create_dataset("InMemoryDataset")
             >>> ds.set_batch_size(64)
         """
-        return _CLASSES[checks.choice("datafeed_class", datafeed_class, _CLASSES)]()
+        return self._classes[checks.choice("datafeed_class", datafeed_class, self._classes)]()

@@ -10,6 +10,8 @@ from fleetfeed.dataset.schema.strings import are_strings
 from fleetfeed.dataset.schema.variables import dtype_of
 from fleetfeed.errors import ConfigError
 
+_Tensor = getattr(paddle.base.core, "DenseTensor", None) or paddle.base.core.LoDTensor  # In 2.6.
+
 
 def plain_program(program: Any) -> Any:
     if program is None:
@@ -29,6 +31,12 @@ def dtypes_of(program: Any) -> dict[str, str]:
     return {name: dtype_of(variable) for name, variable in inputs_of(program).items()}
 
 
+def entries_of(batch: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A feed has no attributes, so group offsets are an entry, unless a slot has that name."""
+    offsets = getattr(batch, "group_offsets", None)
+    return batch if offsets is None else {"group_offsets": offsets, **batch}
+
+
 def feed_of(
     batch: Mapping[str, Any], dtypes: Mapping[str, str] | None, place: Any
 ) -> dict[str, Any]:
@@ -46,7 +54,7 @@ def feed_of(
             values = values[:, None]
         if dtypes and values.dtype != dtypes[name]:
             values = _cast(name, values, dtypes[name])
-        feed[name] = tensor = paddle.base.core.DenseTensor()
+        feed[name] = tensor = _Tensor()
         tensor.set(values, place or paddle.CPUPlace())
         tensor.set_lod(lod)
     return feed

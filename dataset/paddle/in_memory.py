@@ -49,7 +49,7 @@ class InMemoryDataset(DatasetBase, JoiningDataset, InMemoryAliases):
         """Forms page views, and starts phase 1 unless a phase is set.
 
         After a global shuffle they are whole already. Without `enable_pv_merge`, this is a
-        `local_shuffle`. The guide to groups has an example.
+        `local_shuffle`.
         """
         if not self._settings.enable_pv_merge:
             self.local_shuffle()
@@ -186,7 +186,7 @@ class InMemoryDataset(DatasetBase, JoiningDataset, InMemoryAliases):
             self._state.update(shard=samples, cursor=Cursor(Position()), pending=None)
 
     def set_date(self, date: str) -> None:
-        """Stores a date for `get_date`. It has no other effect, and exists for Paddle's scripts.
+        """Sets the date that Paddle's dataset gets with the rows, for PS-GPU.
 
         Args:
             date: In the form YYYYMMDD.
@@ -204,6 +204,16 @@ class InMemoryDataset(DatasetBase, JoiningDataset, InMemoryAliases):
     def get_date(self) -> str | None:
         """Returns the date passed to `set_date`, or None."""
         return self._date
+
+    @property
+    def gen_uni_feasigns(self) -> bool:
+        """Whether `_set_generate_unique_feasigns` has turned the counting of ids on."""
+        return self._id_shards is not None
+
+    @property
+    def local_shard_num(self) -> int | None:
+        """The `shard_num` of that call."""
+        return self._id_shards
 
     def _set_generate_unique_feasigns(self, generate_uni_feasigns: bool, shard_num: int) -> None:
         """Turns `_generate_local_tables_unlock` on or off, and sets its default `shard_num`."""

@@ -16,6 +16,10 @@ _LEAST_KEPT_FLOAT = 1e-6
 _ENDS_A_WORD = re.compile("[ \n\0]")
 
 
+class ZerosAtRisk(DataError):
+    pass
+
+
 @dataclass(frozen=True)
 class LineSlot:
     name: str
@@ -72,7 +76,9 @@ def real_rows(batch: Mapping[str, Any]) -> int:
     return int(batch.mask.sum()) if hasattr(batch, "mask") else size_of(batch)
 
 
-def _require_readable(slot: LineSlot, values: NDArray[Any], offsets: NDArray[np.int64], loses_zeros: bool) -> None:
+def _require_readable(
+    slot: LineSlot, values: NDArray[Any], offsets: NDArray[np.int64], loses_zeros: bool
+) -> None:
     cure = "set drop_zeros=True, which gives the rows that Paddle's InMemoryDataset would"
     lengths = offsets[1:] - offsets[:-1]
     if not lengths.all():
@@ -82,7 +88,7 @@ def _require_readable(slot: LineSlot, values: NDArray[Any], offsets: NDArray[np.
         is_lost = np.abs(real.astype(np.float64)) < _LEAST_KEPT_FLOAT
         is_put_back = (real == 0) & (lengths == 1).repeat(lengths)
         if (is_lost & ~is_put_back).any():
-            raise DataError(f"Paddle would remove this slot's zeros: {cure}", slot=slot.name)
+            raise ZerosAtRisk(f"Paddle would remove this slot's zeros: {cure}", slot=slot.name)
 
 
 def _words(batch: Any, name: str) -> list[bytes]:

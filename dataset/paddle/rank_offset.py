@@ -1,4 +1,4 @@
-"""The matrix of ranks that a batch of Paddle's page views has. docs/groups.md defines it."""
+"""The matrix of ranks in a batch of Paddle's page views. docs/paddle/names.md defines it."""
 
 import numpy as np
 from numpy.typing import NDArray

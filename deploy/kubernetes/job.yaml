@@ -1,4 +1,4 @@
-# It needs the Secret `fleetfeed`, which docs/kubernetes.md creates.
+# It needs the Secret `fleetfeed`, which docs/cluster.md creates.
 apiVersion: batch/v1
 kind: Job
 metadata:

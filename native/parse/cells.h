@@ -1,5 +1,5 @@
 // What a cell means: a value, a list of them, or a slot's default. Every format with names finds
-// its cells, and leaves their meaning to this. docs/slots.md has the rules.
+// its cells, and leaves their meaning to this. docs/formats.md has the rules.
 #pragma once
 
 #include "parse/lists.h"

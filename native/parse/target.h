@@ -1,4 +1,4 @@
-// What a slot and the settings say about reading cells. docs/slots.md has the rules.
+// What a slot and the settings say about reading cells. docs/formats.md has the rules.
 #pragma once
 
 #include <optional>

@@ -3,12 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fleetfeed import _moved
+from fleetfeed import _moved, _zlib
 from fleetfeed.dataset.paddle.generator import MultiSlotDataGenerator, MultiSlotStringDataGenerator
 from fleetfeed.errors import ConfigError, DataError, FleetError, FleetFeedError, ShuffleInDoubt
 
-__version__ = "0.8.0"
+__version__ = "0.9.0"
 _moved.install()
+_zlib.mend()
 
 __all__ = [
     "ALONE",

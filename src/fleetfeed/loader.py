@@ -1,4 +1,4 @@
-"""The loader: one position, which each pass begins at and moves. docs/resuming.md has the rules.
+"""The loader: one position, which each pass begins at and moves. docs/training.md has the rules.
 
 A resume is `load_state_dict`, which moves the `Tracker` to the saved `Position`, and then an
 ordinary pass. The dataset's `Epochs` put the rows in that epoch's order, check them against the

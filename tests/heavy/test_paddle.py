@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from checkout import ROOT, SUPPORT
+from checkout import PADDLE_2, ROOT, SUPPORT
 from paddle_cases import batches_of, write_files
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(300)]
@@ -131,3 +131,14 @@ def test_both_import_together_in_either_order(modules):
     script = "; ".join(imports[name] for name in modules.split(", "))
     script += "; import fleetfeed; print(fleetfeed.QueueDataset()._desc())"
     assert b"MultiSlotDataFeed" in subprocess.check_output([sys.executable, "-c", script])
+
+
+@pytest.mark.parametrize(("version", "path"), [("2.6.2", PADDLE_2), ("3.3.1", "")], ids="23")
+def test_installed_programs_train_to_paddles_weights(tmp_path, version, path):
+    out = subprocess.check_output(
+        [sys.executable, SUPPORT / "paddle_install_checks.py"],
+        cwd=tmp_path,
+        env={**os.environ, "FLAGS_enable_pir_api": "0", "PYTHONPATH": path, "OMP_NUM_THREADS": "1"},
+        text=True,
+    )
+    assert f"checked on {version}" in out

@@ -4,6 +4,7 @@ graph mode is fixed when Paddle is imported."""
 import contextlib
 import io
 import os
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -58,8 +59,10 @@ def check_variables_and_feeds(folder, pir):
     assert dense.tolist() == [row[4] for row in rows[:16]]
     assert ff.paddle.to_feed(batch)["tags"].lod() == [batch["tags"].offsets.tolist()]
     if not pir:  # With PIR, the method fails before it looks at any dataset.
-        with pytest.raises(ff.ConfigError, match=r"call fleetfeed\.paddle\.train_from_dataset"):
+        with pytest.raises(ff.ConfigError, match=r"install\(\)`, or call fleetfeed\.paddle\.train"):
             exe.train_from_dataset(program, dataset)
+    with pytest.raises(ff.ConfigError, match=r"DataLoader reads only its own .*install\(\)"):
+        paddle.base.io.DataLoader.from_dataset(dataset, [paddle.CPUPlace()])
 
     paddle.disable_static()
     tensors = ff.paddle.to_tensors(batch)
@@ -170,21 +173,21 @@ def test_with_pir_on_and_off(with_paddle, check):
 
 
 def shuffle_with_paddles_fleet(paths):
-    os.environ.update(
-        TRAINING_ROLE="TRAINER",
-        PADDLE_TRAINER_ID=str(own_rank()),
-        PADDLE_TRAINERS_NUM="2",
-        PADDLE_TRAINER_ENDPOINTS="127.0.0.1:1,127.0.0.1:2",
-        PADDLE_PSERVERS_IP_PORT_LIST="127.0.0.1:3",
-        PADDLE_PORT="3",
-        POD_IP="127.0.0.1",
-        PADDLE_WITH_GLOO="0",
-    )
+    """Nothing but Paddle's role maker tells this process its place, or where the other is."""
+    rank = own_rank()
+    for name in [name for name in os.environ if name.startswith("FLEETFEED_")]:
+        del os.environ[name]
+    os.environ["TMPDIR"], tempfile.tempdir = os.path.dirname(paths[0]), None
     static_paddle()
     from paddle.distributed import fleet
 
-    fleet.init()
+    place = {"current_id": rank, "worker_num": 2, "server_endpoints": ["127.0.0.1:3"]}
+    fleet.init(
+        fleet.UserDefinedRoleMaker(role=fleet.Role.WORKER, path=os.environ["TMPDIR"], **place)
+    )
     dataset = loaded(fleet.util.get_file_shard(paths))
+    with pytest.raises(ff.ConfigError, match="one of several trainers"):
+        dataset.global_shuffle()
     dataset.global_shuffle(fleet, seed=7)
     return rows_of(dataset), dataset.get_memory_data_size(fleet.fleet)
 

@@ -20,7 +20,7 @@ def trainer_of(job):
 
 
 def job_running(*command):
-    """The shipped job with what docs/kubernetes.md tells a user to change."""
+    """The shipped job with what docs/cluster.md tells a user to change."""
     job = shipped_job()
     trainer_of(job).update(command=command, volumeMounts=[{"name": "work", "mountPath": "/work"}])
     volume = {"name": "work", "persistentVolumeClaim": {"claimName": "work"}}

@@ -24,7 +24,7 @@ import fleetfeed as ff
 from fleetfeed import cli
 
 LIMIT = 16 * MIB
-BUFFERS = 56 * MIB  # With the interpreter, the 100 MB that docs/spilling.md allows.
+BUFFERS = 56 * MIB  # With the interpreter, the 100 MB that docs/memory.md allows.
 # A row has 40 ids and 8 strings that no other has, and a wide slot. A user has about 110 rows.
 ROWS, IDS, NAMES, WIDTH = 110_000, 40, 8, 256
 SLOTS = [

@@ -25,8 +25,14 @@ WITHOUT_ROWS = {
         _set_merge_by_sid _set_parse_content _set_parse_ins_id _set_parse_logkey _set_pipe_command
         _set_pv_batch_size _set_queue_num _set_rank_offset _set_shuffle_by_uid _set_thread
         _set_uid_slot _set_use_ps_gpu _set_use_var""",
+    "is a setting, as an attribute": " ".join(
+        name
+        for name in dir(ff.QueueDataset)
+        if isinstance(getattr(ff.QueueDataset, name), property) and name[0] != "_"
+    ),
     "gives what an earlier call noted": """
-        get_skipped_lines QueueDataset.get_left_out_size Loader.epoch""",
+        get_skipped_lines QueueDataset.get_left_out_size Loader.epoch gen_uni_feasigns
+        local_shard_num""",
     "makes an empty dataset": """
         fleetfeed.DatasetBase fleetfeed.DatasetFactory fleetfeed.FileInstantDataset
         fleetfeed.InMemoryDataset fleetfeed.QueueDataset""",

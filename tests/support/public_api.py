@@ -14,7 +14,7 @@ from checkout import ROOT
 # These are public, but are reached through other objects.
 _UNLISTED = {
     "fleetfeed.client.fleet": ["FleetUtil"],
-    "fleetfeed.dataset.options": ["AllOptions", "Options"],
+    "fleetfeed.dataset.options": ["AllOptions", "Options", "PaddleOptions"],
 }
 MODULES = ["fleetfeed", "fleetfeed.metrics", "fleetfeed.prometheus", *_UNLISTED]
 HEAVY_MODULES = ["fleetfeed.paddle", "fleetfeed.torch"]

@@ -73,16 +73,13 @@ def test_the_factory_makes_queues_with_batches_of_32(tmp_path):
         ff.DatasetFactory().create_dataset("BoxPSDataset")
 
 
-def test_the_date_is_checked_and_kept_and_the_gpu_declined():
+def test_the_date_is_checked_and_kept():
     dataset = ff.InMemoryDataset()
     dataset.set_date("20240229")
     for wrong in "20230229", "2024-1-1", "2024011", 20240101:
         with pytest.raises(ff.ConfigError, match="YYYYMMDD"):
             dataset.set_date(wrong)
     assert dataset.get_date() == "20240229"
-    dataset._set_use_ps_gpu(False)
-    with pytest.warns(RuntimeWarning, match="stays on the CPU"):
-        dataset._set_use_ps_gpu(True)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The model of a Loader, from docs/loader.md and docs/resuming.md."""
+"""The model of a Loader, from docs/training.md."""
 
 from collections import namedtuple
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""How docs/training.md cuts rows into batches, and how docs/resuming.md moves a position."""
+"""How docs/training.md cuts rows into batches, and moves a position."""
 
 import json
 from collections import namedtuple

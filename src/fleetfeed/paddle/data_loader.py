@@ -1,0 +1,43 @@
+"""What `DataLoader.from_dataset` returns for one of our datasets."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import paddle
+
+from fleetfeed.dataset.paddle.feed import entries_of, feed_of
+
+
+class DatasetLoader:
+    """Each step is a list with a feed for each place. As in Paddle, it is its own iterator."""
+
+    def __init__(self, dataset: Any, places: Any, drop_last: bool) -> None:
+        given = places if isinstance(places, (list, tuple)) else [places]
+        self._places = [paddle.base.framework._get_paddle_place(place) for place in given]
+        self._dataset, self._drop_last = dataset, drop_last
+        self._steps: Iterator[list[dict[str, Any]]] = iter(())
+
+    def __call__(self) -> "DatasetLoader":
+        return self
+
+    def __iter__(self) -> "DatasetLoader":
+        self._steps = self._read(iter(self._dataset))
+        return self
+
+    def __next__(self) -> list[dict[str, Any]]:
+        return next(self._steps)
+
+    def _read(self, batches: Iterator[Any]) -> Iterator[list[dict[str, Any]]]:
+        settings = self._dataset._settings
+        least = settings.batching.size if self._drop_last else 1
+        kept = (batch for batch in batches if _count(batch) >= least)
+        while step := list(islice(kept, len(self._places))):
+            if len(step) == len(self._places) or not self._drop_last:
+                pairs = zip(step, self._places, strict=False)
+                yield [feed_of(entries_of(batch), None, place) for batch, place in pairs]
+
+
+def _count(batch: Any) -> int:
+    """Of what `batch_size` counts."""
+    return int(batch.size if batch.group_offsets is None else len(batch.group_offsets) - 1)
