@@ -235,6 +235,7 @@ class Dataset(ABC):
         """Finds each column's count, mean, deviation, bounds and quantiles.
 
         It reads the rows once, and again if values crowd together or the columns are very many.
+        Here and in `build_vocabulary`, `ff.negatives` draws with the seed 0 and the epoch 0.
 
         Args:
             slots: A name or an expression, a list of them, a mapping from new names to them, or

@@ -142,7 +142,7 @@ class _Compiler(Nodes):
 
     def col(self, name: str) -> Term:
         if (variable := self.schema.variables.get(name)) is None:
-            advice = "an expression reads slots, and never a feature"
+            advice = "an expression reads slots, and never a feature, so declare or join it first"
             if nearest := get_close_matches(name, self.schema.variables, n=1):
                 advice = f"the nearest is {nearest[0]!r}"
             elif not self.schema.variables:

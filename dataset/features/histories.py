@@ -44,7 +44,8 @@ def later_rows(nodes: Nodes) -> Term:
 def _require_groups(nodes: Nodes) -> None:
     if nodes.stored.members is None and not nodes.is_request:
         raise ConfigError(
-            "the rows are not in groups, which need the setting group_by and then a shuffle"
+            "the rows are not in groups, which need the setting group_by and then a shuffle: read "
+            "them through a Loader, or call global_shuffle first"
         )
 
 

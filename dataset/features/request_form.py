@@ -186,6 +186,7 @@ class RequestForm:
             + (" lacks" if columns == [name] else f" lacks, and has not all of {columns} either")
             + (f"; it has {nearest[0]!r}" if nearest else "")
             + (". For the slot's default, pass None" if defaults else "")
+            + ". To leave out the features that read it, call select"
         )
 
     def _require_rivals(self, slot: Variable) -> None:

@@ -171,7 +171,10 @@ def computed_for_batch(
     names = list(dict.fromkeys([*names_read(expressions.values()), *filter(None, [order_by])]))
     for name in names:
         if name not in batch:
-            raise ConfigError(f"the features read the slot {name!r}, which the batch lacks")
+            raise ConfigError(
+                f"the features read the slot {name!r}, which the batch lacks: add it, or leave "
+                "those features out with select"
+            )
         if name in batch._computed:
             raise ConfigError(f"{name!r} is a feature already, computed by the batch's dataset")
     slots = {name: batch[name] for name in names}

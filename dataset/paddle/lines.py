@@ -16,8 +16,8 @@ _LEAST_KEPT_FLOAT = 1e-6
 _ENDS_A_WORD = re.compile("[ \n\0]")
 
 
-class ZerosAtRisk(DataError):
-    pass
+class ZerosWouldBeLost(DataError):
+    """Paddle's QueueDataset could still take these rows."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _require_readable(
         is_lost = np.abs(real.astype(np.float64)) < _LEAST_KEPT_FLOAT
         is_put_back = (real == 0) & (lengths == 1).repeat(lengths)
         if (is_lost & ~is_put_back).any():
-            raise ZerosAtRisk(f"Paddle would remove this slot's zeros: {cure}", slot=slot.name)
+            raise ZerosWouldBeLost(f"Paddle would remove this slot's zeros: {cure}", slot=slot.name)
 
 
 def _words(batch: Any, name: str) -> list[bytes]:

@@ -41,7 +41,8 @@ class SlotProfile:
     """What `profile` found in one slot or feature, on all trainers.
 
     If a feature replaces the slot of its name, these are the figures of the stored values, with
-    that feature's `unknown`.
+    that feature's `unknown`. A slot of over 64 floats is taken as one vector, whose values are
+    counted to three digits.
 
     Attributes:
         name: The slot's or the feature's.

@@ -23,7 +23,7 @@ _Given = Cell | Time | np.generic
 
 @dataclass(frozen=True, init=False, repr=False)
 class Slot:
-    """Declares one feature of a row.
+    """Declares one field of a row.
 
     Args:
         name: The slot's key in a batch.

@@ -37,6 +37,11 @@ def test_the_suffix_decides_the_format(tmp_path, name, stream):
         assert numbers_in(files, stream=stream) == [1, 2]
 
 
+def test_a_table_is_not_taken_for_a_list_of_files():
+    with pytest.raises(ff.ConfigError, match="a table goes to set_data"):
+        numbers_in({"a.csv": [1]})
+
+
 def test_a_format_is_never_guessed(tmp_path):
     for name in "a.csv", "a.ndjson":
         WRITERS[name](tmp_path / name)

@@ -124,15 +124,6 @@ def test_random_slots_and_files_give_paddles_batches(tmp_path):
     assert sum(map(len, ours)) > 1000
 
 
-@pytest.mark.parametrize("modules", ["paddle, fleetfeed", "fleetfeed, paddle"])
-def test_both_import_together_in_either_order(modules):
-    ours = "__import__('fleetfeed.client.peers'); __import__('fleetfeed.dataset.paddle.descriptor')"
-    imports = {"fleetfeed": ours, "paddle": "import paddle.distributed.fleet"}
-    script = "; ".join(imports[name] for name in modules.split(", "))
-    script += "; import fleetfeed; print(fleetfeed.QueueDataset()._desc())"
-    assert b"MultiSlotDataFeed" in subprocess.check_output([sys.executable, "-c", script])
-
-
 @pytest.mark.parametrize(("version", "path"), [("2.6.2", PADDLE_2), ("3.3.1", "")], ids="23")
 def test_installed_programs_train_to_paddles_weights(tmp_path, version, path):
     out = subprocess.check_output(

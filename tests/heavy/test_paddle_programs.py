@@ -134,6 +134,8 @@ def check_training(folder, pir):
     pooled = vectors.sum(axis=1) if pir else paddle.static.nn.sequence_pool(vectors, "sum")
     loss = paddle.mean((paddle.static.nn.fc(pooled, 1) - label) ** 2)
     paddle.optimizer.Adamax(0.05).minimize(loss)
+    steps = paddle.create_parameter([1], "float32", is_bias=True)
+    paddle.assign(steps + 1, steps)  # A metric, though it comes after the optimizer.
     exe = paddle.static.Executor(paddle.CPUPlace())
     exe.run(paddle.static.default_startup_program())
     slots = [words, label, ff.Slot("not_in_the_program", "int64")]
@@ -150,7 +152,7 @@ def check_training(folder, pir):
 
     untrained = stored()
     before = losses(ff.paddle.infer_from_dataset)
-    assert stored() == untrained
+    assert stored() == {**untrained, steps.name: [20]}
     assert len(before) == 2
     assert losses(ff.paddle.infer_from_dataset) == before
     for _ in range(3):

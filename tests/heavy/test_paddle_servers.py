@@ -66,9 +66,11 @@ def test_two_servers_and_two_trainers_train_every_row_once(tmp_path):
             assert price == pytest.approx(prices[row_id], abs=1e-5)
             assert any(own) == (name == "scored")  # A row's own vector moves with that row alone.
     for rank, result in enumerate(results):
-        ours, paddles = result["errors"]
+        ours, paddles, threads = result["errors"]
         assert ours.startswith(f"DataError: bad-{rank}, line 151")
         assert paddles.startswith("SystemError")
+        assert threads.endswith("cannot change to 1: pass thread=2")
+        assert result["after"] != result["pulled"] == results[1]["pulled"]
         assert {int(row[0][3:]) < 150 for row in parsed(result["trained"])} == {False, True}
         assert result["before"]["fc_0.b_0"] == [0]
         assert result["after"]["fc_0.b_0"][0] > 0

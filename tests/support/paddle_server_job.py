@@ -45,7 +45,7 @@ strategy.fleet_desc_configs = {
         "sparse_optimizer": "naive",
         "sparse_initial_range": 0.0,
         "sparse_embedx_threshold": 0,
-        "sparse_learning_rate": 0.5,
+        "sparse_learning_rate": 0.01,
     },
 }
 fleet.distributed_optimizer(paddle.optimizer.SGD(0.1), strategy).minimize(loss)
@@ -85,22 +85,31 @@ def dense_weights():
 
 
 def shuffled():
+    barrier = fleetfeed.init().barrier_worker  # Paddle's own does nothing without gloo.
     files = fleet.util.get_file_shard(sorted(map(str, Path().glob("part-*"))))
     dataset = loaded(files, batch_size=16, thread_num=2)
     dataset.global_shuffle(fleet)
     result = {"total": dataset.get_shuffle_data_size(fleet), "before": dense_weights()}
     result["trained"] = dump(exe.train_from_dataset, dataset, "train")
-    fleet.barrier_worker()
+    barrier()
     result["scored"] = dump(exe.infer_from_dataset, dataset, "infer")
     result["after"] = dense_weights()
-    fleet.barrier_worker()
-    return {**result, "errors": list(failures())}
+    barrier()
+    if fleet.worker_index() == 1:
+        exe.train_from_dataset(program, dataset)
+    barrier()
+    exe.train_from_dataset(program, loaded([], thread_num=2))  # Without rows, it still pulls.
+    result["pulled"] = dense_weights()
+    barrier()
+    result["errors"] = list(failures())
+    barrier()
+    return result
 
 
 def failures():
-    """A bad line on our end, and then an operation that fails on Paddle's."""
+    """On our end, on Paddle's while its queue is full, and in the number of threads."""
     Path(bad := f"bad-{fleet.worker_index()}").write_text(Path("bare-0").read_text() + "1 x\n")
-    for files in [bad], ["bare-0"]:
+    for files in [bad, "bare-1"], ["bare-0"] * 60, ["bare-0"]:
         queue = dataset_of("QueueDataset", files, batch_size=16, thread_num=2)
         if bad not in files:
             queue.set_features(fleetfeed.Features(price=fleetfeed.col("label")))

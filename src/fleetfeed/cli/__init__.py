@@ -102,7 +102,7 @@ def _add_inspect(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_setting,
         metavar="NAME=VALUE",
-        help="any other setting of a dataset, such as parse_ins_id=true",
+        help="any other setting of a dataset, such as list_separator=,",
     )
     parser.add_argument("--trainers", type=_positive, default=1, help="for the memory estimate")
     parser.add_argument("--json", action="store_true", help="print JSON")

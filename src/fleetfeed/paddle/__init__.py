@@ -8,7 +8,7 @@ import paddle
 from fleetfeed.dataset.paddle.feed import dtypes_of, entries_of, feed_of, plain_program
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.errors import ConfigError
-from fleetfeed.paddle import names
+from fleetfeed.paddle import names, ps_gpu, readers
 from fleetfeed.paddle.hand_over import hand_over, needs_paddles_trainer
 from fleetfeed.paddle.run import Fetches, Run
 from fleetfeed.paddle.steps import run_step_by_step
@@ -27,7 +27,10 @@ def install() -> None:
         >>> isinstance(paddle.distributed.InMemoryDataset(), ff.InMemoryDataset)
         True
     """
-    names.install(train_from_dataset, infer_from_dataset)
+    if paddle.distributed.InMemoryDataset is not names.InMemoryDataset:
+        names.install()
+        readers.install(train_from_dataset, infer_from_dataset)
+        ps_gpu.install()
 
 
 def to_feed(batch: Mapping[str, Any], program: Any = None, place: Any = None) -> dict[str, Any]:

@@ -14,11 +14,13 @@ from fleetfeed.dataset.paddle.feed import inputs_of
 from fleetfeed.errors import ConfigError
 from fleetfeed.paddle.ps_gpu import twin_in_pass
 from fleetfeed.paddle.run import Run
-from fleetfeed.paddle.twin import Batches, source_of, twin_of
+from fleetfeed.paddle.twin import Batches, source_of, threads_for, twin_of
 
 _SERVER_OPERATIONS = {"send", "recv", "distributed_lookup_table", "distributed_push_sparse"}
+# This module is imported before `install` runs, so these are Paddle's own.
 _PADDLES_TRAIN = paddle.static.Executor.train_from_dataset
 _PADDLES_INFER = paddle.static.Executor.infer_from_dataset
+_pool_threads: int | None = None
 
 
 def needs_paddles_trainer(program: Any, dataset: Batches) -> bool:
@@ -37,10 +39,11 @@ def hand_over(run: Run, dataset: Batches) -> None:
     descriptions = import_module("paddle.base.proto.trainer_desc_pb2")
     sys.modules.setdefault("proto.trainer_desc_pb2", descriptions)
     begun, dumps = twin_in_pass(dataset), bool(_options(program).get("dump_fields"))
-    opening = nullcontext(begun) if begun else twin_of(dataset, program, run.thread, dumps)
+    threads = run.thread if run.thread > 0 else threads_for(dataset)
+    opening = nullcontext(begun) if begun else twin_of(dataset, program, threads, dumps)
     with _releasing_trainer_on_error(run.exe), opening as twin:
-        if twin is None:
-            return
+        if _options(program).get("trainer") == "DistMultiTrainer":
+            _require_same_threads(threads)
         _require_inputs(program, {slot.name for slot in twin.proto_desc.multi_slot_desc.slots})
         (_PADDLES_TRAIN if run.learns else _PADDLES_INFER)(
             run.exe,
@@ -61,7 +64,7 @@ def _releasing_trainer_on_error(exe: Any) -> Iterator[None]:
     """Paddle leaves a failed trainer's threads running, and would hang or abort on freeing it."""
     try:
         yield
-    except Exception as error:
+    except BaseException as error:
         for frame, _ in traceback.walk_tb(error.__traceback__):
             is_paddles = frame.f_code.co_name == "_run_from_dataset"
             if is_paddles and (trainer := frame.f_locals.get("trainer_instance")):
@@ -105,6 +108,17 @@ def _require_server(program: Any) -> None:
         raise ConfigError("the program needs its parameter server: call fleet.init_worker() first")
     if _dumped(program) and not options.get("dump_fields_path"):
         raise ConfigError("dump_fields and dump_param need a dump_fields_path")
+
+
+def _require_same_threads(threads: int) -> None:
+    """Paddle keeps one pool for the process, and aborts if a later call wants another size."""
+    global _pool_threads
+    _pool_threads = _pool_threads or threads
+    if threads != _pool_threads:
+        raise ConfigError(
+            f"Paddle's trainer has run on {_pool_threads} threads in this process, and cannot "
+            f"change to {threads}: pass thread={_pool_threads}"
+        )
 
 
 def _require_inputs(program: Any, slots: set[str]) -> None:

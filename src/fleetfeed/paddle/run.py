@@ -24,8 +24,9 @@ class Fetches:
             raise ConfigError("fetch_info needs one label for each item of fetch_list")
         self.period = checks.integer("print_period", period, 1)
         self.handler, self._handled_at = handler, time.monotonic()
-        # Paddle lets a handler through that was given no dict.
-        watched = handler.var_dict if handler and isinstance(handler.var_dict, dict) else {}
+        # Paddle lets a handler through that was given no dict, or None for a variable.
+        given = handler.var_dict if handler and isinstance(handler.var_dict, dict) else {}
+        watched = {name: each for name, each in given.items() if each is not None}
         self._watched = list(watched)
         self.fetched = [*self.printed, *watched.values()]
 

@@ -76,11 +76,15 @@ def _runnable(program: Any, fetched: list[Any], learn: bool) -> tuple[Any, list[
 def _remove_learning(block: Any) -> None:
     """PIR marks no operation as the optimizer's, so this takes whatever follows from a gradient."""
     learning: dict[int, Any] = {}
+    updated: set[int] = set()  # The sources of whatever the optimizer's own operations take.
     for operation in block.ops:
-        sources = (value.get_defining_op() for value in operation.operands_source())
-        # After the first gradient, a write in place is to the optimizer's own state.
-        marks = ("_grad", "_") if learning else "_grad"
-        if operation.name().endswith(marks) or any(op and op.id() in learning for op in sources):
+        sources = {
+            op.id() for value in operation.operands_source() if (op := value.get_defining_op())
+        }
+        is_in_place = operation.name().endswith("_")
+        follows = sources & learning.keys() or (is_in_place and sources & updated)
+        if operation.name().endswith("_grad") or follows:
             learning[operation.id()] = operation
+            updated |= sources if is_in_place else set()
     for operation in reversed(learning.values()):
         block.remove_op(operation)

@@ -1,17 +1,19 @@
 """A dataset of Paddle's own, which reads one pass of ours through pipes."""
 
+import ctypes
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
-from paddle.distributed import InMemoryDataset, QueueDataset
+import numpy as np
+from paddle.distributed import InMemoryDataset, QueueDataset  # Its own: `install` runs later.
 
 from fleetfeed.dataset.in_memory import MemoryDataset
 from fleetfeed.dataset.paddle import datasets
 from fleetfeed.dataset.paddle.feed import dtypes_of
-from fleetfeed.dataset.paddle.lines import Lines, LineSlot, ZerosAtRisk, real_rows, size_of
+from fleetfeed.dataset.paddle.lines import Lines, LineSlot, ZerosWouldBeLost, real_rows, size_of
 from fleetfeed.dataset.paddle.pipes import piped
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.strings import are_strings
@@ -29,17 +31,22 @@ def source_of(dataset: Batches) -> Any:
     return source if isinstance(source, datasets.DatasetBase) else datasets.QueueDataset()
 
 
+def threads_for(dataset: Batches) -> int:
+    """As in Paddle, a stream has no more of them than files."""
+    source = source_of(dataset)
+    threads, files = int(source.thread_num), max(1, len(source.filelist))
+    return threads if isinstance(source, MemoryDataset) else min(threads, files)
+
+
 def loaded_twin(dataset: Batches) -> Any:
     """For PS-GPU, before any program is known."""
-    with twin_of(dataset, None, 0, with_ids=True) as twin:
-        if twin is None:
-            raise ConfigError("PS-GPU cannot begin a pass without rows")
+    with twin_of(dataset, None, threads_for(dataset), with_ids=True) as twin:
         return twin
 
 
 @contextmanager
 def twin_of(dataset: Batches, program: Any, threads: int, with_ids: bool) -> Iterator[Any]:
-    """None if there are no rows. A twin that streams must be read to its end within the block.
+    """A twin that streams must be read to its end within the block.
 
     Paddle's QueueDataset takes over twice the CPU of its InMemoryDataset. So rows in memory go
     into the latter, unless they would not fit or it would remove zeros from them.
@@ -48,7 +55,7 @@ def twin_of(dataset: Batches, program: Any, threads: int, with_ids: bool) -> Ite
         opening = partial(_twin_of, dataset, program, threads, with_ids)
         try:
             twin = stack.enter_context(opening(may_load=isinstance(dataset, MemoryDataset)))
-        except ZerosAtRisk:
+        except ZerosWouldBeLost:
             if not isinstance(dataset, MemoryDataset):  # Only there can a pass simply begin again.
                 raise
             twin = stack.enter_context(opening(may_load=False))
@@ -60,25 +67,40 @@ def _twin_of(
     dataset: Batches, program: Any, threads: int, with_ids: bool, may_load: bool
 ) -> Iterator[Any]:
     source = source_of(dataset)
-    threads = threads if threads > 0 else source.thread_num
     with closing(batch for batch in dataset if real_rows(batch)) as batches:
-        if (first := next(batches, None)) is None:
-            yield None
-            return
+        begun = list(islice(batches, 1))
+        first = begun[0] if begun else _batch_without_rows(program)
         slots = _slots(first, program, takes_all=source.use_ps_gpu)
         wanted = ("ins_ids", "contents") if with_ids else ()
         texts = [name for name in wanted if getattr(first, name, None)]
         must_load = bool(texts or source.use_ps_gpu or source.input_type == 1)
         is_loaded = must_load or (may_load and _fits_twice(source, first, slots))
         lines = Lines(slots, tuple(texts), source.input_type == 1, loses_zeros=is_loaded)
-        twin = _empty_twin(source, lines, size_of(first), threads, is_loaded)
+        # Groups and plain iterables have more rows in a batch than the setting says.
+        twin = _empty_twin(
+            source, lines, max(source.batch_size, size_of(first)), threads, is_loaded
+        )
+        written = map(lines.of, chain(begun, batches))
         if is_loaded:
-            _load(twin, source, map(lines.of, chain([first], batches)))
+            _load(twin, source, written)
             yield twin
-        else:
-            with piped(map(lines.of, chain([first], batches)), threads) as paths:
-                twin.set_filelist(paths)
+            return
+        with piped(written, threads) as paths:
+            twin.set_filelist(paths)
+            try:
                 yield twin
+            except BaseException:
+                # Its reader may wait at a full queue for ever, and freeing it would wait for that.
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(twin.dataset))
+                raise
+
+
+def _batch_without_rows(program: Any) -> Mapping[str, Any]:
+    """Paddle's trainer must still run, since it pulls the weights that the others have trained."""
+    if program is None:
+        raise ConfigError("PS-GPU cannot begin a pass without rows")
+    dtypes = dtypes_of(program)
+    return {name: np.empty((0, 1), dtypes[name].replace("int32", "int64")) for name in dtypes}
 
 
 def _fits_twice(source: Any, first: Mapping[str, Any], slots: Iterable[LineSlot]) -> bool:
