@@ -130,6 +130,19 @@ def check_hand_over(expected):
     assert loaders[0].state_dict() == loaders[1].state_dict()
 
 
+def check_resumed_hand_over():
+    def rest_of_epoch():
+        dataset = (model := Model()).dataset(drop_zeros=False, batch_size=30)
+        dataset.global_shuffle(seed=7)
+        dataset.load_state_dict(dataset.state_dict(next(iter(dataset))))
+        dataset.global_shuffle()
+        return model.train(dataset)
+
+    with in_paddles_trainer():
+        handed = rest_of_epoch()
+    assert handed == rest_of_epoch()
+
+
 class PSGPU:
     """Stands for the class that only a PS-GPU build has."""
 
@@ -208,6 +221,7 @@ assert by_data_loader("QueueDataset")[0] == paddles["QueueDataset"]
 assert differences() == (True, False)
 check_ps_gpu(paddles)
 check_hand_over(paddles)
+check_resumed_hand_over()
 check_refusals()
 check_paddles_own(own_model, own_dataset, paddles)
 print("checked on", paddle.__version__)

@@ -51,12 +51,14 @@ def twin_of(dataset: Batches, program: Any, threads: int, with_ids: bool) -> Ite
     Paddle's QueueDataset takes over twice the CPU of its InMemoryDataset. So rows in memory go
     into the latter, unless they would not fit or it would remove zeros from them.
     """
+    # Zeros show only during a pass. A resumed one, or a loader's, could not simply begin again.
+    can_restart = isinstance(dataset, MemoryDataset) and dataset._state.now.start.is_start
     with ExitStack() as stack:
         opening = partial(_twin_of, dataset, program, threads, with_ids)
         try:
-            twin = stack.enter_context(opening(may_load=isinstance(dataset, MemoryDataset)))
+            twin = stack.enter_context(opening(may_load=can_restart))
         except ZerosWouldBeLost:
-            if not isinstance(dataset, MemoryDataset):  # Only there can a pass simply begin again.
+            if not can_restart:
                 raise
             twin = stack.enter_context(opening(may_load=False))
         yield twin
@@ -77,9 +79,8 @@ def _twin_of(
         is_loaded = must_load or (may_load and _fits_twice(source, first, slots))
         lines = Lines(slots, tuple(texts), source.input_type == 1, loses_zeros=is_loaded)
         # Groups and plain iterables have more rows in a batch than the setting says.
-        twin = _empty_twin(
-            source, lines, max(source.batch_size, size_of(first)), threads, is_loaded
-        )
+        batch_size = max(source.batch_size, size_of(first))
+        twin = _empty_twin(source, lines, batch_size, threads, is_loaded)
         written = map(lines.of, chain(begun, batches))
         if is_loaded:
             _load(twin, source, written)
