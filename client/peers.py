@@ -95,6 +95,8 @@ class FleetPeers(Peers):
             return
         # While another thread has the turn, the peers are not waiting for this call.
         with suppress(FleetError), self._turn(operation) as call:
+            # A late peer may hear that this rank has left before it hears of the refusal.
+            self._call_failure = fault(f"{operation}, in which it {reason}", [self.rank])
             call.abort(FleetError(f"rank {self.rank} {reason}", ranks=[self.rank]))
 
     def note_load(self, failure: str) -> None:

@@ -114,3 +114,15 @@ def test_a_partial_or_wrong_environment_is_never_a_quiet_fleet_of_one(
         monkeypatch.setenv(name, value)
     with pytest.raises(ff.ConfigError, match=words):
         ff.init()
+
+
+def refuse_and_leave():
+    with ff.init() as fleet:
+        outcome_of(lambda: fleet.util.all_reduce(1, "mean" if fleet.worker_index() else "sum"))
+        return None if fleet.worker_index() else outcome_of(fleet.barrier_worker)
+
+
+def test_a_rank_that_leaves_after_a_refusal_gives_its_cause(cluster):
+    failure, _ = cluster.run(refuse_and_leave, 2)
+    assert "rank 1 has left the fleet after all_reduce" in failure["message"]
+    assert "'mean'" in failure["message"]
