@@ -36,24 +36,28 @@ CONDA := micromamba create --quiet --yes --channel conda-forge
 # Tests start hundreds of processes, each of which would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 SANITIZE := -DFLEETFEED_SANITIZE -fsanitize=address,undefined -fno-sanitize-recover=all
-# These cases start several trainers, which is slow, and others run the same kernels in one.
-WITHOUT_FLEETS := -k 'not (2-grpc or 3-auto or groups_resume or formed_locally or shuffled_alone \
+# These cases start several trainers or loop in Python, and quicker ones run the same kernels.
+TINY_PIECES := (untidy_files and 97])
+WITHOUT_SLOWEST := -k 'not (2-grpc or 3-auto or groups_resume or formed_locally or shuffled_alone \
 	or trainers_shuffles or ranks_that_disagree or features_differ or no_trainer_sees \
-	or all_read_their_files or ranks_that_differ)'
+	or all_read_their_files or ranks_that_differ or ranks_whose_ids or $(TINY_PIECES) \
+	or test_selection_memory or (selections_are_the_same and shuffled-) or limit_too_small \
+	or half_of_the_rows or paddles_methods or (wide_tidy and not [0]) \
+	or (need_no_shuffle and not True))'
 KERNEL_TESTS := tests/native tests/dataset/formats $(patsubst %,tests/dataset/%.py,test_dataset \
 	test_streaming loading/test_loading batching/test_prefetch paddle/test_slots_shuffle paddle/test_tdm \
 	store/test_spilling shuffle/test_groups shuffle/test_large_groups) tests/dataset/features \
-	tests/dataset/joins/test_results.py::test_random_tables_join_as_in_pandas $(WITHOUT_FLEETS)
+	tests/dataset/joins/test_results.py::test_random_tables_join_as_in_pandas $(WITHOUT_SLOWEST)
 # The kernels that have code for x86-64 alone: text, TFRecord's CRC, rows, the order and lookups.
 PORTABLE_TESTS := tests/native $(patsubst %,tests/dataset/%.py,test_dataset features/test_counting \
-	$(addprefix formats/test_,formats more_formats plain_lines csv_dialects)) $(WITHOUT_FLEETS)
+	$(addprefix formats/test_,formats more_formats plain_lines csv_dialects)) $(WITHOUT_SLOWEST)
 # Hadoop's real client comes with pyspark, which that environment lacks.
 LOWEST_TESTS := tests/client tests/server tests/dataset/formats tests/dataset/io tests/cli \
 	tests/heavy/test_s3.py tests/heavy/test_process_group.py::test_a_group_on_two_hosts \
 	tests/heavy/test_launchers.py::test_torchs_variables_without_an_agent \
 	$(addprefix tests/heavy/test_torch.py::test_,tensors_share_the_batchs_memory_and_move_together \
 		embedding_bags_sum_each_rows_ids persistent_workers_never_serve_a_stale_epoch) \
-	-k 'not ((test_hadoop and real) or across_hosts)'
+	-k 'not ((test_hadoop and real) or across_hosts or $(TINY_PIECES))'
 # What a new Python tends to break: asyncio, forks, pickles, annotations and its own zstd.
 NEWEST_TESTS := tests/common tests/test_pickles.py tests/client/test_collectives.py \
 	$(patsubst %,tests/dataset/%.py,test_sharing formats/test_formats batching/test_prefetch) \
