@@ -1,15 +1,17 @@
-"""The package in each form that pip can install. The wheel needs micromamba and a Docker engine."""
+"""The wheel, which is built from the source archive. It needs micromamba and a Docker engine.
+
+The image of test_containers.py covers `pip install` of a checkout.
+"""
 
 import os
 import platform
 import re
 import subprocess
-import sys
 import zipfile
 from contextlib import ExitStack
 
 import pytest
-from checkout import ROOT, SUPPORT
+from checkout import ROOT
 
 pytestmark = [pytest.mark.heavy, pytest.mark.timeout(600), pytest.mark.xdist_group("packaging")]
 ARCH = platform.machine()
@@ -35,24 +37,6 @@ def run(*command, cwd=None):
 
 
 @pytest.fixture(scope="module")
-def sources(tmp_path_factory):
-    """What is committed, in each form that pip compiles."""
-    folder = tmp_path_factory.mktemp("packaging")
-    run("git", "clone", "--quiet", ROOT, folder / "clone")
-    run(sys.executable, "-m", "build", "--sdist", "--outdir", folder / "dist", folder / "clone")
-    (sdist,) = folder.glob("dist/*.tar.gz")
-    return {"sdist": sdist, "git": f"git+file://{folder}/clone"}
-
-
-@pytest.fixture
-def shared_objects(tmp_path_factory, monkeypatch):
-    """Both forms have the same C++, so the second build takes the first one's objects."""
-    (cache := tmp_path_factory.getbasetemp() / "objects").mkdir(exist_ok=True)
-    monkeypatch.setenv("OBJECT_CACHE", str(cache))
-    monkeypatch.setenv("CXX", str(SUPPORT / "caching_compiler.py"))
-
-
-@pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     run("make", "wheel", f"PYTHON_VERSION={VERSION}", f"DIST={folder}", cwd=ROOT)
@@ -75,14 +59,6 @@ def bare_system(tmp_path):
         container = run("docker", "run", *flags, image, *idle).strip()
         stack.callback(run, "docker", "rm", "--force", container)
         yield lambda *command: run("docker", "exec", container, *command)
-
-
-@pytest.mark.usefixtures("shared_objects")
-@pytest.mark.parametrize("form", ["sdist", "git"])
-def test_an_installation_runs_the_demo_outside_the_checkout(sources, tmp_path, form):
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(tmp_path / "venv/bin/pip", "install", "--quiet", sources[form])
-    assert "identical" in run(tmp_path / "venv/bin/fleetfeed", "demo", "--rows=5000", cwd=tmp_path)
 
 
 def test_the_wheel_runs_the_demo_on_the_oldest_glibc_with_no_compiler(wheel, bare_system, tmp_path):
