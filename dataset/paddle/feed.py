@@ -5,6 +5,7 @@ from typing import Any
 
 import paddle
 
+from fleetfeed.dataset.paddle.declared import as_declared
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.dataset.schema.strings import are_strings
 from fleetfeed.dataset.schema.variables import dtype_of
@@ -52,16 +53,9 @@ def feed_of(
             raise ConfigError(f"slot {name!r} holds strings, which a program cannot take")
         if lod and values.ndim == 1:
             values = values[:, None]
-        if dtypes and values.dtype != dtypes[name]:
-            values = _cast(name, values, dtypes[name])
+        if dtypes:
+            values = as_declared(name, values, dtypes[name])
         feed[name] = tensor = _Tensor()
         tensor.set(values, place or paddle.CPUPlace())
         tensor.set_lod(lod)
     return feed
-
-
-def _cast(name: str, values: Any, dtype: str) -> Any:
-    cast = values.astype(dtype)
-    if cast.dtype.kind != "f" and (cast != values).any():
-        raise ConfigError(f"slot {name!r} has values that the program's {dtype} cannot hold")
-    return cast

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetfeed import _native
+from fleetfeed.dataset.paddle.declared import as_declared
 from fleetfeed.dataset.schema.ragged import Ragged
 from fleetfeed.errors import ConfigError, DataError
 
@@ -49,9 +50,7 @@ class Lines:
     ) -> tuple[NDArray[Any], NDArray[np.int64]]:
         given = batch[slot.name]
         array = given.values if isinstance(given, Ragged) else given
-        values = np.ascontiguousarray(array, slot.dtype).ravel()
-        if slot.dtype == "int64" and array.dtype.kind == "f" and (values != array.ravel()).any():
-            raise ConfigError(f"slot {slot.name!r} has values that the program's int64 cannot hold")
+        values = as_declared(slot.name, array, slot.dtype).ravel()
         if self.line_is_batch:
             offsets = np.array([0, len(values)])
         elif isinstance(given, Ragged) and slot.shape is None and len(values) == len(array):
