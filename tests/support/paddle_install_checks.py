@@ -217,7 +217,8 @@ assert by_executor() == paddles
 with_last, without_last = by_data_loader()
 assert with_last == paddles_by_loader[0] != without_last != Model().weights()
 assert paddles_by_loader[1] == (without_last if paddle.__version__ < "3" else Model().weights())
-assert by_data_loader("QueueDataset")[0] == paddles["QueueDataset"]
+with_last, without_last = by_data_loader("QueueDataset")
+assert with_last == paddles["QueueDataset"] != without_last != Model().weights()
 assert differences() == (True, False)
 check_ps_gpu(paddles)
 check_hand_over(paddles)

@@ -22,22 +22,21 @@ class DatasetLoader:
         return self
 
     def __iter__(self) -> "DatasetLoader":
-        self._steps = self._read(iter(self._dataset))
+        # A pass keeps the settings that it began with. Only this one drops alike on all ranks.
+        dataset, before = self._dataset, self._dataset.last_batch
+        dataset.last_batch = "drop" if self._drop_last else before
+        try:
+            self._steps = self._read(iter(dataset))
+        finally:
+            dataset.last_batch = before
         return self
 
     def __next__(self) -> list[dict[str, Any]]:
         return next(self._steps)
 
     def _read(self, batches: Iterator[Any]) -> Iterator[list[dict[str, Any]]]:
-        settings = self._dataset._settings
-        least = settings.batching.size if self._drop_last else 1
-        kept = (batch for batch in batches if _count(batch) >= least)
+        kept = (batch for batch in batches if batch.size)
         while step := list(islice(kept, len(self._places))):
             if len(step) == len(self._places) or not self._drop_last:
                 pairs = zip(step, self._places, strict=False)
                 yield [feed_of(entries_of(batch), None, place) for batch, place in pairs]
-
-
-def _count(batch: Any) -> int:
-    """Of what `batch_size` counts."""
-    return int(batch.size if batch.group_offsets is None else len(batch.group_offsets) - 1)
